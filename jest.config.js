@@ -1,0 +1,12 @@
+export default {
+  roots: ['<rootDir>/libs', '<rootDir>/apps', '<rootDir>/test'],
+  testRegex: '\\.spec\\.ts$',
+  testTimeout: 30_000,
+  extensionsToTreatAsEsm: ['.ts'],
+  transform: { '\\.ts$': ['ts-jest', { useESM: true, tsconfig: { module: 'ESNext', moduleResolution: 'Bundler' } }] },
+  moduleNameMapper: {
+    '^nestjs-cache-guard$': '<rootDir>/libs/cache-guard/src/index.ts',
+    '^nestjs-cache-guard/(.*)$': '<rootDir>/libs/cache-guard/src/integrations/$1/index.ts',
+    '^(\\.{1,2}/.*)\\.js$': '$1',
+  },
+};

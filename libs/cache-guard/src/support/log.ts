@@ -1,0 +1,29 @@
+const MOST_TOPICS = 1000;
+
+/** Where messages go; Nest's `Logger` is one. */
+export interface LogSink {
+  log(message: string): void;
+  warn(message: string): void;
+}
+
+/** The cache's log. Callers keep cached values, keys and credentials out of it. */
+export class Log {
+  private readonly topics = new Set<string>();
+
+  constructor(private readonly sink: LogSink) {}
+
+  info(message: string): void {
+    this.sink.log(message);
+  }
+
+  warn(message: string): void {
+    this.sink.warn(message);
+  }
+
+  /** Warns the first time that `topic` comes up, for faults that would otherwise repeat with every call. */
+  warnOnce(topic: string, message: string): void {
+    if (this.topics.has(topic) || this.topics.size >= MOST_TOPICS) return;
+    this.topics.add(topic);
+    this.sink.warn(message);
+  }
+}
