@@ -1,0 +1,56 @@
+import { Test, type TestingModule } from '@nestjs/testing';
+import { CacheGuardModule, CacheGuardService, type CacheGuardEvent } from 'nestjs-cache-guard';
+import { CACHE_GUARD_CLOCK, CACHE_GUARD_RANDOM } from '../../libs/cache-guard/src/nest/tokens.js';
+import type { Clock } from '../../libs/cache-guard/src/support/clock.js';
+import { redisOption, type RedisAddress } from './redis-address.js';
+import { until } from './until.js';
+
+/** The module's options, with what a test may put in place of the real thing. */
+export type InstanceOptions = Parameters<typeof CacheGuardModule.forRoot>[0] & {
+  /** Where Redis is, in place of `redis`. */
+  address?: RedisAddress;
+  clock?: Clock;
+  random?: () => number;
+  /** `false` does not wait for Redis to be reached. */
+  connected?: boolean;
+};
+
+/** One Nest app with a cache, and all that it has logged and announced. */
+export interface Instance {
+  app: TestingModule;
+  cache: CacheGuardService;
+  logs: string[];
+  events: CacheGuardEvent[];
+  close(): Promise<void>;
+}
+
+/** Boots an app. Its `redisTimeout` is long by default, so that a busy machine is not taken for an outage. */
+export async function startInstance(options: InstanceOptions = {}): Promise<Instance> {
+  const { address, clock, random, connected = true, ...given } = options;
+  const redis = address === undefined ? given.redis : redisOption(address);
+  const moduleOptions = redis ? { namespace: 'test', redisTimeout: '5s', ...given, redis } : given;
+
+  const logs: string[] = [];
+  const record = (message: unknown): void => void logs.push(String(message));
+  const builder = Test.createTestingModule({ imports: [CacheGuardModule.forRoot(moduleOptions)] });
+  builder.setLogger({ log: record, warn: record, error: record });
+  if (clock) builder.overrideProvider(CACHE_GUARD_CLOCK).useValue(clock);
+  if (random) builder.overrideProvider(CACHE_GUARD_RANDOM).useValue(random);
+
+  const app = await builder.compile();
+  const cache = app.get(CacheGuardService);
+  const events: CacheGuardEvent[] = [];
+  cache.events.subscribe((event) => events.push(event));
+  await app.init();
+  if (redis && connected) await untilConnected(cache);
+  return { app, cache, logs, events, close: () => app.close() };
+}
+
+/** Waits until each cache trusts Redis, hears the others and has nothing queued. */
+export async function untilConnected(...caches: CacheGuardService[]): Promise<void> {
+  const isConnected = (cache: CacheGuardService): boolean => {
+    const { redis, bus, outbox } = cache.stats();
+    return redis === 'up' && bus === 'up' && outbox === 0;
+  };
+  await until(() => caches.every(isConnected), 25_000);
+}

@@ -1,0 +1,122 @@
+import { once } from 'node:events';
+import { connect, createServer, type AddressInfo, type Server, type Socket } from 'node:net';
+import type { RedisAddress } from './redis-address.js';
+import type { Topology } from './topologies.js';
+
+const SUBSCRIBE = /\r\nsubscribe\r\n/i;
+
+/** The links that a fault acts on. A link counts as a subscriber's from the moment that it asks to subscribe. */
+export type Links = 'all' | 'subscribers';
+
+type Fault = { links: Links } & ({ kind: 'cut' | 'silence' } | { kind: 'delay'; ms: number; repliesOnly: boolean });
+
+interface Link {
+  subscriber: boolean;
+  sockets: Socket[];
+  /** Bytes on their way, in order; `null` is the end of the stream. */
+  queues: { to: Socket; chunks: { data: Buffer | null; dueAt: number }[]; timer?: NodeJS.Timeout }[];
+}
+
+/** The network between one client and every server of a topology. It has one fault at a time. */
+export class RedisProxy {
+  private readonly listeners = new Map<number, Server>();
+  private readonly links = new Set<Link>();
+  private fault: Fault | undefined;
+
+  private constructor(private readonly topology: Topology) {}
+
+  static async start(topology: Topology): Promise<RedisProxy> {
+    const proxy = new RedisProxy(topology);
+    for (const { port } of [...topology.servers, ...topology.sentinels]) {
+      const listener = createServer({ noDelay: true }, (client) => proxy.accept(client, port));
+      await once(listener.listen(0, '127.0.0.1'), 'listening');
+      proxy.listeners.set(port, listener);
+    }
+    return proxy;
+  }
+
+  /** The topology's address, through this proxy. */
+  get address(): RedisAddress {
+    return this.topology.addressVia((port) => (this.listeners.get(port)!.address() as AddressInfo).port);
+  }
+
+  /** How many connections are open. */
+  get connections(): number {
+    return this.links.size;
+  }
+
+  /** Closes the links, losing what is on its way, and closes new ones at once. */
+  cut(links: Links = 'all'): void {
+    this.apply({ kind: 'cut', links });
+  }
+
+  /** Accepts connections and holds every byte. What was held arrives after `heal`, as it would over TCP. */
+  silence(links: Links = 'all'): void {
+    this.apply({ kind: 'silence', links });
+  }
+
+  /** Makes bytes arrive `ms` late, in both directions or only towards the client. */
+  delay(ms: number, links: Links = 'all', { repliesOnly = false } = {}): void {
+    this.apply({ kind: 'delay', links, ms, repliesOnly });
+  }
+
+  heal(): void {
+    this.apply(undefined);
+  }
+
+  async stop(): Promise<void> {
+    this.cut();
+    await Promise.all([...this.listeners.values()].map((listener) => once(listener.close(), 'close')));
+  }
+
+  private apply(fault: Fault | undefined): void {
+    this.fault = fault;
+    for (const link of this.links) this.deliver(link);
+  }
+
+  private faultOn(link: Link): Fault | undefined {
+    return this.fault?.links === 'all' || link.subscriber ? this.fault : undefined;
+  }
+
+  private accept(client: Socket, port: number): void {
+    const server = connect({ host: '127.0.0.1', port, noDelay: true });
+    const link: Link = { subscriber: false, sockets: [client, server], queues: [] };
+    this.links.add(link);
+    this.forward(link, client, server, false);
+    this.forward(link, server, client, true);
+    this.deliver(link);
+  }
+
+  private forward(link: Link, from: Socket, to: Socket, isReply: boolean): void {
+    const queue: Link['queues'][number] = { to, chunks: [] };
+    link.queues.push(queue);
+    const enqueue = (data: Buffer | null): void => {
+      if (data && !isReply && !link.subscriber) link.subscriber = SUBSCRIBE.test(data.toString('latin1', 0, 512));
+      const fault = this.faultOn(link);
+      const delayMs = fault?.kind === 'delay' && (isReply || !fault.repliesOnly) ? fault.ms : 0;
+      queue.chunks.push({ data, dueAt: performance.now() + delayMs });
+      this.deliver(link);
+    };
+    from.on('data', enqueue);
+    from.on('close', () => enqueue(null));
+    from.on('error', () => undefined); // 'close' follows.
+  }
+
+  private deliver(link: Link): void {
+    const fault = this.faultOn(link);
+    if (fault?.kind === 'cut') link.sockets.forEach((socket) => socket.destroy());
+    if (fault?.kind === 'silence') return;
+    for (const queue of link.queues) {
+      clearTimeout(queue.timer);
+      while (queue.chunks[0] && (queue.to.destroyed || queue.chunks[0].dueAt <= performance.now())) {
+        const { data } = queue.chunks.shift()!;
+        if (queue.to.destroyed) continue;
+        if (data) queue.to.write(data);
+        else queue.to.destroySoon();
+      }
+      if (queue.chunks[0])
+        queue.timer = setTimeout(() => this.deliver(link), queue.chunks[0].dueAt - performance.now());
+    }
+    if (link.sockets.every((socket) => socket.destroyed)) this.links.delete(link);
+  }
+}
