@@ -1,0 +1,76 @@
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: a hit ratio that falls alerts; one that was always low, or that few reads make, does not
+    interval: 1m
+    input_series:
+      - series: cache_guard_hits_total{job="shop", cache="default", name="falling", source="memory"}
+        values: 0+600x60 36300+300x30
+      - series: cache_guard_hits_total{job="shop", cache="default", name="falling", source="redis"}
+        values: 0+300x60 18100+100x30
+      - series: cache_guard_misses_total{job="shop", cache="default", name="falling"}
+        values: 0+100x60 6600+600x30
+      - series: cache_guard_hits_total{job="shop", cache="default", name="low", source="memory"}
+        values: 0+200x91
+      - series: cache_guard_misses_total{job="shop", cache="default", name="low"}
+        values: 0+800x91
+      - series: cache_guard_hits_total{job="shop", cache="default", name="quiet", source="memory"}
+        values: 0+9x60 540+0x30
+      - series: cache_guard_misses_total{job="shop", cache="default", name="quiet"}
+        values: 0+1x60 70+10x30
+    alert_rule_test:
+      - { alertname: CacheGuardHitRatioFalling, eval_time: 65m }
+      - alertname: CacheGuardHitRatioFalling
+        eval_time: 80m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: shop, cache: default, name: falling }
+            exp_annotations: { summary: The hit ratio of falling has fallen to 40%. }
+
+  - name: a breaker that stays open alerts, through its probes; one that opened once does not
+    interval: 30s
+    input_series:
+      - series: cache_guard_breaker_state{job="shop", instance="a", cache="default", name="stuck", state="open"}
+        values: 0 1 1 1 0 1 1 1 0 1
+      - series: cache_guard_breaker_state{job="shop", instance="a", cache="default", name="brief", state="open"}
+        values: 0 0 1 0 0 0 0 0 0 0
+      - series: cache_guard_breaker_state{job="shop", instance="a", cache="default", name="fine", state="closed"}
+        values: 1+0x9
+    alert_rule_test:
+      - alertname: CacheGuardBreakerOpen
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: shop, cache: default, name: stuck }
+            exp_annotations: { summary: 'The breaker of stuck is open: its loader keeps failing.' }
+
+  - name: an instance without Redis or without the bus alerts once; a short gap does not
+    interval: 1m
+    input_series:
+      - { series: 'cache_guard_redis_up{instance="cut"}', values: 1 0 0 1 }
+      - { series: 'cache_guard_bus_up{instance="cut"}', values: 1 0 0 1 }
+      - { series: 'cache_guard_redis_up{instance="deaf"}', values: 1 1 1 1 }
+      - { series: 'cache_guard_bus_up{instance="deaf"}', values: 1 0 0 1 }
+      - { series: 'cache_guard_redis_up{instance="gap"}', values: 1 1 0 1 }
+    alert_rule_test:
+      - alertname: CacheGuardRedisAway
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: cut }
+            exp_annotations: { summary: cut is cut off from Redis and hears no invalidations. }
+          - exp_labels: { severity: warning, instance: deaf }
+            exp_annotations: { summary: deaf is cut off from Redis and hears no invalidations. }
+      - { alertname: CacheGuardRedisAway, eval_time: 3m }
+
+  - name: refusals that go on alert; one burst does not
+    interval: 1m
+    input_series:
+      - series: cache_guard_refusals_total{job="shop", cache="default", name="steady"}
+        values: 0+120x10
+      - series: cache_guard_refusals_total{job="shop", cache="default", name="burst"}
+        values: 0 0 0 500+0x7
+    alert_rule_test:
+      - alertname: CacheGuardRefusals
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: shop, cache: default, name: steady }
+            exp_annotations: { summary: 'Loads of steady are being refused, 2 a second.' }
