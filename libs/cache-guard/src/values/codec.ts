@@ -1,0 +1,37 @@
+import { Classes } from './classes.js';
+import { Encoder } from './encoder.js';
+import { MARK } from './format.js';
+import { Shapes } from './shapes.js';
+import { Snapshot, type Knowledge } from './snapshot.js';
+import type { KnownType } from './types.js';
+import { UnkeepableValueError } from './unkeepable.js';
+
+/** Turns values into snapshots, and stored text back into them. Each cache has its own. */
+export class ValueCodec implements Knowledge {
+  readonly classes: Classes;
+  readonly shapes = new Shapes();
+
+  constructor(types: readonly KnownType[]) {
+    this.classes = new Classes(types);
+  }
+
+  /** Checks and encodes a value as it is now, and learns its classes. Throws only {@link UnkeepableValueError}. */
+  capture(value: unknown): Snapshot {
+    const encoder = new Encoder(this.classes, 'value');
+    const tree = encoder.encode(value);
+    const json = encoder.stringify(tree);
+    const snapshot = new Snapshot(Object.is(tree, value) ? json : MARK + json, this);
+    // A faulty `decode` must show now, while the value can still be returned uncached.
+    if (encoder.usedCodec && !snapshot.verify()) {
+      const cure = 'make each "decode" in "types" return an instance from what its "encode" gives';
+      throw new UnkeepableValueError('value', [], { fault: 'cannot be decoded again', cure });
+    }
+    return snapshot;
+  }
+
+  /** Reads stored text. It gives `undefined` for text that is unreadable or names a class not known here yet. */
+  restore(text: string): Snapshot | undefined {
+    const snapshot = new Snapshot(text, this);
+    return snapshot.verify() ? snapshot : undefined;
+  }
+}

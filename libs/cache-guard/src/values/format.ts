@@ -1,0 +1,28 @@
+// The stored form of a value, described in docs/values.md. Later releases must go on reading it.
+
+/** Starts the text of a value that holds tagged nodes, and the name of each tag. No JSON text starts with it. */
+export const MARK = '~';
+
+/** The tags, apart from those of the built-in leaves. A tagged node is an array whose first item is its tag. */
+export const TAG = {
+  undefined: '~undefined',
+  number: '~number',
+  bigint: '~bigint',
+  date: '~Date',
+  map: '~Map',
+  set: '~Set',
+  array: '~Array',
+  error: '~Error',
+  class: '~class',
+  custom: '~custom',
+  reference: '~ref',
+} as const;
+
+/** How many objects may lie one inside another. */
+export const MAX_DEPTH = 200;
+
+/** Whether an array reads as a tagged node. */
+export function isTagged(array: readonly unknown[]): boolean {
+  const first = array[0];
+  return typeof first === 'string' && first[0] === MARK;
+}

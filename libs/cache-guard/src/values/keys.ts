@@ -1,0 +1,75 @@
+import { Classes } from './classes.js';
+import type { ValueCodec } from './codec.js';
+import { digest } from './digest.js';
+import { Encoder } from './encoder.js';
+
+export { digest };
+
+const MAX_KEY_BYTES = 1024;
+const MAX_BYTES_PER_CHARACTER = 3;
+const HASHED = '#';
+const HASHED_LENGTH = HASHED.length + digest('').length;
+const SHORT_STRING = 64;
+const OBJECTS_WRITTEN_IN_FULL = 1000;
+
+const defaultClasses = new Classes([]);
+
+/** Encodes equal arguments alike, whatever the order of their keys and whichever objects they have in common. */
+class ArgumentEncoder extends Encoder {
+  protected override object(value: object): unknown {
+    const isNew = !this.ordinals.has(value);
+    const node = super.object(value);
+    // Past the limit an object is written only once, or a graph could take exponential time.
+    if (isNew && this.count < OBJECTS_WRITTEN_IN_FULL) this.ordinals.delete(value);
+    return node;
+  }
+
+  protected override fields(value: Record<string, unknown>, keys: string[]): Record<string, unknown> {
+    if (keys.every((key, index) => index === 0 || keys[index - 1]! < key)) return super.fields(value, keys);
+    const encoded = super.fields(value, keys.sort());
+    return Object.fromEntries(keys.map((key) => [key, encoded[key]]));
+  }
+}
+
+/**
+ * The text of a list of arguments, such as `42` or `"a",{"b":1}`. Different arguments never give the same text.
+ * Throws an UnkeepableValueError for an argument that it cannot tell from others, such as a function.
+ */
+export function argumentsKey(args: readonly unknown[], codec?: ValueCodec): string {
+  let key = '';
+  let encoder: Encoder | undefined;
+  for (let index = 0; index < args.length; index++) {
+    let text = simpleText(args[index]);
+    if (text === undefined) {
+      encoder ??= new ArgumentEncoder(codec?.classes ?? defaultClasses, 'arguments');
+      text = encoder.stringify(encoder.encode(args[index], index));
+    }
+    key = index === 0 ? text : `${key},${text}`;
+  }
+  return key;
+}
+
+/** The key itself up to 1 KiB, else a hash that no other key gives. */
+export function boundKey(key: string): string {
+  const { length } = key;
+  const fits = length * MAX_BYTES_PER_CHARACTER <= MAX_KEY_BYTES || Buffer.byteLength(key) <= MAX_KEY_BYTES;
+  const looksHashed = length === HASHED_LENGTH && key.startsWith(HASHED);
+  // In Redis, keys that differ only in their lone surrogates would be one key.
+  return fits && !looksHashed && key.isWellFormed() ? key : HASHED + digest(key);
+}
+
+/** The text of the commonest arguments, without the cost of an encoder. */
+function simpleText(value: unknown): string | undefined {
+  if (typeof value === 'string') return needsNoEscapes(value) ? `"${value}"` : JSON.stringify(value);
+  if (typeof value === 'number') return Object.is(value, -0) ? '-0' : `${value}`;
+  return typeof value === 'boolean' || value === null || value === undefined ? `${value}` : undefined;
+}
+
+function needsNoEscapes(text: string): boolean {
+  if (text.length > SHORT_STRING) return false;
+  for (let index = 0; index < text.length; index++) {
+    const code = text.charCodeAt(index);
+    if (code < 0x20 || code === 0x22 || code === 0x5c || code >= 0xd800) return false;
+  }
+  return true;
+}

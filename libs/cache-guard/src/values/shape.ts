@@ -1,0 +1,73 @@
+import { copyOf, define, noted, UNSHARED, type Part, type Plan } from './plan.js';
+
+/** The plan of an object with these parts, one for each key of its shape. */
+export type Filled = Plan & { readonly parts: readonly Part[] };
+
+type Maker = (plan: Filled, shared: unknown[]) => object;
+
+// By then the slow way has cost about as much as compiling does, so keys that never come again are never compiled.
+const COPIES_BEFORE_COMPILING = 256;
+
+/** A prototype and a list of keys: what the objects of one entity or DTO have in common. */
+export class Shape {
+  /** Makes one object. It is replaced by compiled code once the shape has proved popular. */
+  make: Maker = this.makeByKeys;
+  /** How often it was made the slow way. */
+  copies = 0;
+  /** Assigning such a key could run a setter of the prototype, or fail. */
+  private readonly inheritsKey: boolean;
+
+  constructor(
+    readonly prototype: object | null,
+    readonly keys: readonly string[],
+    private compilable: boolean,
+  ) {
+    this.inheritsKey = prototype !== null && keys.some((key) => key in prototype);
+  }
+
+  /** Lets go of the compiled code, for good. */
+  retire(): void {
+    this.compilable = false;
+    this.make = this.makeByKeys;
+  }
+
+  private makeByKeys(plan: Filled, shared: unknown[]): object {
+    const { prototype, keys } = this;
+    if (++this.copies === COPIES_BEFORE_COMPILING && this.compilable && !this.inheritsKey) this.compile();
+    const made = noted(plan, prototype === Object.prototype ? {} : Object.create(prototype), shared);
+    for (let index = 0; index < keys.length; index++) {
+      const value = copyOf(plan.parts[index], shared);
+      if (this.inheritsKey) define(made, keys[index]!, value);
+      else made[keys[index]!] = value;
+    }
+    return made;
+  }
+
+  /**
+   * One loop or spread that serves every shape is several times slower than code that names its keys, as the engine
+   * cannot specialise it. Keys enter the source only as JSON strings, and values never do.
+   */
+  private compile(): void {
+    const { prototype } = this;
+    if (prototype === null) return;
+    const names = this.keys.map((key) => JSON.stringify(key));
+    const each = (line: (name: string, part: string) => string): string =>
+      names.map((name, index) => line(name, `parts[${index}]`)).join('\n');
+    const literal = `{ ${each((name, part) => `${name}: ${part},`)} }`;
+    const source = `'use strict';
+      function Instance(parts) { ${each((name, part) => `this[${name}] = ${part};`)} }
+      Instance.prototype = prototype;
+      return (plan, shared) => {
+        const parts = plan.parts, made = ${prototype === Object.prototype ? literal : 'new Instance(parts)'};
+        if (plan.slot !== ${UNSHARED}) shared[plan.slot] = made;
+        let part;
+        ${each((name, at) => `if (typeof (part = ${at}) === 'object' && part !== null) made[${name}] = part.copy(shared);`)}
+        return made;
+      };`;
+    try {
+      this.make = new Function('prototype', source)(prototype) as Maker;
+    } catch {
+      // The process forbids code generation. Copies stay right, and slower.
+    }
+  }
+}

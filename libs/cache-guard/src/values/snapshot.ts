@@ -1,0 +1,109 @@
+import type { Classes } from './classes.js';
+import { MARK } from './format.js';
+import { freeze } from './freeze.js';
+import { copyOf, isMatch, UNSHARED, type Part, type Plan } from './plan.js';
+import { Planner } from './planner.js';
+import type { Shapes } from './shapes.js';
+
+/** What a cache has learned about its values. */
+export interface Knowledge {
+  readonly classes: Classes;
+  readonly shapes: Shapes;
+}
+
+const FIXED_BYTES = 200;
+const BYTES_PER_CHARACTER = 4;
+const NONE = Symbol('none');
+const NOTHING_SHARED: unknown[] = [];
+
+/** A value at one moment. Everything that it gives out is made from its text, so L1 and Redis cannot differ. */
+export class Snapshot {
+  /** An estimate of the heap that it holds once it is being hit. */
+  readonly bytes: number;
+  /** Read from the text only when a second copy is asked for, as many entries never are. */
+  private plan: Part | typeof NONE = NONE;
+  private hasReferences = false;
+  private wasCopied = false;
+  /** The copy that proved the text readable, kept for the first caller. */
+  private spare: unknown = NONE;
+  private shared: unknown = NONE;
+
+  constructor(
+    /** Well-formed Unicode, safe to store as UTF-8. */
+    readonly text: string,
+    private readonly knowledge: Knowledge,
+  ) {
+    this.bytes = FIXED_BYTES + text.length * BYTES_PER_CHARACTER;
+  }
+
+  /** Whether the text gives a value here. The copy that shows it is not wasted. */
+  verify(): boolean {
+    try {
+      if (this.text[0] === MARK && this.readPlan().isAmbiguous) return false;
+      this.spare = this.copy();
+      return true;
+    } catch {
+      return false;
+    }
+  }
+
+  /** The caller's own copy. */
+  copy(): unknown {
+    if (this.spare !== NONE) {
+      const { spare } = this;
+      this.spare = NONE;
+      return spare;
+    }
+    if (this.plan === NONE && !this.wasCopied && this.text[0] !== MARK) {
+      this.wasCopied = true;
+      return JSON.parse(this.text);
+    }
+    return copyOf(this.root(), this.slots());
+  }
+
+  /** One deeply frozen value for all callers; or one each, if it holds something that cannot be frozen. */
+  frozen(): unknown {
+    if (this.shared !== NONE) return this.shared;
+    const value = this.copy();
+    if (freeze(value, this.knowledge.classes)) this.shared = value;
+    return value;
+  }
+
+  /** Whether a value is still what `copy` gave, in key order, classes and contents. False when in doubt. */
+  matches(value: unknown): boolean {
+    if (Object.is(value, this.shared)) return true;
+    try {
+      return isMatch(this.root(), value, this.slots());
+    } catch {
+      return false;
+    }
+  }
+
+  private root(): Part {
+    if (this.plan === NONE) {
+      try {
+        this.readPlan();
+      } catch (error) {
+        if (this.text[0] === MARK) throw error;
+        this.plan = reparsing(this.text);
+      }
+    }
+    return this.plan as Part;
+  }
+
+  private slots(): unknown[] {
+    return this.hasReferences ? [] : NOTHING_SHARED;
+  }
+
+  private readPlan(): Planner {
+    const planner = new Planner(this.knowledge.classes, this.knowledge.shapes);
+    this.plan = planner.read(this.text);
+    this.hasReferences = planner.hasReferences;
+    return planner;
+  }
+}
+
+/** For JSON from another writer that is too deep to plan. Looking for that sooner would tax every Redis hit. */
+function reparsing(text: string): Plan {
+  return { slot: UNSHARED, copy: () => JSON.parse(text), matches: () => false };
+}
