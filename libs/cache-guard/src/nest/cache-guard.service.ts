@@ -1,0 +1,109 @@
+import { Inject, Injectable } from '@nestjs/common';
+import type { Observable } from 'rxjs';
+import { Cache } from '../core/cache.js';
+import type { CacheGuardEvent } from '../core/events.js';
+import type { Propagation } from '../core/invalidator.js';
+import type { CachePolicy } from '../core/policy-options.js';
+import type { HotKey, Stats } from '../core/stats.js';
+import type { BloomFilter, BloomFilterOptions } from '../protection/bloom-filter.js';
+
+/** What a loader is given. */
+export interface LoaderContext {
+  /** Aborts when the load has run past its `timeout`. */
+  readonly signal: AbortSignal;
+}
+
+/** The policy of a batch: `key` names the entry of one id. */
+export interface BatchPolicy<Id, Value> extends CachePolicy<Value, [id: Id]> {
+  key: (id: Id) => string;
+}
+
+/** Reads, writes and invalidates the app's cache. */
+@Injectable()
+export class CacheGuardService {
+  /** Loads, failures, refusals, invalidations, and changes of a breaker or of the connection. */
+  readonly events: Observable<CacheGuardEvent>;
+
+  constructor(@Inject(Cache) private readonly cache: Cache) {
+    this.events = cache.events;
+  }
+
+  /** The cached value, or else the loader's. However many callers miss the key, one loader runs. */
+  getOrLoad<T>(
+    key: string,
+    loader: (context: LoaderContext) => T | Promise<T>,
+    policy?: CachePolicy<NoInfer<T>>,
+  ): Promise<T> {
+    return this.cache.getOrLoad(key, loader, policy) as Promise<T>;
+  }
+
+  /**
+   * One slot per id, in order, `undefined` where the loader gave none.
+   * The loader gets only the ids that nobody has or is loading.
+   */
+  getOrLoadMany<Id, T>(
+    ids: readonly Id[],
+    loader: (ids: Id[], context: LoaderContext) => Map<Id, T> | Promise<Map<Id, T>>,
+    policy: BatchPolicy<NoInfer<Id>, NoInfer<T>>,
+  ): Promise<(T | undefined)[]> {
+    return this.cache.getOrLoadMany(ids, loader, policy) as Promise<(T | undefined)[]>;
+  }
+
+  /** The cached value, if there is one. It never loads. */
+  get<T>(key: string): Promise<T | undefined> {
+    return this.cache.get(key) as Promise<T | undefined>;
+  }
+
+  /** Invalidates every variant of the key, and stores the value as the caller's. */
+  set<T>(key: string, value: T, policy?: CachePolicy<NoInfer<T>>): Promise<Propagation> {
+    return this.cache.set(key, value, policy);
+  }
+
+  /** Removes every variant of the keys, on every instance. */
+  delete(keys: string | readonly string[]): Promise<Propagation> {
+    return this.cache.delete(keys);
+  }
+
+  /** Ends the keys' freshness; they may still be served as old values. */
+  expire(keys: string | readonly string[]): Promise<Propagation> {
+    return this.cache.expire(keys);
+  }
+
+  /** Removes every entry that has one of the tags. */
+  invalidateTags(tags: string | readonly string[]): Promise<Propagation> {
+    return this.cache.invalidateTags(tags);
+  }
+
+  /** Removes every entry of this namespace. */
+  clear(): Promise<Propagation> {
+    return this.cache.clear();
+  }
+
+  /**
+   * Wraps a database transaction. Inside, reads go to their loaders and store nothing; invalidations, writes and
+   * Bloom additions take effect when the outermost `work` ends. If it fails, writes become deletes.
+   */
+  transaction<T>(work: () => Promise<T>): Promise<T> {
+    return this.cache.transaction(work);
+  }
+
+  /** Resolves when the filter is usable. One instance builds it; the others use that one. */
+  createBloomFilter(name: string, options: BloomFilterOptions): Promise<BloomFilter> {
+    return this.cache.createBloomFilter(name, options);
+  }
+
+  /** A filter made by `createBloomFilter` or `@BloomSource`. */
+  bloomFilter(name: string): BloomFilter {
+    return this.cache.bloomFilter(name);
+  }
+
+  /** This instance's figures: totals, and the same for each name. */
+  stats(): Stats {
+    return this.cache.stats();
+  }
+
+  /** The keys most often answered from this instance's memory. */
+  hotKeys(count?: number): HotKey[] {
+    return this.cache.hotKeys(count);
+  }
+}
