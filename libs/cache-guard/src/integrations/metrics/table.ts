@@ -1,0 +1,124 @@
+import type { Counters, NameStats, Stats } from '../../core/stats.js';
+import type { BreakerState } from '../../protection/breaker.js';
+
+const BREAKER_STATES: readonly BreakerState[] = ['closed', 'open', 'half-open'];
+
+/** The value of one series. */
+export interface Sample {
+  readonly labels: Readonly<Record<string, string>>;
+  readonly value: number;
+}
+
+/** A metric as OpenTelemetry spells it; its Prometheus name follows by that project's rules. */
+export interface MetricDescription {
+  readonly name: string;
+  readonly kind: 'counter' | 'gauge' | 'histogram';
+  readonly unit: 's' | 'By' | `{${string}}`;
+  readonly help: string;
+}
+
+/** A metric that is read from `stats()` when it is collected, so that it costs a read nothing. */
+export interface Metric extends MetricDescription {
+  samples(stats: Stats): Sample[];
+}
+
+type Samples = Metric['samples'];
+
+const metricOf =
+  (kind: Metric['kind']) =>
+  (name: string, unit: Metric['unit'], help: string, samples: Samples): Metric => ({
+    name: `cache_guard.${name}`,
+    kind,
+    unit,
+    help,
+    samples,
+  });
+const counter = metricOf('counter');
+const gauge = metricOf('gauge');
+
+function forEachName(samplesOf: (figures: NameStats) => Sample[]): Samples {
+  return ({ names }) =>
+    Object.entries(names).flatMap(([name, figures]) =>
+      samplesOf(figures).map(({ labels, value }) => ({ labels: { name, ...labels }, value })),
+    );
+}
+
+function byName(figure: keyof Counters | 'running' | 'queued'): Samples {
+  return forEachName((figures) => [{ labels: {}, value: figures[figure] }]);
+}
+
+function single(valueOf: (stats: Stats) => number | boolean): Samples {
+  return (stats) => [{ labels: {}, value: Number(valueOf(stats)) }];
+}
+
+// No series in memory-only mode, where a 0 would look like an outage.
+function connection(link: 'redis' | 'bus'): Samples {
+  return (stats) => (stats[link] === 'none' ? [] : [{ labels: {}, value: Number(stats[link] === 'up') }]);
+}
+
+const hitsBySource = forEachName(({ memoryHits, redisHits, staleHits }) => [
+  { labels: { source: 'memory' }, value: memoryHits },
+  { labels: { source: 'redis' }, value: redisHits },
+  { labels: { source: 'stale' }, value: staleHits },
+]);
+
+const breakerStates = forEachName(({ breaker }) =>
+  BREAKER_STATES.map((state) => ({ labels: { state }, value: Number(state === breaker) })),
+);
+
+/** Every counter and gauge, for both exporters. */
+export const METRICS: readonly Metric[] = [
+  counter('hits', '{read}', 'Reads answered from the cache.', hitsBySource),
+  counter('misses', '{read}', 'Reads that started or joined a load.', byName('misses')),
+  counter('coalesced', '{read}', 'Misses that joined a load on this instance.', byName('coalesced')),
+  counter('bloom.rejections', '{read}', 'Reads that a Bloom filter answered as absent.', byName('bloomRejections')),
+  counter('stand_ins', '{read}', 'Misses answered with an old value.', byName('standIns')),
+  counter('fallbacks', '{read}', 'Misses answered by the fallback.', byName('fallbacks')),
+  counter('loads', '{load}', 'Calls of a loader.', byName('loads')),
+  counter('load.failures', '{load}', 'Loads that failed or ran past their timeout.', byName('failures')),
+  counter('refusals', '{load}', 'Loads turned away by the breaker, a limit or a timeout.', byName('refusals')),
+  counter('refreshes', '{load}', 'Refreshes started in the background.', byName('refreshes')),
+  gauge('load.running', '{load}', 'Loads running now.', byName('running')),
+  gauge('load.queued', '{load}', 'Loads waiting for a slot.', byName('queued')),
+  gauge('breaker.state', '{breaker}', '1 for the state that the breaker is in.', breakerStates),
+  counter(
+    'invalidations',
+    '{call}',
+    'Writes and invalidations made on this instance.',
+    single((s) => s.invalidations),
+  ),
+  gauge(
+    'memory.entries',
+    '{entry}',
+    'Entries in L1.',
+    single((s) => s.memory.entries),
+  ),
+  gauge(
+    'memory.usage',
+    'By',
+    'Estimated size of L1.',
+    single((s) => s.memory.bytes),
+  ),
+  gauge('redis.up', '{link}', '1 while Redis answers.', connection('redis')),
+  gauge('bus.up', '{link}', '1 while the invalidations of other instances are heard.', connection('bus')),
+  gauge(
+    'outbox.size',
+    '{change}',
+    'Invalidations and Bloom additions that wait for Redis.',
+    single((s) => s.outbox),
+  ),
+  gauge(
+    'warming',
+    '{cache}',
+    '1 until warming has ended or timed out.',
+    single((s) => s.warming),
+  ),
+];
+
+/** The one histogram. Each exporter fills it in its own way, as OpenTelemetry cannot observe a histogram. */
+export const LOAD_DURATION: MetricDescription = {
+  name: 'cache_guard.load.duration',
+  kind: 'histogram',
+  unit: 's',
+  help: 'How long loaders took.',
+};

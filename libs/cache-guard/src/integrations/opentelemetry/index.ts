@@ -1,0 +1,1 @@
+export { CacheGuardOpenTelemetryModule, type CacheGuardOpenTelemetryOptions } from './opentelemetry.module.js';

@@ -1,0 +1,76 @@
+import type { Metric as ClientMetric, Registry } from 'prom-client';
+import type { Stats } from '../../core/stats.js';
+import { LOAD_DURATION, type MetricDescription, METRICS, type Sample } from '../metrics/table.js';
+
+const UNIT_SUFFIXES: Record<string, string> = { s: '_seconds', By: '_bytes' };
+
+interface Line extends Sample {
+  readonly metricName?: string;
+}
+
+interface Family extends MetricDescription {
+  samples(stats: Stats): Line[];
+}
+
+function prometheusName({ name, unit, kind }: MetricDescription): string {
+  return name.replaceAll('.', '_') + (UNIT_SUFFIXES[unit] ?? '') + (kind === 'counter' ? '_total' : '');
+}
+
+function loadDurationLines({ names }: Stats): Line[] {
+  const base = prometheusName(LOAD_DURATION);
+  return Object.entries(names).flatMap(([name, { loadLatency }]) => {
+    const bucket = (le: string, value: number): Line => ({ metricName: `${base}_bucket`, labels: { name, le }, value });
+    return [
+      ...loadLatency.buckets.map(({ upToMs, count }) => bucket(String(upToMs / 1000), count)),
+      bucket('+Inf', loadLatency.count),
+      { metricName: `${base}_sum`, labels: { name }, value: loadLatency.totalMs / 1000 },
+      { metricName: `${base}_count`, labels: { name }, value: loadLatency.count },
+    ];
+  });
+}
+
+const FAMILIES: readonly Family[] = [...METRICS, { ...LOAD_DURATION, samples: loadDurationLines }];
+
+/** One metric in a registry, for all apps that report there. prom-client's own classes cannot be given ready counts. */
+class Collector {
+  /** An OpenMetrics registry rewrites this. */
+  name: string;
+  readonly type: Family['kind'];
+  readonly help: string;
+  readonly sources = new Map<string, () => Stats>();
+
+  constructor(private readonly family: Family) {
+    this.name = prometheusName(family);
+    this.type = family.kind;
+    this.help = family.help;
+  }
+
+  async get(): Promise<object> {
+    const values = [...this.sources].flatMap(([cache, stats]) =>
+      this.family.samples(stats()).map((line) => ({ ...line, labels: { cache, ...line.labels } })),
+    );
+    return { name: this.name, type: this.type, help: this.help, aggregator: 'sum', values };
+  }
+
+  /** The registry's `resetMetrics()` calls this; the counts belong to the cache. */
+  reset(): void {}
+}
+
+function joinCollector(registry: Registry, family: Family, label: string, stats: () => Stats): () => void {
+  const name = prometheusName(family);
+  const registered = (): unknown => registry.getSingleMetric(name);
+  const found = registered();
+  const collector = found instanceof Collector ? found : new Collector(family);
+  if (collector !== found) registry.registerMetric(collector as unknown as ClientMetric);
+  collector.sources.set(label, stats);
+  return () => {
+    collector.sources.delete(label);
+    if (collector.sources.size === 0 && registered() === collector) registry.removeSingleMetric(name);
+  };
+}
+
+/** Shows one cache's figures in the registry, under `cache="<label>"`. Returns its undo. */
+export function collectStats(registry: Registry, label: string, stats: () => Stats): () => void {
+  const leaves = FAMILIES.map((family) => joinCollector(registry, family, label, stats));
+  return () => leaves.forEach((leave) => leave());
+}

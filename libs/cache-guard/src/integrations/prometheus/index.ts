@@ -1,0 +1,1 @@
+export { CacheGuardPrometheusModule, type CacheGuardPrometheusOptions } from './prometheus.module.js';

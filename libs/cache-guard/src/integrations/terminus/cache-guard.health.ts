@@ -1,0 +1,33 @@
+import { Injectable } from '@nestjs/common';
+import { type HealthIndicatorResult, HealthIndicatorService } from '@nestjs/terminus';
+import { Cache } from '../../core/cache.js';
+
+/** Reports on the cache from what it already knows: a probe sends nothing to Redis. List it in `providers`. */
+@Injectable()
+export class CacheGuardHealthIndicator {
+  constructor(
+    private readonly cache: Cache,
+    private readonly indicators: HealthIndicatorService,
+  ) {}
+
+  /** Degraded while Redis or the bus is away or a breaker is open. Never down, since a restart cures none of them. */
+  async isHealthy<Key extends string>(key: Key): Promise<HealthIndicatorResult<Key>> {
+    const { redis, bus, outbox, warming, names } = this.cache.stats();
+    // A half-open breaker stays so until the next load, which for an idle name may be never.
+    const openBreakers = Object.keys(names).filter((name) => names[name]?.breaker === 'open');
+    const details = { redis, bus, outbox, warming, openBreakers };
+    const indicator = this.indicators.check(key);
+    if (redis !== 'away' && bus !== 'away' && openBreakers.length === 0) return indicator.up(details);
+
+    // Terminus 11 has no such status, and would drop the result.
+    const degraded = { ...details, degraded: true };
+    return typeof indicator.degraded === 'function' ? indicator.degraded(degraded) : indicator.up(degraded);
+  }
+
+  /** Down until warming has ended or timed out. */
+  async isReady<Key extends string>(key: Key): Promise<HealthIndicatorResult<Key>> {
+    const { warming } = this.cache.stats();
+    const indicator = this.indicators.check(key);
+    return warming ? indicator.down({ warming }) : indicator.up({ warming });
+  }
+}

@@ -1,0 +1,1 @@
+export { CacheGuardHealthIndicator } from './cache-guard.health.js';

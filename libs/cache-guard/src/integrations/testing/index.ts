@@ -1,0 +1,2 @@
+export { CacheGuardTester } from './tester.js';
+export { CacheGuardTestingModule } from './testing.module.js';

@@ -1,0 +1,23 @@
+import { Injectable } from '@nestjs/common';
+import { Cache } from '../../core/cache.js';
+import type { Duration } from '../../support/duration.js';
+import { ManualClock } from './manual-clock.js';
+
+/** A test's hold on the cache's time and contents. `CacheGuardTestingModule` provides it. */
+@Injectable()
+export class CacheGuardTester {
+  constructor(
+    private readonly cache: Cache,
+    private readonly clock: ManualClock,
+  ) {}
+
+  /** Moves the cache's clock on. Timeouts and refreshes that fall due on the way happen in order, each at its time. */
+  advance(duration: Duration): Promise<void> {
+    return this.clock.advance(duration);
+  }
+
+  /** Forgets every entry, statistic, breaker and planned refresh, so that one app can serve many tests. */
+  reset(): void {
+    this.cache.reset();
+  }
+}
