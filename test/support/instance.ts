@@ -1,5 +1,6 @@
 import { Test, type TestingModule } from '@nestjs/testing';
 import { CacheGuardModule, CacheGuardService, type CacheGuardEvent } from 'nestjs-cache-guard';
+import { Cache } from '../../libs/cache-guard/src/core/cache.js';
 import { CACHE_GUARD_CLOCK, CACHE_GUARD_RANDOM } from '../../libs/cache-guard/src/nest/tokens.js';
 import type { Clock } from '../../libs/cache-guard/src/support/clock.js';
 import { redisOption, type RedisAddress } from './redis-address.js';
@@ -30,14 +31,15 @@ export async function startInstance(options: InstanceOptions = {}): Promise<Inst
   const redis = address === undefined ? given.redis : redisOption(address);
   const moduleOptions = redis ? { namespace: 'test', redisTimeout: '5s', ...given, redis } : given;
 
-  const logs: string[] = [];
-  const record = (message: unknown): void => void logs.push(String(message));
   const builder = Test.createTestingModule({ imports: [CacheGuardModule.forRoot(moduleOptions)] });
-  builder.setLogger({ log: record, warn: record, error: record });
   if (clock) builder.overrideProvider(CACHE_GUARD_CLOCK).useValue(clock);
   if (random) builder.overrideProvider(CACHE_GUARD_RANDOM).useValue(random);
 
   const app = await builder.compile();
+  // Nest's logger is one for the whole process, so it could not tell the instances of a test apart.
+  const logs: string[] = [];
+  const record = (message: string): void => void logs.push(message);
+  Object.assign(app.get(Cache).log, { sink: { log: record, warn: record } });
   const cache = app.get(CacheGuardService);
   const events: CacheGuardEvent[] = [];
   cache.events.subscribe((event) => events.push(event));

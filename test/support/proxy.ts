@@ -6,7 +6,7 @@ import type { Topology } from './topologies.js';
 const SUBSCRIBE = /\r\nsubscribe\r\n/i;
 
 /** The links that a fault acts on. A link counts as a subscriber's from the moment that it asks to subscribe. */
-export type Links = 'all' | 'subscribers';
+export type Links = 'all' | 'subscribers' | 'commands';
 
 type Fault = { links: Links } & ({ kind: 'cut' | 'silence' } | { kind: 'delay'; ms: number; repliesOnly: boolean });
 
@@ -75,7 +75,8 @@ export class RedisProxy {
   }
 
   private faultOn(link: Link): Fault | undefined {
-    return this.fault?.links === 'all' || link.subscriber ? this.fault : undefined;
+    const spared = link.subscriber ? 'commands' : 'subscribers';
+    return this.fault?.links === spared ? undefined : this.fault;
   }
 
   private accept(client: Socket, port: number): void {

@@ -3,10 +3,13 @@ import { command, type RedisAddress } from './redis-address.js';
 import { until } from './until.js';
 
 const HOST = '127.0.0.1';
-const GROUP = 'cache';
 const SLOTS = 16_384;
-const FAILOVER_MS = 40_000;
+// So long that a busy machine sets off no failover; the tests order the ones that they want.
+const DOWN_AFTER_MS = 60_000;
 const REPLICATION = ['repl-diskless-sync-delay 0', 'repl-ping-replica-period 1'];
+
+/** What the Sentinels call the primary. */
+export const GROUP = 'cache';
 
 /** From a server's port to the port that a client should use for it. */
 export type Route = (port: number) => number;
@@ -46,8 +49,8 @@ export async function startSingle(options?: RedisProcessOptions): Promise<Topolo
   return new Topology([server], [], (route) => `redis://${HOST}:${route(server.port)}`);
 }
 
-/** A primary, its replica and three Sentinels. They take the primary for dead after `downAfterMs`. */
-export async function startSentinel({ downAfterMs = 30_000, persistent = false } = {}): Promise<Topology> {
+/** A primary, its replica and three Sentinels. */
+export async function startSentinel({ persistent = false } = {}): Promise<Topology> {
   const primary = await RedisProcess.start({ persistent, config: REPLICATION });
   const replica = await RedisProcess.start({
     persistent,
@@ -56,8 +59,7 @@ export async function startSentinel({ downAfterMs = 30_000, persistent = false }
   await until(() => isInSync(replica));
   const config = [
     `sentinel monitor ${GROUP} ${HOST} ${primary.port} 2`,
-    `sentinel down-after-milliseconds ${GROUP} ${downAfterMs}`,
-    `sentinel failover-timeout ${GROUP} 2000`,
+    `sentinel down-after-milliseconds ${GROUP} ${DOWN_AFTER_MS}`,
   ];
   const sentinels = await Promise.all([1, 2, 3].map(() => RedisProcess.start({ sentinel: true, config })));
   return new Topology([primary, replica], sentinels, (route) => ({
@@ -67,16 +69,12 @@ export async function startSentinel({ downAfterMs = 30_000, persistent = false }
   }));
 }
 
-/** Three primaries, each with a replica if asked. They take a node for dead after `downAfterMs`. */
-export async function startCluster({
-  replicas = false,
-  downAfterMs = 30_000,
-  persistent = false,
-} = {}): Promise<Topology> {
+/** Three primaries, each with a replica if asked. */
+export async function startCluster({ replicas = false, persistent = false } = {}): Promise<Topology> {
   const config = [
     ...REPLICATION,
     'cluster-enabled yes',
-    `cluster-node-timeout ${downAfterMs}`,
+    `cluster-node-timeout ${DOWN_AFTER_MS}`,
     'cluster-replica-validity-factor 0',
   ];
   const servers = await Promise.all(
@@ -97,10 +95,7 @@ export async function startCluster({
   }
   for (const replica of servers.slice(3)) await until(() => isInSync(replica));
   for (const server of servers) {
-    await until(
-      async () => (await command<string>(server, 'CLUSTER', 'INFO')).includes('cluster_state:ok'),
-      FAILOVER_MS,
-    );
+    await until(async () => (await command<string>(server, 'CLUSTER', 'INFO')).includes('cluster_state:ok'));
   }
   return new Topology(servers, [], (route) => ({
     nodes: servers.map(({ port }) => ({ host: HOST, port: route(port) })),

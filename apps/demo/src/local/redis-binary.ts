@@ -36,9 +36,10 @@ export async function findRedisBinary(directory = join(projectRoot(), '.cache', 
 
   const manager = Object.entries(INSTALL_COMMANDS).find(([program]) => onPath(program));
   const advice = `Redis was not found. Install it with: ${manager?.[1] ?? 'brew install redis'}`;
-  if (manager?.[0] !== 'apt-get') throw new Error(advice);
+  const aptGet = onPath('apt-get');
+  if (!aptGet) throw new Error(advice);
   try {
-    await unpackInto(directory);
+    await unpackInto(directory, aptGet);
   } catch (cause) {
     // Another process may have finished first; its copy is as good.
     if (!existsSync(launcher)) throw new Error(advice, { cause });
@@ -58,12 +59,12 @@ function projectRoot(): string {
 }
 
 /** Works in a folder of its own and renames the result, so that nobody ever sees half of it. */
-async function unpackInto(directory: string): Promise<void> {
+async function unpackInto(directory: string, aptGet: string): Promise<void> {
   await mkdir(dirname(directory), { recursive: true });
   const work = await mkdtemp(`${directory}-`);
   try {
     const root = join(work, 'root');
-    for (const archive of await downloadPackages(work)) await run('dpkg-deb', ['--extract', archive, root]);
+    for (const archive of await downloadPackages(work, aptGet)) await run('dpkg-deb', ['--extract', archive, root]);
     await writeFile(join(root, 'redis-server'), LAUNCHER, { mode: 0o755 });
     await run(join(root, 'redis-server'), ['--version']);
     await rename(root, directory);
@@ -73,7 +74,7 @@ async function unpackInto(directory: string): Promise<void> {
 }
 
 /** Fetches Redis and the libraries that this system lacks. apt gets lists of its own: the system's may be empty or old. */
-async function downloadPackages(work: string): Promise<string[]> {
+async function downloadPackages(work: string, aptGet: string): Promise<string[]> {
   const archives = join(work, 'archives');
   await mkdir(join(work, 'lists', 'partial'), { recursive: true });
   await mkdir(join(archives, 'partial'), { recursive: true });
@@ -88,7 +89,7 @@ async function downloadPackages(work: string): Promise<string[]> {
      Dir::Cache "${work}";
      Debug::NoLocking "true";`,
   );
-  const apt = (...args: string[]): Promise<unknown> => run('apt-get', ['--config-file', settings, '-qq', ...args]);
+  const apt = (...args: string[]): Promise<unknown> => run(aptGet, ['--config-file', settings, '-qq', ...args]);
   await apt('update');
   await apt('install', '--download-only', '--reinstall', '--no-install-recommends', 'redis-server', 'redis-tools');
   return (await readdir(archives)).filter((name) => name.endsWith('.deb')).map((name) => join(archives, name));

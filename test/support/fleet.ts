@@ -1,0 +1,90 @@
+import { randomUUID } from 'node:crypto';
+import { afterAll, beforeAll, it } from '@jest/globals';
+import type { RedisProcess } from '../../apps/demo/src/local/redis-process.js';
+import { startInstance, type Instance, type InstanceOptions } from './instance.js';
+import { RedisProxy } from './proxy.js';
+import type { Topology } from './topologies.js';
+
+const SCENARIO_TIMEOUT_MS = 90_000;
+
+/** The instances of one test. They share a namespace of their own, and are closed when the test ends. */
+export class Fleet {
+  readonly namespace = `test-${randomUUID().slice(0, 8)}`;
+  private readonly cleanups: (() => unknown)[] = [];
+
+  constructor(private readonly redis: Topology | undefined) {}
+
+  get topology(): Topology {
+    if (!this.redis) throw new Error('This test needs Redis');
+    return this.redis;
+  }
+
+  /** The first server: the only one, or the first primary. */
+  get server(): RedisProcess {
+    return this.topology.servers[0]!;
+  }
+
+  async start(options: InstanceOptions = {}): Promise<Instance> {
+    const address = 'redis' in options ? undefined : this.redis?.address;
+    const instance = await startInstance({ namespace: this.namespace, address, ...options });
+    this.atEnd(() => instance.close());
+    return instance;
+  }
+
+  /** Two instances. Without Redis they are the same one, so that one test fits every topology. */
+  async pair(options: InstanceOptions = {}): Promise<[Instance, Instance]> {
+    const first = await this.start(options);
+    return [first, this.redis ? await this.start(options) : first];
+  }
+
+  async proxy(): Promise<RedisProxy> {
+    const proxy = await RedisProxy.start(this.topology);
+    this.atEnd(() => proxy.stop());
+    return proxy;
+  }
+
+  /** An instance that reaches Redis through a proxy of its own. */
+  async startProxied(options: InstanceOptions = {}): Promise<Instance & { proxy: RedisProxy }> {
+    const proxy = await this.proxy();
+    return { ...(await this.start({ address: proxy.address, ...options })), proxy };
+  }
+
+  /** Every key of this namespace in Redis. */
+  async keys(): Promise<string[]> {
+    return (await this.topology.onPrimaries<string[]>('KEYS', `*${this.namespace}*`)).flat().sort();
+  }
+
+  atEnd(cleanup: () => unknown): void {
+    this.cleanups.unshift(cleanup);
+  }
+
+  async run(body: (fleet: Fleet) => Promise<void>): Promise<void> {
+    try {
+      await body(this);
+    } finally {
+      for (const cleanup of this.cleanups) await cleanup();
+    }
+  }
+}
+
+/** Declares a test that gets a fleet. Such tests mostly wait, so several run at once. */
+export type Scenario = (name: string, body: (fleet: Fleet) => Promise<void>) => void;
+
+/** Scenarios that each get a Redis of their own, to do with as they like. */
+export function withOwnRedis(start: () => Promise<Topology>): Scenario {
+  return (name, body) => {
+    const run = async (): Promise<void> => {
+      const topology = await start();
+      await new Fleet(topology).run(body).finally(() => topology.stop());
+    };
+    it.concurrent(name, run, SCENARIO_TIMEOUT_MS);
+  };
+}
+
+/** Scenarios that share one Redis, or have none. */
+export function withSharedRedis(start?: () => Promise<Topology>): Scenario {
+  let topology: Topology | undefined;
+  beforeAll(async () => void (topology = await start?.()), SCENARIO_TIMEOUT_MS);
+  afterAll(async () => topology?.stop());
+  return (name, body) => it.concurrent(name, () => new Fleet(topology).run(body), SCENARIO_TIMEOUT_MS);
+}
