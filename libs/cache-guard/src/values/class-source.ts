@@ -1,7 +1,7 @@
 import type { Class } from './types.js';
 
 const NATIVE = /^function \w*\(\) \{\s*\[native code\]\s*\}$/;
-const PRIVATE_ACCESS = /\.(#[\p{ID_Start}$_][\p{ID_Continue}$]*)/gu;
+const PRIVATE_ACCESS = /(?<=\.)#[\p{ID_Start}$_][\p{ID_Continue}$]*|#[\p{ID_Start}$_][\p{ID_Continue}$]*(?= in )/gu;
 const STATIC_PRIVATE = /\bstatic\s+(?:(?:async|get|set)\s+)?\*?\s*(#[\p{ID_Continue}$]+)/gu;
 // What TypeScript, Babel, SWC and esbuild turn #private into for older targets, and a WeakMap used by hand.
 const WEAK_MAP_STATE = /_class_?private_?(?:field|method)|__private(?:Get|Add|Method)|\.get\(this\)/i;
@@ -19,5 +19,5 @@ export function isNative(type: Class): boolean {
 /** Whether the instances of a class with this source have state that no copy of their fields can carry. */
 export function hasPrivateState(source: string): boolean {
   const statics = new Set(Array.from(source.matchAll(STATIC_PRIVATE), ([, name]) => name));
-  return WEAK_MAP_STATE.test(source) || [...source.matchAll(PRIVATE_ACCESS)].some(([, name]) => !statics.has(name));
+  return WEAK_MAP_STATE.test(source) || [...source.matchAll(PRIVATE_ACCESS)].some(([name]) => !statics.has(name));
 }

@@ -4,7 +4,7 @@ import { MARK } from './format.js';
 import { Shapes } from './shapes.js';
 import { Snapshot, type Knowledge } from './snapshot.js';
 import type { KnownType } from './types.js';
-import { UnkeepableValueError } from './unkeepable.js';
+import { Path } from './unkeepable.js';
 
 /** Turns values into snapshots, and stored text back into them. Each cache has its own. */
 export class ValueCodec implements Knowledge {
@@ -15,16 +15,17 @@ export class ValueCodec implements Knowledge {
     this.classes = new Classes(types);
   }
 
-  /** Checks and encodes a value as it is now, and learns its classes. Throws only {@link UnkeepableValueError}. */
+  /** Checks and encodes a value as it is now, and learns its classes. Throws only UnkeepableValueError. */
   capture(value: unknown): Snapshot {
-    const encoder = new Encoder(this.classes, 'value');
+    const path: Path = new Path('value');
+    const encoder = new Encoder(this.classes, path);
     const tree = encoder.encode(value);
     const json = encoder.stringify(tree);
     const snapshot = new Snapshot(Object.is(tree, value) ? json : MARK + json, this);
     // A faulty `decode` must show now, while the value can still be returned uncached.
     if (encoder.usedCodec && !snapshot.verify()) {
       const cure = 'make each "decode" in "types" return an instance from what its "encode" gives';
-      throw new UnkeepableValueError('value', [], { fault: 'cannot be decoded again', cure });
+      path.refuse('cannot be decoded again', cure);
     }
     return snapshot;
   }

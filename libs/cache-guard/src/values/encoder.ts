@@ -4,7 +4,8 @@ import { isTagged, MARK, MAX_DEPTH, TAG } from './format.js';
 import { isGuard } from './freeze.js';
 import type { Kind } from './kind.js';
 import { LEAVES } from './leaves.js';
-import { REGISTER, UnkeepableValueError, type Step } from './unkeepable.js';
+import { fieldOf, isList, itemOf, keysOf, refuseSymbolKeys } from './properties.js';
+import { REGISTER, UnkeepableValueError, type Path, type Step } from './unkeepable.js';
 
 type Fields = Record<string, unknown>;
 
@@ -22,12 +23,12 @@ export class Encoder {
   /** The objects met so far, numbered in the order in which a reader meets them. */
   protected readonly ordinals = new Map<object, number>();
   protected count = 0;
-  private readonly path: Step[] = [];
+  /** The instances whose encoded forms are being walked. `decode` cannot be handed what it has yet to make. */
   private readonly encoding: object[] = [];
 
   constructor(
     private readonly classes: Classes,
-    private readonly rootName: string,
+    private readonly path: Path,
   ) {}
 
   /** Throws only {@link UnkeepableValueError}. */
@@ -37,7 +38,7 @@ export class Encoder {
     } catch (error) {
       if (error instanceof UnkeepableValueError) throw error;
       // The error's own message may quote the value.
-      return this.refuse('threw an error when it was read or encoded', `check its "encode", or ${LEAVE_OUT}`);
+      return this.path.refuse('threw an error when it was read or encoded', `check its "encode", or ${LEAVE_OUT}`);
     }
   }
 
@@ -46,22 +47,23 @@ export class Encoder {
     try {
       return JSON.stringify(tree);
     } catch {
-      return this.refuse('is larger than a string can be', 'make it smaller');
+      return this.path.refuse('is larger than a string can be', 'make it smaller');
     }
   }
 
   protected object(value: object): unknown {
     const ordinal = this.ordinals.get(value);
     if (ordinal !== undefined) {
-      if (this.encoding.includes(value)) this.refuse('is inside its own encoded form', 'leave it out in "encode"');
+      if (this.encoding.includes(value)) this.path.refuse('is inside its own encoded form', 'leave it out in "encode"');
       return [TAG.reference, ordinal];
     }
-    if (this.path.length >= MAX_DEPTH) this.refuse(`is nested deeper than ${MAX_DEPTH} levels`, 'flatten it');
-    if (isProxy(value)) this.refuse('is a proxy', 'copy its data into a plain object');
+    if (this.path.steps.length >= MAX_DEPTH)
+      this.path.refuse(`is nested deeper than ${MAX_DEPTH} levels`, 'flatten it');
+    if (isProxy(value)) this.path.refuse('is a proxy', 'copy its data into a plain object');
     this.ordinals.set(value, this.count++);
 
     const kind = this.classes.of(value);
-    if (kind.problem !== undefined) this.refuse(kind.problem.fault, kind.problem.cure);
+    if (kind.problem !== undefined) this.path.refuse(kind.problem.fault, kind.problem.cure);
     if (kind.codec !== undefined) {
       this.usedCodec = true;
       this.encoding.push(value);
@@ -78,7 +80,7 @@ export class Encoder {
   protected fields(value: Fields, keys: string[]): Fields {
     let encoded = value;
     for (const key of keys) {
-      const field = this.dataOf(value, key);
+      const field = fieldOf(value, key, this.path);
       if (isJsonPrimitive(field)) continue;
       const node = this.child(field, key);
       if (node === field) continue;
@@ -94,23 +96,23 @@ export class Encoder {
     if (value === undefined) return [TAG.undefined];
     if (typeof value === 'number') return [TAG.number, value === 0 ? '-0' : String(value)];
     if (typeof value === 'bigint') return [TAG.bigint, String(value)];
-    return this.refuse(`is a ${typeof value}`, this.path.length > 0 ? `${LEAVE_OUT}, or ${REGISTER}` : 'use data');
+    return this.path.refuse(`is a ${typeof value}`, `${LEAVE_OUT}, or ${REGISTER}`);
   }
 
   private child(value: unknown, step: Step): unknown {
-    this.path.push(step);
+    this.path.steps.push(step);
     const node = this.node(value);
-    this.path.pop();
+    this.path.steps.pop();
     return node;
   }
 
   private state(value: object, { base }: Kind): unknown {
-    if (base === 'Object') return this.fields(value as Fields, this.keysOf(value, 0));
-    if (base === 'Array') return this.array(value as unknown[]);
+    if (base === 'Object') return this.fields(value as Fields, keysOf(value, this.path));
+    if (Array.isArray(value)) return this.array(value);
     if (base === 'Error') return this.error(value);
     const leaf = LEAVES.get(base);
-    if (leaf ? leaf.hasFields(value) : Reflect.ownKeys(value).some((key) => !isGuard(value, key))) {
-      this.refuse(`is a ${base} with properties of its own`, `move them out of it, or ${REGISTER}`);
+    if (leaf ? leaf.hasFields(value) : hasAddedFields(value)) {
+      this.path.refuse(`is a ${base} with properties of its own`, `move them out of it, or ${REGISTER}`);
     }
     if (leaf) return [MARK + base, leaf.write(value)];
     if (base === 'Date') return [TAG.date, Date.prototype.getTime.call(value)];
@@ -129,16 +131,13 @@ export class Encoder {
 
   private array(value: unknown[]): unknown {
     const { length } = value;
-    const keys = this.keysOf(value, 1);
-    // Indices come first, so the last key tells whether holes and named properties make up for each other.
-    const isList = keys.length === length && (length === 0 || keys[length - 1] === String(length - 1));
-    if (!isList || isTagged(value)) {
-      const fields = this.fields(value as unknown as Fields, keys);
-      return [TAG.array, length, { ...fields }];
+    if (!isList(value) || isTagged(value)) {
+      return [TAG.array, length, { ...this.fields(value as unknown as Fields, keysOf(value, this.path)) }];
     }
+    refuseSymbolKeys(value, this.path);
     let encoded = value;
     for (let index = 0; index < length; index++) {
-      const item = this.dataOf(value, index);
+      const item = itemOf(value, index, this.path);
       if (isJsonPrimitive(item)) continue;
       const node = this.child(item, index);
       if (node === item) continue;
@@ -149,47 +148,24 @@ export class Encoder {
   }
 
   private error(value: object): unknown {
-    this.refuseSymbolKeys(value);
+    refuseSymbolKeys(value, this.path);
     // A stack tells of the server's files, and of a call that later readers did not make.
     const keys = Object.getOwnPropertyNames(value).filter((key) => key !== 'stack');
-    const fields = Object.fromEntries(keys.map((key) => [key, this.dataOf(value, key)]));
+    const fields = Object.fromEntries(keys.map((key) => [key, fieldOf(value, key, this.path)]));
     const hidden = keys.filter((key) => !Object.prototype.propertyIsEnumerable.call(value, key));
     return [TAG.error, hidden, this.fields(fields, Object.keys(fields))];
-  }
-
-  /** The enumerable keys of an object that has no others but `builtIn` of them, such as an array's length. */
-  private keysOf(value: object, builtIn: number): string[] {
-    const keys = Object.keys(value);
-    const names = Object.getOwnPropertyNames(value);
-    if (names.length !== keys.length + builtIn) {
-      const visible = new Set(builtIn > 0 ? [...keys, 'length'] : keys);
-      this.path.push(names.find((name) => !visible.has(name))!);
-      this.refuse('is not enumerable', `make it an ordinary property, or ${REGISTER}`);
-    }
-    this.refuseSymbolKeys(value);
-    return keys;
-  }
-
-  private refuseSymbolKeys(value: object): void {
-    if (Object.getOwnPropertySymbols(value).length > 0) this.refuse('has a symbol key', `${LEAVE_OUT}, or ${REGISTER}`);
-  }
-
-  private dataOf(owner: object, key: string | number): unknown {
-    const property = Object.getOwnPropertyDescriptor(owner, key)!;
-    if (property.writable !== undefined) return property.value;
-    this.path.push(key);
-    return this.refuse('is a getter or setter of the object itself', `move it to a class, or ${REGISTER}`);
-  }
-
-  private refuse(fault: string, cure: string): never {
-    throw new UnkeepableValueError(this.rootName, this.path, { fault, cure });
   }
 }
 
 /** Whether JSON carries the value as it is. */
-export function isJsonPrimitive(value: unknown): boolean {
+function isJsonPrimitive(value: unknown): boolean {
   if (typeof value === 'number') return Number.isFinite(value) && !Object.is(value, -0);
   return typeof value === 'string' || typeof value === 'boolean' || value === null;
+}
+
+/** For a Date, Map or Set. Fake timers give each Date a `constructor` of its own, which is no state. */
+function hasAddedFields(value: object): boolean {
+  return Reflect.ownKeys(value).some((key) => key !== 'constructor' && !isGuard(value, key));
 }
 
 function ownCopy(value: object): object {

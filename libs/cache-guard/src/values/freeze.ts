@@ -1,5 +1,6 @@
 import type { Classes } from './classes.js';
 import { LEAVES } from './leaves.js';
+import { ownValue } from './properties.js';
 
 function refuseChange(): never {
   throw new TypeError('Cannot change a frozen cached value: copy it first, or turn the "frozen" option off.');
@@ -18,7 +19,7 @@ const GUARDS: Record<string, PropertyDescriptorMap | undefined> = {
 
 /** Whether a property is one that {@link freeze} added, and so no part of the value. */
 export function isGuard(owner: object, key: PropertyKey): boolean {
-  return Object.getOwnPropertyDescriptor(owner, key)?.value === refuseChange;
+  return ownValue(owner, key) === refuseChange;
 }
 
 /** Freezes a fresh copy deeply. Returns false if a part of it stays open to change, so that it cannot be shared. */

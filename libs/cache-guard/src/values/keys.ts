@@ -2,6 +2,8 @@ import { Classes } from './classes.js';
 import type { ValueCodec } from './codec.js';
 import { digest } from './digest.js';
 import { Encoder } from './encoder.js';
+import { define } from './plan.js';
+import { Path } from './unkeepable.js';
 
 export { digest };
 
@@ -10,6 +12,7 @@ const MAX_BYTES_PER_CHARACTER = 3;
 const HASHED = '#';
 const HASHED_LENGTH = HASHED.length + digest('').length;
 const SHORT_STRING = 64;
+const FEW_KEYS = 16;
 const OBJECTS_WRITTEN_IN_FULL = 1000;
 
 const defaultClasses = new Classes([]);
@@ -25,9 +28,13 @@ class ArgumentEncoder extends Encoder {
   }
 
   protected override fields(value: Record<string, unknown>, keys: string[]): Record<string, unknown> {
-    if (keys.every((key, index) => index === 0 || keys[index - 1]! < key)) return super.fields(value, keys);
-    const encoded = super.fields(value, keys.sort());
-    return Object.fromEntries(keys.map((key) => [key, encoded[key]]));
+    const encoded = super.fields(value, sort(keys));
+    const sorted: Record<string, unknown> = {};
+    for (const key of keys) {
+      if (key in Object.prototype) define(sorted, key, encoded[key]);
+      else sorted[key] = encoded[key];
+    }
+    return sorted;
   }
 }
 
@@ -41,7 +48,7 @@ export function argumentsKey(args: readonly unknown[], codec?: ValueCodec): stri
   for (let index = 0; index < args.length; index++) {
     let text = simpleText(args[index]);
     if (text === undefined) {
-      encoder ??= new ArgumentEncoder(codec?.classes ?? defaultClasses, 'arguments');
+      encoder ??= new ArgumentEncoder(codec?.classes ?? defaultClasses, new Path('arguments'));
       text = encoder.stringify(encoder.encode(args[index], index));
     }
     key = index === 0 ? text : `${key},${text}`;
@@ -56,6 +63,18 @@ export function boundKey(key: string): string {
   const looksHashed = length === HASHED_LENGTH && key.startsWith(HASHED);
   // In Redis, keys that differ only in their lone surrogates would be one key.
   return fits && !looksHashed && key.isWellFormed() ? key : HASHED + digest(key);
+}
+
+/** Sorts in place. For a few keys, the setup of Array.prototype.sort costs more than the sorting. */
+function sort(keys: string[]): string[] {
+  if (keys.length > FEW_KEYS) return keys.sort();
+  for (let next = 1; next < keys.length; next++) {
+    const key = keys[next]!;
+    let at = next;
+    for (; at > 0 && keys[at - 1]! > key; at--) keys[at] = keys[at - 1]!;
+    keys[at] = key;
+  }
+  return keys;
 }
 
 /** The text of the commonest arguments, without the cost of an encoder. */

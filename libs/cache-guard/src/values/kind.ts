@@ -1,6 +1,7 @@
 import { hasPrivateState, isNative, sourceOf } from './class-source.js';
 import { digest } from './digest.js';
 import { LEAVES } from './leaves.js';
+import { ownValue } from './properties.js';
 import type { Class, TypeCodec } from './types.js';
 import { REGISTER, type Problem } from './unkeepable.js';
 
@@ -32,20 +33,24 @@ export function customKind(codec: TypeCodec): Kind {
 
 /** Works out how to keep the objects with this prototype. `type` is its class, where the prototype does not say. */
 export function kindOf(prototype: object, hasCodec: (prototype: object) => boolean, type = classOf(prototype)): Kind {
+  // Fake timers put a subclass in the place of Date.
+  if (prototype === Date.prototype) return { prototype, base: 'Date' };
   const refuse = (fault: string, cure = REGISTER): Kind => ({ prototype, base: 'Object', problem: { fault, cure } });
-  const { then, pipe, pipeTo } = methodsOf(prototype, ['then', 'pipe', 'pipeTo']);
-  if (then) return refuse('is a promise', 'await it first');
-  if (pipe || pipeTo || Symbol.asyncIterator in prototype) return refuse('is a stream', 'read it to its end first');
+  const chain = chainOf(prototype);
+  // Through descriptors, since a getter must not run on a prototype.
+  const has = (method: PropertyKey): boolean => chain.some((link) => typeof ownValue(link, method) === 'function');
+  if (has('then')) return refuse('is a promise', 'await it first');
+  if (has('pipe') || has(Symbol.asyncIterator)) return refuse('is a stream', 'read it to its end first');
   if (type === undefined) {
     // Fastify makes queries and parameters so, as a faster Object.create(null).
-    const isEmpty = Object.getPrototypeOf(prototype) === null && Reflect.ownKeys(prototype).length === 0;
+    const isEmpty = chain.length === 1 && Reflect.ownKeys(prototype).length === 0;
     return isEmpty ? BARE : refuse('cannot be rebuilt, as its prototype names no class');
   }
 
   const instance = `is an instance of ${type.name || 'an unnamed class'}`;
   const sources: string[] = [];
   let base = 'Object';
-  for (let link: object | null = prototype; link !== null; link = Object.getPrototypeOf(link)) {
+  for (const link of chain) {
     const owner = link === prototype ? type : classOf(link);
     if (hasCodec(link)) return refuse(`${instance}, and only its parent class is in "types"`);
     if (owner === undefined) continue;
@@ -74,15 +79,10 @@ function isBuiltIn(type: Class): boolean {
 }
 
 function classOf(prototype: object): Class | undefined {
-  const type: unknown = Object.getOwnPropertyDescriptor(prototype, 'constructor')?.value;
+  const type = ownValue(prototype, 'constructor');
   return typeof type === 'function' && type.prototype === prototype ? type : undefined;
 }
 
-/** Looks through descriptors, since a getter must not run on a prototype. */
-function methodsOf(prototype: object, names: string[]): Record<string, boolean> {
-  const found: Record<string, boolean> = {};
-  for (let link: object | null = prototype; link !== null; link = Object.getPrototypeOf(link)) {
-    for (const name of names) found[name] ||= typeof Object.getOwnPropertyDescriptor(link, name)?.value === 'function';
-  }
-  return found;
+function chainOf(prototype: object | null): object[] {
+  return prototype === null ? [] : [prototype, ...chainOf(Object.getPrototypeOf(prototype))];
 }

@@ -34,13 +34,16 @@ export function noted<T>(plan: Plan, made: T, shared: unknown[]): T {
 
 /** Whether a value is what a part stands for. */
 export function isMatch(part: Part, value: unknown, shared: unknown[]): boolean {
-  if (!isPlan(part)) return Object.is(part, value);
+  if (!isPlan(part)) return (part === value && part !== 0) || Object.is(part, value);
   return typeof value === 'object' && value !== null && part.matches(noted(part, value, shared), shared);
 }
 
 /** Whether an object has this prototype, and no toJSON of its own that would change how it is sent. */
 export function isOf(value: object, prototype: object | null): boolean {
-  return Object.getPrototypeOf(value) === prototype && !('toJSON' in value && Object.hasOwn(value, 'toJSON'));
+  return (
+    Object.getPrototypeOf(value) === prototype &&
+    ((value as { toJSON?: unknown }).toJSON === undefined || !Object.hasOwn(value, 'toJSON'))
+  );
 }
 
 /** Adds a property as it was stored, past any setter of that name, such as `__proto__`. */

@@ -89,7 +89,12 @@ export class Planner {
 
   private fields(node: unknown, prototype: object | null): ObjectPlan {
     check(isRecord(node));
-    return new ObjectPlan(this.shapes.of(prototype, Object.keys(node)), this.parts(Object.values(node)));
+    const keys = Object.keys(node);
+    const values = new Array<unknown>(keys.length);
+    let index = 0;
+    // Much faster than Object.values. Any inherited keys come last.
+    for (const key in node) if (index < keys.length) values[index++] = node[key];
+    return new ObjectPlan(this.shapes.of(prototype, keys), this.parts(values));
   }
 
   private tagged(node: unknown[], prototype?: object | null): Plan {

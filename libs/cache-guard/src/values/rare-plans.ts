@@ -73,10 +73,11 @@ export class ErrorPlan implements Plan {
     const made = noted(this, new Error(), shared);
     Reflect.set(Error, 'stackTraceLimit', stackTraceLimit);
     keys.forEach((key, at) => define(made, key, copyOf(this.fields.parts[at], shared), !this.hidden.has(key)));
-    Object.setPrototypeOf(made, prototype);
-    const heading = [made.name, made.message].filter((text) => typeof text === 'string' && text !== '');
+    const heading = [prototype?.constructor.name, made.message].filter(
+      (text) => typeof text === 'string' && text !== '',
+    );
     define(made, 'stack', heading.join(': '), false);
-    return made;
+    return Object.setPrototypeOf(made, prototype) as Error;
   }
 
   matches(value: object, shared: unknown[]): boolean {
@@ -137,7 +138,7 @@ export class CustomPlan implements Plan {
 
   copy(shared: unknown[]): unknown {
     const made: unknown = this.codec.decode(copyOf(this.encoded, shared));
-    if (!(made instanceof this.codec.type)) {
+    if (Object.getPrototypeOf(made ?? 0) !== this.codec.type.prototype) {
       throw new TypeError(`The "decode" of ${this.codec.type.name} in "types" must return an instance of it.`);
     }
     return noted(this, made, shared);

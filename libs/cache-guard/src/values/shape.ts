@@ -22,7 +22,7 @@ export class Shape {
     readonly keys: readonly string[],
     private compilable: boolean,
   ) {
-    this.inheritsKey = prototype !== null && keys.some((key) => key in prototype);
+    this.inheritsKey = prototype !== null && keys.some((key) => key in prototype || key === '__proto__');
   }
 
   /** Lets go of the compiled code, for good. */

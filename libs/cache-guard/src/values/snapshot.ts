@@ -4,6 +4,7 @@ import { freeze } from './freeze.js';
 import { copyOf, isMatch, UNSHARED, type Part, type Plan } from './plan.js';
 import { Planner } from './planner.js';
 import type { Shapes } from './shapes.js';
+import { estimateBytes } from './size.js';
 
 /** What a cache has learned about its values. */
 export interface Knowledge {
@@ -11,15 +12,11 @@ export interface Knowledge {
   readonly shapes: Shapes;
 }
 
-const FIXED_BYTES = 200;
-const BYTES_PER_CHARACTER = 4;
 const NONE = Symbol('none');
 const NOTHING_SHARED: unknown[] = [];
 
 /** A value at one moment. Everything that it gives out is made from its text, so L1 and Redis cannot differ. */
 export class Snapshot {
-  /** An estimate of the heap that it holds once it is being hit. */
-  readonly bytes: number;
   /** Read from the text only when a second copy is asked for, as many entries never are. */
   private plan: Part | typeof NONE = NONE;
   private hasReferences = false;
@@ -32,8 +29,11 @@ export class Snapshot {
     /** Well-formed Unicode, safe to store as UTF-8. */
     readonly text: string,
     private readonly knowledge: Knowledge,
-  ) {
-    this.bytes = FIXED_BYTES + text.length * BYTES_PER_CHARACTER;
+  ) {}
+
+  /** An estimate of the heap that it holds once it is being hit. */
+  get bytes(): number {
+    return estimateBytes(this.text);
   }
 
   /** Whether the text gives a value here. The copy that shows it is not wasted. */
@@ -69,7 +69,10 @@ export class Snapshot {
     return value;
   }
 
-  /** Whether a value is still what `copy` gave, in key order, classes and contents. False when in doubt. */
+  /**
+   * Whether a value is still what `copy` gave, in key order, classes and contents. False when in doubt.
+   * It overlooks added properties that no serialiser sees: hidden ones, and names on a list, Date, Map or Set.
+   */
   matches(value: unknown): boolean {
     if (Object.is(value, this.shared)) return true;
     try {

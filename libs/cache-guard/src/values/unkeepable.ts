@@ -18,10 +18,20 @@ export const REGISTER = 'add { type, encode, decode } for its class to the "type
 /** A value, or an argument, that the cache cannot keep faithfully. The message gives the path and the cure. */
 export class UnkeepableValueError extends Error {
   override readonly name = 'UnkeepableValueError';
+}
 
-  constructor(root: string, path: readonly Step[], { fault, cure }: Problem) {
-    const steps = path.slice(0, SHOWN_STEPS).map(showStep).join('');
-    super(`${root}${steps}${path.length > SHOWN_STEPS ? '…' : ''} ${fault}: ${cure}.`);
+/** The way from the root of a value to the part that is being encoded. */
+export class Path {
+  readonly steps: Step[] = [];
+
+  constructor(private readonly root: string) {}
+
+  /** Throws the {@link UnkeepableValueError} for that part. */
+  refuse(fault: string, cure: string): never {
+    const shown = this.steps.slice(0, SHOWN_STEPS).map(showStep).join('');
+    throw new UnkeepableValueError(
+      `${this.root}${shown}${this.steps.length > SHOWN_STEPS ? '…' : ''} ${fault}: ${cure}.`,
+    );
   }
 }
 
