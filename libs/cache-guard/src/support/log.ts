@@ -20,10 +20,19 @@ export class Log {
     this.sink.warn(message);
   }
 
+  /** Informs the first time that `topic` comes up. */
+  infoOnce(topic: string, message: string): void {
+    if (this.isNew(topic)) this.info(message);
+  }
+
   /** Warns the first time that `topic` comes up, for faults that would otherwise repeat with every call. */
   warnOnce(topic: string, message: string): void {
-    if (this.topics.has(topic) || this.topics.size >= MOST_TOPICS) return;
+    if (this.isNew(topic)) this.warn(message);
+  }
+
+  private isNew(topic: string): boolean {
+    if (this.topics.has(topic) || this.topics.size >= MOST_TOPICS) return false;
     this.topics.add(topic);
-    this.sink.warn(message);
+    return true;
   }
 }

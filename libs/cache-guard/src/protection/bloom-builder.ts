@@ -1,0 +1,114 @@
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
+import type { Clock, Timer } from '../support/clock.js';
+import { messageOf } from '../support/errors.js';
+import type { Log } from '../support/log.js';
+import { BloomBitmap } from './bloom-bitmap.js';
+import { fingerprintOf, type BloomSettings } from './bloom-filter.js';
+import type { BloomBuild, BloomStore } from './bloom-store.js';
+
+/** How often to look whether the filter is due or has gone missing. */
+const CHECK_MS = 2000;
+const POLL_MS = 50;
+const LONGEST_STRETCH_MS = 5;
+const HEADROOM = 1.5;
+
+/** Builds one filter from its source, and again whenever it is due or lost. */
+export class BloomBuilder {
+  private last: Promise<unknown> = Promise.resolve();
+  private timer: Timer | undefined;
+  private failures = 0;
+  /** A rebuild was asked for and could not be done yet. */
+  private owed = false;
+  private closed = false;
+
+  constructor(
+    private readonly settings: BloomSettings,
+    private readonly store: BloomStore,
+    private readonly clock: Clock,
+    private readonly log: Log,
+  ) {}
+
+  /** Resolves once a filter exists, whoever built it, or at once while Redis is away. */
+  async start(): Promise<void> {
+    try {
+      await this.inTurn(() => this.buildWhenFree(Infinity));
+    } finally {
+      this.scheduleCheck();
+    }
+  }
+
+  /** Builds anew. A build under way will not do, since it may have read the source too early. */
+  async rebuild(): Promise<void> {
+    this.owed = !(await this.inTurn(() => this.buildWhenFree(0)));
+  }
+
+  close(): void {
+    this.closed = true;
+    this.timer?.cancel();
+  }
+
+  private inTurn<T>(work: () => Promise<T>): Promise<T> {
+    const result = this.last.then(work);
+    this.last = result.catch(() => undefined);
+    return result;
+  }
+
+  private scheduleCheck(): void {
+    if (this.closed) return;
+    const { rebuildEveryMs } = this.settings;
+    // Each attempt reads the whole source, so a failing one must not be repeated eagerly.
+    const delayMs = Math.min(rebuildEveryMs, CHECK_MS * 2 ** this.failures);
+    this.timer = this.clock.after(delayMs, () => {
+      void this.inTurn(() => this.check()).then(() => this.scheduleCheck());
+    });
+  }
+
+  private async check(): Promise<void> {
+    try {
+      const build = await this.store.begin(this.owed ? 0 : this.settings.rebuildEveryMs);
+      if (typeof build !== 'string' && (await this.build(build))) this.owed = false;
+    } catch (error) {
+      this.log.warn(`The Bloom filter "${this.settings.name}" could not be rebuilt: ${messageOf(error)}`);
+    }
+  }
+
+  private async buildWhenFree(maxAgeMs: number): Promise<boolean> {
+    while (!this.closed) {
+      const build = await this.store.begin(maxAgeMs);
+      if (typeof build !== 'string') return this.build(build);
+      if (build !== 'busy') return build === 'fresh';
+      await sleep(POLL_MS);
+    }
+    return false;
+  }
+
+  private async build(build: BloomBuild): Promise<boolean> {
+    this.failures++;
+    try {
+      const capacity = Math.max(this.settings.capacity, build.previousCount * HEADROOM);
+      let bitmap = await this.fill(capacity);
+      // The ids are not kept, so a source that has outgrown the filter is read a second time.
+      if (bitmap && bitmap.count > capacity) bitmap = await this.fill(bitmap.count * HEADROOM);
+      if (!bitmap || !(await build.finish(bitmap))) return false;
+      this.failures = 0;
+      return true;
+    } finally {
+      build.end();
+    }
+  }
+
+  private async fill(capacity: number): Promise<BloomBitmap | undefined> {
+    const { name, errorRate, source } = this.settings;
+    const bitmap = new BloomBitmap(capacity, errorRate);
+    let pauseAt = performance.now() + LONGEST_STRETCH_MS;
+    for await (const id of await source()) {
+      if (this.closed) return undefined;
+      bitmap.add(fingerprintOf(id, name));
+      if (bitmap.count % 256 === 0 && performance.now() > pauseAt) {
+        await nextTurn();
+        pauseAt = performance.now() + LONGEST_STRETCH_MS;
+      }
+    }
+    return bitmap;
+  }
+}

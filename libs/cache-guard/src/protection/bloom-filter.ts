@@ -1,0 +1,76 @@
+import { toMs, type Duration } from '../support/duration.js';
+import { CacheGuardError } from '../support/errors.js';
+import { checkOptions, invalidOption, is, rule, rules, type Rules } from '../support/rules.js';
+import { fingerprint, fitsInBitmap, type Fingerprint } from './bloom-bitmap.js';
+
+/** An id in a Bloom filter. Ids compare as text, so `7` and `'7'` are one. */
+export type BloomId = string | number | bigint;
+
+/** How a filter is sized and filled. */
+export interface BloomFilterOptions {
+  /** How many ids to size it for at first; a rebuild that finds more grows it. */
+  capacity: number;
+  /** The share of missing ids that get through. By default 0.001. */
+  errorRate?: number;
+  /** Yields every id that exists. */
+  source: () => Iterable<BloomId> | AsyncIterable<BloomId> | Promise<Iterable<BloomId> | AsyncIterable<BloomId>>;
+  /** By default `'1h'`. */
+  rebuildEvery?: Duration;
+}
+
+/** Knows which ids certainly do not exist. */
+export interface BloomFilter {
+  /** Makes the ids pass from now on. `propagated: false` means that Redis was away and the addition is queued. */
+  add(ids: BloomId | readonly BloomId[]): Promise<{ propagated: boolean }>;
+  /** `false` only for an id that was never in the source and never added. */
+  mightContain(id: BloomId): Promise<boolean>;
+  /** Reads the source again: drops deleted ids, takes in new ones and grows the filter. */
+  rebuild(): Promise<void>;
+}
+
+/** A filter's options, checked and with their defaults. */
+export interface BloomSettings {
+  readonly name: string;
+  readonly capacity: number;
+  readonly errorRate: number;
+  readonly source: BloomFilterOptions['source'];
+  readonly rebuildEveryMs: number;
+}
+
+/** What each option of a filter may hold. */
+export const BLOOM_RULES: Rules = rules({
+  capacity: is.integerFrom(1),
+  errorRate: rule('a number from 1e-12 to 0.5', is.numberBetween(1e-12, 0.5).accepts),
+  source: is.function,
+  rebuildEvery: is.positiveDuration,
+});
+
+/** Checks a filter's options. */
+export function bloomSettings(name: string, options: BloomFilterOptions): BloomSettings {
+  if (!is.text.accepts(name)) throw invalidOption('createBloomFilter', 'name', name, `it must be ${is.text.expected}`);
+  const where = `the Bloom filter "${name}"`;
+  checkOptions(options, BLOOM_RULES, where);
+  const { capacity, source, errorRate = 0.001, rebuildEvery = '1h' } = options;
+  for (const required of ['capacity', 'source'] as const) {
+    if (options[required] === undefined) throw invalidOption(where, required, undefined, 'it is required');
+  }
+  if (!fitsInBitmap(capacity, errorRate)) {
+    throw invalidOption(where, 'capacity', capacity, 'at this errorRate the filter would be larger than 256 MiB');
+  }
+  return { name, capacity, errorRate, source, rebuildEveryMs: toMs(rebuildEvery) };
+}
+
+/** Whether the value can be an id. */
+export function isBloomId(id: unknown): id is BloomId {
+  return typeof id === 'string' || typeof id === 'number' || typeof id === 'bigint';
+}
+
+/** Hashes an id. An object is refused: as text, every one of them would be the same id. */
+export function fingerprintOf(id: unknown, filter: string): Fingerprint {
+  if (isBloomId(id)) return fingerprint(String(id));
+  throw new CacheGuardError(
+    'INVALID_USAGE',
+    `The Bloom filter "${filter}" got an id of type ${id === null ? 'null' : typeof id}. Ids are strings, numbers or ` +
+      'bigints; in a policy, set bloom.id.',
+  );
+}

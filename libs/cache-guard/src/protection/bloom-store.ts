@@ -1,0 +1,58 @@
+import type { Clock } from '../support/clock.js';
+import type { BloomBitmap, Fingerprint } from './bloom-bitmap.js';
+
+/** The right to replace a filter. Ids added while it is held are carried into the new bitmap. */
+export interface BloomBuild {
+  /** How many ids the last build found. */
+  readonly previousCount: number;
+  /** Swaps the bitmap in; `false` if that could not be done safely. */
+  finish(bitmap: BloomBitmap): Promise<boolean>;
+  /** Gives the right back. */
+  end(): void;
+}
+
+/** Where one filter lives. */
+export interface BloomStore {
+  /** `false` only if the id was certainly never added. */
+  mightContain(print: Fingerprint): Promise<boolean>;
+  /** `false`: the addition is queued for Redis. */
+  add(prints: readonly Fingerprint[]): Promise<boolean>;
+  /** Grants a build unless the filter is younger than `maxAgeMs`, is being built, or cannot be reached. */
+  begin(maxAgeMs: number): Promise<BloomBuild | 'fresh' | 'busy' | 'away'>;
+}
+
+/** A filter in this process, for memory-only mode. */
+export class MemoryBloomStore implements BloomStore {
+  private bitmap: BloomBitmap | undefined;
+  private builtAt = -Infinity;
+  private addedDuringBuild: Fingerprint[] | undefined;
+
+  constructor(private readonly clock: Clock) {}
+
+  async mightContain(print: Fingerprint): Promise<boolean> {
+    return this.bitmap?.has(print) ?? true;
+  }
+
+  async add(prints: readonly Fingerprint[]): Promise<boolean> {
+    for (const print of prints) {
+      this.bitmap?.add(print);
+      this.addedDuringBuild?.push(print);
+    }
+    return true;
+  }
+
+  async begin(maxAgeMs: number): Promise<BloomBuild | 'fresh'> {
+    if (this.clock.now() - this.builtAt < maxAgeMs) return 'fresh';
+    const added: Fingerprint[] = (this.addedDuringBuild = []);
+    return {
+      previousCount: this.bitmap?.count ?? 0,
+      finish: async (bitmap) => {
+        for (const print of added) bitmap.add(print);
+        this.bitmap = bitmap;
+        this.builtAt = this.clock.now();
+        return true;
+      },
+      end: () => (this.addedDuringBuild = undefined),
+    };
+  }
+}
