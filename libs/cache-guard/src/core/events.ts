@@ -19,6 +19,6 @@ export type CacheGuardEvent =
 
 /** Wraps every call of a loader, in the async context of the read that set it off. Tracing hooks in here. */
 export type LoadWrapper = <T>(
-  load: { name: string; keyCount: number; background: boolean },
+  load: { name: string; keyCount: number; background: boolean; signal: AbortSignal },
   run: () => Promise<T>,
 ) => Promise<T>;

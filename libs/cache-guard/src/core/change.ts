@@ -1,0 +1,14 @@
+/**
+ * One invalidation. `delete` and `expire` name a key, `tag` a tag, and `clear` nothing. `forget` only drops a key from
+ * other instances' L1, after a load found that their old value must not be served any more.
+ */
+export interface Change {
+  readonly kind: (typeof CHANGE_KINDS)[number];
+  readonly name: string;
+}
+
+/** Every kind of {@link Change}. */
+export const CHANGE_KINDS = ['delete', 'expire', 'tag', 'clear', 'forget'] as const;
+
+/** The change that invalidates the whole namespace. */
+export const CLEAR: Change = { kind: 'clear', name: '' };

@@ -1,0 +1,74 @@
+import type { Snapshot } from '../values/snapshot.js';
+import type { Counters } from './stats.js';
+
+/** Everything about an entry but its value and its age. */
+export interface Terms {
+  /** The value is a 404 to throw. */
+  readonly thrown: boolean;
+  readonly notes: unknown;
+  readonly tags: readonly string[];
+  readonly freshMs: number;
+  readonly lifeMs: number;
+  /** How long its load took, which tells `refresh-ahead` how early to start. */
+  readonly loadMs: number;
+  /** Whether L1 may hold it. */
+  readonly memory: boolean;
+}
+
+/** A result that is ready to be shared and stored. */
+export interface Content extends Terms {
+  readonly snapshot: Snapshot;
+  /** Its life and the time that it may stand in afterwards; 0 if it must not be stored. */
+  readonly keepMs: number;
+}
+
+/** A value with its lifetimes on this instance's clock. */
+export class Entry {
+  /** Until when a read needs no second look. It stays 0 until a read with a full policy has been served from L1. */
+  plainHitUntil = 0;
+  /** The journal's position when its tags were last found untouched. */
+  checkedAt = Infinity;
+  hits = 0;
+  counters: Counters | undefined;
+  freshUntil: number;
+  expiresAt: number;
+  leavesMemoryAt = Infinity;
+  private frozenValue: unknown;
+  private frozenPromise: Promise<unknown> | undefined;
+
+  constructor(
+    readonly key: string,
+    /** Tells this fill from others of the same address; `''` if Redis never had it. */
+    readonly fillId: string,
+    readonly snapshot: Snapshot,
+    readonly terms: Terms,
+    readonly bornAt: number,
+  ) {
+    this.freshUntil = bornAt + terms.freshMs;
+    this.expiresAt = bornAt + terms.lifeMs;
+  }
+
+  /** Ends its freshness. An entry that had a time as an old value keeps it. */
+  expire(at: number): void {
+    if (this.freshUntil >= this.expiresAt) this.expiresAt = Math.min(this.expiresAt, at);
+    this.freshUntil = Math.min(this.freshUntil, at);
+    this.plainHitUntil = 0;
+  }
+
+  /** The value for one caller. */
+  take(frozen: boolean): unknown {
+    if (this.terms.thrown) throw this.snapshot.copy();
+    return frozen ? this.snapshot.frozen() : this.snapshot.copy();
+  }
+
+  /** {@link take} as a promise. Callers who share the value share the promise too. */
+  deliver(frozen: boolean): Promise<unknown> {
+    const value = this.take(frozen);
+    if (!frozen) return Promise.resolve(value);
+    if (this.frozenPromise === undefined || value !== this.frozenValue) {
+      this.frozenValue = value;
+      this.frozenPromise = Promise.resolve(value);
+    }
+    return this.frozenPromise;
+  }
+}

@@ -1,0 +1,69 @@
+import { Batcher } from '../support/batcher.js';
+import type { Clock } from '../support/clock.js';
+import type { ValueCodec } from '../values/codec.js';
+import type { Address } from './address.js';
+import { Entry } from './entry.js';
+import type { Journal, Watch } from './journal.js';
+import type { LocalTier } from './local-tier.js';
+import type { Reading, SharedTier } from './shared-tier.js';
+
+/** The result of looking an address up in Redis. */
+export interface Found {
+  /** `undefined` if Redis did not answer. */
+  readonly reading: Reading | undefined;
+  /** The entry, fresh or old, if it is valid and this instance can decode it. */
+  readonly entry: Entry | undefined;
+  /** The journal's position when Redis was asked. */
+  readonly since: number;
+  /** No invalidation of the entry was heard while the reply was on its way. */
+  readonly current: boolean;
+}
+
+interface Request {
+  readonly address: Address;
+  readonly fillsMemory: boolean;
+}
+
+/** Reads entries from Redis, one tick's together and each address once, and passes them on to L1. */
+export class Lookups {
+  private readonly batcher = new Batcher<Request, Found>((requests) => this.run(requests));
+  // Only lookups that have not been sent are shared: a reply to an earlier one could predate an invalidation.
+  private unsent = new Map<string, Promise<Found>>();
+
+  constructor(
+    private readonly shared: SharedTier,
+    private readonly local: LocalTier,
+    private readonly journal: Journal,
+    private readonly codec: ValueCodec,
+    private readonly clock: Clock,
+  ) {}
+
+  find(address: Address, fillsMemory: boolean): Promise<Found> {
+    let found = this.unsent.get(address.id);
+    if (!found) this.unsent.set(address.id, (found = this.batcher.add({ address, fillsMemory })));
+    return found;
+  }
+
+  private async run(requests: Request[]): Promise<Found[]> {
+    this.unsent = new Map();
+    const watches = requests.map(({ address }) => this.journal.watch(address.key));
+    const readings = await this.shared.read(requests.map(({ address }) => address));
+    const now = this.clock.now();
+    return requests.map((request, index) => this.take(request, readings?.[index], watches[index]!, now));
+  }
+
+  private take({ address, fillsMemory }: Request, reading: Reading | undefined, watch: Watch, now: number): Found {
+    this.journal.unwatch(watch);
+    const stored = reading?.stored;
+    const snapshot = stored && this.codec.restore(stored.text);
+    if (!snapshot) return { reading, entry: undefined, since: watch.since, current: false };
+
+    const entry = new Entry(address.key, reading.entryId, snapshot, stored, now - stored.ageMs);
+    if (stored.expiredMsAgo !== undefined) entry.expire(now - stored.expiredMsAgo);
+    // Redis may have answered just before an invalidation that was heard first. The callers asked before it, so they
+    // may have the value, but L1 would serve it to later ones.
+    const current = this.journal.isCurrent(watch, stored.tags);
+    if (current && fillsMemory && stored.memory) this.local.put(address.id, entry);
+    return { reading, entry, since: watch.since, current };
+  }
+}

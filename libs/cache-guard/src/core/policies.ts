@@ -1,0 +1,64 @@
+import type { Log } from '../support/log.js';
+import { checkOptions, type Rules } from '../support/rules.js';
+import { Group } from './group.js';
+import { POLICY_RULES, type AnyPolicy } from './policy-options.js';
+import { Policy } from './policy.js';
+import type { Reporter } from './reporter.js';
+
+/** Names that come from calls to the service may be made of users' text, so their number and length are capped. */
+const MOST_CALL_NAMES = 256;
+const LONGEST_CALL_NAME = 128;
+const OVERFLOW_NAME = 'other';
+
+/** Makes policies from options, and keeps one group for each name. */
+export class Policies {
+  readonly groups = new Map<string, Group>();
+  private callNames = 0;
+
+  constructor(
+    readonly defaults: AnyPolicy,
+    private readonly log: Log,
+    private readonly reporter: Reporter,
+  ) {
+    const where = "CacheGuardModule's defaults";
+    checkOptions(defaults, POLICY_RULES, where);
+    new Policy(defaults, {}, new Group('', log, reporter), where);
+  }
+
+  /** The policy of a decorator. */
+  declared(options: AnyPolicy, where: string, name: string, known: Rules): Policy {
+    checkOptions(options, known, where);
+    return new Policy(options, this.defaults, this.group(options.name ?? this.defaults.name ?? name), where);
+  }
+
+  /** The policy of one call to the service, named after its key unless it says otherwise. */
+  forCall(options: AnyPolicy, where: string, key: string, known: Rules = POLICY_RULES): Policy {
+    checkOptions(options, known, where);
+    const name = options.name ?? this.defaults.name ?? prefixOf(key);
+    return new Policy(options, this.defaults, this.groups.get(name) ?? this.newCallGroup(name), where);
+  }
+
+  private newCallGroup(name: string): Group {
+    if (this.callNames < MOST_CALL_NAMES && name.length <= LONGEST_CALL_NAME) {
+      this.callNames++;
+      return this.group(name);
+    }
+    this.log.warnOnce(
+      'names',
+      `The service takes ${MOST_CALL_NAMES} names of up to ${LONGEST_CALL_NAME} characters; further ones share the ` +
+        `limits and statistics of "${OVERFLOW_NAME}". Begin keys with a fixed word and a colon, or set "name".`,
+    );
+    return this.group(OVERFLOW_NAME);
+  }
+
+  private group(name: string): Group {
+    let group = this.groups.get(name);
+    if (!group) this.groups.set(name, (group = new Group(name, this.log, this.reporter)));
+    return group;
+  }
+}
+
+function prefixOf(key: string): string {
+  const colon = key.indexOf(':');
+  return colon > 0 ? key.slice(0, colon) : 'default';
+}

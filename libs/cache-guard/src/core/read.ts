@@ -1,0 +1,35 @@
+import type { Address } from './address.js';
+import type { Parent } from './ambient.js';
+import type { Policy } from './policy.js';
+
+/** What a loader is given. */
+export interface LoadContext {
+  /** Aborts when the load's callers have timed out, or the app closes. */
+  readonly signal: AbortSignal;
+  /** The load is a refresh: the call that set it off may have ended. */
+  readonly background: boolean;
+  /** Keeps some JSON with the entry, such as a route's status and headers. */
+  annotate(notes: unknown): void;
+  /** Gives the result only to the caller whose loader ran; the others each load for themselves. */
+  keepPrivate(): void;
+}
+
+/** Fetches one value from the source. */
+export type Loader = (context: LoadContext, args: readonly unknown[]) => unknown;
+
+/** Fetches the values of several ids from the source. */
+export type BatchLoader = (ids: unknown[], context: LoadContext) => unknown;
+
+/** One caller's wish for one entry. */
+export interface Read<Source> {
+  readonly address: Address;
+  readonly policy: Policy;
+  /** Where its value comes from on a miss. */
+  readonly source: Source;
+  /** What `tags`, `fallback` and `bloom` are given. */
+  readonly args: readonly unknown[];
+  /** The load whose loader made this read. */
+  readonly parent: Parent | undefined;
+  /** The journal's position when it began. It must not get a value that was invalidated before. */
+  readonly askedAt: number;
+}

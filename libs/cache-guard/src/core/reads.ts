@@ -1,0 +1,183 @@
+import { CacheGuardError } from '../support/errors.js';
+import { is, rules } from '../support/rules.js';
+import { checkedName, type Addressing } from './address.js';
+import { EntryAnswer, OwnAnswer, type Answer } from './answer.js';
+import { Batch, checkedMap } from './batch.js';
+import { isNotFound } from './client-errors.js';
+import type { Entry } from './entry.js';
+import { LoaderContext } from './loader-context.js';
+import type { Policies } from './policies.js';
+import { POLICY_RULES, type AnyPolicy } from './policy-options.js';
+import { Policy } from './policy.js';
+import type { BatchLoader, Loader, Read } from './read.js';
+import type { Reader } from './reader.js';
+import type { Runtime } from './runtime.js';
+import type { Counters } from './stats.js';
+
+/** The arguments of a read through the service. */
+export const NO_ARGS: readonly unknown[] = [];
+/** The policy of a call that gives none. */
+export const NO_POLICY: AnyPolicy = {};
+
+const BATCH_RULES = rules({ key: is.function }, POLICY_RULES);
+
+/** The ways into the read path: for a value, for a route's answer, for a batch and for a look. */
+export class Reads {
+  private readonly usesMemory: boolean;
+  private readonly isFrozen: boolean;
+  private readonly isPartitioned: boolean;
+
+  constructor(
+    private readonly runtime: Runtime,
+    private readonly addressing: Addressing,
+    private readonly policies: Policies,
+    private readonly reader: Reader,
+  ) {
+    this.usesMemory = policies.defaults.memory ?? true;
+    this.isFrozen = policies.defaults.frozen ?? false;
+    this.isPartitioned = policies.defaults.partition ?? true;
+  }
+
+  /** The value. The service's options become a policy only if L1 has no plain hit, which needs just three of them. */
+  value(
+    name: string,
+    scope: string,
+    given: Policy | AnyPolicy,
+    loader: Loader,
+    args: readonly unknown[],
+  ): Promise<unknown> {
+    try {
+      const key = checkedName(name, 'key');
+      const audience = this.addressing.audience(scope, given.partition ?? this.isPartitioned);
+      const entry = this.plainHit(key, audience, given);
+      if (entry) return entry.deliver(given.frozen ?? this.isFrozen);
+      const policy = given instanceof Policy ? given : this.callPolicy(name, given, loader);
+      const answer = this.read(key, audience, policy, loader, args);
+      return 'take' in answer ? Promise.resolve(answer.take()) : answer.then(take);
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  answer(
+    name: string,
+    scope: string,
+    policy: Policy,
+    loader: Loader,
+    args: readonly unknown[],
+  ): Answer | Promise<Answer> {
+    const key = checkedName(name, 'key');
+    const audience = this.addressing.audience(scope, policy.partition);
+    const entry = this.plainHit(key, audience, policy);
+    if (entry) return new EntryAnswer('HIT', this.runtime.clock.now() - entry.bornAt, entry, policy.frozen);
+    return this.read(key, audience, policy, loader, args);
+  }
+
+  async values(
+    ids: readonly unknown[],
+    keyOf: (id: never) => string,
+    scope: string,
+    given: Policy | AnyPolicy,
+    loader: BatchLoader,
+    rest: readonly unknown[],
+  ): Promise<unknown[]> {
+    const keys = ids.map((id) => checkedName(keyOf(id as never), 'key'));
+    const policy =
+      given instanceof Policy ? given : this.policies.forCall(given, 'getOrLoadMany', keys[0] ?? '', BATCH_RULES);
+    if (ids.length === 0) return [];
+    if (this.isBypassed()) {
+      const loaded = checkedMap(await loader([...new Set(ids)], new LoaderContext(false)), policy);
+      return ids.map((id) => loaded.get(id));
+    }
+
+    const audience = this.addressing.audience(scope, policy.partition);
+    const batch = new Batch(this.runtime, policy, loader);
+    const slots = new Array<unknown>(ids.length);
+    const fill = async (key: string, index: number): Promise<void> => {
+      slots[index] = takeIfFound(await this.read(key, audience, policy, batch, [ids[index], ...rest]));
+    };
+    const pending: Promise<void>[] = [];
+    keys.forEach((key, index) => {
+      const entry = this.plainHit(key, audience, policy);
+      if (entry) slots[index] = valueIfFound(entry, policy);
+      else pending.push(fill(key, index));
+    });
+    if (pending.length > 0) await Promise.all(pending);
+    return slots;
+  }
+
+  async get(name: string): Promise<unknown> {
+    const key = checkedName(name, 'key');
+    const audience = this.addressing.audience('', this.isPartitioned);
+    const hit = this.plainHit(key, audience, NO_POLICY);
+    if (hit) return valueIfFound(hit, { frozen: this.isFrozen });
+    if (audience === undefined || this.isBypassed()) return undefined;
+    const policy = this.policies.forCall(NO_POLICY, 'get', name);
+    const entry = await this.reader.peek(this.newRead(key, audience, policy, undefined, NO_ARGS));
+    return entry && valueIfFound(entry, policy);
+  }
+
+  private plainHit(key: string, audience: string | undefined, given: Policy | AnyPolicy): Entry | undefined {
+    if (audience === undefined || !(given.memory ?? this.usesMemory)) return undefined;
+    const { local, ambient } = this.runtime;
+    const entry = local.plainHit(this.addressing.id(key, audience));
+    if (entry === undefined || !ambient.isTopLevel) return undefined;
+    entry.hits++;
+    (given instanceof Policy ? given.group.counters : (entry.counters as Counters)).memoryHits++;
+    return entry;
+  }
+
+  private read(
+    key: string,
+    audience: string | undefined,
+    policy: Policy,
+    source: Loader | Batch,
+    args: readonly unknown[],
+  ): Answer | Promise<Answer> {
+    if (!(source instanceof Batch) && this.isBypassed()) return callDirectly(source, args);
+    const read = this.newRead(key, audience ?? '', policy, source, args);
+    if (audience !== undefined) return this.reader.read(read);
+    policy.group.counters.misses++;
+    return this.reader.alone(read, false);
+  }
+
+  private newRead<S>(key: string, audience: string, policy: Policy, source: S, args: readonly unknown[]): Read<S> {
+    const { ambient, journal } = this.runtime;
+    const parent = ambient.parent();
+    // A read that must see even invalidations not yet heard of counts as later than every load under way.
+    const askedAt = policy.memory && !parent ? journal.position : journal.advance();
+    return { address: this.addressing.address(key, audience), policy, source, args, parent, askedAt };
+  }
+
+  private callPolicy(key: string, options: AnyPolicy, loader: unknown): Policy {
+    if (typeof loader === 'function') return this.policies.forCall(options, 'getOrLoad', key);
+    throw new CacheGuardError('INVALID_USAGE', `The loader of getOrLoad must be a function, not ${typeof loader}.`);
+  }
+
+  /** A transaction sees rows that nobody else may, and holds a connection, so its reads neither share nor queue. */
+  private isBypassed(): boolean {
+    return !this.runtime.caching || this.runtime.ambient.transaction() !== undefined;
+  }
+}
+
+async function callDirectly(loader: Loader, args: readonly unknown[]): Promise<Answer> {
+  const context = new LoaderContext(false);
+  return new OwnAnswer(await loader(context, args), undefined, context.notes);
+}
+
+function take(answer: Answer): unknown {
+  return answer.take();
+}
+
+function takeIfFound(answer: Answer): unknown {
+  try {
+    return answer.take();
+  } catch (error) {
+    if (isNotFound(error)) return undefined;
+    throw error;
+  }
+}
+
+function valueIfFound(entry: Entry, { frozen }: { frozen: boolean }): unknown {
+  return entry.terms.thrown ? undefined : entry.take(frozen);
+}

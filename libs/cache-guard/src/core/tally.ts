@@ -1,0 +1,60 @@
+import type { Counters, Figures, LoadLatency } from './stats.js';
+
+const LATENCY_BOUNDS_MS = [1, 2.5, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10_000, 30_000];
+
+/** Counters at zero. */
+export function noCounts(): Counters {
+  return {
+    memoryHits: 0,
+    redisHits: 0,
+    staleHits: 0,
+    misses: 0,
+    coalesced: 0,
+    bloomRejections: 0,
+    loads: 0,
+    failures: 0,
+    refusals: 0,
+    refreshes: 0,
+    standIns: 0,
+    fallbacks: 0,
+  };
+}
+
+/** A latency histogram with nothing in it. */
+export function noLatency(): LoadLatency {
+  return { count: 0, totalMs: 0, maxMs: 0, buckets: LATENCY_BOUNDS_MS.map((upToMs) => ({ upToMs, count: 0 })) };
+}
+
+/** Adds one load to a histogram. */
+export function recordLatency(latency: LoadLatency, durationMs: number): void {
+  latency.count++;
+  latency.totalMs += durationMs;
+  latency.maxMs = Math.max(latency.maxMs, durationMs);
+  for (const bucket of latency.buckets) if (durationMs <= bucket.upToMs) bucket.count++;
+}
+
+/** What {@link sumFigures} reads of one name. */
+export interface Tallied {
+  readonly counters: Counters;
+  readonly latency: LoadLatency;
+  readonly limiter: { readonly running: number; readonly queued: number };
+}
+
+/** The figures of some names together, as new objects. */
+export function sumFigures(parts: Iterable<Tallied>): Figures {
+  const counts = noCounts();
+  const loadLatency = noLatency();
+  let running = 0;
+  let queued = 0;
+  for (const { counters, latency, limiter } of parts) {
+    for (const name of Object.keys(counts) as (keyof Counters)[]) counts[name] += counters[name];
+    loadLatency.count += latency.count;
+    loadLatency.totalMs += latency.totalMs;
+    loadLatency.maxMs = Math.max(loadLatency.maxMs, latency.maxMs);
+    loadLatency.buckets.forEach((bucket, index) => (bucket.count += latency.buckets[index]!.count));
+    running += limiter.running;
+    queued += limiter.queued;
+  }
+  const hits = counts.memoryHits + counts.redisHits + counts.staleHits;
+  return { ...counts, hitRatio: hits === 0 ? 0 : hits / (hits + counts.misses), running, queued, loadLatency };
+}

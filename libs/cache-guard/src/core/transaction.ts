@@ -1,0 +1,30 @@
+/** Effects of one kind do not depend on each other's order beyond that in which they are started. */
+type EffectKind = 'invalidation' | 'write' | 'addition';
+
+/** What the cache holds back until a database transaction has ended. */
+export class Transaction {
+  ended = false;
+  /** Set once any part of the work has failed. A nested part may have been rolled back alone. */
+  failed = false;
+  private readonly effects: { kind: EffectKind; apply: () => Promise<unknown> }[] = [];
+
+  defer(kind: EffectKind, apply: () => Promise<unknown>): void {
+    this.effects.push({ kind, apply });
+  }
+
+  /** Applies the effects in order. Neighbours of one kind go together, and so share round trips. */
+  async end(): Promise<void> {
+    this.ended = true;
+    let running: Promise<unknown>[] = [];
+    let runningKind: EffectKind | undefined;
+    for (const { kind, apply } of this.effects) {
+      if (kind !== runningKind && running.length > 0) {
+        await Promise.all(running);
+        running = [];
+      }
+      runningKind = kind;
+      running.push(apply());
+    }
+    await Promise.all(running);
+  }
+}
