@@ -1,0 +1,60 @@
+import type { Address } from '../core/address.js';
+import { digest } from '../values/keys.js';
+
+const READABLE_VARIANT = /^[\w.-]{1,100}$/;
+
+/** The Redis keys of one entry. They share a Cluster slot. */
+export type EntryKeys = [entry: string, lease: string, generation: string];
+
+/**
+ * The names of a namespace's keys and channels.
+ *
+ * Users' text stands between braces, and nothing after the closing one holds a brace, so no two names can be confused.
+ * Cluster hashes up to the first closing brace, which is the same for all keys of one entry, whatever its text holds.
+ */
+export class Keyspace {
+  readonly head: string;
+  readonly tags: string;
+  readonly instances: string;
+  /** Pub/Sub knows no database numbers, so the number is part of the name. */
+  readonly channel: string;
+  /** Matches every entry, lease and generation, and nothing else. */
+  readonly entryPattern: string;
+  private readonly prefix: string;
+  private readonly entryPrefix: string;
+
+  constructor(keyPrefix: string, namespace: string, database: number) {
+    this.prefix = `${keyPrefix}${namespace.replace(/[%{}]/g, encodeURIComponent)}:`;
+    this.entryPrefix = `${this.prefix}{e:`;
+    this.head = `${this.prefix}{ns}:head`;
+    this.tags = `${this.prefix}{ns}:tags`;
+    this.instances = `${this.prefix}{ns}:instances`;
+    this.channel = `${this.prefix}bus:${database}`;
+    this.entryPattern = `${this.entryPrefix.replace(/[\\*?[\]]/g, '\\$&')}*`;
+  }
+
+  entry({ key, variant }: Pick<Address, 'key' | 'variant'>): string {
+    const plain = `${this.entryPrefix}${key}}`;
+    if (variant === '') return plain;
+    return `${plain}:v:${READABLE_VARIANT.test(variant) ? variant : `#${digest(variant)}`}`;
+  }
+
+  /** The record that all variants of a key depend on, so that removing it invalidates them. */
+  generation(key: string): string {
+    return `${this.entryPrefix}${key}}:g`;
+  }
+
+  entryKeys(address: Pick<Address, 'key' | 'variant'>): EntryKeys {
+    const entry = this.entry(address);
+    return [entry, `${entry}:l`, this.generation(address.key)];
+  }
+
+  filterKeys(name: string): [bitmap: string, build: string, upload: string] {
+    const bitmap = `${this.prefix}{b:${name}}`;
+    return [bitmap, `${bitmap}:build`, `${bitmap}:upload`];
+  }
+
+  bucket(name: string): string {
+    return `${this.prefix}{r:${name}}`;
+  }
+}

@@ -1,0 +1,141 @@
+import { messageOf } from '../support/errors.js';
+import type { Log } from '../support/log.js';
+import type { Connector } from './connector.js';
+import { Session } from './session.js';
+
+const RETRY_MS = 200;
+
+/** The limits on waiting for Redis. */
+export interface Timeouts {
+  /** For a reply. */
+  readonly silenceMs: number;
+  /** For each step of connecting, and for the app's start. */
+  readonly connectMs: number;
+}
+
+/** What is done with each new session. */
+export interface LinkHooks {
+  /** Connects it, and learns where the namespace stands. */
+  open(session: Session): Promise<void>;
+  /** Sends what Redis has missed. Changes go out directly meanwhile, but nothing is read yet. */
+  catchUp(session: Session, afterOutage: boolean): Promise<void>;
+  changed(state: 'up' | 'away'): void;
+}
+
+/** Keeps a session open for as long as the app runs, and knows whether Redis is up or away. */
+export class Link {
+  state: 'starting' | 'up' | 'away' = 'starting';
+  /** The session that changes may be sent on. */
+  private writable: Session | undefined;
+  private readonly sending = new Set<Promise<unknown>>();
+  private current: Session | undefined;
+  private started: Promise<void> | undefined;
+  private endStart: (() => void) | undefined;
+  private timer: NodeJS.Timeout | undefined;
+  private closed = false;
+
+  constructor(
+    private readonly connector: Connector,
+    private readonly timeouts: Timeouts,
+    private readonly hooks: LinkHooks,
+    private readonly log: Log,
+  ) {}
+
+  /** Resolves when Redis is up or known to be away. */
+  start(): Promise<void> {
+    return (this.started ??= new Promise((resolve) => {
+      if (this.closed) return resolve();
+      const { connectMs } = this.timeouts;
+      const limit = setTimeout(() => this.becomeAway(new Error(`no answer within ${connectMs} ms`)), connectMs);
+      this.endStart = () => {
+        clearTimeout(limit);
+        resolve();
+      };
+      void this.connect();
+    }));
+  }
+
+  /** Runs `work` if Redis is up. Resolves to `undefined` if it is not, or turns out not to be. */
+  async use<T>(work: (session: Session) => Promise<T>): Promise<T | undefined> {
+    if (this.state === 'starting') await this.start();
+    return this.state === 'up' ? attempt(this.writable!, work) : undefined;
+  }
+
+  /** Sends changes, also while catching up. If they may not have arrived, `queue` is called before anything reconnects. */
+  async send(work: (session: Session) => Promise<unknown>, queue: () => void): Promise<boolean> {
+    if (this.state === 'starting') await this.start();
+    const sending = this.writable && attempt(this.writable, (session) => work(session).then(() => true));
+    if (sending) this.sending.add(sending);
+    const sent = sending && (await sending);
+    if (sending) this.sending.delete(sending);
+    if (!sent) queue();
+    return sent ?? false;
+  }
+
+  /** Resolves when the changes that are being sent have arrived or been queued. */
+  async drain(): Promise<void> {
+    await Promise.all(this.sending);
+  }
+
+  /** Whether a change that is made now would be queued. */
+  get isCutOff(): boolean {
+    return this.state === 'away' && !this.writable;
+  }
+
+  close(): void {
+    this.closed = true;
+    this.state = 'away';
+    this.writable = undefined;
+    clearTimeout(this.timer);
+    this.current?.end(new Error('the cache was closed'));
+    this.endStart?.();
+  }
+
+  private async connect(): Promise<void> {
+    const session = (this.current = new Session(this.connector, this.timeouts));
+    void session.ending.then((reason) => this.lose(reason));
+    await attempt(session, async () => {
+      await this.hooks.open(session);
+      if (session.ended) return;
+      this.writable = session;
+      await this.hooks.catchUp(session, this.state === 'away');
+      if (!session.ended) this.becomeUp();
+    });
+  }
+
+  private lose(reason: unknown): void {
+    this.writable = undefined;
+    if (this.closed) return;
+    this.becomeAway(reason);
+    this.timer = setTimeout(() => void this.connect(), RETRY_MS);
+  }
+
+  private becomeUp(): void {
+    if (this.state === 'away') this.log.info('Redis is back, and the changes made meanwhile have been sent.');
+    this.enter('up');
+  }
+
+  private becomeAway(reason: unknown): void {
+    if (this.state === 'away') return;
+    // Redis repeats the arguments of a command that it does not know, and those may be a password.
+    const cause = messageOf(reason).split(', with args')[0];
+    this.log.warn(`Redis is away (${cause}). Until it returns, L1 and the loaders answer and changes are queued.`);
+    this.enter('away');
+  }
+
+  private enter(state: 'up' | 'away'): void {
+    this.state = state;
+    this.endStart?.();
+    this.hooks.changed(state);
+  }
+}
+
+/** Runs `work` on the session. A failure ends the session and resolves to `undefined`. */
+export async function attempt<T>(session: Session, work: (session: Session) => Promise<T>): Promise<T | undefined> {
+  try {
+    return session.ended ? undefined : await work(session);
+  } catch (error) {
+    session.end(error);
+    return undefined;
+  }
+}

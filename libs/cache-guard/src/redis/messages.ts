@@ -1,0 +1,51 @@
+import { CHANGE_KINDS, type Change } from '../core/change.js';
+import { TOKEN_LENGTH } from './tokens.js';
+
+const TOKEN = `([\\w-]{${TOKEN_LENGTH}})`;
+const CHANGES = new RegExp(`^1 changes ${TOKEN} (\\d{1,16}) ${TOKEN} `);
+const BEAT = new RegExp(`^1 beat ${TOKEN} (\\d{1,16})$`);
+const LEASE_ENDED = '1 ended ';
+
+/** A place in the namespace's history: the epoch, and the number of a `changes` message. */
+export interface Position {
+  readonly epoch: string;
+  readonly sequence: number;
+}
+
+/** A message on the bus. */
+export type Message =
+  | ({ readonly type: 'changes'; readonly sender: string; readonly changes: Change[] } & Position)
+  | ({ readonly type: 'beat' } & Position)
+  | { readonly type: 'ended'; readonly key: string };
+
+/** What follows the position in a `changes` message. The script that numbers the message writes the rest. */
+export function encodeChanges(sender: string, changes: readonly Change[]): string {
+  return `${sender} ${JSON.stringify(changes.map(({ kind, name }) => [kind, name]))}`;
+}
+
+/** The message that wakes those who wait for a lease on the key. */
+export function encodeLeaseEnded(key: string): string {
+  return LEASE_ENDED + key;
+}
+
+/** `undefined` for anything unreadable. If that was a real change, the next number shows that one is missing. */
+export function decodeMessage(text: string): Message | undefined {
+  if (text.startsWith(LEASE_ENDED)) return { type: 'ended', key: text.slice(LEASE_ENDED.length) };
+  const beat = BEAT.exec(text);
+  if (beat) return { type: 'beat', epoch: beat[1]!, sequence: Number(beat[2]) };
+  const head = CHANGES.exec(text);
+  const changes = head && parseChanges(text.slice(head[0].length));
+  if (!changes) return undefined;
+  return { type: 'changes', epoch: head[1]!, sequence: Number(head[2]), sender: head[3]!, changes };
+}
+
+function parseChanges(json: string): Change[] | undefined {
+  try {
+    const changes = (JSON.parse(json) as [Change['kind'], string][]).map(([kind, name]) => ({ kind, name }));
+    return changes.every(({ kind, name }) => CHANGE_KINDS.includes(kind) && typeof name === 'string')
+      ? changes
+      : undefined;
+  } catch {
+    return undefined;
+  }
+}

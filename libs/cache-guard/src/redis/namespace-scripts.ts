@@ -1,0 +1,152 @@
+import { NOT_EXPIRED, OFFSETS } from './entry-format.js';
+import { LEASE_MS } from './lease-scripts.js';
+import { batchScript, LUA_TOKEN, script, type Script } from './script.js';
+
+/** The most tag records that a namespace keeps. */
+const MOST_TAG_RECORDS = 250_000;
+/** How much longer than the longest-lived tagged entry a record is kept: a load notes the stamp before it runs. */
+const RECORD_MARGIN_MS = 60_000;
+const INSTANCE_TTL_MS = 3000;
+
+/** The member of the tag ledger whose score is minus the floor. Tags are members too, behind a "#". */
+export const FLOOR_MEMBER = 'floor';
+
+// The ledger is one sorted set of the tags that were invalidated, by stamp. It is complete above its floor; an entry
+// whose stamp is below is invalid. Pruning raises the floor, and a ledger that was evicted begins again at the head's
+// stamp, so neither can revive an entry. Stamps only grow; they follow Redis's clock just so that age can be told.
+const HEAD_HELPERS = `
+local function readHead(key, ledger, token, now)
+  force(key)
+  local epoch, sequence, stamp, longest = string.match(try('GET', key) or '', '^1 (${LUA_TOKEN}) (%d+) (%d+) (%d+)$')
+  if epoch and math.max(#sequence, #stamp, #longest) <= 16 then
+    return { epoch = epoch, sequence = tonumber(sequence), stamp = tonumber(stamp), longest = tonumber(longest) }
+  end
+  redis.call('UNLINK', ledger)
+  return { epoch = token, sequence = 0, stamp = now, longest = 0, changed = true }
+end
+local function headText(head)
+  return table.concat({ '1', head.epoch, whole(head.sequence), whole(head.stamp), whole(head.longest) }, ' ')
+end
+local function hasFloor(ledger)
+  if try('ZSCORE', ledger, '${FLOOR_MEMBER}') then return true end
+  redis.call('UNLINK', ledger)
+  return false
+end
+local function prune(ledger, head, now)
+  local keepMs = head.longest + ${RECORD_MARGIN_MS}
+  local old = redis.call('ZCOUNT', ledger, '(0', whole(math.max(0, now - keepMs * 1000)))
+  local count = math.min(5000, math.max(old, redis.call('ZCARD', ledger) - 1 - ${MOST_TAG_RECORDS}))
+  if count > 0 then
+    local floor = tonumber(redis.call('ZRANGE', ledger, count, count, 'WITHSCORES')[2])
+    redis.call('ZREMRANGEBYRANK', ledger, 1, count)
+    redis.call('ZADD', ledger, whole(-floor), '${FLOOR_MEMBER}')
+  end
+  redis.call('PEXPIRE', ledger, whole(keepMs))
+end
+`;
+
+/**
+ * The heartbeat. Keys: head, ledger, instances. Creates the head if need be, tidies the ledger, counts the caller as
+ * an instance, and sends the bus's position down the caller's own channel. Replies with the head, the number of
+ * instances and the time in microseconds.
+ */
+export const BEAT: Script = script(
+  'Beat',
+  `${HEAD_HELPERS}
+local instance, channel, token, longest = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4])
+local now = micros()
+local head = readHead(KEYS[1], KEYS[2], token, now)
+if head.changed or longest > head.longest then
+  head.longest = math.max(head.longest, longest)
+  redis.call('SET', KEYS[1], headText(head))
+end
+if hasFloor(KEYS[2]) then prune(KEYS[2], head, now) end
+if not try('ZREMRANGEBYSCORE', KEYS[3], '-inf', whole(now - ${INSTANCE_TTL_MS} * 1000)) then redis.call('DEL', KEYS[3]) end
+redis.call('ZADD', KEYS[3], whole(now), instance)
+redis.call('PEXPIRE', KEYS[3], ${INSTANCE_TTL_MS})
+redis.call('PUBLISH', channel, '1 beat ' .. head.epoch .. ' ' .. whole(head.sequence))
+return { headText(head), redis.call('ZCARD', KEYS[3]), whole(now) }`,
+);
+
+/**
+ * Applies changes. ARGV[1] is the number of changes to keys; each has the three keys of an entry, and three arguments:
+ *
+ * - `delete`: removes the entry, its lease, and the generation that its variants depend on;
+ * - `expire`, a time, a token: marks the entry and the generation as expired, and removes the lease;
+ * - `grant`, a token, flags: a delete, which then leases the entry to a writer. It follows a `delete` or `check`;
+ * - `check`, a generation: a delete, after which `grant` refuses unless that generation still stood.
+ *
+ * If two more keys follow, the head and the ledger, it also stamps tags, starts an epoch for a `clear`, and numbers and
+ * publishes the message. Replies with 1 or 0 for each change to a key, and then with the head.
+ */
+export const CHANGE: Script = script(
+  'Change',
+  `${HEAD_HELPERS}
+local count, replies, intact = tonumber(ARGV[1]), {}, true
+for i = 0, count - 1 do
+  local entry, lease, generationKey = KEYS[i * 3 + 1], KEYS[i * 3 + 2], KEYS[i * 3 + 3]
+  local action, first, second = ARGV[i * 3 + 2], ARGV[i * 3 + 3], ARGV[i * 3 + 4]
+  if action == 'expire' then
+    redis.call('DEL', lease)
+    if try('GETRANGE', entry, ${OFFSETS.expiredAt}, ${OFFSETS.terms - 1}) == '${NOT_EXPIRED}' then
+      redis.call('SETRANGE', entry, ${OFFSETS.expiredAt}, first)
+    end
+    local token = string.match(try('GET', generationKey) or '', '^${LUA_TOKEN}')
+    if token then redis.call('SET', generationKey, token .. first .. second, 'KEEPTTL') end
+  elseif action == 'grant' then
+    if intact then
+      redis.call('SET', lease, first, 'PX', ${LEASE_MS})
+      if second == 'v' then redis.call('SET', generationKey, first, 'PX', ${LEASE_MS}) end
+    end
+  else
+    intact = action == 'delete' or try('GET', generationKey) == first
+    redis.call('UNLINK', entry, lease, generationKey)
+  end
+  replies[i + 1] = intact and 1 or 0
+end
+if #KEYS == count * 3 then return replies end
+
+local headKey, ledger, at = KEYS[count * 3 + 1], KEYS[count * 3 + 2], count * 3 + 2
+local channel, message, token, clears, leastStamp = unpack(ARGV, at, at + 4)
+local now = micros()
+local head = readHead(headKey, ledger, token, now)
+if clears == '1' then head.epoch = token end
+if #ARGV > at + 4 then
+  if not hasFloor(ledger) then redis.call('ZADD', ledger, whole(-head.stamp), '${FLOOR_MEMBER}') end
+  head.stamp = math.max(head.stamp + 1, tonumber(leastStamp) + 1, now)
+  local stamp = whole(head.stamp)
+  for i = at + 5, #ARGV do redis.call('ZADD', ledger, stamp, '#' .. ARGV[i]) end
+  prune(ledger, head, now)
+end
+head.sequence = head.sequence + 1
+redis.call('SET', headKey, headText(head))
+redis.call('PUBLISH', channel, '1 changes ' .. head.epoch .. ' ' .. whole(head.sequence) .. ' ' .. message)
+replies[count + 1] = headText(head)
+return replies`,
+);
+
+/** Removes an entry of another epoch, or a generation record that would otherwise stay for ever. */
+export const SWEEP: Script = batchScript(
+  'Sweep',
+  ['key'],
+  ['epoch'],
+  `
+  local found = string.match(try('GETRANGE', key, 0, ${OFFSETS.terms}) or '', '^1${LUA_TOKEN}(${LUA_TOKEN})%d+%[$')
+  if found == epoch or (not found and redis.call('PTTL', key) >= 0) then return 0 end
+  return redis.call('UNLINK', key)`,
+);
+
+/** The common token bucket. Takes a token and replies 0; or the milliseconds until there is one; or -1 if Redis is full. */
+export const TAKE_TOKEN: Script = batchScript(
+  'TakeToken',
+  ['key'],
+  ['perSecond', 'burst'],
+  `
+  local perMicro, size = tonumber(perSecond) / 1000000, tonumber(burst)
+  local left, at = string.match(try('GET', key) or '', '^1 (%d+%.%d+) (%d+)$')
+  local tokens = left and math.min(size, tonumber(left) + math.max(0, now - tonumber(at)) * perMicro) or size
+  if tokens < 1 then return math.ceil((1 - tokens) / perMicro / 1000) end
+  local state = string.format('1 %.9f %.0f', tokens - 1, now)
+  return try('SET', key, state, 'PX', whole(math.ceil(size / perMicro / 1000) + 1000)) and 0 or -1`,
+  'local now = micros()',
+);

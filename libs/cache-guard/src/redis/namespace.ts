@@ -1,0 +1,42 @@
+import type { Basis } from '../core/shared-tier.js';
+import { parseHead } from './head.js';
+import type { Keyspace } from './keyspace.js';
+import { RedisClock } from './redis-clock.js';
+import { newToken } from './tokens.js';
+
+/** Stands for 'never' where Lua needs a number: about three hundred years. */
+const LONGEST_LIFE_MS = 1e13;
+
+/** What this instance knows of its namespace in Redis, from one session to the next. */
+export class Namespace {
+  readonly instance = newToken();
+  readonly clock = new RedisClock();
+  /** How many instances the last heartbeat counted. */
+  instances = 1;
+  /** The epoch in the last head that was read. */
+  epoch = '';
+  /** The highest stamp seen. New ones must exceed it even on a primary that lost the latest. */
+  highestStamp = 0;
+  /** The longest life of a tagged entry stored from here. Tag records are kept for that long. */
+  longestTaggedMs = 0;
+
+  constructor(readonly keys: Keyspace) {}
+
+  /** The channel on which only this instance listens. */
+  get ownChannel(): string {
+    return `${this.keys.channel}:${this.instance}`;
+  }
+
+  /** Takes in the head as Redis gave it. */
+  readHead(raw: unknown): Basis | undefined {
+    const basis = parseHead(raw);
+    if (!basis) return undefined;
+    this.highestStamp = basis.epoch === this.epoch ? Math.max(this.highestStamp, basis.stamp) : basis.stamp;
+    this.epoch = basis.epoch;
+    return basis;
+  }
+
+  noteTaggedLife(ms: number): void {
+    this.longestTaggedMs = Math.max(this.longestTaggedMs, Math.min(LONGEST_LIFE_MS, Math.ceil(ms)));
+  }
+}

@@ -1,0 +1,29 @@
+import type { Cluster, Redis, RedisOptions } from 'ioredis';
+import type { Duration } from '../support/duration.js';
+import { is, isRecord, rules, type Rules } from '../support/rules.js';
+
+/** The options of a cache that concern Redis. */
+export interface RedisCacheOptions {
+  /** A URL, ioredis options, or a client that the app owns and that is only copied. Without it: memory only. */
+  redis?: string | RedisOptions | Redis | Cluster;
+  /** The prefix of every key and channel. Required with `redis`. */
+  namespace?: string;
+  /** The longest that a call waits on a silent Redis. By default `'250ms'`. */
+  redisTimeout?: Duration;
+}
+
+function isRedisUrl(value: unknown): boolean {
+  return typeof value === 'string' && /^rediss?:\/\//.test(value) && URL.canParse(value);
+}
+
+/** What each of these options may hold. */
+export const REDIS_RULES: Rules = rules({
+  redis: {
+    expected: 'a redis:// or rediss:// URL, ioredis options, or an ioredis client',
+    // An environment variable that is set but empty means no Redis.
+    accepts: (value) => value === '' || isRedisUrl(value) || isRecord(value),
+    secret: true,
+  },
+  namespace: is.text,
+  redisTimeout: is.positiveDuration,
+});

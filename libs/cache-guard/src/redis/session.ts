@@ -1,0 +1,142 @@
+import slotOf from 'cluster-key-slot';
+import type { Redis } from 'ioredis';
+import { Batcher } from '../support/batcher.js';
+import { isCluster, type Client, type Connector } from './connector.js';
+import type { Call, Script } from './script.js';
+import { chunks, gather } from './slots.js';
+import { Watchdog, type Pending } from './watchdog.js';
+
+type ScriptCommands = Record<string, ((args: unknown[]) => Promise<unknown>) | undefined>;
+
+/** One pair of connections, for commands and for the bus. Any error or silence ends it, and all that waits on it. */
+export class Session {
+  readonly client: Client;
+  /** Resolves with the reason when it has ended. */
+  readonly ending: Promise<unknown>;
+  ended = false;
+  private subscriber: Redis | undefined;
+  private readonly watchdog: Watchdog;
+  private readonly connectPatience: number;
+  private readonly batchers = new Map<Script, Batcher<Call, unknown>>();
+  private announceEnd!: (reason: unknown) => void;
+
+  constructor(
+    private readonly connector: Connector,
+    { silenceMs, connectMs }: { silenceMs: number; connectMs: number },
+  ) {
+    this.ending = new Promise((resolve) => (this.announceEnd = resolve));
+    this.watchdog = new Watchdog(silenceMs, (error) => this.end(error));
+    this.connectPatience = connectMs / silenceMs;
+    this.client = this.own(connector.commands());
+  }
+
+  /** Connects and subscribes. On a Cluster, the subscriber goes to the node that holds `busKey`. */
+  async open(busKey: string, channels: string[], onMessage: (text: string) => void): Promise<void> {
+    await this.watchOpening(this.client.connect());
+    const subscriber = (this.subscriber = this.own(this.connector.subscriber(this.nodeOf(busKey)!)));
+    subscriber.on('message', (_channel: string, text: string) => this.ended || onMessage(text));
+    await this.watchOpening(subscriber.connect());
+    await this.watchOpening(subscriber.subscribe(...channels));
+  }
+
+  /** The servers that take writes. */
+  primaries(): Redis[] {
+    return isCluster(this.client) ? this.client.nodes('master') : [this.client];
+  }
+
+  /** Waits for a reply from the server that holds `key`. */
+  watch<T>(reply: Promise<T>, key: string): Promise<T> {
+    return this.supervise(reply, 1, () => this.nodeOf(key)?.stream?.bytesRead ?? 0);
+  }
+
+  /** Waits for something that may need a connection to be opened first. */
+  watchOpening<T>(reply: Promise<T>): Promise<T> {
+    return this.supervise(reply, this.connectPatience, () => 0);
+  }
+
+  /** Waits for a message on the bus. */
+  watchBus<T>(message: Promise<T>): Promise<T> {
+    return this.supervise(message, 1, () => this.subscriber?.stream.bytesRead ?? 0);
+  }
+
+  /** The values of the keys, in as few commands as the slots allow. */
+  getAll(keys: readonly string[]): Promise<(string | null)[]> {
+    const parts = chunks(keys, isCluster(this.client) ? (key) => key : undefined);
+    return gather(parts, (some) => this.watch(this.client.mget(some), some[0]!));
+  }
+
+  /** Runs a script now. */
+  run(script: Script, { keys, args }: Call): Promise<unknown> {
+    const commands = this.client as unknown as ScriptCommands;
+    if (!commands[script.name]) this.client.defineCommand(script.name, { lua: script.lua });
+    return this.watch(commands[script.name]!([keys.length, ...keys, ...args]), keys[0]!);
+  }
+
+  /** Runs a batch script for this call and the others of this tick. */
+  enqueue(script: Script, call: Call): Promise<unknown> {
+    let batcher = this.batchers.get(script);
+    if (!batcher) this.batchers.set(script, (batcher = new Batcher((calls) => this.runBatch(script, calls))));
+    return batcher.add(call);
+  }
+
+  end(reason: unknown): void {
+    if (this.ended) return;
+    this.ended = true;
+    this.announceEnd(reason);
+    this.watchdog.abort(reason);
+    this.client.disconnect();
+    this.subscriber?.disconnect();
+  }
+
+  private runBatch(script: Script, calls: Call[]): Promise<unknown[]> {
+    const parts = chunks(calls, isCluster(this.client) ? ({ keys }) => keys[0]! : undefined, textBytes);
+    return gather(parts, (some) => this.run(script, joinCalls(some)) as Promise<unknown[]>);
+  }
+
+  private supervise<T>(reply: Promise<T>, patience: number, progress: () => number): Promise<T> {
+    return new Promise((resolve, reject) => {
+      const operation: Pending = { patience, progress, reject };
+      if (this.ended) reject(new Error('the connection has ended'));
+      else this.watchdog.add(operation);
+      reply.then(
+        (value) => {
+          this.watchdog.remove(operation);
+          resolve(value);
+        },
+        (error: unknown) => this.end(error),
+      );
+    });
+  }
+
+  private nodeOf(key: string): Redis | undefined {
+    const { client } = this;
+    if (!isCluster(client)) return client;
+    const address = client.slots[slotOf(key)]?.[0];
+    const primaries = this.primaries();
+    return primaries.find(({ options }) => `${options.host}:${options.port}` === address) ?? primaries[0];
+  }
+
+  private own<C extends Client>(client: C): C {
+    client.on('error', (error: unknown) => this.end(error));
+    client.on('close', () => this.end(new Error('the connection was closed')));
+    // A connection that was still being looked up when the session ended must not stay open.
+    client.on('connect', () => this.ended && client.disconnect());
+    return client;
+  }
+}
+
+/** The calls of a batch as one. */
+export function joinCalls(calls: readonly Call[]): { keys: string[]; args: Call['args'][number][] } {
+  const joined: ReturnType<typeof joinCalls> = { keys: [], args: [] };
+  for (const { keys, args } of calls) {
+    joined.keys.push(...keys);
+    joined.args.push(...args);
+  }
+  return joined;
+}
+
+function textBytes({ args }: Call): number {
+  let bytes = 0;
+  for (const arg of args) if (typeof arg !== 'number') bytes += arg.length;
+  return bytes;
+}
