@@ -12,12 +12,10 @@ export interface Address {
 }
 
 /** A key or tag from the user, checked and cut to size. */
-export function checkedName(name: unknown, what: 'key' | 'tag'): string {
+export function checkedName(name: unknown, where: string): string {
   if (typeof name === 'string') return boundKey(name);
-  throw new CacheGuardError(
-    'INVALID_USAGE',
-    `A ${what} must be a string, not ${name === null ? 'null' : typeof name}.`,
-  );
+  const type = name === null ? 'null' : typeof name;
+  throw new CacheGuardError('INVALID_USAGE', `Keys and tags are strings, but ${where} was given one of type ${type}.`);
 }
 
 /** Keeps the entries of different scopes, partitions and versions apart. */

@@ -144,7 +144,7 @@ export class Cache {
   }
 
   async set(key: string, value: unknown, options?: AnyPolicy): Promise<Propagation> {
-    checkedName(key, 'key');
+    checkedName(key, 'set');
     return this.writer.set(this.target(key, this.policies.forCall(options ?? NO_POLICY, 'set', key), NO_ARGS), value);
   }
 
@@ -217,14 +217,14 @@ export class Cache {
   }
 
   private async invalidate(kind: Change['kind'], names: string | readonly string[]): Promise<Propagation> {
-    const what = kind === 'tag' ? 'tag' : 'key';
+    const where = kind === 'tag' ? 'invalidateTags' : kind;
     const list: readonly unknown[] = Array.isArray(names) ? names : [names];
     if (list.length === 0) return { propagated: true };
-    return this.invalidator.invalidate(Array.from(list, (name) => ({ kind, name: checkedName(name, what) })));
+    return this.invalidator.invalidate(Array.from(list, (name) => ({ kind, name: checkedName(name, where) })));
   }
 
   private target(name: string, policy: Policy, args: readonly unknown[]): Target {
-    const key = checkedName(name, 'key');
+    const key = checkedName(name, policy.name);
     const audience = this.addressing.audience('', policy.partition);
     return { key, address: audience === undefined ? undefined : this.addressing.address(key, audience), policy, args };
   }

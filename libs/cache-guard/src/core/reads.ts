@@ -47,7 +47,7 @@ export class Reads {
     args: readonly unknown[],
   ): Promise<unknown> {
     try {
-      const key = checkedName(name, 'key');
+      const key = checkedName(name, 'getOrLoad');
       const audience = this.addressing.audience(scope, given.partition ?? this.isPartitioned);
       const entry = this.plainHit(key, audience, given);
       if (entry) return entry.deliver(given.frozen ?? this.isFrozen);
@@ -66,7 +66,7 @@ export class Reads {
     loader: Loader,
     args: readonly unknown[],
   ): Answer | Promise<Answer> {
-    const key = checkedName(name, 'key');
+    const key = checkedName(name, policy.name);
     const audience = this.addressing.audience(scope, policy.partition);
     const entry = this.plainHit(key, audience, policy);
     if (entry) return new EntryAnswer('HIT', this.runtime.clock.now() - entry.bornAt, entry, policy.frozen);
@@ -81,7 +81,7 @@ export class Reads {
     loader: BatchLoader,
     rest: readonly unknown[],
   ): Promise<unknown[]> {
-    const keys = ids.map((id) => checkedName(keyOf(id as never), 'key'));
+    const keys = ids.map((id) => checkedName(keyOf(id as never), 'getOrLoadMany'));
     const policy =
       given instanceof Policy ? given : this.policies.forCall(given, 'getOrLoadMany', keys[0] ?? '', BATCH_RULES);
     if (ids.length === 0) return [];
@@ -107,7 +107,7 @@ export class Reads {
   }
 
   async get(name: string): Promise<unknown> {
-    const key = checkedName(name, 'key');
+    const key = checkedName(name, 'get');
     const audience = this.addressing.audience('', this.isPartitioned);
     const hit = this.plainHit(key, audience, NO_POLICY);
     if (hit) return valueIfFound(hit, { frozen: this.isFrozen });
