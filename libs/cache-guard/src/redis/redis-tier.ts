@@ -167,9 +167,10 @@ class RedisTier implements SharedTier {
     this.leases.renewAll();
     void attempt(session, async () => {
       await this.heartbeat.beat(session);
-      // A Cluster client follows a failover without a word, so the primaries are asked who they are.
-      if (isCluster(session.client) && (await lineageOf(session)) !== this.lineage)
+      // Every primary is asked, so that one whose failover no read has met does not outlast the recent changes.
+      if (isCluster(session.client) && (await lineageOf(session)) !== this.lineage) {
         throw new Error('a primary changed');
+      }
       this.outbox.age();
     });
   }

@@ -15,6 +15,7 @@ export class Session {
   readonly ending: Promise<unknown>;
   ended = false;
   private subscriber: Redis | undefined;
+  private clusterPrimaries: ReadonlySet<Redis> | undefined;
   private readonly watchdog: Watchdog;
   private readonly connectPatience: number;
   private readonly batchers = new Map<Script, Batcher<Call, unknown>>();
@@ -33,6 +34,7 @@ export class Session {
   /** Connects and subscribes. On a Cluster, the subscriber goes to the node that holds `busKey`. */
   async open(busKey: string, channels: string[], onMessage: (text: string) => void): Promise<void> {
     await this.watchOpening(this.client.connect());
+    if (isCluster(this.client)) this.clusterPrimaries = new Set(this.primaries());
     const subscriber = (this.subscriber = this.own(this.connector.subscriber(this.nodeOf(busKey)!)));
     subscriber.on('message', (_channel: string, text: string) => this.ended || onMessage(text));
     await this.watchOpening(subscriber.connect());
@@ -100,12 +102,19 @@ export class Session {
       else this.watchdog.add(operation);
       reply.then(
         (value) => {
+          if (this.hasNewPrimary()) return this.end(new Error('a primary changed'));
           this.watchdog.remove(operation);
           resolve(value);
         },
         (error: unknown) => this.end(error),
       );
     });
+  }
+
+  /** A Cluster client follows a failover without a word, but the new primary may have missed invalidations. */
+  private hasNewPrimary(): boolean {
+    const known = this.clusterPrimaries;
+    return known !== undefined && this.primaries().some((primary) => !known.has(primary));
   }
 
   private nodeOf(key: string): Redis | undefined {
