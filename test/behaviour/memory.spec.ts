@@ -1,0 +1,3 @@
+import { describeBehaviour } from './suite.js';
+
+describeBehaviour('memory only');

@@ -1,0 +1,4 @@
+import { startSingle } from '../support/topologies.js';
+import { describeBehaviour } from './suite.js';
+
+describeBehaviour('one Redis', startSingle);

@@ -1,0 +1,30 @@
+import { describe } from '@jest/globals';
+import { withSharedRedis } from '../support/fleet.js';
+import type { Topology } from '../support/topologies.js';
+import { acrossInstances } from './across-instances.js';
+import { batchesAndFilters } from './batches-and-filters.js';
+import { invalidation } from './invalidation.js';
+import { lifetimes } from './lifetimes.js';
+import { observation } from './observation.js';
+import { oneLoad } from './one-load.js';
+import { races } from './races.js';
+import { reads } from './reads.js';
+import { transactions } from './transactions.js';
+import { variants } from './variants.js';
+
+/** What the service does on every topology. Without `start` there is no Redis. */
+export function describeBehaviour(name: string, start?: () => Promise<Topology>): void {
+  describe(name, () => {
+    const scenario = withSharedRedis(start);
+    describe('reads', () => reads(scenario));
+    describe('one load', () => oneLoad(scenario));
+    describe('lifetimes', () => lifetimes(scenario));
+    describe('invalidation', () => invalidation(scenario));
+    describe('an invalidation that races a load', () => races(scenario));
+    describe('partitions', () => variants(scenario));
+    describe('transactions', () => transactions(scenario));
+    describe('batches and filters', () => batchesAndFilters(scenario));
+    describe('statistics and events', () => observation(scenario));
+    if (start) describe('across instances', () => acrossInstances(scenario));
+  });
+}

@@ -1,0 +1,46 @@
+import { describe, expect, it } from '@jest/globals';
+import { findViolations } from './checker.js';
+import { entriesOf } from './history.js';
+import { MUTATIONS, withWorker, type Mechanism } from './mutants.js';
+import { runChaos } from './run.js';
+
+const TIMEOUT_MS = 120_000;
+
+function shortRun(without: Mechanism | undefined, faults: string[]) {
+  const plan = { topology: 'single' as const, seed: 1, instances: 2, operations: 10_000, faults };
+  return withWorker(without, (program) => runChaos({ ...plan, program }));
+}
+
+describe('a short chaos run', () => {
+  it.concurrent(
+    'breaks no promise',
+    async () => {
+      const faults = [
+        'slow subscriber',
+        'killed instance',
+        'restart with data',
+        'evicted keys',
+        'silent links',
+        'cut links',
+      ];
+      const history = await shortRun(undefined, faults);
+      expect(findViolations(history).slice(0, 5)).toEqual([]);
+      expect(entriesOf(history, 'write').some((write) => write.method === 'delete' && !write.propagated)).toBe(true);
+      expect(entriesOf(history, 'heard').length).toBeGreaterThan(0);
+    },
+    TIMEOUT_MS,
+  );
+
+  it.concurrent(
+    'finds old values in a library without the outbox',
+    async () => {
+      const violations = findViolations(await shortRun('outbox', ['cut links', 'cut links', 'cut links']));
+      expect(violations.some(({ promise }) => promise.startsWith('An invalidation sticks'))).toBe(true);
+    },
+    TIMEOUT_MS,
+  );
+
+  it.each(Object.keys(MUTATIONS) as Mechanism[])('can take out the %s', async (mechanism) => {
+    await expect(withWorker(mechanism, async (program) => program)).resolves.toMatch(/worker\.js$/);
+  });
+});

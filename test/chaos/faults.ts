@@ -1,0 +1,89 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Failover } from '../support/failover.js';
+import { now } from '../support/peer.js';
+import type { Links } from '../support/proxy.js';
+import { command } from '../support/redis-address.js';
+import type { Topology } from '../support/topologies.js';
+import type { Fault } from './history.js';
+import type { Instances } from './instances.js';
+import type { Random } from './random.js';
+
+/** What faults act on. */
+export interface Stage {
+  topology: Topology;
+  instances: Instances;
+  random: Random;
+}
+
+/** Does harm and mends it. Gives what the checker must know; the fault ends with the call unless it says otherwise. */
+type Inflict = (stage: Stage) => Promise<Partial<Fault>>;
+
+const outageMs = (random: Random): number => 300 + random.below(1500);
+
+function onLinks(kind: 'cut' | 'silence' | 'delay', links: Links): Inflict {
+  return async ({ instances, random }) => {
+    const { number, proxy } = random.pick(instances.members);
+    if (kind === 'delay') proxy.delay(20 + random.below(200), links, { repliesOnly: random.below(2) === 0 });
+    else proxy[kind](links);
+    await sleep(outageMs(random));
+    proxy.heal();
+    return { cutsOff: number };
+  };
+}
+
+function restartRedis(empty: boolean): Inflict {
+  return async ({ topology, random }) => {
+    const server = topology.servers[0]!;
+    await server.kill();
+    await sleep(outageMs(random));
+    await server.restart({ empty });
+    return { cutsOff: 'all' };
+  };
+}
+
+const failOver: Inflict = async ({ topology, random }) => {
+  const primary = random.pick(await topology.primaries());
+  const failover = await Failover.prepare(topology, primary);
+  await failover.stallReplica();
+  await sleep(outageMs(random));
+  await primary.kill();
+  await failover.promoteReplica();
+  const end = now();
+  await failover.rejoin();
+  return { cutsOff: 'all', losesWrites: true, end };
+};
+
+const killInstance: Inflict = async ({ instances, random }) => {
+  await instances.kill(random.pick(instances.members));
+  await instances.add();
+  return {};
+};
+
+const evictKeys: Inflict = async ({ topology, random }) => {
+  for (const primary of await topology.primaries()) {
+    const keys = (await command<string[]>(primary, 'KEYS', '*')).sort();
+    const records = keys.filter((key) => key.includes('{ns}'));
+    const victims = [...random.shuffled(keys).slice(0, 20), ...random.shuffled(records).slice(0, 1)];
+    for (const key of victims) await command(primary, 'DEL', key);
+  }
+  return {};
+};
+
+const ANYWHERE: Record<string, Inflict> = {
+  'cut links': onLinks('cut', 'all'),
+  'cut subscriber': onLinks('cut', 'subscribers'),
+  'silent links': onLinks('silence', 'all'),
+  'silent subscriber': onLinks('silence', 'subscribers'),
+  'silent commands': onLinks('silence', 'commands'),
+  'slow subscriber': onLinks('delay', 'subscribers'),
+  'slow commands': onLinks('delay', 'commands'),
+  'killed instance': killInstance,
+  'evicted keys': evictKeys,
+  'flushed scripts': async ({ topology }) => (await topology.onPrimaries('SCRIPT', 'FLUSH'), {}),
+};
+
+/** The faults that a topology can suffer, by name. */
+export function faultsOf(topology: Topology): Record<string, Inflict> {
+  if (topology.servers.length > 1) return { ...ANYWHERE, 'failover to a lagging replica': failOver };
+  return { ...ANYWHERE, 'restart with data': restartRedis(false), 'restart empty': restartRedis(true) };
+}

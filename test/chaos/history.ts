@@ -1,0 +1,81 @@
+/** A stretch of time on the clock that the processes share. */
+export interface Span {
+  start: number;
+  end: number;
+}
+
+/** What an instance did or saw. Instances are numbered, and one that replaces a killed one gets a new number. */
+export type Entry = Read | Write | Heard | Load | Failure | Away;
+
+/** `version` is absent where `get` found nothing. */
+export interface Read extends Span {
+  type: 'read';
+  instance: number;
+  row: number;
+  version?: number;
+}
+
+/** An invalidation, made after the source had reached these versions. One that never resolved has an infinite `end`. */
+export interface Write extends Span {
+  type: 'write';
+  instance: number;
+  id: number;
+  method: 'delete' | 'set' | 'invalidateTags' | 'clear' | 'transaction' | 'expire';
+  versions: [row: number, version: number][];
+  propagated: boolean;
+}
+
+/** The instance announced the message of the write with this id. */
+export interface Heard {
+  type: 'heard';
+  instance: number;
+  id: number;
+  at: number;
+}
+
+export interface Load extends Span {
+  type: 'load';
+  instance: number;
+  row: number;
+  tenant: string;
+}
+
+/** A call that rejected or gave another's answer, or a process that crashed or did not end. */
+export interface Failure {
+  type: 'failure';
+  instance: number;
+  at: number;
+  message: string;
+}
+
+/** The instance took Redis for away, or for back. */
+export interface Away {
+  type: 'away';
+  instance: number;
+  at: number;
+  away: boolean;
+}
+
+/** Something done to the system. */
+export interface Fault extends Span {
+  name: string;
+  /** Who could not rely on reaching Redis meanwhile: one instance, all of them, or nobody. */
+  cutsOff?: number | 'all';
+  /** Whether Redis may have forgotten writes that it acknowledged meanwhile. */
+  losesWrites?: boolean;
+}
+
+/** All that happened in one run. */
+export interface History {
+  entries: Entry[];
+  faults: Fault[];
+  /** Each instance's life, by its number. */
+  lives: Span[];
+}
+
+/** The entries of one type. */
+export function entriesOf<Type extends Entry['type']>(history: History, type: Type): Extract<Entry, { type: Type }>[] {
+  return history.entries.filter((entry): entry is Extract<Entry, { type: Type }> => entry.type === type);
+}
+
+export const overlap = (a: Span, b: Span): boolean => a.start <= b.end && b.start <= a.end;

@@ -1,0 +1,40 @@
+import { cp, mkdir, mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
+import { join, resolve } from 'node:path';
+
+/** For each mechanism, the text to cut from the compiled library to take it out. */
+export const MUTATIONS = {
+  /** A load stores its result although its lease was taken away. */
+  fence: { file: 'redis/lease-scripts.js', cut: /if held ~= token then return 0 end/ },
+  /** L1 is trusted after messages were missed. */
+  recheck: { file: 'core/invalidator.js', cut: /(?<=missed\(\) \{[^}]*)this\.runtime\.local\.clear\(\);/ },
+  /** What Redis did not acknowledge is dropped. */
+  outbox: { file: 'redis/outbox.js', cut: /this\.waiting\.add\(changes\);/ },
+  /** A new primary is trusted to have all that the old one acknowledged. */
+  replay: { file: 'redis/redis-tier.js', cut: /this\.outbox\.requeueRecent\(\);/ },
+};
+
+/** A mechanism that can be taken out. */
+export type Mechanism = keyof typeof MUTATIONS;
+
+/** Gives `use` the worker program, on a temporary copy of the compiled library that may lack one mechanism. */
+export async function withWorker<T>(without: Mechanism | undefined, use: (program: string) => Promise<T>): Promise<T> {
+  // Inside the project, so that the copy finds its node_modules.
+  await mkdir('.cache', { recursive: true });
+  const copy = await mkdtemp(resolve('.cache', 'chaos-'));
+  try {
+    for (const part of ['package.json', 'dist/esm', 'build/test/chaos', 'build/test/support']) {
+      await cp(part, join(copy, part), { recursive: true });
+    }
+    if (without) await mutate(join(copy, 'dist/esm'), without);
+    return await use(join(copy, 'build/test/chaos/worker.js'));
+  } finally {
+    await rm(copy, { recursive: true, force: true });
+  }
+}
+
+async function mutate(library: string, mechanism: Mechanism): Promise<void> {
+  const { file, cut } = MUTATIONS[mechanism];
+  const code = await readFile(join(library, file), 'utf8');
+  if (!cut.test(code)) throw new Error(`The ${mechanism} has moved: ${file} no longer holds ${cut}.`);
+  await writeFile(join(library, file), code.replace(cut, ''));
+}

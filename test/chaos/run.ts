@@ -1,0 +1,56 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { now } from '../support/peer.js';
+import { startCluster, startSentinel, startSingle } from '../support/topologies.js';
+import { faultsOf } from './faults.js';
+import type { Fault, History } from './history.js';
+import { Instances } from './instances.js';
+import { Random } from './random.js';
+import { RECOVERY_MS } from './timeline.js';
+
+/** Long enough after a fault for the promises to bind again, and for reads to test them. */
+const CALM_MS = RECOVERY_MS + 1500;
+
+/** The set-ups that a run can use. */
+export const TOPOLOGIES = {
+  single: () => startSingle({ persistent: true }),
+  sentinel: () => startSentinel(),
+  cluster: () => startCluster({ replicas: true }),
+};
+
+/** What to run. The seed fixes the faults and each worker's choices; how they interleave is up to the machine. */
+export interface Plan {
+  topology: keyof typeof TOPOLOGIES;
+  /** The compiled worker. */
+  program: string;
+  seed: number;
+  instances: number;
+  /** Rounds of faults go on until this many operations are done; there is at least one. */
+  operations: number;
+  /** The faults of one round, in order. By default every fault, shuffled. */
+  faults?: string[];
+}
+
+/** Runs workers against real Redis processes while things break, and gives what happened. */
+export async function runChaos(plan: Plan): Promise<History & { operations: number }> {
+  const random = new Random(plan.seed);
+  const topology = await TOPOLOGIES[plan.topology]();
+  const instances = new Instances(plan.program, topology, new Random(random.below(2 ** 32)));
+  const possible = faultsOf(topology);
+  const faults: Fault[] = [];
+  try {
+    await Promise.all(Array.from({ length: plan.instances }, () => instances.add()));
+    do {
+      for (const name of plan.faults ?? random.shuffled(Object.keys(possible))) {
+        const start = now();
+        const effect = await possible[name]!({ topology, instances, random });
+        faults.push({ name, start, end: now(), ...effect });
+        await sleep(!plan.faults && random.below(3) === 0 ? CALM_MS : random.below(500));
+      }
+      await sleep(CALM_MS);
+    } while (instances.operations < plan.operations);
+    return { ...(await instances.finish()), faults, operations: instances.operations };
+  } finally {
+    await instances.killAll();
+    await topology.stop();
+  }
+}
