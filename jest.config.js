@@ -4,7 +4,12 @@ export default {
   testTimeout: 30_000,
   globalSetup: '<rootDir>/test/support/global-setup.mjs',
   extensionsToTreatAsEsm: ['.ts'],
-  transform: { '\\.ts$': ['ts-jest', { useESM: true, tsconfig: { module: 'ESNext', moduleResolution: 'Bundler', esModuleInterop: true } }] },
+  transform: {
+    '\\.ts$': [
+      'ts-jest',
+      { useESM: true, tsconfig: { module: 'ESNext', moduleResolution: 'Bundler', esModuleInterop: true } },
+    ],
+  },
   moduleNameMapper: {
     '^nestjs-cache-guard$': '<rootDir>/libs/cache-guard/src/index.ts',
     '^nestjs-cache-guard/(.*)$': '<rootDir>/libs/cache-guard/src/integrations/$1/index.ts',
