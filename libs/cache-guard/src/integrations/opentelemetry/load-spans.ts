@@ -1,22 +1,35 @@
-import { SpanStatusCode, type Tracer } from '@opentelemetry/api';
+import { type Span, SpanStatusCode, type Tracer } from '@opentelemetry/api';
+import { isAnswer } from '../../core/client-errors.js';
 import type { LoadWrapper } from '../../core/events.js';
+import { isRefusal } from '../../support/errors.js';
 import { attributesOf } from './attributes.js';
 
 /** Runs each loader inside a span of its own, so that the spans of its queries become that span's children. */
 export function loadSpans(tracer: Tracer, label: string): LoadWrapper {
-  return ({ name, keyCount, background }, run) => {
+  return ({ name, keyCount, background, signal }, run) => {
     const attributes = attributesOf({ cache: label, name, key_count: keyCount, background });
-    return tracer.startActiveSpan(`load ${name}`, { attributes }, async (span) => {
-      try {
-        return await run();
-      } catch (error) {
-        // Only the class: a driver's message often quotes the row or the id.
-        span.setAttribute('error.type', (error as object | undefined)?.constructor?.name ?? '_OTHER');
-        span.setStatus({ code: SpanStatusCode.ERROR });
-        throw error;
-      } finally {
-        span.end();
-      }
+    return tracer.startActiveSpan(`load ${name}`, { attributes }, (span) => {
+      const load = run();
+      void endAfter(span, load, signal);
+      return load;
     });
   };
+}
+
+async function endAfter(span: Span, load: Promise<unknown>, signal: AbortSignal): Promise<void> {
+  try {
+    // A loader that hangs would otherwise never show in the trace.
+    await new Promise((resolve, reject) => {
+      load.then(resolve, reject);
+      signal.addEventListener('abort', () => reject(signal.reason));
+    });
+  } catch (error) {
+    if (!isAnswer(error)) span.setStatus({ code: SpanStatusCode.ERROR }).setAttribute('error.type', typeOf(error));
+  }
+  span.end();
+}
+
+// Never the message: a driver's often quotes the row or the id.
+function typeOf(error: unknown): string {
+  return isRefusal(error) ? error.code : ((error as object | undefined)?.constructor?.name ?? '_OTHER');
 }
