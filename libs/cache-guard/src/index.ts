@@ -1,5 +1,12 @@
+export { CacheGuardInterceptor } from './nest/cache-guard.interceptor.js';
 export { CacheGuardModule } from './nest/cache-guard.module.js';
 export { CacheGuardService } from './nest/cache-guard.service.js';
+export { BloomSource, type BloomSourceOptions } from './nest/decorators/bloom-source.decorator.js';
+export { CacheEvict, type CacheEvictOptions } from './nest/decorators/cache-evict.decorator.js';
+export { CachePut, type CachePutOptions } from './nest/decorators/cache-put.decorator.js';
+export { CacheableMany, type CacheableManyOptions } from './nest/decorators/cacheable-many.decorator.js';
+export { Cacheable, type CacheableOptions } from './nest/decorators/cacheable.decorator.js';
+export { NoCache } from './nest/decorators/no-cache.decorator.js';
 export { CacheGuardError } from './support/errors.js';
 
 export type { CacheGuardEvent } from './core/events.js';
@@ -7,11 +14,11 @@ export type { Propagation } from './core/invalidator.js';
 export type { BloomOptions, CachePolicy, Strategy } from './core/policy-options.js';
 export type { HotKey, NameStats, Stats } from './core/stats.js';
 export type { BatchPolicy, LoaderContext } from './nest/cache-guard.service.js';
-export type { CacheGuardOptions } from './nest/module-options.js';
+export type { CacheGuardModuleOptions } from './nest/module-options.js';
 export type { CacheScope } from './nest/scope/scope.js';
 export type { BloomFilter, BloomFilterOptions, BloomId } from './protection/bloom-filter.js';
 export type { BreakerOptions, BreakerState } from './protection/breaker.js';
 export type { RateLimit } from './protection/token-bucket.js';
 export type { Duration } from './support/duration.js';
 export type { CacheGuardErrorCode } from './support/errors.js';
-export type { KnownType } from './values/types.js';
+export type { KnownType, TypeCodec } from './values/types.js';

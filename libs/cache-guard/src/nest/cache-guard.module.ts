@@ -1,11 +1,17 @@
 import { Global, Inject, Module, type DynamicModule } from '@nestjs/common';
-import type { OnApplicationShutdown, OnModuleInit } from '@nestjs/common';
+import type { OnApplicationBootstrap, OnApplicationShutdown, OnModuleInit } from '@nestjs/common';
+import { ModulesContainer } from '@nestjs/core';
 import { Cache } from '../core/cache.js';
 import { SystemClock } from '../support/clock.js';
+import { CacheGuardApp } from './binding/app.js';
+import { Binder } from './binding/binder.js';
+import { BINDER } from './binding/decoration.js';
+import { CacheGuardInterceptor } from './cache-guard.interceptor.js';
 import { CacheGuardService } from './cache-guard.service.js';
 import { createCache } from './create-cache.js';
-import { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN, type CacheGuardOptions } from './module-options.js';
-import { CACHE_GUARD_CLOCK, CACHE_GUARD_RANDOM } from './tokens.js';
+import { answerRefusalsWith503 } from './http/refusals.js';
+import { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN, type CacheGuardModuleOptions } from './module-options.js';
+import { CACHE_GUARD_CLOCK, CACHE_GUARD_RANDOM, CACHE_GUARD_SANDBOX } from './tokens.js';
 
 /** Gives the whole app one cache. Import it once, with `forRoot` or `forRootAsync`. */
 @Global()
@@ -13,27 +19,60 @@ import { CACHE_GUARD_CLOCK, CACHE_GUARD_RANDOM } from './tokens.js';
   providers: [
     { provide: CACHE_GUARD_CLOCK, useClass: SystemClock },
     { provide: CACHE_GUARD_RANDOM, useValue: Math.random },
-    { provide: Cache, useFactory: createCache, inject: [MODULE_OPTIONS_TOKEN, CACHE_GUARD_CLOCK, CACHE_GUARD_RANDOM] },
+    {
+      provide: Cache,
+      useFactory: createCache,
+      inject: [
+        MODULE_OPTIONS_TOKEN,
+        CACHE_GUARD_CLOCK,
+        CACHE_GUARD_RANDOM,
+        { token: CACHE_GUARD_SANDBOX, optional: true },
+      ],
+    },
+    { provide: BINDER, useClass: Binder },
+    CacheGuardApp,
     CacheGuardService,
+    CacheGuardInterceptor,
   ],
-  exports: [Cache, CacheGuardService, CACHE_GUARD_CLOCK],
+  exports: [Cache, BINDER, CacheGuardApp, CacheGuardService, CacheGuardInterceptor],
 })
-export class CacheGuardModule extends ConfigurableModuleClass implements OnModuleInit, OnApplicationShutdown {
-  constructor(@Inject(Cache) private readonly cache: Cache) {
+export class CacheGuardModule
+  extends ConfigurableModuleClass
+  implements OnModuleInit, OnApplicationBootstrap, OnApplicationShutdown
+{
+  constructor(
+    @Inject(CacheGuardApp) private readonly app: CacheGuardApp,
+    @Inject(BINDER) private readonly binder: Binder,
+    @Inject(ModulesContainer) modules: ModulesContainer,
+  ) {
     super();
+    binder.attach(app);
+    answerRefusalsWith503();
+    // First to start and last to stop, also among global modules, so that every other hook can use the cache.
+    for (const module of modules.values()) if (module.metatype === CacheGuardModule) module.distance = Infinity;
   }
 
   /** With no options, the cache keeps to this process's memory. */
-  static override forRoot(options: CacheGuardOptions = {}): DynamicModule {
+  static override forRoot(options: CacheGuardModuleOptions = {}): DynamicModule {
     return super.forRoot(options);
   }
 
   async onModuleInit(): Promise<void> {
-    await this.cache.start();
+    try {
+      this.binder.bindAll(this.app);
+      await this.app.cache.start();
+    } catch (error) {
+      await this.app.cache.close();
+      throw error;
+    }
+  }
+
+  onApplicationBootstrap(): Promise<void> {
+    return this.app.startup.run();
   }
 
   // Not onModuleDestroy, which runs while requests are still being answered.
-  async onApplicationShutdown(): Promise<void> {
-    await this.cache.close();
+  onApplicationShutdown(): Promise<void> {
+    return this.app.cache.close();
   }
 }

@@ -4,12 +4,19 @@ import { createRedisTier } from '../redis/redis-tier.js';
 import type { Clock } from '../support/clock.js';
 import { Log } from '../support/log.js';
 import { checkOptions } from '../support/rules.js';
-import { MODULE_RULES, type CacheGuardOptions } from './module-options.js';
+import { Emissions } from './methods/emissions.js';
+import { MODULE_RULES, type CacheGuardModuleOptions } from './module-options.js';
+import type { Sandbox } from './tokens.js';
 
 const WHERE = 'CacheGuardModule.forRoot';
 
 /** Checks the module's options and builds the app's cache. It opens no connection yet. */
-export function createCache(options: CacheGuardOptions, clock: Clock, random: () => number): Cache {
+export function createCache(
+  options: CacheGuardModuleOptions,
+  clock: Clock,
+  random: () => number,
+  sandbox?: Sandbox,
+): Cache {
   checkOptions(options, MODULE_RULES, WHERE);
   const { redis, namespace, redisTimeout, defaults: scopedDefaults, types = [], ...rest } = options;
   const defaults = { ...scopedDefaults };
@@ -17,7 +24,7 @@ export function createCache(options: CacheGuardOptions, clock: Clock, random: ()
   const log = new Log(new Logger('CacheGuard'));
   const shared = createRedisTier({ redis, namespace, redisTimeout }, log, WHERE);
   return new Cache(
-    { ...rest, defaults, types: [HttpException, NotFoundException, ...types] },
-    { log, clock, random, shared },
+    { ...rest, defaults, types: [HttpException, NotFoundException, Emissions, ...types] },
+    { log, ...(sandbox ?? { clock, random, shared }) },
   );
 }

@@ -6,7 +6,7 @@ import { isRecord, rules, type Rules } from '../support/rules.js';
 import { SCOPE_RULE, type CacheScope } from './scope/scope.js';
 
 /** What `CacheGuardModule.forRoot` takes. */
-export interface CacheGuardOptions extends Omit<CacheOptions, 'defaults'>, RedisCacheOptions {
+export interface CacheGuardModuleOptions extends Omit<CacheOptions, 'defaults'>, RedisCacheOptions {
   /** A policy that every other policy extends, and the `scope` of routes and resolvers that name none. */
   defaults?: AnyPolicy & { scope?: CacheScope };
 }
@@ -18,9 +18,11 @@ export const MODULE_RULES: Rules = rules(
   REDIS_RULES,
 );
 
-export const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } = new ConfigurableModuleBuilder<CacheGuardOptions>({
-  moduleName: 'CacheGuard',
-})
+export const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } = new ConfigurableModuleBuilder<CacheGuardModuleOptions>(
+  {
+    moduleName: 'CacheGuard',
+  },
+)
   .setClassMethodName('forRoot')
   .setFactoryMethodName('createCacheGuardOptions')
   .build();

@@ -1,5 +1,16 @@
+import type { Clock } from '../support/clock.js';
+
 /** The provider of the `Clock` that lifetimes, deadlines and refreshes follow. */
 export const CACHE_GUARD_CLOCK = Symbol('CACHE_GUARD_CLOCK');
 
 /** The provider of the `() => number` that jitter is drawn from. */
 export const CACHE_GUARD_RANDOM = Symbol('CACHE_GUARD_RANDOM');
+
+/** The token of a {@link Sandbox}, which only the testing module provides. */
+export const CACHE_GUARD_SANDBOX = Symbol('CACHE_GUARD_SANDBOX');
+
+/** Where one is provided, the cache follows its time and randomness and uses no Redis. */
+export interface Sandbox {
+  clock: Clock;
+  random: () => number;
+}

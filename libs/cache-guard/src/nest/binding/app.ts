@@ -1,0 +1,31 @@
+import { Inject, Injectable } from '@nestjs/common';
+import { ApplicationConfig, HttpAdapterHost } from '@nestjs/core';
+import { Cache } from '../../core/cache.js';
+import type { AnyPolicy } from '../../core/policy-options.js';
+import { Replies } from '../http/replies.js';
+import { MODULE_OPTIONS_TOKEN, type CacheGuardModuleOptions } from '../module-options.js';
+import type { CacheScope } from '../scope/scope.js';
+import { Startup } from './startup.js';
+
+/** What the decorated methods and cached routes of one app share. */
+@Injectable()
+export class CacheGuardApp {
+  readonly defaults: AnyPolicy & { scope?: CacheScope };
+  readonly startup: Startup;
+  private installedReplies?: Replies;
+
+  constructor(
+    @Inject(Cache) readonly cache: Cache,
+    @Inject(ApplicationConfig) readonly config: ApplicationConfig,
+    @Inject(HttpAdapterHost) private readonly adapterHost: HttpAdapterHost,
+    @Inject(MODULE_OPTIONS_TOKEN) options: CacheGuardModuleOptions,
+  ) {
+    this.defaults = options.defaults ?? {};
+    this.startup = new Startup(cache.clock);
+  }
+
+  /** Made for the first cached response, since an app need not have an HTTP adapter. */
+  get replies(): Replies {
+    return (this.installedReplies ??= new Replies(this.adapterHost.httpAdapter));
+  }
+}

@@ -1,0 +1,79 @@
+import { Inject, Injectable } from '@nestjs/common';
+import { ModulesContainer } from '@nestjs/core';
+import { prepareBloomSource } from '../methods/bloom-source.js';
+import { prepareCacheable } from '../methods/cacheable.js';
+import { prepareCacheableMany } from '../methods/cacheable-many.js';
+import { prepareEvict } from '../methods/evict.js';
+import { preparePut } from '../methods/put.js';
+import type { CacheGuardApp } from './app.js';
+import { BINDER, CallFinder, decorationsOf, type Call, type Decoration } from './decoration.js';
+import { addExtraParams } from './extra-params.js';
+import { describeHandler } from './handler.js';
+import { Providers, type Provider } from './providers.js';
+import type { Prepared, Site } from './site.js';
+
+const PREPARE: Record<string, (site: Site) => Prepared> = {
+  Cacheable: prepareCacheable,
+  CacheableMany: prepareCacheableMany,
+  CacheEvict: prepareEvict,
+  CachePut: preparePut,
+  BloomSource: prepareBloomSource,
+};
+
+/**
+ * Ties decorated methods to their app's cache. Nest injects it into every class that has one, so it depends on
+ * nothing that the app provides: the factory of `forRootAsync` may itself use such a class.
+ */
+@Injectable()
+export class Binder extends CallFinder {
+  readonly providers: Providers;
+  private readonly prepared = new Map<Provider, Map<Decoration, Prepared>>();
+  private app?: CacheGuardApp;
+
+  constructor(@Inject(ModulesContainer) modules: ModulesContainer) {
+    super();
+    this.providers = new Providers(modules);
+    // Nest reads a route's parameters before it calls any hook.
+    for (const type of this.providers.classes()) decorationsOf(type.prototype).forEach((d) => addExtraParams(type, d));
+  }
+
+  attach(app: CacheGuardApp): void {
+    this.app = app;
+  }
+
+  /** Checks every decorated method of the app, and binds the instances that exist already. */
+  bindAll(app: CacheGuardApp): void {
+    const starts: (() => void)[] = [];
+    for (const provider of this.providers.decorated()) {
+      // An instance that another app injected stays with that app.
+      const instances = provider.instances().filter((instance) => (Reflect.get(instance, BINDER) ?? this) === this);
+      for (const decoration of decorationsOf(provider.type.prototype)) {
+        addExtraParams(provider.type, decoration);
+        const prepared = this.prepare(app, provider, decoration);
+        for (const instance of instances) decoration.calls.set(instance, prepared.bind(instance));
+        if (instances[0]) starts.push(() => prepared.start?.(instances[0]!));
+      }
+    }
+    for (const start of starts) start();
+  }
+
+  find(decoration: Decoration, instance: object): Call | undefined {
+    if (this.app === undefined) return undefined;
+    const call = this.prepare(this.app, this.providers.of(instance), decoration).bind(instance);
+    decoration.calls.set(instance, call);
+    return call;
+  }
+
+  private prepare(app: CacheGuardApp, provider: Provider, decoration: Decoration): Prepared {
+    const byDecoration = this.prepared.get(provider) ?? new Map<Decoration, Prepared>();
+    let prepared = byDecoration.get(decoration);
+    if (prepared === undefined) {
+      const handler = describeHandler(provider.type, decoration.name, decoration.prototype);
+      const name = `${provider.type.name}.${String(decoration.name)}`;
+      const where = `@${decoration.decorator} on ${name}`;
+      prepared = PREPARE[decoration.decorator]!({ app, provider, decoration, handler, name, where });
+      this.prepared.set(provider, byDecoration.set(decoration, prepared));
+    }
+    return prepared;
+  }
+}

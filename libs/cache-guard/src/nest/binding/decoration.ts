@@ -1,0 +1,78 @@
+import { Inject, Optional } from '@nestjs/common';
+import { misuse } from './misuse.js';
+
+/** The token of the app's binder, and the property that Nest injects it into. */
+export const BINDER = Symbol('CacheGuard');
+
+/** Any method. */
+export type Method = (this: unknown, ...args: unknown[]) => unknown;
+
+/** What a decorated method does on one instance. */
+export type Call = (args: unknown[]) => unknown;
+
+/** Finds what a decorated method does on an instance that has not called it before. */
+export abstract class CallFinder {
+  abstract find(decoration: Decoration, instance: object): Call | undefined;
+}
+
+/** One of this library's decorators on one method. */
+export interface Decoration {
+  /** Such as `'Cacheable'`. */
+  readonly decorator: string;
+  readonly options: unknown;
+  readonly prototype: object;
+  readonly name: string | symbol;
+  readonly original: Method;
+  readonly wrapper: Method;
+  /** By instance, since each app in a process has its own cache. */
+  readonly calls: WeakMap<object, Call>;
+}
+
+const declared = new WeakMap<object, Decoration[]>();
+
+/** The decorations of a class or instance, inherited ones last, from its prototype. */
+export function decorationsOf(prototype: object | null | undefined): Decoration[] {
+  if (!prototype) return [];
+  return [...(declared.get(prototype) ?? []), ...decorationsOf(Object.getPrototypeOf(prototype))];
+}
+
+/**
+ * Makes a decorator that wraps its method. It wraps at once, not at start-up, because GraphQL calls the
+ * prototype's method and request-scoped instances appear later.
+ */
+export function decorate(decorator: string, options: unknown): MethodDecorator {
+  return (prototype, name, descriptor: PropertyDescriptor | undefined) => {
+    if (typeof prototype === 'function' || typeof descriptor?.value !== 'function') {
+      throw misuse(`@${decorator} on ${String(name)}`, 'this is not an instance method. Move it to one');
+    }
+    const original: Method = descriptor.value;
+    const calls = new WeakMap<object, Call>();
+    const wrapper: Method = function (...args) {
+      const call = calls.get(this as object) ?? findCall(decoration, this);
+      return call === undefined ? original.apply(this, args) : call(args);
+    };
+    const decoration: Decoration = { decorator, options, prototype, name, original, wrapper, calls };
+
+    if (decorationsOf(prototype).length === 0) {
+      Inject(BINDER)(prototype, BINDER);
+      Optional()(prototype, BINDER);
+    }
+    declared.set(prototype, [...(declared.get(prototype) ?? []), decoration]);
+    descriptor.value = disguise(wrapper, original);
+  };
+}
+
+/** An object built with `new` has no binder, and one in a test may have a mock in its place. */
+function findCall(decoration: Decoration, instance: unknown): Call | undefined {
+  const binder = (instance as { [BINDER]?: unknown } | undefined)?.[BINDER];
+  return binder instanceof CallFinder ? binder.find(decoration, instance as object) : undefined;
+}
+
+/** Nest keeps routes and guards as metadata of the function: without it, an inner `@UseGuards` stops guarding. */
+function disguise(wrapper: Method, original: Method): Method {
+  for (const key of Reflect.getOwnMetadataKeys(original)) {
+    Reflect.defineMetadata(key, Reflect.getOwnMetadata(key, original), wrapper);
+  }
+  Object.defineProperties(wrapper, { name: { value: original.name }, length: { value: original.length } });
+  return Object.assign(wrapper, original);
+}

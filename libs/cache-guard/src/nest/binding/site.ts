@@ -1,0 +1,24 @@
+import type { CacheGuardApp } from './app.js';
+import type { Call, Decoration } from './decoration.js';
+import type { Handler } from './handler.js';
+import type { Provider } from './providers.js';
+
+/** One decoration on one provider of one app. */
+export interface Site {
+  readonly app: CacheGuardApp;
+  readonly provider: Provider;
+  readonly decoration: Decoration;
+  readonly handler: Handler;
+  /** `Class.method`. */
+  readonly name: string;
+  /** `@Decorator on Class.method`, for messages. */
+  readonly where: string;
+}
+
+/** A site whose options have been checked. */
+export interface Prepared {
+  /** What the method does on one of the provider's instances. */
+  bind(instance: object): Call;
+  /** Runs once at start-up, for a provider that has a lasting instance. */
+  start?(instance: object): void;
+}

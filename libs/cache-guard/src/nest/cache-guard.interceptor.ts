@@ -1,0 +1,54 @@
+import { Inject, Injectable } from '@nestjs/common';
+import type { CallHandler, ExecutionContext, NestInterceptor, Type } from '@nestjs/common';
+import { MetadataScanner } from '@nestjs/core';
+import { from, isObservable, of, type Observable } from 'rxjs';
+import { CacheGuardApp } from './binding/app.js';
+import type { Binder } from './binding/binder.js';
+import { BINDER } from './binding/decoration.js';
+import { describeHandler } from './binding/handler.js';
+import { InterceptedRoute } from './http/intercepted-route.js';
+import { OURS } from './http/pipeline.js';
+import { isThenable } from './methods/invoker.js';
+
+const CLAIMED = Symbol('claimed');
+
+/**
+ * Caches the GET routes that have no `@Cacheable`: by path and sorted query, under the module's `defaults`, and
+ * privately unless `defaults.scope` says otherwise. Bind it to a route, a controller or the app.
+ */
+@Injectable()
+export class CacheGuardInterceptor implements NestInterceptor {
+  static readonly [OURS] = true;
+  // By class as well, since subclasses share the methods that they inherit. `null` is a route that is left alone.
+  private readonly routes = new Map<Type, Map<unknown, InterceptedRoute | null>>();
+
+  constructor(
+    @Inject(CacheGuardApp) private readonly app: CacheGuardApp,
+    @Inject(BINDER) private readonly binder: Binder,
+  ) {}
+
+  intercept(context: ExecutionContext & { [CLAIMED]?: true }, next: CallHandler): Observable<unknown> {
+    // Where it is bound twice, the inner one would wait for the load that the outer one is making.
+    if (context.getType() !== 'http' || context[CLAIMED]) return next.handle();
+    const route = this.routeOf(context.getClass(), context.getHandler());
+    if (route === null) return next.handle();
+    context[CLAIMED] = true;
+    const result = route.answer(context.getArgByIndex(0), context.getArgByIndex(1), () => next.handle());
+    if (isObservable(result)) return result;
+    return isThenable(result) ? from(result) : of(result);
+  }
+
+  private routeOf(type: Type, method: unknown): InterceptedRoute | null {
+    const known = this.routes.get(type)?.get(method);
+    if (known !== undefined) return known;
+    const name = new MetadataScanner().getAllMethodNames(type.prototype).find((n) => type.prototype[n] === method);
+    const [provider] = this.binder.providers.ofType(type);
+    const handler = name === undefined ? undefined : describeHandler(type, name);
+    const route =
+      provider && handler && InterceptedRoute.accepts(handler)
+        ? new InterceptedRoute(this.app, provider, handler)
+        : null;
+    this.routes.set(type, (this.routes.get(type) ?? new Map()).set(method, route));
+    return route;
+  }
+}

@@ -1,0 +1,23 @@
+import { decorate } from '../binding/decoration.js';
+import type { AddTo } from '../methods/options.js';
+import type { AnyMethod, Asynchronous, DecoratorOf, ResultOf } from './method-types.js';
+
+/** What `@CacheEvict` takes. */
+// eslint-disable-next-line @typescript-eslint/no-explicit-any -- outside a class there is no method to take the types from
+export interface CacheEvictOptions<Result = any, Args extends readonly unknown[] = any[]> {
+  /** One key or several; every variant of each is removed. */
+  key?: string | readonly string[] | ((...args: Args) => string | readonly string[]);
+  /** The result is `undefined` where the method threw. */
+  tags?: readonly string[] | ((result: Result | undefined, ...args: Args) => readonly string[]);
+  /** `true` clears the namespace. */
+  all?: boolean;
+  /** Adds the created row's id to a Bloom filter. */
+  addTo?: AddTo<Result>;
+}
+
+/** Invalidates when the method has ended; also when it threw, since it may have written. */
+export function CacheEvict<Method extends AnyMethod = AnyMethod>(
+  options: NoInfer<CacheEvictOptions<ResultOf<Method>, Parameters<Method>>>,
+): DecoratorOf<object, Method, Asynchronous<Method>> {
+  return decorate('CacheEvict', options);
+}

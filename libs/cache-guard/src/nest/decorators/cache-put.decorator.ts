@@ -1,0 +1,23 @@
+import type { CachePolicy } from '../../core/policy-options.js';
+import { decorate } from '../binding/decoration.js';
+import type { AddTo } from '../methods/options.js';
+import type { AnyMethod, Asynchronous, DecoratorOf, ResultOf } from './method-types.js';
+
+/** What `@CachePut` takes. */
+// eslint-disable-next-line @typescript-eslint/no-explicit-any -- outside a class there is no method to take the types from
+export interface CachePutOptions<Result = any, Args extends readonly unknown[] = any[]> extends CachePolicy<
+  Result,
+  Args
+> {
+  /** The entry that the result becomes. */
+  key: string | ((...args: Args) => string);
+  /** Adds the created row's id to a Bloom filter. */
+  addTo?: AddTo<Result>;
+}
+
+/** Stores the method's result; or deletes the key, if the method threw or another write to it overlapped. */
+export function CachePut<Method extends AnyMethod = AnyMethod>(
+  options: NoInfer<CachePutOptions<ResultOf<Method>, Parameters<Method>>>,
+): DecoratorOf<object, Method, Asynchronous<Method>> {
+  return decorate('CachePut', options);
+}

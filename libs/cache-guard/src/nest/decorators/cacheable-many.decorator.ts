@@ -1,0 +1,32 @@
+import type { CachePolicy } from '../../core/policy-options.js';
+import { decorate } from '../binding/decoration.js';
+import type { CacheableOptions } from './cacheable.decorator.js';
+import type { AnyMethod, Asynchronous, DecoratorOf, ResultOf } from './method-types.js';
+
+/* eslint-disable @typescript-eslint/no-explicit-any -- outside a class there is no method to take the types from */
+
+/** The arguments of a batch method, with one id in place of the array. */
+type ForOne<Args> = Args extends readonly [readonly (infer Id)[], ...infer Rest] ? [id: Id, ...Rest] : any[];
+
+type ValueOf<Result> = Result extends ReadonlyMap<any, infer Value> ? Value : any;
+
+type Batch<Method extends AnyMethod> = [Parameters<Method>[0], ResultOf<Method>] extends [
+  readonly any[],
+  ReadonlyMap<any, any>,
+]
+  ? Asynchronous<Method>
+  : { '@CacheableMany needs a method from an array of ids to a Map': never };
+
+/** What `@CacheableMany` takes. The policy's functions are given one value and its id. */
+export interface CacheableManyOptions<Value = any, Args extends readonly unknown[] = any[], Self = any>
+  extends CachePolicy<Value, ForOne<Args>>, Pick<CacheableOptions<unknown, Args, Self>, 'when' | 'scope' | 'warm'> {
+  /** The key of one id. By default made of the class, the method, the id and the other arguments. */
+  key?: (...args: ForOne<Args>) => string;
+}
+
+/** Caches each value of a method from an array of ids to a Map. The method gets only the ids that nobody has. */
+export function CacheableMany<Self = any, Method extends AnyMethod = AnyMethod>(
+  options: NoInfer<CacheableManyOptions<ValueOf<ResultOf<Method>>, Parameters<Method>, Self>> = {},
+): DecoratorOf<Self, Method, Batch<Method>> {
+  return decorate('CacheableMany', options) as DecoratorOf<Self, Method>;
+}

@@ -1,0 +1,80 @@
+import type { Answer } from '../../core/answer.js';
+import { isAnswer } from '../../core/client-errors.js';
+import type { Policy } from '../../core/policy.js';
+import type { Snapshot } from '../../values/snapshot.js';
+import type { CacheGuardApp } from '../binding/app.js';
+import type { Call } from '../binding/decoration.js';
+import { SHARED } from '../scope/scope.js';
+import type { HttpRequest, HttpResponse } from './messages.js';
+import { applyNotes, type Notes } from './notes.js';
+import type { Body } from './replies.js';
+import { Visit, type Reach } from './visit.js';
+
+/** One request's question to the cache. */
+export interface RouteRead {
+  readonly key: string;
+  readonly variant: string;
+  readonly args: readonly unknown[];
+  readonly request: HttpRequest;
+  readonly response: HttpResponse;
+  /** No interceptor or decorator will look at the result, so a hit needs no copy of the value. */
+  readonly unseen: boolean;
+}
+
+/** Answers the requests of one route from the cache, for `@Cacheable` and the interceptor alike. */
+export class CachedRoute {
+  // By route, since two routes may serialise one entry by different schemas.
+  private readonly bodies = new WeakMap<Snapshot, Body>();
+
+  constructor(
+    private readonly app: CacheGuardApp,
+    private readonly policy: Policy,
+    private readonly reach: Reach,
+  ) {}
+
+  /** What the route returns: at once for a hit in memory, else as a Promise. `run` calls the handler. */
+  answer(read: RouteRead, run: Call): unknown {
+    const { cache, replies } = this.app;
+    const visit = new Visit(read.request, read.response, this.reach, replies.adapter);
+    const loader = visit.loaderOf(run);
+    const answer = cache.answer(read.key, read.variant, this.policy, loader, read.args);
+    if (!('then' in answer)) return this.finish(answer, read, visit);
+    return answer.then(
+      (loaded) => this.finish(loaded, read, visit),
+      (error: unknown) => {
+        // A 404 is an answer too, and as private as any other.
+        if (this.end(read, visit) && isAnswer(error)) this.stamp(read, 'MISS', 0);
+        throw error;
+      },
+    );
+  }
+
+  private finish(answer: Answer, read: RouteRead, visit: Visit): unknown {
+    if (!this.end(read, visit)) return answer.take();
+    const { replies } = this.app;
+    const { request, response, unseen } = read;
+    if (answer.notes) applyNotes(answer.notes as Notes, response, replies.adapter);
+    this.stamp(read, answer.status, answer.ageMs);
+    return replies.resultOf({ request, answer, bodies: this.bodies }, response, unseen);
+  }
+
+  /** Whether the response is still the cache's to mark: during a slow load, a timeout may have answered it. */
+  private end({ response }: RouteRead, visit: Visit): boolean {
+    visit.end();
+    return !visit.untouched && !this.app.replies.adapter.isHeadersSent(response);
+  }
+
+  private stamp({ response, variant }: RouteRead, status: Answer['status'], ageMs: number): void {
+    const { adapter } = this.app.replies;
+    adapter.setHeader(response, 'X-Cache', status);
+    adapter.setHeader(response, 'Age', `${Math.floor(ageMs / 1000)}`);
+    if (variant !== SHARED) adapter.setHeader(response, 'Cache-Control', keptPrivate(response));
+  }
+}
+
+/** The route's own `Cache-Control` with `private` added, unless it already says who may store the response. */
+function keptPrivate(response: HttpResponse): string {
+  const own = response.getHeader('cache-control')?.toString();
+  if (own === undefined) return 'private';
+  return /\b(private|public|no-store)\b/i.test(own) ? own : `private, ${own}`;
+}

@@ -1,0 +1,34 @@
+import type { ServerResponse } from 'node:http';
+import type { Platform } from './platform.js';
+
+type Response = ServerResponse & { send(body: unknown): unknown };
+
+function replacesSending(holder: object): boolean {
+  return Object.hasOwn(holder, 'json') || Object.hasOwn(holder, 'send');
+}
+
+/** Express serialises in `json`, with the app's settings, and hands the text to `send`. */
+export const express: Platform<Response> = {
+  // Middleware replaces those methods on the response, and an app on its prototype, `app.response`.
+  isRepeatable: (response) => !replacesSending(response) && !replacesSending(Object.getPrototypeOf(response)),
+
+  tap(response, tap) {
+    // The final body is then out of sight, and Express gives it an ETag of its own.
+    if (Object.hasOwn(response, 'send')) return;
+    const { send } = response;
+    response.send = (body) => {
+      response.send = send;
+      return response.send(typeof body === 'string' ? tap(body) : body);
+    };
+  },
+
+  send(response, payload, _wasText, type) {
+    // Only for a string does Express choose the type and add the charset.
+    if (!type?.endsWith('; charset=utf-8')) return response.send(payload.toString());
+    response.setHeader('Content-Type', type);
+    if (response.req.headers['if-modified-since'] !== undefined) return response.send(payload);
+    // The rest of `send` would only work out again what is known here.
+    response.setHeader('Content-Length', Buffer.byteLength(payload));
+    return response.end(response.req.method === 'HEAD' ? undefined : payload);
+  },
+};

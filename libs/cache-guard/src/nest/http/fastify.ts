@@ -1,0 +1,57 @@
+import { symbolNamed, type HttpResponse } from './messages.js';
+import type { Platform, Tap } from './platform.js';
+
+const TAP = Symbol('tap');
+
+interface Reply extends HttpResponse {
+  readonly request: object;
+  [TAP]?: Tap;
+  header(name: string, value: string): unknown;
+  send(payload: unknown): unknown;
+}
+
+/** Fastify's record of one route. It has no public way to read a route's hooks, or to add one ahead of the app's. */
+interface RouteContext {
+  preSerialization: unknown[] | null;
+  onSend: unknown[] | null;
+}
+
+function runTap(
+  _request: unknown,
+  reply: Reply,
+  payload: unknown,
+  done: (error: null, payload: unknown) => void,
+): void {
+  const tap = reply[TAP];
+  reply[TAP] = undefined;
+  done(null, tap && (typeof payload === 'string' || Buffer.isBuffer(payload)) ? tap(payload) : payload);
+}
+
+/** Fastify serialises by the route's schema or the app's serialiser, and hands the text to the `onSend` hooks. */
+export class Fastify implements Platform<Reply> {
+  private contextKey?: symbol;
+  private serializerKey?: symbol;
+
+  isRepeatable(reply: Reply): boolean {
+    this.serializerKey ??= symbolNamed(reply, 'fastify.reply.serializer');
+    return this.routeOf(reply).preSerialization === null && !Reflect.get(reply, this.serializerKey!);
+  }
+
+  tap(reply: Reply, tap: Tap): void {
+    const route = this.routeOf(reply);
+    if (route.onSend?.[0] !== runTap) route.onSend = [runTap, ...(route.onSend ?? [])];
+    reply[TAP] = tap;
+  }
+
+  send(reply: Reply, payload: string | Buffer, wasText: boolean, type: string | undefined): unknown {
+    if (type !== undefined) reply.header('content-type', type);
+    // The app's own onSend hooks expect the string that they would have been given.
+    const hasOwnHooks = this.routeOf(reply).onSend?.some((hook) => hook !== runTap);
+    return reply.send(wasText && hasOwnHooks ? payload.toString() : payload);
+  }
+
+  private routeOf({ request }: Reply): RouteContext {
+    this.contextKey ??= symbolNamed(request, 'fastify.context');
+    return Reflect.get(request, this.contextKey!) as RouteContext;
+  }
+}

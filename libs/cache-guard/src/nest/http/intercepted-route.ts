@@ -1,0 +1,97 @@
+import { ClassSerializerInterceptor, RequestMethod } from '@nestjs/common';
+import { PATH_METADATA, SSE_METADATA } from '@nestjs/common/constants.js';
+import type { Policy } from '../../core/policy.js';
+import { digest } from '../../values/keys.js';
+import type { CacheGuardApp } from '../binding/app.js';
+import { decorationsOf, type Call } from '../binding/decoration.js';
+import { answersByItself } from '../binding/extra-params.js';
+import { PARAM, takes, type Handler } from '../binding/handler.js';
+import type { Provider } from '../binding/providers.js';
+import { NO_CACHE } from '../decorators/no-cache.decorator.js';
+import { variantsBy, type VariantOf } from '../scope/scope.js';
+import { CachedRoute } from './cached-route.js';
+import { locationOf } from './location.js';
+import type { HttpRequest, HttpResponse } from './messages.js';
+import { interceptorsOf, isOurs, OURS, sendsResult } from './pipeline.js';
+
+const PROBE_PATH = /(^|\/)_?(health|healthz|health-?check|livez|liveness|ready|readyz|readiness|metrics)(\/|$)/i;
+const METRICS_TYPE = /openmetrics|version=0\.0\.4/;
+const NO_ARGS: readonly unknown[] = [];
+
+/** A GET route that `CacheGuardInterceptor` caches, by its URL and under the module's defaults. */
+export class InterceptedRoute {
+  private readonly route: CachedRoute;
+  private readonly keyPrefix: string;
+  private readonly variantOf: VariantOf;
+  private readonly unseen: boolean;
+  /** The inputs besides the URL that the handler asks for by name. */
+  private readonly inputs: Handler['params'];
+
+  constructor(app: CacheGuardApp, provider: Provider, handler: Handler) {
+    const name = `${handler.type.name}.${String(handler.name)}`;
+    const where = `CacheGuardInterceptor on ${name}`;
+    const interceptors = interceptorsOf(app.config, handler);
+    const inner = interceptors.slice(interceptors.findIndex((type) => OURS in type) + 1);
+    // Any interceptor is given the request and response, but these two are known to leave them alone.
+    const isOpen = provider.perRequest || inner.some((type) => type !== ClassSerializerInterceptor && !isOurs(type));
+    const reach = {
+      request: isOpen || takes(handler, PARAM.request, PARAM.response),
+      response: isOpen || takes(handler, PARAM.response),
+      optsOut,
+    };
+    this.route = new CachedRoute(app, policyOf(app, where, name, reach.response), reach);
+    this.keyPrefix = `${provider.label ?? handler.type.name}.${String(handler.name)}:`;
+    this.variantOf = variantsBy(app.defaults.scope, app.cache, where);
+    this.unseen = isOurs(interceptors[0]) && sendsResult(handler);
+    this.inputs = handler.params.filter(({ type, data }) => type === PARAM.ip || (type === PARAM.header && data));
+  }
+
+  /** Whether the interceptor should cache this route at all. */
+  static accepts(handler: Handler): boolean {
+    const { type, method, name } = handler;
+    const holders = [type, method];
+    return (
+      handler.verb === RequestMethod.GET &&
+      !decorationsOf(type.prototype).some((decoration) => decoration.name === name) &&
+      !holders.some((holder) => Reflect.getMetadata(NO_CACHE, holder)) &&
+      !holders.flatMap((holder) => Reflect.getMetadata(PATH_METADATA, holder)).some((path) => PROBE_PATH.test(path)) &&
+      !Reflect.hasMetadata(SSE_METADATA, method) &&
+      !answersByItself(handler) &&
+      !takes(handler, PARAM.next)
+    );
+  }
+
+  /** The route's result, or a Promise of it. `run` gives the Observable of everything inside the interceptor. */
+  answer(request: HttpRequest, response: HttpResponse, run: Call): unknown {
+    const variant = optsOut(response) ? undefined : this.variantOf(request);
+    if (variant === undefined) return run([]);
+    const key = this.keyPrefix + this.inputsOf(request) + locationOf(request);
+    return this.route.answer({ key, variant, args: NO_ARGS, request, response, unseen: this.unseen }, run);
+  }
+
+  private inputsOf(request: HttpRequest): string {
+    const { headers, hosts } = request;
+    const values = this.inputs.map(({ type, data }) =>
+      type === PARAM.ip ? request.ip : headers[`${data}`.toLowerCase()],
+    );
+    return values.length > 0 || hosts ? digest(JSON.stringify([values, hosts])) : '';
+  }
+}
+
+function optsOut(response: HttpResponse): boolean {
+  const says = (header: string, pattern: RegExp): boolean => {
+    const value = response.getHeader(header);
+    return value !== undefined && pattern.test(`${value}`);
+  };
+  return says('cache-control', /no-store/i) || says('content-type', METRICS_TYPE);
+}
+
+/** The defaults; but a route that cannot be run without its request is loaded only while its caller waits. */
+function policyOf({ cache, defaults }: CacheGuardApp, where: string, name: string, needsRequest: boolean): Policy {
+  const policy = cache.policy({}, where, name);
+  const needsCaller = needsRequest || (policy.strategy === 'refresh-ahead' && defaults.scope !== 'public');
+  if (!needsCaller) return policy;
+  const ttl = defaults.logicalTtl ?? defaults.ttl;
+  const softTimeout = policy.softTimeoutMs === undefined ? undefined : 2 * policy.timeoutMs;
+  return cache.policy({ strategy: 'mutex', ttl, softTimeout }, where, name);
+}

@@ -1,0 +1,53 @@
+import type { AbstractHttpAdapter } from '@nestjs/core';
+import { symbolNamed, type HeaderValue, type HttpResponse } from './messages.js';
+
+/** What a handler did to its response, kept with the entry so that a hit does the same. `null` removes a header. */
+export interface Notes {
+  status?: number;
+  headers: [name: string, value: HeaderValue | null][];
+}
+
+/** A response as it was before its handler ran. */
+export class ResponseWatch {
+  private readonly status: number;
+  private readonly headers: Map<string, string>;
+  private readonly cookies: string;
+
+  constructor(private readonly response: HttpResponse) {
+    this.status = response.statusCode;
+    this.headers = new Map(Object.entries(response.getHeaders()).map(([name, value]) => [name, `${value}`]));
+    this.cookies = cookiesOf(response);
+  }
+
+  /** Whether a cookie has been set since. */
+  setCookie(): boolean {
+    return cookiesOf(this.response) !== this.cookies;
+  }
+
+  /** What has changed since, if anything has. */
+  notes(): Notes | undefined {
+    const now = this.response.getHeaders();
+    const headers = [...new Set([...this.headers.keys(), ...Object.keys(now)])]
+      .filter((name) => `${now[name]}` !== `${this.headers.get(name)}`)
+      .map((name): Notes['headers'][number] => [name, now[name] ?? null]);
+    const status = this.response.statusCode;
+    if (status !== this.status) return { status, headers };
+    return headers.length > 0 ? { headers } : undefined;
+  }
+}
+
+/** Does to a response what the handler did to the first one. */
+export function applyNotes({ status, headers }: Notes, response: HttpResponse, adapter: AbstractHttpAdapter): void {
+  if (status !== undefined) adapter.status(response, status);
+  for (const [name, value] of headers) {
+    if (value === null) response.removeHeader(name);
+    else adapter.setHeader(response, name, (Array.isArray(value) ? [...value] : value) as string);
+  }
+}
+
+function cookiesOf(response: HttpResponse): string {
+  // @fastify/cookie holds its cookies in a Map until the response is sent.
+  const key = symbolNamed(response, 'fastify.reply.setCookies');
+  const held = key && (Reflect.get(response, key) as Map<string, unknown> | null);
+  return JSON.stringify([response.getHeader('set-cookie'), [...(held ?? [])]]);
+}

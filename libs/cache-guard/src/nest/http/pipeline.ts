@@ -1,0 +1,28 @@
+import type { Type } from '@nestjs/common';
+import { INTERCEPTORS_METADATA, REDIRECT_METADATA, RENDER_METADATA } from '@nestjs/common/constants.js';
+import type { ApplicationConfig } from '@nestjs/core';
+import type { Handler } from '../binding/handler.js';
+
+/** Marks the class of `CacheGuardInterceptor`, which passes on the results of a `@Cacheable` route unseen. */
+export const OURS = Symbol('CacheGuardInterceptor');
+
+/** The classes of a route's interceptors, outermost first. */
+export function interceptorsOf(config: ApplicationConfig, { type, method }: Handler): Type[] {
+  const bound = (target: object): object[] => Reflect.getMetadata(INTERCEPTORS_METADATA, target) ?? [];
+  return [
+    ...config.getGlobalInterceptors(),
+    ...config.getGlobalRequestInterceptors().map(({ metatype }) => metatype ?? Object),
+    ...bound(type),
+    ...bound(method),
+  ].map((interceptor) => (typeof interceptor === 'function' ? interceptor : interceptor.constructor) as Type);
+}
+
+/** Whether this is `CacheGuardInterceptor` itself; a subclass may look at the result. */
+export function isOurs(interceptor: Type | undefined): boolean {
+  return interceptor !== undefined && Object.hasOwn(interceptor, OURS);
+}
+
+/** Whether Nest hands the route's result to the adapter as its body, not to a template or a redirect. */
+export function sendsResult({ method }: Handler): boolean {
+  return !Reflect.hasMetadata(RENDER_METADATA, method) && !Reflect.hasMetadata(REDIRECT_METADATA, method);
+}

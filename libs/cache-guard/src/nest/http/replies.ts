@@ -1,0 +1,107 @@
+import { HttpStatus } from '@nestjs/common';
+import type { AbstractHttpAdapter } from '@nestjs/core';
+import type { Answer } from '../../core/answer.js';
+import { digest } from '../../values/keys.js';
+import type { Snapshot } from '../../values/snapshot.js';
+import { express } from './express.js';
+import { Fastify } from './fastify.js';
+import type { HeaderValue, HttpRequest, HttpResponse } from './messages.js';
+import type { Payload, Platform } from './platform.js';
+
+const PENDING = Symbol('cached answer');
+/** Stands in for a value that nothing would look at on its way to the adapter. */
+const NOT_COPIED = Symbol('not copied');
+/** Node sends a shorter string in one write with the headers, and a shorter Buffer would pin a shared slab. */
+const LONGEST_TEXT = 4096;
+
+/** What a route's platform made of one entry. */
+export interface Body {
+  readonly payload: Payload;
+  readonly wasText: boolean;
+  readonly etag: string;
+  readonly type: string | undefined;
+  /** What the serialiser was given besides the value. */
+  readonly status: number;
+  readonly givenType: HeaderValue | undefined;
+}
+
+interface Pending {
+  readonly request: HttpRequest;
+  readonly answer: Answer;
+  readonly bodies: WeakMap<Snapshot, Body>;
+}
+
+type Response = HttpResponse & { [PENDING]?: Pending };
+
+/** Sends cached answers: each entry is serialised and hashed once, by the app's own platform, and then sent again. */
+export class Replies {
+  private readonly platform: Platform | undefined;
+  private readonly reply: (response: HttpResponse, body: unknown, status?: number) => unknown;
+
+  constructor(readonly adapter: AbstractHttpAdapter) {
+    this.platform = { express, fastify: new Fastify() }[adapter.getType()];
+    this.reply = adapter.reply.bind(adapter);
+    adapter.reply = (response: Response, body: unknown, status?: number) => {
+      const pending = response[PENDING];
+      // Only exception filters give a status.
+      if (pending === undefined || status !== undefined) return this.reply(response, body, status);
+      response[PENDING] = undefined;
+      return this.send(pending, response, body);
+    };
+  }
+
+  /** What the route returns for this answer. `unseen` tells that it goes straight to the adapter. */
+  resultOf(pending: Pending, response: Response, unseen: boolean): unknown {
+    const result = unseen && pending.answer.snapshot ? NOT_COPIED : pending.answer.take();
+    response[PENDING] = pending;
+    return result;
+  }
+
+  private send({ request, answer, bodies }: Pending, response: HttpResponse, result: unknown): unknown {
+    const { platform } = this;
+    const { snapshot } = answer;
+    const status = response.statusCode;
+    const givenType = response.getHeader('content-type');
+    const isEntry = snapshot && platform?.isRepeatable(response) && (result === NOT_COPIED || snapshot.matches(result));
+    const body = isEntry ? bodies.get(snapshot) : undefined;
+    if (body?.status === status && body.givenType === givenType) {
+      if (this.isKnownTo(request, response, body.etag)) return this.reply(response, undefined);
+      return platform!.send(response, body.payload, body.wasText, body.type);
+    }
+
+    platform?.tap(response, (payload) => {
+      if (!hasBody(response.statusCode)) return payload;
+      const wasText = typeof payload === 'string';
+      const etag = `W/"${digest(wasText ? payload : payload.toString('latin1'))}"`;
+      const type = response.getHeader('content-type')?.toString();
+      if (isEntry) bodies.set(snapshot, { payload: keepable(payload), wasText, etag, type, status, givenType });
+      return this.isKnownTo(request, response, etag) ? '' : payload;
+    });
+    return this.reply(response, result === NOT_COPIED ? answer.take() : result);
+  }
+
+  /** Sets the ETag, unless the app has, and makes the response a 304 if the client holds that version. */
+  private isKnownTo(request: HttpRequest, response: HttpResponse, etag: string): boolean {
+    const own = response.getHeader('etag');
+    if (own === undefined) this.adapter.setHeader(response, 'ETag', etag);
+    const held = request.headers['if-none-match'];
+    if (held === undefined || (request.method !== 'GET' && request.method !== 'HEAD')) return false;
+    const current = strong(`${own ?? etag}`);
+    if (!`${held}`.split(',').some((tag) => tag.trim() === '*' || strong(tag.trim()) === current)) return false;
+    this.adapter.status(response, HttpStatus.NOT_MODIFIED);
+    response.removeHeader('content-type');
+    return true;
+  }
+}
+
+function hasBody(status: number): boolean {
+  return status >= 200 && status < 300 && status !== HttpStatus.NO_CONTENT && status !== HttpStatus.RESET_CONTENT;
+}
+
+function strong(etag: string): string {
+  return etag.startsWith('W/') ? etag.slice(2) : etag;
+}
+
+function keepable(payload: Payload): Payload {
+  return typeof payload === 'string' && payload.length <= LONGEST_TEXT ? payload : Buffer.from(payload);
+}

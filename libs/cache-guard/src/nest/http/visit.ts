@@ -1,0 +1,79 @@
+import { HttpStatus, StreamableFile } from '@nestjs/common';
+import type { AbstractHttpAdapter } from '@nestjs/core';
+import { isObservable, lastValueFrom } from 'rxjs';
+import type { LoadContext, Loader } from '../../core/read.js';
+import type { Call } from '../binding/decoration.js';
+import { untilAborted } from '../methods/emissions.js';
+import type { HttpRequest, HttpResponse } from './messages.js';
+import { ResponseWatch } from './notes.js';
+
+/** How much of the exchange a route's handler can reach, and what it may opt out with. */
+export interface Reach {
+  readonly request: boolean;
+  readonly response: boolean;
+  /** Leave a response alone if this is true of it once the handler has run. */
+  optsOut?(response: HttpResponse): boolean;
+}
+
+/** One request at a cached route. If it turns out to run the handler, it judges whether others may share the result. */
+export class Visit {
+  /** The result is a stream, or has opted out: the response is none of the cache's business. */
+  untouched = false;
+  private readonly isHead: boolean;
+
+  constructor(
+    request: HttpRequest,
+    private response: HttpResponse | undefined,
+    private readonly reach: Reach,
+    private readonly adapter: AbstractHttpAdapter,
+  ) {
+    this.isHead = request.method === 'HEAD';
+  }
+
+  /** The request has its answer. A load may go on, or start later, but it has no response any more. */
+  end(): void {
+    this.response = undefined;
+  }
+
+  /** The handler as a loader. The cache may keep it for refreshes, so it holds on to neither request nor response. */
+  loaderOf(run: Call): Loader {
+    return (context, args) => this.load(context, () => run(args as unknown[]));
+  }
+
+  private async load(context: LoadContext, run: () => unknown): Promise<unknown> {
+    const watch = this.response && !context.background ? new ResponseWatch(this.response) : undefined;
+    try {
+      const result = await lastResult(run(), context);
+      this.untouched = isStream(result);
+      return result;
+    } finally {
+      if (!this.record(context, watch)) context.keepPrivate();
+    }
+  }
+
+  /** Keeps what the handler did to the response; false if the result must not be shared. */
+  private record(context: LoadContext, watch: ResponseWatch | undefined): boolean {
+    const { response, reach } = this;
+    // A handler that sees the request may leave out the body for HEAD.
+    const isWhole = !this.untouched && !(this.isHead && reach.request);
+    if (!watch || !response || this.adapter.isHeadersSent(response)) return isWhole && !reach.response;
+
+    this.untouched ||= reach.optsOut?.(response) ?? false;
+    if (!isWhole || this.untouched || watch.setCookie()) return false;
+    const notes = watch.notes();
+    if (notes) context.annotate(notes);
+    const status = notes?.status ?? HttpStatus.OK;
+    return status < HttpStatus.BAD_REQUEST && status !== HttpStatus.NOT_MODIFIED;
+  }
+}
+
+/** What Nest would send for a handler's result: of an Observable, the last value. */
+export async function lastResult(returned: unknown, context: LoadContext): Promise<unknown> {
+  const result = await returned;
+  return isObservable(result) ? lastValueFrom(untilAborted(result, context.signal)) : result;
+}
+
+function isStream(result: unknown): boolean {
+  if (typeof result !== 'object' || result === null) return false;
+  return result instanceof StreamableFile || Symbol.asyncIterator in result || result instanceof Response;
+}

@@ -1,0 +1,39 @@
+import { bloomSettings, type BloomFilterOptions } from '../../protection/bloom-filter.js';
+import { messageOf } from '../../support/errors.js';
+import { misuse } from '../binding/misuse.js';
+import type { Prepared, Site } from '../binding/site.js';
+
+/** What `@BloomSource` was given. */
+export interface BloomSourceArguments {
+  name: string;
+  options: Omit<BloomFilterOptions, 'source'>;
+}
+
+type Ids = ReturnType<BloomFilterOptions['source']>;
+
+/** What `@BloomSource` does. The filter exists at once, but its source is read only when the providers are ready. */
+export function prepareBloomSource({ app, provider, decoration, where }: Site): Prepared {
+  const { name, options } = decoration.options as BloomSourceArguments;
+  const { cache, startup } = app;
+  if (provider.perRequest) throw misuse(where, 'its class is request-scoped. Move it to a singleton provider');
+  try {
+    bloomSettings(name, { ...options, source: () => [] });
+  } catch (error) {
+    throw Object.assign(error as Error, { message: `${where}: ${messageOf(error)}` });
+  }
+
+  return {
+    bind: (instance) => (args) => decoration.original.apply(instance, args),
+    start(instance) {
+      if (startup.filters.has(name)) {
+        const cure = 'Give each filter its own name, and provide its class in one module only';
+        throw misuse(where, `there is another source for the filter "${name}". ${cure}`);
+      }
+      const source = (): Ids => startup.ready.then(() => decoration.original.call(instance) as Ids);
+      const built = cache.createBloomFilter(name, { ...options, source }).catch((error: unknown) => {
+        cache.log.warn(`${where} failed, so every id passes until a later build succeeds: ${messageOf(error)}`);
+      });
+      startup.filters.set(name, built);
+    },
+  };
+}

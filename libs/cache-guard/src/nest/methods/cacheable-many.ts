@@ -1,0 +1,38 @@
+import type { BatchLoader } from '../../core/read.js';
+import type { Call } from '../binding/decoration.js';
+import { misuse } from '../binding/misuse.js';
+import type { Prepared, Site } from '../binding/site.js';
+import { CachedMethod } from './cached-method.js';
+import { lastOf } from './emissions.js';
+import { READ_MANY_RULES } from './options.js';
+
+/** What `@CacheableMany` does. */
+export function prepareCacheableMany(site: Site): Prepared {
+  if (site.handler.kind === 'route' || site.handler.kind === 'resolver') {
+    throw misuse(site.where, 'a Map of ids is no response. Move it to the provider that this method reads from');
+  }
+  const method = new CachedMethod(site, READ_MANY_RULES);
+  return {
+    bind: (instance) => method.invoker.shaped(readerOf(method, instance)),
+    start: (instance) => method.warm(instance, readerOf(method, instance)),
+  };
+}
+
+function readerOf(method: CachedMethod, instance: object): Call {
+  const { cache, policy, invoker, site } = method;
+  return async (args) => {
+    const [ids, ...rest] = args;
+    if (!Array.isArray(ids)) throw misuse(site.where, 'its first argument is not an array. Pass the ids as one');
+    const variant = method.variantFor(instance);
+    if (variant === undefined || !method.applies(args)) return invoker.load(instance, args);
+    const keys = new Map(ids.map((id) => [id, method.keyOf([id, ...rest])]));
+    if ([...keys.values()].includes(undefined)) return invoker.load(instance, args);
+
+    const distinct = [...keys.keys()];
+    const loader: BatchLoader = (missing, context) => invoker.load(instance, [missing, ...rest], context).then(lastOf);
+    const slots = await cache.values(distinct, (id) => keys.get(id)!, variant, policy, loader, rest);
+    const found = new Map<unknown, unknown>();
+    slots.forEach((value, index) => value !== undefined && found.set(distinct[index], value));
+    return found;
+  };
+}

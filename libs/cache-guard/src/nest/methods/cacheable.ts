@@ -1,0 +1,68 @@
+import type { Loader } from '../../core/read.js';
+import type { Call } from '../binding/decoration.js';
+import { splitResolverCall } from '../binding/extra-params.js';
+import type { Prepared, Site } from '../binding/site.js';
+import { SHARED } from '../scope/scope.js';
+import { CachedMethod } from './cached-method.js';
+import { prepareRoute } from './cacheable-route.js';
+import { PLAIN_ARGUMENTS } from './checks.js';
+import { READ_RULES } from './options.js';
+
+/** Reads one call's value from the cache, or calls straight through where it has no key or no variant. */
+type Read = (args: unknown[], variant: string | undefined) => unknown;
+
+/** What `@Cacheable` does. */
+export function prepareCacheable(site: Site): Prepared {
+  const method = new CachedMethod(site, READ_RULES);
+  if (site.handler.kind === 'route') return prepareRoute(method);
+  return {
+    bind: (instance) => (site.handler.kind === 'resolver' ? bindResolver : bindMethod)(method, instance),
+    start(instance) {
+      const read = readerOf(method, instance);
+      method.warm(instance, (args) => read(args, SHARED));
+    },
+  };
+}
+
+function bindMethod(method: CachedMethod, instance: object): Call {
+  const read = readerOf(method, instance);
+  return method.invoker.shaped((args) => {
+    try {
+      return read(args, method.variantFor(instance));
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  });
+}
+
+function bindResolver(method: CachedMethod, instance: object): Call {
+  const { handler, decoration } = method.site;
+  const read = readerOf(method, instance);
+  const asResolver = method.invoker.shaped(([args, context]) => read(args as unknown[], method.variantOf(context)));
+  // Called by other code it has no caller to go by, and must stay synchronous if it is.
+  const isCachedForOthers = method.isPublic && (handler.returns === 'promise' || handler.returns === 'observable');
+  const asMethod: Call = isCachedForOthers
+    ? bindMethod(method, instance)
+    : (args) => decoration.original.apply(instance, args);
+  return (args) => {
+    const call = splitResolverCall(args, handler);
+    return call ? asResolver([call.args, call.context]) : asMethod(args);
+  };
+}
+
+function readerOf(method: CachedMethod, instance: object): Read {
+  const { cache, policy, invoker } = method;
+  const { kind, params } = method.site.handler;
+  const loader: Loader = (context, args) => invoker.load(instance, args, context);
+  const plain = params.length === 0 ? PLAIN_ARGUMENTS[kind] : undefined;
+  return (args, variant) => {
+    if (variant === undefined || !method.applies(args)) return invoker.call(instance, args);
+    const key = method.keyOf(args, plain === undefined ? args : withoutContext(args, plain));
+    return key === undefined ? invoker.call(instance, args) : cache.value(key, variant, policy, loader, args);
+  };
+}
+
+/** A federation reference resolver is given no `args`, so its context comes one place earlier. */
+function withoutContext(args: unknown[], plain: number): unknown[] {
+  return args.slice(0, plain === PLAIN_ARGUMENTS.resolver && args.length === 3 ? 1 : plain);
+}

@@ -1,0 +1,99 @@
+import { NotFoundException } from '@nestjs/common';
+import type { Cache } from '../../core/cache.js';
+import type { Policy } from '../../core/policy.js';
+import { messageOf } from '../../support/errors.js';
+import { checkOptions, type Rules } from '../../support/rules.js';
+import { argumentsKey } from '../../values/keys.js';
+import { misuse } from '../binding/misuse.js';
+import type { Site } from '../binding/site.js';
+import { SHARED, variantsBy, type VariantOf } from '../scope/scope.js';
+import { checkCachedMethod } from './checks.js';
+import { onLastValue } from './emissions.js';
+import { Invoker } from './invoker.js';
+import type { ReadOptions } from './options.js';
+
+/** A `@Cacheable` or `@CacheableMany` method of one provider, with its options checked and resolved once. */
+export class CachedMethod {
+  readonly cache: Cache;
+  readonly options: ReadOptions;
+  readonly policy: Policy;
+  readonly invoker: Invoker;
+  readonly isPublic: boolean;
+  readonly variantOf: VariantOf;
+  /** Undefined for an instance that belongs to no provider, whose answers cannot be told from another's. */
+  private readonly keyPrefix: string | undefined;
+
+  constructor(
+    readonly site: Site,
+    known: Rules,
+  ) {
+    const { app, provider, decoration, handler, name, where } = site;
+    checkOptions(decoration.options, known, where);
+    const options = (this.options = decoration.options as ReadOptions);
+    const isScoped = handler.kind === 'route' || handler.kind === 'resolver';
+    const scope = options.scope ?? (isScoped ? app.defaults.scope : 'public');
+    const bloom = handler.kind === 'route' && options.bloom ? withNotFound(options.bloom) : options.bloom;
+
+    this.cache = app.cache;
+    this.policy = app.cache.policy(onLastValue({ ...options, bloom }), where, name, known);
+    checkCachedMethod({ ...site, options, policy: this.policy, scope });
+    this.invoker = new Invoker(site);
+    this.isPublic = scope === 'public';
+    this.variantOf = variantsBy(scope, app.cache, where);
+    const version = handler.overridden ? `${handler.type.name}.` : '';
+    this.keyPrefix = provider.label && `${provider.label}.${version}${String(decoration.name)}:`;
+  }
+
+  /** Whether `when` lets this call use the cache. */
+  applies(args: readonly unknown[]): boolean {
+    const { when } = this.options;
+    return when === undefined || when(...args);
+  }
+
+  /** The key for these arguments; undefined if they cannot be made one. The default key is made of `identifying`. */
+  keyOf(args: readonly unknown[], identifying = args): string | undefined {
+    const { key } = this.options;
+    if (key !== undefined) return givenKey(key, args, this.site.where);
+    try {
+      return this.keyPrefix && this.keyPrefix + argumentsKey(identifying, this.cache.codec);
+    } catch (error) {
+      const { where } = this.site;
+      const message = `${where} is not cached, since ${messageOf(error)} Or give the method a "key".`;
+      this.cache.log.warnOnce(`arguments of ${where}`, message);
+      return undefined;
+    }
+  }
+
+  /** The variant that calls on this instance read, where they come with no request of their own. */
+  variantFor(instance: object): string | undefined {
+    return this.isPublic ? SHARED : this.variantOf(this.site.provider.requestOf(instance));
+  }
+
+  /** Makes `read` load each of the argument lists that `warm` gives, once the app's providers are ready. */
+  warm(instance: object, read: (args: unknown[]) => unknown): void {
+    const { warm } = this.options;
+    const { app, where } = this.site;
+    if (warm === undefined) return;
+    async function* calls(): AsyncIterable<() => unknown> {
+      for await (const args of await warm!(instance)) {
+        if (!Array.isArray(args)) throw misuse(where, '"warm" must give lists of arguments, such as [[1], [2]]');
+        yield () => read(args);
+      }
+    }
+    void app.startup.ready.then(() => this.cache.warm(this.policy, where, async () => calls()));
+  }
+}
+
+/** Applies a `key` option. */
+export function givenKey(key: NonNullable<ReadOptions['key']>, args: readonly unknown[], where: string): string {
+  const given: unknown = typeof key === 'string' ? key : key(...args);
+  if (typeof given === 'string') return given;
+  throw misuse(where, `"key" returned a value of type ${typeof given}. Return a string`);
+}
+
+function withNotFound(bloom: NonNullable<ReadOptions['bloom']>): ReadOptions['bloom'] {
+  const notFound = (): never => {
+    throw new NotFoundException();
+  };
+  return { ...bloom, absent: bloom.absent ?? notFound };
+}

@@ -1,0 +1,106 @@
+import { RequestMethod } from '@nestjs/common';
+import { SSE_METADATA } from '@nestjs/common/constants.js';
+import type { Policy } from '../../core/policy.js';
+import { answersByItself } from '../binding/extra-params.js';
+import { PARAM, takes, type Kind } from '../binding/handler.js';
+import { misuse } from '../binding/misuse.js';
+import type { Site } from '../binding/site.js';
+import type { CacheScope } from '../scope/scope.js';
+import type { ReadOptions } from './options.js';
+
+/** The verbs that may ask a question in their body. */
+const SEARCHES = ['POST', 'SEARCH', 'QUERY'];
+
+/** By kind of handler, Nest's numbers for the parameters that hold a request, a response or a context. */
+const CONTEXT_PARAMS: Partial<Record<Kind, number[]>> = {
+  route: [PARAM.request, PARAM.response, PARAM.next],
+  resolver: [1, 2],
+  message: [6, 9],
+  socket: [0, 13],
+};
+
+/** How many arguments come before the context, where a handler has no decorated parameter. */
+export const PLAIN_ARGUMENTS: Partial<Record<Kind, number>> = { resolver: 2, message: 1, socket: 0 };
+
+/** What each check is given. `scope` has the module's default applied. */
+interface Subject extends Site {
+  options: ReadOptions;
+  policy: Policy;
+  scope: CacheScope | undefined;
+}
+
+/** A check returns the problem and its cure, if there is one. */
+type Check = (subject: Subject) => string | false | undefined;
+
+const isRead: Check = ({ handler: { kind, verb }, options }) => {
+  const name = verb === undefined ? '' : RequestMethod[verb];
+  const cure = 'Use @CacheEvict or @CachePut here, or cache the provider that it reads from';
+  if (kind === 'mutation') return `a hit would skip this mutation. ${cure}`;
+  if (kind === 'event') return `a hit would skip this event handler. ${cure}`;
+  if (kind === 'subscription') return 'a subscription never completes. Cache the provider that it reads from';
+  if (kind !== 'route' || name === 'GET') return false;
+  if (!SEARCHES.includes(name)) return `a hit would skip this ${name} route; only GET is cached. ${cure}`;
+  return !options.key && `a hit would skip this ${name} route. If it only searches, give it a "key". Else: ${cure}`;
+};
+
+const returnsItsAnswer: Check = ({ handler }) => {
+  if (handler.kind !== 'route') return false;
+  if (answersByItself(handler) || takes(handler, PARAM.next)) {
+    return 'with @Res() or @Next() the route sends its own response. Return the body, and use @Res({ passthrough: true })';
+  }
+  const isStream = handler.returns === 'stream' || Reflect.hasMetadata(SSE_METADATA, handler.method);
+  return isStream && 'a stream (@Sse, StreamableFile) can be read only once. Cache the provider that it reads from';
+};
+
+const hasUsableKey: Check = ({ handler, options: { key } }) => {
+  const { kind, params, arity } = handler;
+  const takesContext =
+    params.length > 0 ? takes(handler, ...(CONTEXT_PARAMS[kind] ?? [])) : arity > (PLAIN_ARGUMENTS[kind] ?? Infinity);
+  if (key === undefined && takesContext) {
+    return 'a request, response or context is among its arguments, and cannot be part of a key. Give it a "key"';
+  }
+  // The response is no input, so it makes no call differ from another.
+  const inputs = kind === 'route' && takes(handler, PARAM.response) ? arity - 1 : arity;
+  return (
+    typeof key === 'string' &&
+    inputs > 0 &&
+    'its "key" is a constant, so calls with different arguments would share one answer. Make it a function of them'
+  );
+};
+
+const hasUsableScope: Check = ({ handler: { kind }, provider, options: { scope } }) => {
+  if (kind === 'route' || kind === 'resolver') return false;
+  if (provider.perRequest) {
+    return (
+      scope === undefined &&
+      `its class is request-scoped, so its answer may depend on the caller. Set "scope": 'private', 'public' or a function of the request`
+    );
+  }
+  return (
+    (scope ?? 'public') !== 'public' &&
+    'there is no request here for "scope" to look at. Pass the caller as an argument, or set the module\'s "partition"'
+  );
+};
+
+const needsNoFinishedRequest: Check = ({ handler, provider, options, policy, scope }) => {
+  const timed = options.warm ? '"warm"' : policy.strategy === 'refresh-ahead' && "'refresh-ahead'";
+  const background = timed || (policy.strategy === 'logical' && "the 'logical' strategy");
+  const late = background || (policy.softTimeoutMs !== undefined && '"softTimeout"');
+  const takesResponse = handler.kind === 'route' && takes(handler, PARAM.response);
+  if (late && (takesResponse || provider.perRequest)) {
+    const need = takesResponse ? 'it takes @Res' : 'its class is request-scoped';
+    return `${late} loads in the background, when the request has finished, but ${need}. Use strategy: 'mutex' without "warm" and "softTimeout", or cache a singleton provider that it reads from`;
+  }
+  const isScoped = (handler.kind === 'route' || handler.kind === 'resolver') && scope !== 'public';
+  return (
+    timed && isScoped && `${timed} loads with no caller at hand, so the answer must be everyone's. Set scope: 'public'`
+  );
+};
+
+/** Throws for a `@Cacheable` or `@CacheableMany` that could give a wrong answer where it stands. */
+export function checkCachedMethod(subject: Subject): void {
+  for (const check of [isRead, returnsItsAnswer, hasUsableKey, hasUsableScope, needsNoFinishedRequest]) {
+    const problem = check(subject);
+    if (problem) throw misuse(subject.where, problem);
+  }
+}

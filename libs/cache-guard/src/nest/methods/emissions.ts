@@ -1,0 +1,57 @@
+import {
+  defer,
+  from,
+  fromEvent,
+  isObservable,
+  lastValueFrom,
+  mergeMap,
+  of,
+  takeUntil,
+  throwError,
+  toArray,
+} from 'rxjs';
+import type { Observable } from 'rxjs';
+import type { AnyPolicy } from '../../core/policy-options.js';
+
+/** What an Observable emitted, if that was not exactly one value. One value is stored as itself. */
+export class Emissions {
+  constructor(readonly values: unknown[]) {}
+}
+
+/** Fails the Observable, and so unsubscribes from it, when the load is given up. */
+export function untilAborted<T>(source: Observable<T>, signal: AbortSignal): Observable<T> {
+  return source.pipe(takeUntil(fromEvent(signal, 'abort').pipe(mergeMap(() => throwError(() => signal.reason)))));
+}
+
+/** What to store once the Observable has completed. */
+export async function collect(source: Observable<unknown>): Promise<unknown> {
+  const values = await lastValueFrom(source.pipe(toArray()));
+  return values.length === 1 ? values[0] : new Emissions(values);
+}
+
+/** The last value of what `collect` gave. */
+export function lastOf(stored: unknown): unknown {
+  return stored instanceof Emissions ? stored.values.at(-1) : stored;
+}
+
+/** An Observable of what `read` gives: an Observable, or what `collect` gave. Each subscription reads anew. */
+export function observe(read: () => unknown): Observable<unknown> {
+  return defer(() => {
+    const result = read();
+    if (isObservable(result)) return result;
+    return from(Promise.resolve(result)).pipe(
+      mergeMap((stored) => (stored instanceof Emissions ? stored.values : of(stored))),
+    );
+  });
+}
+
+/** Shows the policy's functions of the result an Observable's last value. */
+export function onLastValue<Policy extends AnyPolicy>(policy: Policy): Policy {
+  const { tags, unless, ttl } = policy;
+  return {
+    ...policy,
+    ...(typeof tags === 'function' && { tags: (stored: unknown, ...args: unknown[]) => tags(lastOf(stored), ...args) }),
+    ...(typeof unless === 'function' && { unless: (stored: unknown) => unless(lastOf(stored)) }),
+    ...(typeof ttl === 'function' && { ttl: (stored: unknown) => ttl(lastOf(stored)) }),
+  };
+}

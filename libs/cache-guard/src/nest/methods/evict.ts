@@ -1,0 +1,95 @@
+import { concat, defer, finalize, from, ignoreElements, isObservable, tap, catchError, throwError } from 'rxjs';
+import type { Observable } from 'rxjs';
+import { checkOptions } from '../../support/rules.js';
+import { misuse } from '../binding/misuse.js';
+import type { Prepared, Site } from '../binding/site.js';
+import { addToFilter, attempt, logFault } from './aftermath.js';
+import { Invoker } from './invoker.js';
+import { EVICT_RULES, type EvictOptions } from './options.js';
+
+/** Invalidates, given the method's result if it had one. Never rejects. */
+type Evict = (outcome?: { result: unknown }) => Promise<unknown>;
+
+/** What `@CacheEvict` does. */
+export function prepareEvict(site: Site): Prepared {
+  checkOptions(site.decoration.options, EVICT_RULES, site.where);
+  const options = site.decoration.options as EvictOptions;
+  if (!options.key && !options.tags && !options.all && !options.addTo) {
+    throw misuse(site.where, 'it names nothing to evict. Give it "key", "tags", "all" or "addTo"');
+  }
+  const invoker = new Invoker(site);
+  const { kind, returns } = site.handler;
+
+  return {
+    bind: (instance) => (args) => {
+      const evict = evictionOf(site, options, args);
+      let returned: unknown;
+      try {
+        returned = invoker.call(instance, args);
+      } catch (error) {
+        // It may have written. A provider's caller would not wait, but Nest does wait for a handler.
+        const evicted = evict();
+        if (kind === 'provider') throw error;
+        const failed = evicted.then(() => Promise.reject(error));
+        return returns === 'observable' ? from(failed) : failed;
+      }
+      return isObservable(returned) ? afterObservable(returned, evict) : afterPromise(returned, evict);
+    },
+  };
+}
+
+function evictionOf(site: Site, { key, tags, all, addTo }: EvictOptions, args: unknown[]): Evict {
+  const { cache } = site.app;
+  // Before the method runs, since it may change its arguments: TypeORM's `remove` clears the id.
+  let keys: string | readonly string[] | undefined;
+  try {
+    keys = typeof key === 'function' ? key(...args) : key;
+  } catch (error) {
+    keys = [];
+    logFault(site, 'key', error);
+  }
+  return (outcome) =>
+    Promise.all([
+      addTo && outcome && addToFilter(site, addTo, outcome.result),
+      key && attempt(site, 'key', () => cache.delete(keys!)),
+      tags &&
+        attempt(site, 'tags', () =>
+          cache.invalidateTags(typeof tags === 'function' ? tags(outcome?.result, ...args) : tags),
+        ),
+      all && attempt(site, 'all', () => cache.clear()),
+    ]);
+}
+
+async function afterPromise(returned: unknown, evict: Evict): Promise<unknown> {
+  let result: unknown;
+  try {
+    result = await returned;
+  } catch (error) {
+    await evict();
+    throw error;
+  }
+  // The work of an Observable is still to come.
+  if (isObservable(result)) return afterObservable(result, evict);
+  await evict({ result });
+  return result;
+}
+
+function afterObservable(source: Observable<unknown>, evict: Evict): Observable<unknown> {
+  return defer(() => {
+    let outcome: { result: unknown } | undefined;
+    let evicted: Promise<unknown> | undefined;
+    const once = (): Promise<unknown> => (evicted ??= evict(outcome));
+    const eviction = defer(once).pipe(ignoreElements());
+    const emitted = source.pipe(
+      tap((result) => (outcome = { result })),
+      catchError((error: unknown) =>
+        concat(
+          eviction,
+          throwError(() => error),
+        ),
+      ),
+    );
+    // A subscriber that takes only the first value, or goes away, never sees the end.
+    return concat(emitted, eviction).pipe(finalize(() => void once()));
+  });
+}

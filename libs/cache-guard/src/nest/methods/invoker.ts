@@ -1,0 +1,70 @@
+import { from, isObservable } from 'rxjs';
+import type { LoadContext } from '../../core/read.js';
+import type { CacheGuardError } from '../../support/errors.js';
+import type { Call } from '../binding/decoration.js';
+import { misuse } from '../binding/misuse.js';
+import type { Site } from '../binding/site.js';
+import { collect, Emissions, observe, untilAborted } from './emissions.js';
+
+const NOT_ASYNC =
+  'the cache answers with a Promise, and this method does not return one. Make it async, or declare its return ' +
+  'type as Observable and import that class without `import type`';
+
+/** Calls the undecorated method, and holds a provider's to returning a Promise or a declared Observable. */
+export class Invoker {
+  /** The method has been seen to return neither, so that it can be refused before its caller gets a truthy Promise. */
+  private isSynchronous = false;
+
+  constructor(private readonly site: Site) {
+    const { kind, returns } = site.handler;
+    if (kind === 'provider' && (returns === 'value' || returns === 'stream')) throw this.notAsync();
+  }
+
+  /** What the method returns. */
+  call(instance: object, args: readonly unknown[]): unknown {
+    const { decoration, handler } = this.site;
+    const result = decoration.original.apply(instance, args as unknown[]);
+    // Nest awaits whatever a handler returns.
+    if (handler.kind !== 'provider' || isThenable(result)) return result;
+    if (handler.returns === 'observable' && isObservable(result)) return result;
+    this.isSynchronous = true;
+    throw this.notAsync();
+  }
+
+  /** The value to store: what the method resolves to, or what its Observable emits. */
+  async load(instance: object, args: readonly unknown[], context?: LoadContext): Promise<unknown> {
+    const { kind, returns } = this.site.handler;
+    const result = await this.call(instance, args);
+    const isEmitter = isObservable(result) && (kind !== 'provider' || returns === 'observable');
+    if (!isEmitter) return result;
+    return collect(context ? untilAborted(result, context.signal) : result);
+  }
+
+  /** Gives a call that resolves to a stored value the shape that the method's callers expect. */
+  shaped(call: Call): Call {
+    const { kind, returns } = this.site.handler;
+    if (returns === 'observable') return (args) => observe(() => call(args));
+    if (kind !== 'provider') return (args) => replayed(call(args));
+    if (returns === 'promise') return call;
+    return (args) => {
+      if (this.isSynchronous) throw this.notAsync();
+      return call(args);
+    };
+  }
+
+  private notAsync(): CacheGuardError {
+    return misuse(this.site.where, NOT_ASYNC);
+  }
+}
+
+/** Whether `await` would wait for it. */
+export function isThenable(value: unknown): value is PromiseLike<unknown> {
+  return typeof (value as PromiseLike<unknown> | undefined)?.then === 'function';
+}
+
+/** Nest subscribes to an Observable that a handler's Promise resolves to. */
+function replayed(result: unknown): unknown {
+  return isThenable(result)
+    ? result.then((stored) => (stored instanceof Emissions ? from(stored.values) : stored))
+    : result;
+}

@@ -1,0 +1,55 @@
+import { POLICY_RULES, type AnyPolicy } from '../../core/policy-options.js';
+import type { BloomId } from '../../protection/bloom-filter.js';
+import { is, rules, type Rules } from '../../support/rules.js';
+import { SCOPE_RULE, type CacheScope } from '../scope/scope.js';
+
+type OfArguments<T> = (...args: readonly unknown[]) => T;
+type ArgumentLists = Iterable<unknown[]> | AsyncIterable<unknown[]>;
+
+/** The options of `@Cacheable` and `@CacheableMany`, once they have been checked. */
+export interface ReadOptions extends AnyPolicy {
+  key?: string | OfArguments<string>;
+  when?: OfArguments<boolean>;
+  scope?: CacheScope;
+  warm?: (self: object) => ArgumentLists | Promise<ArgumentLists>;
+}
+
+/** Which filter a created row is added to. */
+export interface AddTo<Result = unknown> {
+  bloom: string;
+  id: (result: Result) => BloomId | readonly BloomId[];
+}
+
+/** The options of `@CachePut`, once they have been checked. */
+export interface PutOptions extends AnyPolicy {
+  key: string | OfArguments<string>;
+  addTo?: AddTo;
+}
+
+/** The options of `@CacheEvict`, once they have been checked. */
+export interface EvictOptions {
+  key?: string | readonly string[] | OfArguments<string | readonly string[]>;
+  tags?: readonly string[] | OfArguments<readonly string[]>;
+  all?: boolean;
+  addTo?: AddTo;
+}
+
+const key = is.either(is.text, is.function);
+const addTo = is.object({ bloom: is.text, id: is.function }, ['bloom', 'id']);
+
+/** What each option of `@Cacheable` may hold. */
+export const READ_RULES: Rules = rules({ key, when: is.function, scope: SCOPE_RULE, warm: is.function }, POLICY_RULES);
+
+/** What each option of `@CacheableMany` may hold. */
+export const READ_MANY_RULES: Rules = rules({ key: is.function }, READ_RULES);
+
+/** What each option of `@CachePut` may hold. */
+export const PUT_RULES: Rules = rules({ key, addTo }, POLICY_RULES);
+
+/** What each option of `@CacheEvict` may hold. */
+export const EVICT_RULES: Rules = rules({
+  key: is.either(is.text, is.texts, is.function),
+  tags: is.either(is.texts, is.function),
+  all: is.boolean,
+  addTo,
+});

@@ -1,0 +1,39 @@
+import { checkOptions, invalidOption } from '../../support/rules.js';
+import { answersByItself } from '../binding/extra-params.js';
+import { misuse } from '../binding/misuse.js';
+import type { Prepared, Site } from '../binding/site.js';
+import { addToFilter } from './aftermath.js';
+import { givenKey } from './cached-method.js';
+import { lastOf, onLastValue } from './emissions.js';
+import { Invoker } from './invoker.js';
+import { PUT_RULES, type PutOptions } from './options.js';
+
+/** What `@CachePut` does. */
+export function preparePut(site: Site): Prepared {
+  const { app, decoration, handler, name, where } = site;
+  checkOptions(decoration.options, PUT_RULES, where);
+  const options = decoration.options as PutOptions;
+  const { key, addTo } = options;
+  if (key === undefined) throw invalidOption(where, 'key', key, 'it is required, to say which entry the result is');
+  if (handler.kind === 'route' && answersByItself(handler)) {
+    throw misuse(
+      where,
+      'with @Res() the route has no result to store. Use @CacheEvict, or @Res({ passthrough: true })',
+    );
+  }
+  const policy = app.cache.policy(onLastValue(options), where, name, PUT_RULES);
+  const invoker = new Invoker(site);
+
+  async function work(instance: object, args: unknown[]): Promise<unknown> {
+    const result = await invoker.load(instance, args);
+    if (addTo) await addToFilter(site, addTo, lastOf(result));
+    return result;
+  }
+
+  return {
+    bind: (instance) =>
+      invoker.shaped(async (args) =>
+        app.cache.put(givenKey(key, args, where), policy, args, () => work(instance, args)),
+      ),
+  };
+}
