@@ -1,0 +1,85 @@
+import uPlot from './uplot.js';
+
+/** How far back the charts reach. */
+export const WINDOW_MS = 40_000;
+
+const styles = getComputedStyle(document.documentElement);
+const colour = (name) => styles.getPropertyValue(`--${name}`).trim();
+const compact = new Intl.NumberFormat('en-US', { notation: 'compact', maximumSignificantDigits: 3 });
+const figure = (value) => (value == null ? '–' : compact.format(value).toLowerCase());
+
+const traffic = (side) => [
+  { label: 'Database queries', hue: 'orange', filled: true, read: (frame) => frame[side].queries },
+  { label: 'Requests', hue: 'blue', read: (frame) => frame[side].requests },
+  { label: 'Errors', hue: 'red', dash: [3, 4], read: (frame) => frame[side].errors || null },
+];
+const tier = (label, hue, count) => ({ label, hue, filled: true, read: (frame) => frame.guarded[count] });
+const latency = (side, hue) => [
+  { label: `${side} p50`, hue, read: (frame) => frame[side].p50 },
+  { label: 'p99', hue, dash: [3, 4], read: (frame) => frame[side].p99 },
+];
+
+// The charts of a group share one scale, so that their heights compare.
+const groups = [
+  [chart('unguarded-chart', 230, traffic('unguarded')), chart('guarded-chart', 230, traffic('guarded'))],
+  [
+    chart('tiers-chart', 140, [
+      tier('Memory', 'green', 'memoryHits'),
+      tier('Redis', 'blue', 'redisHits'),
+      tier('Stale', 'yellow', 'staleHits'),
+      tier('Bloom', 'violet', 'bloomRejections'),
+      tier('Miss', 'orange', 'misses'),
+    ]),
+  ],
+  [chart('latency-chart', 140, [...latency('unguarded', 'orange'), ...latency('guarded', 'green')])],
+];
+
+/** Redraws every chart, with the last frame at the right edge. */
+export function drawCharts(frames) {
+  const now = frames.at(-1).at;
+  const seconds = frames.map(({ at }) => (at - now) / 1000);
+  for (const charts of groups) {
+    const columns = charts.map(({ series }) => series.map(({ read }) => frames.map(read)));
+    const top = Math.max(10, ...columns.flat(2)) * 1.08;
+    charts.forEach(({ plot }, index) => {
+      plot.batch(() => {
+        plot.setData([seconds, ...columns[index]], false);
+        plot.setScale('x', { min: -WINDOW_MS / 1000, max: 0 });
+        plot.setScale('y', { min: -top / 60, max: top });
+      });
+      if (plot.cursor.left < 0) plot.setLegend({ idx: frames.length - 1 });
+    });
+  }
+}
+
+function chart(id, height, series) {
+  const holder = document.getElementById(id);
+  const axis = { stroke: colour('muted'), font: '11px system-ui, sans-serif', ticks: { show: false } };
+  const options = {
+    width: holder.clientWidth,
+    height,
+    padding: [8, 14, 0, 0],
+    scales: { x: { time: false }, y: { auto: false } },
+    cursor: { y: false, drag: { x: false } },
+    legend: { markers: { width: 0, fill: (_, index) => colour(series[index - 1]?.hue) } },
+    axes: [
+      { ...axis, size: 24, grid: { show: false }, values: (_, ticks) => ticks.map((s) => (s ? `${s} s` : 'now')) },
+      { ...axis, size: 40, grid: { stroke: colour('line'), width: 1 }, values: (_, ticks) => ticks.map(figure) },
+    ],
+    series: [
+      {},
+      ...series.map(({ label, hue, filled, dash }) => ({
+        label,
+        dash,
+        stroke: colour(hue),
+        fill: filled ? `${colour(hue)}55` : undefined,
+        width: hue === 'orange' && filled ? 3 : 1.5,
+        points: { show: false },
+        value: (_, value) => figure(value),
+      })),
+    ],
+  };
+  const plot = new uPlot(options, [[], ...series.map(() => [])], holder);
+  new ResizeObserver(() => plot.setSize({ width: holder.clientWidth, height })).observe(holder);
+  return { plot, series };
+}

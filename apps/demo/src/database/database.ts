@@ -1,0 +1,69 @@
+import { Inject, Injectable, ServiceUnavailableException, type OnApplicationShutdown } from '@nestjs/common';
+import { CacheGuardService } from 'nestjs-cache-guard';
+import pg from 'pg';
+import { SHOP_CONFIG, type ShopConfig } from '../config.js';
+import { QueryMeter } from './query-meter.js';
+
+/** Where SQL can be sent: the database, or one transaction on it. */
+export interface Sql {
+  query<Row extends object>(text: string, values?: unknown[]): Promise<Row[]>;
+}
+
+/** PostgreSQL, through a pool. */
+@Injectable()
+export class Database implements Sql, OnApplicationShutdown {
+  private readonly pool: pg.Pool;
+
+  constructor(
+    @Inject(SHOP_CONFIG) config: ShopConfig,
+    private readonly meter: QueryMeter,
+    private readonly cache: CacheGuardService,
+  ) {
+    this.pool = new pg.Pool({ connectionString: config.databaseUrl, connectionTimeoutMillis: 10_000 });
+    // A broken connection fails the query that meets it; unheard, its event would also end the process.
+    const ignore = (): void => undefined;
+    this.pool.on('error', ignore).on('connect', (client) => client.on('error', ignore));
+  }
+
+  query<Row extends object>(text: string, values?: unknown[]): Promise<Row[]> {
+    return this.send(this.pool, text, values);
+  }
+
+  /** Evictions made inside `work` take effect after the commit, so that no reader can put the old row back. */
+  transaction<T>(work: (sql: Sql) => Promise<T>): Promise<T> {
+    return this.cache.transaction(async () => {
+      const client = await this.pool.connect().catch(explain);
+      const sql: Sql = { query: (text, values) => this.send(client, text, values) };
+      try {
+        await sql.query('BEGIN');
+        const result = await work(sql);
+        await sql.query('COMMIT');
+        return result;
+      } catch (error) {
+        await sql.query('ROLLBACK');
+        throw error;
+      } finally {
+        client.release();
+      }
+    });
+  }
+
+  onApplicationShutdown(): Promise<void> {
+    return this.pool.end();
+  }
+
+  private async send<Row extends object>(
+    to: pg.Pool | pg.PoolClient,
+    text: string,
+    values: unknown[] = [],
+  ): Promise<Row[]> {
+    const { rows } = await this.meter.measure(text, values, () => to.query<Row>(text, values)).catch(explain);
+    return rows;
+  }
+}
+
+/** An error that PostgreSQL itself did not send means that it could not be reached. */
+function explain(cause: unknown): never {
+  if (cause instanceof pg.DatabaseError) throw cause;
+  throw new ServiceUnavailableException('The database cannot be reached.', { cause });
+}

@@ -1,0 +1,14 @@
+import { coldStart } from './cold-start.js';
+import { databaseDown } from './database-down.js';
+import type { Drill } from './drill.js';
+import { hotKey } from './hot-key.js';
+import { massExpiry } from './mass-expiry.js';
+import { redisDown } from './redis-down.js';
+import { scan } from './scan.js';
+import { stampede } from './stampede.js';
+
+/** The drills that have a button on the dashboard: those with a spike to see. */
+export const DASHBOARD_DRILLS: readonly Drill[] = [stampede, massExpiry, scan, redisDown, databaseDown];
+
+/** Every drill. */
+export const DRILLS: readonly Drill[] = [...DASHBOARD_DRILLS, coldStart, hotKey];

@@ -1,0 +1,95 @@
+import { Body, Controller, Delete, Get, HttpCode, Patch, Post, Query } from '@nestjs/common';
+import { ApiCreatedResponse, ApiOkResponse, ApiOperation } from '@nestjs/swagger';
+import { Cacheable } from 'nestjs-cache-guard';
+import { LISTS_TAG, PRODUCT_IDS, productKey, productTag } from './cache-names.js';
+import { noSuchProduct, ProductId } from './product-id.js';
+import { CreateProductDto, ListProductsDto, ProductIdsDto, UpdateProductDto } from './product.dto.js';
+import { Product, ProductPage, ProductSummary } from './product.js';
+import { ProductsRepository } from './products.repository.js';
+import { ProductsService } from './products.service.js';
+
+/** The catalogue. Lifetimes and limits that a route does not set come from the module's `defaults`. */
+@Controller('products')
+export class ProductsController {
+  constructor(
+    private readonly repository: ProductsRepository,
+    readonly products: ProductsService,
+  ) {}
+
+  // Searches are costly and anyone can make up new ones: they get tight limits, and fruitless ones are not kept.
+  @Get()
+  @Cacheable({
+    scope: 'public',
+    key: ({ page, pageSize, search }: ListProductsDto) => `list:${page}:${pageSize}:${search}`,
+    tags: [LISTS_TAG],
+    unless: ({ total }: ProductPage) => total === 0,
+    concurrency: 4,
+    queue: 200,
+    rateLimit: { perSecond: 100, burst: 200 },
+  })
+  @ApiOperation({ summary: 'List or search products' })
+  @ApiOkResponse({ type: ProductPage })
+  list(@Query() query: ListProductsDto): Promise<ProductPage> {
+    return this.repository.page(query);
+  }
+
+  // On the front page, so always in demand, and better empty than an error.
+  @Get('bestsellers')
+  @Cacheable({
+    scope: 'public',
+    key: 'bestsellers',
+    strategy: 'refresh-ahead',
+    ttl: '1m',
+    tags: [LISTS_TAG],
+    softTimeout: '200ms',
+    fallback: () => [],
+  })
+  @ApiOperation({ summary: 'The ten best-selling products' })
+  @ApiOkResponse({ type: [Product] })
+  bestsellers(): Promise<Product[]> {
+    return this.repository.bestsellers(10);
+  }
+
+  @Get('summaries')
+  @ApiOperation({ summary: 'Names and prices of several products; missing ones are left out' })
+  @ApiOkResponse({ type: [ProductSummary] })
+  async summaries(@Query() { ids }: ProductIdsDto): Promise<ProductSummary[]> {
+    const summaries = await this.products.summaries(ids);
+    return ids.flatMap((id) => summaries.get(id) ?? []);
+  }
+
+  @Get(':id')
+  @Cacheable({
+    scope: 'public',
+    key: productKey,
+    tags: (_, id: number) => [productTag(id)],
+    bloom: { name: PRODUCT_IDS, absent: noSuchProduct },
+    warm: async (self: ProductsController) => (await self.products.idsToWarm()).map((id): [number] => [id]),
+  })
+  @ApiOperation({ summary: 'One product' })
+  @ApiOkResponse({ type: Product })
+  async findOne(@ProductId() id: number): Promise<Product> {
+    return (await this.repository.find(id)) ?? noSuchProduct(id);
+  }
+
+  @Post()
+  @ApiOperation({ summary: 'Create a product' })
+  @ApiCreatedResponse({ type: Product })
+  create(@Body() product: CreateProductDto): Promise<Product> {
+    return this.products.create(product);
+  }
+
+  @Patch(':id')
+  @ApiOperation({ summary: 'Change a product' })
+  @ApiOkResponse({ type: Product })
+  update(@ProductId() id: number, @Body() change: UpdateProductDto): Promise<Product> {
+    return this.products.update(id, change);
+  }
+
+  @Delete(':id')
+  @HttpCode(204)
+  @ApiOperation({ summary: 'Delete a product' })
+  remove(@ProductId() id: number): Promise<void> {
+    return this.products.remove(id);
+  }
+}

@@ -1,0 +1,59 @@
+import { Inject, Injectable } from '@nestjs/common';
+import { BloomSource, CacheableMany, CacheEvict } from 'nestjs-cache-guard';
+import { SHOP_CONFIG, type ShopConfig } from '../config.js';
+import { LISTS_TAG, PRODUCT_IDS, productTag } from './cache-names.js';
+import { noSuchProduct } from './product-id.js';
+import type { CreateProductDto, UpdateProductDto } from './product.dto.js';
+import type { Product, ProductSummary } from './product.js';
+import { ProductsRepository } from './products.repository.js';
+
+const IDS_PER_QUERY = 5000;
+
+/** Changes to products, each with what it makes stale, and what the cache needs to know about the catalogue. */
+@Injectable()
+export class ProductsService {
+  constructor(
+    private readonly repository: ProductsRepository,
+    @Inject(SHOP_CONFIG) private readonly config: ShopConfig,
+  ) {}
+
+  /** Baskets overlap, so each product is an entry of its own, and one query fetches those that are not cached. */
+  @CacheableMany({ key: (id: number) => `summary:${id}`, tags: (_, id: number) => [productTag(id)] })
+  async summaries(ids: number[]): Promise<Map<number, ProductSummary>> {
+    const products = await this.repository.findMany(ids);
+    return new Map(products.map(({ id, name, priceCents }) => [id, { id, name, priceCents }]));
+  }
+
+  // The product's own tag too: someone may have asked for this id before it existed.
+  @CacheEvict({
+    tags: (product?: Product) => (product ? [LISTS_TAG, productTag(product.id)] : [LISTS_TAG]),
+    addTo: { bloom: PRODUCT_IDS, id: (product: Product) => product.id },
+  })
+  create(product: CreateProductDto): Promise<Product> {
+    return this.repository.insert(product);
+  }
+
+  @CacheEvict({ tags: (_, id: number) => [LISTS_TAG, productTag(id)] })
+  async update(id: number, change: UpdateProductDto): Promise<Product> {
+    return (await this.repository.update(id, change)) ?? noSuchProduct(id);
+  }
+
+  @CacheEvict({ tags: (_, id: number) => [LISTS_TAG, productTag(id)] })
+  async remove(id: number): Promise<void> {
+    if (!(await this.repository.delete(id))) noSuchProduct(id);
+  }
+
+  @BloomSource(PRODUCT_IDS, { capacity: 50_000 })
+  async *everyId(): AsyncGenerator<number> {
+    for (let last: number | undefined = 0; last !== undefined;) {
+      const ids = await this.repository.idsAfter(last, IDS_PER_QUERY);
+      yield* ids;
+      last = ids[IDS_PER_QUERY - 1];
+    }
+  }
+
+  /** The products that the first visitors after a deploy are most likely to ask for. */
+  async idsToWarm(): Promise<number[]> {
+    return (await this.repository.bestsellers(this.config.warmProducts)).map(({ id }) => id);
+  }
+}

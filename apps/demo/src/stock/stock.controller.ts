@@ -1,0 +1,32 @@
+import { Body, Controller, Get, Post, Put } from '@nestjs/common';
+import { ApiCreatedResponse, ApiOkResponse, ApiOperation } from '@nestjs/swagger';
+import { ProductId } from '../products/product-id.js';
+import { Order, PlaceOrderDto, Stock } from './stock.dto.js';
+import { StockService } from './stock.service.js';
+
+/** A product's stock and orders. */
+@Controller('products/:id')
+export class StockController {
+  constructor(private readonly stock: StockService) {}
+
+  @Get('stock')
+  @ApiOperation({ summary: 'How many are available' })
+  @ApiOkResponse({ type: Stock })
+  level(@ProductId() id: number): Promise<Stock> {
+    return this.stock.level(id);
+  }
+
+  @Put('stock')
+  @ApiOperation({ summary: 'Record a stock count' })
+  @ApiOkResponse({ type: Stock })
+  setLevel(@ProductId() id: number, @Body() { available }: Stock): Promise<Stock> {
+    return this.stock.setLevel(id, available);
+  }
+
+  @Post('orders')
+  @ApiOperation({ summary: 'Order a product; 409 if too few are left' })
+  @ApiCreatedResponse({ type: Order })
+  placeOrder(@ProductId() id: number, @Body() { quantity }: PlaceOrderDto): Promise<Order> {
+    return this.stock.placeOrder(id, quantity);
+  }
+}
