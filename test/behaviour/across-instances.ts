@@ -1,8 +1,8 @@
 import { expect } from '@jest/globals';
 import { ManualClock } from '../../libs/cache-guard/src/integrations/testing/manual-clock.js';
 import type { Scenario } from '../support/fleet.js';
+import { untilInvalidated } from '../support/instance.js';
 import { INVALIDATIONS, Row } from '../support/row.js';
-import { until } from '../support/until.js';
 import { outlive } from './lifetimes.js';
 
 /** What only instances that share a Redis can show. */
@@ -67,7 +67,7 @@ export function acrossInstances(scenario: Scenario): void {
       await outlive(100);
       row.value = 'v2';
       await invalidate(a, row);
-      await until(() => b.events.some((event) => event.type === 'invalidation'));
+      await untilInvalidated(b);
       const late = row.read(b);
       await overtaken;
       b.proxy.heal();
@@ -106,6 +106,18 @@ export function acrossInstances(scenario: Scenario): void {
     expect(row.loads).toBe(2);
     expect(row.loadTimes[1]! - askedAt).toBeGreaterThan(390);
     await slow.finish();
+  });
+
+  scenario('sends what nobody awaited and gives up its leases when it closes', async (fleet) => {
+    const [a, b] = await fleet.pair();
+    const [changed, loading] = [new Row(), new Row({}, 'row:2')];
+    await changed.readOn(a, b);
+    await loading.beginSlowRead(a);
+    changed.value = 'v2';
+    void a.cache.delete(changed.key);
+    await a.close();
+    expect((await fleet.keys()).filter((key) => key.endsWith(':l'))).toEqual([]);
+    await changed.untilCurrentOn(b);
   });
 
   scenario('clears its own namespace only, without KEYS or FLUSHDB', async (fleet) => {

@@ -1,6 +1,6 @@
 import { expect } from '@jest/globals';
 import type { Scenario } from '../support/fleet.js';
-import type { Instance } from '../support/instance.js';
+import { untilInvalidated, type Instance } from '../support/instance.js';
 import { Row, times } from '../support/row.js';
 import { until } from '../support/until.js';
 
@@ -39,7 +39,7 @@ export function batchesAndFilters(scenario: Scenario): void {
   scenario('keeps a batch that a tag overtook out of every tier', async (fleet) => {
     const [a, b] = await fleet.pair();
     const table = new Table();
-    table.gate = until(() => a.events.some((event) => event.type === 'invalidation'));
+    table.gate = untilInvalidated(a);
     const slow = table.read(a, IDS);
     await until(() => table.asked.length === IDS.length);
     table.version = 'v2';

@@ -1,5 +1,6 @@
 import { expect } from '@jest/globals';
 import type { Scenario } from '../support/fleet.js';
+import { untilInvalidated } from '../support/instance.js';
 import { INVALIDATIONS, Row } from '../support/row.js';
 import { until } from '../support/until.js';
 import { outlive } from './lifetimes.js';
@@ -18,7 +19,7 @@ export function races(scenario: Scenario): void {
         row.value = 'v2';
         await invalidate(place === 'here' ? a : b, row);
         await slow.finish();
-        await until(() => a.events.some((event) => event.type === 'invalidation'));
+        await untilInvalidated(a);
         expect(await row.readOn(b, a, await fleet.start())).toEqual(['v2', 'v2', 'v2']);
       });
 
@@ -36,6 +37,22 @@ export function races(scenario: Scenario): void {
       });
     }
 
+    scenario(`${name} during a load that then fails leaves later callers no old value`, async (fleet) => {
+      const [a, b] = await fleet.pair();
+      const row = new Row({ tags, ttl: 50, jitter: 0, staleIfError: '1m', softTimeout: 20 });
+      await row.read(a);
+      await outlive(50);
+      row.value = new Error('database down');
+      const failing = await row.beginSlowRead(a);
+      row.value = 'v2';
+      await invalidate(b, row);
+      const late = [row.read(b), untilInvalidated(a).then(() => row.read(a))];
+      const outcomes = Promise.all(late.map((read) => read.catch((error) => error)));
+      await outlive(100);
+      await failing.finish().catch(() => undefined);
+      expect(await outcomes).not.toContain('v1');
+    });
+
     scenario(`${name} keeps a background refresh's result out too`, async (fleet) => {
       const [a, b] = await fleet.pair();
       await new Row({ tags, logicalTtl: 50, ttl: '1m', jitter: 0 }).read(a);
@@ -45,7 +62,8 @@ export function races(scenario: Scenario): void {
       row.value = 'v2';
       await invalidate(b, row);
       await refresh.finish();
-      await until(() => a.cache.stats().running === 0 && a.events.some((event) => event.type === 'invalidation'));
+      await until(() => a.cache.stats().running === 0);
+      await untilInvalidated(a);
       expect(await row.readOn(b, a)).toEqual(['v2', 'v2']);
     });
   }

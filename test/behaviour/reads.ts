@@ -135,7 +135,7 @@ export function reads(scenario: Scenario): void {
       /(?=.*ttl)(?=.*soon)(?=.*getOrLoad)/,
     );
     await expect(cache.set('key', 1, { tll: 5 } as never)).rejects.toThrow(/(?=.*tll)(?=.*set)/);
-    await expect(cache.delete(undefined as never)).rejects.toThrow(/key.*undefined/);
-    await expect(cache.invalidateTags([5] as never)).rejects.toThrow(/tag.*number/);
+    await expect(cache.delete(undefined as never)).rejects.toThrow(/delete.*undefined/);
+    await expect(cache.invalidateTags([5] as never)).rejects.toThrow(/invalidateTags.*number/);
   });
 }

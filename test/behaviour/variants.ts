@@ -1,9 +1,8 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { expect } from '@jest/globals';
 import type { Scenario } from '../support/fleet.js';
-import type { Instance } from '../support/instance.js';
+import { untilInvalidated, type Instance } from '../support/instance.js';
 import { INVALIDATIONS, Row } from '../support/row.js';
-import { until } from '../support/until.js';
 
 const tenant = new AsyncLocalStorage<string>();
 const partition = () => tenant.getStore();
@@ -40,7 +39,7 @@ export function variants(scenario: Scenario): void {
       row.value = 'v2';
       await invalidate(b, row);
       await slow.finish();
-      await until(() => a.events.some((event) => event.type === 'invalidation'));
+      await untilInvalidated(a);
       for (const instance of [b, a]) {
         expect([await readAs('ann', row, instance), await readAs('bob', row, instance)]).toEqual(['v2', 'v2']);
       }

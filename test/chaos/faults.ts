@@ -69,7 +69,7 @@ const evictKeys: Inflict = async ({ topology, random }) => {
   return {};
 };
 
-const ANYWHERE: Record<string, Inflict> = {
+const ON_LINKS: Record<string, Inflict> = {
   'cut links': onLinks('cut', 'all'),
   'cut subscriber': onLinks('cut', 'subscribers'),
   'silent links': onLinks('silence', 'all'),
@@ -77,10 +77,17 @@ const ANYWHERE: Record<string, Inflict> = {
   'silent commands': onLinks('silence', 'commands'),
   'slow subscriber': onLinks('delay', 'subscribers'),
   'slow commands': onLinks('delay', 'commands'),
+};
+
+const ANYWHERE: Record<string, Inflict> = {
+  ...ON_LINKS,
   'killed instance': killInstance,
   'evicted keys': evictKeys,
   'flushed scripts': async ({ topology }) => (await topology.onPrimaries('SCRIPT', 'FLUSH'), {}),
 };
+
+/** The faults that may strike in the middle of any other. */
+export const LINK_FAULTS = Object.keys(ON_LINKS);
 
 /** The faults that a topology can suffer, by name. */
 export function faultsOf(topology: Topology): Record<string, Inflict> {

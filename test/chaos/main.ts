@@ -1,4 +1,4 @@
-// npm run chaos -- [--seed N] [--operations N] [--topology single|sentinel|cluster] [--without fence|recheck|outbox|replay]
+// npm run chaos -- [--seed N] [--operations N] [--topology single|sentinel|cluster] [--without MECHANISM]
 import { randomInt } from 'node:crypto';
 import { parseArgs } from 'node:util';
 import { findViolations, type Violation } from './checker.js';

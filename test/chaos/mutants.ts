@@ -3,6 +3,8 @@ import { join, resolve } from 'node:path';
 
 /** For each mechanism, the text to cut from the compiled library to take it out. */
 export const MUTATIONS = {
+  /** Everyone who asks for a lease gets it. */
+  lease: { file: 'redis/lease-scripts.js', cut: /'NX', / },
   /** A load stores its result although its lease was taken away. */
   fence: { file: 'redis/lease-scripts.js', cut: /if held ~= token then return 0 end/ },
   /** L1 is trusted after messages were missed. */

@@ -2,9 +2,9 @@ import type { Random } from './random.js';
 
 const ROWS = 1200;
 const ROWS_PER_TAG = 6;
-const KINDS = ['mutex', 'logical', 'unremembered', 'partitioned'] as const;
+const KINDS = ['mutex', 'logical', 'unremembered', 'partitioned', 'refreshed', 'fallible'] as const;
 
-/** How a row is cached. An unremembered one has `memory: false`. */
+/** How a row is cached. An unremembered one has `memory: false`; a fallible one's loads often fail. */
 export type Kind = (typeof KINDS)[number];
 
 export const ALL_ROWS = Array.from({ length: ROWS }, (_, row) => row);

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { now } from '../support/peer.js';
 import { startCluster, startSentinel, startSingle } from '../support/topologies.js';
-import { faultsOf } from './faults.js';
+import { faultsOf, LINK_FAULTS } from './faults.js';
 import type { Fault, History } from './history.js';
 import { Instances } from './instances.js';
 import { Random } from './random.js';
@@ -26,7 +26,7 @@ export interface Plan {
   instances: number;
   /** Rounds of faults go on until this many operations are done; there is at least one. */
   operations: number;
-  /** The faults of one round, in order. By default every fault, shuffled. */
+  /** The faults of one round, in order. By default every fault, shuffled, and half of them with a second on top. */
   faults?: string[];
 }
 
@@ -37,15 +37,26 @@ export async function runChaos(plan: Plan): Promise<History & { operations: numb
   const instances = new Instances(plan.program, topology, new Random(random.below(2 ** 32)));
   const possible = faultsOf(topology);
   const faults: Fault[] = [];
+
+  async function inflict(name: string): Promise<void> {
+    const start = now();
+    const effect = await possible[name]!({ topology, instances, random });
+    faults.push({ name, start, end: now(), ...effect });
+  }
+
+  async function shuffledRound(): Promise<void> {
+    for (const name of random.shuffled(Object.keys(possible))) {
+      const [second, afterMs] = [random.below(2) === 0 && random.pick(LINK_FAULTS), random.below(1000)];
+      await Promise.all([inflict(name), second && sleep(afterMs).then(() => inflict(second))]);
+      await sleep(random.below(3) === 0 ? CALM_MS : random.below(500));
+    }
+  }
+
   try {
     await Promise.all(Array.from({ length: plan.instances }, () => instances.add()));
     do {
-      for (const name of plan.faults ?? random.shuffled(Object.keys(possible))) {
-        const start = now();
-        const effect = await possible[name]!({ topology, instances, random });
-        faults.push({ name, start, end: now(), ...effect });
-        await sleep(!plan.faults && random.below(3) === 0 ? CALM_MS : random.below(500));
-      }
+      if (plan.faults) for (const name of plan.faults) await inflict(name);
+      else await shuffledRound();
       await sleep(CALM_MS);
     } while (instances.operations < plan.operations);
     return { ...(await instances.finish()), faults, operations: instances.operations };

@@ -28,12 +28,17 @@ const POLICIES: Record<Kind, CachePolicy<Value>> = {
   logical: { tags, partition: false, logicalTtl: '1s', ttl: '5m' },
   unremembered: { tags, partition: false, memory: false },
   partitioned: { tags },
+  refreshed: { tags, partition: false, strategy: 'refresh-ahead', ttl: '2s' },
+  fallible: { tags, partition: false, ttl: 500, staleIfError: '5m', softTimeout: 10, breaker: false },
 };
+/** A fallible row's load fails if it takes longer than this. */
+const FAILS_AFTER_MS = 15;
+const SOURCE_ERROR = new Error('the source failed');
 
 const tenants = new AsyncLocalStorage<string>();
+const entries: Entry[] = [];
 let cache: CacheGuardService;
 let instance: number;
-let entries: Entry[] = [];
 let stopping = false;
 
 async function load(rows: number[], tenant: string, loadMs: number): Promise<Value[]> {
@@ -41,6 +46,7 @@ async function load(rows: number[], tenant: string, loadMs: number): Promise<Val
   const versions = await coordinator.call('read', rows);
   await sleep(loadMs);
   for (const row of rows) entries.push({ type: 'load', instance, row, tenant, start, end: now() });
+  if (kindOf(rows[0]!) === 'fallible' && loadMs > FAILS_AFTER_MS) throw SOURCE_ERROR;
   return rows.map((row, index) => ({ row, tenant, version: versions[index]! }));
 }
 
@@ -100,7 +106,8 @@ async function runLane(random: Random): Promise<void> {
         ? read(method as keyof typeof READS, row, tenant, loadMs)
         : write(method as Write['method'], row, tenant);
     await tenants.run(tenant, operate).catch((error) => {
-      entries.push({ type: 'failure', instance, at: now(), message: `${method}: ${error}` });
+      if (error !== SOURCE_ERROR)
+        entries.push({ type: 'failure', instance, at: now(), message: `${method}: ${error}` });
     });
     if (random.below(4) === 0) await sleep(random.below(2 * PAUSE_MS));
   }
@@ -114,7 +121,7 @@ const methods = {
     instance = number;
     const booted = await bootCache(address, { namespace: 'chaos', partition: () => tenants.getStore() });
     cache = booted.cache;
-    entries = [{ type: 'away', instance, at: now(), away: cache.stats().redis !== 'up' }];
+    entries.push({ type: 'away', instance, at: now(), away: cache.stats().redis !== 'up' });
     cache.events.subscribe(observe);
     const reporter = setInterval(report, 50);
     const random = new Random(seed);

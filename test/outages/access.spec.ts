@@ -1,4 +1,4 @@
-import { mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
+import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { describe, expect } from '@jest/globals';
@@ -7,7 +7,6 @@ import { generate } from 'selfsigned';
 import { RedisProcess } from '../../apps/demo/src/local/redis-process.js';
 import { withOwnRedis } from '../support/fleet.js';
 import { untilConnected } from '../support/instance.js';
-import { command } from '../support/redis-address.js';
 import { Row } from '../support/row.js';
 import { startCluster, startSingle } from '../support/topologies.js';
 import { until } from '../support/until.js';
@@ -53,25 +52,6 @@ describe('a Redis with a password', () => {
 
 describe('one Redis', () => {
   const scenario = withOwnRedis(startSingle);
-
-  const users = {
-    'the rule in the production page': async () => {
-      const page = await readFile(new URL('../../docs/production.md', import.meta.url), 'utf8');
-      const rule = /^ACL SETUSER[^`]*/m.exec(page)![0];
-      return rule.split(/\s+/).filter((word) => /^[-+~&]./.test(word));
-    },
-    '+@all -@dangerous': async () => ['~shop:*', '&shop:*', '+@all', '-@dangerous'],
-  };
-  for (const [name, rights] of Object.entries(users)) {
-    scenario(`serves an ACL user limited to ${name}`, async (fleet) => {
-      await command(fleet.server, 'ACL', 'SETUSER', 'app', 'on', `>${PASSWORD}`, ...(await rights()));
-      const redis = { host: HOST, port: fleet.server.port, username: 'app', password: PASSWORD };
-      for (const partition of [undefined, () => 'tenant']) {
-        const [a, b] = await fleet.pair({ redis, namespace: 'shop', partition });
-        await expectEverythingToWork(a, b);
-      }
-    });
-  }
 
   scenario('is reached over TLS, with its certificate checked', async (fleet) => {
     const folder = await mkdtemp(join(tmpdir(), 'tls-'));

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect } from '@jest/globals';
 import { withOwnRedis, withSharedRedis } from '../support/fleet.js';
-import { untilConnected, type Instance } from '../support/instance.js';
+import { untilConnected, untilRecovered, type Instance } from '../support/instance.js';
 import { INVALIDATIONS, Row, times } from '../support/row.js';
 import { startCluster, startSentinel, startSingle } from '../support/topologies.js';
 import { until } from '../support/until.js';
@@ -160,8 +160,7 @@ describe('a Redis that dies', () => {
     row.value = 'v2';
     await b.cache.invalidateTags('rows');
     await fleet.server.restart();
-    await until(() => [a, b].every(({ events }) => events.some((event) => 'state' in event && event.state === 'away')));
-    await untilConnected(a.cache, b.cache);
+    await untilRecovered(a, b);
     await slow.finish();
     expect(await row.readOn(b, a)).toEqual(['v2', 'v2']);
   });

@@ -1,11 +1,12 @@
 import { describe, expect } from '@jest/globals';
 import { Failover } from '../support/failover.js';
 import { withOwnRedis, type Fleet } from '../support/fleet.js';
-import { untilConnected, type Instance } from '../support/instance.js';
+import { untilConnected, untilRecovered, type Instance } from '../support/instance.js';
 import { command } from '../support/redis-address.js';
-import { Row, times } from '../support/row.js';
+import { INVALIDATIONS, Row, times } from '../support/row.js';
 import { startCluster, startSentinel } from '../support/topologies.js';
 import { until } from '../support/until.js';
+import { expectEverythingToWork } from './workout.js';
 
 /** Enough rows to have some on every node. Half of them will be deleted, and half invalidated by tag. */
 function makeRows(): Row[] {
@@ -52,8 +53,7 @@ describe.each([
     await failover.promoteReplica();
 
     expect(await valuesOn(rows, a)).toEqual(new Set(['v2']));
-    await until(() => [a, b].every(({ events }) => events.some((event) => 'state' in event && event.state === 'away')));
-    await untilConnected(a.cache, b.cache);
+    await untilRecovered(a, b);
     for (const instance of [await fleet.start(), a, b]) expect(await valuesOn(rows, instance)).toEqual(new Set(['v2']));
     expect(await filter.mightContain(2)).toBe(true);
   });
@@ -69,5 +69,49 @@ describe.each([
     const fresh = await fleet.start();
     for (const row of rows) await row.untilCurrentOn(b, fresh);
     await untilConnected(a.cache, b.cache);
+  });
+});
+
+describe('a Sentinel that is dead', () => {
+  withOwnRedis(startSentinel)('does not keep an instance from finding the primary', async (fleet) => {
+    const a = await fleet.start();
+    await fleet.topology.sentinels[0]!.kill();
+    await expectEverythingToWork(a, await fleet.start());
+  });
+});
+
+describe('a Cluster that moves slots to another node', () => {
+  withOwnRedis(startCluster)('gives right answers during the move and after it', async (fleet) => {
+    const [a, b] = await fleet.pair();
+    const { servers } = fleet.topology;
+    const row = new Row({ tags: ['rows'] });
+    const expectChangesToStick = async () => {
+      for (const invalidate of Object.values(INVALIDATIONS)) {
+        row.value += '+';
+        await invalidate(a, row);
+        expect(await row.read(a)).toBe(row.value);
+      }
+    };
+
+    for (const hashTag of ['{e:row:1}', '{ns}']) {
+      await row.readOn(a, b);
+      const slot = await command<number>(fleet.server, 'CLUSTER', 'KEYSLOT', hashTag);
+      const counts = await Promise.all(servers.map((node) => command(node, 'CLUSTER', 'COUNTKEYSINSLOT', slot)));
+      const [from, to] = [servers[counts.findIndex(Boolean)]!, servers[counts.indexOf(0)]!];
+      const [fromId, toId] = await Promise.all([from, to].map((node) => command(node, 'CLUSTER', 'MYID')));
+      await command(to, 'CLUSTER', 'SETSLOT', slot, 'IMPORTING', fromId);
+      await command(from, 'CLUSTER', 'SETSLOT', slot, 'MIGRATING', toId);
+      await expectChangesToStick();
+      await until(async () => {
+        const keys = await command<string[]>(from, 'CLUSTER', 'GETKEYSINSLOT', slot, 100);
+        if (keys.length > 0) await command(from, 'MIGRATE', '127.0.0.1', to.port, '', 0, 5000, 'KEYS', ...keys);
+        return keys.length === 0;
+      });
+      for (const node of new Set([to, from, ...servers])) await command(node, 'CLUSTER', 'SETSLOT', slot, 'NODE', toId);
+      await row.untilCurrentOn(b);
+      await untilConnected(a.cache, b.cache);
+      await expectChangesToStick();
+      await row.untilCurrentOn(b);
+    }
   });
 });

@@ -18,7 +18,7 @@ describe('invalidations made while Redis is away', () => {
     expect(await a.cache.delete(row.key)).toEqual({ propagated: false });
     await sleep(15_000);
     await fleet.server.restart();
-    await until(async () => (await a.cache.get(row.key)) !== undefined || a.cache.stats().redis === 'up');
+    await until(() => a.cache.stats().redis === 'up');
     expect(await row.read(a)).toBe('v2');
     await untilConnected(a.cache, b.cache);
     await row.untilCurrentOn(b);
@@ -95,6 +95,14 @@ describe('invalidations made while Redis is away', () => {
     }
     a.proxy.heal();
     await row.untilCurrentOn(b);
+  });
+
+  scenario('are reported as lost when the app closes before Redis is back', async (fleet) => {
+    const a = await fleet.startProxied();
+    a.proxy.cut();
+    await a.cache.delete('key');
+    await a.close();
+    expect(a.logs.at(-1)).toMatch(/1 queued/);
   });
 
   scenario('are queued once each', async (fleet) => {

@@ -56,3 +56,15 @@ export async function untilConnected(...caches: CacheGuardService[]): Promise<vo
   };
   await until(() => caches.every(isConnected), 25_000);
 }
+
+/** Waits until the instance has made or heard an invalidation. */
+export async function untilInvalidated({ events }: Instance): Promise<void> {
+  await until(() => events.some((event) => event.type === 'invalidation'));
+}
+
+/** Waits until each instance has met an outage and is over it. */
+export async function untilRecovered(...instances: Instance[]): Promise<void> {
+  const isAway = (event: CacheGuardEvent): boolean => event.type === 'connection' && event.state === 'away';
+  await until(() => instances.every(({ events }) => events.some(isAway)));
+  await untilConnected(...instances.map(({ cache }) => cache));
+}
