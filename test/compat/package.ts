@@ -1,0 +1,34 @@
+import assert from 'node:assert/strict';
+import { cpSync, existsSync, symlinkSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import type { App } from './apps.js';
+import { run } from './shell.js';
+
+const SHIPPED =
+  /^(dist\/.*(?<!\.spec)\.(js|d\.ts)|(dist\/cjs\/)?package\.json|LICENSE|[A-Z]+\.md|monitoring\/alerts\.yml)$/;
+
+/** What to hand to `npm install`, for each way of installing. */
+export type Sources = Record<App['from'], string>;
+
+/** Commits and packs a copy of the working tree, so that the build leaves the checkout alone. */
+export async function pack(workspace: string): Promise<Sources> {
+  const copy = join(workspace, 'library');
+  const files = await run('.', ['git', 'ls-files', '-z', '--cached', '--others', '--exclude-standard']);
+  for (const file of files.split('\0').filter(existsSync)) cpSync(file, join(copy, file));
+  const git = ['git', '-c', 'user.name=compat', '-c', 'user.email=', '-c', 'commit.gpgsign=false'];
+  for (const step of [['init'], ['add', '.'], ['commit', '-m', 'Copy']]) await run(copy, [...git, ...step]);
+
+  symlinkSync(resolve('node_modules'), join(copy, 'node_modules'));
+  const tarball = (await run(copy, ['npm', 'pack', '--silent'])).trim();
+  return { tarball: join(copy, tarball), git: `git+${pathToFileURL(copy)}` };
+}
+
+/** Checks what the tarball holds, and how it resolves under each module system. */
+export async function lintPackage(tarball: string): Promise<void> {
+  const paths = (await run('.', ['tar', '-tzf', tarball])).trim().split('\n');
+  const strays = paths.filter((path) => !SHIPPED.test(path.replace('package/', '')));
+  assert.deepEqual(strays, [], `The tarball holds more than the library: ${strays.join(', ')}`);
+  await run('.', ['node_modules/.bin/publint', 'run', tarball, '--strict']);
+  await run('.', ['node_modules/.bin/attw', tarball, '--no-definitely-typed']);
+}

@@ -1,0 +1,64 @@
+import assert from 'node:assert/strict';
+import { cpSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { RedisProcess } from '../../apps/demo/src/local/redis-process.js';
+import { type App, checksOf, manifestOf, TSCONFIG } from './apps.js';
+import { run } from './shell.js';
+
+const NODE = 'node_modules/.bin/node';
+const INSTALL = ['npm', 'install', '--no-audit', '--no-fund', '--prefer-offline'];
+const JEST_GLOBALS = 'data:text/javascript,import { test } from "node:test"; globalThis.test = test;';
+
+const readJson = (path: string): any => JSON.parse(readFileSync(path, 'utf8'));
+const library = readJson('package.json');
+
+/** Makes the app in `directory`, adds the library from `source`, and runs the checks there. */
+export async function tryApp(app: App, directory: string, source: string): Promise<void> {
+  mkdirSync(directory);
+  writeFileSync(join(directory, 'package.json'), JSON.stringify(manifestOf(app)));
+  writeFileSync(join(directory, 'tsconfig.json'), JSON.stringify(TSCONFIG));
+  for (const file of checksOf(app)) cpSync(join('test/compat/checks', file), join(directory, 'src', file));
+
+  await install(app, directory, source);
+  await compile(directory);
+  // Node takes the ESM build even from CommonJS, and jest the CommonJS one.
+  const compiled = checksOf(app).map((file) => `dist/${file.replace(/ts$/, 'js')}`);
+  for (const file of compiled) await runChecks(app, directory, ['--import', JEST_GLOBALS, file]);
+  if (app.nest === 11) await runChecks(app, directory, ['node_modules/jest/bin/jest.js', '--runInBand']);
+}
+
+async function install(app: App, directory: string, source: string): Promise<void> {
+  const installed = (): string[] =>
+    Object.keys(readJson(join(directory, 'package-lock.json')).packages).map((path) =>
+      path.split('node_modules/').pop()!,
+    );
+  await run(directory, INSTALL);
+  assert.match(await run(directory, [NODE, '--version']), new RegExp(`^v${app.node}\\.`));
+  const before = installed();
+  await run(directory, [...INSTALL, source]);
+
+  const allowed = [...before, library.name, ...Object.keys(library.dependencies)];
+  const extra = installed().filter((name) => !allowed.includes(name));
+  assert.deepEqual(extra, [], `The library brought more than its dependencies: ${extra.join(', ')}`);
+  // Their absence is what shows that the main entry and /testing load none of them.
+  const optionalPeers = installed().filter((name) => name in library.peerDependenciesMeta);
+  assert.equal(optionalPeers.length > 0, app.terminus !== undefined, 'The optional peers are not as the app asks.');
+}
+
+async function compile(directory: string): Promise<void> {
+  const tsc = [NODE, 'node_modules/typescript/bin/tsc', '--pretty', 'false'];
+  const output = await run(directory, tsc).catch((error) => error.stdout || Promise.reject(error));
+  // Other packages' declarations have faults of their own.
+  const isOurs = (error: string): boolean => error !== '' && !/^node_modules\/(?!nestjs-cache-guard)/.test(error);
+  const errors = output.split(/\n(?=\S)/).filter(isOurs);
+  assert.deepEqual(errors, [], `The app does not type-check:\n${errors.join('\n')}`);
+}
+
+async function runChecks(app: App, directory: string, args: string[]): Promise<void> {
+  const redis = await RedisProcess.start();
+  try {
+    await run(directory, [NODE, ...args], { REDIS_URL: redis.url, TERMINUS_VERSION: app.terminus });
+  } finally {
+    await redis.stop();
+  }
+}
