@@ -1,31 +1,46 @@
+import { EvictionPolicy } from './eviction-policy.js';
 import { Queue, Slot } from './queue.js';
 
-/** L1: a map bounded in entries and bytes, which evicts by S3-FIFO. It knows nothing of time. */
+const GHOSTS_PER_ENTRY = 2;
+/** About what a slot and its place in the map take, besides the key. */
+const GHOST_BYTES = 200;
+/** Ghosts live in the bytes that values leave free, or else in this share of `maxBytes` on top of it. */
+const GHOST_SHARE = 1 / 8;
+/** A Map whose keys keep changing throws beyond 2^23 of them. */
+const MAX_SLOTS = 8_000_000;
+
+/** L1: a map bounded in entries and bytes, which keeps what is most likely to be read again. It knows no time. */
 export class MemoryCache<V> {
   private readonly slots = new Map<string, Slot<V>>();
-  private window = new Queue<V>();
-  private main = new Queue<V>();
+  private policy = new EvictionPolicy<V>();
   private ghosts = new Queue<V>();
+  /** The ghost forgotten last. Reusing it spares the collector a long-lived object for each new key. */
+  private spare: Slot<V> | undefined = undefined;
+  private readonly maxEntries: number;
+  private readonly maxBytes: number;
 
-  /** `onRemove` hears of evicted and deleted values, not of replaced or cleared ones. */
+  /** `onRemove` hears of evicted and deleted values, not of replaced or cleared ones. It must not change the cache. */
   constructor(
-    private readonly bounds: { readonly maxEntries: number; readonly maxBytes: number },
+    bounds: { maxEntries: number; maxBytes: number },
     private readonly onRemove: (key: string, value: V) => void,
-  ) {}
+  ) {
+    this.maxEntries = Math.min(bounds.maxEntries, MAX_SLOTS);
+    this.maxBytes = bounds.maxBytes;
+  }
 
   get size(): number {
-    return this.window.size + this.main.size;
+    return this.policy.size;
   }
 
   get bytes(): number {
-    return this.window.bytes + this.main.bytes;
+    return this.policy.bytes;
   }
 
   /** Reads a value, and counts that as a use. */
   get(key: string): V | undefined {
     const slot = this.slots.get(key);
     if (slot === undefined) return undefined;
-    if (slot.hits < 3) slot.hits++;
+    this.policy.use(slot);
     return slot.value;
   }
 
@@ -34,57 +49,73 @@ export class MemoryCache<V> {
     return this.slots.get(key)?.value;
   }
 
-  /** Stores a value. Returns false, and removes any old value, if this one could never fit. */
+  /** Stores a value, evicting others as needed. Returns false, and removes any old value, if it could never fit. */
   set(key: string, value: V, bytes: number): boolean {
-    if (bytes > this.bounds.maxBytes || this.bounds.maxEntries < 1) {
+    if (bytes > this.maxBytes || this.maxEntries < 1) {
       this.delete(key);
       return false;
     }
-    let slot = this.slots.get(key);
-    const queue = slot === undefined || slot.queue === this.window ? this.window : this.main;
-    if (slot === undefined) this.slots.set(key, (slot = new Slot(key)));
-    if (slot.queue === this.ghosts) slot.hits = 0;
-    slot.queue?.remove(slot);
-    while (this.size >= this.bounds.maxEntries || this.bytes + bytes > this.bounds.maxBytes) this.evict();
+    const slot = this.slots.get(key) ?? this.addSlot(key);
+    const queue = slot.queue;
+    // Outside every queue, it cannot be evicted to make room for itself.
+    queue?.remove(slot);
+    while (this.size + 1 > this.maxEntries || (this.size > 0 && this.bytes + bytes > this.maxBytes)) {
+      this.makeGhost(this.policy.chooseVictim());
+    }
     slot.value = value;
     slot.bytes = bytes;
-    queue.push(slot);
+    if (queue === undefined || queue === this.ghosts) this.policy.admit(slot);
+    else queue.push(slot);
+    this.trimGhosts();
     return true;
   }
 
+  /** Removes a value. The key keeps its score, since an invalidated hot key is soon hot again. */
   delete(key: string): void {
     const slot = this.slots.get(key);
-    if (slot === undefined) return;
-    const resident = slot.queue !== this.ghosts;
-    slot.queue!.remove(slot);
-    this.slots.delete(key);
-    if (resident) this.onRemove(key, slot.value!);
+    if (slot === undefined || slot.queue === this.ghosts) return;
+    this.makeGhost(slot);
+    this.trimGhosts();
   }
 
   clear(): void {
     this.slots.clear();
-    this.window = new Queue();
-    this.main = new Queue();
+    this.policy = new EvictionPolicy();
     this.ghosts = new Queue();
+    this.spare = undefined;
   }
 
   *values(): Iterable<V> {
     for (const slot of this.slots.values()) if (slot.queue !== this.ghosts) yield slot.value!;
   }
 
-  private evict(): void {
-    const queue = this.window.size * 10 > this.size || this.main.size === 0 ? this.window : this.main;
-    const slot = queue.oldest!;
-    queue.remove(slot);
-    if (slot.hits > 0) {
-      slot.hits--;
-      this.main.push(slot);
-      return;
-    }
+  private addSlot(key: string): Slot<V> {
+    const slot = this.spare ?? new Slot<V>();
+    this.spare = undefined;
+    slot.key = key;
+    slot.score = 0;
+    slot.evictedFrom = undefined;
+    this.slots.set(key, slot);
+    return slot;
+  }
+
+  private makeGhost(slot: Slot<V>): void {
     const value = slot.value!;
+    slot.queue!.remove(slot);
     slot.value = undefined;
+    slot.bytes = GHOST_BYTES + slot.key.length;
     this.ghosts.push(slot);
-    if (this.ghosts.size > this.size) this.delete(this.ghosts.oldest!.key);
     this.onRemove(slot.key, value);
+  }
+
+  private trimGhosts(): void {
+    const maxGhosts = Math.min(GHOSTS_PER_ENTRY * this.size, MAX_SLOTS - this.size);
+    const maxBytes = Math.max(this.maxBytes - this.bytes, GHOST_SHARE * this.maxBytes);
+    while (this.ghosts.size > maxGhosts || this.ghosts.bytes > maxBytes) {
+      const ghost = this.ghosts.oldest!;
+      this.ghosts.remove(ghost);
+      this.slots.delete(ghost.key);
+      this.spare = ghost;
+    }
   }
 }
