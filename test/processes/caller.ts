@@ -1,6 +1,6 @@
 // A child process with one cache, which makes the calls that its parent asks for.
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { CacheGuardOptions } from 'nestjs-cache-guard';
+import type { CacheGuardModuleOptions } from 'nestjs-cache-guard';
 import { now, parent } from '../support/peer.js';
 import { bootCache } from '../support/program.js';
 import type { RedisAddress } from '../support/redis-address.js';
@@ -9,7 +9,7 @@ import { until } from '../support/until.js';
 let booted: Awaited<ReturnType<typeof bootCache>>;
 
 const methods = {
-  async boot(address: RedisAddress, options: CacheGuardOptions) {
+  async boot(address: RedisAddress, options: CacheGuardModuleOptions) {
     booted = await bootCache(address, options);
     await until(() => booted.cache.stats().redis === 'up');
   },

@@ -1,5 +1,5 @@
 import { resolve } from 'node:path';
-import type { CacheGuardOptions } from 'nestjs-cache-guard';
+import type { CacheGuardModuleOptions } from 'nestjs-cache-guard';
 import { Child, now } from '../support/peer.js';
 import type { RedisAddress } from '../support/redis-address.js';
 import { until } from '../support/until.js';
@@ -15,7 +15,7 @@ export class Callers {
     this.children = Array.from({ length: count }, () => new Child(resolve('build/test/processes/caller.js'), observer));
   }
 
-  async boot(address: RedisAddress, options: CacheGuardOptions): Promise<void> {
+  async boot(address: RedisAddress, options: CacheGuardModuleOptions): Promise<void> {
     await Promise.all(this.children.map((child) => child.call('boot', address, options)));
   }
 

@@ -1,5 +1,10 @@
 import { Test, type TestingModule } from '@nestjs/testing';
-import { CacheGuardModule, CacheGuardService, type CacheGuardEvent, type CacheGuardOptions } from 'nestjs-cache-guard';
+import {
+  CacheGuardModule,
+  CacheGuardService,
+  type CacheGuardEvent,
+  type CacheGuardModuleOptions,
+} from 'nestjs-cache-guard';
 import { Cache } from '../../libs/cache-guard/src/core/cache.js';
 import { CACHE_GUARD_CLOCK, CACHE_GUARD_RANDOM } from '../../libs/cache-guard/src/nest/tokens.js';
 import type { Clock } from '../../libs/cache-guard/src/support/clock.js';
@@ -7,7 +12,7 @@ import { redisOption, type RedisAddress } from './redis-address.js';
 import { until } from './until.js';
 
 /** The module's options, with what a test may put in place of the real thing. */
-export type InstanceOptions = CacheGuardOptions & {
+export type InstanceOptions = CacheGuardModuleOptions & {
   /** Where Redis is, in place of `redis`. */
   address?: RedisAddress;
   clock?: Clock;

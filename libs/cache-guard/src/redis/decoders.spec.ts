@@ -1,6 +1,6 @@
 import { describe, expect, it } from '@jest/globals';
 import fc from 'fast-check';
-import { CHANGE_KINDS } from '../core/change.js';
+import { CHANGE_KINDS, type Change } from '../core/change.js';
 import { ValueCodec } from '../values/codec.js';
 import { decodeEntry, encodeEntry, entryIdOf } from './entry-format.js';
 import { parseHead } from './head.js';
@@ -26,12 +26,12 @@ const contents = fc.record({
 });
 const changeLists = fc.array(fc.record({ kind: fc.constantFrom(...CHANGE_KINDS), name: text }), { maxLength: 4 });
 
-function encode({ value, ...terms }, generation = ''): string {
+function encode({ value, ...terms }: { value: unknown }, generation = ''): string {
   const fence = { entryId: ID!, epoch: EPOCH!, stamp: 7, generation };
   return encodeEntry({ ...terms, keepMs: 1, snapshot: codec.capture(value) } as never, fence, NOW);
 }
 
-const message = (changes) => `1 changes ${EPOCH} 9 ${encodeChanges(SENDER!, changes)}`;
+const message = (changes: Change[]) => `1 changes ${EPOCH} 9 ${encodeChanges(SENDER!, changes)}`;
 
 /** A valid text with a few stretches replaced, which gets further into a decoder than random text does. */
 function damaged(valid: fc.Arbitrary<string>): fc.Arbitrary<string> {
