@@ -9,7 +9,8 @@ import type { CacheGuardApp } from './app.js';
 import { BINDER, CallFinder, decorationsOf, type Call, type Decoration } from './decoration.js';
 import { addExtraParams } from './extra-params.js';
 import { describeHandler } from './handler.js';
-import { Providers, type Provider } from './providers.js';
+import type { Provider } from './provider.js';
+import { Providers } from './providers.js';
 import type { Prepared, Site } from './site.js';
 
 const PREPARE: Record<string, (site: Site) => Prepared> = {

@@ -5,9 +5,11 @@ import {
   ROUTE_ARGS_METADATA,
 } from '@nestjs/common/constants.js';
 import type { HttpRequest, HttpResponse } from '../http/messages.js';
-import type { Decoration } from './decoration.js';
-import { describeHandler, PARAM, takes, type Handler } from './handler.js';
+import { decorationsOf, type Decoration } from './decoration.js';
+import { describeHandler, PARAM, takes, type Handler, type ParamMetadata } from './handler.js';
 
+/** Nest takes this for `passthrough: true`, and it can be told from the app's own. */
+const FOR_EXTRA = 'for the extra parameter';
 const RESOLVER_ARGUMENTS = Symbol('resolver arguments');
 
 /** A function, because pipes run on every parameter of a resolver and leave functions alone. */
@@ -17,35 +19,46 @@ type Carrier = (() => void) & { [RESOLVER_ARGUMENTS]?: unknown[] };
  * Has Nest pass a cached route its request and response, or a resolver its context, after the declared arguments.
  * That costs next to nothing, whereas an interceptor or an AsyncLocalStorage would tax every hit.
  */
-export function addExtraParams(type: Type, { decorator, name, prototype }: Decoration): void {
+export function addExtraParams(type: Type, { decorator, name }: Decoration): void {
   if (decorator !== 'Cacheable') return;
-  const handler = describeHandler(type, name, prototype);
-  if (handler.overridden) return;
-  const index = handler.arity;
-  const add = (params: object): void => {
-    const recorded: object | undefined = Reflect.getMetadata(ROUTE_ARGS_METADATA, type, name);
-    Reflect.defineMetadata(ROUTE_ARGS_METADATA, { ...recorded, ...params }, type, name);
-  };
+  const handler = describeHandler(type, name);
+  const { kind, arity: index, params } = handler;
+  if (kind !== 'route' && kind !== 'resolver') return;
 
-  if (handler.kind === 'route' && !answersByItself(handler)) {
-    Reflect.defineMetadata(RESPONSE_PASSTHROUGH_METADATA, true, type, name);
-    add({
-      [`${PARAM.request}:${index}`]: { index, pipes: [], extra: true },
-      [`${PARAM.response}:${index + 1}`]: { index: index + 1, pipes: [], extra: true },
-    });
+  // Both are written anew for each class, or a method that overrides a cached one would inherit its extras.
+  const recorded: Record<string, ParamMetadata> = Reflect.getMetadata(ROUTE_ARGS_METADATA, type, name) ?? {};
+  const entries: [string, object][] = Object.entries(recorded).filter(([, param]) => !param.extra);
+  let passthrough: unknown = passesThrough(handler);
+
+  const nearest = decorationsOf(type.prototype).find((other) => other.decorator === decorator && other.name === name)!;
+  const isCached = Reflect.get(nearest.prototype, name) === handler.method;
+  if (isCached && kind === 'route' && !answersByItself(handler)) {
+    passthrough ||= FOR_EXTRA;
+    entries.push([`${PARAM.request}:${index}`, { index, pipes: [], extra: true }]);
+    entries.push([`${PARAM.response}:${index + 1}`, { index: index + 1, pipes: [], extra: true }]);
   }
   // A resolver with no decorated parameter is passed its context anyway.
-  if (handler.kind === 'resolver' && handler.params.length > 0) {
-    const factory = (_: unknown, context: ExecutionContext): Carrier =>
-      Object.assign(() => {}, { [RESOLVER_ARGUMENTS]: context.getArgs() });
-    add({ [`cacheGuard${CUSTOM_ROUTE_ARGS_METADATA}:${index}`]: { index, factory, pipes: [], extra: true } });
+  if (isCached && kind === 'resolver' && params.length > 0) {
+    entries.push([
+      `cacheGuard${CUSTOM_ROUTE_ARGS_METADATA}:${index}`,
+      { index, factory: carry, pipes: [], extra: true },
+    ]);
   }
+  Reflect.defineMetadata(ROUTE_ARGS_METADATA, Object.fromEntries(entries), type, name);
+  Reflect.defineMetadata(RESPONSE_PASSTHROUGH_METADATA, passthrough, type, name);
+}
+
+function carry(_data: unknown, context: ExecutionContext): Carrier {
+  return Object.assign(() => {}, { [RESOLVER_ARGUMENTS]: context.getArgs() });
+}
+
+function passesThrough({ type, name }: Handler): boolean {
+  return Reflect.getMetadata(RESPONSE_PASSTHROUGH_METADATA, type, name) === true;
 }
 
 /** Whether a route sends its own response, so that Nest ignores what it returns. */
 export function answersByItself(handler: Handler): boolean {
-  const passthrough = Reflect.getMetadata(RESPONSE_PASSTHROUGH_METADATA, handler.type, handler.name);
-  return takes(handler, PARAM.response, PARAM.next) && !passthrough;
+  return takes(handler, PARAM.response, PARAM.next) && !passesThrough(handler);
 }
 
 /** Whether Nest made this call as the route, so that the request and response follow the declared arguments. */

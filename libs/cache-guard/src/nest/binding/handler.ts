@@ -9,7 +9,17 @@ export type Kind = 'provider' | 'route' | 'resolver' | 'mutation' | 'subscriptio
 export type Returns = 'promise' | 'observable' | 'stream' | 'value' | 'unknown';
 
 /** Nest's numbers for the parameter decorators that matter here. */
-export const PARAM = { request: 0, response: 1, next: 2, path: 5, header: 6, ip: 11 } as const;
+export const PARAM = {
+  request: 0,
+  response: 1,
+  next: 2,
+  payload: 3,
+  query: 4,
+  path: 5,
+  header: 6,
+  host: 10,
+  ip: 11,
+} as const;
 
 /** A decorated parameter, as Nest records it. */
 export interface ParamMetadata {

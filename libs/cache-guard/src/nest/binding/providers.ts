@@ -2,44 +2,15 @@ import type { Type } from '@nestjs/common';
 import { REQUEST, type ModulesContainer } from '@nestjs/core';
 import type { InstanceWrapper } from '@nestjs/core/injector/instance-wrapper.js';
 import { decorationsOf } from './decoration.js';
-
-/** One registration of a class with decorated methods: a provider, a controller or an enhancer. */
-export class Provider {
-  /** Whether Nest builds an instance for each request. */
-  readonly perRequest: boolean;
-  private readonly requestProperty = Symbol('request');
-
-  constructor(
-    readonly type: Type,
-    /** Tells it from the app's other providers, alike on every instance of the app. Undefined where none is known. */
-    readonly label?: string,
-    private readonly wrapper?: InstanceWrapper,
-    request?: InstanceWrapper,
-  ) {
-    this.perRequest = wrapper?.isDependencyTreeStatic() === false;
-    // Injecting REQUEST by a decorator would make the class request-scoped everywhere.
-    if (this.perRequest && request) wrapper?.addPropertiesMetadata(this.requestProperty, request);
-  }
-
-  /** The instances that live as long as the app. */
-  instances(): object[] {
-    if (this.wrapper === undefined || this.perRequest) return [];
-    if (!this.wrapper.isTransient) return [this.wrapper.instance];
-    return this.wrapper.getStaticTransientInstances().map((host) => host?.instance);
-  }
-
-  /** What Nest provided as `REQUEST` when it built the instance. */
-  requestOf(instance: object): unknown {
-    return Reflect.get(instance, this.requestProperty);
-  }
-}
+import { Provider } from './provider.js';
 
 /** The providers of one app. */
 export class Providers {
   /** Those not loaded lazily, which every instance of the app lists in the same order. */
   private readonly eager: InstanceWrapper[];
   private readonly byWrapper = new Map<InstanceWrapper, Provider>();
-  private readonly byType = new Map<Type, Provider[]>();
+  /** Each list holds until another module is loaded. */
+  private readonly byType = new Map<Type, { modules: number; providers: Provider[] }>();
   private readonly strays = new Map<Type, Provider>();
 
   constructor(private readonly modules: ModulesContainer) {
@@ -54,32 +25,34 @@ export class Providers {
   /** Those with decorated methods. An instance that is provided twice belongs to the provider that built it. */
   decorated(): Provider[] {
     const wrappers = this.wrappers().filter((wrapper) => decorationsOf(typeOf(wrapper)?.prototype).length > 0);
-    const ordered = [...wrappers.filter(isClass), ...wrappers.filter((wrapper) => !isClass(wrapper))];
-    return ordered
-      .filter((wrapper) => ordered.find(({ instance }) => instance === wrapper.instance) === wrapper)
-      .map((wrapper) => this.providerOf(wrapper));
+    const owners = wrappers.filter(isClass);
+    for (const wrapper of wrappers) {
+      if (!owners.some(({ instance }) => instance === wrapper.instance)) owners.push(wrapper);
+    }
+    return owners.map((wrapper) => this.providerOf(wrapper));
   }
 
   /** The provider of an instance that Nest has built. */
   of(instance: object): Provider {
     const type = instance.constructor as Type;
-    const owns = (provider: Provider): boolean =>
-      provider.perRequest ? provider.requestOf(instance) !== undefined : provider.instances().includes(instance);
-    const known = this.byType.get(type)?.find(owns);
-    if (known) return known;
-
     const candidates = this.ofType(type);
-    const owner = candidates.find(owns) ?? (candidates.length === 1 ? candidates[0] : undefined);
+    // Nest keeps no list of the transient instances that it builds after start-up.
+    const transients = candidates.filter((provider) => provider.isTransient);
+    const owner = candidates.find((provider) => provider.owns(instance)) ?? theOnly(transients) ?? theOnly(candidates);
     if (owner) return owner;
     if (!this.strays.has(type)) this.strays.set(type, new Provider(type));
     return this.strays.get(type)!;
   }
 
-  /** The providers of a class. */
+  /** The providers that build instances of a class. */
   ofType(type: Type): Provider[] {
-    return this.wrappers()
-      .filter((wrapper) => typeOf(wrapper) === type)
-      .map((wrapper) => this.providerOf(wrapper));
+    let known = this.byType.get(type);
+    if (known?.modules !== this.modules.size) {
+      const wrappers = this.wrappers().filter(({ metatype }) => metatype === type);
+      known = { modules: this.modules.size, providers: wrappers.map((wrapper) => this.providerOf(wrapper)) };
+      this.byType.set(type, known);
+    }
+    return known.providers;
   }
 
   private wrappers(): InstanceWrapper[] {
@@ -96,7 +69,6 @@ export class Providers {
       const request = this.eager.find(({ token }) => token === REQUEST);
       provider = new Provider(type, this.labelOf(wrapper, type), wrapper, request);
       this.byWrapper.set(wrapper, provider);
-      this.byType.set(type, [...(this.byType.get(type) ?? []), provider]);
     }
     return provider;
   }
@@ -111,6 +83,10 @@ export class Providers {
     const place = namesakes.filter(({ host }) => host?.name === wrapper.host?.name).indexOf(wrapper);
     return `${label}@${wrapper.host?.name}${place === 0 ? '' : `#${place}`}`;
   }
+}
+
+function theOnly<T>(items: T[]): T | undefined {
+  return items.length === 1 ? items[0] : undefined;
 }
 
 function isClass(wrapper: InstanceWrapper): boolean {

@@ -1,6 +1,6 @@
 import { decorate } from '../binding/decoration.js';
 import type { AddTo } from '../methods/options.js';
-import type { AnyMethod, Asynchronous, DecoratorOf, ResultOf } from './method-types.js';
+import type { ArgumentsOf, Asynchronous, DecoratorOf, ResultOf } from './method-types.js';
 
 /** What `@CacheEvict` takes. */
 // eslint-disable-next-line @typescript-eslint/no-explicit-any -- outside a class there is no method to take the types from
@@ -16,8 +16,8 @@ export interface CacheEvictOptions<Result = any, Args extends readonly unknown[]
 }
 
 /** Invalidates when the method has ended; also when it threw, since it may have written. */
-export function CacheEvict<Method extends AnyMethod = AnyMethod>(
-  options: NoInfer<CacheEvictOptions<ResultOf<Method>, Parameters<Method>>>,
+export function CacheEvict<Method = unknown>(
+  options: NoInfer<CacheEvictOptions<ResultOf<Method>, ArgumentsOf<Method>>>,
 ): DecoratorOf<object, Method, Asynchronous<Method>> {
   return decorate('CacheEvict', options);
 }

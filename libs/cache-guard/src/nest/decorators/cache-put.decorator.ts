@@ -1,7 +1,7 @@
 import type { CachePolicy } from '../../core/policy-options.js';
 import { decorate } from '../binding/decoration.js';
 import type { AddTo } from '../methods/options.js';
-import type { AnyMethod, Asynchronous, DecoratorOf, ResultOf } from './method-types.js';
+import type { ArgumentsOf, Asynchronous, DecoratorOf, ResultOf } from './method-types.js';
 
 /** What `@CachePut` takes. */
 // eslint-disable-next-line @typescript-eslint/no-explicit-any -- outside a class there is no method to take the types from
@@ -16,8 +16,8 @@ export interface CachePutOptions<Result = any, Args extends readonly unknown[] =
 }
 
 /** Stores the method's result; or deletes the key, if the method threw or another write to it overlapped. */
-export function CachePut<Method extends AnyMethod = AnyMethod>(
-  options: NoInfer<CachePutOptions<ResultOf<Method>, Parameters<Method>>>,
+export function CachePut<Method = unknown>(
+  options: NoInfer<CachePutOptions<ResultOf<Method>, ArgumentsOf<Method>>>,
 ): DecoratorOf<object, Method, Asynchronous<Method>> {
   return decorate('CachePut', options);
 }

@@ -1,7 +1,7 @@
 import type { CachePolicy } from '../../core/policy-options.js';
 import { decorate } from '../binding/decoration.js';
 import type { CacheableOptions } from './cacheable.decorator.js';
-import type { AnyMethod, Asynchronous, DecoratorOf, ResultOf } from './method-types.js';
+import type { ArgumentsOf, Asynchronous, DecoratorOf, ResultOf } from './method-types.js';
 
 /* eslint-disable @typescript-eslint/no-explicit-any -- outside a class there is no method to take the types from */
 
@@ -10,10 +10,7 @@ type ForOne<Args> = Args extends readonly [readonly (infer Id)[], ...infer Rest]
 
 type ValueOf<Result> = Result extends ReadonlyMap<any, infer Value> ? Value : any;
 
-type Batch<Method extends AnyMethod> = [Parameters<Method>[0], ResultOf<Method>] extends [
-  readonly any[],
-  ReadonlyMap<any, any>,
-]
+type Batch<Method> = [ArgumentsOf<Method>[0], ResultOf<Method>] extends [readonly any[], ReadonlyMap<any, any>]
   ? Asynchronous<Method>
   : { '@CacheableMany needs a method from an array of ids to a Map': never };
 
@@ -25,8 +22,8 @@ export interface CacheableManyOptions<Value = any, Args extends readonly unknown
 }
 
 /** Caches each value of a method from an array of ids to a Map. The method gets only the ids that nobody has. */
-export function CacheableMany<Self = any, Method extends AnyMethod = AnyMethod>(
-  options: NoInfer<CacheableManyOptions<ValueOf<ResultOf<Method>>, Parameters<Method>, Self>> = {},
+export function CacheableMany<Self = any, Method = unknown>(
+  options: NoInfer<CacheableManyOptions<ValueOf<ResultOf<Method>>, ArgumentsOf<Method>, Self>> = {},
 ): DecoratorOf<Self, Method, Batch<Method>> {
   return decorate('CacheableMany', options) as DecoratorOf<Self, Method>;
 }

@@ -1,7 +1,7 @@
 import type { CachePolicy } from '../../core/policy-options.js';
 import { decorate } from '../binding/decoration.js';
 import type { CacheScope } from '../scope/scope.js';
-import type { AnyMethod, ArgumentLists, Asynchronous, DecoratorOf, ResultOf } from './method-types.js';
+import type { ArgumentsOf, ArgumentLists, Asynchronous, DecoratorOf, ResultOf } from './method-types.js';
 
 /* eslint-disable @typescript-eslint/no-explicit-any -- outside a class there is no method to take the types from */
 
@@ -21,16 +21,16 @@ export interface CacheableOptions<
   warm?: (self: Self) => ArgumentLists<Readonly<Args>>;
 }
 
-/**
- * Caches a method's result. However many callers miss it, on however many instances, the method runs once.
- * The method must return a Promise or an Observable, unless it is a route or resolver with a `scope`.
- */
-export function Cacheable<
-  Self = any,
-  Method extends AnyMethod = AnyMethod,
-  Scope extends CacheScope | undefined = undefined,
->(
-  options: NoInfer<CacheableOptions<ResultOf<Method>, Parameters<Method>, Self>> & { scope?: Scope } = {},
-): DecoratorOf<Self, Method, [Scope] extends [undefined] ? Asynchronous<Method> : unknown> {
-  return decorate('Cacheable', options) as DecoratorOf<Self, Method>;
+type OptionsFor<Self, Method> = NoInfer<CacheableOptions<ResultOf<Method>, ArgumentsOf<Method>, Self>>;
+
+/** Caches the answer of a route or resolver, which may be synchronous, for the callers that `scope` names. */
+export function Cacheable<Self = any, Method = unknown>(
+  options: OptionsFor<Self, Method> & { scope: CacheScope },
+): DecoratorOf<Self, Method>;
+/** Caches a method's result. However many callers miss it, on however many instances, the method runs once. */
+export function Cacheable<Self = any, Method = unknown>(
+  options?: OptionsFor<Self, Method>,
+): DecoratorOf<Self, Method, Asynchronous<Method>>;
+export function Cacheable(options: CacheableOptions = {}): MethodDecorator {
+  return decorate('Cacheable', options);
 }

@@ -6,7 +6,7 @@ import type { CacheGuardApp } from '../binding/app.js';
 import { decorationsOf, type Call } from '../binding/decoration.js';
 import { answersByItself } from '../binding/extra-params.js';
 import { PARAM, takes, type Handler } from '../binding/handler.js';
-import type { Provider } from '../binding/providers.js';
+import type { Provider } from '../binding/provider.js';
 import { NO_CACHE } from '../decorators/no-cache.decorator.js';
 import { variantsBy, type VariantOf } from '../scope/scope.js';
 import { CachedRoute } from './cached-route.js';

@@ -3,7 +3,8 @@ import type { Cache } from '../../core/cache.js';
 import type { Policy } from '../../core/policy.js';
 import { messageOf } from '../../support/errors.js';
 import { checkOptions, type Rules } from '../../support/rules.js';
-import { argumentsKey } from '../../values/keys.js';
+import { argumentsKey, digest } from '../../values/keys.js';
+import { PARAM, type Handler } from '../binding/handler.js';
 import { misuse } from '../binding/misuse.js';
 import type { Site } from '../binding/site.js';
 import { SHARED, variantsBy, type VariantOf } from '../scope/scope.js';
@@ -22,6 +23,7 @@ export class CachedMethod {
   readonly variantOf: VariantOf;
   /** Undefined for an instance that belongs to no provider, whose answers cannot be told from another's. */
   private readonly keyPrefix: string | undefined;
+  private readonly hidesArguments: boolean;
 
   constructor(
     readonly site: Site,
@@ -40,6 +42,7 @@ export class CachedMethod {
     this.invoker = new Invoker(site);
     this.isPublic = scope === 'public';
     this.variantOf = variantsBy(scope, app.cache, where);
+    this.hidesArguments = mayTakeSecrets(handler);
     const version = handler.overridden ? `${handler.type.name}.` : '';
     this.keyPrefix = provider.label && `${provider.label}.${version}${String(decoration.name)}:`;
   }
@@ -55,7 +58,8 @@ export class CachedMethod {
     const { key } = this.options;
     if (key !== undefined) return givenKey(key, args, this.site.where);
     try {
-      return this.keyPrefix && this.keyPrefix + argumentsKey(identifying, this.cache.codec);
+      const text = argumentsKey(identifying, this.cache.codec);
+      return this.keyPrefix && this.keyPrefix + (this.hidesArguments ? `#${digest(text)}` : text);
     } catch (error) {
       const { where } = this.site;
       const message = `${where} is not cached, since ${messageOf(error)} Or give the method a "key".`;
@@ -89,6 +93,12 @@ export function givenKey(key: NonNullable<ReadOptions['key']>, args: readonly un
   const given: unknown = typeof key === 'string' ? key : key(...args);
   if (typeof given === 'string') return given;
   throw misuse(where, `"key" returned a value of type ${typeof given}. Return a string`);
+}
+
+/** Keys show in Redis, events and `hotKeys`; headers, sessions, users and the rows behind a field must not. */
+function mayTakeSecrets({ kind, params }: Handler): boolean {
+  const shown: number[] = [PARAM.payload, PARAM.query, PARAM.path, PARAM.host];
+  return params.length === 0 ? kind === 'resolver' : params.some(({ type }) => !shown.includes(type));
 }
 
 function withNotFound(bloom: NonNullable<ReadOptions['bloom']>): ReadOptions['bloom'] {

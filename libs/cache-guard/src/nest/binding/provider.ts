@@ -1,0 +1,42 @@
+import type { Type } from '@nestjs/common';
+import type { InstanceWrapper } from '@nestjs/core/injector/instance-wrapper.js';
+
+/** One registration of a class with decorated methods: a provider, a controller or an enhancer. */
+export class Provider {
+  /** Whether Nest builds an instance for each request. */
+  readonly perRequest: boolean;
+  private readonly requestProperty = Symbol('request');
+
+  constructor(
+    readonly type: Type,
+    /** Tells it from the app's other providers, alike on every instance of the app. Undefined where none is known. */
+    readonly label?: string,
+    private readonly wrapper?: InstanceWrapper,
+    request?: InstanceWrapper,
+  ) {
+    this.perRequest = wrapper?.isDependencyTreeStatic() === false;
+    // Injecting REQUEST by a decorator would make the class request-scoped everywhere.
+    if (this.perRequest && request) wrapper?.addPropertiesMetadata(this.requestProperty, request);
+  }
+
+  get isTransient(): boolean {
+    return this.wrapper?.isTransient ?? false;
+  }
+
+  /** Whether the instance is known to be one of this provider's. */
+  owns(instance: object): boolean {
+    return this.perRequest ? this.requestOf(instance) !== undefined : this.instances().includes(instance);
+  }
+
+  /** The instances that live as long as the app. */
+  instances(): object[] {
+    if (this.wrapper === undefined || this.perRequest) return [];
+    if (!this.wrapper.isTransient) return [this.wrapper.instance];
+    return this.wrapper.getStaticTransientInstances().map((host) => host?.instance);
+  }
+
+  /** What Nest provided as `REQUEST` when it built the instance. */
+  requestOf(instance: object): unknown {
+    return Reflect.get(instance, this.requestProperty);
+  }
+}
