@@ -1,0 +1,40 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+
+const wrongAnswer = (input) => new Error(`Wrong answer for ${JSON.stringify(input).slice(0, 80)}`);
+
+/**
+ * One caller, for work that needs no I/O. Reading the clock would cost as much as such a call, so there is no latency.
+ * The event loop gets a turn about every millisecond, as it would in an app.
+ */
+export async function spin({ next, call, isRight }, ms) {
+  const end = performance.now() + ms;
+  let calls = 0;
+  for (let burst = 1, start = performance.now(); start < end; start = performance.now()) {
+    for (let count = 0; count < burst; count++) {
+      const input = next();
+      if (!isRight(await call(input), input)) throw wrongAnswer(input);
+    }
+    calls += burst;
+    if (performance.now() - start < 1) burst *= 2;
+    await nextTurn();
+  }
+  return { calls };
+}
+
+/** Several callers, each of which asks again as soon as it is answered. `next` is told which caller it serves. */
+export async function crowd({ next, call, isRight }, ms, callers) {
+  const end = performance.now() + ms;
+  const latencies = [];
+  const caller = async (_, index) => {
+    for (let start = performance.now(); start < end;) {
+      const input = next(index);
+      if (!isRight(await call(input), input)) throw wrongAnswer(input);
+      const now = performance.now();
+      latencies.push(now - start);
+      start = now;
+    }
+  };
+  await Promise.all(Array.from({ length: callers }, caller));
+  const sorted = Float64Array.from(latencies).sort();
+  return { calls: sorted.length, p99Ms: sorted[Math.floor(sorted.length * 0.99)] };
+}

@@ -1,0 +1,99 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { connectCallers } from './http-load.mjs';
+import { saveProfile } from './profile.mjs';
+import { redisUsage, withRedis } from './redis.mjs';
+import { withSubjects } from './subject-process.mjs';
+import { SUBJECTS } from '../subjects/index.mjs';
+
+/** Time for what a round left behind, such as messages to other instances, to be paid for within it. */
+const SETTLE_MS = 10;
+
+/** A subject's instances. The first makes the calls, and the CPU time of all of them counts. */
+async function startContender(subject, scenario, start) {
+  const instances = await Promise.all(Array.from({ length: scenario.instances }, () => start(subject)));
+  const [first] = instances;
+  const contender = { subject, instances, rounds: [] };
+  if (scenario.work === 'route') {
+    const loadsPerCall = scenario.path === 'plain' || subject === 'no cache (route)' ? 1 : 0;
+    const request = await connectCallers(first.port, scenario);
+    await request('products', 20);
+    return { ...contender, loadsPerCall, drive: (ms) => request(scenario.path, ms) };
+  }
+  return { ...contender, loadsPerCall: await first.ask('prepare'), drive: (ms) => first.ask('drive', ms) };
+}
+
+/** Code is compiled after so many calls, not after so much time. Slow calls warm up sooner, hence the cap. */
+async function warmUp(contender, { warmUpCalls, maxWarmUpRounds }, ms) {
+  for (let round = 0, calls = 0; round < maxWarmUpRounds && (round < 2 || calls < warmUpCalls); round++) {
+    calls += (await contender.drive(ms)).calls;
+  }
+}
+
+async function totals({ instances }, redis) {
+  const usages = await Promise.all(instances.map((instance) => instance.ask('usage')));
+  const sum = (field) => usages.reduce((total, usage) => total + usage[field], 0);
+  return { cpuUs: sum('cpuUs'), loads: sum('loads'), ...(redis && (await redisUsage(redis))) };
+}
+
+async function runRound(contender, redis, ms) {
+  const before = await totals(contender, redis);
+  const startedAt = performance.now();
+  const { calls, p99Ms } = await contender.drive(ms);
+  const perSecond = (1000 * calls) / (performance.now() - startedAt);
+  await sleep(SETTLE_MS);
+  const after = await totals(contender, redis);
+  const perCall = (field) => (after[field] - before[field]) / calls;
+  if (perCall('loads') !== contender.loadsPerCall) {
+    throw new Error(`${contender.subject} made ${perCall('loads')} loads a call, not ${contender.loadsPerCall}`);
+  }
+  return {
+    cpuUs: perCall('cpuUs'),
+    perSecond,
+    p99Ms,
+    redisCpuUs: perCall('redisCpuUs'),
+    commands: perCall('commands'),
+  };
+}
+
+/** Times a scenario. Subjects take turns, starting with another one each round. Resolves to each subject's rounds. */
+export function measure(scenario, { rounds, ms, profile }) {
+  return withRedis(scenario, (redis) =>
+    withSubjects({ ...scenario, address: redis?.address }, async (start) => {
+      const contenders = [];
+      for (const subject of scenario.subjects) contenders.push(await startContender(subject, scenario, start));
+      for (const contender of contenders) await warmUp(contender, scenario, ms);
+
+      const profiled = profile ? contenders.find(({ subject }) => SUBJECTS[subject].ours)?.instances[0] : undefined;
+      await profiled?.ask('startProfile');
+      const callsRedis = scenario.callers !== undefined && scenario.work !== 'route';
+      for (let round = 0; round < rounds; round++) {
+        for (let turn = 0; turn < contenders.length; turn++) {
+          const contender = contenders[(round + turn) % contenders.length];
+          contender.rounds.push(await runRound(contender, callsRedis ? redis : undefined, ms));
+        }
+      }
+      if (profiled) saveProfile(scenario.name, await profiled.ask('stopProfile'));
+      return Object.fromEntries(contenders.map(({ subject, rounds }) => [subject, rounds]));
+    }),
+  );
+}
+
+/** Resolves to the bytes that an entry takes in each subject's heap and in Redis. */
+export function weigh(scenario) {
+  const { keys } = scenario;
+  return withRedis(scenario, (redis) =>
+    withSubjects({ ...scenario, address: redis.address }, async (start) => {
+      const weights = {};
+      for (const subject of scenario.subjects) {
+        const child = await start(subject);
+        // The first entries also pay for compiled code and buffers.
+        await child.ask('weigh', 0, keys);
+        const before = await redisUsage(redis);
+        const heapBytes = (await child.ask('weigh', keys, keys)) / keys;
+        const redisBytes = ((await redisUsage(redis)).redisBytes - before.redisBytes) / keys;
+        weights[subject] = { heapBytes, redisBytes };
+      }
+      return weights;
+    }),
+  );
+}

@@ -1,0 +1,94 @@
+// The process of one subject. It runs the commands below for its parent, and ends when the parent lets go.
+import assert from 'node:assert/strict';
+import { Session } from 'node:inspector/promises';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { readKeys } from '../hit-ratio/traces.mjs';
+import { SUBJECTS } from '../subjects/index.mjs';
+import { crowd, spin } from './drive.mjs';
+import { createSource, VALUES } from './values.mjs';
+import { keyOf, WORKLOADS } from './workloads.mjs';
+
+const inspector = new Session();
+let settings, source, cache, work;
+
+async function readAll(keys) {
+  const step = settings.callers ?? 64;
+  for (let start = 0; start < keys.length; start += step) {
+    await Promise.all(keys.slice(start, start + step).map((key) => cache.read(key)));
+    await nextTurn();
+  }
+}
+
+/** The peers give back Dates and entities as their JSON. */
+const asJson = (value) => JSON.parse(JSON.stringify(value));
+
+function heapBytes() {
+  globalThis.gc();
+  const { heapUsed, external } = process.memoryUsage();
+  return heapUsed + external;
+}
+
+const commands = {
+  async open(subject, scenario) {
+    const { file, options } = SUBJECTS[subject];
+    settings = { ...scenario, ...options };
+    const make = VALUES[settings.value];
+    // Rows from a database share no strings, which matters when they are weighed.
+    source = createSource(settings.work === 'weigh' ? (key) => structuredClone(make(key)) : make);
+    cache = await (await import(`../subjects/${file}`)).open(settings, source);
+    return cache.port;
+  },
+
+  /** Loads the scenario's keys, compares one whole answer, and resolves to the loads that a call must cause. */
+  async prepare() {
+    const keys = Array.from({ length: settings.keys }, (_, n) => keyOf(n));
+    const held = settings.work.startsWith('cold') ? ['first'] : keys;
+    await readAll(held);
+    assert.deepEqual(asJson(await cache.read(held[0])), asJson(VALUES[settings.value](held[0])));
+    work = await WORKLOADS[settings.work](cache, keys);
+    return work.loadsPerCall;
+  },
+
+  drive: (ms) => (settings.callers ? crowd(work, ms, settings.callers) : spin(work, ms)),
+
+  usage() {
+    const { user, system } = process.cpuUsage();
+    return { cpuUs: user + system, loads: source.loads };
+  },
+
+  /** Loads `count` new keys and hits each twice. Resolves to the growth of the heap. */
+  async weigh(first, count) {
+    const before = heapBytes();
+    for (let pass = 0; pass < 3; pass++) await readAll(Array.from({ length: count }, (_, n) => keyOf(first + n)));
+    assert.equal(source.loads, first + count);
+    return heapBytes() - before;
+  },
+
+  /** Resolves to the share of the trace's reads that needed no load. */
+  async replay(trace) {
+    const keys = readKeys(trace);
+    for (const [index, key] of keys.entries()) {
+      assert.equal((await cache.read(key)).sku, key);
+      if (index % 1000 === 0) await nextTurn();
+    }
+    return 1 - source.loads / keys.length;
+  },
+
+  async startProfile() {
+    inspector.connect();
+    await inspector.post('Profiler.enable');
+    await inspector.post('Profiler.setSamplingInterval', { interval: 200 });
+    await inspector.post('Profiler.start');
+  },
+
+  stopProfile: async () => (await inspector.post('Profiler.stop')).profile,
+};
+
+process.on('disconnect', () => process.exit());
+process.on('message', async ([command, ...args]) => {
+  try {
+    process.send({ result: await commands[command](...args) });
+  } catch (error) {
+    process.send({ error: error?.stack ?? String(error) });
+  }
+});

@@ -1,0 +1,64 @@
+import { install } from './harness/install.mjs';
+import { measure, weigh } from './harness/measure.mjs';
+import { replay } from './hit-ratio/replay.mjs';
+import { HIT_RATIO, readOptions, USAGE } from './options.mjs';
+import { writeSection } from './report/docs.mjs';
+import { bytesTable, cpuTable, detailTable, hitRatioTable, targetTable } from './report/tables.mjs';
+
+async function runScenario(scenario, { timing }) {
+  if (scenario.work === 'weigh') return { scenario, results: await weigh(scenario) };
+  const run = { scenario, results: await measure(scenario, timing) };
+  console.log(`${detailTable([run])}\n`);
+  return run;
+}
+
+function tablesOf(section, runs) {
+  if (section === HIT_RATIO) return [hitRatioTable(runs)];
+  if (section === 'bytes') return [bytesTable(runs)];
+  return [targetTable(runs), cpuTable(runs), detailTable(runs.filter(({ scenario }) => scenario.detail))];
+}
+
+/** Runs a section's jobs. One that fails costs the section its place in the docs, but the others still run. */
+async function runSection(section, jobs, options) {
+  const runs = [];
+  for (const [index, { name, run }] of jobs.entries()) {
+    console.log(`${section} ${index + 1}/${jobs.length}: ${name}`);
+    try {
+      runs.push(await run());
+    } catch (error) {
+      console.error(`${name} failed. ${error.message}\n`);
+      process.exitCode = 1;
+    }
+  }
+  const tables = tablesOf(section, runs).filter(Boolean);
+  if (options.write && runs.length === jobs.length)
+    await writeSection(section, tables, options.commandFor(section), runs);
+  return [`## ${section}`, ...tables].join('\n\n');
+}
+
+async function main(options) {
+  install(import.meta.dirname);
+  const jobs = [
+    ...options.scenarios.map((scenario) => ({ ...scenario, run: () => runScenario(scenario, options) })),
+    ...options.traceRuns.map((each) => ({
+      section: HIT_RATIO,
+      name: `${each.trace.name}, ${each.maxEntries} entries`,
+      run: async () => ({ ...each, ...(await replay(each)) }),
+    })),
+  ];
+  const summaries = [];
+  for (const section of new Set(jobs.map((job) => job.section))) {
+    const own = jobs.filter((job) => job.section === section);
+    summaries.push(await runSection(section, own, options));
+  }
+  console.log(`\n${summaries.join('\n\n')}`);
+}
+
+try {
+  const options = readOptions();
+  if (options.help) console.log(USAGE);
+  else await main(options);
+} catch (error) {
+  console.error(error.message);
+  process.exitCode = 1;
+}

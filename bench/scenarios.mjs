@@ -1,0 +1,127 @@
+const PEERS = ['cache-manager', 'bentocache', 'cacheable', 'layered-loader', 'async-cache-dedupe'];
+const ALL = ['ours', ...PEERS];
+/** Ours, the peer that copies, the best known and the fastest. */
+const FEW = ['ours', 'cache-manager', 'bentocache', 'layered-loader'];
+const BATCHING = ['ours', 'cache-manager', 'cacheable', 'layered-loader'];
+const TAGGING = ['ours', 'bentocache', 'cacheable', 'async-cache-dedupe'];
+const WITH_BUS = ['ours', 'bentocache', 'layered-loader'];
+const ON_CLUSTER = [...WITH_BUS, 'async-cache-dedupe'];
+
+// Without `callers`, one caller spins on work that needs no I/O. `keys` are loaded before the clock starts.
+const BASE = {
+  topology: 'single',
+  instances: 1,
+  value: 'small',
+  maxEntries: 10_000,
+  warmUpCalls: 15_000,
+  maxWarmUpRounds: 4,
+};
+const L1 = { ...BASE, work: 'hit', memory: true, keys: 1000, subjects: FEW };
+const REDIS = { ...L1, memory: false, callers: 64, keys: 2000, maxWarmUpRounds: 8 };
+const TWO_TIERS = { ...REDIS, memory: true };
+const COLD = { ...TWO_TIERS, work: 'cold' };
+const ROUTE = {
+  ...BASE,
+  work: 'route',
+  path: 'products',
+  scope: 'public',
+  callers: 32,
+  maxWarmUpRounds: 20,
+  subjects: ['ours (route)', 'CacheInterceptor'],
+};
+const LARGE = { value: 'large', keys: 200 };
+const HUGE = { value: 'huge', keys: 12 };
+const TAGS = { tagged: true, subjects: TAGGING };
+
+const against = (factor, ...peers) => ({ factor, peers });
+const L1_TARGETS = [against(2, 'cache-manager'), against(15, 'bentocache')];
+
+/** The same route scenario on both platforms. `factors` are its targets on Express and Fastify. */
+function routes(name, title, settings, factors = []) {
+  return ['Express', 'Fastify'].map((platform, index) => [
+    `${name}-${platform.toLowerCase()}`,
+    `${title}, ${platform}`,
+    { ...ROUTE, ...settings, platform, targets: factors[index] && [against(factors[index], 'CacheInterceptor')] },
+  ]);
+}
+
+// Each row is a name, a title and settings. `detail` adds throughput, latency and Redis's side to the docs.
+// prettier-ignore
+const SECTIONS = {
+  targets: [
+    ['l1', 'L1 hit, small', { ...L1, subjects: [...ALL, 'bare Map'], targets: L1_TARGETS }],
+    ['l1-decorator', 'L1 hit, small, decorator', { ...L1, subjects: ['ours (decorator)', 'cache-manager', 'bentocache'], targets: L1_TARGETS }],
+    ['l1-frozen', 'L1 hit, frozen', { ...L1, subjects: ['ours (frozen)', 'bentocache (no copy)', 'layered-loader', 'bare Map'], targets: [against(1.2, 'layered-loader')] }],
+    ['redis', 'Redis hit, small', { ...REDIS, subjects: ALL, targets: [against(2, ...PEERS)], detail: true }],
+    ['cold', 'Cold load, small', { ...COLD, subjects: ALL.slice(0, -1), targets: [against(1.5, 'cache-manager', 'bentocache')], detail: true }],
+    ...routes('route-large', 'Route hit, large', { ...LARGE, detail: true }, [2.5, 4]),
+    ...routes('route-intercepted', 'Route hit, large, global interceptor', { ...LARGE, intercepted: true }, [1.5, 1.5]),
+    ...routes('route-small', 'Route hit, small', {}, [1.4, 1.4]),
+  ],
+  values: [
+    ['l1-tiny', 'L1 hit, 100 B', { ...L1, value: 'tiny' }],
+    ['l1-large', 'L1 hit, large', { ...L1, ...LARGE }],
+    ['l1-huge', 'L1 hit, 1 MB', { ...L1, ...HUGE }],
+    ['l1-entity', 'L1 hit, an entity with Dates', { ...L1, value: 'entity' }],
+    ['l1-entities', 'L1 hit, 50 entities', { ...L1, ...LARGE, value: 'entities' }],
+    ['redis-tiny', 'Redis hit, 100 B', { ...REDIS, value: 'tiny' }],
+    ['redis-large', 'Redis hit, large', { ...REDIS, ...LARGE }],
+    ['redis-huge', 'Redis hit, 1 MB, 4 callers', { ...REDIS, ...HUGE, callers: 4 }],
+    ['redis-entity', 'Redis hit, an entity with Dates', { ...REDIS, value: 'entity' }],
+    ['redis-entities', 'Redis hit, 50 entities', { ...REDIS, ...LARGE, value: 'entities' }],
+    ['cold-large', 'Cold load, large', { ...COLD, ...LARGE }],
+  ],
+  features: [
+    ['l1-arguments', 'L1 hit, an object as the argument', { ...L1, work: 'search', subjects: ['ours', 'cache-manager', 'async-cache-dedupe'] }],
+    ['l1-policy', 'L1 hit, TTL and tags given in each call', { ...L1, tagged: true, through: 'inline', subjects: ['ours', 'bentocache', 'cacheable'] }],
+    ['redis-fill', 'Redis hit that fills a full L1', { ...TWO_TIERS, maxEntries: 100, keys: 10_000, subjects: [...WITH_BUS, 'cacheable'] }],
+    ['redis-tagged', 'Redis hit, two tags', { ...REDIS, ...TAGS, detail: true }],
+    ['redis-alone', 'Redis hit, one caller', { ...REDIS, callers: 1, keys: 200, subjects: ALL, detail: true }],
+    ['cold-alone', 'Cold load, one caller', { ...COLD, callers: 1, detail: true }],
+    ['batch-l1', 'Batch of 100 from L1', { ...L1, work: 'batch', subjects: BATCHING }],
+    ['batch-redis', 'Batch of 100 from Redis, 4 callers', { ...REDIS, work: 'batch', callers: 4, subjects: BATCHING }],
+    ['batch-cold', 'Batch of 100, cold, 4 callers', { ...COLD, work: 'coldBatch', callers: 4, subjects: ['ours', 'layered-loader'] }],
+    ['delete', 'Delete a key and load it again', { ...TWO_TIERS, work: 'delete', detail: true }],
+    ['tag', 'Invalidate a tag and load again', { ...TWO_TIERS, ...TAGS, work: 'tag', subjects: TAGGING.slice(0, -1) }],
+    ['bloom', 'A missing id, refused by the Bloom filter', { ...TWO_TIERS, work: 'absent', subjects: ['ours'], detail: true }],
+  ],
+  app: [
+    ...routes('route-private', 'Route hit, small, private scope', { scope: 'private' }),
+    ...routes('route-interceptor', 'Route hit, large, private, CacheGuardInterceptor', { ...LARGE, scope: 'private', subjects: ['ours (interceptor)', 'CacheInterceptor'] }),
+    ...routes('route-uncached', 'A route that is not cached', { path: 'plain', subjects: ['ours (route)', 'no cache (route)'] }),
+    ['promises-idle', 'Ten awaits in the app, after loads have run', { ...L1, work: 'promises', subjects: ['ours', 'bare Map'] }],
+    ['promises-loading', 'Ten awaits in the app, while a load runs', { ...L1, work: 'promises', loading: true, subjects: ['ours', 'bare Map'] }],
+  ],
+  platforms: [
+    ['cluster-redis', 'Cluster: Redis hit, small', { ...REDIS, topology: 'cluster', subjects: ON_CLUSTER }],
+    ['cluster-cold', 'Cluster: cold load, small', { ...COLD, topology: 'cluster', subjects: WITH_BUS }],
+    ...routes('nest11-small', 'Nest 11: route hit, small', { nest: 11 }),
+    ...routes('nest11-large', 'Nest 11: route hit, large', { ...LARGE, nest: 11 }),
+    ['node24-l1', 'Node 24: L1 hit, small', { ...L1, node: 24 }],
+    ['node24-redis', 'Node 24: Redis hit, small', { ...REDIS, node: 24 }],
+    ['node24-cold', 'Node 24: cold load, small', { ...COLD, node: 24 }],
+    ['node24-promises', 'Node 24: ten awaits while a load runs', { ...L1, node: 24, work: 'promises', loading: true, subjects: ['ours', 'bare Map'] }],
+  ],
+  growth: [
+    ...[1000, 10_000, 100_000, 1_000_000].map((keys) => [
+      `entries-${keys}`,
+      `L1 hit, 100 B, ${keys.toLocaleString('en')} entries`,
+      { ...L1, topology: 'none', value: 'tiny', keys, maxEntries: keys, maxBytes: 2 ** 32, subjects: ['ours', 'cache-manager', 'layered-loader'] },
+    ]),
+    ...[1, 2, 4, 8].map((instances) => [
+      `instances-${instances}`,
+      `Delete and load again, CPU of ${instances === 1 ? 'one instance' : `all ${instances} instances`}`,
+      { ...TWO_TIERS, work: 'delete', instances, subjects: WITH_BUS },
+    ]),
+  ],
+  bytes: [
+    ['bytes-tiny', '100 B', { ...L1, work: 'weigh', value: 'tiny', keys: 4000, subjects: ALL.slice(0, -1) }],
+    ['bytes-small', 'Small', { ...L1, work: 'weigh', keys: 4000, subjects: ALL.slice(0, -1) }],
+    ['bytes-large', 'Large', { ...L1, work: 'weigh', ...LARGE, subjects: ALL.slice(0, -1) }],
+  ],
+};
+
+/** Every row of the benchmark but the hit ratios, in the order of docs/performance.md. */
+export const SCENARIOS = Object.entries(SECTIONS).flatMap(([section, rows]) =>
+  rows.map(([name, title, settings]) => ({ ...settings, section, name, title })),
+);

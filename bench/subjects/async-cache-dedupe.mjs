@@ -1,0 +1,19 @@
+import { createCache } from 'async-cache-dedupe';
+import { connect, TTL_MS } from './peers.mjs';
+
+/** It has one tier: memory where the scenario has it, else Redis. */
+export async function open(settings, source) {
+  const { memory, maxEntries, tagged } = settings;
+  const storage = memory
+    ? { type: 'memory', options: { size: maxEntries, invalidation: tagged } }
+    : { type: 'redis', options: { client: await connect(settings), invalidation: tagged && { referencesTTL: 3600 } } };
+  const cache = createCache({ ttl: TTL_MS / 1000, storage });
+  cache.define('product', tagged ? { references: (key) => ['products', `tag:${key}`] } : {}, source.load);
+  cache.define('search', (query) => source.load(query.sku));
+  return {
+    read: (key) => cache.product(key),
+    search: (query) => cache.search(query),
+    remove: (key) => cache.clear('product', key),
+    invalidateTag: (key) => cache.invalidate('product', [`tag:${key}`]),
+  };
+}

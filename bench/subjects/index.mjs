@@ -1,0 +1,28 @@
+/**
+ * Everything that can be measured. `file` exports `open(settings, source)`, where `settings` is the scenario with
+ * `options` laid over it. `column` heads the subject's figures. `shares` says that a hit from memory is the cached
+ * object itself, not a copy; a `floor` is a bound to compare with, not a rival.
+ */
+export const SUBJECTS = {
+  ours: { file: 'ours.mjs', column: 'Ours', ours: true },
+  'ours (decorator)': { file: 'ours.mjs', column: 'Ours', ours: true, options: { through: 'decorator' } },
+  'ours (frozen)': { file: 'ours.mjs', column: 'Ours', ours: true, shares: true, options: { frozen: true } },
+  'ours (route)': { file: 'routes.mjs', column: 'Ours', ours: true, options: { cachedBy: 'Cacheable' } },
+  'ours (interceptor)': {
+    file: 'routes.mjs',
+    column: 'Ours',
+    ours: true,
+    options: { cachedBy: 'CacheGuardInterceptor' },
+  },
+
+  'cache-manager': { file: 'cache-manager.mjs', column: 'cache-manager', shares: true },
+  bentocache: { file: 'bentocache.mjs', column: 'bentocache', options: { copies: true } },
+  'bentocache (no copy)': { file: 'bentocache.mjs', column: 'bentocache', shares: true, options: { copies: false } },
+  cacheable: { file: 'cacheable.mjs', column: 'cacheable', shares: true },
+  'layered-loader': { file: 'layered-loader.mjs', column: 'layered-loader', shares: true },
+  'async-cache-dedupe': { file: 'async-cache-dedupe.mjs', column: 'async-cache-dedupe', shares: true },
+  CacheInterceptor: { file: 'routes.mjs', column: 'CacheInterceptor', options: { cachedBy: 'CacheInterceptor' } },
+
+  'bare Map': { file: 'map.mjs', column: 'Bare Map', floor: true, shares: true },
+  'no cache (route)': { file: 'routes.mjs', column: 'No cache', floor: true, options: { cachedBy: 'nothing' } },
+};

@@ -1,0 +1,32 @@
+import { createNotificationPair, Loader, RedisCache } from 'layered-loader';
+import { connect, TTL_MS } from './peers.mjs';
+
+async function bus(settings) {
+  const { publisher, consumer } = createNotificationPair({
+    channel: 'layered-loader',
+    publisherRedis: await connect(settings),
+    consumerRedis: await connect({ address: settings.address }),
+  });
+  return { notificationPublisher: publisher, notificationConsumer: consumer };
+}
+
+export async function open(settings, source) {
+  const { address, memory, maxEntries, work } = settings;
+  // First-in, first-out gives its fastest hit, and LRU its best hit ratio.
+  const cacheType = work === 'replay' ? 'lru-map' : 'fifo-map';
+  const redisOptions = { json: true, prefix: 'layered-loader', ttlInMsecs: TTL_MS };
+  const loader = new Loader({
+    inMemoryCache: memory && { cacheType, maxItems: maxEntries, ttlInMsecs: TTL_MS },
+    asyncCache: address && new RedisCache(await connect(settings), redisOptions),
+    ...(address && memory && (await bus(settings))),
+    dataSourceGetOneFn: source.load,
+    dataSourceGetManyFn: source.loadMany,
+    cacheKeyFromValueResolver: (value) => value.sku,
+  });
+  await loader.init();
+  return {
+    read: (key) => loader.get(key),
+    readMany: (keys) => loader.getMany(keys),
+    remove: (key) => loader.invalidateCacheFor(key),
+  };
+}

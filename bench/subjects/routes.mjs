@@ -1,0 +1,64 @@
+import { Controller, Get, Param, UseInterceptors } from '@nestjs/common';
+import { NestFactory } from '@nestjs/core';
+import { decorate, moduleOf, QUIET } from './nest.mjs';
+import { TTL_MS } from './peers.mjs';
+
+// Each is imported on demand, so that a process loads only the cache that it measures.
+const CACHES = {
+  nothing: () => ({ imports: [], decorators: [] }),
+
+  async Cacheable(settings) {
+    const { Cacheable } = await import('../../dist/esm/index.js');
+    const { guardModule, connectedCache } = await import('./ours.mjs');
+    const decorators = [Cacheable({ scope: settings.scope })];
+    return { imports: [guardModule(settings)], decorators, ready: connectedCache };
+  },
+
+  async CacheGuardInterceptor(settings) {
+    const { CacheGuardInterceptor } = await import('../../dist/esm/index.js');
+    return { ...(await CACHES.Cacheable(settings)), decorators: [UseInterceptors(CacheGuardInterceptor)] };
+  },
+
+  async CacheInterceptor({ scope }) {
+    const { CacheInterceptor, CacheModule } = await import('@nestjs/cache-manager');
+    class PerUserInterceptor extends CacheInterceptor {
+      trackBy(context) {
+        return `${super.trackBy(context)} ${context.switchToHttp().getRequest().headers.authorization}`;
+      }
+    }
+    const interceptor = scope === 'private' ? PerUserInterceptor : CacheInterceptor;
+    return { imports: [CacheModule.register({ ttl: TTL_MS })], decorators: [UseInterceptors(interceptor)] };
+  },
+};
+
+const ADAPTERS = {
+  Express: async () => new (await import('@nestjs/platform-express')).ExpressAdapter(),
+  Fastify: async () => new (await import('@nestjs/platform-fastify')).FastifyAdapter(),
+};
+
+/** Serves /products/:key through the cache, and /plain/:key without it. */
+export async function open(settings, source) {
+  const { imports, decorators, ready } = await CACHES[settings.cachedBy](settings);
+  class Shop {
+    products(key) {
+      return source.load(key);
+    }
+    plain(key) {
+      return source.load(key);
+    }
+  }
+  for (const [route, caching] of Object.entries({ products: decorators, plain: [] })) {
+    Param('key')(Shop.prototype, route, 0);
+    decorate(Shop, route, [Get(`${route}/:key`), ...caching]);
+  }
+  Controller()(Shop);
+
+  const root = moduleOf({ imports, controllers: [Shop] });
+  const app = await NestFactory.create(root, await ADAPTERS[settings.platform](), QUIET);
+  if (settings.intercepted) app.useGlobalInterceptors({ intercept: (_, next) => next.handle() });
+  // The callers stay connected while other subjects have their turn.
+  app.getHttpServer().keepAliveTimeout = TTL_MS;
+  await app.listen(0, '127.0.0.1');
+  await ready?.(app);
+  return { port: app.getHttpServer().address().port };
+}
