@@ -86,7 +86,7 @@ describe('format 1', () => {
     const read = row.read(a);
     await until(async () => (await command(fleet.server, 'GET', lease)) === 'lease-0000000001!');
     await command(fleet.server, 'RENAME', 'shop:{e:plain}', 'shop:{e:row:1}');
-    await command(fleet.server, 'PUBLISH', 'shop:bus:0', '1 ended row:1');
+    await command(fleet.server, 'PUBLISH', 'shop:bus:0', '1 ended 0 row:1');
     expect([await read, row.loads]).toEqual([{ id: 1 }, 0]);
   });
 

@@ -78,4 +78,41 @@ export function breaker(scenario: Scenario): void {
     expect(await instance.cache.getOrLoad('row:fine', () => 'ok')).toBe('ok');
     expect(stateOf(instance)).toBe('closed');
   });
+
+  scenario('gives a key whose probe failed one try in each resetTimeout', async (fleet) => {
+    const instance = await fleet.start({ defaults: { breaker: { resetTimeout: '1s' } } });
+    await failTen(instance);
+    await until(() => stateOf(instance) === 'half-open');
+    await outcome(instance.cache.getOrLoad('row:broken', failing));
+    await until(() => stateOf(instance) === 'half-open');
+    const { loads } = instance.cache.stats();
+    const startedAt = performance.now();
+    for (let attempt = 0; attempt < 20; attempt++) await outcome(instance.cache.getOrLoad('row:broken', failing));
+    expect(instance.cache.stats().loads - loads).toBeLessThanOrEqual(1 + (performance.now() - startedAt) / 1000);
+    await until(async () => (await outcome(instance.cache.getOrLoad('row:broken', () => 'ok'))) === 'ok');
+  });
+
+  scenario('closes through a probe that reads another key of its name', async (fleet) => {
+    const instance = await fleet.start({ defaults: { breaker: { resetTimeout: 50 } } });
+    const { cache } = instance;
+    await failTen(instance);
+    await until(() => stateOf(instance) === 'half-open');
+    expect(await cache.getOrLoad('row:page', () => cache.getOrLoad('row:part', () => 'ok'))).toBe('ok');
+    await until(() => stateOf(instance) === 'closed');
+  });
+
+  scenario("is not opened by a nested read's refusal", async (fleet) => {
+    const instance = await fleet.start();
+    const limited = { rateLimit: { perSecond: 0.01, burst: 1 } };
+    await instance.cache.getOrLoad('part:first', () => 1, limited);
+    await failTen(instance, () => instance.cache.getOrLoad('part:next', failing, limited));
+    expect(instance.cache.stats()).toMatchObject({ refusals: 10, names: { row: { breaker: 'closed' } } });
+  });
+
+  scenario('opens when one key fails for many tenants', async (fleet) => {
+    let tenant = 0;
+    const instance = await fleet.start({ partition: () => `${tenant++}` });
+    for (let attempt = 0; attempt < 10; attempt++) await outcome(instance.cache.getOrLoad('row:me', failing));
+    expect(stateOf(instance)).toBe('open');
+  });
 }

@@ -84,6 +84,35 @@ export function limits(scenario: Scenario): void {
     const { names } = cache.stats();
     expect(Object.keys(names)).toHaveLength(257);
     expect(names.other!.loads).toBe(600 - 256);
+    await cache.getOrLoad('user0:orders', () => 1, { name: 'orders' });
+    expect(cache.stats().names.orders!.loads).toBe(1);
     expect(logs.filter((line) => line.includes('"other"'))).toHaveLength(1);
+  });
+
+  scenario('gives a caller who joins a longer load its own timeout', async (fleet) => {
+    const clock = new ManualClock();
+    const { cache } = await fleet.start({ clock });
+    const source = new Source();
+    const patient = cache.getOrLoad('row:1', () => source.query('ok'));
+    await until(() => source.queries === 1);
+    const hasty = outcome(cache.getOrLoad('row:1', () => 'other', { timeout: 100 }));
+    await clock.advance(100);
+    expect(await hasty).toBe('TIMEOUT');
+    source.open();
+    expect(await patient).toBe('ok');
+  });
+
+  scenario('leaves no timer for work that was on its way at close', async (fleet) => {
+    const clock = new ManualClock();
+    const { cache, close } = await fleet.start({ clock });
+    const ahead = { strategy: 'refresh-ahead', memory: false } as const;
+    await cache.getOrLoad('row:hit', () => 1, ahead);
+    const reads = [
+      cache.getOrLoad('row:hit', () => 1, ahead),
+      cache.getOrLoad('row:miss', () => new Promise(() => {})),
+    ];
+    await Promise.allSettled([...reads, close()]);
+    await cache.createBloomFilter('rows', { capacity: 10, source: () => [] });
+    expect(clock.pending).toBe(0);
   });
 }

@@ -73,4 +73,11 @@ export function nestedLoads(scenario: Scenario): void {
     source.open();
     expect(await later).toBe('v1');
   });
+
+  scenario('notices recursion also where nothing is cached', async (fleet) => {
+    const { cache } = await fleet.start({ partition: () => undefined });
+    const direct = (): Promise<unknown> => cache.getOrLoad('row:1', direct);
+    expect(await outcome(direct())).toBe('RECURSIVE_LOAD');
+    expect(cache.stats().loads).toBe(1);
+  });
 }

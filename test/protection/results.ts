@@ -2,6 +2,7 @@ import { expect } from '@jest/globals';
 import type { Scenario } from '../support/fleet.js';
 import { Row, times } from '../support/row.js';
 import { until } from '../support/until.js';
+import { Source } from './source.js';
 
 export function results(scenario: Scenario): void {
   scenario('shares a result that `unless` refuses, without storing it', async (fleet) => {
@@ -57,5 +58,22 @@ export function results(scenario: Scenario): void {
       { key: 'b', hits: 3 },
       { key: 'c', hits: 1 },
     ]);
+  });
+
+  scenario('takes zero written as text', async (fleet) => {
+    const { cache } = await fleet.start({ defaults: { notFoundTtl: '0', staleIfError: '0s', jitter: '0.0 min' } });
+    await cache.getOrLoad('row:1', () => null);
+    expect(await cache.getOrLoad('row:1', () => 'found', { maxWait: '0.5s' })).toBe('found');
+    await expect(cache.getOrLoad('row:2', () => 1, { notFoundTtl: '0 apples' })).rejects.toThrow(/notFoundTtl/);
+  });
+
+  scenario("does not let a transaction's write land on a later one", async (fleet) => {
+    const { cache } = await fleet.start();
+    const commit = new Source();
+    const transaction = cache.transaction(() => cache.set('row:1', 'v1').then(() => commit.query(0)));
+    await cache.set('row:1', 'v2');
+    commit.open();
+    await transaction;
+    expect(await cache.get('row:1')).toBeUndefined();
   });
 }

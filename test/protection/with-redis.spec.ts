@@ -1,11 +1,12 @@
 import { describe, expect } from '@jest/globals';
+import { ForbiddenException } from '@nestjs/common';
 import { withOwnRedis, type Fleet } from '../support/fleet.js';
 import { untilConnected, type Instance } from '../support/instance.js';
 import { command } from '../support/redis-address.js';
 import { Row, times } from '../support/row.js';
 import { startSingle } from '../support/topologies.js';
 import { until } from '../support/until.js';
-import { outcome, Source } from './source.js';
+import { failing, outcome, Source } from './source.js';
 
 const scenario = withOwnRedis(startSingle);
 const untilAway = ({ cache }: Instance) => until(() => cache.stats().redis === 'away');
@@ -85,6 +86,61 @@ describe('over several instances', () => {
     await untilAway(instance);
     const reads = await Promise.all(times(20, (id) => outcome(instance.cache.getOrLoad(`row:${id}`, () => 'ok'))));
     expect(reads.filter((read) => read === 'ok')).toHaveLength(5);
+  });
+
+  scenario("sends none of L1's readers to the database on reconnecting after a gap", async (fleet) => {
+    const [writer, cutOff] = [await fleet.start(), await fleet.startProxied()];
+    const rows = times(20, (id) => new Row({}, `row:${id}`));
+    const readAll = () => Promise.all(rows.map((row) => row.read(cutOff)));
+    await readAll();
+    cutOff.proxy.cut();
+    await untilAway(cutOff);
+    await Promise.all([writer.cache.delete('other:1'), cutOff.cache.delete('other:2')]);
+    cutOff.proxy.heal();
+    cutOff.proxy.delay(30);
+    await until(async () => (await readAll()) && cutOff.cache.stats().redisHits > 0);
+    expect(cutOff.cache.stats().loads).toBe(20);
+  });
+
+  scenario("does not deadlock when each one's loader waits for a load queued on the other", async (fleet) => {
+    const [a, b] = await fleet.pair({ defaults: { concurrency: 1, maxWait: '1m' } });
+    const source = new Source();
+    const outer = ({ cache }: Instance, own: string, other: string) =>
+      cache.getOrLoad(`row:${own}-outer`, () => source.query(0).then(() => cache.getOrLoad(`row:${other}`, () => '')));
+    const reads = [outer(a, 'a', 'b'), outer(b, 'b', 'a')];
+    await until(() => source.queries === 2);
+    reads.push(
+      a.cache.getOrLoad('row:a', () => 'A'),
+      b.cache.getOrLoad('row:b', () => 'B'),
+    );
+    await until(() => a.cache.stats().queued + b.cache.stats().queued === 2);
+    source.open();
+    expect(await Promise.all(reads)).toEqual(['B', 'A', 'A', 'B']);
+  });
+
+  scenario("stores the first holder's result when a load past maxWait fails", async (fleet) => {
+    const [a, b] = await fleet.pair();
+    const row = new Row();
+    const slow = await row.beginSlowRead(a);
+    expect(await outcome(b.cache.getOrLoad(row.key, failing, { maxWait: 0 }))).toBe('down');
+    await b.cache.get('row:other');
+    await slow.finish();
+    expect(await b.cache.get(row.key)).toBe('v1');
+  });
+
+  scenario('withdraws an old value for a 403 that came during an outage', async (fleet) => {
+    const instance = await fleet.startProxied();
+    const row = new Row({ staleIfError: '1h' });
+    await row.read(instance);
+    await instance.cache.expire(row.key);
+    instance.proxy.cut();
+    await untilAway(instance);
+    row.value = new ForbiddenException('no');
+    expect(await outcome(row.read(instance))).toBe('no');
+    instance.proxy.heal();
+    await untilConnected(instance.cache);
+    row.value = new Error('down');
+    expect(await outcome(row.read(instance))).toBe('down');
   });
 
   scenario('refreshes ahead once', async (fleet) => {

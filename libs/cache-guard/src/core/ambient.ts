@@ -1,4 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
+import type { Breaker } from '../protection/breaker.js';
 import { Transaction } from './transaction.js';
 
 /** A running load, as the reads inside its loader see it. */
@@ -6,6 +7,10 @@ export interface Parent {
   readonly ended: boolean;
   /** Notes that it waits for `child` until the returned function is called. */
   waitFor(child: Child): () => void;
+  /** Whether it, or a load that it was called from, is loading this entry. */
+  isLoading(id: string): boolean;
+  /** Whether it, or a load that it was called from, is this breaker's probe. */
+  isProbing(breaker: Breaker): boolean;
   /** Notes that it was given an old value or a fallback, so that its result must not be stored as fresh. */
   taint(): void;
 }

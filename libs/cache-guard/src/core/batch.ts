@@ -34,7 +34,7 @@ export class Batch {
     const wanted = requests.filter(({ member }) => !member.ended);
     if (wanted.length === 0) return [];
     const members = wanted.map(({ member }) => member);
-    const ids = wanted.map(({ id }) => id);
+    const ids = [...new Set(wanted.map(({ id }) => id))];
     const load = new Load(this.runtime, this.policy, members, async (context) =>
       checkedMap(await this.loader(ids, context), this.policy),
     );

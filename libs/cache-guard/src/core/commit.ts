@@ -5,7 +5,12 @@ import type { Runtime } from './runtime.js';
 import type { Lease } from './shared-tier.js';
 
 /** Makes the entry of a result that has just been produced. */
-export function newEntry({ clock }: Runtime, { key }: Address, content: Content, lease: Lease | undefined): Entry {
+export function newEntry(
+  { clock }: Runtime,
+  { key }: Address,
+  content: Content,
+  lease: Lease | undefined,
+): Entry<Content> {
   return new Entry(key, lease?.entryId ?? '', content.snapshot, content, clock.now());
 }
 
@@ -19,11 +24,11 @@ export function newEntry({ clock }: Runtime, { key }: Address, content: Content,
 export async function commit(
   { journal, local }: Runtime,
   address: Address,
-  entry: Entry,
+  entry: Entry<Content>,
   lease: Lease | undefined,
   watch: Watch,
 ): Promise<boolean> {
-  const content = entry.terms as Content;
+  const content = entry.terms;
   if (journal.voids(content.tags, watch.since)) {
     lease?.release();
     return false;

@@ -5,8 +5,9 @@ import { is } from '../support/rules.js';
 import type { ValueCodec } from '../values/codec.js';
 import { boundKey } from '../values/keys.js';
 import type { Snapshot } from '../values/snapshot.js';
-import type { Content } from './entry.js';
+import { isMissing, type Content } from './entry.js';
 import { lifetimeMs, type Policy } from './policy.js';
+import type { Read } from './read.js';
 
 const MOST_TAGS = 1000;
 const NOT_FOUND_TTL_MS = 60_000;
@@ -23,8 +24,16 @@ export interface Product {
   readonly loadMs: number;
 }
 
-/** The tags of a result, or of a load with no result. Throws what the user's function throws. */
-export function tagsOf({ tags }: Policy, result: unknown, args: readonly unknown[]): readonly string[] {
+/** The tags that are known before there is a result, or when there will be none. */
+export function tagsWithoutResult({ policy, args }: Read<unknown>): readonly string[] {
+  try {
+    return tagsOf(policy, undefined, args);
+  } catch {
+    return NO_TAGS;
+  }
+}
+
+function tagsOf({ tags }: Policy, result: unknown, args: readonly unknown[]): readonly string[] {
   if (tags === undefined) return NO_TAGS;
   const given = typeof tags === 'function' ? tags(result, ...args) : tags;
   if (!is.texts.accepts(given)) throw new TypeError(`it must return ${is.texts.expected}`);
@@ -66,7 +75,7 @@ export class Drafter {
     }
 
     const share = this.random();
-    const missing = thrown || value === null || value === undefined;
+    const missing = isMissing(value, thrown);
     const lifeMs = jittered(baseMs, policy.jitter, share, missing);
     const freshMs = Math.min(lifeMs, jittered(policy.logicalTtlMs, policy.jitter, share, missing));
     const keepMs = lifeMs > 0 ? lifeMs + policy.staleIfErrorMs : 0;
@@ -93,7 +102,7 @@ export class Drafter {
 }
 
 function baseLifeMs({ ttl, notFoundTtlMs }: Policy, { value, thrown }: Product): number {
-  if (!thrown && value !== null && value !== undefined) return ttlOf(ttl, value);
+  if (!isMissing(value, thrown)) return ttlOf(ttl, value);
   if (notFoundTtlMs !== undefined) return notFoundTtlMs;
   try {
     return Math.min(NOT_FOUND_TTL_MS, ttlOf(ttl, thrown ? undefined : value));

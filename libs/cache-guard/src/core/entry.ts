@@ -22,13 +22,19 @@ export interface Content extends Terms {
   readonly keepMs: number;
 }
 
+/** Whether a result says that there is no such thing. */
+export function isMissing(value: unknown, thrown: boolean): boolean {
+  return thrown || value === null || value === undefined;
+}
+
 /** A value with its lifetimes on this instance's clock. */
-export class Entry {
-  /** Until when a read needs no second look. It stays 0 until a read with a full policy has been served from L1. */
-  plainHitUntil = 0;
+export class Entry<T extends Terms = Terms> {
+  /** Until when it is both fresh and allowed in L1. */
+  hitUntil = 0;
   /** The journal's position when its tags were last found untouched. */
   checkedAt = Infinity;
   hits = 0;
+  /** Where its hits are counted. Set by the first L1 hit, which has a full policy and may plan a refresh. */
   counters: Counters | undefined;
   freshUntil: number;
   expiresAt: number;
@@ -41,7 +47,7 @@ export class Entry {
     /** Tells this fill from others of the same address; `''` if Redis never had it. */
     readonly fillId: string,
     readonly snapshot: Snapshot,
-    readonly terms: Terms,
+    readonly terms: T,
     readonly bornAt: number,
   ) {
     this.freshUntil = bornAt + terms.freshMs;
@@ -52,7 +58,7 @@ export class Entry {
   expire(at: number): void {
     if (this.freshUntil >= this.expiresAt) this.expiresAt = Math.min(this.expiresAt, at);
     this.freshUntil = Math.min(this.freshUntil, at);
-    this.plainHitUntil = 0;
+    this.hitUntil = 0;
   }
 
   /** The value for one caller. */

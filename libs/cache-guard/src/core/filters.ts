@@ -14,6 +14,7 @@ interface Registered {
 /** The Bloom filters of one cache, by name. */
 export class Filters {
   private readonly byName = new Map<string, Registered>();
+  private closed = false;
 
   constructor(private readonly runtime: Runtime) {}
 
@@ -29,6 +30,7 @@ export class Filters {
     const { shared, clock, log, ambient } = this.runtime;
     const store = shared?.bloomStore(name) ?? new MemoryBloomStore(clock);
     const builder = new BloomBuilder(settings, store, clock, log);
+    if (this.closed) builder.close();
     const filter: BloomFilter = {
       add: async (ids) => {
         const prints = [ids].flat().map((id) => fingerprintOf(id, name));
@@ -60,6 +62,7 @@ export class Filters {
   }
 
   close(): void {
+    this.closed = true;
     for (const { builder } of this.byName.values()) builder.close();
   }
 }

@@ -1,7 +1,10 @@
-import { CacheGuardError, refusal } from '../support/errors.js';
+import { CacheGuardError } from '../support/errors.js';
 import type { Child, Parent } from './ambient.js';
-import { Flight, type FlightKind, type LoadingRead, type Outcome } from './flight.js';
+import { Flight, type FlightKind, type LoadingRead } from './flight.js';
+import { closed, failure, timedOut, type Outcome } from './outcome.js';
 import type { Runtime } from './runtime.js';
+
+const TIMEOUT_SLACK = 0.1;
 
 /** Singleflight: at most one flight for each entry that new callers can join. */
 export class Flights {
@@ -26,24 +29,38 @@ export class Flights {
     return flight;
   }
 
-  /** The flight's outcome. A loader that waits for it lends out its slot meanwhile, and may not wait for itself. */
-  join(flight: Flight, parent: Parent | undefined): Promise<Outcome> {
-    if (!parent) return flight.outcome;
-    if (leadsTo(flight, parent, new Set())) {
-      const { name } = flight.read.policy;
-      const message = `A loader of "${name}" asks, directly or through other loaders, for the key that it is loading.`;
-      throw new CacheGuardError('RECURSIVE_LOAD', message);
+  /** The flight's outcome for one read. A loader that waits for it lends out its slot meanwhile. */
+  join(flight: Flight, read: LoadingRead): Promise<Outcome> {
+    const { parent, policy } = read;
+    if (parent && (parent.isLoading(read.address.id) || leadsTo(flight, parent, new Set()))) {
+      const message = `A loader of "${policy.name}" asks, directly or through others, for the key that it is loading.`;
+      const error = new CacheGuardError('RECURSIVE_LOAD', message);
+      if (flight.read === read) flight.fail(error);
+      throw error;
     }
+    // A read that goes round again, or has a shorter timeout than the flight's, needs a timer of its own.
+    const endsAt = read.startedAt + policy.timeoutMs;
+    const outcome =
+      flight.endsAt - endsAt > TIMEOUT_SLACK * policy.timeoutMs ? this.until(endsAt, flight, read) : flight.outcome;
+    if (!parent) return outcome;
     const done = parent.waitFor(flight);
     flight.promote();
-    return flight.outcome.finally(done);
+    return outcome.finally(done);
   }
 
   /** Ends every flight and load with a refusal. */
   abandonAll(): void {
-    const reason = refusal('CLOSED', 'The cache was closed during the load.');
+    const reason = closed();
     for (const flight of this.all) flight.abandon(reason);
     for (const load of this.runtime.overdue) load.end();
+  }
+
+  private until(endsAt: number, flight: Flight, read: LoadingRead): Promise<Outcome> {
+    const { clock } = this.runtime;
+    return new Promise((resolve) => {
+      const timer = clock.after(Math.max(0, endsAt - clock.now()), () => resolve(failure(timedOut(read))));
+      void flight.outcome.then(resolve).then(() => timer.cancel());
+    });
   }
 
   private readonly forget = (flight: Flight): void => {

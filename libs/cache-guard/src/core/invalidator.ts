@@ -1,4 +1,5 @@
 import type { Change } from './change.js';
+import type { Watch } from './journal.js';
 import type { Runtime } from './runtime.js';
 import type { SharedTierListener } from './shared-tier.js';
 
@@ -12,6 +13,7 @@ export interface Propagation {
 export class Invalidator implements SharedTierListener {
   /** How many writes and invalidations this instance has made. */
   count = 0;
+  private hasGap = false;
 
   constructor(private readonly runtime: Runtime) {}
 
@@ -30,11 +32,11 @@ export class Invalidator implements SharedTierListener {
 
   /** The remote half of this instance's own invalidation. */
   async propagate(changes: readonly Change[]): Promise<Propagation> {
-    const { shared, lookups } = this.runtime;
+    const { shared, canReadRedis } = this.runtime;
     if (!shared) return { propagated: true };
     const propagated = await shared.publish(changes);
     // Until Redis had applied them, a read could still bring the old value back into L1.
-    if (lookups || propagated) this.apply(changes);
+    if (canReadRedis || propagated) this.apply(changes);
     return { propagated };
   }
 
@@ -45,7 +47,8 @@ export class Invalidator implements SharedTierListener {
     this.announce(changes, 'local');
   }
 
-  apply(changes: readonly Change[]): void {
+  /** Applies changes to L1 and to all that is under way, except the write that `own` belongs to. */
+  apply(changes: readonly Change[], own?: Watch): void {
     const { journal, local } = this.runtime;
     for (const { kind, name } of changes) {
       if (kind === 'tag') {
@@ -56,7 +59,7 @@ export class Invalidator implements SharedTierListener {
       } else {
         if (kind === 'expire') local.expire(name);
         else local.delete(name);
-        if (kind !== 'forget') journal.touchKey(name);
+        if (kind !== 'forget') journal.touchKey(name, own);
       }
     }
   }
@@ -67,18 +70,26 @@ export class Invalidator implements SharedTierListener {
   }
 
   missed(): void {
-    // Its readers go to Redis next, which still has every entry that was not invalidated.
-    this.runtime.local.clear();
-    this.runtime.journal.noteGap();
+    // L1's readers go to Redis next, which still has every entry that was not invalidated. While it cannot be read
+    // yet they would go to the database, so until then L1 goes on serving as in the outage.
+    this.hasGap = true;
+    if (this.runtime.shared?.state === 'up') this.closeGap();
   }
 
-  leaseEnded(key: string): void {
-    this.runtime.journal.notify(key);
+  leaseEnded(key: string, variant: string): void {
+    this.runtime.journal.notify(key, variant);
   }
 
   connection(state: 'up' | 'away'): void {
+    if (state === 'up' && this.hasGap) this.closeGap();
     this.runtime.journal.notifyAll();
     this.runtime.reporter.emit(() => ({ type: 'connection', state }));
+  }
+
+  private closeGap(): void {
+    this.hasGap = false;
+    this.runtime.local.clear();
+    this.runtime.journal.noteGap();
   }
 
   private announce(changes: readonly Change[], origin: 'local' | 'remote'): void {

@@ -1,15 +1,15 @@
-import { Chain, type Link } from '../support/chain.js';
+import { Chain, type Chained } from '../support/chain.js';
 
 /** Tags remembered in each of two generations. */
 const TAGS_PER_GENERATION = 50_000;
 
 /** Tells one read, load or write whether its key was invalidated while it was under way. */
-export class Watch implements Link<Watch> {
+export class Watch implements Chained<Watch> {
   previous: Watch | undefined;
   next: Watch | undefined;
   keyTouched = false;
-  /** Called when the key or the whole cache is invalidated, and when a lease on the key may have ended. */
-  onNews: (() => void) | undefined;
+  /** Called when the key or the whole cache is invalidated, and when a lease on one variant of the key has ended. */
+  onNews: ((variant?: string) => void) | undefined;
 
   constructor(
     readonly key: string,
@@ -61,9 +61,10 @@ export class Journal {
     watch.keyTouched = false;
   }
 
-  touchKey(key: string): void {
+  touchKey(key: string, except?: Watch): void {
     this.advance();
     this.watches.get(key)?.forEach((watch) => {
+      if (watch === except) return;
       watch.keyTouched = true;
       watch.onNews?.();
     });
@@ -90,8 +91,8 @@ export class Journal {
     this.notifyAll();
   }
 
-  notify(key: string): void {
-    this.watches.get(key)?.forEach((watch) => watch.onNews?.());
+  notify(key: string, variant?: string): void {
+    this.watches.get(key)?.forEach((watch) => watch.onNews?.(variant));
   }
 
   notifyAll(): void {

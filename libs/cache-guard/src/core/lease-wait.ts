@@ -38,7 +38,7 @@ export class LeaseWait {
     try {
       for (; !this.stopped; found = undefined) {
         found ??= await runtime.lookups?.find(address, policy.memory);
-        if (!found?.reading) break;
+        if (!found?.reading || this.stopped) break;
         const { reading, entry, since, current } = found;
         if (entry && this.willDo(entry)) return { filled: { entry, since, current }, sawOldValue };
         sawOldValue ||= entry !== undefined;

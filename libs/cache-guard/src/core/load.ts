@@ -2,12 +2,12 @@ import type { Admission, Breaker } from '../protection/breaker.js';
 import { Slot } from '../protection/limiter.js';
 import type { RateLimit } from '../protection/token-bucket.js';
 import type { Timer } from '../support/clock.js';
-import { refusal, type Refusal } from '../support/errors.js';
+import { isRefusal, refusal, type Refusal } from '../support/errors.js';
 import type { Child, Parent } from './ambient.js';
 import { isAnswer } from './client-errors.js';
-import { LoaderContext } from './loader-context.js';
+import { LoadControl } from './load-control.js';
 import type { Policy } from './policy.js';
-import type { LoadContext } from './read.js';
+import type { LoadContext, Read } from './read.js';
 import type { Runtime } from './runtime.js';
 import { recordLatency } from './tally.js';
 
@@ -19,7 +19,7 @@ export interface Result {
 
 /** One key that a load is for. */
 export interface Member {
-  readonly key: string;
+  readonly read: Pick<Read<unknown>, 'address' | 'parent'>;
   readonly background: boolean;
   /** Another load waits for it. */
   readonly nested: boolean;
@@ -33,7 +33,7 @@ export interface Member {
 export class Load implements Parent {
   /** The reads that its loader waits for. */
   readonly children: Child[] = [];
-  readonly context: LoaderContext;
+  readonly context: LoadControl;
   ended = false;
   tainted = false;
   durationMs = 0;
@@ -43,6 +43,7 @@ export class Load implements Parent {
   private admission: Admission | undefined;
   private startedAt: number | undefined;
   private abandoned: Refusal | undefined;
+  private ids: ReadonlySet<string> | undefined;
   private waits = 0;
   private wanted: number;
   private grace: Timer | undefined;
@@ -54,7 +55,7 @@ export class Load implements Parent {
     private readonly loader: (context: LoadContext) => unknown,
   ) {
     this.wanted = members.length;
-    this.context = new LoaderContext(members.every((member) => member.background));
+    this.context = new LoadControl(members.every((member) => member.background));
     this.slot = new Slot(
       policy.concurrency,
       members.some((member) => member.nested),
@@ -127,6 +128,16 @@ export class Load implements Parent {
     };
   }
 
+  isLoading(id: string): boolean {
+    this.ids ??= new Set(this.members.map(({ read }) => read.address.id));
+    return this.ids.has(id) || (this.parent?.isLoading(id) ?? false);
+  }
+
+  isProbing(breaker: Breaker): boolean {
+    const isProbe = this.breaker === breaker && this.admission !== undefined && this.admission !== 'ordinary';
+    return isProbe || (this.parent?.isProbing(breaker) ?? false);
+  }
+
   taint(): void {
     this.tainted = true;
   }
@@ -148,8 +159,11 @@ export class Load implements Parent {
   }
 
   private admit(): Refusal | undefined {
-    this.admission = this.breaker ? this.breaker.admit(this.members[0]!.key) : 'ordinary';
-    return this.admission ? undefined : this.breakerRefusal(this.breaker!);
+    const { breaker } = this;
+    // A probe could never succeed if the loads that it waits for were refused.
+    const isFree = !breaker || (breaker.state === 'half-open' && this.parent?.isProbing(breaker));
+    this.admission = isFree ? 'ordinary' : breaker.admit(this.id);
+    return this.admission ? undefined : this.breakerRefusal(breaker!);
   }
 
   private breakerRefusal({ retryAfterMs }: Breaker): Refusal {
@@ -174,7 +188,9 @@ export class Load implements Parent {
     const failed = kind === 'failure';
     if (failed) group.counters.failures++;
     recordLatency(group.latency, durationMs);
-    this.breaker?.report(this.admission, this.members[0]!.key, failed);
+    // A nested read that was turned away has its own name's limits to blame, not this one's source.
+    if (isRefusal(error) && !this.abandoned) this.breaker?.withdraw(this.admission);
+    else this.breaker?.report(this.admission, this.id, failed);
     this.admission = undefined;
     this.runtime.reporter.emit(() => {
       const load = { name, keys: this.keys(), durationMs };
@@ -182,7 +198,16 @@ export class Load implements Parent {
     });
   }
 
+  private get id(): string {
+    return this.members[0]!.read.address.id;
+  }
+
+  private get parent(): Parent | undefined {
+    const { parent } = this.members[0]!.read;
+    return parent?.ended ? undefined : parent;
+  }
+
   private keys(): string[] {
-    return this.members.map((member) => member.key);
+    return this.members.map(({ read }) => read.address.key);
   }
 }

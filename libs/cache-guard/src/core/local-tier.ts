@@ -29,10 +29,10 @@ export class LocalTier {
     return { entries: this.entries.size, bytes: this.entries.bytes };
   }
 
-  /** The entry, if it is fresh and there is nothing to do but hand it over. Counts as an access either way. */
-  plainHit(id: string): Entry | undefined {
+  /** The entry, if it is fresh. Counts as an access either way. */
+  fresh(id: string): Entry | undefined {
     const entry = this.entries.get(id);
-    if (entry === undefined || this.clock.now() >= entry.plainHitUntil) return undefined;
+    if (entry === undefined || this.clock.now() >= entry.hitUntil) return undefined;
     return entry.checkedAt >= this.journal.lastTagAt || this.recheckTags(id, entry) ? entry : undefined;
   }
 
@@ -50,6 +50,7 @@ export class LocalTier {
     for (const tag of tags) bytes += 32 + tag.length;
     if (tags.length > 0) entry.checkedAt = this.journal.position;
     if (this.ttlMs < Infinity) entry.leavesMemoryAt = this.clock.now() + this.ttlMs;
+    entry.hitUntil = Math.min(entry.freshUntil, entry.leavesMemoryAt);
     entry.hits = this.entries.peek(id)?.hits ?? 0;
     if (!this.entries.set(id, entry, bytes) || id === entry.key) return;
     const ids = this.variants.get(entry.key);

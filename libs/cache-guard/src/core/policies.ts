@@ -12,17 +12,19 @@ const OVERFLOW_NAME = 'other';
 
 /** Makes policies from options, and keeps one group for each name. */
 export class Policies {
+  /** The defaults alone. */
+  readonly base: Policy;
   readonly groups = new Map<string, Group>();
-  private callNames = 0;
+  private readonly callNames = { given: 0, derived: 0 };
 
   constructor(
-    readonly defaults: AnyPolicy,
+    private readonly defaults: AnyPolicy,
     private readonly log: Log,
     private readonly reporter: Reporter,
   ) {
     const where = "CacheGuardModule's defaults";
     checkOptions(defaults, POLICY_RULES, where);
-    new Policy(defaults, {}, new Group('', log, reporter), where);
+    this.base = new Policy(defaults, {}, new Group('', log, reporter), where);
   }
 
   /** The policy of a decorator. */
@@ -34,18 +36,23 @@ export class Policies {
   /** The policy of one call to the service, named after its key unless it says otherwise. */
   forCall(options: AnyPolicy, where: string, key: string, known: Rules = POLICY_RULES): Policy {
     checkOptions(options, known, where);
-    const name = options.name ?? this.defaults.name ?? prefixOf(key);
-    return new Policy(options, this.defaults, this.groups.get(name) ?? this.newCallGroup(name), where);
+    return new Policy(options, this.defaults, this.callGroup(key, options.name), where);
   }
 
-  private newCallGroup(name: string): Group {
-    if (this.callNames < MOST_CALL_NAMES && name.length <= LONGEST_CALL_NAME) {
-      this.callNames++;
+  /** The group of a call to the service. */
+  callGroup(key: string, givenName?: string): Group {
+    const name = givenName ?? this.defaults.name ?? prefixOf(key);
+    return this.groups.get(name) ?? this.newCallGroup(name, givenName === undefined ? 'derived' : 'given');
+  }
+
+  private newCallGroup(name: string, origin: 'given' | 'derived'): Group {
+    if (this.callNames[origin] < MOST_CALL_NAMES && name.length <= LONGEST_CALL_NAME) {
+      this.callNames[origin]++;
       return this.group(name);
     }
     this.log.warnOnce(
       'names',
-      `The service takes ${MOST_CALL_NAMES} names of up to ${LONGEST_CALL_NAME} characters; further ones share the ` +
+      `The service takes ${MOST_CALL_NAMES} ${origin} names of up to ${LONGEST_CALL_NAME} characters; further ones share the ` +
         `limits and statistics of "${OVERFLOW_NAME}". Begin keys with a fixed word and a colon, or set "name".`,
     );
     return this.group(OVERFLOW_NAME);

@@ -1,8 +1,8 @@
-import type { BloomId } from '../protection/bloom-filter.js';
+import { isBloomId, type BloomId } from '../protection/bloom-filter.js';
 import type { BreakerOptions } from '../protection/breaker.js';
 import type { RateLimit } from '../protection/token-bucket.js';
 import type { Duration } from '../support/duration.js';
-import { is, rules, type Rules } from '../support/rules.js';
+import { is, rule, rules, type Rules } from '../support/rules.js';
 
 /** When an entry counts as fresh, and who waits for its next load. */
 export type Strategy = 'mutex' | 'logical' | 'refresh-ahead';
@@ -17,7 +17,8 @@ export interface BloomOptions<Result, Args extends readonly unknown[]> {
 }
 
 /** How one kind of value is cached and how its loads are limited. */
-export interface CachePolicy<Result = unknown, Args extends readonly unknown[] = []> {
+// eslint-disable-next-line @typescript-eslint/no-explicit-any -- a policy that names no result must fit every loader
+export interface CachePolicy<Result = any, Args extends readonly unknown[] = []> {
   /** `'logical'` if `logicalTtl` is set, else `'mutex'`. */
   strategy?: Strategy;
   /** The entry's whole life from the end of the load, or `'never'`. By default `'5m'`, or ten times `logicalTtl`. */
@@ -70,10 +71,7 @@ const jitterDuration = {
   expected: "a duration string such as '10s'",
   accepts: (value: unknown): boolean => typeof value === 'string' && is.duration.accepts(value),
 };
-const bloomId = {
-  expected: 'a string, a number or a bigint',
-  accepts: (value: unknown): boolean => ['string', 'number', 'bigint'].includes(typeof value),
-};
+const bloomId = rule('a string, a number or a bigint', isBloomId);
 
 /** What each option of a policy may hold. */
 export const POLICY_RULES: Rules = rules({

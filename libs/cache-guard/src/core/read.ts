@@ -32,4 +32,6 @@ export interface Read<Source> {
   readonly parent: Parent | undefined;
   /** The journal's position when it began. It must not get a value that was invalidated before. */
   readonly askedAt: number;
+  /** The clock's time when it began. */
+  readonly startedAt: number;
 }

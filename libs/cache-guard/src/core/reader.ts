@@ -4,9 +4,10 @@ import { Batch } from './batch.js';
 import { isNotFound } from './client-errors.js';
 import type { Entry } from './entry.js';
 import type { Filters } from './filters.js';
-import type { Flight, LoadingRead, Outcome } from './flight.js';
+import type { Flight, LoadingRead } from './flight.js';
 import type { Flights } from './flights.js';
 import type { Found } from './lookups.js';
+import type { Outcome } from './outcome.js';
 import type { Read } from './read.js';
 import { Recovery } from './recovery.js';
 import type { Refresher } from './refresher.js';
@@ -44,7 +45,7 @@ export class Reader {
   /** Loads for this caller alone, within the limits, and stores nothing. */
   alone(read: LoadingRead, mayUseOldValue: boolean): Promise<Answer> {
     const flight = this.flights.create(read, 'private');
-    const outcome = this.flights.join(flight, read.parent);
+    const outcome = this.flights.join(flight, read);
     flight.start();
     return outcome.then(({ result }) => {
       if (result!.kind === 'failure') return this.recovery.fromFailure(read, result!.value, mayUseOldValue);
@@ -62,6 +63,7 @@ export class Reader {
     const held = this.mustAskRedis(read) ? undefined : local.peek(address.id);
     if (held && clock.now() < held.freshUntil) {
       counters.memoryHits++;
+      held.hits++;
       return held;
     }
     const entry = (await lookups?.find(address, policy.memory))?.entry ?? held;
@@ -84,17 +86,14 @@ export class Reader {
    * that, and neither may a loader, whose result would carry the old value into Redis as fresh.
    */
   private mustAskRedis({ policy, parent }: Read<unknown>): boolean {
-    return (!policy.memory || parent !== undefined) && this.runtime.lookups !== undefined;
+    return (!policy.memory || parent !== undefined) && this.runtime.canReadRedis;
   }
 
   private fromMemory(read: LoadingRead): Answer | undefined {
     if (!read.policy.memory || this.mustAskRedis(read)) return undefined;
     const entry = this.runtime.local.peek(read.address.id);
     const answer = entry && this.serve(read, entry);
-    if (answer?.status === 'HIT') {
-      (entry!.counters = read.policy.group.counters).memoryHits++;
-      entry!.plainHitUntil = Math.min(entry!.freshUntil, entry!.leavesMemoryAt);
-    }
+    if (answer?.status === 'HIT') (entry!.counters = read.policy.group.counters).memoryHits++;
     return answer;
   }
 
@@ -133,11 +132,11 @@ export class Reader {
   }
 
   private miss(read: LoadingRead, found: Found | undefined): Promise<Answer> {
-    const { address, policy, parent } = read;
+    const { address, policy } = read;
     const { counters } = policy.group;
     const running = this.flights.find(address.id);
     const flight = running ?? this.flights.create(read, 'shared');
-    const outcome = this.flights.join(flight, parent);
+    const outcome = this.flights.join(flight, read);
     counters.misses++;
     if (running) counters.coalesced++;
     else flight.start(found);

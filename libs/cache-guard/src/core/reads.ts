@@ -5,7 +5,7 @@ import { EntryAnswer, OwnAnswer, type Answer } from './answer.js';
 import { Batch, checkedMap } from './batch.js';
 import { isNotFound } from './client-errors.js';
 import type { Entry } from './entry.js';
-import { LoaderContext } from './loader-context.js';
+import { LoadControl } from './load-control.js';
 import type { Policies } from './policies.js';
 import { POLICY_RULES, type AnyPolicy } from './policy-options.js';
 import { Policy } from './policy.js';
@@ -23,9 +23,7 @@ const BATCH_RULES = rules({ key: is.function }, POLICY_RULES);
 
 /** The ways into the read path: for a value, for a route's answer, for a batch and for a look. */
 export class Reads {
-  private readonly usesMemory: boolean;
-  private readonly isFrozen: boolean;
-  private readonly isPartitioned: boolean;
+  private readonly defaults: Policy;
 
   constructor(
     private readonly runtime: Runtime,
@@ -33,9 +31,7 @@ export class Reads {
     private readonly policies: Policies,
     private readonly reader: Reader,
   ) {
-    this.usesMemory = policies.defaults.memory ?? true;
-    this.isFrozen = policies.defaults.frozen ?? false;
-    this.isPartitioned = policies.defaults.partition ?? true;
+    this.defaults = policies.base;
   }
 
   /** The value. The service's options become a policy only if L1 has no plain hit, which needs just three of them. */
@@ -48,9 +44,9 @@ export class Reads {
   ): Promise<unknown> {
     try {
       const key = checkedName(name, 'getOrLoad');
-      const audience = this.addressing.audience(scope, given.partition ?? this.isPartitioned);
+      const audience = this.addressing.audience(scope, given.partition ?? this.defaults.partition);
       const entry = this.plainHit(key, audience, given);
-      if (entry) return entry.deliver(given.frozen ?? this.isFrozen);
+      if (entry) return entry.deliver(given.frozen ?? this.defaults.frozen);
       const policy = given instanceof Policy ? given : this.callPolicy(name, given, loader);
       const answer = this.read(key, audience, policy, loader, args);
       return 'take' in answer ? Promise.resolve(answer.take()) : answer.then(take);
@@ -86,7 +82,7 @@ export class Reads {
       given instanceof Policy ? given : this.policies.forCall(given, 'getOrLoadMany', keys[0] ?? '', BATCH_RULES);
     if (ids.length === 0) return [];
     if (this.isBypassed()) {
-      const loaded = checkedMap(await loader([...new Set(ids)], new LoaderContext(false)), policy);
+      const loaded = checkedMap(await loader([...new Set(ids)], new LoadControl(false)), policy);
       return ids.map((id) => loaded.get(id));
     }
 
@@ -108,23 +104,25 @@ export class Reads {
 
   async get(name: string): Promise<unknown> {
     const key = checkedName(name, 'get');
-    const audience = this.addressing.audience('', this.isPartitioned);
-    const hit = this.plainHit(key, audience, NO_POLICY);
-    if (hit) return valueIfFound(hit, { frozen: this.isFrozen });
+    const audience = this.addressing.audience('', this.defaults.partition);
+    const hit = this.fresh(key, audience, NO_POLICY);
+    if (hit) return valueIfFound(counted(hit, this.policies.callGroup(name).counters), this.defaults);
     if (audience === undefined || this.isBypassed()) return undefined;
     const policy = this.policies.forCall(NO_POLICY, 'get', name);
     const entry = await this.reader.peek(this.newRead(key, audience, policy, undefined, NO_ARGS));
     return entry && valueIfFound(entry, policy);
   }
 
+  /** An L1 hit that needs nothing but to be counted and handed over. */
   private plainHit(key: string, audience: string | undefined, given: Policy | AnyPolicy): Entry | undefined {
-    if (audience === undefined || !(given.memory ?? this.usesMemory)) return undefined;
-    const { local, ambient } = this.runtime;
-    const entry = local.plainHit(this.addressing.id(key, audience));
-    if (entry === undefined || !ambient.isTopLevel) return undefined;
-    entry.hits++;
-    (given instanceof Policy ? given.group.counters : (entry.counters as Counters)).memoryHits++;
-    return entry;
+    const entry = this.fresh(key, audience, given);
+    return entry?.counters && counted(entry, given instanceof Policy ? given.group.counters : entry.counters);
+  }
+
+  private fresh(key: string, audience: string | undefined, given: Policy | AnyPolicy): Entry | undefined {
+    if (audience === undefined || !(given.memory ?? this.defaults.memory)) return undefined;
+    const entry = this.runtime.local.fresh(this.addressing.id(key, audience));
+    return this.runtime.ambient.isTopLevel ? entry : undefined;
   }
 
   private read(
@@ -142,11 +140,19 @@ export class Reads {
   }
 
   private newRead<S>(key: string, audience: string, policy: Policy, source: S, args: readonly unknown[]): Read<S> {
-    const { ambient, journal } = this.runtime;
+    const { ambient, journal, clock } = this.runtime;
     const parent = ambient.parent();
     // A read that must see even invalidations not yet heard of counts as later than every load under way.
     const askedAt = policy.memory && !parent ? journal.position : journal.advance();
-    return { address: this.addressing.address(key, audience), policy, source, args, parent, askedAt };
+    return {
+      address: this.addressing.address(key, audience),
+      policy,
+      source,
+      args,
+      parent,
+      askedAt,
+      startedAt: clock.now(),
+    };
   }
 
   private callPolicy(key: string, options: AnyPolicy, loader: unknown): Policy {
@@ -161,8 +167,14 @@ export class Reads {
 }
 
 async function callDirectly(loader: Loader, args: readonly unknown[]): Promise<Answer> {
-  const context = new LoaderContext(false);
+  const context = new LoadControl(false);
   return new OwnAnswer(await loader(context, args), undefined, context.notes);
+}
+
+function counted(entry: Entry, counters: Counters): Entry {
+  entry.hits++;
+  counters.memoryHits++;
+  return entry;
 }
 
 function take(answer: Answer): unknown {
@@ -178,6 +190,6 @@ function takeIfFound(answer: Answer): unknown {
   }
 }
 
-function valueIfFound(entry: Entry, { frozen }: { frozen: boolean }): unknown {
+function valueIfFound(entry: Entry, { frozen }: Policy): unknown {
   return entry.terms.thrown ? undefined : entry.take(frozen);
 }

@@ -23,22 +23,14 @@ export class Refresher {
 
   /** Refreshes the entry now, unless that is under way or has just failed. */
   refresh(read: LoadingRead, entry: Entry): void {
-    const { clock, caching } = this.runtime;
-    const { id } = read.address;
-    if (!caching || this.flights.find(id) || clock.now() < (this.backoffs.get(id)?.until ?? -Infinity)) return;
-    const flight = this.flights.create({ ...read, parent: undefined }, 'refresh');
-    flight.start(undefined, entry);
-    void flight.outcome.then(({ result }) => {
-      if (result?.kind === 'failure') this.backOff(read, entry, result.value);
-      else if (flight.load?.tainted) this.backOff(read, entry, new Error('it depends on a load that failed'));
-      else this.backoffs.delete(id);
-    });
+    const backoff = this.backoffs.get(read.address.id);
+    if (!backoff || this.runtime.clock.now() >= backoff.until) this.start(read, entry);
   }
 
   /** Refreshes an entry that has been read, early enough to be done before it expires. */
   refreshAhead(read: LoadingRead, entry: Entry): void {
     const { freshMs, loadMs } = entry.terms;
-    if (freshMs === Infinity) return;
+    if (freshMs === Infinity || !this.runtime.caching) return;
     const leadMs = Math.min(0.9 * freshMs, Math.max(0.25 * freshMs, 2 * loadMs + 50));
     const dueAt = Math.max(entry.freshUntil - leadMs, this.backoffs.get(read.address.id)?.until ?? -Infinity);
     // Each lookup of one Redis entry gives it a slightly different age.
@@ -46,13 +38,25 @@ export class Refresher {
     if (isPlanned || dueAt >= entry.freshUntil) return;
     const context = new AsyncResource('CacheGuardRefresh');
     this.scheduler.schedule(read.address.id, dueAt, () => {
-      if (this.isStillHeld(read, entry)) context.runInAsyncScope(() => this.refresh(read, entry));
+      if (this.isStillHeld(read, entry)) context.runInAsyncScope(() => this.start(read, entry));
     });
   }
 
   clear(): void {
     this.scheduler.clear();
     this.backoffs.clear();
+  }
+
+  private start(read: LoadingRead, entry: Entry): void {
+    const { id } = read.address;
+    if (!this.runtime.caching || this.flights.find(id)) return;
+    const flight = this.flights.create({ ...read, parent: undefined }, 'refresh');
+    flight.start(undefined, entry);
+    void flight.outcome.then(({ result }) => {
+      if (result?.kind === 'failure') this.backOff(read, entry, result.value);
+      else if (flight.load?.tainted) this.backOff(read, entry, new Error('it depends on a load that failed'));
+      else this.backoffs.delete(id);
+    });
   }
 
   /** An entry that has since been invalidated, replaced or evicted must be read again to earn its refresh. */

@@ -48,8 +48,13 @@ export class Runtime {
     this.sharedLookups = shared && new Lookups(shared, this.local, this.journal, this.codec, clock);
   }
 
+  /** `false` without Redis, and while it is away. */
+  get canReadRedis(): boolean {
+    return this.shared !== undefined && this.shared.state !== 'away';
+  }
+
   /** The way to read Redis; `undefined` while there is none to read. */
   get lookups(): Lookups | undefined {
-    return this.shared?.state === 'away' ? undefined : this.sharedLookups;
+    return this.canReadRedis ? this.sharedLookups : undefined;
   }
 }

@@ -30,6 +30,8 @@ export interface Reading {
 export interface Lease {
   /** The id that the stored entry will have. */
   readonly entryId: string;
+  /** Called, with some delay, while another instance waits for it. */
+  onAwaited: (() => void) | undefined;
   /** Resolves to `false` if the lease was taken away, so that the value may be out of date. */
   store(content: Content): Promise<boolean>;
   /** Removes the old entry; resolves like `store`. */
@@ -49,8 +51,8 @@ export interface SharedTierListener {
   changed(changes: readonly Change[]): void;
   /** Changes may have gone unheard. */
   missed(): void;
-  /** A lease on this key that somebody waited for has ended. */
-  leaseEnded(key: string): void;
+  /** A lease that somebody waited for has ended. */
+  leaseEnded(key: string, variant: string): void;
   connection(state: 'up' | 'away'): void;
 }
 

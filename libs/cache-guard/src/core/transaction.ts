@@ -8,6 +8,13 @@ export class Transaction {
   failed = false;
   private readonly effects: { kind: EffectKind; apply: () => Promise<unknown> }[] = [];
 
+  private readonly checks: (() => void)[] = [];
+
+  /** Runs `check` when the work has ended, before any effect. */
+  beforeEnd(check: () => void): void {
+    this.checks.push(check);
+  }
+
   defer(kind: EffectKind, apply: () => Promise<unknown>): void {
     this.effects.push({ kind, apply });
   }
@@ -15,6 +22,7 @@ export class Transaction {
   /** Applies the effects in order. Neighbours of one kind go together, and so share round trips. */
   async end(): Promise<void> {
     this.ended = true;
+    for (const check of this.checks) check();
     let running: Promise<unknown>[] = [];
     let runningKind: EffectKind | undefined;
     for (const { kind, apply } of this.effects) {

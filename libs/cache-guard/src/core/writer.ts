@@ -59,18 +59,25 @@ export class Writer {
   private async write(target: Target, content: Content | undefined, claim: Claim | undefined): Promise<Propagation> {
     const transaction = this.runtime.ambient.transaction();
     if (!transaction) return this.writeNow(target, content, claim);
-    transaction.defer('write', () => this.writeNow(target, transaction.failed ? undefined : content, claim));
+    // Another write that lands before the transaction ends may be the later one in the database.
+    const { journal } = this.runtime;
+    const watch = journal.watch(target.key);
+    transaction.beforeEnd(() => {
+      journal.unwatch(watch);
+      if (watch.keyTouched || transaction.failed) content = undefined;
+    });
+    transaction.defer('write', () => this.writeNow(target, content, claim));
     return { propagated: true };
   }
 
   private async writeNow(target: Target, content: Content | undefined, claim: Claim | undefined): Promise<Propagation> {
     const { runtime, invalidator } = this;
-    const { journal, shared, lookups } = runtime;
+    const { journal, shared, canReadRedis } = runtime;
     const changes: Change[] = [{ kind: 'delete', name: target.key }];
     if (claim) {
       journal.unwatch(claim.watch);
       // If Redis has come back since the work began, it cannot say what happened meanwhile.
-      const isUnknown = lookups !== undefined && !claim.observation;
+      const isUnknown = canReadRedis && !claim.observation;
       if (isUnknown || !journal.isCurrent(claim.watch, content?.tags ?? [])) content = undefined;
     }
     if (!content) return invalidator.invalidateNow(changes);
@@ -79,15 +86,12 @@ export class Writer {
     invalidator.begin(changes);
     const watch = journal.watch(target.key);
     try {
-      if (!shared || !lookups) {
+      if (!shared || !canReadRedis) {
         void commit(runtime, address, newEntry(runtime, address, content, undefined), undefined, watch);
         return await invalidator.propagate(changes);
       }
       const { propagated, lease } = await shared.replace(address, claim?.observation);
-      // As after any delete, L1 is purged again. That must not count as somebody else's invalidation.
-      const { keyTouched } = watch;
-      invalidator.apply(changes);
-      watch.keyTouched = keyTouched;
+      invalidator.apply(changes, watch);
       if (lease || !propagated)
         await commit(runtime, address, newEntry(runtime, address, content, lease), lease, watch);
       return { propagated };

@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import type { Clock, Timer } from '../support/clock.js';
-import { messageOf } from '../support/errors.js';
+import { messageOf, refusal } from '../support/errors.js';
 import type { Log } from '../support/log.js';
 import { BloomBitmap } from './bloom-bitmap.js';
 import { fingerprintOf, type BloomSettings } from './bloom-filter.js';
@@ -11,11 +11,14 @@ const CHECK_MS = 2000;
 const POLL_MS = 50;
 const LONGEST_STRETCH_MS = 5;
 const HEADROOM = 1.5;
+/** A source that yields nothing for this long has hung, and must not keep every instance from building. */
+const STALL_MS = 120_000;
 
 /** Builds one filter from its source, and again whenever it is due or lost. */
 export class BloomBuilder {
   private last: Promise<unknown> = Promise.resolve();
   private timer: Timer | undefined;
+  private stallTimer: Timer | undefined;
   private failures = 0;
   /** A rebuild was asked for and could not be done yet. */
   private owed = false;
@@ -45,6 +48,7 @@ export class BloomBuilder {
   close(): void {
     this.closed = true;
     this.timer?.cancel();
+    this.stallTimer?.cancel();
   }
 
   private inTurn<T>(work: () => Promise<T>): Promise<T> {
@@ -66,6 +70,7 @@ export class BloomBuilder {
   private async check(): Promise<void> {
     try {
       const build = await this.store.begin(this.owed ? 0 : this.settings.rebuildEveryMs);
+      if (build === 'fresh') this.failures = 0;
       if (typeof build !== 'string' && (await this.build(build))) this.owed = false;
     } catch (error) {
       this.log.warn(`The Bloom filter "${this.settings.name}" could not be rebuilt: ${messageOf(error)}`);
@@ -98,8 +103,17 @@ export class BloomBuilder {
   }
 
   private async fill(capacity: number): Promise<BloomBitmap | undefined> {
-    const { name, errorRate, source } = this.settings;
-    const bitmap = new BloomBitmap(capacity, errorRate);
+    if (this.closed) return undefined;
+    const bitmap = new BloomBitmap(capacity, this.settings.errorRate);
+    try {
+      return await Promise.race([this.readSource(bitmap), this.stalled(bitmap)]);
+    } finally {
+      this.stallTimer?.cancel();
+    }
+  }
+
+  private async readSource(bitmap: BloomBitmap): Promise<BloomBitmap | undefined> {
+    const { name, source } = this.settings;
     let pauseAt = performance.now() + LONGEST_STRETCH_MS;
     for await (const id of await source()) {
       if (this.closed) return undefined;
@@ -110,5 +124,16 @@ export class BloomBuilder {
       }
     }
     return bitmap;
+  }
+
+  private async stalled(bitmap: BloomBitmap): Promise<never> {
+    for (let seen = -1; seen < bitmap.count;) {
+      seen = bitmap.count;
+      await new Promise<void>((resolve) => (this.stallTimer = this.clock.after(STALL_MS, resolve)));
+    }
+    throw refusal(
+      'TIMEOUT',
+      `The source of the Bloom filter "${this.settings.name}" has yielded nothing for two minutes.`,
+    );
   }
 }

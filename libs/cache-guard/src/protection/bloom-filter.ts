@@ -37,8 +37,7 @@ export interface BloomSettings {
   readonly rebuildEveryMs: number;
 }
 
-/** What each option of a filter may hold. */
-export const BLOOM_RULES: Rules = rules({
+const BLOOM_RULES: Rules = rules({
   capacity: is.integerFrom(1),
   errorRate: rule('a number from 1e-12 to 0.5', is.numberBetween(1e-12, 0.5).accepts),
   source: is.function,

@@ -39,7 +39,7 @@ export class Breaker {
   private openedAt = 0;
   private probing = false;
   /** The key whose probe failed last. It may be broken on its own, so it must not take every probe. */
-  private suspect: string | undefined;
+  private suspect: { key: string; nextTryAt: number } | undefined;
 
   constructor(options: BreakerOptions, onChange: (state: BreakerState) => void) {
     this.windowMs = toMs(options.rollingCountTimeout ?? '10s');
@@ -76,27 +76,38 @@ export class Breaker {
     return this.circuit.opened ? Math.max(1, this.openedAt + this.resetMs - performance.now()) : 1000;
   }
 
-  /** Lets a load of `key` start, or not. An admitted load must be reported. */
+  /** Lets a load of `key` start, or not. An admitted load must be reported or withdrawn. */
   admit(key: string): Admission | undefined {
     const { state } = this;
     if (state === 'closed') return 'ordinary';
     if (state === 'open' || this.probing || !this.circuit.pendingClose) return undefined;
-    if (key === this.suspect) return 'suspect';
-    this.probing = true;
-    return 'probe';
+    if (key !== this.suspect?.key) {
+      this.probing = true;
+      return 'probe';
+    }
+    // It gets a try as often as a probe would, but its failure does not shut the other keys out again.
+    const now = performance.now();
+    if (now < this.suspect.nextTryAt) return undefined;
+    this.suspect.nextTryAt = now + this.resetMs;
+    return 'suspect';
   }
 
   /** Takes the end of an admitted load. */
   report(admission: Admission, key: string, failed: boolean): void {
     if (admission === 'probe') {
       this.probing = false;
-      this.suspect = failed ? key : undefined;
+      this.suspect = failed ? { key, nextTryAt: 0 } : undefined;
     } else if (admission === 'suspect') {
       if (failed || !this.circuit.halfOpen) return;
     } else if (!this.circuit.closed || (failed && this.failedLately(key))) {
       return;
     }
     this.circuit.fire(failed).catch(ignore);
+  }
+
+  /** Takes the end of an admitted load that says nothing about the source. */
+  withdraw(admission: Admission): void {
+    if (admission === 'probe') this.probing = false;
   }
 
   close(): void {

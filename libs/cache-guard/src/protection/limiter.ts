@@ -1,7 +1,7 @@
-import { Chain, type Link } from '../support/chain.js';
+import { Chain, type Chained } from '../support/chain.js';
 
 /** One load's place in a {@link Limiter}. */
-export class Slot implements Link<Slot> {
+export class Slot implements Chained<Slot> {
   previous: Slot | undefined;
   next: Slot | undefined;
   state: 'new' | 'queued' | 'running' | 'blocked' | 'released' = 'new';

@@ -55,20 +55,22 @@ export const CLAIM: Script = batchScript(
     end
   end
   if not granted or not string.find(flags, 'v') then return granted or -1 end
-  return granted .. generationOf(generationKey, token, ${LEASE_MS})`,
+  local generation = generationOf(generationKey, token, ${LEASE_MS})
+  return generation and granted .. generation or -1`,
   LEASE_HELPERS,
 );
 
-/** Extends a lease, if it is still the caller's. */
+/** Extends a lease, if it is still the caller's. Replies 1 if somebody waits for it. */
 export const RENEW: Script = batchScript(
   'Renew',
   ['entry', 'lease', 'generationKey'],
   ['token'],
   `
-  if holder(lease) ~= token then return 0 end
+  local held, awaited = holder(lease)
+  if held ~= token then return 0 end
   redis.call('PEXPIRE', lease, ${LEASE_MS})
   outlive(generationKey, ${LEASE_MS})
-  return 1`,
+  return awaited and 1 or 0`,
   LEASE_HELPERS,
 );
 

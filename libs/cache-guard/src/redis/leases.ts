@@ -16,7 +16,7 @@ const LONGEST_EXPIRY_MS = 1e14;
 /** A lease as Redis granted it. It dies with its session: another primary may have missed its removal. */
 interface Grant {
   readonly session: Session;
-  readonly key: string;
+  readonly address: Address;
   readonly keys: EntryKeys;
   /** Two instances hold the same token once one has waited past `maxWait`. The first to finish stores. */
   readonly token: string;
@@ -25,7 +25,7 @@ interface Grant {
 
 /** Claims leases, renews those that this instance holds, and stores under them. */
 export class Leases {
-  private readonly held = new Set<Grant>();
+  private readonly held = new Map<Grant, Lease>();
 
   constructor(private readonly namespace: Namespace) {}
 
@@ -42,23 +42,29 @@ export class Leases {
     if (typeof reply === 'number') return reply < 0 ? undefined : reply;
     const { epoch, stamp } = reading.basis;
     const fence = { entryId, epoch, stamp, generation: reply.slice(TOKEN_LENGTH) };
-    return this.hold({ session, key: address.key, keys, token: reply.slice(0, TOKEN_LENGTH), fence });
+    return this.hold({ session, address, keys, token: reply.slice(0, TOKEN_LENGTH), fence });
   }
 
   /** Keeps a granted lease alive until it is ended. */
   hold(grant: Grant): Lease {
-    this.held.add(grant);
-    return {
+    const isSharer = grant.token !== grant.fence.entryId;
+    const lease: Lease = {
       entryId: grant.fence.entryId,
+      onAwaited: undefined,
       store: (content) => this.store(grant, content),
       remove: () => this.finish(grant, 0, ''),
-      release: () => void this.finish(grant, '', ''),
+      // The first holder may still succeed.
+      release: () => void (isSharer ? this.held.delete(grant) : this.finish(grant, '', '')),
     };
+    this.held.set(grant, lease);
+    return lease;
   }
 
   renewAll(): void {
-    for (const { session, keys, token } of this.held) {
-      void attempt(session, () => session.enqueue(RENEW, { keys, args: [token] }));
+    for (const [{ session, keys, token }, lease] of this.held) {
+      void attempt(session, async () => {
+        if (await session.enqueue(RENEW, { keys, args: [token] })) lease.onAwaited?.();
+      });
     }
   }
 
@@ -70,9 +76,9 @@ export class Leases {
   }
 
   private async finish(grant: Grant, ms: number | '', text: string): Promise<boolean> {
-    const { session, key, keys, token, fence } = grant;
+    const { session, address, keys, token, fence } = grant;
     this.held.delete(grant);
-    const args = [token, fence.generation, ms, text, this.namespace.keys.channel, encodeLeaseEnded(key)];
+    const args = [token, fence.generation, ms, text, this.namespace.keys.channel, encodeLeaseEnded(address)];
     // Without an answer nothing is known against the value, as in any outage.
     return (await attempt(session, () => session.enqueue(FINISH, { keys, args }))) !== 0;
   }

@@ -9,7 +9,7 @@ const RETRY_MS = 200;
 export interface Timeouts {
   /** For a reply. */
   readonly silenceMs: number;
-  /** For each step of connecting, and for the app's start. */
+  /** For each step of connecting. */
   readonly connectMs: number;
 }
 
@@ -45,12 +45,7 @@ export class Link {
   start(): Promise<void> {
     return (this.started ??= new Promise((resolve) => {
       if (this.closed) return resolve();
-      const { connectMs } = this.timeouts;
-      const limit = setTimeout(() => this.becomeAway(new Error(`no answer within ${connectMs} ms`)), connectMs);
-      this.endStart = () => {
-        clearTimeout(limit);
-        resolve();
-      };
+      this.endStart = resolve;
       void this.connect();
     }));
   }
@@ -63,7 +58,7 @@ export class Link {
 
   /** Sends changes, also while catching up. If they may not have arrived, `queue` is called before anything reconnects. */
   async send(work: (session: Session) => Promise<unknown>, queue: () => void): Promise<boolean> {
-    if (this.state === 'starting') await this.start();
+    if (this.state === 'starting' && !this.writable) await this.start();
     const sending = this.writable && attempt(this.writable, (session) => work(session).then(() => true));
     if (sending) this.sending.add(sending);
     const sent = sending && (await sending);

@@ -1,10 +1,11 @@
+import type { Address } from '../core/address.js';
 import { CHANGE_KINDS, type Change } from '../core/change.js';
 import { TOKEN_LENGTH } from './tokens.js';
 
 const TOKEN = `([\\w-]{${TOKEN_LENGTH}})`;
 const CHANGES = new RegExp(`^1 changes ${TOKEN} (\\d{1,16}) ${TOKEN} `);
 const BEAT = new RegExp(`^1 beat ${TOKEN} (\\d{1,16})$`);
-const LEASE_ENDED = '1 ended ';
+const LEASE_ENDED = /^1 ended (\d{1,5}) /;
 
 /** A place in the namespace's history: the epoch, and the number of a `changes` message. */
 export interface Position {
@@ -16,21 +17,25 @@ export interface Position {
 export type Message =
   | ({ readonly type: 'changes'; readonly sender: string; readonly changes: Change[] } & Position)
   | ({ readonly type: 'beat' } & Position)
-  | { readonly type: 'ended'; readonly key: string };
+  | { readonly type: 'ended'; readonly key: string; readonly variant: string };
 
 /** What follows the position in a `changes` message. The script that numbers the message writes the rest. */
 export function encodeChanges(sender: string, changes: readonly Change[]): string {
   return `${sender} ${JSON.stringify(changes.map(({ kind, name }) => [kind, name]))}`;
 }
 
-/** The message that wakes those who wait for a lease on the key. */
-export function encodeLeaseEnded(key: string): string {
-  return LEASE_ENDED + key;
+/** The message that wakes those who wait for an entry's lease. */
+export function encodeLeaseEnded({ key, variant }: Address): string {
+  return `1 ended ${variant.length} ${variant}${key}`;
 }
 
 /** `undefined` for anything unreadable. If that was a real change, the next number shows that one is missing. */
 export function decodeMessage(text: string): Message | undefined {
-  if (text.startsWith(LEASE_ENDED)) return { type: 'ended', key: text.slice(LEASE_ENDED.length) };
+  const ended = LEASE_ENDED.exec(text);
+  if (ended) {
+    const keyAt = ended[0].length + Number(ended[1]);
+    return { type: 'ended', variant: text.slice(ended[0].length, keyAt), key: text.slice(keyAt) };
+  }
   const beat = BEAT.exec(text);
   if (beat) return { type: 'beat', epoch: beat[1]!, sequence: Number(beat[2]) };
   const head = CHANGES.exec(text);

@@ -16,12 +16,17 @@ function isRedisUrl(value: unknown): boolean {
   return typeof value === 'string' && /^rediss?:\/\//.test(value) && URL.canParse(value);
 }
 
+/** ioredis would ignore node-redis's `url` and `socket`, and connect to localhost. */
+function isIoredis(value: unknown): boolean {
+  return isRecord(value) && !('url' in value) && !('socket' in value);
+}
+
 /** What each of these options may hold. */
 export const REDIS_RULES: Rules = rules({
   redis: {
-    expected: 'a redis:// or rediss:// URL, ioredis options, or an ioredis client',
+    expected: 'a redis:// or rediss:// URL, ioredis options (which have no "url" or "socket"), or an ioredis client',
     // An environment variable that is set but empty means no Redis.
-    accepts: (value) => value === '' || isRedisUrl(value) || isRecord(value),
+    accepts: (value) => value === '' || isRedisUrl(value) || isIoredis(value),
     secret: true,
   },
   namespace: is.text,

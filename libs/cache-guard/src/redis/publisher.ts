@@ -127,7 +127,7 @@ export class Publisher {
   private leaseOf(session: Session, { address, observation, token }: Replacement, now: Basis): Lease {
     const { epoch, stamp } = observation?.basis ?? now;
     const fence = { entryId: token, epoch, stamp, generation: address.variant === '' ? '' : token };
-    return this.leases.hold({ session, key: address.key, keys: this.namespace.keys.entryKeys(address), token, fence });
+    return this.leases.hold({ session, address, keys: this.namespace.keys.entryKeys(address), token, fence });
   }
 }
 

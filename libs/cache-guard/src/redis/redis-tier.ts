@@ -7,7 +7,7 @@ import { burstOf, type RateLimit } from '../protection/token-bucket.js';
 import { toMs } from '../support/duration.js';
 import type { Log } from '../support/log.js';
 import { invalidOption } from '../support/rules.js';
-import { RedisBloomStore } from './bloom-store.js';
+import { RedisBloomStore } from './redis-bloom-store.js';
 import { Bus } from './bus.js';
 import { Connector, isCluster } from './connector.js';
 import { EntryReader } from './entry-reader.js';

@@ -17,7 +17,7 @@ export class Session {
   private subscriber: Redis | undefined;
   private clusterPrimaries: ReadonlySet<Redis> | undefined;
   private readonly watchdog: Watchdog;
-  private readonly connectPatience: number;
+  private readonly openingWatchdog: Watchdog;
   private readonly batchers = new Map<Script, Batcher<Call, unknown>>();
   private announceEnd!: (reason: unknown) => void;
 
@@ -27,7 +27,7 @@ export class Session {
   ) {
     this.ending = new Promise((resolve) => (this.announceEnd = resolve));
     this.watchdog = new Watchdog(silenceMs, (error) => this.end(error));
-    this.connectPatience = connectMs / silenceMs;
+    this.openingWatchdog = new Watchdog(connectMs, (error) => this.end(error));
     this.client = this.own(connector.commands());
   }
 
@@ -48,17 +48,17 @@ export class Session {
 
   /** Waits for a reply from the server that holds `key`. */
   watch<T>(reply: Promise<T>, key: string): Promise<T> {
-    return this.supervise(reply, 1, () => this.nodeOf(key)?.stream?.bytesRead ?? 0);
+    return this.supervise(reply, this.watchdog, () => this.nodeOf(key)?.stream?.bytesRead ?? 0);
   }
 
   /** Waits for something that may need a connection to be opened first. */
   watchOpening<T>(reply: Promise<T>): Promise<T> {
-    return this.supervise(reply, this.connectPatience, () => 0);
+    return this.supervise(reply, this.openingWatchdog, () => 0);
   }
 
   /** Waits for a message on the bus. */
   watchBus<T>(message: Promise<T>): Promise<T> {
-    return this.supervise(message, 1, () => this.subscriber?.stream.bytesRead ?? 0);
+    return this.supervise(message, this.watchdog, () => this.subscriber?.stream.bytesRead ?? 0);
   }
 
   /** The values of the keys, in as few commands as the slots allow. */
@@ -86,6 +86,7 @@ export class Session {
     this.ended = true;
     this.announceEnd(reason);
     this.watchdog.abort(reason);
+    this.openingWatchdog.abort(reason);
     this.client.disconnect();
     this.subscriber?.disconnect();
   }
@@ -95,15 +96,15 @@ export class Session {
     return gather(parts, (some) => this.run(script, joinCalls(some)) as Promise<unknown[]>);
   }
 
-  private supervise<T>(reply: Promise<T>, patience: number, progress: () => number): Promise<T> {
+  private supervise<T>(reply: Promise<T>, watchdog: Watchdog, progress: () => number): Promise<T> {
     return new Promise((resolve, reject) => {
-      const operation: Pending = { patience, progress, reject };
+      const operation: Pending = { progress, reject };
       if (this.ended) reject(new Error('the connection has ended'));
-      else this.watchdog.add(operation);
+      else watchdog.add(operation);
       reply.then(
         (value) => {
           if (this.hasNewPrimary()) return this.end(new Error('a primary changed'));
-          this.watchdog.remove(operation);
+          watchdog.remove(operation);
           resolve(value);
         },
         (error: unknown) => this.end(error),

@@ -2,8 +2,6 @@ const TICKS = 10;
 
 /** An operation that waits for Redis. */
 export interface Pending {
-  /** How many times the silence limit it may take. */
-  readonly patience: number;
   /** How many bytes its connection has received, or any number that grows while a long reply arrives. */
   progress(): number;
   reject(error: unknown): void;
@@ -52,8 +50,8 @@ export class Watchdog {
     if (!oldest) {
       clearInterval(this.timer);
       this.timer = undefined;
-    } else if (this.silentTicks >= TICKS * oldest.patience) {
-      this.onSilence(new Error(`no answer within ${Math.round(this.limitMs * oldest.patience)} ms`));
+    } else if (this.silentTicks >= TICKS) {
+      this.onSilence(new Error(`no answer within ${this.limitMs} ms`));
     }
   }
 }

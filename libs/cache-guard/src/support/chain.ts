@@ -1,11 +1,11 @@
 /** A member of a {@link Chain}. */
-export interface Link<T> {
+export interface Chained<T> {
   previous: T | undefined;
   next: T | undefined;
 }
 
 /** A first-in, first-out list that any member can leave in constant time. */
-export class Chain<T extends Link<T>> {
+export class Chain<T extends Chained<T>> {
   first: T | undefined;
   size = 0;
   private last: T | undefined;

@@ -1,7 +1,7 @@
 import type { LoadContext } from './read.js';
 
 /** The context of one load, and what its loader said through it. */
-export class LoaderContext implements LoadContext {
+export class LoadControl implements LoadContext {
   notes: unknown;
   isPrivate = false;
   // An AbortController costs more than the rest of a load's bookkeeping, and most loaders never look at the signal.

@@ -1,0 +1,58 @@
+import { isNotFound } from './client-errors.js';
+import { commit, newEntry } from './commit.js';
+import { tagsWithoutResult } from './drafter.js';
+import { isMissing, type Content } from './entry.js';
+import type { Watch } from './journal.js';
+import type { Load, Result } from './load.js';
+import type { Outcome } from './outcome.js';
+import type { Read } from './read.js';
+import type { Runtime } from './runtime.js';
+import type { Lease } from './shared-tier.js';
+
+/** A load that the source has answered, with a value or a 4xx. */
+export interface Loaded {
+  readonly read: Read<unknown>;
+  readonly load: Load;
+  readonly result: Result;
+  readonly isBatch: boolean;
+  readonly watch: Watch;
+  readonly lease: Lease | undefined;
+  /** Redis held an old value of the entry. */
+  readonly sawOldValue: boolean;
+}
+
+/** Stores what a load gave, or removes the old value where there is nothing to store in its place. */
+export async function keep(runtime: Runtime, loaded: Loaded): Promise<Outcome> {
+  const { journal, local } = runtime;
+  const { read, load, result, watch, lease } = loaded;
+  const { address } = read;
+  const thrown = result.kind === 'answer';
+  const content = contentOf(runtime, loaded);
+  const entry = content && newEntry(runtime, address, content, lease);
+  const isStored = entry !== undefined && entry.terms.keepMs > 0;
+  const isGone = !load.tainted && (!isStored || isMissing(result.value, thrown));
+  const withdraws = isGone && (loaded.sawOldValue || local.peek(address.id) !== undefined);
+
+  let current: boolean;
+  if (isStored && !load.tainted) {
+    current = await commit(runtime, address, entry, lease, watch);
+  } else {
+    const held = load.tainted ? lease?.release() : await lease?.remove();
+    current = held !== false && journal.isCurrent(watch, content?.tags ?? tagsWithoutResult(read));
+    if (current && isGone) local.remove(address.id);
+  }
+  // Other instances would go on serving the old value. With no lease, Redis still has it too.
+  if (withdraws && current) {
+    await runtime.shared?.publish([{ kind: lease && runtime.canReadRedis ? 'forget' : 'delete', name: address.key }]);
+  }
+  const shareable = !load.context.isPrivate && (thrown || entry !== undefined);
+  return { result, entry, shareable, since: watch.since, current };
+}
+
+function contentOf({ drafter }: Runtime, { read, load, result, isBatch }: Loaded): Content | undefined {
+  const { notes, isPrivate } = load.context;
+  const thrown = result.kind === 'answer';
+  // A batch loader's 404 says nothing about any one id.
+  if (isPrivate || (thrown && (isBatch || !isNotFound(result.value)))) return undefined;
+  return drafter.draft(read.policy, { value: result.value, thrown, notes, loadMs: load.durationMs }, read.args);
+}
