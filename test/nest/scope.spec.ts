@@ -1,6 +1,6 @@
 import { describe, expect, it } from '@jest/globals';
 import { Controller, Get, Header, Inject, Injectable, Scope, UseGuards } from '@nestjs/common';
-import { REQUEST } from '@nestjs/core';
+import { ContextIdFactory, REQUEST } from '@nestjs/core';
 import { Cacheable, type CacheGuardModuleOptions, type CacheScope } from 'nestjs-cache-guard';
 import { ClsModule, ClsService, ClsServiceManager } from 'nestjs-cls';
 import { PLATFORMS, serve } from './harness.js';
@@ -133,7 +133,7 @@ describe.each(PLATFORMS)('scope on %s', (platform) => {
     let loads = 0;
     @Injectable({ scope: Scope.REQUEST })
     class Basket {
-      constructor(@Inject(REQUEST) private readonly request: any) {}
+      @Inject(REQUEST) private readonly request: any;
 
       @Cacheable({ scope: 'private' })
       async own() {
@@ -163,6 +163,41 @@ describe.each(PLATFORMS)('scope on %s', (platform) => {
     const bodies = [];
     for (const user of ['a', 'b', 'a']) bodies.push((await get('/', { user })).text);
     expect(bodies).toEqual(['["a:1",2]', '["b:3",4]', '["a:1",2]']);
+  });
+
+  it('shows the scope function of a durable provider its payload', async () => {
+    let loads = 0;
+    @Injectable({ scope: Scope.REQUEST, durable: true })
+    class Tenant {
+      @Cacheable({ scope: (payload) => payload.tenant })
+      async settings() {
+        return ++loads;
+      }
+    }
+    @Controller()
+    class Settings {
+      constructor(private readonly tenant: Tenant) {}
+
+      @Get()
+      read() {
+        return this.tenant.settings();
+      }
+    }
+    const trees = { a: ContextIdFactory.create(), b: ContextIdFactory.create() };
+    const { get } = await serve(platform, { controllers: [Settings], providers: [Tenant] });
+    ContextIdFactory.apply({
+      attach: (id, { headers: { tenant } }: { headers: { tenant: 'a' | 'b' } }) => ({
+        resolve: ({ isTreeDurable }) => (isTreeDurable ? trees[tenant] : id),
+        payload: { tenant },
+      }),
+    });
+    try {
+      const texts = [];
+      for (const tenant of ['a', 'b', 'a']) texts.push((await get('/', { tenant })).text);
+      expect(texts).toEqual(['1', '2', '1']);
+    } finally {
+      ContextIdFactory.apply(undefined!);
+    }
   });
 
   it('takes the partition from nestjs-cls, also in a background refresh, and does not cache without one', async () => {

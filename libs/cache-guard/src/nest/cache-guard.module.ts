@@ -59,7 +59,7 @@ export class CacheGuardModule
 
   async onModuleInit(): Promise<void> {
     try {
-      this.binder.bindAll(this.app);
+      await this.binder.bindAll(this.app);
       await this.app.cache.start();
     } catch (error) {
       await this.app.cache.close();

@@ -43,7 +43,7 @@ export class Binder extends CallFinder {
   }
 
   /** Checks every decorated method of the app, and binds the instances that exist already. */
-  bindAll(app: CacheGuardApp): void {
+  async bindAll(app: CacheGuardApp): Promise<void> {
     const starts: (() => void)[] = [];
     for (const provider of this.providers.decorated()) {
       // An instance that another app injected stays with that app.
@@ -55,6 +55,7 @@ export class Binder extends CallFinder {
         if (instances[0]) starts.push(() => prepared.start?.(instances[0]!));
       }
     }
+    await this.providers.settled();
     for (const start of starts) start();
   }
 

@@ -1,4 +1,5 @@
 import type { Type } from '@nestjs/common';
+import { Injector } from '@nestjs/core/injector/injector.js';
 import type { InstanceWrapper } from '@nestjs/core/injector/instance-wrapper.js';
 
 /** One registration of a class with decorated methods: a provider, a controller or an enhancer. */
@@ -12,15 +13,24 @@ export class Provider {
     /** Tells it from the app's other providers, alike on every instance of the app. Undefined where none is known. */
     readonly label?: string,
     private readonly wrapper?: InstanceWrapper,
-    request?: InstanceWrapper,
   ) {
     this.perRequest = wrapper?.isDependencyTreeStatic() === false;
-    // Injecting REQUEST by a decorator would make the class request-scoped everywhere.
-    if (this.perRequest && request) wrapper?.addPropertiesMetadata(this.requestProperty, request);
   }
 
   get isTransient(): boolean {
     return this.wrapper?.isTransient ?? false;
+  }
+
+  /**
+   * Has Nest give each instance that it builds for a request that request. A decorator could not do this without
+   * making the class request-scoped in every app.
+   */
+  async injectRequest(request: InstanceWrapper): Promise<void> {
+    const { wrapper } = this;
+    if (!wrapper?.host || !this.perRequest) return;
+    // Nest 11 lists a class's injected properties only when it has no list, so they must be listed before ours is.
+    await new Injector().resolveProperties(wrapper, wrapper.host);
+    wrapper.addPropertiesMetadata(this.requestProperty, request);
   }
 
   /** Whether the instance is known to be one of this provider's. */

@@ -11,6 +11,7 @@ export class Providers {
   private readonly byWrapper = new Map<InstanceWrapper, Provider>();
   /** Each list holds until another module is loaded. */
   private readonly byType = new Map<Type, { modules: number; providers: Provider[] }>();
+  private readonly injections: Promise<void>[] = [];
   private readonly strays = new Map<Type, Provider>();
 
   constructor(private readonly modules: ModulesContainer) {
@@ -30,6 +31,11 @@ export class Providers {
       if (!owners.some(({ instance }) => instance === wrapper.instance)) owners.push(wrapper);
     }
     return owners.map((wrapper) => this.providerOf(wrapper));
+  }
+
+  /** Resolves when the request-scoped providers found so far will be given their requests. */
+  async settled(): Promise<void> {
+    await Promise.all(this.injections);
   }
 
   /** The provider of an instance that Nest has built. */
@@ -66,8 +72,10 @@ export class Providers {
     let provider = this.byWrapper.get(wrapper);
     if (provider === undefined) {
       const type = typeOf(wrapper)!;
-      const request = this.eager.find(({ token }) => token === REQUEST);
-      provider = new Provider(type, this.labelOf(wrapper, type), wrapper, request);
+      provider = new Provider(type, this.labelOf(wrapper, type), wrapper);
+      // A property that cannot be resolved is Nest's to report, when it builds an instance.
+      const request = this.eager.find(({ token }) => token === REQUEST)!;
+      this.injections.push(provider.injectRequest(request).catch(() => {}));
       this.byWrapper.set(wrapper, provider);
     }
     return provider;
