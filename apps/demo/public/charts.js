@@ -9,11 +9,11 @@ const compact = new Intl.NumberFormat('en-US', { notation: 'compact', maximumSig
 const figure = (value) => (value == null ? '–' : compact.format(value).toLowerCase());
 
 const traffic = (side) => [
-  { label: 'Database queries', hue: 'orange', filled: true, read: (frame) => frame[side].queries },
-  { label: 'Requests', hue: 'blue', read: (frame) => frame[side].requests },
-  { label: 'Errors', hue: 'red', dash: [3, 4], read: (frame) => frame[side].errors || null },
+  { label: 'Requests', hue: 'blue', width: 2, read: (frame) => frame[side].requests },
+  { label: 'Database queries', hue: 'orange', filled: true, width: 3, read: (frame) => frame[side].queries },
+  { label: 'Errors', hue: 'red', filled: true, width: 2, read: (frame) => frame[side].errors || null },
 ];
-const tier = (label, hue, count) => ({ label, hue, filled: true, read: (frame) => frame.guarded[count] });
+const tier = (label, hue, count) => ({ label, hue, filled: true, read: ({ guarded }) => count(guarded) });
 const latency = (side, hue) => [
   { label: `${side} p50`, hue, read: (frame) => frame[side].p50 },
   { label: 'p99', hue, dash: [3, 4], read: (frame) => frame[side].p99 },
@@ -24,11 +24,11 @@ const groups = [
   [chart('unguarded-chart', 230, traffic('unguarded')), chart('guarded-chart', 230, traffic('guarded'))],
   [
     chart('tiers-chart', 140, [
-      tier('Memory', 'green', 'memoryHits'),
-      tier('Redis', 'blue', 'redisHits'),
-      tier('Stale', 'yellow', 'staleHits'),
-      tier('Bloom', 'violet', 'bloomRejections'),
-      tier('Miss', 'orange', 'misses'),
+      tier('Memory', 'green', ({ memoryHits }) => memoryHits),
+      tier('Redis', 'blue', ({ redisHits }) => redisHits),
+      tier('Stale', 'yellow', ({ staleHits, standIns }) => staleHits + standIns),
+      tier('Bloom', 'violet', ({ bloomRejections }) => bloomRejections),
+      tier('Miss', 'orange', ({ misses, standIns }) => Math.max(0, misses - standIns)),
     ]),
   ],
   [chart('latency-chart', 140, [...latency('unguarded', 'orange'), ...latency('guarded', 'green')])],
@@ -68,12 +68,12 @@ function chart(id, height, series) {
     ],
     series: [
       {},
-      ...series.map(({ label, hue, filled, dash }) => ({
+      ...series.map(({ label, hue, filled, dash, width = 1.5 }) => ({
         label,
         dash,
         stroke: colour(hue),
         fill: filled ? `${colour(hue)}55` : undefined,
-        width: hue === 'orange' && filled ? 3 : 1.5,
+        width,
         points: { show: false },
         value: (_, value) => figure(value),
       })),

@@ -22,7 +22,7 @@ runProgram(async (onExit) => {
   const cache = { ...SHOP_DEFAULTS.cache, redis: redis.url, namespace: database.namespace };
   const app = await createShop(
     { ...SHOP_DEFAULTS, databaseUrl: database.url, cache },
-    { logger: ['fatal', 'error', 'warn'], extras: [{ module: DashboardModule }] },
+    { logger: ['log'], extras: [{ module: DashboardModule }] },
   );
   onExit(() => app.close());
 

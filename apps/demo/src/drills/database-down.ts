@@ -3,7 +3,7 @@ import { cycle, sendTraffic } from '../lab/traffic.js';
 import { holdsWithin } from '../lab/wait.js';
 import { defineDrill, exactly } from './drill.js';
 
-const KEYS = 101;
+const KEYS = 41;
 const TTL_MS = 1000;
 const SIZES = {
   full: { outageMs: 30_000, breaker: {} },

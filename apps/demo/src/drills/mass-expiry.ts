@@ -3,8 +3,8 @@ import { cycle, lasting, sendTraffic } from '../lab/traffic.js';
 import { atMost, defineDrill, exactly, shown } from './drill.js';
 
 const SIZES = {
-  full: { keys: 10_000, ttlMs: 5000, jitterMs: 60_000, perSecond: 2000 },
-  quick: { keys: 800, ttlMs: 3000, jitterMs: 10_000, perSecond: 800 },
+  full: { keys: 10_000, ttlMs: 5000, jitterMs: 90_000, unguardedMs: 10_000, perSecond: 2000 },
+  quick: { keys: 500, ttlMs: 3000, jitterMs: 12_000, unguardedMs: 15_000, perSecond: 800 },
 };
 
 /** Cache avalanche: what is written together expires together. */
@@ -16,7 +16,7 @@ export const massExpiry = defineDrill({
     `Guarded adds up to ${SIZES[size].jitterMs / 1000} s of jitter; unguarded adds none.`,
 
   async run(rig, guarded, size) {
-    const { keys, ttlMs, jitterMs, perSecond } = SIZES[size];
+    const { keys, ttlMs, jitterMs, unguardedMs, perSecond } = SIZES[size];
     // Reloads outlive the drill, so that it sees one wave of expiry.
     await rig.start({ cache: { defaults: { ttl: '10m' } } });
     const ids = Array.from({ length: keys }, (_, index) => index + 1);
@@ -24,7 +24,7 @@ export const massExpiry = defineDrill({
     await rig.takeQueries();
 
     // Every key is read once more after the last has expired.
-    const expiring = lasting(ttlMs + jitterMs);
+    const expiring = lasting(guarded ? ttlMs + jitterMs : unguardedMs);
     let lastRound = Infinity;
     const going = (n: number): boolean => expiring() || n < (lastRound = Math.min(lastRound, n + keys));
     const { errors } = await sendTraffic(rig.urls, { connections: 200, perSecond, product: cycle(keys, going) });

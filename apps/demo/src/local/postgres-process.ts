@@ -10,7 +10,8 @@ export interface PostgresListener {
 
 /** An empty PGlite, held in memory. It blocks its event loop while it works, so it gets a process of its own. */
 export class PostgresProcess {
-  private readonly child = new Child<PostgresApi>(new URL('./postgres-main.js', import.meta.url));
+  // Optimising PostgreSQL's WebAssembly would double the CPU time of starting it, and gains little on small queries.
+  private readonly child = new Child<PostgresApi>(new URL('./postgres-main.js', import.meta.url), ['--liftoff-only']);
 
   /** Opens a free loopback port. */
   async listen(): Promise<PostgresListener> {

@@ -15,7 +15,7 @@ export class MonitoringModule {
     return {
       module: MonitoringModule,
       global: true,
-      imports: [TerminusModule, CacheGuardPrometheusModule.register({ registry })],
+      imports: [TerminusModule.forRoot({ logger: false }), CacheGuardPrometheusModule.register({ registry })],
       controllers: [HealthController, MetricsController],
       providers: [CacheGuardHealthIndicator, Probe, { provide: Registry, useValue: registry }],
       exports: [Probe],

@@ -12,6 +12,7 @@ const COUNTED = [
   'memoryHits',
   'redisHits',
   'staleHits',
+  'standIns',
   'bloomRejections',
   'misses',
 ] as const;

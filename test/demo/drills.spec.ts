@@ -1,0 +1,67 @@
+import { describe, expect, it, jest } from '@jest/globals';
+import { conclude } from '../../apps/demo/src/cli/output.js';
+import { atMost, compare, exactly } from '../../apps/demo/src/drills/drill.js';
+import { peakPerSecond, percentile } from '../../apps/demo/src/lab/statistics.js';
+import { run } from './demo-process.js';
+
+const cells = (output: string, label: string) =>
+  output
+    .split('\n')
+    .map((line) =>
+      line
+        .split('|')
+        .slice(1, -1)
+        .map((cell) => cell.trim()),
+    )
+    .find(([first]) => first === label);
+
+describe('npm run stampede', () => {
+  it('finds a query for each uncached request, and one in all for each strategy', async () => {
+    const stampede = run('cli/stampede', ['--quick']);
+    const code = await stampede.closed;
+    expect(cells(stampede.output, 'uncached')?.slice(1, 3)).toEqual(['3,000', '0']);
+    expect(cells(stampede.output, 'mutex, cold')?.slice(1, 3)).toEqual(['1', '0']);
+    expect(cells(stampede.output, 'logical, expiry in mid-run')?.slice(1, 4)).toEqual(['1', '0', '0']);
+    expect(code).toBe(0);
+  }, 180_000);
+});
+
+describe('npm run drills', () => {
+  it('runs the drills that are named, guarded beside unguarded', async () => {
+    const drills = run('cli/drills', ['--quick', 'cold-start', 'memory']);
+    const code = await drills.closed;
+    expect(drills.output.match(/^### .*/gm)).toEqual(['### Cold start', '### Distinct keys']);
+    expect(cells(drills.output, 'Queries for them')).toEqual(['Queries for them', '80', '20', '20']);
+    expect(code).toBe(0);
+  }, 180_000);
+
+  it('lists the drills when given an unknown one', async () => {
+    const drills = run('cli/drills', ['stampeed']);
+    expect([await drills.closed, drills.output]).toEqual([1, expect.stringContaining('Choose from: stampede, ')]);
+  });
+
+  it('judges the guarded figures alone', () => {
+    const rows = compare({ a: 9000, b: 0, c: 1 }, { a: 100, b: 1, c: 2 }, { a: atMost(100), b: exactly(0) });
+    expect(rows).toEqual([
+      { figure: 'a', unguarded: '9,000', guarded: '100', target: { text: 'at most 100', met: true } },
+      { figure: 'b', unguarded: '0', guarded: '1', target: { text: '0', met: false } },
+      { figure: 'c', unguarded: '1', guarded: '2' },
+    ]);
+  });
+
+  it('exits with 1 when a target is missed, and names it', () => {
+    const log = jest.spyOn(console, 'log').mockImplementation(() => undefined);
+    expect([conclude([]), conclude(['too many queries'])]).toEqual([0, 1]);
+    expect(log).toHaveBeenLastCalledWith('MISSED: too many queries');
+    log.mockRestore();
+  });
+
+  it('finds a peak that straddles two whole seconds', () => {
+    expect(peakPerSecond([1100, 0, 900, 950, 1050, 1900, 5000])).toBe(4);
+    expect(peakPerSecond([])).toBe(0);
+  });
+
+  it('takes percentiles in numeric order', () => {
+    expect([0.5, 0.99].map((fraction) => percentile([100, 9, 20, 3], fraction))).toEqual([9, 100]);
+  });
+});
