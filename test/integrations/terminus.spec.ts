@@ -65,7 +65,7 @@ describe('isHealthy', () => {
     expect((await health()).status).toBe('ok');
   });
 
-  it('is degraded while only the bus is away', async () => {
+  it("is degraded when only the subscriber's link is cut", async () => {
     const { cache, health, proxy } = await probedOnRedis();
     proxy.cut('subscribers');
     await until(() => cache.stats().bus === 'away');

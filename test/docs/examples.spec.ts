@@ -1,0 +1,45 @@
+import { spawnSync } from 'node:child_process';
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { basename, join } from 'node:path';
+import { beforeAll, describe, expect, it } from '@jest/globals';
+import { examplesIn, PAGES } from './markdown.js';
+
+const MISTAKE = `import { CacheGuardModule } from 'nestjs-cache-guard'; CacheGuardModule.forRoot({ namespace: 1 });`;
+
+// As in a new Nest app, whose entities and DTOs declare fields without setting them.
+const COMPILER_OPTIONS = { moduleDetection: 'force', strictPropertyInitialization: false, rootDir: '../..' };
+
+/** Type-checks the files as modules of one program, and returns the compiler's errors. */
+function typeErrors(files: [name: string, source: string][]): string[] {
+  // Inside the repository, so that imports find its packages.
+  mkdirSync('.cache', { recursive: true });
+  const directory = mkdtempSync('.cache/examples-');
+  try {
+    const config = { extends: '../../tsconfig.json', compilerOptions: COMPILER_OPTIONS, include: ['*.ts'] };
+    writeFileSync(join(directory, 'tsconfig.json'), JSON.stringify(config));
+    for (const [name, source] of files) writeFileSync(join(directory, name), source);
+    const tsc = ['../../node_modules/typescript/bin/tsc', '--pretty', 'false'];
+    return spawnSync(process.execPath, tsc, { cwd: directory, encoding: 'utf8' }).stdout.split(/\n(?=\S)/);
+  } finally {
+    rmSync(directory, { recursive: true });
+  }
+}
+
+describe('examples in the docs', () => {
+  const examples = PAGES.flatMap((page) =>
+    examplesIn(page).map((source, index): [string, string] => [`${basename(page)}.${index + 1}.ts`, source]),
+  );
+  let errors: string[];
+  const errorsIn = (file: string) => errors.filter((error) => error.startsWith(basename(file)));
+
+  beforeAll(() => void (errors = typeErrors([...examples, ['mistake.ts', MISTAKE]])), 180_000);
+
+  it("are found, and checked against the library's real types", () => {
+    expect(examples).not.toEqual([]);
+    expect(errorsIn('mistake.ts')).toEqual([expect.stringContaining("'number' is not assignable to type 'string'")]);
+  });
+
+  it.each(PAGES)('compile in %s', (page) => {
+    expect(errorsIn(page)).toEqual([]);
+  });
+});
