@@ -1,4 +1,5 @@
 import { describe, expect } from '@jest/globals';
+import { Redis } from 'ioredis';
 import { withOwnRedis, type Fleet } from '../support/fleet.js';
 import { untilInvalidated } from '../support/instance.js';
 import { command } from '../support/redis-address.js';
@@ -88,6 +89,24 @@ describe('format 1', () => {
     await command(fleet.server, 'RENAME', 'shop:{e:plain}', 'shop:{e:row:1}');
     await command(fleet.server, 'PUBLISH', 'shop:bus:0', '1 ended 0 row:1');
     expect([await read, row.loads]).toEqual([{ id: 1 }, 0]);
+  });
+
+  scenario('is spoken on the bus', async (fleet) => {
+    const a = await startOnFixture(fleet, { version: 2 });
+    const listener = new Redis(fleet.server.url);
+    fleet.atEnd(() => listener.disconnect());
+    const heard: string[] = [];
+    await listener.on('message', (_channel, text) => heard.push(text)).subscribe('shop:bus:0');
+
+    const slow = await new Row().beginSlowRead(a);
+    await command(fleet.server, 'APPEND', 'shop:{e:row:1}:v:v1.2:l', '!');
+    await slow.finish();
+    await a.cache.delete('plain');
+    await until(() => heard.length === 2);
+    expect(heard).toEqual([
+      '1 ended 4 v1.2row:1',
+      expect.stringMatching(/^1 changes epoch-0000000001 5 [\w-]{16} \[\["delete","plain"\]\]$/),
+    ]);
   });
 
   scenario('holds a Bloom filter whose ids keep their bits', async (fleet) => {

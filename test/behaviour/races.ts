@@ -37,6 +37,15 @@ export function races(scenario: Scenario): void {
       });
     }
 
+    scenario(`${name} leaves nothing behind from reads that ran while it was on its way`, async (fleet) => {
+      const [a, b] = await fleet.pair();
+      const row = new Row({ tags });
+      await row.read(b);
+      row.value = 'v2';
+      await Promise.all([row.read(a), invalidate(a, row), row.read(a)]);
+      expect(await row.read(a)).toBe('v2');
+    });
+
     scenario(`${name} during a load that then fails leaves later callers no old value`, async (fleet) => {
       const [a, b] = await fleet.pair();
       const row = new Row({ tags, ttl: 50, jitter: 0, staleIfError: '1m', softTimeout: 20 });

@@ -8,7 +8,7 @@ export const MUTATIONS = {
   /** A load stores its result although its lease was taken away. */
   fence: { file: 'redis/lease-scripts.js', cut: /if held ~= token then return 0 end/ },
   /** L1 is trusted after messages were missed. */
-  recheck: { file: 'core/invalidator.js', cut: /(?<=missed\(\) \{[^}]*)this\.runtime\.local\.clear\(\);/ },
+  recheck: { file: 'core/invalidator.js', cut: /(?<=closeGap\(\) \{[^}]*)this\.runtime\.local\.clear\(\);/ },
   /** What Redis did not acknowledge is dropped. */
   outbox: { file: 'redis/outbox.js', cut: /this\.waiting\.add\(changes\);/ },
   /** A new primary is trusted to have all that the old one acknowledged. */

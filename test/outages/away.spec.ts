@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect } from '@jest/globals';
 import { withOwnRedis, withSharedRedis } from '../support/fleet.js';
 import { untilConnected, untilRecovered, type Instance } from '../support/instance.js';
+import { command } from '../support/redis-address.js';
 import { INVALIDATIONS, Row, times } from '../support/row.js';
 import { startCluster, startSentinel, startSingle } from '../support/topologies.js';
 import { until } from '../support/until.js';
@@ -118,6 +119,31 @@ describe('an instance that is cut off', () => {
     b.proxy.cut();
     expect(await waiting).toBe('v1');
     await slow.finish();
+  });
+});
+
+describe('a stalled Cluster node', () => {
+  withOwnRedis(startCluster)('costs one wait, and the instance recovers', async (fleet) => {
+    const [a, b] = await fleet.pair({ redisTimeout });
+    await command(fleet.server, 'CLIENT', 'PAUSE', 3 * redisTimeout);
+    const readInTurn = async () => {
+      for (let id = 0; id < 30; id++) expect(await new Row({}, `row:${id}`).read(a)).toBe('v1');
+    };
+    expect(await timed(readInTurn)).toBeLessThan(2 * redisTimeout);
+    await untilRecovered(a, b);
+    await expectToShare(a, b);
+  });
+});
+
+describe('a stalled event loop', () => {
+  withOwnRedis(startSingle)('is not taken for an outage', async (fleet) => {
+    const a = await fleet.startProxied({ redisTimeout: '1s' });
+    a.proxy.delay(50);
+    const read = new Row().read(a);
+    await sleep(10);
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1200);
+    await read;
+    expect(a.logs.filter((line) => line.includes('away'))).toEqual([]);
   });
 });
 

@@ -58,6 +58,24 @@ describe.each([
     expect(await filter.mightContain(2)).toBe(true);
   });
 
+  scenario('does not bring it back when the instance that invalidated it is gone', async (fleet) => {
+    const [a, b] = await fleet.pair({ redisTimeout: '2s' });
+    const rows = makeRows();
+    await valuesOn(rows, a);
+    const primary = await primaryOf(fleet, holdsTags);
+    const failover = await Failover.prepare(fleet.topology, primary);
+
+    await failover.stallReplica();
+    await change(rows, a);
+    await until(() => b.events.some((event) => event.type === 'invalidation' && event.tags.length > 0));
+    await a.close();
+    await primary.kill();
+    await failover.promoteReplica();
+
+    await untilRecovered(b);
+    for (const instance of [b, await fleet.start()]) expect(await valuesOn(rows, instance)).toEqual(new Set(['v2']));
+  });
+
   scenario('is followed when the old primary stays up', async (fleet) => {
     const [a, b] = await fleet.pair({ redisTimeout: '2s' });
     const rows = makeRows();

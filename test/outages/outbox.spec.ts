@@ -1,5 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect } from '@jest/globals';
+import { NotFoundException } from '@nestjs/common';
+import { ManualClock } from '../../libs/cache-guard/src/integrations/testing/manual-clock.js';
 import { withOwnRedis } from '../support/fleet.js';
 import { untilConnected } from '../support/instance.js';
 import { INVALIDATIONS, Row, times } from '../support/row.js';
@@ -103,6 +105,21 @@ describe('invalidations made while Redis is away', () => {
     await a.cache.delete('key');
     await a.close();
     expect(a.logs.at(-1)).toMatch(/1 queued/);
+  });
+
+  scenario('are not made up for ids that were missing and still are', async (fleet) => {
+    const clock = new ManualClock();
+    const a = await fleet.startProxied({ clock });
+    const rows = [null, undefined, new NotFoundException()].map((value, id) =>
+      Object.assign(new Row({}, `row:${id}`), { value }),
+    );
+    const scan = () => Promise.allSettled(rows.map((row) => row.read(a)));
+    a.proxy.cut();
+    await scan();
+    await clock.advance('2m');
+    await scan();
+    // A repeated scan would otherwise overflow the outbox, and so clear the whole namespace.
+    expect([rows.map((row) => row.loads), a.cache.stats().outbox]).toEqual([[2, 2, 2], 0]);
   });
 
   scenario('are queued once each', async (fleet) => {
