@@ -98,11 +98,11 @@ export class Flight implements BatchMember {
   private async run(found: Found | undefined, replaces: Entry | undefined): Promise<void> {
     const { runtime, read, watch } = this;
     const { address, policy, source, args } = read;
-    let sawOldValue = false;
+    let old: Entry | undefined;
     if (this.kind !== 'private' && runtime.canReadRedis) {
       const waited = await (this.leaseWait = new LeaseWait(runtime, address, policy, replaces)).run(found);
       this.leaseWait = undefined;
-      ({ lease: this.lease, sawOldValue } = waited);
+      ({ lease: this.lease, old } = waited);
       if (this.ended) return this.takeLease()?.release();
       if (waited.filled) return this.end({ result: undefined, shareable: true, ...waited.filled });
       // The waiter may be a loader, whose instance's slots could in turn be what this one's loaders wait for.
@@ -120,7 +120,7 @@ export class Flight implements BatchMember {
     if (this.kind === 'private') {
       return this.end({ result, entry: undefined, shareable: false, since: watch.since, current: true });
     }
-    const loaded = { read, load: this.load!, result, isBatch, watch, lease: this.takeLease(), sawOldValue };
+    const loaded = { read, load: this.load!, result, isBatch, watch, lease: this.takeLease(), old };
     this.end(await keep(runtime, loaded));
   }
 

@@ -1,7 +1,7 @@
 import { isNotFound } from './client-errors.js';
 import { commit, newEntry } from './commit.js';
 import { tagsWithoutResult } from './drafter.js';
-import { isMissing, type Content } from './entry.js';
+import { isMissing, type Content, type Entry } from './entry.js';
 import type { Watch } from './journal.js';
 import type { Load, Result } from './load.js';
 import type { Outcome } from './outcome.js';
@@ -17,8 +17,8 @@ export interface Loaded {
   readonly isBatch: boolean;
   readonly watch: Watch;
   readonly lease: Lease | undefined;
-  /** Redis held an old value of the entry. */
-  readonly sawOldValue: boolean;
+  /** The entry that Redis held before. */
+  readonly old: Entry | undefined;
 }
 
 /** Stores what a load gave, or removes the old value where there is nothing to store in its place. */
@@ -31,7 +31,7 @@ export async function keep(runtime: Runtime, loaded: Loaded): Promise<Outcome> {
   const entry = content && newEntry(runtime, address, content, lease);
   const isStored = entry !== undefined && entry.terms.keepMs > 0;
   const isGone = !load.tainted && (!isStored || isMissing(result.value, thrown));
-  const withdraws = isGone && (loaded.sawOldValue || local.peek(address.id) !== undefined);
+  const withdraws = isGone && isOldValue(runtime, loaded.old ?? local.peek(address.id), read);
 
   let current: boolean;
   if (isStored && !load.tainted) {
@@ -47,6 +47,12 @@ export async function keep(runtime: Runtime, loaded: Loaded): Promise<Outcome> {
   }
   const shareable = !load.context.isPrivate && (thrown || entry !== undefined);
   return { result, entry, shareable, since: watch.since, current };
+}
+
+/** Whether some instance could still answer with the entry, and it says more than that there is no such thing. */
+function isOldValue({ clock }: Runtime, entry: Entry | undefined, { policy }: Read<unknown>): boolean {
+  if (!entry || clock.now() >= entry.expiresAt + policy.staleIfErrorMs) return false;
+  return !isMissing(entry.snapshot.copy(), entry.terms.thrown);
 }
 
 function contentOf({ drafter }: Runtime, { read, load, result, isBatch }: Loaded): Content | undefined {

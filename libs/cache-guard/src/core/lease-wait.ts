@@ -11,7 +11,8 @@ export interface LeaseWaitEnd {
   readonly lease?: Lease;
   /** The fresh entry that another instance stored. */
   readonly filled?: Pick<Found, 'entry' | 'since' | 'current'>;
-  readonly sawOldValue: boolean;
+  /** The entry that Redis held, if it would not do. */
+  readonly old: Entry | undefined;
 }
 
 /** Gets the lease on an entry, or waits until whoever holds it has filled the entry. */
@@ -34,22 +35,22 @@ export class LeaseWait {
 
   async run(found: Found | undefined): Promise<LeaseWaitEnd> {
     const { runtime, address, policy } = this;
-    let sawOldValue = false;
+    let old: Entry | undefined;
     try {
       for (; !this.stopped; found = undefined) {
         found ??= await runtime.lookups?.find(address, policy.memory);
         if (!found?.reading || this.stopped) break;
         const { reading, entry, since, current } = found;
-        if (entry && this.willDo(entry)) return { filled: { entry, since, current }, sawOldValue };
-        sawOldValue ||= entry !== undefined;
+        if (entry && this.willDo(entry)) return { filled: { entry, since, current }, old };
+        old = entry;
 
         // The holder's message comes on another connection, and may overtake the reply that says to wait for it.
         this.woken = false;
         const claim = await runtime.shared!.claim(address, reading, this.overdue);
-        if (typeof claim !== 'number') return { lease: claim, sawOldValue };
+        if (typeof claim !== 'number') return { lease: claim, old };
         if (claim > 0 && !this.woken) await this.sleep(claim);
       }
-      return { sawOldValue };
+      return { old };
     } finally {
       this.patience?.cancel();
     }

@@ -30,9 +30,15 @@ export interface CacheOptions {
   enabled?: boolean;
 }
 
+// A Map holds only so many keys.
+const ENTRY_COUNT = rule(
+  'a whole number from 1 to 8,000,000',
+  (value) => Number.isInteger(value) && is.numberBetween(1, 8_000_000).accepts(value),
+);
+
 /** What each of these options may hold. */
 export const CACHE_RULES: Rules = rules({
-  memory: is.object({ maxEntries: is.integerFrom(1), maxBytes: is.integerFrom(1), ttl: is.positiveDuration }),
+  memory: is.object({ maxEntries: ENTRY_COUNT, maxBytes: is.integerFrom(1), ttl: is.positiveDuration }),
   maxValueBytes: is.integerFrom(1),
   defaults: rule('a policy', isRecord),
   partition: is.function,

@@ -67,10 +67,10 @@ export const RENEW: Script = batchScript(
   ['token'],
   `
   local held, awaited = holder(lease)
-  if held ~= token then return 0 end
+  if held ~= token then return false end
   redis.call('PEXPIRE', lease, ${LEASE_MS})
   outlive(generationKey, ${LEASE_MS})
-  return awaited and 1 or 0`,
+  return awaited`,
   LEASE_HELPERS,
 );
 
