@@ -1,5 +1,6 @@
+import fastifyCookie from '@fastify/cookie';
 import { describe, expect, it } from '@jest/globals';
-import { ClassSerializerInterceptor, Controller, Get, UseInterceptors } from '@nestjs/common';
+import { ClassSerializerInterceptor, Controller, Get, Res, UseInterceptors } from '@nestjs/common';
 import { APP_INTERCEPTOR } from '@nestjs/core';
 import { Exclude } from 'class-transformer';
 import { Cacheable } from 'nestjs-cache-guard';
@@ -159,6 +160,23 @@ describe('the body of a hit on Express', () => {
 describe('the body of a hit on Fastify', () => {
   const onFastify = (use: (fastify: any) => unknown) =>
     thrice('fastify', { configure: (app) => void use(app.getHttpAdapter().getInstance()) });
+
+  it('is not shared when its handler set a cookie that @fastify/cookie still holds', async () => {
+    let token = 0;
+    @Controller()
+    class Forms {
+      @Get()
+      @Cacheable({ scope: 'public', key: 'form' })
+      async form(@Res({ passthrough: true }) reply: any) {
+        reply.setCookie('token', `${++token}`);
+        return { token };
+      }
+    }
+    const { get } = await serve('fastify', { controllers: [Forms], configure: (app) => app.register(fastifyCookie) });
+    await get('/');
+    const { body, headers } = await get('/');
+    expect([body, headers['set-cookie']]).toEqual([{ token: 2 }, [expect.stringMatching(/^token=2/)]]);
+  });
 
   it('follows the route’s response schema', async () => {
     const schema = { type: 'object', properties: { name: { type: 'string' } } };

@@ -62,7 +62,7 @@ describe('a microservice over TCP', () => {
   });
 
   it('streams on a hit every value that it streamed on the miss', async () => {
-    for (const _round of ['miss', 'hit']) expect(await send('stream', 7)).toEqual([7, 1]);
+    for (let round = 0; round < 2; round++) expect(await send('stream', 7)).toEqual([7, 1]);
   });
 
   it('evicts on an event', async () => {

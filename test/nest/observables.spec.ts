@@ -43,7 +43,7 @@ describe('a method that returns an Observable', () => {
     const { feed: source } = await feed();
     const observable = source.read(values.length);
     expect([isObservable(observable), source.subscriptions]).toEqual([true, 0]);
-    for (const _round of ['miss', 'hit']) expect(await lastValueFrom(observable.pipe(toArray()))).toEqual(values);
+    for (let round = 0; round < 2; round++) expect(await lastValueFrom(observable.pipe(toArray()))).toEqual(values);
     expect(source.subscriptions).toBe(1);
   });
 

@@ -46,12 +46,12 @@ describe('a @Cacheable provider', () => {
 
   it('keeps methods and arguments apart, whatever the order of an object’s keys', async () => {
     const repo = (await start({ providers })).get(Repository);
-    for (const args of [['a:b', 'c'], ['a', 'b:c'], [1], ['1'], [1n], [2n], [{ a: 1, b: 2 }]]) {
+    for (const args of [['a:b', 'c'], ['a', 'b:c'], [1], ['1'], [0], [-0], [1n], [2n], [{ a: 1, b: 2 }]]) {
       expect((await repo.find(...args)).args).toEqual(args);
       expect(await repo.other(...args)).toEqual({ other: args });
     }
     await repo.find({ b: 2, a: 1 });
-    expect(repo.loads).toBe(7);
+    expect(repo.loads).toBe(9);
   });
 
   it('does not cache a call whose argument cannot be a key, and says so once', async () => {
@@ -92,6 +92,19 @@ describe('a @Cacheable provider', () => {
       await repo.find(1);
       expect((await repo.find(1)).load).toBe(3);
     }
+  });
+
+  it('shares its entries with a proxy of itself, but not with a clone, which still evicts', async () => {
+    const { get, logs } = await start({ providers });
+    const repo = get(Repository);
+    await repo.find();
+    expect((await new Proxy(repo, {}).find()).load).toBe(1);
+
+    const clone: Repository = Object.assign(Object.create(repo), { table: 'other' });
+    expect((await clone.find()).table).toBe('other');
+    expect(logs).toEqual([expect.stringMatching(/Repository\.find is not cached, since this instance/)]);
+    await clone.wipe();
+    expect(await repo.find()).toMatchObject({ table: 't', load: 2 });
   });
 
   it('uses its own app’s cache when two run in one process', async () => {

@@ -377,7 +377,7 @@ describe.each(PLATFORMS)('a @Cacheable route on %s', (platform) => {
     const { get, clock, logs } = await serve(platform, { controllers: [Logical] });
     await get('/');
     await clock.advance('2s');
-    for (const _round of [1, 2]) {
+    for (let round = 0; round < 2; round++) {
       expect(await get('/')).toMatchObject({ cache: 'STALE', body: { version: 1 }, headers: { age: '2' } });
     }
     refresh.open();

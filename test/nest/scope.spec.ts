@@ -93,7 +93,7 @@ describe.each(PLATFORMS)('scope on %s', (platform) => {
 
   it('says that its responses are private', async () => {
     const { get } = await me();
-    for (const _round of ['miss', 'hit']) {
+    for (let round = 0; round < 2; round++) {
       expect((await get('/me')).headers['cache-control']).toBe('private');
       expect((await get('/keyed')).headers['cache-control']).toBe('private, max-age=60');
     }

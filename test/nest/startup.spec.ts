@@ -118,6 +118,10 @@ describe('start-up', () => {
     await expect(start({ providers: [Bubbled] })).rejects.toThrow(/Bubbled\.mine: its class is request-scoped/);
   });
 
+  it('stops for a second forRoot', async () => {
+    await expect(start({ imports: [library.CacheGuardModule.forRoot()] })).rejects.toThrow(/registered twice/);
+  });
+
   it('stops for two sources of one filter', async () => {
     @Injectable()
     class Twice {

@@ -6,6 +6,7 @@ import { SystemClock } from '../support/clock.js';
 import { CacheGuardApp } from './binding/app.js';
 import { Binder } from './binding/binder.js';
 import { BINDER } from './binding/decoration.js';
+import { misuse } from './binding/misuse.js';
 import { CacheGuardInterceptor } from './cache-guard.interceptor.js';
 import { CacheGuardService } from './cache-guard.service.js';
 import { createCache } from './create-cache.js';
@@ -43,13 +44,13 @@ export class CacheGuardModule
   constructor(
     @Inject(CacheGuardApp) private readonly app: CacheGuardApp,
     @Inject(BINDER) private readonly binder: Binder,
-    @Inject(ModulesContainer) modules: ModulesContainer,
+    @Inject(ModulesContainer) private readonly modules: ModulesContainer,
   ) {
     super();
     binder.attach(app);
     answerRefusalsWith503();
     // First to start and last to stop, also among global modules, so that every other hook can use the cache.
-    for (const module of modules.values()) if (module.metatype === CacheGuardModule) module.distance = Infinity;
+    for (const module of this.registrations()) module.distance = Infinity;
   }
 
   /** With no options, the cache keeps to this process's memory. */
@@ -59,6 +60,9 @@ export class CacheGuardModule
 
   async onModuleInit(): Promise<void> {
     try {
+      if (this.registrations().length > 1) {
+        throw misuse('CacheGuardModule', 'it is registered twice, which would split the cache. Call forRoot only once');
+      }
       await this.binder.bindAll(this.app);
       await this.app.cache.start();
     } catch (error) {
@@ -74,5 +78,9 @@ export class CacheGuardModule
   // Not onModuleDestroy, which runs while requests are still being answered.
   onApplicationShutdown(): Promise<void> {
     return this.app.cache.close();
+  }
+
+  private registrations(): { distance: number }[] {
+    return [...this.modules.values()].filter(({ metatype }) => metatype === CacheGuardModule);
   }
 }

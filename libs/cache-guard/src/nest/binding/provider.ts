@@ -35,7 +35,9 @@ export class Provider {
 
   /** Whether the instance is known to be one of this provider's. */
   owns(instance: object): boolean {
-    return this.perRequest ? this.requestOf(instance) !== undefined : this.instances().includes(instance);
+    if (this.perRequest) return this.requestOf(instance) !== undefined;
+    const instances = this.instances();
+    return instances.includes(instance) || (!this.isTransient && instances.some((own) => isBehindProxy(own, instance)));
   }
 
   /** The instances that live as long as the app. */
@@ -49,4 +51,13 @@ export class Provider {
   requestOf(instance: object): unknown {
     return Reflect.get(instance, this.requestProperty);
   }
+}
+
+/** Whether one is a proxy of the other, as tracing makes, and not a clone, which may hold another tenant's state. */
+function isBehindProxy(own: object, other: object): boolean {
+  const probe = Symbol('probe');
+  Reflect.defineProperty(own, probe, { configurable: true });
+  const isShared = Object.hasOwn(other, probe);
+  Reflect.deleteProperty(own, probe);
+  return isShared;
 }

@@ -42,9 +42,11 @@ export class Providers {
   of(instance: object): Provider {
     const type = instance.constructor as Type;
     const candidates = this.ofType(type);
-    // Nest keeps no list of the transient instances that it builds after start-up.
-    const transients = candidates.filter((provider) => provider.isTransient);
-    const owner = candidates.find((provider) => provider.owns(instance)) ?? theOnly(transients) ?? theOnly(candidates);
+    // Nest keeps no list of the instances that it builds after start-up, and not all of them have a request.
+    const owner =
+      candidates.find((provider) => provider.owns(instance)) ??
+      theOnly(candidates.filter((provider) => provider.isTransient)) ??
+      theOnly(candidates.filter((provider) => provider.perRequest));
     if (owner) return owner;
     if (!this.strays.has(type)) this.strays.set(type, new Provider(type));
     return this.strays.get(type)!;

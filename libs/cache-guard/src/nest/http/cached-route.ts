@@ -7,7 +7,7 @@ import type { Call } from '../binding/decoration.js';
 import { SHARED } from '../scope/scope.js';
 import type { HttpRequest, HttpResponse } from './messages.js';
 import { applyNotes, type Notes } from './notes.js';
-import type { Body } from './replies.js';
+import { Pending, type Body } from './replies.js';
 import { Visit, type Reach } from './visit.js';
 
 /** One request's question to the cache. */
@@ -38,37 +38,39 @@ export class CachedRoute {
     const visit = new Visit(read.request, read.response, this.reach, replies.adapter);
     const loader = visit.loaderOf(run);
     const answer = cache.answer(read.key, read.variant, this.policy, loader, read.args);
-    if (!('then' in answer)) return this.finish(answer, read, visit);
+    if (!('then' in answer)) {
+      visit.end();
+      return this.finish(answer, read);
+    }
     return answer.then(
-      (loaded) => this.finish(loaded, read, visit),
+      (loaded) => (this.endAfterWait(read, visit) ? this.finish(loaded, read) : loaded.take()),
       (error: unknown) => {
         // A 404 is an answer too, and as private as any other.
-        if (this.end(read, visit) && isAnswer(error)) this.stamp(read, 'MISS', 0);
+        if (this.endAfterWait(read, visit) && isAnswer(error)) this.stamp(read, 'MISS', 0);
         throw error;
       },
     );
   }
 
-  private finish(answer: Answer, read: RouteRead, visit: Visit): unknown {
-    if (!this.end(read, visit)) return answer.take();
-    const { replies } = this.app;
-    const { request, response, unseen } = read;
-    if (answer.notes) applyNotes(answer.notes as Notes, response, replies.adapter);
-    this.stamp(read, answer.status, answer.ageMs);
-    return replies.resultOf({ request, answer, bodies: this.bodies }, response, unseen);
-  }
-
   /** Whether the response is still the cache's to mark: during a slow load, a timeout may have answered it. */
-  private end({ response }: RouteRead, visit: Visit): boolean {
+  private endAfterWait({ response }: RouteRead, visit: Visit): boolean {
     visit.end();
     return !visit.untouched && !this.app.replies.adapter.isHeadersSent(response);
   }
 
+  private finish(answer: Answer, read: RouteRead): unknown {
+    const { replies } = this.app;
+    const { request, response, unseen } = read;
+    if (answer.notes) applyNotes(answer.notes as Notes, response, replies);
+    this.stamp(read, answer.status, answer.ageMs);
+    return replies.resultOf(new Pending(request, answer, this.bodies), response, unseen);
+  }
+
   private stamp({ response, variant }: RouteRead, status: Answer['status'], ageMs: number): void {
-    const { adapter } = this.app.replies;
-    adapter.setHeader(response, 'X-Cache', status);
-    adapter.setHeader(response, 'Age', `${Math.floor(ageMs / 1000)}`);
-    if (variant !== SHARED) adapter.setHeader(response, 'Cache-Control', keptPrivate(response));
+    const { replies } = this.app;
+    replies.setHeader(response, 'X-Cache', status);
+    replies.setHeader(response, 'Age', `${Math.floor(ageMs / 1000)}`);
+    if (variant !== SHARED) replies.setHeader(response, 'Cache-Control', keptPrivate(response));
   }
 }
 

@@ -9,6 +9,8 @@ function replacesSending(holder: object): boolean {
 
 /** Express serialises in `json`, with the app's settings, and hands the text to `send`. */
 export const express: Platform<Response> = {
+  setHeader: (response, name, value) => response.setHeader(name, value),
+
   // Middleware replaces those methods on the response, and an app on its prototype, `app.response`.
   isRepeatable: (response) => !replacesSending(response) && !replacesSending(Object.getPrototypeOf(response)),
 
@@ -26,9 +28,10 @@ export const express: Platform<Response> = {
     // Only for a string does Express choose the type and add the charset.
     if (!type?.endsWith('; charset=utf-8')) return response.send(payload.toString());
     response.setHeader('Content-Type', type);
-    if (response.req.headers['if-modified-since'] !== undefined) return response.send(payload);
+    const { headers, method } = response.req;
+    if (headers['if-modified-since'] !== undefined) return response.send(payload);
     // The rest of `send` would only work out again what is known here.
     response.setHeader('Content-Length', Buffer.byteLength(payload));
-    return response.end(response.req.method === 'HEAD' ? undefined : payload);
+    return response.end(method === 'HEAD' ? undefined : payload);
   },
 };

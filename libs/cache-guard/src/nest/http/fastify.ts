@@ -1,4 +1,4 @@
-import { symbolNamed, type HttpResponse } from './messages.js';
+import { symbolNamed, type HeaderValue, type HttpResponse } from './messages.js';
 import type { Platform, Tap } from './platform.js';
 
 const TAP = Symbol('tap');
@@ -6,7 +6,7 @@ const TAP = Symbol('tap');
 interface Reply extends HttpResponse {
   readonly request: object;
   [TAP]?: Tap;
-  header(name: string, value: string): unknown;
+  header(name: string, value: HeaderValue): unknown;
   send(payload: unknown): unknown;
 }
 
@@ -31,6 +31,10 @@ function runTap(
 export class Fastify implements Platform<Reply> {
   private contextKey?: symbol;
   private serializerKey?: symbol;
+
+  setHeader(reply: Reply, name: string, value: HeaderValue): void {
+    reply.header(name, value);
+  }
 
   isRepeatable(reply: Reply): boolean {
     this.serializerKey ??= symbolNamed(reply, 'fastify.reply.serializer');

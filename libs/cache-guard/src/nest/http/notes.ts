@@ -1,5 +1,5 @@
-import type { AbstractHttpAdapter } from '@nestjs/core';
 import { symbolNamed, type HeaderValue, type HttpResponse } from './messages.js';
+import type { Replies } from './replies.js';
 
 /** What a handler did to its response, kept with the entry so that a hit does the same. `null` removes a header. */
 export interface Notes {
@@ -37,11 +37,11 @@ export class ResponseWatch {
 }
 
 /** Does to a response what the handler did to the first one. */
-export function applyNotes({ status, headers }: Notes, response: HttpResponse, adapter: AbstractHttpAdapter): void {
-  if (status !== undefined) adapter.status(response, status);
+export function applyNotes({ status, headers }: Notes, response: HttpResponse, replies: Replies): void {
+  if (status !== undefined) replies.adapter.status(response, status);
   for (const [name, value] of headers) {
     if (value === null) response.removeHeader(name);
-    else adapter.setHeader(response, name, (Array.isArray(value) ? [...value] : value) as string);
+    else replies.setHeader(response, name, Array.isArray(value) ? [...value] : value);
   }
 }
 

@@ -1,4 +1,4 @@
-import type { HttpResponse } from './messages.js';
+import type { HeaderValue, HttpResponse } from './messages.js';
 
 /** A serialised body. */
 export type Payload = string | Buffer;
@@ -8,6 +8,7 @@ export type Tap = (payload: Payload) => Payload;
 
 /** How to get at the bytes that Express or Fastify makes of a value, and how to send them again. */
 export interface Platform<Response extends HttpResponse = HttpResponse> {
+  setHeader(response: Response, name: string, value: HeaderValue): void;
   /** Whether equal values always give equal bytes: false where a hook of the app is shown the value first. */
   isRepeatable(response: Response): boolean;
   /** Shows the next body that the platform serialises to `tap`. */

@@ -8,9 +8,6 @@ import { Fastify } from './fastify.js';
 import type { HeaderValue, HttpRequest, HttpResponse } from './messages.js';
 import type { Payload, Platform } from './platform.js';
 
-const PENDING = Symbol('cached answer');
-/** Stands in for a value that nothing would look at on its way to the adapter. */
-const NOT_COPIED = Symbol('not copied');
 /** Node sends a shorter string in one write with the headers, and a shorter Buffer would pin a shared slab. */
 const LONGEST_TEXT = 4096;
 
@@ -25,44 +22,54 @@ export interface Body {
   readonly givenType: HeaderValue | undefined;
 }
 
-interface Pending {
-  readonly request: HttpRequest;
-  readonly answer: Answer;
-  readonly bodies: WeakMap<Snapshot, Body>;
+/** An answer on its way to the adapter. It stands in for the value where nothing would look at that. */
+export class Pending {
+  constructor(
+    readonly request: HttpRequest,
+    readonly answer: Answer,
+    readonly bodies: WeakMap<Snapshot, Body>,
+  ) {}
 }
-
-type Response = HttpResponse & { [PENDING]?: Pending };
 
 /** Sends cached answers: each entry is serialised and hashed once, by the app's own platform, and then sent again. */
 export class Replies {
   private readonly platform: Platform | undefined;
   private readonly reply: (response: HttpResponse, body: unknown, status?: number) => unknown;
+  // Not a property of the response: Express gives each one a hidden class of its own, which makes adding one slow.
+  private readonly waiting = new WeakMap<HttpResponse, Pending>();
 
   constructor(readonly adapter: AbstractHttpAdapter) {
     this.platform = { express, fastify: new Fastify() }[adapter.getType()];
     this.reply = adapter.reply.bind(adapter);
-    adapter.reply = (response: Response, body: unknown, status?: number) => {
-      const pending = response[PENDING];
+    adapter.reply = (response: HttpResponse, body: unknown, status?: number) => {
+      const pending = body instanceof Pending ? body : this.waiting.get(response);
       // Only exception filters give a status.
-      if (pending === undefined || status !== undefined) return this.reply(response, body, status);
-      response[PENDING] = undefined;
-      return this.send(pending, response, body);
+      const isAnswer = pending !== undefined && status === undefined;
+      return isAnswer ? this.send(pending, response, body) : this.reply(response, body, status);
     };
   }
 
   /** What the route returns for this answer. `unseen` tells that it goes straight to the adapter. */
-  resultOf(pending: Pending, response: Response, unseen: boolean): unknown {
-    const result = unseen && pending.answer.snapshot ? NOT_COPIED : pending.answer.take();
-    response[PENDING] = pending;
-    return result;
+  resultOf(pending: Pending, response: HttpResponse, unseen: boolean): unknown {
+    if (unseen && pending.answer.snapshot) return pending;
+    const value = pending.answer.take();
+    this.waiting.set(response, pending);
+    return value;
   }
 
-  private send({ request, answer, bodies }: Pending, response: HttpResponse, result: unknown): unknown {
+  /** Sets a header exactly as it is given. */
+  setHeader(response: HttpResponse, name: string, value: HeaderValue): void {
+    if (this.platform) this.platform.setHeader(response, name, value);
+    else this.adapter.setHeader(response, name, value as string);
+  }
+
+  private send(pending: Pending, response: HttpResponse, result: unknown): unknown {
+    const { request, answer, bodies } = pending;
     const { platform } = this;
     const { snapshot } = answer;
     const status = response.statusCode;
     const givenType = response.getHeader('content-type');
-    const isEntry = snapshot && platform?.isRepeatable(response) && (result === NOT_COPIED || snapshot.matches(result));
+    const isEntry = snapshot && platform?.isRepeatable(response) && (result === pending || snapshot.matches(result));
     const body = isEntry ? bodies.get(snapshot) : undefined;
     if (body?.status === status && body.givenType === givenType) {
       if (this.isKnownTo(request, response, body.etag)) return this.reply(response, undefined);
@@ -77,13 +84,13 @@ export class Replies {
       if (isEntry) bodies.set(snapshot, { payload: keepable(payload), wasText, etag, type, status, givenType });
       return this.isKnownTo(request, response, etag) ? '' : payload;
     });
-    return this.reply(response, result === NOT_COPIED ? answer.take() : result);
+    return this.reply(response, result === pending ? answer.take() : result);
   }
 
   /** Sets the ETag, unless the app has, and makes the response a 304 if the client holds that version. */
   private isKnownTo(request: HttpRequest, response: HttpResponse, etag: string): boolean {
     const own = response.getHeader('etag');
-    if (own === undefined) this.adapter.setHeader(response, 'ETag', etag);
+    if (own === undefined) this.setHeader(response, 'ETag', etag);
     const held = request.headers['if-none-match'];
     if (held === undefined || (request.method !== 'GET' && request.method !== 'HEAD')) return false;
     const current = strong(`${own ?? etag}`);

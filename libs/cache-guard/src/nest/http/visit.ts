@@ -19,7 +19,7 @@ export interface Reach {
 export class Visit {
   /** The result is a stream, or has opted out: the response is none of the cache's business. */
   untouched = false;
-  private readonly isHead: boolean;
+  private readonly mayLackBody: boolean;
 
   constructor(
     request: HttpRequest,
@@ -27,7 +27,8 @@ export class Visit {
     private readonly reach: Reach,
     private readonly adapter: AbstractHttpAdapter,
   ) {
-    this.isHead = request.method === 'HEAD';
+    // A handler that sees the request may leave out the body for HEAD.
+    this.mayLackBody = reach.request && request.method === 'HEAD';
   }
 
   /** The request has its answer. A load may go on, or start later, but it has no response any more. */
@@ -54,8 +55,7 @@ export class Visit {
   /** Keeps what the handler did to the response; false if the result must not be shared. */
   private record(context: LoadContext, watch: ResponseWatch | undefined): boolean {
     const { response, reach } = this;
-    // A handler that sees the request may leave out the body for HEAD.
-    const isWhole = !this.untouched && !(this.isHead && reach.request);
+    const isWhole = !this.untouched && !this.mayLackBody;
     if (!watch || !response || this.adapter.isHeadersSent(response)) return isWhole && !reach.response;
 
     this.untouched ||= reach.optsOut?.(response) ?? false;

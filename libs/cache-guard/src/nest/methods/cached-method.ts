@@ -3,12 +3,11 @@ import type { Cache } from '../../core/cache.js';
 import type { Policy } from '../../core/policy.js';
 import { messageOf } from '../../support/errors.js';
 import { checkOptions, type Rules } from '../../support/rules.js';
-import { argumentsKey, digest } from '../../values/keys.js';
-import { PARAM, type Handler } from '../binding/handler.js';
 import { misuse } from '../binding/misuse.js';
 import type { Site } from '../binding/site.js';
 import { SHARED, variantsBy, type VariantOf } from '../scope/scope.js';
 import { checkCachedMethod } from './checks.js';
+import { DefaultKeys } from './default-keys.js';
 import { onLastValue } from './emissions.js';
 import { Invoker } from './invoker.js';
 import type { ReadOptions } from './options.js';
@@ -22,8 +21,7 @@ export class CachedMethod {
   readonly isPublic: boolean;
   readonly variantOf: VariantOf;
   /** Undefined for an instance that belongs to no provider, whose answers cannot be told from another's. */
-  private readonly keyPrefix: string | undefined;
-  private readonly hidesArguments: boolean;
+  private readonly defaultKeys: DefaultKeys | undefined;
 
   constructor(
     readonly site: Site,
@@ -42,9 +40,7 @@ export class CachedMethod {
     this.invoker = new Invoker(site);
     this.isPublic = scope === 'public';
     this.variantOf = variantsBy(scope, app.cache, where);
-    this.hidesArguments = mayTakeSecrets(handler);
-    const version = handler.overridden ? `${handler.type.name}.` : '';
-    this.keyPrefix = provider.label && `${provider.label}.${version}${String(decoration.name)}:`;
+    this.defaultKeys = provider.label ? new DefaultKeys(provider.label, handler, app.cache.codec) : undefined;
   }
 
   /** Whether `when` lets this call use the cache. */
@@ -57,14 +53,11 @@ export class CachedMethod {
   keyOf(args: readonly unknown[], identifying = args): string | undefined {
     const { key } = this.options;
     if (key !== undefined) return givenKey(key, args, this.site.where);
+    if (!this.defaultKeys) return this.noKey('this instance is not one that a provider gave. Inject it.');
     try {
-      const text = argumentsKey(identifying, this.cache.codec);
-      return this.keyPrefix && this.keyPrefix + (this.hidesArguments ? `#${digest(text)}` : text);
+      return this.defaultKeys.of(identifying);
     } catch (error) {
-      const { where } = this.site;
-      const message = `${where} is not cached, since ${messageOf(error)} Or give the method a "key".`;
-      this.cache.log.warnOnce(`arguments of ${where}`, message);
-      return undefined;
+      return this.noKey(messageOf(error));
     }
   }
 
@@ -86,6 +79,12 @@ export class CachedMethod {
     }
     void app.startup.ready.then(() => this.cache.warm(this.policy, where, async () => calls()));
   }
+
+  private noKey(reason: string): undefined {
+    const { where } = this.site;
+    this.cache.log.warnOnce(`key of ${where}`, `${where} is not cached, since ${reason} Or give the method a "key".`);
+    return undefined;
+  }
 }
 
 /** Applies a `key` option. */
@@ -93,12 +92,6 @@ export function givenKey(key: NonNullable<ReadOptions['key']>, args: readonly un
   const given: unknown = typeof key === 'string' ? key : key(...args);
   if (typeof given === 'string') return given;
   throw misuse(where, `"key" returned a value of type ${typeof given}. Return a string`);
-}
-
-/** Keys show in Redis, events and `hotKeys`; headers, sessions, users and the rows behind a field must not. */
-function mayTakeSecrets({ kind, params }: Handler): boolean {
-  const shown: number[] = [PARAM.payload, PARAM.query, PARAM.path, PARAM.host];
-  return params.length === 0 ? kind === 'resolver' : params.some(({ type }) => !shown.includes(type));
 }
 
 function withNotFound(bloom: NonNullable<ReadOptions['bloom']>): ReadOptions['bloom'] {

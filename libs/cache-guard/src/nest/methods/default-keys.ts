@@ -1,0 +1,52 @@
+import type { ValueCodec } from '../../values/codec.js';
+import { argumentsKey, digest } from '../../values/keys.js';
+import { PARAM, type Handler } from '../binding/handler.js';
+
+const MOST_REMEMBERED = 10_000;
+const LONGEST_REMEMBERED = 64;
+
+/** The default keys of one method of one provider. */
+export class DefaultKeys {
+  private readonly prefix: string;
+  private readonly hidesArguments: boolean;
+  // Joining and hashing a new string costs as much as the rest of a hit, and most methods take one id.
+  private readonly remembered = new Map<unknown, string>();
+
+  constructor(
+    label: string,
+    handler: Handler,
+    private readonly codec: ValueCodec,
+  ) {
+    const version = handler.overridden ? `${handler.type.name}.` : '';
+    this.prefix = `${label}.${version}${String(handler.name)}:`;
+    this.hidesArguments = mayTakeSecrets(handler);
+  }
+
+  /** Throws for an argument that cannot be told from others. */
+  of(args: readonly unknown[]): string {
+    const id = args[0];
+    if (args.length !== 1 || !isSmallId(id)) return this.build(args);
+    let key = this.remembered.get(id);
+    if (key === undefined) {
+      if (this.remembered.size >= MOST_REMEMBERED) this.remembered.clear();
+      this.remembered.set(id, (key = this.build(args)));
+    }
+    return key;
+  }
+
+  private build(args: readonly unknown[]): string {
+    const text = argumentsKey(args, this.codec);
+    return this.prefix + (this.hidesArguments ? `#${digest(text)}` : text);
+  }
+}
+
+/** Not zero, since a Map takes 0 and -0 for one key. */
+function isSmallId(id: unknown): boolean {
+  return typeof id === 'string' ? id.length <= LONGEST_REMEMBERED : typeof id === 'number' && id !== 0;
+}
+
+/** Keys show in Redis, events and `hotKeys`; headers, sessions, users and the rows behind a field must not. */
+function mayTakeSecrets({ kind, params }: Handler): boolean {
+  const shown: number[] = [PARAM.payload, PARAM.query, PARAM.path, PARAM.host];
+  return params.length === 0 ? kind === 'resolver' : params.some(({ type }) => !shown.includes(type));
+}
