@@ -73,7 +73,7 @@ const SECTIONS = {
   ],
   features: [
     ['l1-arguments', 'L1 hit, an object as the argument', { ...L1, work: 'search', subjects: ['ours', 'cache-manager', 'async-cache-dedupe'] }],
-    ['l1-policy', 'L1 hit, TTL and tags given in each call', { ...L1, tagged: true, through: 'inline', subjects: ['ours', 'bentocache', 'cacheable'] }],
+    ['l1-policy', 'L1 hit, TTL and tags given in each call', { ...L1, tagged: true, through: 'inline', subjects: ['ours', 'async-cache-dedupe'] }],
     ['redis-fill', 'Redis hit that fills a full L1', { ...TWO_TIERS, maxEntries: 100, keys: 10_000, subjects: [...WITH_BUS, 'cacheable'] }],
     ['redis-tagged', 'Redis hit, two tags', { ...REDIS, ...TAGS, detail: true }],
     ['redis-alone', 'Redis hit, one caller', { ...REDIS, callers: 1, keys: 200, subjects: ALL, detail: true }],
@@ -110,7 +110,7 @@ const SECTIONS = {
     ]),
     ...[1, 2, 4, 8].map((instances) => [
       `instances-${instances}`,
-      `Delete and load again, CPU of ${instances === 1 ? 'one instance' : `all ${instances} instances`}`,
+      `Delete and load again, ${instances} ${instances === 1 ? 'instance' : 'instances'}`,
       { ...TWO_TIERS, work: 'delete', instances, subjects: WITH_BUS },
     ]),
   ],

@@ -32,7 +32,7 @@ async function warmUp(contender, { warmUpCalls, maxWarmUpRounds }, ms) {
 async function totals({ instances }, redis) {
   const usages = await Promise.all(instances.map((instance) => instance.ask('usage')));
   const sum = (field) => usages.reduce((total, usage) => total + usage[field], 0);
-  return { cpuUs: sum('cpuUs'), loads: sum('loads'), ...(redis && (await redisUsage(redis))) };
+  return { cpuUs: sum('cpuUs'), loads: sum('loads'), outages: sum('outages'), ...(redis && (await redisUsage(redis))) };
 }
 
 async function runRound(contender, redis, ms) {
@@ -42,6 +42,7 @@ async function runRound(contender, redis, ms) {
   const perSecond = (1000 * calls) / (performance.now() - startedAt);
   await sleep(SETTLE_MS);
   const after = await totals(contender, redis);
+  if (after.outages > 0) throw new Error(`${contender.subject} lost Redis in a round: is the machine busy?`);
   const perCall = (field) => (after[field] - before[field]) / calls;
   if (perCall('loads') !== contender.loadsPerCall) {
     throw new Error(`${contender.subject} made ${perCall('loads')} loads a call, not ${contender.loadsPerCall}`);

@@ -44,6 +44,8 @@ const commands = {
     const keys = Array.from({ length: settings.keys }, (_, n) => keyOf(n));
     const held = settings.work.startsWith('cold') ? ['first'] : keys;
     await readAll(held);
+    // The first hits on an entry may cost more than later ones, and a short warm-up does not reach every entry.
+    if (!settings.callers) for (let pass = 0; pass < 2; pass++) await readAll(held);
     assert.deepEqual(asJson(await cache.read(held[0])), asJson(VALUES[settings.value](held[0])));
     work = await WORKLOADS[settings.work](cache, keys);
     return work.loadsPerCall;
@@ -53,7 +55,7 @@ const commands = {
 
   usage() {
     const { user, system } = process.cpuUsage();
-    return { cpuUs: user + system, loads: source.loads };
+    return { cpuUs: user + system, loads: source.loads, outages: cache.lostRedis?.() ? 1 : 0 };
   },
 
   /** Loads `count` new keys and hits each twice. Resolves to the growth of the heap. */

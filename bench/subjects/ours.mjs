@@ -41,6 +41,9 @@ export async function open(settings, source) {
   const app = await NestFactory.createApplicationContext(root, QUIET);
   const [cache, products] = [await connectedCache(app), app.get(Products)];
 
+  let connectionChanges = 0;
+  cache.events.subscribe(({ type }) => type === 'connection' && connectionChanges++);
+
   const reads = {
     service: (key) => cache.getOrLoad(key, () => source.load(key), policy),
     decorator: (key) => products.find(key),
@@ -57,6 +60,12 @@ export async function open(settings, source) {
     invalidateTag: (key) => cache.invalidateTags(`tag:${key}`),
     createFilter: (keys) => cache.createBloomFilter('products', { capacity: keys.length, source: () => keys }),
     readFiltered: (key) => cache.getOrLoad(key, () => source.load(key), bloom(key)),
+    // With Redis away, a load would skip its lease and look cheaper than it is.
+    lostRedis() {
+      const lost = connectionChanges > 0 || cache.stats().redis === 'away';
+      connectionChanges = 0;
+      return lost;
+    },
     holdLoad: settings.loading ? () => holdLoad(cache) : undefined,
   };
 }
