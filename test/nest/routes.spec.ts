@@ -12,7 +12,7 @@ import {
   ParseIntPipe,
 } from '@nestjs/common';
 import { Patch, Post, Query, Redirect, Req, Res, SetMetadata, StreamableFile, UseGuards } from '@nestjs/common';
-import { Inject, Scope } from '@nestjs/common';
+import { createParamDecorator, Inject, Scope } from '@nestjs/common';
 import { Reflector, REQUEST } from '@nestjs/core';
 import { ApiOperation, DocumentBuilder, SwaggerModule } from '@nestjs/swagger';
 import { BloomSource, Cacheable, CacheEvict, CachePut } from 'nestjs-cache-guard';
@@ -384,6 +384,27 @@ describe.each(PLATFORMS)('a @Cacheable route on %s', (platform) => {
     await clock.advance(0);
     expect(await get('/')).toMatchObject({ cache: 'HIT', body: { version: 2 }, headers: { age: '0' } });
     expect(logs).toEqual([]);
+  });
+
+  it('is not stored for a refresh if it reaches its response in a way that start-up cannot see', async () => {
+    const SetHeader = createParamDecorator(
+      (_data, context) => (n: string, v: string) => context.getArgByIndex(1).header(n, v),
+    );
+    @Controller()
+    class Sly {
+      @Get()
+      @Cacheable({ ...PUBLIC, key: () => 'sly', logicalTtl: '1s' })
+      async read(@SetHeader() setHeader: any) {
+        setHeader('X-Total', '50');
+        return [];
+      }
+    }
+    const { get, clock, logs } = await serve(platform, { controllers: [Sly] });
+    for (let round = 0; round < 3; round++) {
+      expect(await get('/')).toMatchObject({ cache: 'MISS', headers: { 'x-total': '50' } });
+      await clock.advance('2s');
+    }
+    expect(logs).toEqual([expect.stringMatching(/"Sly\.read" is not cached: .*'mutex'/)]);
   });
 
   it('finishes a shared load whose first caller has disconnected', async () => {

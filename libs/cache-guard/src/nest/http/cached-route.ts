@@ -8,7 +8,7 @@ import { SHARED } from '../scope/scope.js';
 import type { HttpRequest, HttpResponse } from './messages.js';
 import { applyNotes, type Notes } from './notes.js';
 import { Pending, type Body } from './replies.js';
-import { Visit, type Reach } from './visit.js';
+import { Visit, type Reach, type VisitedRoute } from './visit.js';
 
 /** One request's question to the cache. */
 export interface RouteRead {
@@ -22,20 +22,20 @@ export interface RouteRead {
 }
 
 /** Answers the requests of one route from the cache, for `@Cacheable` and the interceptor alike. */
-export class CachedRoute {
+export class CachedRoute implements VisitedRoute {
   // By route, since two routes may serialise one entry by different schemas.
   private readonly bodies = new WeakMap<Snapshot, Body>();
 
   constructor(
     private readonly app: CacheGuardApp,
     private readonly policy: Policy,
-    private readonly reach: Reach,
+    readonly reach: Reach,
   ) {}
 
   /** What the route returns: at once for a hit in memory, else as a Promise. `run` calls the handler. */
   answer(read: RouteRead, run: Call): unknown {
-    const { cache, replies } = this.app;
-    const visit = new Visit(read.request, read.response, this.reach, replies.adapter);
+    const { cache } = this.app;
+    const visit = new Visit(read.request, read.response, this);
     const loader = visit.loaderOf(run);
     const answer = cache.answer(read.key, read.variant, this.policy, loader, read.args);
     if (!('then' in answer)) {
@@ -52,10 +52,23 @@ export class CachedRoute {
     );
   }
 
+  isSent(response: HttpResponse): boolean {
+    return this.app.replies.adapter.isHeadersSent(response);
+  }
+
+  // Start-up refuses @Res with a refresh, but a handler can reach its response in other ways, such as `request.res`.
+  mayKeepNotes(): boolean {
+    const { strategy, name } = this.policy;
+    if (strategy === 'mutex') return true;
+    const problem = 'it sets a status or header, which a background refresh could not do';
+    this.app.cache.log.warnOnce(`notes of ${name}`, `"${name}" is not cached: ${problem}. Use strategy: 'mutex'.`);
+    return false;
+  }
+
   /** Whether the response is still the cache's to mark: during a slow load, a timeout may have answered it. */
   private endAfterWait({ response }: RouteRead, visit: Visit): boolean {
     visit.end();
-    return !visit.untouched && !this.app.replies.adapter.isHeadersSent(response);
+    return !visit.untouched && !this.isSent(response);
   }
 
   private finish(answer: Answer, read: RouteRead): unknown {

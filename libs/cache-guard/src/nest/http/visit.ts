@@ -1,5 +1,4 @@
 import { HttpStatus, StreamableFile } from '@nestjs/common';
-import type { AbstractHttpAdapter } from '@nestjs/core';
 import { isObservable, lastValueFrom } from 'rxjs';
 import type { LoadContext, Loader } from '../../core/read.js';
 import type { Call } from '../binding/decoration.js';
@@ -15,6 +14,14 @@ export interface Reach {
   optsOut?(response: HttpResponse): boolean;
 }
 
+/** What a visit needs to know of its route. */
+export interface VisitedRoute {
+  readonly reach: Reach;
+  isSent(response: HttpResponse): boolean;
+  /** Whether a result may be stored along with what its handler did to the response. */
+  mayKeepNotes(): boolean;
+}
+
 /** One request at a cached route. If it turns out to run the handler, it judges whether others may share the result. */
 export class Visit {
   /** The result is a stream, or has opted out: the response is none of the cache's business. */
@@ -24,11 +31,10 @@ export class Visit {
   constructor(
     request: HttpRequest,
     private response: HttpResponse | undefined,
-    private readonly reach: Reach,
-    private readonly adapter: AbstractHttpAdapter,
+    private readonly route: VisitedRoute,
   ) {
     // A handler that sees the request may leave out the body for HEAD.
-    this.mayLackBody = reach.request && request.method === 'HEAD';
+    this.mayLackBody = route.reach.request && request.method === 'HEAD';
   }
 
   /** The request has its answer. A load may go on, or start later, but it has no response any more. */
@@ -54,13 +60,15 @@ export class Visit {
 
   /** Keeps what the handler did to the response; false if the result must not be shared. */
   private record(context: LoadContext, watch: ResponseWatch | undefined): boolean {
-    const { response, reach } = this;
+    const { response } = this;
+    const { reach } = this.route;
     const isWhole = !this.untouched && !this.mayLackBody;
-    if (!watch || !response || this.adapter.isHeadersSent(response)) return isWhole && !reach.response;
+    if (!watch || !response || this.route.isSent(response)) return isWhole && !reach.response;
 
     this.untouched ||= reach.optsOut?.(response) ?? false;
     if (!isWhole || this.untouched || watch.setCookie()) return false;
     const notes = watch.notes();
+    if (notes && !this.route.mayKeepNotes()) return false;
     if (notes) context.annotate(notes);
     const status = notes?.status ?? HttpStatus.OK;
     return status < HttpStatus.BAD_REQUEST && status !== HttpStatus.NOT_MODIFIED;
