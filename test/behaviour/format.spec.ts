@@ -13,19 +13,19 @@ const HEAD = '1 epoch-0000000001 4 1700000000000200 10000000000000';
 const LEDGER = ['-1700000000000000', 'floor', '1700000000000200', '#changed'];
 const STRINGS = {
   'shop:{ns}:head': HEAD,
-  'shop:{e:plain}': '1entry-0000000001epoch-00000000010000000000000[1700000000000,-1,-1,3,0,"",0,[]]\n{"id":1}',
+  'shop:{e:plain}': '1entry-0000000001epoch-00000000010000000000000 1700000000000 0 0 3 0 0\n{"id":1}',
   'shop:{e:rich}':
-    '1entry-0000000002epoch-00000000010000000000000[1700000000000,-1,-1,3,2,"",1700000000000100,["kept"]]\n' +
+    '1entry-0000000002epoch-00000000010000000000000 1700000000000 0 0 3 2 1700000000000100["",["kept"]]\n' +
     '~{"at":["~Date",0],"n":["~bigint","5"],"m":["~Map",1,["~Set",["~undefined"]]],"b":["~Buffer","AQ=="]}',
   'shop:{e:tag changed}':
-    '1entry-0000000003epoch-00000000010000000000000[1700000000000,-1,-1,3,0,"",1700000000000100,["changed"]]\n1',
-  'shop:{e:cleared}': '1entry-0000000004epoch-00000000000000000000000[1700000000000,-1,-1,3,0,"",0,[]]\n1',
-  'shop:{e:expired}': '1entry-0000000005epoch-00000000011700000000001[1700000000000,-1,-1,3,0,"",0,[]]\n1',
+    '1entry-0000000003epoch-00000000010000000000000 1700000000000 0 0 3 0 1700000000000100["",["changed"]]\n1',
+  'shop:{e:cleared}': '1entry-0000000004epoch-00000000000000000000000 1700000000000 0 0 3 0 0\n1',
+  'shop:{e:expired}': '1entry-0000000005epoch-00000000011700000000001 1700000000000 0 0 3 0 0\n1',
   'shop:{e:variant}:g': 'generation-00001',
   'shop:{e:variant}:v:v1.2p4.acme':
-    '1entry-0000000006epoch-00000000010000000000000[1700000000000,-1,-1,3,0,"generation-00001",0,[]]\n"for acme"',
+    '1entry-0000000006epoch-00000000010000000000000 1700000000000 0 0 3 0 0["generation-00001",[]]\n"for acme"',
   'shop:{e:deleted variant}:v:v1.2p4.acme':
-    '1entry-0000000007epoch-00000000010000000000000[1700000000000,-1,-1,3,0,"generation-00002",0,[]]\n1',
+    '1entry-0000000007epoch-00000000010000000000000 1700000000000 0 0 3 0 0["generation-00002",[]]\n1',
 };
 const RICH = { at: new Date(0), n: 5n, m: new Map([[1, new Set([undefined])]]), b: Buffer.of(1) };
 const FILTER_IDS = [1, 2, 'three'];
@@ -60,7 +60,7 @@ describe('format 1', () => {
     const written = await command<string>(fleet.server, 'GET', 'shop:{e:new}');
     const normalised = written
       .replace(/^1[\w-]{16}/, '1entry-0000000002')
-      .replace(/\[\d{13},-1,-1,0,2,"",1700000000000200/, '[1700000000000,-1,-1,3,2,"",1700000000000100');
+      .replace(/ \d{13} 0 0 0 2 1700000000000200/, ' 1700000000000 0 0 3 2 1700000000000100');
     expect(normalised).toBe(STRINGS['shop:{e:rich}']);
     expect(await command(fleet.server, 'GET', 'shop:{ns}:head')).toBe(HEAD.replace(' 4 ', ' 5 '));
   });

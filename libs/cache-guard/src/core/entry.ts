@@ -32,14 +32,13 @@ export class Entry<T extends Terms = Terms> {
   /** Until when it is both fresh and allowed in L1. */
   hitUntil = 0;
   /** The journal's position when its tags were last found untouched. */
-  checkedAt = Infinity;
+  checkedAt = 0;
   hits = 0;
   /** Where its hits are counted. Set by the first L1 hit, which has a full policy and may plan a refresh. */
   counters: Counters | undefined;
   freshUntil: number;
   expiresAt: number;
   leavesMemoryAt = Infinity;
-  private frozenValue: unknown;
   private frozenPromise: Promise<unknown> | undefined;
 
   constructor(
@@ -69,12 +68,10 @@ export class Entry<T extends Terms = Terms> {
 
   /** {@link take} as a promise. Callers who share the value share the promise too. */
   deliver(frozen: boolean): Promise<unknown> {
-    const value = this.take(frozen);
-    if (!frozen) return Promise.resolve(value);
-    if (this.frozenPromise === undefined || value !== this.frozenValue) {
-      this.frozenValue = value;
-      this.frozenPromise = Promise.resolve(value);
-    }
-    return this.frozenPromise;
+    if (!frozen) return Promise.resolve(this.take(false));
+    if (this.frozenPromise) return this.frozenPromise;
+    const promise = Promise.resolve(this.take(true));
+    if (this.snapshot.isShared) this.frozenPromise = promise;
+    return promise;
   }
 }

@@ -18,6 +18,12 @@ export class Watch implements Chained<Watch> {
   ) {}
 }
 
+/** Tells a batch of lookups which keys were invalidated while it was under way. Cheaper than a watch for each. */
+export interface BatchWatch {
+  readonly since: number;
+  readonly touchedKeys: Set<string>;
+}
+
 /**
  * What this instance knows of invalidations, its own and others', in the order in which it learned of them.
  * Positions are a counter, so no clock is involved.
@@ -35,6 +41,7 @@ export class Journal {
   /** Tags invalidated up to here are forgotten, so whatever was last checked before counts as invalidated. */
   private forgottenUpTo = 0;
   private readonly watches = new Map<string, Chain<Watch>>();
+  private readonly batchWatches = new Set<BatchWatch>();
 
   /** A position later than everything that has begun so far. */
   advance(): number {
@@ -55,6 +62,16 @@ export class Journal {
     else chain.remove(watch);
   }
 
+  watchBatch(): BatchWatch {
+    const watch = { since: this.position, touchedKeys: new Set<string>() };
+    this.batchWatches.add(watch);
+    return watch;
+  }
+
+  unwatchBatch(watch: BatchWatch): void {
+    this.batchWatches.delete(watch);
+  }
+
   /** Lets the watch count from now. */
   restart(watch: Watch): void {
     watch.since = this.position;
@@ -63,6 +80,7 @@ export class Journal {
 
   touchKey(key: string, except?: Watch): void {
     this.advance();
+    for (const { touchedKeys } of this.batchWatches) touchedKeys.add(key);
     this.watches.get(key)?.forEach((watch) => {
       if (watch === except) return;
       watch.keyTouched = true;
@@ -108,7 +126,7 @@ export class Journal {
   }
 
   /** Whether a value with these tags, read when the watch began, is certain to be unaffected by all heard since. */
-  isCurrent(watch: Watch, tags: readonly string[]): boolean {
+  isCurrent(watch: Pick<Watch, 'since' | 'keyTouched'>, tags: readonly string[]): boolean {
     return !watch.keyTouched && this.gapAt <= watch.since && !this.voids(tags, watch.since);
   }
 }

@@ -48,7 +48,7 @@ export class LocalTier {
     const { tags } = entry.terms;
     let bytes = ENTRY_BYTES + entry.snapshot.bytes + id.length;
     for (const tag of tags) bytes += 32 + tag.length;
-    if (tags.length > 0) entry.checkedAt = this.journal.position;
+    entry.checkedAt = this.journal.position;
     if (this.ttlMs < Infinity) entry.leavesMemoryAt = this.clock.now() + this.ttlMs;
     entry.hitUntil = Math.min(entry.freshUntil, entry.leavesMemoryAt);
     entry.hits = this.entries.peek(id)?.hits ?? 0;

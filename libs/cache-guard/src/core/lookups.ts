@@ -3,7 +3,7 @@ import type { Clock } from '../support/clock.js';
 import type { ValueCodec } from '../values/codec.js';
 import type { Address } from './address.js';
 import { Entry } from './entry.js';
-import type { Journal, Watch } from './journal.js';
+import type { BatchWatch, Journal } from './journal.js';
 import type { LocalTier } from './local-tier.js';
 import type { Reading, SharedTier } from './shared-tier.js';
 
@@ -46,24 +46,25 @@ export class Lookups {
 
   private async run(requests: Request[]): Promise<Found[]> {
     this.unsent = new Map();
-    const watches = requests.map(({ address }) => this.journal.watch(address.key));
+    const watch = this.journal.watchBatch();
     const readings = await this.shared.read(requests.map(({ address }) => address));
+    this.journal.unwatchBatch(watch);
     const now = this.clock.now();
-    return requests.map((request, index) => this.take(request, readings?.[index], watches[index]!, now));
+    return requests.map((request, index) => this.take(request, readings?.[index], watch, now));
   }
 
-  private take({ address, fillsMemory }: Request, reading: Reading | undefined, watch: Watch, now: number): Found {
-    this.journal.unwatch(watch);
+  private take({ address, fillsMemory }: Request, reading: Reading | undefined, watch: BatchWatch, now: number): Found {
+    const { since, touchedKeys } = watch;
     const stored = reading?.stored;
     const snapshot = stored && this.codec.restore(stored.text);
-    if (!snapshot) return { reading, entry: undefined, since: watch.since, current: false };
+    if (!snapshot) return { reading, entry: undefined, since, current: false };
 
     const entry = new Entry(address.key, reading.entryId, snapshot, stored, now - stored.ageMs);
     if (stored.expiredMsAgo !== undefined) entry.expire(now - stored.expiredMsAgo);
     // Redis may have answered just before an invalidation that was heard first. The callers asked before it, so they
     // may have the value, but L1 would serve it to later ones.
-    const current = this.journal.isCurrent(watch, stored.tags);
+    const current = this.journal.isCurrent({ since, keyTouched: touchedKeys.has(address.key) }, stored.tags);
     if (current && fillsMemory && stored.memory) this.local.put(address.id, entry);
-    return { reading, entry, since: watch.since, current };
+    return { reading, entry, since, current };
   }
 }

@@ -101,6 +101,9 @@ export class Breaker {
       if (failed || !this.circuit.halfOpen) return;
     } else if (!this.circuit.closed || (failed && this.failedLately(key))) {
       return;
+    } else if (!failed) {
+      // All that a success changes is the number of loads in the window.
+      return void this.circuit.emit('fire', [false]);
     }
     this.circuit.fire(failed).catch(ignore);
   }

@@ -12,7 +12,7 @@ const NOW = 1_700_000_000_000;
 
 const codec = new ValueCodec([]);
 const text = fc.string({ unit: 'binary', maxLength: 12 });
-const lifetime = fc.oneof(fc.double({ min: 0.001, max: 1e15, noNaN: true }), fc.constant(Infinity));
+const lifetime = fc.oneof(fc.integer({ min: 1, max: 1e14 }), fc.constant(Infinity));
 
 const contents = fc.record({
   freshMs: lifetime,
@@ -59,7 +59,7 @@ describe('an entry', () => {
   it('is a miss, or has usable terms, however it or its generation is damaged', () => {
     const misshapen = fc
       .array(fc.jsonValue({ maxDepth: 1 }))
-      .map((terms) => `1${ID}${EPOCH}${'0'.repeat(13)}${JSON.stringify(terms)}\n1`);
+      .map((terms) => `1${ID}${EPOCH}${'0'.repeat(13)} 1 2 3 4 5 6${JSON.stringify(terms)}\n1`);
     const raws = fc.oneof(damaged(contents.map((content) => encode(content, GENERATION))), misshapen, text);
     const generations = fc.oneof(fc.constant(GENERATION!), damaged(fc.constant(`${GENERATION}${NOW}${ID}`)));
     const property = fc.property(raws, generations, (raw, generation) => {

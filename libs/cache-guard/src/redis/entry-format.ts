@@ -3,8 +3,9 @@ import type { Basis, StoredEntry } from '../core/shared-tier.js';
 import { is } from '../support/rules.js';
 import { TOKEN_LENGTH } from './tokens.js';
 
-// An entry is "1", its id, its epoch, the time of an `expire` (or zeros), a JSON array of its terms, a line break and
-// its value. The scripts read and write the first three fields in place, so those have fixed widths.
+// An entry is "1", its id, its epoch and the time of an `expire` (or zeros); six numbers, each behind a space; where it
+// has a generation, tags or notes, those as a JSON array; a line break; and its value. The scripts read and write the
+// first fields in place, so those have fixed widths.
 const VERSION = '1';
 const TIME_LENGTH = 13;
 
@@ -22,8 +23,15 @@ export const NOT_EXPIRED = '0'.repeat(TIME_LENGTH);
 const HAS_ID = new RegExp(`^${VERSION}[\\w-]{${TOKEN_LENGTH}}`);
 const THROWN = 1;
 const NO_MEMORY = 2;
-/** JSON has no Infinity. */
-const FOREVER = -1;
+const FOREVER = 0;
+const SPACE = 0x20;
+const DIGIT_ZERO = 0x30;
+const NO_EXTRAS: Extras = ['', []];
+
+/** Redis refuses an expiry that overflows; anything this far off is for ever. */
+export const LONGEST_LIFE_MS = 1e14;
+
+type Extras = [generation: string, tags: string[], notes?: unknown];
 
 /** What fences an entry. */
 export interface Fence extends Basis {
@@ -45,18 +53,12 @@ export function formatTime(ms: number): string {
 /** The text to store. `now` is on Redis's clock. */
 export function encodeEntry(content: Content, { entryId, epoch, stamp, generation }: Fence, now: number): string {
   const { freshMs, lifeMs, loadMs, thrown, memory, tags, notes } = content;
-  const terms = [
-    Math.round(now),
-    freshMs === Infinity ? FOREVER : freshMs,
-    lifeMs === Infinity ? FOREVER : lifeMs,
-    Math.round(loadMs),
-    (thrown ? THROWN : 0) | (memory ? 0 : NO_MEMORY),
-    generation,
-    tags.length > 0 ? stamp : 0,
-    tags,
-    ...(notes === undefined ? [] : [notes]),
-  ];
-  return `${VERSION}${entryId}${epoch}${NOT_EXPIRED}${JSON.stringify(terms)}\n${content.snapshot.text}`;
+  const flags = (thrown ? THROWN : 0) | (memory ? 0 : NO_MEMORY);
+  const isPlain = generation === '' && tags.length === 0 && notes === undefined;
+  const extras = isPlain ? '' : JSON.stringify(notes === undefined ? [generation, tags] : [generation, tags, notes]);
+  const times = `${Math.round(now)} ${storedLife(freshMs)} ${storedLife(lifeMs)} ${Math.round(loadMs)}`;
+  const terms = ` ${times} ${flags} ${tags.length > 0 ? stamp : 0}${extras}`;
+  return `${VERSION}${entryId}${epoch}${NOT_EXPIRED}${terms}\n${content.snapshot.text}`;
 }
 
 /** The id of whatever is stored, valid or not; `''` if it has none. The claim script finds the same. */
@@ -75,10 +77,18 @@ export function decodeEntry(
   now: number,
 ): DecodedEntry | undefined {
   if (generation === null || !raw.startsWith(VERSION) || !raw.startsWith(epoch, OFFSETS.epoch)) return undefined;
-  const lineEnd = raw.indexOf('\n', OFFSETS.terms);
-  const terms = lineEnd < 0 ? undefined : parseTerms(raw.slice(OFFSETS.terms, lineEnd));
-  if (!terms) return undefined;
-  const [storedAt, freshMs, lifeMs, loadMs, flags, ownGeneration, stamp, tags, notes] = terms;
+  const numbers = new Numbers(raw, OFFSETS.terms);
+  const storedAt = numbers.next();
+  const freshMs = numbers.next();
+  const lifeMs = numbers.next();
+  const loadMs = numbers.next();
+  const flags = numbers.next();
+  const stamp = numbers.next();
+  const lineEnd = raw.indexOf('\n', numbers.at);
+  if (!numbers.areValid || lineEnd < 0) return undefined;
+  const extras = lineEnd === numbers.at ? NO_EXTRAS : parseExtras(raw.slice(numbers.at, lineEnd));
+  if (!extras) return undefined;
+  const ownGeneration = extras[0];
 
   let expiredAt = raw.startsWith(NOT_EXPIRED, OFFSETS.expiredAt) ? '' : raw.slice(OFFSETS.expiredAt, OFFSETS.terms);
   if (generation !== ownGeneration) {
@@ -99,21 +109,40 @@ export function decodeEntry(
     thrown: (flags & THROWN) !== 0,
     memory: (flags & NO_MEMORY) === 0,
     stamp,
-    tags,
-    notes,
+    tags: extras[1],
+    notes: extras[2],
   };
 }
 
-type StoredTerms = [number, number, number, number, number, string, number, string[], unknown?];
+function storedLife(ms: number): number {
+  return ms > LONGEST_LIFE_MS ? FOREVER : Math.ceil(ms);
+}
 
-function parseTerms(json: string): StoredTerms | undefined {
-  let terms: unknown;
+/** Reads whole numbers in place, each behind a space. On a Redis hit that is several times cheaper than JSON. */
+class Numbers {
+  areValid = true;
+
+  constructor(
+    private readonly text: string,
+    public at: number,
+  ) {}
+
+  next(): number {
+    const { text, at: start } = this;
+    let at = start + 1;
+    let value = 0;
+    for (let digit; (digit = text.charCodeAt(at) - DIGIT_ZERO) >= 0 && digit <= 9; at++) value = value * 10 + digit;
+    if (text.charCodeAt(start) !== SPACE || at === start + 1 || value > Number.MAX_SAFE_INTEGER) this.areValid = false;
+    this.at = at;
+    return value;
+  }
+}
+
+function parseExtras(json: string): Extras | undefined {
   try {
-    terms = JSON.parse(json);
+    const extras = JSON.parse(json) as Extras;
+    return typeof extras[0] === 'string' && is.texts.accepts(extras[1]) ? extras : undefined;
   } catch {
     return undefined;
   }
-  if (!Array.isArray(terms) || typeof terms[5] !== 'string' || !is.texts.accepts(terms[7])) return undefined;
-  for (let index = 0; index <= 6; index++) if (index !== 5 && !Number.isFinite(terms[index])) return undefined;
-  return terms as StoredTerms;
 }

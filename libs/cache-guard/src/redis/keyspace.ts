@@ -3,9 +3,6 @@ import { digest } from '../values/keys.js';
 
 const READABLE_VARIANT = /^[\w.-]{1,100}$/;
 
-/** The Redis keys of one entry. They share a Cluster slot. */
-export type EntryKeys = [entry: string, lease: string, generation: string];
-
 /**
  * The names of a namespace's keys and channels.
  *
@@ -44,7 +41,8 @@ export class Keyspace {
     return `${this.entryPrefix}${key}}:g`;
   }
 
-  entryKeys(address: Pick<Address, 'key' | 'variant'>): EntryKeys {
+  /** The Redis keys of one entry. They share a Cluster slot. */
+  entryKeys(address: Pick<Address, 'key' | 'variant'>): [entry: string, lease: string, generation: string] {
     const entry = this.entry(address);
     return [entry, `${entry}:l`, this.generation(address.key)];
   }

@@ -41,6 +41,11 @@ export class Link {
     private readonly log: Log,
   ) {}
 
+  /** The session, while Redis is up. */
+  get session(): Session | undefined {
+    return this.state === 'up' ? this.writable : undefined;
+  }
+
   /** Resolves when Redis is up or known to be away. */
   start(): Promise<void> {
     return (this.started ??= new Promise((resolve) => {
@@ -53,7 +58,7 @@ export class Link {
   /** Runs `work` if Redis is up. Resolves to `undefined` if it is not, or turns out not to be. */
   async use<T>(work: (session: Session) => Promise<T>): Promise<T | undefined> {
     if (this.state === 'starting') await this.start();
-    return this.state === 'up' ? attempt(this.writable!, work) : undefined;
+    return this.session && attempt(this.session, work);
   }
 
   /** Sends changes, also while catching up. If they may not have arrived, `queue` is called before anything reconnects. */

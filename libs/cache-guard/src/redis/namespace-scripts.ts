@@ -128,10 +128,9 @@ return replies`,
 /** Removes an entry of another epoch, or a generation record that would otherwise stay for ever. */
 export const SWEEP: Script = batchScript(
   'Sweep',
-  ['key'],
   ['epoch'],
   `
-  local found = string.match(try('GETRANGE', key, 0, ${OFFSETS.terms}) or '', '^1${LUA_TOKEN}(${LUA_TOKEN})%d+%[$')
+  local found = string.match(try('GETRANGE', key, 0, ${OFFSETS.terms}) or '', '^1${LUA_TOKEN}(${LUA_TOKEN})%d+ $')
   if found == epoch or (not found and redis.call('PTTL', key) >= 0) then return 0 end
   return redis.call('UNLINK', key)`,
 );
@@ -139,7 +138,6 @@ export const SWEEP: Script = batchScript(
 /** The common token bucket. Takes a token and replies 0; or the milliseconds until there is one; or -1 if Redis is full. */
 export const TAKE_TOKEN: Script = batchScript(
   'TakeToken',
-  ['key'],
   ['perSecond', 'burst'],
   `
   local perMicro, size = tonumber(perSecond) / 1000000, tonumber(burst)

@@ -5,7 +5,7 @@ import { RedisClock } from './redis-clock.js';
 import { newToken } from './tokens.js';
 
 /** Stands for 'never' where Lua needs a number: about three hundred years. */
-const LONGEST_LIFE_MS = 1e13;
+const LONGEST_TAGGED_MS = 1e13;
 
 /** What this instance knows of its namespace in Redis, from one session to the next. */
 export class Namespace {
@@ -37,6 +37,6 @@ export class Namespace {
   }
 
   noteTaggedLife(ms: number): void {
-    this.longestTaggedMs = Math.max(this.longestTaggedMs, Math.min(LONGEST_LIFE_MS, Math.ceil(ms)));
+    this.longestTaggedMs = Math.max(this.longestTaggedMs, Math.min(LONGEST_TAGGED_MS, Math.ceil(ms)));
   }
 }

@@ -11,7 +11,7 @@ import { CHANGE } from './namespace-scripts.js';
 import type { Namespace } from './namespace.js';
 import type { Outbox } from './outbox.js';
 import type { Call } from './script.js';
-import { joinCalls, type Session } from './session.js';
+import type { Session } from './session.js';
 import { chunks } from './slots.js';
 import { Sweeper } from './sweeper.js';
 import { newToken } from './tokens.js';
@@ -90,7 +90,11 @@ export class Publisher {
   /** Runs the change script, notes which leases it granted, and returns the rest of its reply. */
   private async run(session: Session, work: KeyWork[], announcement: Call | undefined): Promise<unknown> {
     const steps = work.flatMap((each) => each.steps);
-    const call = joinCalls([{ keys: [], args: [steps.length] }, ...steps, ...(announcement ? [announcement] : [])]);
+    const parts = announcement ? [...steps, announcement] : steps;
+    const call = {
+      keys: parts.flatMap(({ keys }) => keys),
+      args: [steps.length, ...parts.flatMap(({ args }) => args)],
+    };
     const replies = (await session.run(CHANGE, call)) as unknown[];
     let at = 0;
     for (const { change, steps } of work) {
@@ -127,7 +131,7 @@ export class Publisher {
   private leaseOf(session: Session, { address, observation, token }: Replacement, now: Basis): Lease {
     const { epoch, stamp } = observation?.basis ?? now;
     const fence = { entryId: token, epoch, stamp, generation: address.variant === '' ? '' : token };
-    return this.leases.hold({ session, address, keys: this.namespace.keys.entryKeys(address), token, fence });
+    return this.leases.hold(session, address, token, fence);
   }
 }
 

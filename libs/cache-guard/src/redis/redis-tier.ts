@@ -112,7 +112,8 @@ class RedisTier implements SharedTier {
   }
 
   claim(address: Address, reading: Reading, share: boolean): Promise<Lease | number | undefined> {
-    return this.link.use((session) => this.leases.claim(session, address, reading, share));
+    const { session } = this.link;
+    return session ? this.leases.claim(session, address, reading, share) : Promise.resolve(undefined);
   }
 
   publish(changes: readonly Change[]): Promise<boolean> {
@@ -121,9 +122,9 @@ class RedisTier implements SharedTier {
 
   observe(key: string): Promise<Observation | undefined> {
     return this.link.use(async (session) => {
-      const call = { keys: [this.namespace.keys.generation(key)], args: [newToken()] };
-      const [basis, generation] = await Promise.all([this.reader.basis(session), session.enqueue(OBSERVE, call)]);
-      return basis && { basis, generation: generation as string };
+      const item = { key: this.namespace.keys.generation(key), fields: newToken() };
+      const [basis, generation] = await Promise.all([this.reader.basis(session), session.enqueue(OBSERVE, item)]);
+      return basis && typeof generation === 'string' ? { basis, generation } : undefined;
     });
   }
 
@@ -132,8 +133,8 @@ class RedisTier implements SharedTier {
   }
 
   async takeToken(name: string, limit: RateLimit): Promise<number | undefined> {
-    const call = { keys: [this.namespace.keys.bucket(name)], args: [limit.perSecond, burstOf(limit)] };
-    const waitMs = (await this.link.use((session) => session.enqueue(TAKE_TOKEN, call))) as number | undefined;
+    const item = { key: this.namespace.keys.bucket(name), fields: `${limit.perSecond} ${burstOf(limit)}` };
+    const waitMs = (await this.link.use((session) => session.enqueue(TAKE_TOKEN, item))) as number | undefined;
     return waitMs === -1 ? undefined : waitMs;
   }
 

@@ -6,10 +6,18 @@ export interface Script {
   readonly lua: string;
 }
 
-/** The keys and arguments of one call of a script, or of one item in a batch. */
+/** The keys and arguments of one call of a script. */
 export interface Call {
   readonly keys: readonly string[];
   readonly args: readonly (string | number | Buffer)[];
+}
+
+/** One item of a batch. */
+export interface Item {
+  readonly key: string;
+  /** Its small arguments, with a space between them. They hold no space or semicolon of their own. */
+  readonly fields: string;
+  readonly text?: string;
 }
 
 /** A Lua pattern that matches one token. */
@@ -39,21 +47,35 @@ export function script(name: string, body: string): Script {
 }
 
 /**
- * Makes a script that runs `item` for each call of a batch and replies with what each returned. `item` is the body of
- * a function of the named keys and arguments; `setup` runs once before.
+ * Makes a script that runs `item` for each item of a batch and replies with what each returned. `item` is the body of
+ * a function of `key`, `text` and the named fields; `setup` runs once before.
  */
-export function batchScript(name: string, keys: string[], args: string[], item: string, setup = ''): Script {
-  const passed = [
-    ...keys.map((_, index) => `KEYS[i * ${keys.length} + ${index + 1}]`),
-    ...args.map((_, index) => `ARGV[i * ${args.length} + ${index + 1}]`),
-  ];
+export function batchScript(name: string, fields: string[], item: string, setup = ''): Script {
+  const names = fields.join(', ');
   return script(
     name,
     `${setup}
-local function item(${[...keys, ...args].join(', ')})${item}
+local function item(key, text, ${names})${item}
 end
-local replies = {}
-for i = 0, #ARGV / ${args.length} - 1 do replies[i + 1] = item(${passed.join(', ')}) end
+local replies, i = {}, 0
+for ${names} in string.gmatch(ARGV[1], '${fields.map(() => '([^ ;]*)').join(' ')};') do
+  i = i + 1
+  replies[i] = item(KEYS[i], ARGV[i + 1], ${names})
+end
 return replies`,
   );
+}
+
+/** The call of a batch script. All fields travel as one argument, since each argument costs both sides dearly. */
+export function batchCall(items: readonly Item[]): Call {
+  const keys: string[] = [];
+  const args = [''];
+  for (const { key, fields, text } of items) {
+    keys.push(key);
+    args[0] += `${fields};`;
+    args.push(text ?? '');
+  }
+  // Only items that store have a text.
+  if (items.every(({ text }) => text === undefined)) args.length = 1;
+  return { keys, args };
 }

@@ -2,11 +2,11 @@ import slotOf from 'cluster-key-slot';
 import type { Redis } from 'ioredis';
 import { Batcher } from '../support/batcher.js';
 import { isCluster, type Client, type Connector } from './connector.js';
-import type { Call, Script } from './script.js';
+import { batchCall, type Call, type Item, type Script } from './script.js';
 import { chunks, gather } from './slots.js';
 import { Watchdog, type Pending } from './watchdog.js';
 
-type ScriptCommands = Record<string, ((args: unknown[]) => Promise<unknown>) | undefined>;
+type ScriptCommands = Record<string, ((...args: unknown[]) => Promise<unknown>) | undefined>;
 
 /** One pair of connections, for commands and for the bus. Any error or silence ends it, and all that waits on it. */
 export class Session {
@@ -18,7 +18,7 @@ export class Session {
   private clusterPrimaries: ReadonlySet<Redis> | undefined;
   private readonly watchdog: Watchdog;
   private readonly openingWatchdog: Watchdog;
-  private readonly batchers = new Map<Script, Batcher<Call, unknown>>();
+  private readonly batchers = new Map<Script, Batcher<Item, unknown>>();
   private announceEnd!: (reason: unknown) => void;
 
   constructor(
@@ -71,14 +71,14 @@ export class Session {
   run(script: Script, { keys, args }: Call): Promise<unknown> {
     const commands = this.client as unknown as ScriptCommands;
     if (!commands[script.name]) this.client.defineCommand(script.name, { lua: script.lua });
-    return this.watch(commands[script.name]!([keys.length, ...keys, ...args]), keys[0]!);
+    return this.watch(commands[script.name]!(keys.length, keys, args), keys[0]!);
   }
 
-  /** Runs a batch script for this call and the others of this tick. */
-  enqueue(script: Script, call: Call): Promise<unknown> {
+  /** Runs a batch script for this item and the others of this tick. Resolves to `undefined` if the session ends. */
+  enqueue(script: Script, item: Item): Promise<unknown> {
     let batcher = this.batchers.get(script);
-    if (!batcher) this.batchers.set(script, (batcher = new Batcher((calls) => this.runBatch(script, calls))));
-    return batcher.add(call);
+    if (!batcher) this.batchers.set(script, (batcher = new Batcher((items) => this.runBatch(script, items))));
+    return batcher.add(item);
   }
 
   end(reason: unknown): void {
@@ -91,9 +91,10 @@ export class Session {
     this.subscriber?.disconnect();
   }
 
-  private runBatch(script: Script, calls: Call[]): Promise<unknown[]> {
-    const parts = chunks(calls, isCluster(this.client) ? ({ keys }) => keys[0]! : undefined, textBytes);
-    return gather(parts, (some) => this.run(script, joinCalls(some)) as Promise<unknown[]>);
+  private async runBatch(script: Script, items: Item[]): Promise<unknown[]> {
+    if (this.ended) return [];
+    const parts = chunks(items, isCluster(this.client) ? ({ key }) => key : undefined, ({ text }) => text?.length ?? 0);
+    return gather(parts, (some) => this.run(script, batchCall(some)) as Promise<unknown[]>).catch(() => []);
   }
 
   private supervise<T>(reply: Promise<T>, watchdog: Watchdog, progress: () => number): Promise<T> {
@@ -133,20 +134,4 @@ export class Session {
     client.on('connect', () => this.ended && client.disconnect());
     return client;
   }
-}
-
-/** The calls of a batch as one. */
-export function joinCalls(calls: readonly Call[]): { keys: string[]; args: Call['args'][number][] } {
-  const joined: ReturnType<typeof joinCalls> = { keys: [], args: [] };
-  for (const { keys, args } of calls) {
-    joined.keys.push(...keys);
-    joined.args.push(...args);
-  }
-  return joined;
-}
-
-function textBytes({ args }: Call): number {
-  let bytes = 0;
-  for (const arg of args) if (typeof arg !== 'number') bytes += arg.length;
-  return bytes;
 }

@@ -30,9 +30,9 @@ export class Sweeper {
       do {
         const scan = primary.scan(cursor, 'MATCH', namespace.keys.entryPattern, 'COUNT', 500);
         const [next, keys] = await session.watchOpening(scan);
-        await Promise.all(keys.map((key) => session.enqueue(SWEEP, { keys: [key], args: [namespace.epoch] })));
+        await Promise.all(keys.map((key) => session.enqueue(SWEEP, { key, fields: namespace.epoch })));
         cursor = next;
-      } while (cursor !== '0');
+      } while (cursor !== '0' && !session.ended);
     }
   }
 }
