@@ -37,6 +37,7 @@ export async function withWorker<T>(without: Mechanism | undefined, use: (progra
 async function mutate(library: string, mechanism: Mechanism): Promise<void> {
   const { file, cut } = MUTATIONS[mechanism];
   const code = await readFile(join(library, file), 'utf8');
-  if (!cut.test(code)) throw new Error(`The ${mechanism} has moved: ${file} no longer holds ${cut}.`);
+  const places = code.split(cut).length - 1;
+  if (places !== 1) throw new Error(`The ${mechanism} has moved: ${file} holds ${cut} ${places} times, not once.`);
   await writeFile(join(library, file), code.replace(cut, ''));
 }

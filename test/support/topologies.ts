@@ -93,7 +93,17 @@ export async function startCluster({ replicas = false, persistent = false } = {}
     const id = await command<string>(servers[index]!, 'CLUSTER', 'MYID');
     await until(() => command(replica, 'CLUSTER', 'REPLICATE', id));
   }
-  for (const replica of servers.slice(3)) await until(() => isInSync(replica));
+  for (const replica of servers.slice(3)) {
+    await until(() => isInSync(replica));
+    // A node votes only for what it knows to be a replica. Meeting again tells it sooner than gossip would.
+    const id = await command<string>(replica, 'CLUSTER', 'MYID');
+    for (const other of servers.filter((server) => server !== replica)) {
+      await command(replica, 'CLUSTER', 'MEET', HOST, other.port);
+    }
+    for (const other of servers) {
+      await until(async () => new RegExp(`^${id} .*slave`, 'm').test(await command(other, 'CLUSTER', 'NODES')));
+    }
+  }
   for (const server of servers) {
     await until(async () => (await command<string>(server, 'CLUSTER', 'INFO')).includes('cluster_state:ok'));
   }
