@@ -61,7 +61,7 @@ function chart(id, height, series) {
     padding: [8, 14, 0, 0],
     scales: { x: { time: false }, y: { auto: false } },
     cursor: { y: false, drag: { x: false } },
-    legend: { markers: { width: 0, fill: (_, index) => colour(series[index - 1]?.hue) } },
+    legend: { markers: { dash: (_, index) => (series[index - 1]?.dash ? 'dotted' : 'solid') } },
     axes: [
       { ...axis, size: 24, grid: { show: false }, values: (_, ticks) => ticks.map((s) => (s ? `${s} s` : 'now')) },
       { ...axis, size: 40, grid: { stroke: colour('line'), width: 1 }, values: (_, ticks) => ticks.map(figure) },

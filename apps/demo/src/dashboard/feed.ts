@@ -1,5 +1,5 @@
 import { Injectable, type OnApplicationBootstrap, type OnModuleDestroy } from '@nestjs/common';
-import { exhaustMap, interval, ReplaySubject, type Subscription } from 'rxjs';
+import { exhaustMap, interval, ReplaySubject, skip, type Subscription } from 'rxjs';
 import type { Rig } from '../lab/rig.js';
 import { Probe, type Sample } from '../monitoring/probe.js';
 import { DrillRunner, type DrillState, type Sides } from './drill-runner.js';
@@ -7,6 +7,8 @@ import { ratesOf, standingOf, type Rates, type Standing } from './frame.js';
 
 const FRAME_MS = 500;
 const FRAMES_KEPT = 120;
+// These hold the queries of warming, which would greet a visitor with a spike on the guarded side.
+const STARTUP_FRAMES = 3;
 
 /** One moment on the dashboard. The guarded side counts this API's own traffic with the drill's. */
 export interface Frame extends Sides<Rates> {
@@ -30,7 +32,10 @@ export class Feed implements OnApplicationBootstrap, OnModuleDestroy {
 
   onApplicationBootstrap(): void {
     this.sampling = interval(FRAME_MS)
-      .pipe(exhaustMap(() => this.takeFrame()))
+      .pipe(
+        exhaustMap(() => this.takeFrame()),
+        skip(STARTUP_FRAMES),
+      )
       .subscribe(this.frames);
   }
 

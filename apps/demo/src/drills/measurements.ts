@@ -7,6 +7,8 @@ import type { MemoryApi } from './memory-main.js';
 const HEAP_CAP_MB = 128;
 const L1_ENTRIES = 10_000;
 const COUNTS = { full: 10_000_000, quick: 200_000 };
+// The first reading is the baseline, so it comes well after L1 has filled.
+const READINGS_AFTER = { full: [100_000, 1_000_000], quick: [100_000] };
 
 /** A figure of the library alone, taken in a process with a capped heap. It has no unguarded side. */
 export interface Measurement {
@@ -34,10 +36,7 @@ const memory: Measurement = {
     'Memory is the heap and buffers after a collection.',
 
   async run(size, onExit) {
-    const readings = await cappedProcess(onExit).call(
-      'loadDistinctKeys',
-      [100_000, COUNTS[size] / 10, COUNTS[size]].sort((a, b) => a - b),
-    );
+    const readings = await cappedProcess(onExit).call('loadDistinctKeys', [...READINGS_AFTER[size], COUNTS[size]]);
     const flat = atMost(Math.ceil((readings[0]?.megabytes ?? 0) + 4));
     return [
       ...readings.flatMap(({ total, megabytes }, index) =>
