@@ -93,6 +93,9 @@ export class Accepted {
     key: (id, language) => is<number>()(id) + is<string>()(language),
     tags: (value, id) => [is<Product | undefined>()(value), is<number>()(id)],
     when: (ids) => !is<number[]>()(ids),
+    unless: (value) => !is<Product | undefined>()(value),
+    fallback: () => undefined,
+    bloom: { name: 'products', absent: () => undefined },
   })
   async many(_ids: number[], _language: string) {
     return new Map<number, Product>();
@@ -165,6 +168,8 @@ export async function service(cache: CacheGuardService) {
   is<Product>()(await cache.getOrLoad('k', async () => product, { unless: (result) => !is<Product>()(result) }));
   const load = async (ids: number[]) => new Map(ids.map((id) => [id, product]));
   is<(Product | undefined)[]>()(await cache.getOrLoadMany([1], load, { key: (id) => is<number>()(id) }));
+  await cache.getOrLoadMany([1], load, { key: String, fallback: () => undefined });
+  await cache.getOrLoadMany([1], load, { ...annotated, key: String, bloom: { name: 'ids', absent: () => undefined } });
   await cache.getOrLoad('k', () => product, annotated);
   // @ts-expect-error the fallback is not a product
   await cache.getOrLoad('k', () => product, { fallback: () => 1 });

@@ -6,6 +6,7 @@ import type { Propagation } from '../core/invalidator.js';
 import type { CachePolicy } from '../core/policy-options.js';
 import type { HotKey, Stats } from '../core/stats.js';
 import type { BloomFilter, BloomFilterOptions } from '../protection/bloom-filter.js';
+import type { PerIdPolicy } from './per-id-policy.js';
 
 /** What a loader is given. */
 export interface LoaderContext {
@@ -14,7 +15,7 @@ export interface LoaderContext {
 }
 
 /** The policy of a batch: `key` names the entry of one id. */
-export interface BatchPolicy<Id, Value> extends CachePolicy<Value, [id: Id]> {
+export interface BatchPolicy<Id, Value> extends PerIdPolicy<Value, [id: Id]> {
   key: (id: Id) => string;
 }
 

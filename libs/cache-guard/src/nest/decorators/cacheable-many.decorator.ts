@@ -1,5 +1,5 @@
-import type { CachePolicy } from '../../core/policy-options.js';
 import { decorate } from '../binding/decoration.js';
+import type { PerIdPolicy } from '../per-id-policy.js';
 import type { CacheableOptions } from './cacheable.decorator.js';
 import type { ArgumentsOf, Asynchronous, DecoratorOf, ResultOf } from './method-types.js';
 
@@ -16,7 +16,7 @@ type Batch<Method> = [ArgumentsOf<Method>[0], ResultOf<Method>] extends [readonl
 
 /** What `@CacheableMany` takes. The policy's functions are given one value and its id. */
 export interface CacheableManyOptions<Value = any, Args extends readonly unknown[] = any[], Self = any>
-  extends CachePolicy<Value, ForOne<Args>>, Pick<CacheableOptions<unknown, Args, Self>, 'when' | 'scope' | 'warm'> {
+  extends PerIdPolicy<Value, ForOne<Args>>, Pick<CacheableOptions<unknown, Args, Self>, 'when' | 'scope' | 'warm'> {
   /** The key of one id. By default made of the class, the method, the id and the other arguments. */
   key?: (...args: ForOne<Args>) => string;
 }
