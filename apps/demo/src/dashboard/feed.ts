@@ -11,7 +11,7 @@ const FRAMES_KEPT = 120;
 const STARTUP_FRAMES = 3;
 
 /** One moment on the dashboard. The guarded side counts this API's own traffic with the drill's. */
-export interface Frame extends Sides<Rates> {
+interface Frame extends Sides<Rates> {
   at: number;
   api: Standing;
   lab?: Standing;

@@ -11,7 +11,7 @@ const COUNTS = { full: 10_000_000, quick: 200_000 };
 const READINGS_AFTER = { full: [100_000, 1_000_000], quick: [100_000] };
 
 /** A figure of the library alone, taken in a process with a capped heap. It has no unguarded side. */
-export interface Measurement {
+interface Measurement {
   name: string;
   title: string;
   describe(size: Size): string;

@@ -14,7 +14,7 @@ export type Instance = Child<InstanceApi>;
 export const forkInstance = (): Instance => new Child(new URL('./instance-main.js', import.meta.url));
 
 /** How a drill's shops differ from the one that `npm start` runs. */
-export interface Setup {
+interface Setup {
   queryDelayMs?: number;
   warmProducts?: number;
   cache?: CacheGuardModuleOptions;

@@ -6,7 +6,7 @@ const CONNECTS_AT_ONCE = 100;
 const REQUEST_TIMEOUT_MS = 60_000;
 
 /** Which requests to send, and how hard. */
-export interface TrafficPlan {
+interface TrafficPlan {
   /** Spread evenly over the instances; each carries one request at a time. */
   connections: number;
   /** By default, as fast as they are answered. */
@@ -18,7 +18,7 @@ export interface TrafficPlan {
 }
 
 /** What came of some traffic. */
-export interface Tally {
+interface Tally {
   requests: number;
   /** Requests with no answer, or with another status than the expected one. */
   errors: number;

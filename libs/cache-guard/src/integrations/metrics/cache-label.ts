@@ -1,7 +1,7 @@
 const takenBySink = new WeakMap<object, Set<string>>();
 
 /** The value of the `cache` label, held by one app until it closes. */
-export interface CacheLabel {
+interface CacheLabel {
   readonly value: string;
   release(): void;
 }

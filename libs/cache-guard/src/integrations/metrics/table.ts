@@ -18,7 +18,7 @@ export interface MetricDescription {
 }
 
 /** A metric that is read from `stats()` when it is collected, so that it costs a read nothing. */
-export interface Metric extends MetricDescription {
+interface Metric extends MetricDescription {
   samples(stats: Stats): Sample[];
 }
 

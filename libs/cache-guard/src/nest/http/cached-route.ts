@@ -11,7 +11,7 @@ import { Pending, type Body } from './replies.js';
 import { Visit, type Reach, type VisitedRoute } from './visit.js';
 
 /** One request's question to the cache. */
-export interface RouteRead {
+interface RouteRead {
   readonly key: string;
   readonly variant: string;
   readonly args: readonly unknown[];

@@ -4,7 +4,7 @@ import { misuse } from '../binding/misuse.js';
 import type { Prepared, Site } from '../binding/site.js';
 
 /** What `@BloomSource` was given. */
-export interface BloomSourceArguments {
+interface BloomSourceArguments {
   name: string;
   options: Omit<BloomFilterOptions, 'source'>;
 }
