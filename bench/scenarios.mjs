@@ -17,7 +17,7 @@ const BASE = {
   maxWarmUpRounds: 4,
 };
 const L1 = { ...BASE, work: 'hit', memory: true, keys: 1000, subjects: FEW };
-const REDIS = { ...L1, memory: false, callers: 64, keys: 2000, maxWarmUpRounds: 8 };
+const REDIS = { ...L1, memory: false, callers: 64, keys: 2000, warmUpCalls: 200_000, maxWarmUpRounds: 12 };
 const TWO_TIERS = { ...REDIS, memory: true };
 const COLD = { ...TWO_TIERS, work: 'cold' };
 const ROUTE = {

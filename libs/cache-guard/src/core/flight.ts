@@ -1,3 +1,4 @@
+import type { Chained } from '../support/chain.js';
 import type { Timer } from '../support/clock.js';
 import type { Refusal } from '../support/errors.js';
 import { Batch, type BatchMember } from './batch.js';
@@ -20,7 +21,9 @@ export type LoadingRead = Read<Loader | Batch>;
 export type FlightKind = 'shared' | 'private' | 'refresh';
 
 /** One attempt of this instance to fill one entry: lease, load, fenced store. */
-export class Flight implements BatchMember {
+export class Flight implements BatchMember, Chained<Flight> {
+  previous: Flight | undefined;
+  next: Flight | undefined;
   readonly outcome: Promise<Outcome>;
   /** When its callers get a timeout. */
   readonly endsAt: number;

@@ -1,3 +1,4 @@
+import { Chain } from '../support/chain.js';
 import { CacheGuardError } from '../support/errors.js';
 import type { Child, Parent } from './ambient.js';
 import { Flight, type FlightKind, type LoadingRead } from './flight.js';
@@ -9,7 +10,7 @@ const TIMEOUT_SLACK = 0.1;
 /** Singleflight: at most one flight for each entry that new callers can join. */
 export class Flights {
   private readonly joinable = new Map<string, Flight>();
-  private readonly all = new Set<Flight>();
+  private readonly all = new Chain<Flight>();
 
   constructor(private readonly runtime: Runtime) {}
 
@@ -24,7 +25,7 @@ export class Flights {
   /** Makes a flight, which the caller must start. */
   create(read: LoadingRead, kind: FlightKind): Flight {
     const flight = new Flight(this.runtime, read, kind, this.forget);
-    this.all.add(flight);
+    this.all.push(flight);
     if (kind !== 'private') this.joinable.set(read.address.id, flight);
     return flight;
   }
@@ -51,7 +52,7 @@ export class Flights {
   /** Ends every flight and load with a refusal. */
   abandonAll(): void {
     const reason = closed();
-    for (const flight of this.all) flight.abandon(reason);
+    while (this.all.first) this.all.first.abandon(reason);
     for (const load of this.runtime.overdue) load.end();
   }
 
@@ -65,7 +66,7 @@ export class Flights {
 
   private readonly forget = (flight: Flight): void => {
     const { id } = flight.read.address;
-    this.all.delete(flight);
+    this.all.remove(flight);
     if (this.joinable.get(id) === flight) this.joinable.delete(id);
   };
 }

@@ -1,5 +1,5 @@
 import type { Log } from '../support/log.js';
-import { checkOptions, type Rules } from '../support/rules.js';
+import { checkOptions, isRecord, type Rules } from '../support/rules.js';
 import { Group } from './group.js';
 import { POLICY_RULES, type AnyPolicy } from './policy-options.js';
 import { Policy } from './policy.js';
@@ -10,11 +10,20 @@ const MOST_CALL_NAMES = 256;
 const LONGEST_CALL_NAME = 128;
 const OVERFLOW_NAME = 'other';
 
+interface LastCall {
+  readonly options: AnyPolicy;
+  readonly count: number;
+  readonly known: Rules;
+  readonly policy: Policy;
+}
+
 /** Makes policies from options, and keeps one group for each name. */
 export class Policies {
   /** The defaults alone. */
   readonly base: Policy;
   readonly groups = new Map<string, Group>();
+  // The calls of one name mostly repeat their options, and in a stampede thousands of equal policies would pile up.
+  private readonly lastCalls = new Map<string, LastCall>();
   private readonly callNames = { given: 0, derived: 0 };
 
   constructor(
@@ -35,14 +44,22 @@ export class Policies {
 
   /** The policy of one call to the service, named after its key unless it says otherwise. */
   forCall(options: AnyPolicy, where: string, key: string, known: Rules = POLICY_RULES): Policy {
+    const last = this.lastCalls.get(this.nameOf(key, options.name));
+    if (last?.known === known && areSame(options, last)) return last.policy;
     checkOptions(options, known, where);
-    return new Policy(options, this.defaults, this.callGroup(key, options.name), where);
+    const policy = new Policy(options, this.defaults, this.callGroup(key, options.name), where);
+    this.lastCalls.set(policy.name, { options: { ...options }, count: Object.keys(options).length, known, policy });
+    return policy;
   }
 
   /** The group of a call to the service. */
   callGroup(key: string, givenName?: string): Group {
-    const name = givenName ?? this.defaults.name ?? prefixOf(key);
+    const name = this.nameOf(key, givenName);
     return this.groups.get(name) ?? this.newCallGroup(name, givenName === undefined ? 'derived' : 'given');
+  }
+
+  private nameOf(key: string, givenName: string | undefined): string {
+    return givenName ?? this.defaults.name ?? prefixOf(key);
   }
 
   private newCallGroup(name: string, origin: 'given' | 'derived'): Group {
@@ -63,6 +80,17 @@ export class Policies {
     if (!group) this.groups.set(name, (group = new Group(name, this.log, this.reporter)));
     return group;
   }
+}
+
+/** By content, since a caller may change one options object between calls. Nested objects never count as the same. */
+function areSame(options: AnyPolicy, last: LastCall): boolean {
+  let count = 0;
+  for (const name in options) {
+    const value = options[name as keyof AnyPolicy];
+    if (value === undefined || typeof value === 'object' || value !== last.options[name as keyof AnyPolicy]) return false;
+    count++;
+  }
+  return count === last.count && isRecord(options);
 }
 
 function prefixOf(key: string): string {

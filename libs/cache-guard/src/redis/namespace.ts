@@ -19,6 +19,7 @@ export class Namespace {
   highestStamp = 0;
   /** The longest life of a tagged entry stored from here. Tag records are kept for that long. */
   longestTaggedMs = 0;
+  private lastHead: { raw: unknown; basis: Basis } | undefined;
 
   constructor(readonly keys: Keyspace) {}
 
@@ -29,8 +30,10 @@ export class Namespace {
 
   /** Takes in the head as Redis gave it. */
   readHead(raw: unknown): Basis | undefined {
+    if (raw === this.lastHead?.raw) return this.lastHead?.basis;
     const basis = parseHead(raw);
     if (!basis) return undefined;
+    this.lastHead = { raw, basis };
     this.highestStamp = basis.epoch === this.epoch ? Math.max(this.highestStamp, basis.stamp) : basis.stamp;
     this.epoch = basis.epoch;
     return basis;
