@@ -84,6 +84,21 @@ describe('start-up work', () => {
     expect([await get(Popular).find(2), get(Popular).loads]).toEqual([2, 2]);
   });
 
+  it('does not warm a method that needs a tenant, and says why', async () => {
+    @Injectable()
+    class Popular {
+      loads = 0;
+
+      @Cacheable({ warm: () => [[]] })
+      async find() {
+        return ++this.loads;
+      }
+    }
+    const { get, cache } = await start({ providers: [Popular], options: { partition: () => undefined } });
+    await until(() => !cache.stats().warming);
+    expect(get(Popular).loads).toBe(0);
+  });
+
   it('has a filter ready for any hook, and reads its source once its provider has started', async () => {
     @Injectable()
     class Products {

@@ -76,4 +76,31 @@ export function results(scenario: Scenario): void {
     await transaction;
     expect(await cache.get('row:1')).toBeUndefined();
   });
+
+  scenario('refuses a bad option also when the key is a hit, and follows a changed options object', async (fleet) => {
+    const { cache } = await fleet.start();
+    const policy = { ttl: '1m', tags: ['first'] };
+    for (let read = 0; read < 3; read++) await cache.getOrLoad('row:1', () => 1, policy);
+    await expect(cache.getOrLoad('row:1', () => 1, { ...policy, ttl: 'soon' })).rejects.toThrow(/"ttl"/);
+    policy.tags[0] = 'second';
+    await cache.getOrLoad('row:2', () => 2, policy);
+    await cache.invalidateTags('second');
+    expect([await cache.get('row:1'), await cache.get('row:2')]).toEqual([1, undefined]);
+  });
+
+  scenario('counts each call of a burst, and keeps apart those on either side of an invalidation', async (fleet) => {
+    const instance = await fleet.start();
+    const row = new Row();
+    row.value = { version: 1 };
+    const values = await Promise.all(times(100, () => row.read(instance)));
+    expect(new Set(values).size).toBe(100);
+    expect(instance.cache.stats()).toMatchObject({ misses: 100, coalesced: 99, loads: 1 });
+
+    const other = await fleet.start();
+    const before = row.read(other);
+    row.value = { version: 2 };
+    await other.cache.delete(row.key);
+    expect(await row.read(other)).toEqual({ version: 2 });
+    await before;
+  });
 }

@@ -31,7 +31,7 @@ export class Accepted {
     tags: (result, id) => [is<Product | undefined>()(result), is<number>()(id)],
     ttl: (result) => is<Product>()(result),
     unless: (result) => !is<Product>()(result),
-    fallback: (error, id) => ({ id, name: is<unknown>()(error) }),
+    fallback: (error, id) => ({ id, name: String(error) }),
     bloom: { name: 'products', id: (id) => is<number>()(id) },
     warm: (self) => self.top.map((id) => [id]),
   })

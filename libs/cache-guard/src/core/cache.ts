@@ -186,7 +186,10 @@ export class Cache {
     if (!this.runtime.caching) return;
     const warming = new Warming(policy, where, this.clock, this.log);
     this.warmings.push(warming);
-    void warming.run(calls);
+    void warming.run(async () => {
+      if (this.addressing.audience('', policy.partition) !== undefined) return calls();
+      throw new Error('there is no partition at start-up. If it is the same for every tenant, set "partition: false".');
+    });
   }
 
   /** Adds a wrapper around every loader, and returns the function that removes it. */

@@ -16,7 +16,7 @@ const NOT_FOUND_TTL_MS = 60_000;
 export const NO_TAGS: readonly string[] = [];
 
 /** What a loader or a writer produced. */
-export interface Product {
+interface Product {
   readonly value: unknown;
   /** `value` is a 404 that was thrown. */
   readonly thrown: boolean;

@@ -10,7 +10,7 @@ import type { Runtime } from './runtime.js';
 import type { Lease } from './shared-tier.js';
 
 /** A load that the source has answered, with a value or a 4xx. */
-export interface Loaded {
+interface Loaded {
   readonly read: Read<unknown>;
   readonly load: Load;
   readonly result: Result;

@@ -7,7 +7,7 @@ import type { Runtime } from './runtime.js';
 import type { Lease } from './shared-tier.js';
 
 /** How the wait ended. With neither a lease nor a fill, Redis could not help and this instance loads on its own. */
-export interface LeaseWaitEnd {
+interface LeaseWaitEnd {
   readonly lease?: Lease;
   /** The fresh entry that another instance stored. */
   readonly filled?: Pick<Found, 'entry' | 'since' | 'current'>;

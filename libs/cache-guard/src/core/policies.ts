@@ -24,6 +24,7 @@ export class Policies {
   readonly groups = new Map<string, Group>();
   // The calls of one name mostly repeat their options, and in a stampede thousands of equal policies would pile up.
   private readonly lastCalls = new Map<string, LastCall>();
+  private checked: AnyPolicy = {};
   private readonly callNames = { given: 0, derived: 0 };
 
   constructor(
@@ -50,6 +51,18 @@ export class Policies {
     const policy = new Policy(options, this.defaults, this.callGroup(key, options.name), where);
     this.lastCalls.set(policy.name, { options: { ...options }, count: Object.keys(options).length, known, policy });
     return policy;
+  }
+
+  /** Checks the options of a call that needs no policy, skipping what the last such call has shown to be good. */
+  check(options: AnyPolicy): void {
+    const { checked } = this;
+    if (options === checked) return;
+    for (const name in options) {
+      if (options[name as keyof AnyPolicy] === checked[name as keyof AnyPolicy]) continue;
+      checkOptions(options, POLICY_RULES, 'getOrLoad');
+      this.checked = options;
+      return;
+    }
   }
 
   /** The group of a call to the service. */
@@ -87,7 +100,8 @@ function areSame(options: AnyPolicy, last: LastCall): boolean {
   let count = 0;
   for (const name in options) {
     const value = options[name as keyof AnyPolicy];
-    if (value === undefined || typeof value === 'object' || value !== last.options[name as keyof AnyPolicy]) return false;
+    if (value === undefined || typeof value === 'object' || value !== last.options[name as keyof AnyPolicy])
+      return false;
     count++;
   }
   return count === last.count && isRecord(options);

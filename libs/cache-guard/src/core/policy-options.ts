@@ -58,7 +58,8 @@ export interface CachePolicy<Result = any, Args extends readonly unknown[] = []>
   /** The breaker's thresholds, or `false` for none. */
   breaker?: BreakerOptions | boolean;
   /** The answer when the load fails or is refused and no old value may stand in. It is never stored. */
-  fallback?: (error: unknown, ...args: Args) => Result | Promise<Result>;
+  // eslint-disable-next-line @typescript-eslint/no-explicit-any -- so that the function may declare it an Error
+  fallback?: (error: any, ...args: Args) => Result | Promise<Result>;
   /** Ask this filter before loading. */
   bloom?: BloomOptions<Result, Args>;
 }

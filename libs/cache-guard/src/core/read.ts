@@ -34,4 +34,8 @@ export interface Read<Source> {
   readonly askedAt: number;
   /** The clock's time when it began. */
   readonly startedAt: number;
+  /** It waits for Redis's first answer, and has not been counted yet. */
+  isLookingUp: boolean;
+  /** How many calls it stands for in the statistics. */
+  callers: number;
 }

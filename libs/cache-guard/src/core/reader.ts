@@ -39,7 +39,11 @@ export class Reader {
     const lookup = this.runtime.lookups?.find(read.address, read.policy.memory);
     if (read.policy.bloom) return this.throughFilter(read, lookup);
     if (!lookup) return this.miss(read, undefined);
-    return lookup.then((found) => this.fromRedis(read, found) ?? this.miss(read, found));
+    read.isLookingUp = true;
+    return lookup.then((found) => {
+      read.isLookingUp = false;
+      return this.fromRedis(read, found) ?? this.miss(read, found);
+    });
   }
 
   /** Loads for this caller alone, within the limits, and stores nothing. */
@@ -93,13 +97,13 @@ export class Reader {
     if (!read.policy.memory || this.mustAskRedis(read)) return undefined;
     const entry = this.runtime.local.peek(read.address.id);
     const answer = entry && this.serve(read, entry);
-    if (answer?.status === 'HIT') (entry!.counters = read.policy.group.counters).memoryHits++;
+    if (answer?.status === 'HIT') (entry!.counters = read.policy.group.counters).memoryHits += read.callers;
     return answer;
   }
 
   private fromRedis(read: LoadingRead, found: Found | undefined): Answer | undefined {
     const answer = found?.entry && this.serve(read, found.entry);
-    if (answer?.status === 'HIT') read.policy.group.counters.redisHits++;
+    if (answer?.status === 'HIT') read.policy.group.counters.redisHits += read.callers;
     // A flight may have filled L1 while Redis was being asked.
     return answer ?? this.fromMemory(read);
   }
@@ -111,12 +115,12 @@ export class Reader {
     if (isFresh) {
       if (strategy === 'refresh-ahead') this.refresher.refreshAhead(read, entry);
     } else if (strategy === 'logical' && now < entry.expiresAt && !read.parent) {
-      group.counters.staleHits++;
+      group.counters.staleHits += read.callers;
       this.refresher.refresh(read, entry);
     } else {
       return undefined;
     }
-    entry.hits++;
+    entry.hits += read.callers;
     return new EntryAnswer(isFresh ? 'HIT' : 'STALE', now - entry.bornAt, entry, frozen);
   }
 
@@ -137,9 +141,9 @@ export class Reader {
     const running = this.flights.find(address.id);
     const flight = running ?? this.flights.create(read, 'shared');
     const outcome = this.flights.join(flight, read);
-    counters.misses++;
-    if (running) counters.coalesced++;
-    else flight.start(found);
+    counters.misses += read.callers;
+    counters.coalesced += running ? read.callers : read.callers - 1;
+    if (!running) flight.start(found);
 
     const answer = outcome.then((ended) => this.conclude(read, flight, ended));
     return policy.softTimeoutMs === undefined ? answer : this.recovery.softly(read, answer, policy.softTimeoutMs);

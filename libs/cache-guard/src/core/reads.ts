@@ -5,6 +5,7 @@ import { EntryAnswer, OwnAnswer, type Answer } from './answer.js';
 import { Batch, checkedMap } from './batch.js';
 import { isNotFound } from './client-errors.js';
 import type { Entry } from './entry.js';
+import { Lead } from './lead.js';
 import { LoadControl } from './load-control.js';
 import type { Policies } from './policies.js';
 import { POLICY_RULES, type AnyPolicy } from './policy-options.js';
@@ -24,6 +25,7 @@ const BATCH_RULES = rules({ key: is.function }, POLICY_RULES);
 /** The ways into the read path: for a value, for a route's answer, for a batch and for a look. */
 export class Reads {
   private readonly defaults: Policy;
+  private lead: Lead | undefined;
 
   constructor(
     private readonly runtime: Runtime,
@@ -45,11 +47,11 @@ export class Reads {
     try {
       const key = checkedName(name, 'getOrLoad');
       const audience = this.addressing.audience(scope, given.partition ?? this.defaults.partition);
+      if (!(given instanceof Policy)) this.policies.check(given);
       const entry = this.plainHit(key, audience, given);
       if (entry) return entry.deliver(given.frozen ?? this.defaults.frozen);
       const policy = given instanceof Policy ? given : this.callPolicy(name, given, loader);
-      const answer = this.read(key, audience, policy, loader, args);
-      return 'take' in answer ? Promise.resolve(answer.take()) : answer.then(take);
+      return this.valueOfRead(key, audience, policy, loader, args);
     } catch (error) {
       return Promise.reject(error);
     }
@@ -89,16 +91,19 @@ export class Reads {
     const audience = this.addressing.audience(scope, policy.partition);
     const batch = new Batch(this.runtime, policy, loader);
     const slots = new Array<unknown>(ids.length);
-    const fill = async (key: string, index: number): Promise<void> => {
-      slots[index] = takeIfFound(await this.read(key, audience, policy, batch, [ids[index], ...rest]));
-    };
-    const pending: Promise<void>[] = [];
-    keys.forEach((key, index) => {
-      const entry = this.plainHit(key, audience, policy);
-      if (entry) slots[index] = valueIfFound(entry, policy);
-      else pending.push(fill(key, index));
-    });
-    if (pending.length > 0) await Promise.all(pending);
+    const pending: Promise<unknown>[] = [];
+    try {
+      keys.forEach((key, index) => {
+        const entry = this.plainHit(key, audience, policy);
+        if (entry) return void (slots[index] = valueIfFound(entry, policy));
+        const answer = this.read(key, audience, policy, batch, [ids[index], ...rest]);
+        if ('take' in answer) slots[index] = takeIfFound(answer);
+        else pending.push(answer.then((later) => void (slots[index] = takeIfFound(later))));
+      });
+    } finally {
+      // Also if one read threw at once, so that the others' errors are not left unhandled.
+      if (pending.length > 0) await Promise.all(pending);
+    }
     return slots;
   }
 
@@ -125,18 +130,40 @@ export class Reads {
     return this.runtime.ambient.isTopLevel ? entry : undefined;
   }
 
+  private valueOfRead(
+    key: string,
+    audience: string | undefined,
+    policy: Policy,
+    loader: Loader,
+    args: readonly unknown[],
+  ): Promise<unknown> {
+    const { ambient, journal } = this.runtime;
+    if (ambient.isTopLevel && this.lead?.takes(key, audience, policy, journal.position)) {
+      return this.lead.follow(() =>
+        this.reader.alone(this.newRead(key, audience!, policy, loader, args), true).then(take),
+      );
+    }
+    const answer = this.read(key, audience, policy, loader, args, true);
+    return 'take' in answer ? Promise.resolve(answer.take()) : answer.then(take);
+  }
+
   private read(
     key: string,
     audience: string | undefined,
     policy: Policy,
     source: Loader | Batch,
     args: readonly unknown[],
+    mayLead = false,
   ): Answer | Promise<Answer> {
     if (!(source instanceof Batch) && this.isBypassed()) return callDirectly(source, args);
     const read = this.newRead(key, audience ?? '', policy, source, args);
-    if (audience !== undefined) return this.reader.read(read);
-    policy.group.counters.misses++;
-    return this.reader.alone(read, false);
+    if (audience === undefined) {
+      policy.group.counters.misses++;
+      return this.reader.alone(read, false);
+    }
+    const answer = this.reader.read(read);
+    if (mayLead && Lead.suits(read)) this.lead = new Lead(read, audience, answer as Promise<Answer>);
+    return answer;
   }
 
   private newRead<S>(key: string, audience: string, policy: Policy, source: S, args: readonly unknown[]): Read<S> {
@@ -152,6 +179,8 @@ export class Reads {
       parent,
       askedAt,
       startedAt: clock.now(),
+      isLookingUp: false,
+      callers: 1,
     };
   }
 

@@ -45,8 +45,8 @@ export class Recovery {
     return entry && clock.now() < entry.expiresAt + policy.staleIfErrorMs ? entry : undefined;
   }
 
-  private standIn({ policy, parent }: Read<unknown>, entry: Entry): Answer {
-    policy.group.counters.standIns++;
+  private standIn({ policy, parent, callers }: Read<unknown>, entry: Entry): Answer {
+    policy.group.counters.standIns += callers;
     parent?.taint();
     return new EntryAnswer('STALE', this.runtime.clock.now() - entry.bornAt, entry, policy.frozen);
   }

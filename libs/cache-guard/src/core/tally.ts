@@ -34,7 +34,7 @@ export function recordLatency(latency: LoadLatency, durationMs: number): void {
 }
 
 /** What {@link sumFigures} reads of one name. */
-export interface Tallied {
+interface Tallied {
   readonly counters: Counters;
   readonly latency: LoadLatency;
   readonly limiter: { readonly running: number; readonly queued: number };

@@ -14,7 +14,7 @@ export interface Timeouts {
 }
 
 /** What is done with each new session. */
-export interface LinkHooks {
+interface LinkHooks {
   /** Connects it, and learns where the namespace stands. */
   open(session: Session): Promise<void>;
   /** Sends what Redis has missed. Changes go out directly meanwhile, but nothing is read yet. */

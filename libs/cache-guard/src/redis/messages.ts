@@ -14,7 +14,7 @@ export interface Position {
 }
 
 /** A message on the bus. */
-export type Message =
+type Message =
   | ({ readonly type: 'changes'; readonly sender: string; readonly changes: Change[] } & Position)
   | ({ readonly type: 'beat' } & Position)
   | { readonly type: 'ended'; readonly key: string; readonly variant: string };

@@ -3,7 +3,7 @@ import type { Redis } from 'ioredis';
 import { Batcher } from '../support/batcher.js';
 import { isCluster, type Client, type Connector } from './connector.js';
 import { batchCall, type Call, type Item, type Script } from './script.js';
-import { chunks, gather } from './slots.js';
+import { chunks, gather, type Chunk } from './slots.js';
 import { Watchdog, type Pending } from './watchdog.js';
 
 type ScriptCommands = Record<string, ((...args: unknown[]) => Promise<unknown>) | undefined>;
@@ -64,7 +64,7 @@ export class Session {
   /** The values of the keys, in as few commands as the slots allow. */
   getAll(keys: readonly string[]): Promise<(string | null)[]> {
     const parts = chunks(keys, isCluster(this.client) ? (key) => key : undefined);
-    return gather(parts, (some) => this.watch(this.client.mget(some), some[0]!));
+    return this.sendTogether(parts, (some) => this.watch(this.client.mget(some), some[0]!));
   }
 
   /** Runs a script now. */
@@ -94,7 +94,16 @@ export class Session {
   private async runBatch(script: Script, items: Item[]): Promise<unknown[]> {
     if (this.ended) return [];
     const parts = chunks(items, isCluster(this.client) ? ({ key }) => key : undefined, ({ text }) => text?.length ?? 0);
-    return gather(parts, (some) => this.run(script, batchCall(some)) as Promise<unknown[]>).catch(() => []);
+    return this.sendTogether(parts, (some) => this.run(script, batchCall(some)) as Promise<unknown[]>).catch(() => []);
+  }
+
+  /** On a Cluster a batch is one command for each slot. Corking makes those one write for each server. */
+  private sendTogether<T, Reply>(parts: Chunk<T>[], send: (items: T[]) => Promise<Reply[]>): Promise<Reply[]> {
+    const sockets = parts.length > 1 ? this.primaries().map(({ stream }) => stream) : [];
+    for (const socket of sockets) socket?.cork();
+    const replies = gather(parts, send);
+    for (const socket of sockets) socket?.uncork();
+    return replies;
   }
 
   private supervise<T>(reply: Promise<T>, watchdog: Watchdog, progress: () => number): Promise<T> {

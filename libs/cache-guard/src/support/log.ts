@@ -1,7 +1,7 @@
 const MOST_TOPICS = 1000;
 
 /** Where messages go; Nest's `Logger` is one. */
-export interface LogSink {
+interface LogSink {
   log(message: string): void;
   warn(message: string): void;
 }
