@@ -53,12 +53,13 @@ export class Shape {
     const names = this.keys.map((key) => JSON.stringify(key));
     const each = (line: (name: string, part: string) => string): string =>
       names.map((name, index) => line(name, `parts[${index}]`)).join('\n');
-    const literal = `{ ${each((name, part) => `${name}: ${part},`)} }`;
+    // A constructor, also for plain objects. If the objects of a literal once outlive a collection, as those of a large
+    // value do, V8 allocates all later ones in the old generation, which makes every copy several times slower.
     const source = `'use strict';
       function Instance(parts) { ${each((name, part) => `this[${name}] = ${part};`)} }
       Instance.prototype = prototype;
       return (plan, shared) => {
-        const parts = plan.parts, made = ${prototype === Object.prototype ? literal : 'new Instance(parts)'};
+        const parts = plan.parts, made = new Instance(parts);
         if (plan.slot !== ${UNSHARED}) shared[plan.slot] = made;
         let part;
         ${each((name, at) => `if (typeof (part = ${at}) === 'object' && part !== null) made[${name}] = part.copy(shared);`)}
