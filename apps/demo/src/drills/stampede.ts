@@ -6,6 +6,7 @@ import { defineDrill, exactly, shown, type Size } from './drill.js';
 
 const PRODUCT = 1;
 const QUERY_DELAY_MS = 200;
+const REFRESH_LIMIT_MS = 30_000;
 
 /** How many requests a stampede sends, and over how many connections. */
 export const STAMPEDE_SIZES = {
@@ -51,6 +52,7 @@ export async function runStampede(
   const { errors, waited, latenciesMs } = await sendTraffic(rig.urls, { connections, product });
   const seconds = (performance.now() - startedAt) / 1000;
   await expired;
+  if (expiry) await untilRefreshed(rig);
 
   return {
     'Database queries': (await rig.takeQueries()).length,
@@ -60,6 +62,16 @@ export async function runStampede(
     'p99, ms': percentile(latenciesMs, 0.99),
     'Requests a second': requests / seconds,
   };
+}
+
+/** A short run can end before the background refresh does, whose query must still be counted. */
+async function untilRefreshed(rig: Rig): Promise<void> {
+  const signal = AbortSignal.timeout(REFRESH_LIMIT_MS);
+  for (;;) {
+    const response = await fetch(new URL(`/products/${PRODUCT}`, rig.urls[0]), { signal });
+    await response.arrayBuffer();
+    if (response.headers.get('x-cache') !== 'STALE') return;
+  }
 }
 
 /** Cache breakdown: everyone wants the same cold key. */
