@@ -1,3 +1,4 @@
+import { MAX_SLOTS } from '../memory/memory-cache.js';
 import type { Duration } from '../support/duration.js';
 import { is, isRecord, rule, rules, type Rules } from '../support/rules.js';
 import { TYPES_RULE, type KnownType } from '../values/types.js';
@@ -30,10 +31,9 @@ export interface CacheOptions {
   enabled?: boolean;
 }
 
-// A Map holds only so many keys.
 const ENTRY_COUNT = rule(
-  'a whole number from 1 to 8,000,000',
-  (value) => Number.isInteger(value) && is.numberBetween(1, 8_000_000).accepts(value),
+  `a whole number from 1 to ${MAX_SLOTS.toLocaleString('en-US')}`,
+  (value) => Number.isInteger(value) && is.numberBetween(1, MAX_SLOTS).accepts(value),
 );
 
 /** What each of these options may hold. */

@@ -7,7 +7,7 @@ const GHOST_BYTES = 200;
 /** Ghosts live in the bytes that values leave free, or else in this share of `maxBytes` on top of it. */
 const GHOST_SHARE = 1 / 8;
 /** A Map whose keys keep changing throws beyond 2^23 of them. */
-const MAX_SLOTS = 8_000_000;
+export const MAX_SLOTS = 8_000_000;
 
 /** L1: a map bounded in entries and bytes, which keeps what is most likely to be read again. It knows no time. */
 export class MemoryCache<V> {

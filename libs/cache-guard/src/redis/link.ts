@@ -1,17 +1,9 @@
 import { messageOf } from '../support/errors.js';
 import type { Log } from '../support/log.js';
 import type { Connector } from './connector.js';
-import { Session } from './session.js';
+import { Session, type Timeouts } from './session.js';
 
 const RETRY_MS = 200;
-
-/** The limits on waiting for Redis. */
-export interface Timeouts {
-  /** For a reply. */
-  readonly silenceMs: number;
-  /** For each step of connecting. */
-  readonly connectMs: number;
-}
 
 /** What is done with each new session. */
 interface LinkHooks {

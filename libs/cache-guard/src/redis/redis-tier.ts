@@ -16,13 +16,13 @@ import { Keyspace } from './keyspace.js';
 import { OBSERVE } from './lease-scripts.js';
 import { Leases } from './leases.js';
 import { lineageOf } from './lineage.js';
-import { attempt, Link, type Timeouts } from './link.js';
+import { attempt, Link } from './link.js';
 import { TAKE_TOKEN } from './namespace-scripts.js';
 import { Namespace } from './namespace.js';
 import type { RedisCacheOptions } from './options.js';
 import { Outbox } from './outbox.js';
 import { Publisher } from './publisher.js';
-import type { Session } from './session.js';
+import type { Session, Timeouts } from './session.js';
 import { newToken } from './tokens.js';
 
 /** The pace of heartbeats and lease renewals. */

@@ -8,6 +8,14 @@ import { Watchdog, type Pending } from './watchdog.js';
 
 type ScriptCommands = Record<string, ((...args: unknown[]) => Promise<unknown>) | undefined>;
 
+/** The limits on waiting for Redis. */
+export interface Timeouts {
+  /** For a reply. */
+  readonly silenceMs: number;
+  /** For each step of connecting. */
+  readonly connectMs: number;
+}
+
 /** One pair of connections, for commands and for the bus. Any error or silence ends it, and all that waits on it. */
 export class Session {
   readonly client: Client;
@@ -23,7 +31,7 @@ export class Session {
 
   constructor(
     private readonly connector: Connector,
-    { silenceMs, connectMs }: { silenceMs: number; connectMs: number },
+    { silenceMs, connectMs }: Timeouts,
   ) {
     this.ending = new Promise((resolve) => (this.announceEnd = resolve));
     this.watchdog = new Watchdog(silenceMs, (error) => this.end(error));
