@@ -1,30 +1,30 @@
 import type { Observable } from 'rxjs';
-import type { BloomFilter, BloomFilterOptions } from '../protection/bloom-filter.js';
+import type { BloomFilter, BloomFilterOptions } from '../bloom/bloom-filter.js';
 import type { Clock } from '../support/clock.js';
 import { CacheGuardError } from '../support/errors.js';
 import type { Log } from '../support/log.js';
 import { invalidOption, is, type Rules } from '../support/rules.js';
 import type { ValueCodec } from '../values/codec.js';
-import { Addressing, checkedName } from './address.js';
-import type { Answer } from './answer.js';
-import { CLEAR, type Change } from './change.js';
-import type { CacheGuardEvent, LoadWrapper } from './events.js';
-import { Filters } from './filters.js';
-import { Flights } from './flights.js';
-import { Invalidator, type Propagation } from './invalidator.js';
-import type { CacheOptions } from './options.js';
-import { Policies } from './policies.js';
-import { POLICY_RULES, type AnyPolicy } from './policy-options.js';
-import type { Policy } from './policy.js';
-import type { BatchLoader, LoadContext, Loader } from './read.js';
-import { Reader } from './reader.js';
-import { NO_ARGS, NO_POLICY, Reads } from './reads.js';
-import { Refresher } from './refresher.js';
+import { CacheKeys, checkedName } from './model/cache-key.js';
+import type { CacheResult } from './model/cache-result.js';
+import { CLEAR, type Change } from './model/change.js';
+import type { CacheGuardEvent, LoadWrapper } from './telemetry/events.js';
+import { BloomRegistry } from '../bloom/bloom-registry.js';
+import { Singleflight } from './read/singleflight.js';
+import { Invalidator, type Propagation } from './write/invalidator.js';
+import type { CacheOptions } from './policy/cache-options.js';
+import { Policies } from './policy/policies.js';
+import { POLICY_RULES, type AnyPolicy } from './policy/policy-options.js';
+import type { Policy } from './policy/policy.js';
+import type { BatchLoader, LoadContext, Loader } from './model/read-request.js';
+import { Reader } from './read/reader.js';
+import { NO_ARGS, NO_POLICY, ReadThrough } from './read/read-through.js';
+import { Refresher } from './read/refresher.js';
 import { Runtime, type Environment } from './runtime.js';
-import type { HotKey, Stats } from './stats.js';
-import { sumFigures } from './tally.js';
-import { Warming, type WarmCalls } from './warming.js';
-import { Writer, type Target } from './writer.js';
+import type { HotKey, Stats } from './telemetry/stats.js';
+import { sumFigures } from './telemetry/counters.js';
+import { Warming, type WarmCalls } from './read/warming.js';
+import { Writer, type Target } from './write/writer.js';
 
 const FEWEST_REFRESHED_KEYS = 10_000;
 
@@ -36,12 +36,12 @@ export class Cache {
   readonly enabled: boolean;
   readonly events: Observable<CacheGuardEvent>;
   private readonly runtime: Runtime;
-  private readonly addressing: Addressing;
+  private readonly addressing: CacheKeys;
   private readonly policies: Policies;
-  private readonly flights: Flights;
+  private readonly flights: Singleflight;
   private readonly refresher: Refresher;
-  private readonly filters: Filters;
-  private readonly reads: Reads;
+  private readonly filters: BloomRegistry;
+  private readonly reads: ReadThrough;
   private readonly invalidator: Invalidator;
   private readonly writer: Writer;
   private readonly warmings: Warming[] = [];
@@ -50,14 +50,14 @@ export class Cache {
     const runtime = (this.runtime = new Runtime(options, environment));
     ({ codec: this.codec, log: this.log, clock: this.clock, caching: this.enabled } = runtime);
     this.events = runtime.reporter.events;
-    this.addressing = new Addressing(options.partition, options.version);
+    this.addressing = new CacheKeys(options.partition, options.version);
     this.policies = new Policies(options.defaults ?? NO_POLICY, runtime.log, runtime.reporter);
-    this.flights = new Flights(runtime);
+    this.flights = new Singleflight(runtime);
     const refreshedKeys = Math.max(FEWEST_REFRESHED_KEYS, options.memory?.maxEntries ?? 0);
     this.refresher = new Refresher(runtime, this.flights, refreshedKeys);
-    this.filters = new Filters(runtime);
+    this.filters = new BloomRegistry(runtime);
     const reader = new Reader(runtime, this.flights, this.refresher, this.filters);
-    this.reads = new Reads(runtime, this.addressing, this.policies, reader);
+    this.reads = new ReadThrough(runtime, this.addressing, this.policies, reader);
     this.invalidator = new Invalidator(runtime);
     this.writer = new Writer(runtime, this.invalidator);
     runtime.shared?.listen(this.invalidator);
@@ -106,7 +106,7 @@ export class Cache {
     policy: Policy,
     loader: Loader,
     args: readonly unknown[],
-  ): Answer | Promise<Answer> {
+  ): CacheResult | Promise<CacheResult> {
     return this.reads.answer(key, scope, policy, loader, args);
   }
 

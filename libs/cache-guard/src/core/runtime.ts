@@ -1,14 +1,14 @@
 import type { Clock } from '../support/clock.js';
 import type { Log } from '../support/log.js';
 import { ValueCodec } from '../values/codec.js';
-import { Ambient } from './ambient.js';
-import { Drafter } from './drafter.js';
-import { Journal } from './journal.js';
-import { LocalTier } from './local-tier.js';
-import { Lookups } from './lookups.js';
-import type { CacheOptions } from './options.js';
-import { Reporter } from './reporter.js';
-import type { SharedTier } from './shared-tier.js';
+import { LoadScope } from './load/load-scope.js';
+import { EntryFactory } from './write/entry-factory.js';
+import { InvalidationLog } from './tiers/invalidation-log.js';
+import { LocalTier } from './tiers/local-tier.js';
+import { Lookups } from './tiers/lookups.js';
+import type { CacheOptions } from './policy/cache-options.js';
+import { EventStream } from './telemetry/event-stream.js';
+import type { SharedTier } from './tiers/shared-tier.js';
 
 /** What a cache is given from outside. */
 export interface Environment {
@@ -26,11 +26,11 @@ export class Runtime {
   readonly clock: Clock;
   readonly shared: SharedTier | undefined;
   readonly codec: ValueCodec;
-  readonly drafter: Drafter;
+  readonly drafter: EntryFactory;
   readonly local: LocalTier;
-  readonly journal = new Journal();
-  readonly ambient = new Ambient();
-  readonly reporter = new Reporter();
+  readonly journal = new InvalidationLog();
+  readonly ambient = new LoadScope();
+  readonly reporter = new EventStream();
   /** Loads that run on past their timeout and still hold a slot. */
   readonly overdue = new Set<{ end(): void }>();
   /** `false` when disabled or closed: reads go to their loaders and nothing is stored. */
@@ -43,7 +43,7 @@ export class Runtime {
     this.shared = shared;
     this.caching = options.enabled ?? true;
     this.codec = new ValueCodec(options.types ?? []);
-    this.drafter = new Drafter(this.codec, options.maxValueBytes ?? 8 * 2 ** 20, random, log);
+    this.drafter = new EntryFactory(this.codec, options.maxValueBytes ?? 8 * 2 ** 20, random, log);
     this.local = new LocalTier(options.memory ?? {}, this.journal, clock);
     this.sharedLookups = shared && new Lookups(shared, this.local, this.journal, this.codec, clock);
   }

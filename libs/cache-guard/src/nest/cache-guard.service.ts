@@ -1,11 +1,11 @@
 import { Inject, Injectable } from '@nestjs/common';
 import type { Observable } from 'rxjs';
 import { Cache } from '../core/cache.js';
-import type { CacheGuardEvent } from '../core/events.js';
-import type { Propagation } from '../core/invalidator.js';
-import type { CachePolicy } from '../core/policy-options.js';
-import type { HotKey, Stats } from '../core/stats.js';
-import type { BloomFilter, BloomFilterOptions } from '../protection/bloom-filter.js';
+import type { CacheGuardEvent } from '../core/telemetry/events.js';
+import type { Propagation } from '../core/write/invalidator.js';
+import type { CachePolicy } from '../core/policy/policy-options.js';
+import type { HotKey, Stats } from '../core/telemetry/stats.js';
+import type { BloomFilter, BloomFilterOptions } from '../bloom/bloom-filter.js';
 import type { PerIdPolicy } from './per-id-policy.js';
 
 /** What a loader is given. */

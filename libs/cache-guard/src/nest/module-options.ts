@@ -1,6 +1,6 @@
 import { ConfigurableModuleBuilder } from '@nestjs/common';
-import { CACHE_RULES, type CacheOptions } from '../core/options.js';
-import { POLICY_RULES, type AnyPolicy } from '../core/policy-options.js';
+import { CACHE_RULES, type CacheOptions } from '../core/policy/cache-options.js';
+import { POLICY_RULES, type AnyPolicy } from '../core/policy/policy-options.js';
 import { REDIS_RULES, type RedisCacheOptions } from '../redis/options.js';
 import { isRecord, rules, type Rules } from '../support/rules.js';
 import { SCOPE_RULE, type CacheScope } from './scope/scope.js';

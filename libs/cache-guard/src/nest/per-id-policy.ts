@@ -1,4 +1,4 @@
-import type { CachePolicy } from '../core/policy-options.js';
+import type { CachePolicy } from '../core/policy/policy-options.js';
 
 type MeetsMissing = 'unless' | 'fallback' | 'bloom';
 

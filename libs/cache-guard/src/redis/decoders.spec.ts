@@ -1,10 +1,10 @@
 import { describe, expect, it } from '@jest/globals';
 import fc from 'fast-check';
-import { CHANGE_KINDS, type Change } from '../core/change.js';
+import { CHANGE_KINDS, type Change } from '../core/model/change.js';
 import { ValueCodec } from '../values/codec.js';
-import { decodeEntry, encodeEntry, entryIdOf } from './entry-format.js';
+import { decodeEntry, encodeEntry, entryIdOf } from './entries/entry-format.js';
 import { parseHead } from './head.js';
-import { decodeMessage, encodeChanges } from './messages.js';
+import { decodeMessage, encodeChanges } from './bus/messages.js';
 
 const RUNS = { seed: 1, numRuns: 2000 };
 const [ID, EPOCH, GENERATION, SENDER] = ['i', 'e', 'g', 's'].map((letter) => letter.repeat(16)) as string[];
@@ -118,8 +118,8 @@ describe("a namespace's head", () => {
 
   it('is missing, or has a whole epoch and stamp, however it is damaged', () => {
     const property = fc.property(fc.oneof(damaged(fc.constant(head)), fc.anything()), (raw) => {
-      const basis = parseHead(raw);
-      if (basis) expect([basis.epoch.length, Number.isInteger(basis.stamp)]).toEqual([16, true]);
+      const version = parseHead(raw);
+      if (version) expect([version.epoch.length, Number.isInteger(version.stamp)]).toEqual([16, true]);
     });
     fc.assert(property, RUNS);
   });

@@ -1,4 +1,4 @@
-import type { Address } from '../core/address.js';
+import type { CacheKey } from '../core/model/cache-key.js';
 import { digest } from '../values/keys.js';
 
 const READABLE_VARIANT = /^[\w.-]{1,100}$/;
@@ -30,7 +30,7 @@ export class Keyspace {
     this.entryPattern = `${this.entryPrefix.replace(/[\\*?[\]]/g, '\\$&')}*`;
   }
 
-  entry({ key, variant }: Pick<Address, 'key' | 'variant'>): string {
+  entry({ key, variant }: Pick<CacheKey, 'key' | 'variant'>): string {
     const plain = `${this.entryPrefix}${key}}`;
     if (variant === '') return plain;
     return `${plain}:v:${READABLE_VARIANT.test(variant) ? variant : `#${digest(variant)}`}`;
@@ -42,7 +42,7 @@ export class Keyspace {
   }
 
   /** The Redis keys of one entry. They share a Cluster slot. */
-  entryKeys(address: Pick<Address, 'key' | 'variant'>): [entry: string, lease: string, generation: string] {
+  entryKeys(address: Pick<CacheKey, 'key' | 'variant'>): [entry: string, lease: string, generation: string] {
     const entry = this.entry(address);
     return [entry, `${entry}:l`, this.generation(address.key)];
   }

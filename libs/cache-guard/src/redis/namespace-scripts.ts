@@ -1,6 +1,6 @@
-import { NOT_EXPIRED, OFFSETS } from './entry-format.js';
-import { LEASE_MS } from './lease-scripts.js';
-import { batchScript, LUA_TOKEN, script, type Script } from './script.js';
+import { NOT_EXPIRED, OFFSETS } from './entries/entry-format.js';
+import { LEASE_MS } from './entries/lease-scripts.js';
+import { batchScript, LUA_TOKEN, script, type Script } from './connection/script.js';
 
 /** The most tag records that a namespace keeps. */
 const MOST_TAG_RECORDS = 250_000;

@@ -1,4 +1,4 @@
-import type { Basis } from '../core/shared-tier.js';
+import type { NamespaceVersion } from '../core/tiers/shared-tier.js';
 import { parseHead } from './head.js';
 import type { Keyspace } from './keyspace.js';
 import { RedisClock } from './redis-clock.js';
@@ -7,7 +7,7 @@ import { newToken } from './tokens.js';
 /** Stands for 'never' where Lua needs a number: about three hundred years. */
 const LONGEST_TAGGED_MS = 1e13;
 
-/** What this instance knows of its namespace in Redis, from one session to the next. */
+/** What this instance knows of its namespace in Redis, from one connection to the next. */
 export class Namespace {
   readonly instance = newToken();
   readonly clock = new RedisClock();
@@ -19,7 +19,7 @@ export class Namespace {
   highestStamp = 0;
   /** The longest life of a tagged entry stored from here. Tag records are kept for that long. */
   longestTaggedMs = 0;
-  private lastHead: { raw: unknown; basis: Basis } | undefined;
+  private lastHead: { raw: unknown; version: NamespaceVersion } | undefined;
 
   constructor(readonly keys: Keyspace) {}
 
@@ -29,14 +29,14 @@ export class Namespace {
   }
 
   /** Takes in the head as Redis gave it. */
-  readHead(raw: unknown): Basis | undefined {
-    if (raw === this.lastHead?.raw) return this.lastHead?.basis;
-    const basis = parseHead(raw);
-    if (!basis) return undefined;
-    this.lastHead = { raw, basis };
-    this.highestStamp = basis.epoch === this.epoch ? Math.max(this.highestStamp, basis.stamp) : basis.stamp;
-    this.epoch = basis.epoch;
-    return basis;
+  readHead(raw: unknown): NamespaceVersion | undefined {
+    if (raw === this.lastHead?.raw) return this.lastHead?.version;
+    const version = parseHead(raw);
+    if (!version) return undefined;
+    this.lastHead = { raw, version };
+    this.highestStamp = version.epoch === this.epoch ? Math.max(this.highestStamp, version.stamp) : version.stamp;
+    this.epoch = version.epoch;
+    return version;
   }
 
   noteTaggedLife(ms: number): void {

@@ -1,28 +1,28 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import type { Address } from '../core/address.js';
-import type { Change } from '../core/change.js';
-import type { Lease, Observation, Reading, SharedTier, SharedTierListener } from '../core/shared-tier.js';
-import type { BloomStore } from '../protection/bloom-store.js';
+import type { CacheKey } from '../core/model/cache-key.js';
+import type { Change } from '../core/model/change.js';
+import type { Lease, Observation, Reading, SharedTier, SharedTierListener } from '../core/tiers/shared-tier.js';
+import type { BloomStore } from '../bloom/bloom-store.js';
 import { burstOf, type RateLimit } from '../protection/token-bucket.js';
 import { toMs } from '../support/duration.js';
 import type { Log } from '../support/log.js';
 import { invalidOption } from '../support/rules.js';
-import { RedisBloomStore } from './redis-bloom-store.js';
-import { Bus } from './bus.js';
-import { Connector, isCluster } from './connector.js';
-import { EntryReader } from './entry-reader.js';
-import { Heartbeat } from './heartbeat.js';
+import { RedisBloomStore } from './bloom/redis-bloom-store.js';
+import { Bus } from './bus/bus.js';
+import { ClientFactory, isCluster } from './connection/client-factory.js';
+import { EntryReader } from './entries/entry-reader.js';
+import { Heartbeat } from './bus/heartbeat.js';
 import { Keyspace } from './keyspace.js';
-import { OBSERVE } from './lease-scripts.js';
-import { Leases } from './leases.js';
-import { lineageOf } from './lineage.js';
-import { attempt, Link } from './link.js';
+import { OBSERVE } from './entries/lease-scripts.js';
+import { Leases } from './entries/leases.js';
+import { replicationIdOf } from './connection/replication-id.js';
+import { attempt, ConnectionManager } from './connection/connection-manager.js';
 import { TAKE_TOKEN } from './namespace-scripts.js';
 import { Namespace } from './namespace.js';
 import type { RedisCacheOptions } from './options.js';
-import { Outbox } from './outbox.js';
-import { Publisher } from './publisher.js';
-import type { Session, Timeouts } from './session.js';
+import { Outbox } from './bus/outbox.js';
+import { Publisher } from './bus/publisher.js';
+import type { Connection, Timeouts } from './connection/connection.js';
 import { newToken } from './tokens.js';
 
 /** The pace of heartbeats and lease renewals. */
@@ -37,14 +37,14 @@ export function createRedisTier(options: RedisCacheOptions, log: Log, where: str
   }
   const silenceMs = toMs(redisTimeout);
   const timeouts = { silenceMs, connectMs: Math.max(1000, 2 * silenceMs) };
-  const connector = new Connector(redis, timeouts.connectMs, where);
-  const keys = new Keyspace(connector.keyPrefix, namespace, connector.database);
-  return new RedisTier(connector, new Namespace(keys), timeouts, log);
+  const clients = new ClientFactory(redis, timeouts.connectMs, where);
+  const keys = new Keyspace(clients.keyPrefix, namespace, clients.database);
+  return new RedisTier(clients, new Namespace(keys), timeouts, log);
 }
 
-/** Redis as the shared tier: its parts put together, and what each new session goes through. */
+/** Redis as the shared tier: its parts put together, and what each new connection goes through. */
 class RedisTier implements SharedTier {
-  private readonly link: Link;
+  private readonly connections: ConnectionManager;
   private readonly outbox = new Outbox();
   private readonly bus: Bus;
   private readonly heartbeat: Heartbeat;
@@ -52,30 +52,30 @@ class RedisTier implements SharedTier {
   private readonly leases: Leases;
   private readonly publisher: Publisher;
   private readonly filters = new Map<string, RedisBloomStore>();
-  /** The primaries of the last session; `null` before the first. */
-  private lineage: string | undefined | null = null;
+  /** The primaries of the last connection; `null` before the first. */
+  private replicationId: string | undefined | null = null;
 
   constructor(
-    connector: Connector,
+    clients: ClientFactory,
     private readonly namespace: Namespace,
     timeouts: Timeouts,
     private readonly log: Log,
   ) {
     this.bus = new Bus(namespace.instance, this.outbox);
     const hooks = {
-      open: (session: Session) => this.open(session),
-      catchUp: (session: Session, afterOutage: boolean) => this.catchUp(session, afterOutage),
+      open: (connection: Connection) => this.open(connection),
+      catchUp: (connection: Connection, afterOutage: boolean) => this.catchUp(connection, afterOutage),
       changed: (state: 'up' | 'away') => this.bus.listener?.connection(state),
     };
-    this.link = new Link(connector, timeouts, hooks, log);
+    this.connections = new ConnectionManager(clients, timeouts, hooks, log);
     this.heartbeat = new Heartbeat(namespace, this.bus);
     this.reader = new EntryReader(namespace, this.heartbeat);
     this.leases = new Leases(namespace);
-    this.publisher = new Publisher(this.link, namespace, this.outbox, this.leases);
+    this.publisher = new Publisher(this.connections, namespace, this.outbox, this.leases);
   }
 
   get state(): SharedTier['state'] {
-    return this.link.state;
+    return this.connections.state;
   }
 
   get outboxSize(): number {
@@ -91,29 +91,31 @@ class RedisTier implements SharedTier {
   }
 
   start(): Promise<void> {
-    return this.link.start();
+    return this.connections.start();
   }
 
   async close(): Promise<void> {
-    if (this.link.state === 'up') {
+    if (this.connections.state === 'up') {
       const { keys, instance } = this.namespace;
       // This tick's batches go out first: released leases, and changes that nobody awaited.
       await nextTurn();
-      await this.link.use((session) => session.watch(session.client.zrem(keys.instances, instance), keys.instances));
-      await this.link.drain();
+      await this.connections.use((connection) =>
+        connection.watch(connection.client.zrem(keys.instances, instance), keys.instances),
+      );
+      await this.connections.drain();
     }
-    this.link.close();
+    this.connections.close();
     const lost = this.outboxSize;
     if (lost > 0) this.log.warnOnce('lost', `Closing while Redis is away: ${lost} queued changes never reached it.`);
   }
 
-  read(addresses: readonly Address[]): Promise<readonly Reading[] | undefined> {
-    return this.link.use((session) => this.reader.read(session, addresses));
+  read(addresses: readonly CacheKey[]): Promise<readonly Reading[] | undefined> {
+    return this.connections.use((connection) => this.reader.read(connection, addresses));
   }
 
-  claim(address: Address, reading: Reading, share: boolean): Promise<Lease | number | undefined> {
-    const { session } = this.link;
-    return session ? this.leases.claim(session, address, reading, share) : Promise.resolve(undefined);
+  claim(address: CacheKey, reading: Reading, share: boolean): Promise<Lease | number | undefined> {
+    const { connection } = this.connections;
+    return connection ? this.leases.claim(connection, address, reading, share) : Promise.resolve(undefined);
   }
 
   publish(changes: readonly Change[]): Promise<boolean> {
@@ -121,55 +123,60 @@ class RedisTier implements SharedTier {
   }
 
   observe(key: string): Promise<Observation | undefined> {
-    return this.link.use(async (session) => {
+    return this.connections.use(async (connection) => {
       const item = { key: this.namespace.keys.generation(key), fields: newToken() };
-      const [basis, generation] = await Promise.all([this.reader.basis(session), session.enqueue(OBSERVE, item)]);
-      return basis && typeof generation === 'string' ? { basis, generation } : undefined;
+      const [version, generation] = await Promise.all([
+        this.reader.version(connection),
+        connection.enqueue(OBSERVE, item),
+      ]);
+      return version && typeof generation === 'string' ? { version, generation } : undefined;
     });
   }
 
-  replace(address: Address, observation?: Observation): Promise<{ propagated: boolean; lease?: Lease }> {
+  replace(address: CacheKey, observation?: Observation): Promise<{ propagated: boolean; lease?: Lease }> {
     return this.publisher.replace(address, observation);
   }
 
   async takeToken(name: string, limit: RateLimit): Promise<number | undefined> {
     const item = { key: this.namespace.keys.bucket(name), fields: `${limit.perSecond} ${burstOf(limit)}` };
-    const waitMs = (await this.link.use((session) => session.enqueue(TAKE_TOKEN, item))) as number | undefined;
+    const waitMs = (await this.connections.use((connection) => connection.enqueue(TAKE_TOKEN, item))) as
+      number | undefined;
     return waitMs === -1 ? undefined : waitMs;
   }
 
   bloomStore(name: string): BloomStore {
     let store = this.filters.get(name);
-    if (!store) this.filters.set(name, (store = new RedisBloomStore(this.link, this.namespace.keys.filterKeys(name))));
+    if (!store)
+      this.filters.set(name, (store = new RedisBloomStore(this.connections, this.namespace.keys.filterKeys(name))));
     return store;
   }
 
-  private async open(session: Session): Promise<void> {
+  private async open(connection: Connection): Promise<void> {
     const { keys, ownChannel } = this.namespace;
-    await session.open(keys.head, [keys.channel, ownChannel], (text) => this.bus.receive(text));
-    const lineage = await lineageOf(session);
-    if (this.lineage !== null && (lineage === undefined || lineage !== this.lineage)) {
+    await connection.open(keys.head, [keys.channel, ownChannel], (text) => this.bus.receive(text));
+    const replicationId = await replicationIdOf(connection);
+    if (this.replicationId !== null && (replicationId === undefined || replicationId !== this.replicationId)) {
       this.outbox.requeueRecent();
       this.bus.forgetPosition();
       for (const filter of this.filters.values()) filter.distrust();
     }
-    this.lineage = lineage;
-    await this.heartbeat.beat(session);
-    const pulse = setInterval(() => this.pulse(session), PULSE_MS);
-    void session.ending.then(() => clearInterval(pulse));
+    this.replicationId = replicationId;
+    await this.heartbeat.beat(connection);
+    const pulse = setInterval(() => this.pulse(connection), PULSE_MS);
+    void connection.ending.then(() => clearInterval(pulse));
   }
 
-  private async catchUp(session: Session, afterOutage: boolean): Promise<void> {
-    const filters = Array.from(this.filters.values(), (filter) => filter.catchUp(session, afterOutage));
+  private async catchUp(connection: Connection, afterOutage: boolean): Promise<void> {
+    const filters = Array.from(this.filters.values(), (filter) => filter.catchUp(connection, afterOutage));
     await Promise.all([this.publisher.replay(), ...filters]);
   }
 
-  private pulse(session: Session): void {
+  private pulse(connection: Connection): void {
     this.leases.renewAll();
-    void attempt(session, async () => {
-      await this.heartbeat.beat(session);
+    void attempt(connection, async () => {
+      await this.heartbeat.beat(connection);
       // Every primary is asked, so that one whose failover no read has met does not outlast the recent changes.
-      if (isCluster(session.client) && (await lineageOf(session)) !== this.lineage) {
+      if (isCluster(connection.client) && (await replicationIdOf(connection)) !== this.replicationId) {
         throw new Error('a primary changed');
       }
       this.outbox.age();

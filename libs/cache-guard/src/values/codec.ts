@@ -1,10 +1,10 @@
-import { Classes } from './classes.js';
-import { Encoder } from './encoder.js';
-import { MARK } from './format.js';
-import { Shapes } from './shapes.js';
+import { Classes } from './classes/classes.js';
+import { Encoder } from './encode/encoder.js';
+import { MARK } from './encode/format.js';
+import { Shapes } from './clone/shapes.js';
 import { Snapshot, type Knowledge } from './snapshot.js';
-import type { KnownType } from './types.js';
-import { Path } from './unkeepable.js';
+import type { KnownType } from './classes/types.js';
+import { Path } from './encode/unkeepable.js';
 
 /** Turns values into snapshots, and stored text back into them. Each cache has its own. */
 export class ValueCodec implements Knowledge {

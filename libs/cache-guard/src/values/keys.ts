@@ -1,9 +1,9 @@
-import { Classes } from './classes.js';
+import { Classes } from './classes/classes.js';
 import type { ValueCodec } from './codec.js';
 import { digest } from './digest.js';
-import { Encoder } from './encoder.js';
-import { define } from './plan.js';
-import { Path } from './unkeepable.js';
+import { Encoder } from './encode/encoder.js';
+import { define } from './clone/plan.js';
+import { Path } from './encode/unkeepable.js';
 
 export { digest };
 

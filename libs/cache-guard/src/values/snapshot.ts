@@ -1,9 +1,9 @@
-import type { Classes } from './classes.js';
-import { MARK } from './format.js';
-import { freeze } from './freeze.js';
-import { copyOf, isMatch, UNSHARED, type Part, type Plan } from './plan.js';
-import { Planner } from './planner.js';
-import type { Shapes } from './shapes.js';
+import type { Classes } from './classes/classes.js';
+import { MARK } from './encode/format.js';
+import { freeze } from './clone/freeze.js';
+import { copyOf, isMatch, UNSHARED, type Part, type Plan } from './clone/plan.js';
+import { Planner } from './clone/planner.js';
+import type { Shapes } from './clone/shapes.js';
 import { estimateBytes } from './size.js';
 
 /** What a cache has learned about its values. */

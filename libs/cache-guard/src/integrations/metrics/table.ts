@@ -1,4 +1,4 @@
-import type { Counters, NameStats, Stats } from '../../core/stats.js';
+import type { Counters, NameStats, Stats } from '../../core/telemetry/stats.js';
 import type { BreakerState } from '../../protection/breaker.js';
 
 const BREAKER_STATES: readonly BreakerState[] = ['closed', 'open', 'half-open'];

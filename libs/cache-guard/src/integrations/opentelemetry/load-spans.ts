@@ -1,6 +1,6 @@
 import { type Span, SpanStatusCode, type Tracer } from '@opentelemetry/api';
-import { isAnswer } from '../../core/client-errors.js';
-import type { LoadWrapper } from '../../core/events.js';
+import { isClientError } from '../../protection/client-errors.js';
+import type { LoadWrapper } from '../../core/telemetry/events.js';
 import { isRefusal } from '../../support/errors.js';
 import { attributesOf } from './attributes.js';
 
@@ -24,7 +24,7 @@ async function endAfter(span: Span, load: Promise<unknown>, signal: AbortSignal)
       signal.addEventListener('abort', () => reject(signal.reason));
     });
   } catch (error) {
-    if (!isAnswer(error)) span.setStatus({ code: SpanStatusCode.ERROR }).setAttribute('error.type', typeOf(error));
+    if (!isClientError(error)) span.setStatus({ code: SpanStatusCode.ERROR }).setAttribute('error.type', typeOf(error));
   }
   span.end();
 }

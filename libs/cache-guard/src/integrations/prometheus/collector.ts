@@ -1,5 +1,5 @@
 import type { Metric as ClientMetric, Registry } from 'prom-client';
-import type { Stats } from '../../core/stats.js';
+import type { Stats } from '../../core/telemetry/stats.js';
 import { LOAD_DURATION, type MetricDescription, METRICS, type Sample } from '../metrics/table.js';
 
 const UNIT_SUFFIXES: Record<string, string> = { s: '_seconds', By: '_bytes' };

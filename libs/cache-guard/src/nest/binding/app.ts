@@ -1,7 +1,7 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { ApplicationConfig, HttpAdapterHost } from '@nestjs/core';
 import { Cache } from '../../core/cache.js';
-import type { AnyPolicy } from '../../core/policy-options.js';
+import type { AnyPolicy } from '../../core/policy/policy-options.js';
 import { Replies } from '../http/replies.js';
 import { MODULE_OPTIONS_TOKEN, type CacheGuardModuleOptions } from '../module-options.js';
 import type { CacheScope } from '../scope/scope.js';

@@ -1,4 +1,4 @@
-import type { BloomFilterOptions } from '../../protection/bloom-filter.js';
+import type { BloomFilterOptions } from '../../bloom/bloom-filter.js';
 import { decorate } from '../binding/decoration.js';
 import type { DecoratorOf } from './method-types.js';
 

@@ -1,4 +1,4 @@
-import type { CachePolicy } from '../../core/policy-options.js';
+import type { CachePolicy } from '../../core/policy/policy-options.js';
 import { decorate } from '../binding/decoration.js';
 import type { AddTo } from '../methods/options.js';
 import type { ArgumentsOf, Asynchronous, DecoratorOf, ResultOf } from './method-types.js';

@@ -1,4 +1,4 @@
-import type { CachePolicy } from '../../core/policy-options.js';
+import type { CachePolicy } from '../../core/policy/policy-options.js';
 import { decorate } from '../binding/decoration.js';
 import type { CacheScope } from '../scope/scope.js';
 import type { ArgumentsOf, ArgumentLists, Asynchronous, DecoratorOf, ResultOf } from './method-types.js';

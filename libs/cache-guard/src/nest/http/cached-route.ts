@@ -1,6 +1,6 @@
-import type { Answer } from '../../core/answer.js';
-import { isAnswer } from '../../core/client-errors.js';
-import type { Policy } from '../../core/policy.js';
+import type { CacheResult } from '../../core/model/cache-result.js';
+import { isClientError } from '../../protection/client-errors.js';
+import type { Policy } from '../../core/policy/policy.js';
 import type { Snapshot } from '../../values/snapshot.js';
 import type { CacheGuardApp } from '../binding/app.js';
 import type { Call } from '../binding/decoration.js';
@@ -46,7 +46,7 @@ export class CachedRoute implements VisitedRoute {
       (loaded) => (this.endAfterWait(read, visit) ? this.finish(loaded, read) : loaded.take()),
       (error: unknown) => {
         // A 404 is an answer too, and as private as any other.
-        if (this.endAfterWait(read, visit) && isAnswer(error)) this.stamp(read, 'MISS', 0);
+        if (this.endAfterWait(read, visit) && isClientError(error)) this.stamp(read, 'MISS', 0);
         throw error;
       },
     );
@@ -71,7 +71,7 @@ export class CachedRoute implements VisitedRoute {
     return !visit.untouched && !this.isSent(response);
   }
 
-  private finish(answer: Answer, read: RouteRead): unknown {
+  private finish(answer: CacheResult, read: RouteRead): unknown {
     const { replies } = this.app;
     const { request, response, unseen } = read;
     if (answer.notes) applyNotes(answer.notes as Notes, response, replies);
@@ -79,7 +79,7 @@ export class CachedRoute implements VisitedRoute {
     return replies.resultOf(new Pending(request, answer, this.bodies), response, unseen);
   }
 
-  private stamp({ response, variant }: RouteRead, status: Answer['status'], ageMs: number): void {
+  private stamp({ response, variant }: RouteRead, status: CacheResult['status'], ageMs: number): void {
     const { replies } = this.app;
     replies.setHeader(response, 'X-Cache', status);
     replies.setHeader(response, 'Age', `${Math.floor(ageMs / 1000)}`);

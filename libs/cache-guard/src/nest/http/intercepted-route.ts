@@ -1,6 +1,6 @@
 import { ClassSerializerInterceptor, RequestMethod } from '@nestjs/common';
 import { PATH_METADATA, SSE_METADATA } from '@nestjs/common/constants.js';
-import type { Policy } from '../../core/policy.js';
+import type { Policy } from '../../core/policy/policy.js';
 import { digest } from '../../values/keys.js';
 import type { CacheGuardApp } from '../binding/app.js';
 import { decorationsOf, type Call } from '../binding/decoration.js';

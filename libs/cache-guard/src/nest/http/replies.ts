@@ -1,6 +1,6 @@
 import { HttpStatus } from '@nestjs/common';
 import type { AbstractHttpAdapter } from '@nestjs/core';
-import type { Answer } from '../../core/answer.js';
+import type { CacheResult } from '../../core/model/cache-result.js';
 import { digest } from '../../values/keys.js';
 import type { Snapshot } from '../../values/snapshot.js';
 import { express } from './express.js';
@@ -26,7 +26,7 @@ export interface Body {
 export class Pending {
   constructor(
     readonly request: HttpRequest,
-    readonly answer: Answer,
+    readonly answer: CacheResult,
     readonly bodies: WeakMap<Snapshot, Body>,
   ) {}
 }

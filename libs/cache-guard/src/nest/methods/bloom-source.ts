@@ -1,4 +1,4 @@
-import { bloomSettings, type BloomFilterOptions } from '../../protection/bloom-filter.js';
+import { bloomSettings, type BloomFilterOptions } from '../../bloom/bloom-filter.js';
 import { messageOf } from '../../support/errors.js';
 import { misuse } from '../binding/misuse.js';
 import type { Prepared, Site } from '../binding/site.js';

@@ -1,6 +1,6 @@
 import { NotFoundException } from '@nestjs/common';
 import type { Cache } from '../../core/cache.js';
-import type { Policy } from '../../core/policy.js';
+import type { Policy } from '../../core/policy/policy.js';
 import { messageOf } from '../../support/errors.js';
 import { checkOptions, type Rules } from '../../support/rules.js';
 import { misuse } from '../binding/misuse.js';

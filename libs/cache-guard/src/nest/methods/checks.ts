@@ -1,6 +1,6 @@
 import { RequestMethod } from '@nestjs/common';
 import { SSE_METADATA } from '@nestjs/common/constants.js';
-import type { Policy } from '../../core/policy.js';
+import type { Policy } from '../../core/policy/policy.js';
 import { answersByItself } from '../binding/extra-params.js';
 import { PARAM, takes, type Kind } from '../binding/handler.js';
 import { misuse } from '../binding/misuse.js';

@@ -11,7 +11,7 @@ import {
   toArray,
 } from 'rxjs';
 import type { Observable } from 'rxjs';
-import type { AnyPolicy } from '../../core/policy-options.js';
+import type { AnyPolicy } from '../../core/policy/policy-options.js';
 
 /** What an Observable emitted, if that was not exactly one value. One value is stored as itself. */
 export class Emissions {

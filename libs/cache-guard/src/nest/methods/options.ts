@@ -1,5 +1,5 @@
-import { POLICY_RULES, type AnyPolicy } from '../../core/policy-options.js';
-import type { BloomId } from '../../protection/bloom-filter.js';
+import { POLICY_RULES, type AnyPolicy } from '../../core/policy/policy-options.js';
+import type { BloomId } from '../../bloom/bloom-filter.js';
 import { is, rules, type Rules } from '../../support/rules.js';
 import { SCOPE_RULE, type CacheScope } from '../scope/scope.js';
 

@@ -1,0 +1,48 @@
+import { MAX_SLOTS } from '../../memory/memory-cache.js';
+import type { Duration } from '../../support/duration.js';
+import { is, isRecord, rule, rules, type Rules } from '../../support/rules.js';
+import { TYPES_RULE, type KnownType } from '../../values/classes/types.js';
+import type { AnyPolicy } from './policy-options.js';
+
+/** The bounds of L1. */
+export interface MemoryOptions {
+  /** By default 10,000. */
+  maxEntries?: number;
+  /** By default 128 MiB. */
+  maxBytes?: number;
+  /** Caps an entry's time in L1. */
+  ttl?: Duration;
+}
+
+/** The options of a cache that do not concern Redis. */
+export interface CacheOptions {
+  memory?: MemoryOptions;
+  /** A larger value is returned but not stored. By default 8 MiB. */
+  maxValueBytes?: number;
+  /** A policy that every other policy extends. */
+  defaults?: AnyPolicy;
+  /** The tenant or locale from ambient context, kept apart in every entry. `undefined` means do not cache. */
+  partition?: () => string | undefined;
+  /** Entries written under another version are misses; invalidations still reach both. */
+  version?: string | number;
+  /** Classes to know from the start, and codecs for those that cannot be rebuilt from their fields. */
+  types?: readonly KnownType[];
+  /** `false`: every call goes to its loader. */
+  enabled?: boolean;
+}
+
+const ENTRY_COUNT = rule(
+  `a whole number from 1 to ${MAX_SLOTS.toLocaleString('en-US')}`,
+  (value) => Number.isInteger(value) && is.numberBetween(1, MAX_SLOTS).accepts(value),
+);
+
+/** What each of these options may hold. */
+export const CACHE_RULES: Rules = rules({
+  memory: is.object({ maxEntries: ENTRY_COUNT, maxBytes: is.integerFrom(1), ttl: is.positiveDuration }),
+  maxValueBytes: is.integerFrom(1),
+  defaults: rule('a policy', isRecord),
+  partition: is.function,
+  version: is.either(is.text, rule('a number', Number.isFinite)),
+  types: TYPES_RULE,
+  enabled: is.boolean,
+});

@@ -1,0 +1,89 @@
+import type { BreakerOptions } from '../../protection/breaker.js';
+import type { RateLimit } from '../../protection/token-bucket.js';
+import { toMs } from '../../support/duration.js';
+import { invalidOption } from '../../support/rules.js';
+import type { Group } from './group.js';
+import type { AnyPolicy, Strategy } from './policy-options.js';
+
+const DEFAULT_TTL_MS = 300_000;
+const NO_BREAKER_OPTIONS: BreakerOptions = {};
+
+/** A `ttl` in milliseconds; `NaN` if it is not one. */
+export function lifetimeMs(ttl: unknown): number {
+  return ttl === 'never' ? Infinity : toMs(ttl);
+}
+
+function optionalMs(duration: unknown): number | undefined {
+  return duration === undefined ? undefined : toMs(duration);
+}
+
+/** A checked policy with its defaults filled in, and its durations in milliseconds. */
+export class Policy {
+  readonly memory: boolean;
+  readonly frozen: boolean;
+  readonly partition: boolean;
+  readonly strategy: Strategy;
+  readonly ttl: number | ((result: unknown) => unknown);
+  readonly logicalTtlMs: number;
+  readonly jitter: number | string;
+  readonly notFoundTtlMs: number | undefined;
+  readonly staleIfErrorMs: number;
+  readonly softTimeoutMs: number | undefined;
+  readonly tags: AnyPolicy['tags'];
+  readonly unless: AnyPolicy['unless'];
+  readonly maxWaitMs: number;
+  readonly timeoutMs: number;
+  readonly concurrency: number;
+  readonly queue: number;
+  readonly rateLimit: RateLimit | undefined;
+  readonly breaker: BreakerOptions | undefined;
+  readonly fallback: AnyPolicy['fallback'];
+  readonly bloom: AnyPolicy['bloom'];
+
+  /** Each option has been checked alone; this checks how they fit together. */
+  constructor(
+    own: AnyPolicy,
+    defaults: AnyPolicy,
+    readonly group: Group,
+    where: string,
+  ) {
+    // These three only make sense together, so they are inherited together or not at all.
+    const { strategy, ttl, logicalTtl } = (own.strategy ?? own.ttl ?? own.logicalTtl) === undefined ? defaults : own;
+    this.strategy = strategy ?? (logicalTtl === undefined ? 'mutex' : 'logical');
+    this.logicalTtlMs = optionalMs(logicalTtl) ?? Infinity;
+    if (ttl === undefined) this.ttl = logicalTtl === undefined ? DEFAULT_TTL_MS : this.logicalTtlMs * 10;
+    else this.ttl = typeof ttl === 'function' ? ttl : lifetimeMs(ttl);
+    if (this.strategy === 'logical' && logicalTtl === undefined) {
+      throw invalidOption(where, 'logicalTtl', logicalTtl, "the 'logical' strategy needs one, below its ttl");
+    }
+    if (logicalTtl !== undefined && typeof this.ttl === 'number' && this.logicalTtlMs >= this.ttl) {
+      throw invalidOption(where, 'logicalTtl', logicalTtl, `it must be below ttl, which is ${String(ttl)}`);
+    }
+
+    this.memory = own.memory ?? defaults.memory ?? true;
+    this.frozen = own.frozen ?? defaults.frozen ?? false;
+    this.partition = own.partition ?? defaults.partition ?? true;
+    this.jitter = own.jitter ?? defaults.jitter ?? 0.1;
+    this.notFoundTtlMs = optionalMs(own.notFoundTtl ?? defaults.notFoundTtl);
+    this.staleIfErrorMs = toMs(own.staleIfError ?? defaults.staleIfError ?? 0);
+    this.softTimeoutMs = optionalMs(own.softTimeout ?? defaults.softTimeout);
+    const tags = own.tags ?? defaults.tags;
+    // The caller may reuse its array while the load runs.
+    this.tags = typeof tags === 'object' ? [...tags] : tags;
+    this.unless = own.unless ?? defaults.unless;
+    this.maxWaitMs = toMs(own.maxWait ?? defaults.maxWait ?? 10_000);
+    this.timeoutMs = toMs(own.timeout ?? defaults.timeout ?? 30_000);
+    this.concurrency = own.concurrency ?? defaults.concurrency ?? 64;
+    this.queue = own.queue ?? defaults.queue ?? 10_000;
+    this.rateLimit = own.rateLimit ?? defaults.rateLimit;
+    const breaker = own.breaker ?? defaults.breaker ?? true;
+    this.breaker = breaker === true ? NO_BREAKER_OPTIONS : breaker || undefined;
+    this.fallback = own.fallback ?? defaults.fallback;
+    this.bloom = own.bloom ?? defaults.bloom;
+  }
+
+  /** Whose breaker, limits and statistics its loads use. */
+  get name(): string {
+    return this.group.name;
+  }
+}

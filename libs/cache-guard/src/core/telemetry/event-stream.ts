@@ -1,0 +1,33 @@
+import { Subject, type Observable } from 'rxjs';
+import type { CacheGuardEvent, LoadWrapper } from './events.js';
+import type { LoadContext } from '../model/read-request.js';
+
+/** Hands events and loads to whoever watches the cache. */
+export class EventStream {
+  private readonly subject = new Subject<CacheGuardEvent>();
+  readonly events: Observable<CacheGuardEvent> = this.subject.asObservable();
+  private wrappers: readonly LoadWrapper[] = [];
+
+  /** Events are made only if somebody listens. */
+  emit(make: () => CacheGuardEvent): void {
+    if (this.subject.observed) this.subject.next(make());
+  }
+
+  /** Adds a wrapper around every loader, and returns the function that removes it. */
+  wrapLoads(wrapper: LoadWrapper): () => void {
+    this.wrappers = [...this.wrappers, wrapper];
+    return () => (this.wrappers = this.wrappers.filter((other) => other !== wrapper));
+  }
+
+  /** Runs a loader inside the wrappers. */
+  around(name: string, keyCount: number, context: LoadContext, loader: (context: LoadContext) => unknown): unknown {
+    if (this.wrappers.length === 0) return loader(context);
+    const load = { name, keyCount, background: context.background, signal: context.signal };
+    const run = (): unknown => loader(context);
+    return this.wrappers.reduce<() => unknown>((inner, wrapper) => () => wrapper(load, async () => inner()), run)();
+  }
+
+  close(): void {
+    this.subject.complete();
+  }
+}

@@ -1,0 +1,44 @@
+import type { SharedTierListener } from '../../core/tiers/shared-tier.js';
+import { decodeMessage, type Position } from './messages.js';
+import type { Outbox } from './outbox.js';
+
+/** Passes on what the subscriber hears. Changes are numbered, so a lost one shows at the next message or heartbeat. */
+export class Bus {
+  listener: SharedTierListener | undefined;
+  /** Called when this instance's own heartbeat comes back. */
+  onBeat: (() => void) | undefined;
+  private position: Position | undefined;
+
+  constructor(
+    private readonly instance: string,
+    private readonly outbox: Outbox,
+  ) {}
+
+  receive(text: string): void {
+    const message = decodeMessage(text);
+    if (!message) return;
+    if (message.type === 'ended') return this.listener?.leaseEnded(message.key, message.variant);
+    if (message.type === 'beat') {
+      this.moveTo(message, 0, false);
+      return this.onBeat?.();
+    }
+    const { changes, sender } = message;
+    const clears = changes.some(({ kind }) => kind === 'clear');
+    this.moveTo(message, 1, clears);
+    if (sender === this.instance) return;
+    this.outbox.remember(changes);
+    this.listener?.changed(changes);
+  }
+
+  /** Makes the next message count as a gap. Another server may have given the same numbers to other changes. */
+  forgetPosition(): void {
+    this.position = undefined;
+  }
+
+  private moveTo({ epoch, sequence }: Position, step: number, startsEpoch: boolean): void {
+    const last = this.position;
+    this.position = { epoch, sequence };
+    const follows = last !== undefined && sequence === last.sequence + step && (startsEpoch || epoch === last.epoch);
+    if (!follows) this.listener?.missed();
+  }
+}

@@ -1,0 +1,148 @@
+import type { Content } from '../../core/model/entry.js';
+import type { NamespaceVersion, StoredEntry } from '../../core/tiers/shared-tier.js';
+import { is } from '../../support/rules.js';
+import { TOKEN_LENGTH } from '../tokens.js';
+
+// An entry is "1", its id, its epoch and the time of an `expire` (or zeros); six numbers, each behind a space; where it
+// has a generation, tags or notes, those as a JSON array; a line break; and its value. The scripts read and write the
+// first fields in place, so those have fixed widths.
+const VERSION = '1';
+const TIME_LENGTH = 13;
+
+/** Where the fixed fields begin, counted from 0. */
+export const OFFSETS = {
+  id: 1,
+  epoch: 1 + TOKEN_LENGTH,
+  expiredAt: 1 + 2 * TOKEN_LENGTH,
+  terms: 1 + 2 * TOKEN_LENGTH + TIME_LENGTH,
+} as const;
+
+/** The `expiredAt` field of an entry on which `expire` was never called. */
+export const NOT_EXPIRED = '0'.repeat(TIME_LENGTH);
+
+const HAS_ID = new RegExp(`^${VERSION}[\\w-]{${TOKEN_LENGTH}}`);
+const THROWN = 1;
+const NO_MEMORY = 2;
+const FOREVER = 0;
+const SPACE = 0x20;
+const DIGIT_ZERO = 0x30;
+const NO_EXTRAS: Extras = ['', []];
+
+/** Redis refuses an expiry that overflows; anything this far off is for ever. */
+export const LONGEST_LIFE_MS = 1e14;
+
+type Extras = [generation: string, tags: string[], notes?: unknown];
+
+/** What fences an entry. */
+export interface Fence extends NamespaceVersion {
+  readonly entryId: string;
+  /** Its key's generation record when its load began; `''` for an entry that is no variant. */
+  readonly generation: string;
+}
+
+/** An entry that has passed every check but that of its tags. */
+export interface DecodedEntry extends StoredEntry {
+  readonly stamp: number;
+}
+
+/** A time on Redis's clock, at the width of the `expiredAt` field. */
+export function formatTime(ms: number): string {
+  return String(Math.floor(ms)).padStart(TIME_LENGTH, '0');
+}
+
+/** The text to store. `now` is on Redis's clock. */
+export function encodeEntry(content: Content, { entryId, epoch, stamp, generation }: Fence, now: number): string {
+  const { freshMs, lifeMs, loadMs, thrown, memory, tags, notes } = content;
+  const flags = (thrown ? THROWN : 0) | (memory ? 0 : NO_MEMORY);
+  const isPlain = generation === '' && tags.length === 0 && notes === undefined;
+  const extras = isPlain ? '' : JSON.stringify(notes === undefined ? [generation, tags] : [generation, tags, notes]);
+  const times = `${Math.round(now)} ${storedLife(freshMs)} ${storedLife(lifeMs)} ${Math.round(loadMs)}`;
+  const terms = ` ${times} ${flags} ${tags.length > 0 ? stamp : 0}${extras}`;
+  return `${VERSION}${entryId}${epoch}${NOT_EXPIRED}${terms}\n${content.snapshot.text}`;
+}
+
+/** The id of whatever is stored, valid or not; `''` if it has none. The claim script finds the same. */
+export function entryIdOf(raw: string | null): string {
+  return raw !== null && HAS_ID.test(raw) ? raw.slice(OFFSETS.id, OFFSETS.epoch) : '';
+}
+
+/**
+ * The entry, unless it is unreadable or was invalidated by `clear` or by key. `generation` is the key's record now:
+ * `''` for an entry that is no variant, `null` where there is none.
+ */
+export function decodeEntry(
+  raw: string,
+  epoch: string,
+  generation: string | null,
+  now: number,
+): DecodedEntry | undefined {
+  if (generation === null || !raw.startsWith(VERSION) || !raw.startsWith(epoch, OFFSETS.epoch)) return undefined;
+  const numbers = new Numbers(raw, OFFSETS.terms);
+  const storedAt = numbers.next();
+  const freshMs = numbers.next();
+  const lifeMs = numbers.next();
+  const loadMs = numbers.next();
+  const flags = numbers.next();
+  const stamp = numbers.next();
+  const lineEnd = raw.indexOf('\n', numbers.at);
+  if (!numbers.areValid || lineEnd < 0) return undefined;
+  const extras = lineEnd === numbers.at ? NO_EXTRAS : parseExtras(raw.slice(numbers.at, lineEnd));
+  if (!extras) return undefined;
+  const ownGeneration = extras[0];
+
+  let expiredAt = raw.startsWith(NOT_EXPIRED, OFFSETS.expiredAt) ? '' : raw.slice(OFFSETS.expiredAt, OFFSETS.terms);
+  if (generation !== ownGeneration) {
+    // `expire` keeps the record's token and writes its time behind it; a delete removes the record.
+    const token = generation.slice(0, TOKEN_LENGTH);
+    if (generation.length <= TOKEN_LENGTH || !ownGeneration.startsWith(token)) return undefined;
+    expiredAt = generation.slice(TOKEN_LENGTH, TOKEN_LENGTH + TIME_LENGTH);
+  }
+  const expiredMsAgo = expiredAt === '' ? undefined : Math.max(0, now - Number(expiredAt));
+  if (Number.isNaN(expiredMsAgo)) return undefined;
+  return {
+    text: raw.slice(lineEnd + 1),
+    ageMs: Math.max(0, now - storedAt),
+    expiredMsAgo,
+    freshMs: freshMs === FOREVER ? Infinity : freshMs,
+    lifeMs: lifeMs === FOREVER ? Infinity : lifeMs,
+    loadMs,
+    thrown: (flags & THROWN) !== 0,
+    memory: (flags & NO_MEMORY) === 0,
+    stamp,
+    tags: extras[1],
+    notes: extras[2],
+  };
+}
+
+function storedLife(ms: number): number {
+  return ms > LONGEST_LIFE_MS ? FOREVER : Math.ceil(ms);
+}
+
+/** Reads whole numbers in place, each behind a space. On a Redis hit that is several times cheaper than JSON. */
+class Numbers {
+  areValid = true;
+
+  constructor(
+    private readonly text: string,
+    public at: number,
+  ) {}
+
+  next(): number {
+    const { text, at: start } = this;
+    let at = start + 1;
+    let value = 0;
+    for (let digit; (digit = text.charCodeAt(at) - DIGIT_ZERO) >= 0 && digit <= 9; at++) value = value * 10 + digit;
+    if (text.charCodeAt(start) !== SPACE || at === start + 1 || value > Number.MAX_SAFE_INTEGER) this.areValid = false;
+    this.at = at;
+    return value;
+  }
+}
+
+function parseExtras(json: string): Extras | undefined {
+  try {
+    const extras = JSON.parse(json) as Extras;
+    return typeof extras[0] === 'string' && is.texts.accepts(extras[1]) ? extras : undefined;
+  } catch {
+    return undefined;
+  }
+}

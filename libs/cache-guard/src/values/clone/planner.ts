@@ -1,0 +1,158 @@
+import { isRecord } from '../../support/rules.js';
+import type { Classes } from '../classes/classes.js';
+import { DatePlan, ListPlan, ObjectPlan, ReferencePlan } from './common-plans.js';
+import { isTagged, MARK, MAX_DEPTH, TAG } from '../encode/format.js';
+import { BARE, type Kind } from '../encode/kind.js';
+import { LEAVES } from '../encode/leaves.js';
+import type { Part, Plan } from './plan.js';
+import { CollectionPlan, CustomPlan, ErrorPlan, LeafPlan, SparsePlan, SubclassPlan } from './rare-plans.js';
+import type { Shapes } from './shapes.js';
+
+const MAX_ARRAY_LENGTH = 2 ** 32 - 1;
+const SPECIAL_NUMBERS: unknown[] = ['NaN', 'Infinity', '-Infinity', '-0'];
+const BASE_OF_TAG = new Map<unknown, string>([
+  [TAG.array, 'Array'],
+  [TAG.date, 'Date'],
+  [TAG.error, 'Error'],
+  [TAG.map, 'Map'],
+  [TAG.set, 'Set'],
+]);
+
+/** Reads the text of one value into a plan. It throws for text that it cannot read, and trusts none. */
+export class Planner {
+  /** Whether the text names a class that this cache can no longer tell from another. */
+  isAmbiguous = false;
+  /** Every object's plan, in the order in which the encoder numbered them. */
+  private readonly plans: (Plan | undefined)[] = [];
+  /** The slots of the objects that are referred to, by their numbers. */
+  private slots: Map<number, number> | undefined;
+  private hasTags = false;
+  private depth = 0;
+
+  constructor(
+    private readonly classes: Classes,
+    private readonly shapes: Shapes,
+  ) {}
+
+  /** Whether the value holds an object more than once. */
+  get hasReferences(): boolean {
+    return this.slots !== undefined;
+  }
+
+  read(text: string): Part {
+    this.hasTags = text[0] === MARK;
+    const root = this.part(JSON.parse(this.hasTags ? text.slice(1) : text));
+    this.slots?.forEach((slot, ordinal) => (this.plans[ordinal]!.slot = slot));
+    return root;
+  }
+
+  private part(node: unknown): Part {
+    if (typeof node !== 'object' || node === null) return node as Part;
+    if (!Array.isArray(node) || !this.hasTags || !isTagged(node)) return this.object(node);
+    const content: unknown = node[1];
+    switch (node[0]) {
+      case TAG.undefined:
+        return undefined;
+      case TAG.number:
+        check(SPECIAL_NUMBERS.includes(content));
+        return Number(content);
+      case TAG.bigint:
+        check(typeof content === 'string');
+        return BigInt(content);
+      case TAG.reference:
+        return this.reference(content);
+      case TAG.class:
+        return this.instance(content === null ? BARE : this.kind(content), node[2]);
+      default:
+        return this.object(node);
+    }
+  }
+
+  /** Replaces the nodes of a freshly parsed array by their parts. */
+  private parts(nodes: unknown[]): Part[] {
+    for (let index = 0; index < nodes.length; index++) {
+      const node = nodes[index];
+      if (typeof node === 'object' && node !== null) nodes[index] = this.part(node);
+    }
+    return nodes as Part[];
+  }
+
+  private object(node: object, prototype?: object | null): Plan {
+    check(++this.depth <= MAX_DEPTH);
+    const ordinal = this.plans.push(undefined) - 1;
+    let plan: Plan;
+    if (!Array.isArray(node)) plan = this.fields(node, prototype === undefined ? Object.prototype : prototype);
+    else plan = this.hasTags && isTagged(node) ? this.tagged(node, prototype) : new ListPlan(this.parts(node));
+    this.depth--;
+    return (this.plans[ordinal] = plan);
+  }
+
+  private fields(node: unknown, prototype: object | null): ObjectPlan {
+    check(isRecord(node));
+    const keys = Object.keys(node);
+    const values = new Array<unknown>(keys.length);
+    let index = 0;
+    // Much faster than Object.values. Any inherited keys come last.
+    for (const key in node) if (index < keys.length) values[index++] = node[key];
+    return new ObjectPlan(this.shapes.of(prototype, keys), this.parts(values));
+  }
+
+  private tagged(node: unknown[], prototype?: object | null): Plan {
+    const content = node[1];
+    switch (node[0]) {
+      case TAG.date:
+        check(typeof content === 'number' || content === null);
+        return new DatePlan(content ?? NaN);
+      case TAG.map:
+        check(node.length % 2 === 1);
+        return new CollectionPlan(Map, this.parts(node.slice(1)));
+      case TAG.set:
+        return new CollectionPlan(Set, this.parts(node.slice(1)));
+      case TAG.array:
+        check(isIndex(content, MAX_ARRAY_LENGTH + 1));
+        return new SparsePlan(content, this.fields(node[2], null));
+      case TAG.error:
+        check(Array.isArray(content));
+        return new ErrorPlan(new Set(content), this.fields(node[2], prototype ?? Error.prototype));
+      case TAG.custom: {
+        const { codec } = this.kind(content);
+        check(codec !== undefined);
+        return new CustomPlan(codec, this.part(node[2]));
+      }
+      default: {
+        const leaf = LEAVES.get((node[0] as string).slice(MARK.length));
+        check(leaf !== undefined && typeof content === 'string');
+        return new LeafPlan(leaf, leaf.read(content));
+      }
+    }
+  }
+
+  private instance({ prototype, base, codec }: Kind, state: unknown): Plan {
+    check(codec === undefined && typeof state === 'object' && state !== null);
+    check(base === (!Array.isArray(state) ? 'Object' : isTagged(state) ? BASE_OF_TAG.get(state[0]) : 'Array'));
+    const plan = this.object(state, prototype);
+    return base === 'Object' || base === 'Error' ? plan : new SubclassPlan(prototype, plan);
+  }
+
+  private reference(ordinal: unknown): Plan {
+    check(isIndex(ordinal, this.plans.length));
+    const slots = (this.slots ??= new Map());
+    if (!slots.has(ordinal)) slots.set(ordinal, slots.size);
+    return new ReferencePlan(slots.get(ordinal)!);
+  }
+
+  private kind(id: unknown): Kind {
+    const kind = this.classes.named(id as string);
+    check(kind !== undefined);
+    this.isAmbiguous ||= kind.problem !== undefined;
+    return kind;
+  }
+}
+
+function isIndex(value: unknown, end: number): value is number {
+  return Number.isInteger(value) && (value as number) >= 0 && (value as number) < end;
+}
+
+function check(condition: boolean): asserts condition {
+  if (!condition) throw new SyntaxError('The stored value is not readable.');
+}

@@ -1,0 +1,173 @@
+import { types } from 'node:util';
+import type { Classes } from '../classes/classes.js';
+import { isTagged, MARK, MAX_DEPTH, TAG } from './format.js';
+import { isGuard } from '../clone/freeze.js';
+import type { Kind } from './kind.js';
+import { LEAVES } from './leaves.js';
+import { fieldOf, isList, itemOf, keysOf, refuseSymbolKeys } from './properties.js';
+import { REGISTER, UnkeepableValueError, type Path, type Step } from './unkeepable.js';
+
+type Fields = Record<string, unknown>;
+
+const { isProxy } = types;
+const LEAVE_OUT = 'leave it out';
+const ENCODED: Step = { place: 'encoded' };
+
+/**
+ * Checks one value and turns it into a tree that JSON can carry. Whatever is plain JSON already comes back as the
+ * same object, so that an ordinary value costs one walk and no copy.
+ */
+export class Encoder {
+  /** Whether the `encode` of a class in `types` was used. */
+  usedCodec = false;
+  /** The objects met so far, numbered in the order in which a reader meets them. */
+  protected readonly ordinals = new Map<object, number>();
+  protected count = 0;
+  /** The instances whose encoded forms are being walked. `decode` cannot be handed what it has yet to make. */
+  private readonly encoding: object[] = [];
+
+  constructor(
+    private readonly classes: Classes,
+    private readonly path: Path,
+  ) {}
+
+  /** Throws only {@link UnkeepableValueError}. */
+  encode(value: unknown, step?: Step): unknown {
+    try {
+      return step === undefined ? this.node(value) : this.child(value, step);
+    } catch (error) {
+      if (error instanceof UnkeepableValueError) throw error;
+      // The error's own message may quote the value.
+      return this.path.refuse('threw an error when it was read or encoded', `check its "encode", or ${LEAVE_OUT}`);
+    }
+  }
+
+  /** The JSON of a tree that `encode` gave. */
+  stringify(tree: unknown): string {
+    try {
+      return JSON.stringify(tree);
+    } catch {
+      return this.path.refuse('is larger than a string can be', 'make it smaller');
+    }
+  }
+
+  protected object(value: object): unknown {
+    const ordinal = this.ordinals.get(value);
+    if (ordinal !== undefined) {
+      if (this.encoding.includes(value)) this.path.refuse('is inside its own encoded form', 'leave it out in "encode"');
+      return [TAG.reference, ordinal];
+    }
+    if (this.path.steps.length >= MAX_DEPTH)
+      this.path.refuse(`is nested deeper than ${MAX_DEPTH} levels`, 'flatten it');
+    if (isProxy(value)) this.path.refuse('is a proxy', 'copy its data into a plain object');
+    this.ordinals.set(value, this.count++);
+
+    const kind = this.classes.of(value);
+    if (kind.problem !== undefined) this.path.refuse(kind.problem.fault, kind.problem.cure);
+    if (kind.codec !== undefined) {
+      this.usedCodec = true;
+      this.encoding.push(value);
+      const encoded = this.child(kind.codec.encode(value), ENCODED);
+      this.encoding.pop();
+      return [TAG.custom, kind.id, encoded];
+    }
+    const state = this.state(value, kind);
+    // Spreading drops the prototype, and with it any toJSON.
+    return kind.id === undefined ? state : [TAG.class, kind.id, state === value ? ownCopy(value) : state];
+  }
+
+  /** Encodes the properties with these keys. Returns `value` itself if none of them had to change. */
+  protected fields(value: Fields, keys: string[]): Fields {
+    let encoded = value;
+    for (const key of keys) {
+      const field = fieldOf(value, key, this.path);
+      if (isJsonPrimitive(field)) continue;
+      const node = this.child(field, key);
+      if (node === field) continue;
+      if (encoded === value) encoded = { ...value };
+      encoded[key] = node;
+    }
+    return encoded;
+  }
+
+  private node(value: unknown): unknown {
+    if (isJsonPrimitive(value)) return value;
+    if (typeof value === 'object') return this.object(value as object);
+    if (value === undefined) return [TAG.undefined];
+    if (typeof value === 'number') return [TAG.number, value === 0 ? '-0' : String(value)];
+    if (typeof value === 'bigint') return [TAG.bigint, String(value)];
+    return this.path.refuse(`is a ${typeof value}`, `${LEAVE_OUT}, or ${REGISTER}`);
+  }
+
+  private child(value: unknown, step: Step): unknown {
+    this.path.steps.push(step);
+    const node = this.node(value);
+    this.path.steps.pop();
+    return node;
+  }
+
+  private state(value: object, { base }: Kind): unknown {
+    if (base === 'Object') return this.fields(value as Fields, keysOf(value, this.path));
+    if (Array.isArray(value)) return this.array(value);
+    if (base === 'Error') return this.error(value);
+    const leaf = LEAVES.get(base);
+    if (leaf ? leaf.hasFields(value) : hasAddedFields(value)) {
+      this.path.refuse(`is a ${base} with properties of its own`, `move them out of it, or ${REGISTER}`);
+    }
+    if (leaf) return [MARK + base, leaf.write(value)];
+    if (base === 'Date') return [TAG.date, Date.prototype.getTime.call(value)];
+
+    const node: unknown[] = [base === 'Map' ? TAG.map : TAG.set];
+    let index = 0;
+    if (base === 'Map') {
+      for (const [key, item] of Map.prototype.entries.call(value)) {
+        node.push(this.child(key, { place: `key ${index}` }), this.child(item, { place: `value ${index++}` }));
+      }
+    } else {
+      for (const item of Set.prototype.values.call(value)) node.push(this.child(item, { place: `item ${index++}` }));
+    }
+    return node;
+  }
+
+  private array(value: unknown[]): unknown {
+    const { length } = value;
+    if (!isList(value) || isTagged(value)) {
+      return [TAG.array, length, { ...this.fields(value as unknown as Fields, keysOf(value, this.path)) }];
+    }
+    refuseSymbolKeys(value, this.path);
+    let encoded = value;
+    for (let index = 0; index < length; index++) {
+      const item = itemOf(value, index, this.path);
+      if (isJsonPrimitive(item)) continue;
+      const node = this.child(item, index);
+      if (node === item) continue;
+      if (encoded === value) encoded = ownCopy(value) as unknown[];
+      encoded[index] = node;
+    }
+    return encoded;
+  }
+
+  private error(value: object): unknown {
+    refuseSymbolKeys(value, this.path);
+    // A stack tells of the server's files, and of a call that later readers did not make.
+    const keys = Object.getOwnPropertyNames(value).filter((key) => key !== 'stack');
+    const fields = Object.fromEntries(keys.map((key) => [key, fieldOf(value, key, this.path)]));
+    const hidden = keys.filter((key) => !Object.prototype.propertyIsEnumerable.call(value, key));
+    return [TAG.error, hidden, this.fields(fields, Object.keys(fields))];
+  }
+}
+
+/** Whether JSON carries the value as it is. */
+function isJsonPrimitive(value: unknown): boolean {
+  if (typeof value === 'number') return Number.isFinite(value) && !Object.is(value, -0);
+  return typeof value === 'string' || typeof value === 'boolean' || value === null;
+}
+
+/** For a Date, Map or Set. Fake timers give each Date a `constructor` of its own, which is no state. */
+function hasAddedFields(value: object): boolean {
+  return Reflect.ownKeys(value).some((key) => key !== 'constructor' && !isGuard(value, key));
+}
+
+function ownCopy(value: object): object {
+  return Array.isArray(value) ? [...Array.prototype.values.call(value)] : { ...value };
+}

@@ -1,0 +1,88 @@
+import { hasPrivateState, isNative, sourceOf } from '../classes/class-source.js';
+import { digest } from '../digest.js';
+import { LEAVES } from './leaves.js';
+import { ownValue } from './properties.js';
+import type { Class, TypeCodec } from '../classes/types.js';
+import { REGISTER, type Problem } from './unkeepable.js';
+
+/** How the objects with one prototype are kept. */
+export interface Kind {
+  readonly prototype: object | null;
+  /** The name of the built-in class that holds their state. */
+  readonly base: string;
+  /** Names the prototype in stored text: `null` for no prototype, `undefined` where `base` says it all. */
+  readonly id?: string | null;
+  readonly codec?: TypeCodec;
+  /** Set where they cannot be kept. */
+  problem?: Problem;
+}
+
+/** The engine's own error classes that every cache knows. */
+export const ERRORS = [EvalError, RangeError, ReferenceError, SyntaxError, TypeError, URIError, AggregateError];
+
+const EXTENSIBLE = new Set(['Object', 'Array', 'Error', 'Date', 'Map', 'Set']);
+const HASH_LENGTH = 12;
+
+/** The kind of objects that have no prototype. */
+export const BARE: Kind = { prototype: null, base: 'Object', id: null };
+
+/** The kind of a class that brings its own encoding. */
+export function customKind(codec: TypeCodec): Kind {
+  return { prototype: codec.type.prototype, base: 'Object', id: idOf(codec.type, [sourceOf(codec.type)]), codec };
+}
+
+/** Works out how to keep the objects with this prototype. `type` is its class, where the prototype does not say. */
+export function kindOf(prototype: object, hasCodec: (prototype: object) => boolean, type = classOf(prototype)): Kind {
+  // Fake timers put a subclass in the place of Date.
+  if (prototype === Date.prototype) return { prototype, base: 'Date' };
+  const refuse = (fault: string, cure = REGISTER): Kind => ({ prototype, base: 'Object', problem: { fault, cure } });
+  const chain = chainOf(prototype);
+  // Through descriptors, since a getter must not run on a prototype.
+  const has = (method: PropertyKey): boolean => chain.some((link) => typeof ownValue(link, method) === 'function');
+  if (has('then')) return refuse('is a promise', 'await it first');
+  if (has('pipe') || has(Symbol.asyncIterator)) return refuse('is a stream', 'read it to its end first');
+  if (type === undefined) {
+    // Fastify makes queries and parameters so, as a faster Object.create(null).
+    const isEmpty = chain.length === 1 && Reflect.ownKeys(prototype).length === 0;
+    return isEmpty ? BARE : refuse('cannot be rebuilt, as its prototype names no class');
+  }
+
+  const instance = `is an instance of ${type.name || 'an unnamed class'}`;
+  const sources: string[] = [];
+  let base = 'Object';
+  for (const link of chain) {
+    const owner = link === prototype ? type : classOf(link);
+    if (hasCodec(link)) return refuse(`${instance}, and only its parent class is in "types"`);
+    if (owner === undefined) continue;
+    if (!isBuiltIn(owner)) sources.push(sourceOf(owner));
+    else if (ERRORS.some(({ name }) => name === owner.name)) sources.push(owner.name);
+    else {
+      base = owner.name;
+      break;
+    }
+  }
+
+  if (sources.length === 0 && (EXTENSIBLE.has(base) || LEAVES.has(base))) return { prototype, base };
+  if (!EXTENSIBLE.has(base)) return refuse(`${instance}, whose state is inside the engine`);
+  if (sources.some(hasPrivateState)) return refuse(`${instance}, which has #private state`);
+  // Another realm's TypeError is kept as this one's, like its Date or Map.
+  const local = isNative(type) ? ERRORS.find(({ name }) => name === type.name) : undefined;
+  return { prototype: local?.prototype ?? prototype, base, id: idOf(type, sources) };
+}
+
+function idOf(type: Class, sources: string[]): string {
+  return `${type.name}#${digest(JSON.stringify(sources)).slice(0, HASH_LENGTH)}`;
+}
+
+function isBuiltIn(type: Class): boolean {
+  return type === Buffer || type === URL || isNative(type);
+}
+
+function classOf(prototype: object): Class | undefined {
+  const type = ownValue(prototype, 'constructor');
+  return typeof type === 'function' && type.prototype === prototype ? type : undefined;
+}
+
+function chainOf(prototype: object | null): object[] {
+  return prototype === null ? [] : [prototype, ...chainOf(Object.getPrototypeOf(prototype))];
+}
