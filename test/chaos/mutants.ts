@@ -4,13 +4,19 @@ import { join, resolve } from 'node:path';
 /** For each mechanism, the text to cut from the compiled library to take it out. */
 export const MUTATIONS = {
   /** Everyone who asks for a lease gets it. */
-  lease: { file: 'redis/lease-scripts.js', cut: /'NX', / },
-  /** A load stores its result although its lease was taken away. */
-  fence: { file: 'redis/lease-scripts.js', cut: /if held ~= token then return 0 end/ },
+  lease: { file: 'redis/entries/lease-scripts.js', cut: /(?<=lease, token, )'NX', / },
+  /** A load stores its result although its key was written meanwhile. */
+  fence: { file: 'redis/entries/lease-scripts.js', cut: /if isFencedOut\(.* then stands = false end/ },
+  /** An entry in L1 outlives the keys that it was built from. */
+  dependents: { file: 'core/write/invalidator.js', cut: /local\.deleteDependents\(name\);/ },
+  /** An entry in Redis outlives the keys that it was built from. */
+  generations: { file: 'redis/entries/entry-reader.js', cut: / \|\| builtFrom\.some\(.*generations\[index\]\)/ },
+  /** What a loader read from L1 is taken to be current. */
+  proof: { file: 'core/read/nested-reads.js', cut: /if \(!isStillValid\(reply, entry\)\) \{[^}]*\}/ },
   /** L1 is trusted after messages were missed. */
-  recheck: { file: 'core/invalidator.js', cut: /(?<=closeGap\(\) \{[^}]*)this\.runtime\.local\.clear\(\);/ },
+  recheck: { file: 'core/write/invalidator.js', cut: /(?<=closeGap\(\) \{[^}]*)this\.dropAll\(\);/ },
   /** What Redis did not acknowledge is dropped. */
-  outbox: { file: 'redis/outbox.js', cut: /this\.waiting\.add\(changes\);/ },
+  outbox: { file: 'redis/bus/outbox.js', cut: /this\.waiting\.add\(changes\);/ },
   /** A new primary is trusted to have all that the old one acknowledged. */
   replay: { file: 'redis/redis-tier.js', cut: /this\.outbox\.requeueRecent\(\);/ },
 };

@@ -1,11 +1,13 @@
 import { BloomBuilder } from './bloom-builder.js';
 import { bloomSettings, fingerprintOf, type BloomFilter, type BloomFilterOptions } from './bloom-filter.js';
-import { MemoryBloomStore } from './bloom-store.js';
+import type { BloomStore } from './bloom-store.js';
 import { CacheGuardError } from '../support/errors.js';
-import type { Runtime } from '../core/runtime.js';
+import type { Clock } from '../support/clock.js';
+import type { Log } from '../support/log.js';
 
 interface Registered {
   readonly filter: BloomFilter;
+  readonly store: BloomStore;
   readonly builder: BloomBuilder;
   /** Its first build threw. It answers "maybe" and keeps trying, and may be created again. */
   failed: boolean;
@@ -16,7 +18,13 @@ export class BloomRegistry {
   private readonly byName = new Map<string, Registered>();
   private closed = false;
 
-  constructor(private readonly runtime: Runtime) {}
+  constructor(
+    private readonly storeOf: (name: string) => BloomStore,
+    /** Holds an addition back until the caller's transaction ends; `false` outside of one. */
+    private readonly defer: (add: () => Promise<unknown>) => boolean,
+    private readonly clock: Clock,
+    private readonly log: Log,
+  ) {}
 
   /** Registers the filter at once, and resolves when it is usable. */
   async create(name: string, options: BloomFilterOptions): Promise<BloomFilter> {
@@ -27,21 +35,18 @@ export class BloomRegistry {
     }
     earlier?.builder.close();
 
-    const { shared, clock, log, ambient } = this.runtime;
-    const store = shared?.bloomStore(name) ?? new MemoryBloomStore(clock);
-    const builder = new BloomBuilder(settings, store, clock, log);
+    const store = this.storeOf(name);
+    const builder = new BloomBuilder(settings, store, this.clock, this.log);
     if (this.closed) builder.close();
     const filter: BloomFilter = {
       add: async (ids) => {
         const prints = [ids].flat().map((id) => fingerprintOf(id, name));
-        const transaction = ambient.transaction();
-        transaction?.defer('addition', () => store.add(prints));
-        return { propagated: transaction ? true : await store.add(prints) };
+        return { propagated: this.defer(() => store.add(prints)) || (await store.add(prints)) };
       },
-      mightContain: async (id) => store.mightContain(fingerprintOf(id, name)),
+      mightContain: async (id) => (await this.mightContain(name, [id]))[0]!,
       rebuild: () => builder.rebuild(),
     };
-    const registered = { filter, builder, failed: false };
+    const registered = { filter, store, builder, failed: false };
     this.byName.set(name, registered);
     try {
       await builder.start();
@@ -53,16 +58,25 @@ export class BloomRegistry {
   }
 
   get(name: string): BloomFilter {
-    const registered = this.byName.get(name);
-    if (registered) return registered.filter;
-    throw new CacheGuardError(
-      'INVALID_USAGE',
-      `There is no Bloom filter named "${name}". Declare it with @BloomSource or createBloomFilter.`,
-    );
+    return this.registered(name).filter;
+  }
+
+  /** Whether each id might exist. It throws at once for an unknown filter or a bad id. */
+  mightContain(name: string, ids: readonly unknown[]): Promise<boolean[]> {
+    return this.registered(name).store.mightContain(ids.map((id) => fingerprintOf(id, name)));
   }
 
   close(): void {
     this.closed = true;
     for (const { builder } of this.byName.values()) builder.close();
+  }
+
+  private registered(name: string): Registered {
+    const registered = this.byName.get(name);
+    if (registered) return registered;
+    throw new CacheGuardError(
+      'INVALID_USAGE',
+      `There is no Bloom filter named "${name}". Declare it with @BloomSource or createBloomFilter.`,
+    );
   }
 }

@@ -13,8 +13,8 @@ export interface BloomBuild {
 
 /** Where one filter lives. */
 export interface BloomStore {
-  /** `false` only if the id was certainly never added. */
-  mightContain(print: Fingerprint): Promise<boolean>;
+  /** For each id, `false` only if it was certainly never added. */
+  mightContain(prints: readonly Fingerprint[]): Promise<boolean[]>;
   /** `false`: the addition is queued for Redis. */
   add(prints: readonly Fingerprint[]): Promise<boolean>;
   /** Grants a build unless the filter is younger than `maxAgeMs`, is being built, or cannot be reached. */
@@ -29,8 +29,8 @@ export class MemoryBloomStore implements BloomStore {
 
   constructor(private readonly clock: Clock) {}
 
-  async mightContain(print: Fingerprint): Promise<boolean> {
-    return this.bitmap?.has(print) ?? true;
+  async mightContain(prints: readonly Fingerprint[]): Promise<boolean[]> {
+    return prints.map((print) => this.bitmap?.has(print) ?? true);
   }
 
   async add(prints: readonly Fingerprint[]): Promise<boolean> {

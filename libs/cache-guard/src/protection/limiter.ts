@@ -1,9 +1,9 @@
 import { Chain, type Chained } from '../support/chain.js';
 
 /** One load's place in a {@link Limiter}. */
-export class Slot implements Chained<Slot> {
-  previous: Slot | undefined;
-  next: Slot | undefined;
+export class Permit implements Chained<Permit> {
+  previous: Permit | undefined;
+  next: Permit | undefined;
   state: 'new' | 'queued' | 'running' | 'blocked' | 'released' = 'new';
   /** Set if the load had to queue; resolves when it may run, or was released. */
   turn: Promise<void> | undefined;
@@ -27,51 +27,51 @@ export class Limiter {
   /** Loads that hold a slot, blocked ones included. */
   running = 0;
   private blocked = 0;
-  private readonly waiting = new Chain<Slot>();
-  private readonly waitingNested = new Chain<Slot>();
+  private readonly waiting = new Chain<Permit>();
+  private readonly waitingNested = new Chain<Permit>();
 
   get queued(): number {
     return this.waiting.size + this.waitingNested.size;
   }
 
   /** Runs or queues the slot; `false` if `queueLimit` loads already wait. */
-  enter(slot: Slot, queueLimit: number): boolean {
-    const line = this.lineOf(slot);
-    if (line.size === 0 && this.hasRoomFor(slot)) {
-      this.start(slot);
+  enter(permit: Permit, queueLimit: number): boolean {
+    const line = this.lineOf(permit);
+    if (line.size === 0 && this.hasRoomFor(permit)) {
+      this.start(permit);
       return true;
     }
     if (this.queued >= queueLimit) return false;
-    slot.state = 'queued';
-    slot.turn = new Promise((resolve) => (slot.wake = resolve));
-    line.push(slot);
+    permit.state = 'queued';
+    permit.turn = new Promise((resolve) => (permit.wake = resolve));
+    line.push(permit);
     return true;
   }
 
   /** Says that a running load now waits for this one. */
-  promote(slot: Slot): void {
-    if (slot.nested || slot.state !== 'queued') return;
-    this.waiting.remove(slot);
-    slot.nested = true;
-    this.waitingNested.push(slot);
+  promote(permit: Permit): void {
+    if (permit.nested || permit.state !== 'queued') return;
+    this.waiting.remove(permit);
+    permit.nested = true;
+    this.waitingNested.push(permit);
     this.advance();
   }
 
   /** Says whether the slot's load waits for a nested read. */
-  setBlocked(slot: Slot, blocked: boolean): void {
-    if (slot.state !== (blocked ? 'running' : 'blocked')) return;
-    slot.state = blocked ? 'blocked' : 'running';
+  setBlocked(permit: Permit, blocked: boolean): void {
+    if (permit.state !== (blocked ? 'running' : 'blocked')) return;
+    permit.state = blocked ? 'blocked' : 'running';
     this.blocked += blocked ? 1 : -1;
     this.advance();
   }
 
   /** Frees the slot or its place in the queue. Calling it again does nothing. */
-  release(slot: Slot): void {
-    const { state } = slot;
-    slot.state = 'released';
+  release(permit: Permit): void {
+    const { state } = permit;
+    permit.state = 'released';
     if (state === 'queued') {
-      this.lineOf(slot).remove(slot);
-      slot.wake?.();
+      this.lineOf(permit).remove(permit);
+      permit.wake?.();
     }
     if (state === 'blocked') this.blocked--;
     if (state === 'blocked' || state === 'running') this.running--;
@@ -83,24 +83,24 @@ export class Limiter {
     this.startFrom(this.waiting);
   }
 
-  private startFrom(line: Chain<Slot>): void {
-    for (let slot = line.first; slot && this.hasRoomFor(slot); slot = line.first) {
-      line.remove(slot);
-      this.start(slot);
+  private startFrom(line: Chain<Permit>): void {
+    for (let permit = line.first; permit && this.hasRoomFor(permit); permit = line.first) {
+      line.remove(permit);
+      this.start(permit);
     }
   }
 
-  private start(slot: Slot): void {
-    slot.state = 'running';
+  private start(permit: Permit): void {
+    permit.state = 'running';
     this.running++;
-    slot.wake?.();
+    permit.wake?.();
   }
 
-  private hasRoomFor(slot: Slot): boolean {
-    return this.running - (slot.nested ? this.blocked : 0) < slot.concurrency;
+  private hasRoomFor(permit: Permit): boolean {
+    return this.running - (permit.nested ? this.blocked : 0) < permit.concurrency;
   }
 
-  private lineOf(slot: Slot): Chain<Slot> {
-    return slot.nested ? this.waitingNested : this.waiting;
+  private lineOf(permit: Permit): Chain<Permit> {
+    return permit.nested ? this.waitingNested : this.waiting;
   }
 }

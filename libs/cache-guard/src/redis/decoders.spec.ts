@@ -27,8 +27,8 @@ const contents = fc.record({
 const changeLists = fc.array(fc.record({ kind: fc.constantFrom(...CHANGE_KINDS), name: text }), { maxLength: 4 });
 
 function encode({ value, ...terms }: { value: unknown }, generation = ''): string {
-  const fence = { entryId: ID!, epoch: EPOCH!, stamp: 7, generation };
-  return encodeEntry({ ...terms, keepMs: 1, snapshot: codec.capture(value) } as never, fence, NOW);
+  const seal = { entryId: ID!, version: { epoch: EPOCH!, stamp: 7 }, generation, builtFrom: undefined };
+  return encodeEntry({ ...terms, keepMs: 1, snapshot: codec.capture(value) } as never, seal, NOW);
 }
 
 const message = (changes: Change[]) => `1 changes ${EPOCH} 9 ${encodeChanges(SENDER!, changes)}`;

@@ -1,4 +1,4 @@
-import type { NamespaceVersion } from '../core/tiers/shared-tier.js';
+import type { NamespaceVersion } from '../core/model/dependencies.js';
 import { TOKEN_LENGTH } from './tokens.js';
 
 const HEAD = new RegExp(`^1 ([\\w-]{${TOKEN_LENGTH}}) \\d{1,16} (\\d{1,16}) \\d{1,16}$`);
@@ -10,4 +10,9 @@ const HEAD = new RegExp(`^1 ([\\w-]{${TOKEN_LENGTH}}) \\d{1,16} (\\d{1,16}) \\d{
 export function parseHead(raw: unknown): NamespaceVersion | undefined {
   const match = typeof raw === 'string' ? HEAD.exec(raw) : null;
   return match ? { epoch: match[1]!, stamp: Number(match[2]) } : undefined;
+}
+
+/** Whether a readable head says that a tagged entry has been stored. */
+export function hasTaggedLife(head: string): boolean {
+  return !head.endsWith(' 0');
 }

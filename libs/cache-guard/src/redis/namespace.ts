@@ -1,5 +1,5 @@
-import type { NamespaceVersion } from '../core/tiers/shared-tier.js';
-import { parseHead } from './head.js';
+import type { NamespaceVersion } from '../core/model/dependencies.js';
+import { hasTaggedLife, parseHead } from './head.js';
 import type { Keyspace } from './keyspace.js';
 import { RedisClock } from './redis-clock.js';
 import { newToken } from './tokens.js';
@@ -19,6 +19,8 @@ export class Namespace {
   highestStamp = 0;
   /** The longest life of a tagged entry stored from here. Tag records are kept for that long. */
   longestTaggedMs = 0;
+  /** Whether any instance is known to have stored a tagged entry. */
+  hasTaggedEntries = false;
   private lastHead: { raw: unknown; version: NamespaceVersion } | undefined;
 
   constructor(readonly keys: Keyspace) {}
@@ -36,10 +38,12 @@ export class Namespace {
     this.lastHead = { raw, version };
     this.highestStamp = version.epoch === this.epoch ? Math.max(this.highestStamp, version.stamp) : version.stamp;
     this.epoch = version.epoch;
+    this.hasTaggedEntries ||= hasTaggedLife(raw as string);
     return version;
   }
 
   noteTaggedLife(ms: number): void {
+    this.hasTaggedEntries = true;
     this.longestTaggedMs = Math.max(this.longestTaggedMs, Math.min(LONGEST_TAGGED_MS, Math.ceil(ms)));
   }
 }

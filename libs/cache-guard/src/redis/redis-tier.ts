@@ -1,7 +1,9 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { CacheKey } from '../core/model/cache-key.js';
 import type { Change } from '../core/model/change.js';
-import type { Lease, Observation, Reading, SharedTier, SharedTierListener } from '../core/tiers/shared-tier.js';
+import type { Draft } from '../core/model/entry.js';
+import type { Observation, Query, Reply, SharedTier, SharedTierListener, Written } from '../core/tiers/shared-tier.js';
+import { Tick } from '../support/batcher.js';
 import type { BloomStore } from '../bloom/bloom-store.js';
 import { burstOf, type RateLimit } from '../protection/token-bucket.js';
 import { toMs } from '../support/duration.js';
@@ -10,10 +12,11 @@ import { invalidOption } from '../support/rules.js';
 import { RedisBloomStore } from './bloom/redis-bloom-store.js';
 import { Bus } from './bus/bus.js';
 import { ClientFactory, isCluster } from './connection/client-factory.js';
+import { expiryOf } from './entries/entry-format.js';
 import { EntryReader } from './entries/entry-reader.js';
 import { Heartbeat } from './bus/heartbeat.js';
 import { Keyspace } from './keyspace.js';
-import { OBSERVE } from './entries/lease-scripts.js';
+import { GENERATION_MS, OBSERVE, RETAIN } from './entries/lease-scripts.js';
 import { Leases } from './entries/leases.js';
 import { replicationIdOf } from './connection/replication-id.js';
 import { attempt, ConnectionManager } from './connection/connection-manager.js';
@@ -21,6 +24,7 @@ import { TAKE_TOKEN } from './namespace-scripts.js';
 import { Namespace } from './namespace.js';
 import type { RedisCacheOptions } from './options.js';
 import { Outbox } from './bus/outbox.js';
+import { SetSender } from './bus/set-sender.js';
 import { Publisher } from './bus/publisher.js';
 import type { Connection, Timeouts } from './connection/connection.js';
 import { newToken } from './tokens.js';
@@ -44,12 +48,15 @@ export function createRedisTier(options: RedisCacheOptions, log: Log, where: str
 
 /** Redis as the shared tier: its parts put together, and what each new connection goes through. */
 class RedisTier implements SharedTier {
+  readonly tick = new Tick();
+  readonly claimsAreCheap: boolean;
   private readonly connections: ConnectionManager;
   private readonly outbox = new Outbox();
   private readonly bus: Bus;
   private readonly heartbeat: Heartbeat;
   private readonly reader: EntryReader;
   private readonly leases: Leases;
+  private readonly sets: SetSender;
   private readonly publisher: Publisher;
   private readonly filters = new Map<string, RedisBloomStore>();
   /** The primaries of the last connection; `null` before the first. */
@@ -61,17 +68,19 @@ class RedisTier implements SharedTier {
     timeouts: Timeouts,
     private readonly log: Log,
   ) {
+    this.claimsAreCheap = !clients.isCluster;
     this.bus = new Bus(namespace.instance, this.outbox);
     const hooks = {
       open: (connection: Connection) => this.open(connection),
       catchUp: (connection: Connection, afterOutage: boolean) => this.catchUp(connection, afterOutage),
       changed: (state: 'up' | 'away') => this.bus.listener?.connection(state),
     };
-    this.connections = new ConnectionManager(clients, timeouts, hooks, log);
+    this.connections = new ConnectionManager(clients, this.tick, timeouts, hooks, log);
     this.heartbeat = new Heartbeat(namespace, this.bus);
-    this.reader = new EntryReader(namespace, this.heartbeat);
     this.leases = new Leases(namespace);
-    this.publisher = new Publisher(this.connections, namespace, this.outbox, this.leases);
+    this.reader = new EntryReader(namespace, this.heartbeat, this.leases);
+    this.sets = new SetSender(namespace, this.leases, timeouts.silenceMs);
+    this.publisher = new Publisher(this.connections, namespace, this.outbox, this.reader, this.sets, this.tick);
   }
 
   get state(): SharedTier['state'] {
@@ -109,13 +118,14 @@ class RedisTier implements SharedTier {
     if (lost > 0) this.log.warnOnce('lost', `Closing while Redis is away: ${lost} queued changes never reached it.`);
   }
 
-  read(addresses: readonly CacheKey[]): Promise<readonly Reading[] | undefined> {
-    return this.connections.use((connection) => this.reader.read(connection, addresses));
+  read(queries: readonly Query[]): Promise<readonly Reply[] | undefined> {
+    return this.connections.use((connection) => this.reader.read(connection, queries));
   }
 
-  claim(address: CacheKey, reading: Reading, share: boolean): Promise<Lease | number | undefined> {
+  retain(keys: Iterable<string>, ms: number): void {
     const { connection } = this.connections;
-    return connection ? this.leases.claim(connection, address, reading, share) : Promise.resolve(undefined);
+    const fields = `${expiryOf(ms)}`;
+    for (const key of keys) void connection?.enqueue(RETAIN, { key: this.namespace.keys.generation(key), fields });
   }
 
   publish(changes: readonly Change[]): Promise<boolean> {
@@ -124,7 +134,7 @@ class RedisTier implements SharedTier {
 
   observe(key: string): Promise<Observation | undefined> {
     return this.connections.use(async (connection) => {
-      const item = { key: this.namespace.keys.generation(key), fields: newToken() };
+      const item = { key: this.namespace.keys.generation(key), fields: `${newToken()} ${GENERATION_MS}` };
       const [version, generation] = await Promise.all([
         this.reader.version(connection),
         connection.enqueue(OBSERVE, item),
@@ -133,8 +143,15 @@ class RedisTier implements SharedTier {
     });
   }
 
-  replace(address: CacheKey, observation?: Observation): Promise<{ propagated: boolean; lease?: Lease }> {
-    return this.publisher.replace(address, observation);
+  async write(cacheKey: CacheKey, draft: Draft, observation: Observation | undefined): Promise<Written> {
+    const change = this.sets.changeFor(cacheKey, draft, observation);
+    const propagated = await this.publisher.publish([change]);
+    await this.sets.quiet();
+    return { propagated, entryId: change.stored ? change.grant.token : undefined };
+  }
+
+  async sync(): Promise<void> {
+    await this.connections.use((connection) => this.heartbeat.beatAnew(connection));
   }
 
   async takeToken(name: string, limit: RateLimit): Promise<number | undefined> {
@@ -147,12 +164,17 @@ class RedisTier implements SharedTier {
   bloomStore(name: string): BloomStore {
     let store = this.filters.get(name);
     if (!store)
-      this.filters.set(name, (store = new RedisBloomStore(this.connections, this.namespace.keys.filterKeys(name))));
+      this.filters.set(
+        name,
+        (store = new RedisBloomStore(this.connections, this.namespace.keys.filterKeys(name), this.tick)),
+      );
     return store;
   }
 
   private async open(connection: Connection): Promise<void> {
     const { keys, ownChannel } = this.namespace;
+    await this.sets.quiet();
+    if (connection.ended) return;
     await connection.open(keys.head, [keys.channel, ownChannel], (text) => this.bus.receive(text));
     const replicationId = await replicationIdOf(connection);
     if (this.replicationId !== null && (replicationId === undefined || replicationId !== this.replicationId)) {
@@ -168,7 +190,7 @@ class RedisTier implements SharedTier {
 
   private async catchUp(connection: Connection, afterOutage: boolean): Promise<void> {
     const filters = Array.from(this.filters.values(), (filter) => filter.catchUp(connection, afterOutage));
-    await Promise.all([this.publisher.replay(), ...filters]);
+    await Promise.all([this.publisher.replay(), this.leases.releaseOrphans(connection), ...filters]);
   }
 
   private pulse(connection: Connection): void {

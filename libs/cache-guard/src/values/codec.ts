@@ -16,10 +16,14 @@ export class ValueCodec implements Knowledge {
   }
 
   /** Checks and encodes a value as it is now, and learns its classes. Throws only UnkeepableValueError. */
-  capture(value: unknown): Snapshot {
+  capture(value: unknown): Snapshot;
+  /** The same, but `undefined` where its strings and bytes alone show it to be over `maxBytes`. */
+  capture(value: unknown, maxBytes: number): Snapshot | undefined;
+  capture(value: unknown, maxBytes = Infinity): Snapshot | undefined {
     const path: Path = new Path('value');
-    const encoder = new Encoder(this.classes, path);
+    const encoder = new Encoder(this.classes, path, maxBytes);
     const tree = encoder.encode(value);
+    if (encoder.isTooLarge) return undefined;
     const json = encoder.stringify(tree);
     const snapshot = new Snapshot(Object.is(tree, value) ? json : MARK + json, this);
     // A faulty `decode` must show now, while the value can still be returned uncached.

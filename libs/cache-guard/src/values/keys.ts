@@ -12,7 +12,6 @@ const MAX_BYTES_PER_CHARACTER = 3;
 const HASHED = '#';
 const HASHED_LENGTH = HASHED.length + digest('').length;
 const SHORT_STRING = 64;
-const FEW_KEYS = 16;
 const OBJECTS_WRITTEN_IN_FULL = 1000;
 
 const defaultClasses = new Classes([]);
@@ -28,7 +27,7 @@ class ArgumentEncoder extends Encoder {
   }
 
   protected override fields(value: Record<string, unknown>, keys: string[]): Record<string, unknown> {
-    const encoded = super.fields(value, sort(keys));
+    const encoded = super.fields(value, keys.sort());
     const sorted: Record<string, unknown> = {};
     for (const key of keys) {
       if (key in Object.prototype) define(sorted, key, encoded[key]);
@@ -63,18 +62,6 @@ export function boundKey(key: string): string {
   const looksHashed = length === HASHED_LENGTH && key.startsWith(HASHED);
   // In Redis, keys that differ only in their lone surrogates would be one key.
   return fits && !looksHashed && key.isWellFormed() ? key : HASHED + digest(key);
-}
-
-/** Sorts in place. For a few keys, the setup of Array.prototype.sort costs more than the sorting. */
-function sort(keys: string[]): string[] {
-  if (keys.length > FEW_KEYS) return keys.sort();
-  for (let next = 1; next < keys.length; next++) {
-    const key = keys[next]!;
-    let at = next;
-    for (; at > 0 && keys[at - 1]! > key; at--) keys[at] = keys[at - 1]!;
-    keys[at] = key;
-  }
-  return keys;
 }
 
 /** The text of the commonest arguments, without the cost of an encoder. */

@@ -36,11 +36,6 @@ export class Snapshot {
     return estimateBytes(this.text);
   }
 
-  /** Whether `frozen` has given a value that all callers share. */
-  get isShared(): boolean {
-    return this.shared !== NONE;
-  }
-
   /** Whether the text gives a value here. The copy that shows it is not wasted. */
   verify(): boolean {
     try {

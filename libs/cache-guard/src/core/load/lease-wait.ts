@@ -1,89 +1,102 @@
-import type { Timer } from '../../support/clock.js';
-import type { CacheKey } from '../model/cache-key.js';
-import type { Entry } from '../model/entry.js';
-import type { Found } from '../tiers/lookups.js';
-import type { Policy } from '../policy/policy.js';
-import type { Runtime } from '../runtime.js';
-import type { Lease } from '../tiers/shared-tier.js';
+import type { Clock, Timer } from '../../support/clock.js';
+import type { LeaseNews, LeaseWaiter, News } from '../tiers/lease-news.js';
+import type { Fill } from './fill.js';
 
-/** How the wait ended. With neither a lease nor a fill, Redis could not help and this instance loads on its own. */
-interface LeaseWaitEnd {
-  readonly lease?: Lease;
-  /** The fresh entry that another instance stored. */
-  readonly filled?: Pick<Found, 'entry' | 'since' | 'current'>;
-  /** The entry that Redis held, if it would not do. */
-  readonly old: Entry | undefined;
+/**
+ * How much of a waiter's patience each kind of news uses up. A load that ended with nothing to serve uses all of it,
+ * since the next would probably end the same way, and the instances would load in single file.
+ */
+const COST: Record<News, number> = { ended: 1, revoked: 0.5, unknown: 0 };
+
+class Waiter implements LeaseWaiter {
+  patience = 1;
+
+  constructor(
+    private readonly variant: string,
+    /** There has been news since its last claim was sent. */
+    public woken: boolean,
+    private readonly onWake: () => void,
+  ) {}
+
+  hear(news: News, variant = this.variant): void {
+    if (variant !== this.variant) return;
+    this.patience -= COST[news];
+    this.woken = true;
+    this.onWake();
+  }
 }
 
-/** Gets the lease on an entry, or waits until whoever holds it has filled the entry. */
+/** The fills of one flight that wait: for another instance's lease to end, or for their turn. */
 export class LeaseWait {
-  private stopped = false;
-  private overdue: boolean;
-  private patience: Timer | undefined;
-  /** There was news since the last claim was sent. */
-  private woken = false;
+  private readonly waiters = new Map<Fill, Waiter>();
+  private readonly waiting = new Set<Fill>();
+  private maxWait: Timer | undefined;
+  private overdue = false;
+  private backstop: NodeJS.Timeout | undefined;
   private resume: (() => void) | undefined;
 
   constructor(
-    private readonly runtime: Runtime,
-    private readonly address: CacheKey,
-    private readonly policy: Policy,
-    private readonly replaces: Entry | undefined,
-  ) {
-    this.overdue = policy.maxWaitMs === 0;
+    private readonly news: LeaseNews,
+    private readonly clock: Clock,
+    private readonly maxWaitMs: number,
+  ) {}
+
+  /** Whether the fill should load even if another instance holds the lease. */
+  isOutOfPatience(fill: Fill): boolean {
+    return this.overdue || (this.waiters.get(fill)?.patience ?? 1) <= 0;
   }
 
-  async run(found: Found | undefined): Promise<LeaseWaitEnd> {
-    const { runtime, address, policy } = this;
-    let old: Entry | undefined;
-    try {
-      for (; !this.stopped; found = undefined) {
-        found ??= await runtime.lookups?.find(address, policy.memory);
-        if (!found?.reading || this.stopped) break;
-        const { reading, entry, since, current } = found;
-        if (entry && this.willDo(entry)) return { filled: { entry, since, current }, old };
-        old = entry;
+  /** Lets a fill wait for a lease with `leftMs` to run. `newsCount` is how much news there was before it asked. */
+  forLease(fill: Fill, leftMs: number, newsCount: number): void {
+    // The holder's message comes on another connection, and may have overtaken the reply that says to wait for it.
+    this.add(fill, this.news.count !== newsCount);
+    this.news.subscribe(fill.request.cacheKey.key, this.waiters.get(fill)!);
+    // A holder that dies sends no message. Leases run on Redis's time, not on the cache's clock.
+    this.backstop ??= setTimeout(() => this.wakeAll(), leftMs);
+    this.maxWait ??= this.clock.after(this.maxWaitMs, () => {
+      this.overdue = true;
+      this.wakeAll();
+    });
+  }
 
-        // The holder's message comes on another connection, and may overtake the reply that says to wait for it.
-        this.woken = false;
-        const claim = await runtime.shared!.claim(address, reading, this.overdue);
-        if (typeof claim !== 'number') return { lease: claim, old };
-        if (claim > 0 && !this.woken) await this.sleep(claim);
+  forTurn(fill: Fill, turn: Promise<void>): void {
+    this.add(fill, false);
+    void turn.then(() => this.waiters.get(fill)!.hear('unknown'));
+  }
+
+  /** The fills that should ask again, as soon as there is one. Empty when none is left waiting. */
+  async next(): Promise<Fill[]> {
+    while (this.waiting.size > 0) {
+      const woken = [...this.waiting].filter((fill) => this.waiters.get(fill)!.woken);
+      for (const fill of woken) {
+        this.waiting.delete(fill);
+        this.waiters.get(fill)!.woken = false;
       }
-      return { old };
-    } finally {
-      this.patience?.cancel();
+      if (woken.length > 0) return woken;
+      await new Promise<void>((resolve) => (this.resume = resolve));
     }
-  }
-
-  /** Makes it look at Redis again now. */
-  wake(): void {
-    this.woken = true;
-    this.resume?.();
+    return [];
   }
 
   stop(): void {
-    this.stopped = true;
-    this.wake();
+    for (const [fill, waiter] of this.waiters) this.news.unsubscribe(fill.request.cacheKey.key, waiter);
+    this.waiting.clear();
+    this.maxWait?.cancel();
+    clearTimeout(this.backstop);
+    this.resume?.();
   }
 
-  private willDo(entry: Entry): boolean {
-    return this.runtime.clock.now() < entry.freshUntil && entry.fillId !== this.replaces?.fillId;
+  private add(fill: Fill, mayHaveMissedNews: boolean): void {
+    this.waiting.add(fill);
+    if (this.waiters.has(fill)) return;
+    this.waiters.set(fill, new Waiter(fill.request.cacheKey.variant, mayHaveMissedNews, this.wake));
   }
 
-  /** Until there is news, or the lease would lapse if its holder had died. */
-  private sleep(leaseLeftMs: number): Promise<void> {
-    this.patience ??= this.runtime.clock.after(this.policy.maxWaitMs, () => {
-      this.overdue = true;
-      this.wake();
-    });
-    return new Promise((resolve) => {
-      // Leases run on Redis's time, not on the cache's clock.
-      const backstop = setTimeout(() => this.wake(), leaseLeftMs);
-      this.resume = () => {
-        clearTimeout(backstop);
-        resolve();
-      };
-    });
+  private wakeAll(): void {
+    clearTimeout(this.backstop);
+    this.backstop = undefined;
+    for (const waiter of this.waiters.values()) waiter.hear('unknown');
   }
+
+  private readonly wake = (): void => this.resume?.();
 }

@@ -1,28 +1,9 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import type { Breaker } from '../../protection/breaker.js';
-import { Transaction } from '../write/transaction.js';
-
-/** A running load, as the reads inside its loader see it. */
-export interface Parent {
-  readonly ended: boolean;
-  /** Notes that it waits for `child` until the returned function is called. */
-  waitFor(child: Child): () => void;
-  /** Whether it, or a load that it was called from, is loading this entry. */
-  isLoading(id: string): boolean;
-  /** Whether it, or a load that it was called from, is this breaker's probe. */
-  isProbing(breaker: Breaker): boolean;
-  /** Notes that it was given an old value or a fallback, so that its result must not be stored as fresh. */
-  taint(): void;
-}
-
-/** Something that a load can wait for. */
-export interface Child {
-  /** The load that it in turn waits for, once there is one. */
-  readonly load: (Parent & { readonly children: Iterable<Child> }) | undefined;
-}
+import type { ParentLoad } from '../model/parent-load.js';
+import { Transaction, type TransactionScope } from '../write/transaction.js';
 
 interface Frame {
-  readonly parent: Parent | undefined;
+  readonly parent: ParentLoad | undefined;
   readonly transaction: Transaction | undefined;
 }
 
@@ -32,7 +13,7 @@ interface Frame {
  * Before Node 24 an enabled AsyncLocalStorage slows every promise in the process, so it is switched off whenever no
  * loader and no transaction is running.
  */
-export class LoadScope {
+export class LoadScope implements TransactionScope {
   private readonly storage = new AsyncLocalStorage<Frame>();
   private users = 0;
 
@@ -42,7 +23,7 @@ export class LoadScope {
   }
 
   // A timer or a listener may outlive the load or transaction in which it was made.
-  parent(): Parent | undefined {
+  parent(): ParentLoad | undefined {
     const parent = this.frame()?.parent;
     return parent?.ended ? undefined : parent;
   }
@@ -53,7 +34,7 @@ export class LoadScope {
   }
 
   /** Calls a loader. Each call must be matched by one of {@link leave}. */
-  enterLoad(parent: Parent, loader: () => unknown): unknown {
+  enterLoad(parent: ParentLoad, loader: () => unknown): unknown {
     this.users++;
     return this.storage.run({ parent, transaction: undefined }, loader);
   }
@@ -71,7 +52,7 @@ export class LoadScope {
     try {
       return await this.storage.run(frame, work);
     } catch (error) {
-      transaction.failed = true;
+      transaction.fail();
       throw error;
     } finally {
       this.leave();

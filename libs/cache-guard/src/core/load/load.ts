@@ -1,135 +1,146 @@
 import type { Admission, Breaker } from '../../protection/breaker.js';
-import { Slot } from '../../protection/limiter.js';
-import type { RateLimit } from '../../protection/token-bucket.js';
-import type { Timer } from '../../support/clock.js';
-import { isRefusal, refusal, type Refusal } from '../../support/errors.js';
-import type { Child, Parent } from './load-scope.js';
 import { isClientError } from '../../protection/client-errors.js';
-import { LoadControl } from './load-control.js';
+import { Permit } from '../../protection/limiter.js';
+import type { RateLimit } from '../../protection/token-bucket.js';
+import type { Clock, Timer } from '../../support/clock.js';
+import { isRefusal, refusal, type Refusal } from '../../support/errors.js';
+import type { Dependencies, Proof } from '../model/dependencies.js';
+import type { ChildRead, ParentLoad } from '../model/parent-load.js';
+import type { ReadRequest } from '../model/read-request.js';
 import type { Policy } from '../policy/policy.js';
-import type { LoadContext, Read } from '../model/read-request.js';
-import type { Runtime } from '../runtime.js';
 import { recordLatency } from '../telemetry/counters.js';
+import type { EventStream } from '../telemetry/event-stream.js';
+import type { Fence, InvalidationLog } from '../tiers/invalidation-log.js';
+import type { SharedTier } from '../tiers/shared-tier.js';
+import { DependencyCollector } from './dependency-collector.js';
+import { callLoader } from './call-loader.js';
+import type { LoadScope } from './load-scope.js';
+import { LoaderContext } from './loader-context.js';
 
-/** How a call of a loader ended. An `answer` is a thrown 4xx; a `failure` is any other error, or a refusal. */
-export interface Result {
-  readonly kind: 'value' | 'answer' | 'failure';
+/** How a call of a loader ended. A `client-error` is a thrown 4xx; a `failure` is any other error, or a refusal. */
+export interface LoadResult {
+  readonly kind: 'value' | 'client-error' | 'failure';
   readonly value: unknown;
 }
 
-/** One key that a load is for. */
-export interface Member {
-  readonly read: Pick<Read<unknown>, 'address' | 'parent'>;
-  readonly background: boolean;
-  /** Another load waits for it. */
-  readonly nested: boolean;
-  /** Its callers have timed out. */
-  readonly ended: boolean;
-  /** Called just before the loader. */
-  loading(): void;
+/** What every load needs. */
+export interface LoadParts {
+  readonly clock: Clock;
+  readonly log: InvalidationLog;
+  readonly scope: LoadScope;
+  readonly events: EventStream;
+  /** Holds the common token bucket. */
+  readonly shared: SharedTier | undefined;
 }
 
 /** One call of a loader, behind the limits and the breaker of its name. */
-export class Load implements Parent {
-  /** The reads that its loader waits for. */
-  readonly children: Child[] = [];
-  readonly context: LoadControl;
+export class Load implements ParentLoad {
+  readonly children = new Set<ChildRead>();
+  readonly context: LoaderContext;
   ended = false;
-  tainted = false;
+  /** Its loader was given a stale value or a fallback. */
+  isStale = false;
   durationMs = 0;
-  private readonly slot: Slot;
+  /** Begun just before the loader. */
+  fence: Fence | undefined;
+  /** Set once its loader has read another entry. */
+  collector: DependencyCollector | undefined;
+  private readonly first: ReadRequest;
+  private readonly policy: Policy;
+  private readonly permit: Permit;
   private readonly breaker: Breaker | undefined;
   /** Set from the loader's start until its end has been recorded. */
   private admission: Admission | undefined;
-  private startedAt: number | undefined;
+  private startedAt = 0;
   private abandoned: Refusal | undefined;
   private ids: ReadonlySet<string> | undefined;
   private waits = 0;
-  private wanted: number;
   private grace: Timer | undefined;
 
+  /** The requests belong to one call. `nested` says that another load waits for this one. */
   constructor(
-    private readonly runtime: Runtime,
-    private readonly policy: Policy,
-    private readonly members: readonly Member[],
-    private readonly loader: (context: LoadContext) => unknown,
+    private readonly parts: LoadParts,
+    private readonly requests: readonly ReadRequest[],
+    background: boolean,
+    nested: boolean,
+    private readonly onEnd: (load: Load) => void,
   ) {
-    this.wanted = members.length;
-    this.context = new LoadControl(members.every((member) => member.background));
-    this.slot = new Slot(
-      policy.concurrency,
-      members.some((member) => member.nested),
-    );
+    this.first = requests[0]!;
+    const policy = (this.policy = this.first.policy);
+    this.context = new LoaderContext(background);
+    this.permit = new Permit(policy.concurrency, nested);
     this.breaker = policy.breaker && policy.group.breakerWith(policy.breaker);
   }
 
-  /** Waits for its turn and calls the loader. Never rejects. */
-  async run(): Promise<Result> {
+  get isStrict(): boolean {
+    return this.first.isStrict;
+  }
+
+  get longestMs(): number {
+    return Math.max(this.policy.timeoutMs, this.parent?.longestMs ?? 0);
+  }
+
+  /** Waits for its turn and calls the loader. Never rejects. It must be ended once the fence has been asked. */
+  async run(): Promise<LoadResult> {
     const { group, rateLimit } = this.policy;
     let refused = this.enter();
-    if (this.slot.turn) await this.slot.turn;
+    if (this.permit.turn) await this.permit.turn;
     if (rateLimit && !refused && !this.abandoned) refused = await this.takeToken(rateLimit);
     refused ??= this.abandoned ?? this.admit();
     if (refused) {
-      this.end();
       if (!this.abandoned) group.refused(refused, () => this.keys());
       return { kind: 'failure', value: refused };
     }
 
-    let result: Result;
+    let result: LoadResult;
     try {
       result = { kind: 'value', value: await this.call() };
     } catch (error) {
-      result = { kind: isClientError(error) ? 'answer' : 'failure', value: error };
+      result = { kind: isClientError(error) ? 'client-error' : 'failure', value: error };
     }
     this.record(result);
-    this.end();
     return result;
   }
 
-  /** Says that one member's callers are gone. Without any, the load never starts, or is told to stop. */
+  /** Says that its callers are gone: it never starts, or is told to stop. */
   abandon(reason: Refusal): void {
-    if (--this.wanted > 0 || this.ended) return;
+    if (this.ended) return;
     this.abandoned = reason;
     this.context.abort(reason);
-    if (this.startedAt === undefined || reason.code === 'CLOSED') {
-      this.end();
-      return;
-    }
+    if (!this.fence || reason.code === 'CLOSED') return this.end();
     this.record({ kind: 'failure', value: reason });
     // The source is probably still working on it, so the slot stays taken for a while.
-    this.grace = this.runtime.clock.after(this.policy.timeoutMs, () => this.end());
-    this.runtime.overdue.add(this);
+    this.grace = this.parts.clock.after(this.policy.timeoutMs, () => this.end());
   }
 
   /** Frees the slot. */
   end(): void {
     if (this.ended) return;
     this.ended = true;
-    if (this.grace) this.runtime.overdue.delete(this);
     this.grace?.cancel();
-    if (this.startedAt !== undefined) this.runtime.ambient.leave();
-    this.policy.group.limiter.release(this.slot);
+    if (this.fence) this.parts.scope.leave();
+    this.fence?.end();
+    this.policy.group.limiter.release(this.permit);
+    this.onEnd(this);
   }
 
   /** Moves it ahead in the queue, because another load now waits for it. */
   promote(): void {
-    this.policy.group.limiter.promote(this.slot);
+    this.policy.group.limiter.promote(this.permit);
   }
 
-  waitFor(child: Child): () => void {
+  waitFor(child: ChildRead): () => void {
     const { limiter } = this.policy.group;
-    this.children.push(child);
-    if (this.waits++ === 0) limiter.setBlocked(this.slot, true);
+    this.children.add(child);
+    if (this.waits++ === 0) limiter.setBlocked(this.permit, true);
     return () => {
-      if (--this.waits > 0) return;
-      this.children.length = 0;
-      limiter.setBlocked(this.slot, false);
+      this.children.delete(child);
+      if (--this.waits === 0) limiter.setBlocked(this.permit, false);
     };
   }
 
   isLoading(id: string): boolean {
-    this.ids ??= new Set(this.members.map(({ read }) => read.address.id));
+    this.ids ??= new Set(this.requests.map(({ cacheKey }) => cacheKey.id));
     return this.ids.has(id) || (this.parent?.isLoading(id) ?? false);
   }
 
@@ -138,19 +149,23 @@ export class Load implements Parent {
     return isProbe || (this.parent?.isProbing(breaker) ?? false);
   }
 
-  taint(): void {
-    this.tainted = true;
+  dependOn(key: string, dependencies: Dependencies, prove: () => Promise<Proof | undefined>): void {
+    if (!this.ended) (this.collector ??= new DependencyCollector(this.requests.length)).add(key, dependencies, prove);
+  }
+
+  markStale(): void {
+    this.isStale = true;
   }
 
   private enter(): Refusal | undefined {
     const { group, name, queue } = this.policy;
     if (this.breaker?.state === 'open') return this.breakerRefusal(this.breaker);
-    if (group.limiter.enter(this.slot, queue)) return undefined;
+    if (group.limiter.enter(this.permit, queue)) return undefined;
     return refusal('QUEUE_FULL', `Too many loads of "${name}" are waiting: its queue of ${queue} is full.`);
   }
 
   private async takeToken(limit: RateLimit): Promise<Refusal | undefined> {
-    const { shared, clock } = this.runtime;
+    const { shared, clock } = this.parts;
     const { group, name } = this.policy;
     const waitMs =
       (await shared?.takeToken(name, limit)) ?? group.bucket.take(limit, shared?.instances ?? 1, clock.now());
@@ -162,7 +177,7 @@ export class Load implements Parent {
     const { breaker } = this;
     // A probe could never succeed if the loads that it waits for were refused.
     const isFree = !breaker || (breaker.state === 'half-open' && this.parent?.isProbing(breaker));
-    this.admission = isFree ? 'ordinary' : breaker.admit(this.id);
+    this.admission = isFree ? 'ordinary' : breaker.admit(this.first.cacheKey.id);
     return this.admission ? undefined : this.breakerRefusal(breaker!);
   }
 
@@ -171,43 +186,41 @@ export class Load implements Parent {
   }
 
   private call(): unknown {
-    const { ambient, clock, reporter } = this.runtime;
+    const { scope, clock, log, events } = this.parts;
+    const { context, requests } = this;
     const { name, group } = this.policy;
-    const { background } = this.context;
     group.counters.loads++;
-    if (background) group.counters.refreshes++;
-    for (const member of this.members) member.loading();
+    if (context.background) group.counters.refreshes++;
+    this.fence = log.begin();
     this.startedAt = clock.now();
-    return ambient.enterLoad(this, () => reporter.around(name, this.members.length, this.context, this.loader));
+    return scope.enterLoad(this, () =>
+      events.around(name, requests.length, context, () => callLoader(this.first.call, requests, context)),
+    );
   }
 
-  private record({ kind, value: error }: Result): void {
+  private record({ kind, value: error }: LoadResult): void {
     if (!this.admission) return;
     const { name, group } = this.policy;
-    const durationMs = (this.durationMs = this.runtime.clock.now() - this.startedAt!);
+    const durationMs = (this.durationMs = this.parts.clock.now() - this.startedAt);
     const failed = kind === 'failure';
     if (failed) group.counters.failures++;
     recordLatency(group.latency, durationMs);
     // A nested read that was turned away has its own name's limits to blame, not this one's source.
     if (isRefusal(error) && !this.abandoned) this.breaker?.withdraw(this.admission);
-    else this.breaker?.report(this.admission, this.id, failed);
+    else this.breaker?.report(this.admission, this.first.cacheKey.id, failed);
     this.admission = undefined;
-    this.runtime.reporter.emit(() => {
+    this.parts.events.emit(() => {
       const load = { name, keys: this.keys(), durationMs };
       return failed ? { type: 'failure', ...load, error } : { type: 'load', ...load };
     });
   }
 
-  private get id(): string {
-    return this.members[0]!.read.address.id;
-  }
-
-  private get parent(): Parent | undefined {
-    const { parent } = this.members[0]!.read;
+  private get parent(): ParentLoad | undefined {
+    const { parent } = this.first;
     return parent?.ended ? undefined : parent;
   }
 
   private keys(): string[] {
-    return this.members.map(({ read }) => read.address.key);
+    return this.requests.map(({ cacheKey }) => cacheKey.key);
   }
 }

@@ -1,38 +1,48 @@
-import { refusal, type Refusal } from '../../support/errors.js';
+import type { Dependencies, Proof } from '../model/dependencies.js';
 import type { Entry } from '../model/entry.js';
-import type { Result } from './load.js';
-import type { Read } from '../model/read-request.js';
+import type { Lookup } from '../tiers/lookups.js';
 
-/** How a flight ended. */
-export interface Outcome {
-  /** What its loader did; `undefined` if another instance filled the entry. */
-  readonly result: Result | undefined;
+/** The Bloom filter says that the id does not exist. */
+export interface Filtered {
+  readonly kind: 'filtered';
+  /** The invalidation log's position when the filter was asked. */
+  readonly since: number;
+}
+
+/** The loader returned a value, or threw a client error (a 4xx). */
+export interface Loaded {
+  readonly kind: 'loaded';
+  readonly value: unknown;
+  readonly thrown: boolean;
   /** The value in a form that can be copied, stored or not. */
   readonly entry: Entry | undefined;
+  /** What the loader passed to `annotate`. */
+  readonly notes: unknown;
+  readonly dependencies: Dependencies;
+  /** Set if the loader read other entries. */
+  readonly proof: Promise<Proof | undefined> | undefined;
   /** Callers other than the one whose loader ran may have it. */
   readonly shareable: boolean;
-  /** The journal's position when the value was read. Whoever had asked by then may have it in any case. */
+  /** It went to the store, so that a later read may find it. */
+  readonly stored: boolean;
+  /** It was built from a stale value or a fallback. */
+  readonly stale: boolean;
+  /** The invalidation log's position when the loader began. Whoever had asked by then may have the value. */
   readonly since: number;
   /** No invalidation of it is known, so later callers may have it too. */
   readonly current: boolean;
 }
 
+/** The load failed, or was refused. */
+export interface Failed {
+  readonly kind: 'failed';
+  readonly error: unknown;
+}
+
+/** How the attempt to get one entry ended. */
+export type Outcome = Lookup | Filtered | Loaded | Failed;
+
 /** The outcome that gives every caller an error. */
-export function failure(error: unknown): Outcome {
-  return { result: { kind: 'failure', value: error }, entry: undefined, shareable: true, since: 0, current: true };
-}
-
-/** Counts a read's timeout and makes its error. */
-export function timedOut({ policy, address }: Read<unknown>): Refusal {
-  const error = refusal(
-    'TIMEOUT',
-    `A load of "${policy.name}" did not end within its timeout of ${policy.timeoutMs} ms.`,
-  );
-  policy.group.refused(error, () => [address.key]);
-  return error;
-}
-
-/** The error for a load that the app's shutdown cut short. */
-export function closed(): Refusal {
-  return refusal('CLOSED', 'The cache was closed during the load.');
+export function failed(error: unknown): Failed {
+  return { kind: 'failed', error };
 }

@@ -1,7 +1,7 @@
 import { CacheGuardError } from '../../support/errors.js';
 import { boundKey } from '../../values/keys.js';
 
-/** Where one entry lives. */
+/** Names one entry. */
 export interface CacheKey {
   /** What `delete` finds it by. */
   readonly key: string;
@@ -9,6 +9,8 @@ export interface CacheKey {
   readonly variant: string;
   /** Key and variant as one string, unique on this instance. */
   readonly id: string;
+  /** `false` where the caller has no partition, and so may neither read nor store an entry. */
+  readonly cacheable: boolean;
 }
 
 /** A key or tag from the user, checked and cut to size. */
@@ -29,8 +31,8 @@ export class CacheKeys {
     this.versionPart = version === undefined ? '' : `v${String(version).length}.${version}`;
   }
 
-  /** Whose entry the caller may see; `undefined` if it has no partition, and so may see none. */
-  audience(scope: string, partitioned: boolean): string | undefined {
+  /** The variant that the caller may read; `undefined` if it has no partition, and so may read none. */
+  variantOf(scope: string, partitioned: boolean): string | undefined {
     if (this.partition === undefined || !partitioned) return scope === '' ? '' : boundKey(`s${scope}`);
     const partition: unknown = this.partition();
     if (typeof partition === 'string') return boundKey(`p${partition.length}.${partition}${scope}`);
@@ -42,11 +44,12 @@ export class CacheKeys {
   }
 
   /** A bare key is its own id, unless it begins like a combined one. */
-  id(key: string, audience: string): string {
-    return audience === '' && key.charCodeAt(0) !== 0 ? key : `\0${audience.length}.${audience}${key}`;
+  id(key: string, variant: string): string {
+    return variant === '' && key.charCodeAt(0) !== 0 ? key : `\0${variant.length}.${variant}${key}`;
   }
 
-  address(key: string, audience: string): CacheKey {
-    return { key, variant: this.versionPart + audience, id: this.id(key, audience) };
+  of(key: string, variant: string | undefined): CacheKey {
+    const own = variant ?? '';
+    return { key, variant: this.versionPart + own, id: this.id(key, own), cacheable: variant !== undefined };
   }
 }

@@ -1,3 +1,4 @@
+import type { Clock } from '../../support/clock.js';
 import type { Snapshot } from '../../values/snapshot.js';
 import type { Entry } from './entry.js';
 
@@ -5,29 +6,33 @@ import type { Entry } from './entry.js';
 export interface CacheResult {
   readonly status: 'HIT' | 'STALE' | 'MISS';
   readonly ageMs: number;
-  /** The same object for every answer from one entry; `undefined` for a value that is this caller's alone. */
+  /** The same object for every result from one entry; `undefined` for a value that is this caller's alone. */
   readonly snapshot: Snapshot | undefined;
   /** What the loader passed to `annotate`. */
   readonly notes: unknown;
-  /** The value for this caller. Call it once. It throws if the answer is a cached 404. */
+  /** The value for this caller. Call it once. It throws if the result is a cached 404. */
   take(): unknown;
 }
 
-/** An answer from an entry. */
+/** A result from an entry. */
 export class EntryResult implements CacheResult {
   constructor(
     readonly status: CacheResult['status'],
-    readonly ageMs: number,
     private readonly entry: Entry,
     private readonly frozen: boolean,
+    private readonly clock: Clock,
   ) {}
 
+  get ageMs(): number {
+    return this.clock.now() - this.entry.bornAt;
+  }
+
   get snapshot(): Snapshot | undefined {
-    return this.entry.terms.thrown ? undefined : this.entry.snapshot;
+    return this.entry.metadata.thrown ? undefined : this.entry.snapshot;
   }
 
   get notes(): unknown {
-    return this.entry.terms.notes;
+    return this.entry.metadata.notes;
   }
 
   take(): unknown {
@@ -35,7 +40,7 @@ export class EntryResult implements CacheResult {
   }
 }
 
-/** An answer that hands over the very value that the caller's own function returned. */
+/** A result that hands over the very value that the caller's own function returned. */
 export class OwnResult implements CacheResult {
   readonly status = 'MISS';
   readonly ageMs = 0;

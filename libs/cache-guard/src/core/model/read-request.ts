@@ -1,41 +1,49 @@
-import type { CacheKey } from './cache-key.js';
-import type { Parent } from '../load/load-scope.js';
 import type { Policy } from '../policy/policy.js';
+import type { CacheKey } from './cache-key.js';
+import type { Call } from './call.js';
+import type { ParentLoad } from './parent-load.js';
 
-/** What a loader is given. */
-export interface LoadContext {
-  /** Aborts when the load's callers have timed out, or the app closes. */
-  readonly signal: AbortSignal;
-  /** The load is a refresh: the call that set it off may have ended. */
-  readonly background: boolean;
-  /** Keeps some JSON with the entry, such as a route's status and headers. */
-  annotate(notes: unknown): void;
-  /** Gives the result only to the caller whose loader ran; the others each load for themselves. */
-  keepPrivate(): void;
+/** A request for one entry. A batch makes one for each id. */
+export class ReadRequest {
+  readonly policy: Policy;
+
+  constructor(
+    readonly cacheKey: CacheKey,
+    readonly call: Call,
+    /** Its id, in a batch. */
+    readonly id: unknown,
+    /** The load whose loader made it. */
+    readonly parent: ParentLoad | undefined,
+    /** The invalidation log's position when it began. It must not get a value that was invalidated before. */
+    readonly askedAt: number,
+    /** The clock's time when it began. */
+    readonly startedAt: number,
+  ) {
+    this.policy = call.policy;
+  }
+
+  /** What `tags`, `fallback` and `bloom` are given. */
+  get args(): readonly unknown[] {
+    return this.call.batchLoader ? [this.id, ...this.call.args] : this.call.args;
+  }
+
+  /** Whether it must see even an invalidation whose message has not reached this instance. */
+  get isStrict(): boolean {
+    return isStrict(this.policy, this.parent);
+  }
+
+  /** Whether it takes a stale value while that is refreshed. A loader does not: its result would count as fresh. */
+  get takesStale(): boolean {
+    return this.policy.strategy === 'logical' && !this.parent;
+  }
+
+  /** The same request for a refresh that starts at `now`, which no load waits for. */
+  forRefresh(now: number): ReadRequest {
+    return new ReadRequest(this.cacheKey, this.call, this.id, undefined, this.askedAt, now);
+  }
 }
 
-/** Fetches one value from the source. */
-export type Loader = (context: LoadContext, args: readonly unknown[]) => unknown;
-
-/** Fetches the values of several ids from the source. */
-export type BatchLoader = (ids: unknown[], context: LoadContext) => unknown;
-
-/** One caller's wish for one entry. */
-export interface Read<Source> {
-  readonly address: CacheKey;
-  readonly policy: Policy;
-  /** Where its value comes from on a miss. */
-  readonly source: Source;
-  /** What `tags`, `fallback` and `bloom` are given. */
-  readonly args: readonly unknown[];
-  /** The load whose loader made this read. */
-  readonly parent: Parent | undefined;
-  /** The journal's position when it began. It must not get a value that was invalidated before. */
-  readonly askedAt: number;
-  /** The clock's time when it began. */
-  readonly startedAt: number;
-  /** It waits for Redis's first answer, and has not been counted yet. */
-  isLookingUp: boolean;
-  /** How many calls it stands for in the statistics. */
-  callers: number;
+/** `memory: false` makes a read strict, and with it the reads that its loader makes. */
+export function isStrict(policy: Policy, parent: ParentLoad | undefined): boolean {
+  return !policy.memory || parent?.isStrict === true;
 }

@@ -8,6 +8,9 @@ import type { NameStats } from '../telemetry/stats.js';
 import { noCounts, noLatency, sumFigures } from '../telemetry/counters.js';
 
 const QUIET_MS = 60_000;
+/** The weight of the latest lookup in the running share of misses. */
+const LATEST_WEIGHT = 1 / 16;
+const OFTEN = 0.2;
 
 /** What the loads of one name share: limits, a breaker and statistics. */
 export class Group {
@@ -17,12 +20,22 @@ export class Group {
   bucket = new TokenBucket();
   private breaker: Breaker | undefined;
   private quietUntil = -Infinity;
+  private missShare = 1;
 
   constructor(
     readonly name: string,
     private readonly log: Log,
     private readonly reporter: EventStream,
   ) {}
+
+  /** Whether its recent lookups in Redis have often missed. */
+  get missesOften(): boolean {
+    return this.missShare > OFTEN;
+  }
+
+  noteLookup(missed: boolean): void {
+    this.missShare += ((missed ? 1 : 0) - this.missShare) * LATEST_WEIGHT;
+  }
 
   /** The name's breaker. The first load that wants one sets its thresholds. */
   breakerWith(options: BreakerOptions): Breaker {

@@ -19,12 +19,9 @@ interface LastCall {
 
 /** Makes policies from options, and keeps one group for each name. */
 export class Policies {
-  /** The defaults alone. */
-  readonly base: Policy;
   readonly groups = new Map<string, Group>();
   // The calls of one name mostly repeat their options, and in a stampede thousands of equal policies would pile up.
   private readonly lastCalls = new Map<string, LastCall>();
-  private checked: AnyPolicy = {};
   private readonly callNames = { given: 0, derived: 0 };
 
   constructor(
@@ -34,7 +31,8 @@ export class Policies {
   ) {
     const where = "CacheGuardModule's defaults";
     checkOptions(defaults, POLICY_RULES, where);
-    this.base = new Policy(defaults, {}, new Group('', log, reporter), where);
+    // Throws if they do not fit together.
+    new Policy(defaults, {}, new Group('', log, reporter), where);
   }
 
   /** The policy of a decorator. */
@@ -53,20 +51,7 @@ export class Policies {
     return policy;
   }
 
-  /** Checks the options of a call that needs no policy, skipping what the last such call has shown to be good. */
-  check(options: AnyPolicy): void {
-    const { checked } = this;
-    if (options === checked) return;
-    for (const name in options) {
-      if (options[name as keyof AnyPolicy] === checked[name as keyof AnyPolicy]) continue;
-      checkOptions(options, POLICY_RULES, 'getOrLoad');
-      this.checked = options;
-      return;
-    }
-  }
-
-  /** The group of a call to the service. */
-  callGroup(key: string, givenName?: string): Group {
+  private callGroup(key: string, givenName: string | undefined): Group {
     const name = this.nameOf(key, givenName);
     return this.groups.get(name) ?? this.newCallGroup(name, givenName === undefined ? 'derived' : 'given');
   }

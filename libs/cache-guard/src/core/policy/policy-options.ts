@@ -68,6 +68,9 @@ export interface CachePolicy<Result = any, Args extends readonly unknown[] = []>
 // eslint-disable-next-line @typescript-eslint/no-explicit-any -- only `any` is both wider and narrower than every type
 export type AnyPolicy = CachePolicy<any, any[]>;
 
+/** The policy of a call that gives none. */
+export const NO_POLICY: AnyPolicy = {};
+
 const jitterDuration = {
   expected: "a duration string such as '10s'",
   accepts: (value: unknown): boolean => typeof value === 'string' && is.duration.accepts(value),

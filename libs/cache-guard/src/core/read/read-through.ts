@@ -1,224 +1,156 @@
-import { CacheGuardError } from '../../support/errors.js';
-import { is, rules } from '../../support/rules.js';
-import { checkedName, type CacheKeys } from '../model/cache-key.js';
-import { EntryResult, OwnResult, type CacheResult } from '../model/cache-result.js';
-import { Batch, checkedMap } from '../load/batch.js';
 import { isNotFound } from '../../protection/client-errors.js';
+import type { Clock } from '../../support/clock.js';
+import type { Fill } from '../load/fill.js';
+import type { Loaded, Outcome } from '../load/outcome.js';
+import { EntryResult, OwnResult, type CacheResult } from '../model/cache-result.js';
 import type { Entry } from '../model/entry.js';
-import { Lead } from './lead.js';
-import { LoadControl } from '../load/load-control.js';
-import type { Policies } from '../policy/policies.js';
-import { POLICY_RULES, type AnyPolicy } from '../policy/policy-options.js';
-import { Policy } from '../policy/policy.js';
-import type { BatchLoader, Loader, Read } from '../model/read-request.js';
-import type { Reader } from './reader.js';
-import type { Runtime } from '../runtime.js';
-import type { Counters } from '../telemetry/stats.js';
+import type { ReadRequest } from '../model/read-request.js';
+import type { LocalTier } from '../tiers/local-tier.js';
+import type { Lookups } from '../tiers/lookups.js';
+import type { NestedReads } from './nested-reads.js';
+import type { Refresher } from './refresher.js';
+import type { Singleflight } from './singleflight.js';
+import type { StaleFallback } from './stale-fallback.js';
 
-/** The arguments of a read through the service. */
-export const NO_ARGS: readonly unknown[] = [];
-/** The policy of a call that gives none. */
-export const NO_POLICY: AnyPolicy = {};
+/** Turns a result into what one kind of caller wants, such as the bare value. */
+export type Deliver<T> = (result: CacheResult) => T;
 
-const BATCH_RULES = rules({ key: is.function }, POLICY_RULES);
+/** A result, at once or later. */
+type Eventual = CacheResult | Promise<CacheResult>;
 
-/** The ways into the read path: for a value, for a route's answer, for a batch and for a look. */
+/** For a caller that wants the result itself. */
+export const asResult: Deliver<CacheResult> = (result) => result;
+
+/** The first half of a read, which each caller goes through under its own policy. `Filler` is the second half. */
 export class ReadThrough {
-  private readonly defaults: Policy;
-  private lead: Lead | undefined;
-
   constructor(
-    private readonly runtime: Runtime,
-    private readonly addressing: CacheKeys,
-    private readonly policies: Policies,
-    private readonly reader: Reader,
-  ) {
-    this.defaults = policies.base;
+    private readonly local: LocalTier,
+    private readonly lookups: Lookups,
+    private readonly singleflight: Singleflight,
+    private readonly refresher: Refresher,
+    private readonly fallback: StaleFallback,
+    private readonly nested: NestedReads,
+    private readonly clock: Clock,
+  ) {}
+
+  /** Answers at once from L1, or else when the entry's fill has ended. A caller that joins costs one `then`. */
+  read<T>(request: ReadRequest, deliver: Deliver<T>): T | Promise<T> {
+    const held = this.fromMemory(request);
+    if (held) return deliver(held);
+
+    const fill = this.singleflight.join(request, 'read');
+    const outcome = this.singleflight.wait(fill, request);
+    const { softTimeoutMs } = request.policy;
+    if (softTimeoutMs !== undefined) {
+      const result = outcome.then((ended) => this.conclude(request, fill, ended));
+      return this.fallback.within(softTimeoutMs, request, result).then(deliver);
+    }
+    return outcome.then((ended) => {
+      const result = this.conclude(request, fill, ended);
+      return result instanceof Promise ? result.then(deliver) : deliver(result);
+    });
   }
 
-  /** The value. The service's options become a policy only if L1 has no plain hit, which needs just three of them. */
-  value(
-    name: string,
-    scope: string,
-    given: Policy | AnyPolicy,
-    loader: Loader,
-    args: readonly unknown[],
-  ): Promise<unknown> {
-    try {
-      const key = checkedName(name, 'getOrLoad');
-      const audience = this.addressing.audience(scope, given.partition ?? this.defaults.partition);
-      if (!(given instanceof Policy)) this.policies.check(given);
-      const entry = this.plainHit(key, audience, given);
-      if (entry) return entry.deliver(given.frozen ?? this.defaults.frozen);
-      const policy = given instanceof Policy ? given : this.callPolicy(name, given, loader);
-      return this.valueOfRead(key, audience, policy, loader, args);
-    } catch (error) {
-      return Promise.reject(error);
+  /** Loads for this caller alone, within the limits, and stores nothing. */
+  readAlone(request: ReadRequest): Promise<CacheResult> {
+    const fill = this.singleflight.alone(request);
+    return this.singleflight.wait(fill, request).then((outcome) => this.resultOf(request, fill, outcome));
+  }
+
+  /** Decides whether one caller may have a fill's outcome. */
+  private conclude(request: ReadRequest, fill: Fill, outcome: Outcome): Eventual {
+    if (fill.request === request || outcome.kind === 'failed') return this.resultOf(request, fill, outcome);
+    // Whatever it finds or loads now is read after it asked, so it comes too late only once.
+    if (this.cameTooLate(request, fill, outcome)) return this.read(request, asResult);
+    const isUnprovable = this.nested.isUnprovable(request, fill, outcome);
+    if (outcome.kind === 'loaded' && (!outcome.shareable || isUnprovable)) return this.readAlone(request);
+    if (outcome.kind === 'filtered' && (!asksSameFilter(request, fill) || isUnprovable))
+      return this.read(request, asResult);
+    return this.resultOf(request, fill, outcome);
+  }
+
+  /**
+   * Whether an invalidation came, or may have come, between the reading of the value and the request:
+   *
+   * 1. A loader reads the row.
+   * 2. The row is changed, and a tag that only the result will reveal is invalidated.
+   * 3. A caller who knows of that change joins the load. It must not get the old row.
+   */
+  private cameTooLate(request: ReadRequest, fill: Fill, outcome: Exclude<Outcome, { kind: 'failed' }>): boolean {
+    const joinedLater = request.askedAt > outcome.since;
+    // An addition to a filter is not announced, and neither, in time for a strict read, is an invalidation.
+    if (outcome.kind === 'filtered') return joinedLater;
+    if (!request.isStrict || !this.lookups.isAvailable) return joinedLater && !outcome.current;
+    const mayHaveReadMemory = outcome.kind === 'loaded' && outcome.proof && !fill.request.isStrict;
+    return joinedLater || Boolean(mayHaveReadMemory);
+  }
+
+  private resultOf(request: ReadRequest, fill: Fill, outcome: Outcome): Eventual {
+    const { policy, parent } = request;
+    if (outcome.kind === 'lookup' && !fill.missed) {
+      const served = this.serve(request, outcome.entry!, 'redisHits');
+      // The fill followed another policy, which takes a stale value.
+      if (!served) return this.read(request, asResult);
+      if (parent) this.nested.report(request, fill, outcome);
+      return served;
+    }
+    if (parent) this.nested.report(request, fill, outcome);
+    switch (outcome.kind) {
+      case 'lookup':
+        return new EntryResult('MISS', outcome.entry!, policy.frozen, this.clock);
+      case 'loaded':
+        return this.fromLoad(request, fill, outcome);
+      case 'filtered':
+        return absent(request);
+      case 'failed':
+        return this.fallback.afterFailure(request, outcome.error);
     }
   }
 
-  answer(
-    name: string,
-    scope: string,
-    policy: Policy,
-    loader: Loader,
-    args: readonly unknown[],
-  ): CacheResult | Promise<CacheResult> {
-    const key = checkedName(name, policy.name);
-    const audience = this.addressing.audience(scope, policy.partition);
-    const entry = this.plainHit(key, audience, policy);
-    if (entry) return new EntryResult('HIT', this.runtime.clock.now() - entry.bornAt, entry, policy.frozen);
-    return this.read(key, audience, policy, loader, args);
+  private fromMemory(request: ReadRequest): CacheResult | undefined {
+    if (!request.policy.memory || (request.isStrict && this.lookups.isAvailable)) return undefined;
+    const entry = this.local.peek(request.cacheKey.id);
+    const served = entry && this.serve(request, entry, 'memoryHits');
+    if (served && request.parent) this.nested.reportHit(request, entry);
+    return served;
   }
 
-  async values(
-    ids: readonly unknown[],
-    keyOf: (id: never) => string,
-    scope: string,
-    given: Policy | AnyPolicy,
-    loader: BatchLoader,
-    rest: readonly unknown[],
-  ): Promise<unknown[]> {
-    const keys = ids.map((id) => checkedName(keyOf(id as never), 'getOrLoadMany'));
-    const policy =
-      given instanceof Policy ? given : this.policies.forCall(given, 'getOrLoadMany', keys[0] ?? '', BATCH_RULES);
-    if (ids.length === 0) return [];
-    if (this.isBypassed()) {
-      const loaded = checkedMap(await loader([...new Set(ids)], new LoadControl(false)), policy);
-      return ids.map((id) => loaded.get(id));
+  /** The entry as a hit, if the request's policy takes it. The strategies differ only here. */
+  private serve(request: ReadRequest, entry: Entry, tier: 'memoryHits' | 'redisHits'): CacheResult | undefined {
+    const { strategy, frozen, memory, group } = request.policy;
+    const now = this.clock.now();
+    const isFresh = now < entry.freshUntil;
+    if (isFresh) {
+      group.counters[tier]++;
+      if (strategy === 'refresh-ahead') this.refresher.refreshAhead(request, entry);
+    } else if (request.takesStale && now < entry.expiresAt) {
+      group.counters.staleHits++;
+      this.refresher.refresh(request, entry);
+    } else {
+      return undefined;
     }
+    if (memory) this.local.countHit(request.cacheKey.id);
+    return new EntryResult(isFresh ? 'HIT' : 'STALE', entry, frozen, this.clock);
+  }
 
-    const audience = this.addressing.audience(scope, policy.partition);
-    const batch = new Batch(this.runtime, policy, loader);
-    const slots = new Array<unknown>(ids.length);
-    const pending: Promise<unknown>[] = [];
-    try {
-      keys.forEach((key, index) => {
-        const entry = this.plainHit(key, audience, policy);
-        if (entry) return void (slots[index] = valueIfFound(entry, policy));
-        const answer = this.read(key, audience, policy, batch, [ids[index], ...rest]);
-        if ('take' in answer) slots[index] = takeIfFound(answer);
-        else pending.push(answer.then((later) => void (slots[index] = takeIfFound(later))));
-      });
-    } finally {
-      // Also if one read threw at once, so that the others' errors are not left unhandled.
-      if (pending.length > 0) await Promise.all(pending);
+  private fromLoad(request: ReadRequest, fill: Fill, { value, thrown, entry, notes }: Loaded): CacheResult {
+    const { frozen } = request.policy;
+    if (thrown) {
+      const isMissingId = request.call.batchLoader && !fill.request.call.batchLoader && isNotFound(value);
+      if (isMissingId) return new OwnResult(undefined);
+      throw value;
     }
-    return slots;
-  }
-
-  async get(name: string): Promise<unknown> {
-    const key = checkedName(name, 'get');
-    const audience = this.addressing.audience('', this.defaults.partition);
-    const hit = this.fresh(key, audience, NO_POLICY);
-    if (hit) return valueIfFound(counted(hit, this.policies.callGroup(name).counters), this.defaults);
-    if (audience === undefined || this.isBypassed()) return undefined;
-    const policy = this.policies.forCall(NO_POLICY, 'get', name);
-    const entry = await this.reader.peek(this.newRead(key, audience, policy, undefined, NO_ARGS));
-    return entry && valueIfFound(entry, policy);
-  }
-
-  /** An L1 hit that needs nothing but to be counted and handed over. */
-  private plainHit(key: string, audience: string | undefined, given: Policy | AnyPolicy): Entry | undefined {
-    const entry = this.fresh(key, audience, given);
-    return entry?.counters && counted(entry, given instanceof Policy ? given.group.counters : entry.counters);
-  }
-
-  private fresh(key: string, audience: string | undefined, given: Policy | AnyPolicy): Entry | undefined {
-    if (audience === undefined || !(given.memory ?? this.defaults.memory)) return undefined;
-    const entry = this.runtime.local.fresh(this.addressing.id(key, audience));
-    return this.runtime.ambient.isTopLevel ? entry : undefined;
-  }
-
-  private valueOfRead(
-    key: string,
-    audience: string | undefined,
-    policy: Policy,
-    loader: Loader,
-    args: readonly unknown[],
-  ): Promise<unknown> {
-    const { ambient, journal } = this.runtime;
-    if (ambient.isTopLevel && this.lead?.takes(key, audience, policy, journal.position)) {
-      return this.lead.follow(() =>
-        this.reader.alone(this.newRead(key, audience!, policy, loader, args), true).then(take),
-      );
-    }
-    const answer = this.read(key, audience, policy, loader, args, true);
-    return 'take' in answer ? Promise.resolve(answer.take()) : answer.then(take);
-  }
-
-  private read(
-    key: string,
-    audience: string | undefined,
-    policy: Policy,
-    source: Loader | Batch,
-    args: readonly unknown[],
-    mayLead = false,
-  ): CacheResult | Promise<CacheResult> {
-    if (!(source instanceof Batch) && this.isBypassed()) return callDirectly(source, args);
-    const read = this.newRead(key, audience ?? '', policy, source, args);
-    if (audience === undefined) {
-      policy.group.counters.misses++;
-      return this.reader.alone(read, false);
-    }
-    const answer = this.reader.read(read);
-    if (mayLead && Lead.suits(read)) this.lead = new Lead(read, audience, answer as Promise<CacheResult>);
-    return answer;
-  }
-
-  private newRead<S>(key: string, audience: string, policy: Policy, source: S, args: readonly unknown[]): Read<S> {
-    const { ambient, journal, clock } = this.runtime;
-    const parent = ambient.parent();
-    // A read that must see even invalidations not yet heard of counts as later than every load under way.
-    const askedAt = policy.memory && !parent ? journal.position : journal.advance();
-    return {
-      address: this.addressing.address(key, audience),
-      policy,
-      source,
-      args,
-      parent,
-      askedAt,
-      startedAt: clock.now(),
-      isLookingUp: false,
-      callers: 1,
-    };
-  }
-
-  private callPolicy(key: string, options: AnyPolicy, loader: unknown): Policy {
-    if (typeof loader === 'function') return this.policies.forCall(options, 'getOrLoad', key);
-    throw new CacheGuardError('INVALID_USAGE', `The loader of getOrLoad must be a function, not ${typeof loader}.`);
-  }
-
-  /** A transaction sees rows that nobody else may, and holds a connection, so its reads neither share nor queue. */
-  private isBypassed(): boolean {
-    return !this.runtime.caching || this.runtime.ambient.transaction() !== undefined;
+    if (entry && (frozen || fill.request !== request)) return new EntryResult('MISS', entry, frozen, this.clock);
+    return new OwnResult(value, entry?.snapshot, notes);
   }
 }
 
-async function callDirectly(loader: Loader, args: readonly unknown[]): Promise<CacheResult> {
-  const context = new LoadControl(false);
-  return new OwnResult(await loader(context, args), undefined, context.notes);
+/** Two callers of one key who name one filter mean the same id. */
+function asksSameFilter({ policy }: ReadRequest, fill: Fill): boolean {
+  return policy.bloom?.name === fill.request.policy.bloom!.name;
 }
 
-function counted(entry: Entry, counters: Counters): Entry {
-  entry.hits++;
-  counters.memoryHits++;
-  return entry;
-}
-
-function take(answer: CacheResult): unknown {
-  return answer.take();
-}
-
-function takeIfFound(answer: CacheResult): unknown {
-  try {
-    return answer.take();
-  } catch (error) {
-    if (isNotFound(error)) return undefined;
-    throw error;
-  }
-}
-
-function valueIfFound(entry: Entry, { frozen }: Policy): unknown {
-  return entry.terms.thrown ? undefined : entry.take(frozen);
+async function absent({ policy, call, args }: ReadRequest): Promise<CacheResult> {
+  policy.group.counters.bloomRejections++;
+  return new OwnResult(call.batchLoader ? undefined : await policy.bloom!.absent?.(...args));
 }

@@ -1,174 +1,179 @@
-import type { BloomId } from '../../bloom/bloom-filter.js';
-import { EntryResult, OwnResult, type CacheResult } from '../model/cache-result.js';
-import { Batch } from '../load/batch.js';
 import { isNotFound } from '../../protection/client-errors.js';
+import type { Clock } from '../../support/clock.js';
+import { CacheGuardError } from '../../support/errors.js';
+import { callLoader } from '../load/call-loader.js';
+import type { LoadScope } from '../load/load-scope.js';
+import { LoaderContext } from '../load/loader-context.js';
+import { checkedName, type CacheKeys } from '../model/cache-key.js';
+import { EntryResult, OwnResult, type CacheResult } from '../model/cache-result.js';
+import { Call, NO_ARGS } from '../model/call.js';
 import type { Entry } from '../model/entry.js';
-import type { BloomRegistry } from '../../bloom/bloom-registry.js';
-import type { Flight, LoadingRead } from '../load/flight.js';
-import type { Singleflight } from './singleflight.js';
-import type { Found } from '../tiers/lookups.js';
-import type { Outcome } from '../load/outcome.js';
-import type { Read } from '../model/read-request.js';
-import { StaleFallback } from './stale-fallback.js';
+import type { BatchLoader, Loader } from '../model/loader.js';
+import { isStrict, ReadRequest } from '../model/read-request.js';
+import type { Policy } from '../policy/policy.js';
+import type { InvalidationLog } from '../tiers/invalidation-log.js';
+import type { LocalTier } from '../tiers/local-tier.js';
+import type { Peeker } from './peeker.js';
+import { asResult, type Deliver, type ReadThrough } from './read-through.js';
 import type { Refresher } from './refresher.js';
-import type { Runtime } from '../runtime.js';
 
-/**
- * The way of a read: L1, Redis, the Bloom filter, and then a flight, which takes the lease and loads.
- * The strategies differ only in {@link Reader.serve}.
- */
+/** The most ids in one batch. */
+const MOST_IDS = 250_000;
+
+/** Turns calls into read requests: for a value, for a route's result, for a batch and for `get`. */
 export class Reader {
-  private readonly recovery: StaleFallback;
-
   constructor(
-    private readonly runtime: Runtime,
-    private readonly flights: Singleflight,
+    private readonly keys: CacheKeys,
+    private readonly local: LocalTier,
+    private readonly readThrough: ReadThrough,
+    private readonly peeker: Peeker,
     private readonly refresher: Refresher,
-    private readonly filters: BloomRegistry,
-  ) {
-    this.recovery = new StaleFallback(runtime);
+    private readonly scope: LoadScope,
+    private readonly log: InvalidationLog,
+    private readonly clock: Clock,
+    /** `false` when the cache is disabled or closed. */
+    private readonly isCaching: () => boolean,
+  ) {}
+
+  /** The value. It may throw. */
+  value(key: string, scope: string, policy: Policy, loader: Loader, args: readonly unknown[]): Promise<unknown> {
+    const variant = this.keys.variantOf(scope, policy.partition);
+    const entry = this.plainHit(key, variant, policy);
+    if (entry) return Promise.resolve(entry.take(policy.frozen));
+    return Promise.resolve(this.read(key, variant, new Call(policy, loader, undefined, args), undefined, take));
   }
 
-  /** Answers at once from L1, or else later. */
-  read(read: LoadingRead): CacheResult | Promise<CacheResult> {
-    const served = this.fromMemory(read);
-    if (served) return served;
-    // A shared flight has just looked in Redis and in the filter.
-    if (this.flights.find(read.address.id)?.kind === 'shared') return this.miss(read, undefined);
-
-    const lookup = this.runtime.lookups?.find(read.address, read.policy.memory);
-    if (read.policy.bloom) return this.throughFilter(read, lookup);
-    if (!lookup) return this.miss(read, undefined);
-    read.isLookingUp = true;
-    return lookup.then((found) => {
-      read.isLookingUp = false;
-      return this.fromRedis(read, found) ?? this.miss(read, found);
-    });
+  /** The result, at once on an L1 hit. It may throw. */
+  result(
+    key: string,
+    scope: string,
+    policy: Policy,
+    loader: Loader,
+    args: readonly unknown[],
+  ): CacheResult | Promise<CacheResult> {
+    const variant = this.keys.variantOf(scope, policy.partition);
+    const entry = this.plainHit(key, variant, policy);
+    if (entry) return new EntryResult('HIT', entry, policy.frozen, this.clock);
+    return this.read(key, variant, new Call(policy, loader, undefined, args), undefined, asResult);
   }
 
-  /** Loads for this caller alone, within the limits, and stores nothing. */
-  alone(read: LoadingRead, mayUseOldValue: boolean): Promise<CacheResult> {
-    const flight = this.flights.create(read, 'private');
-    const outcome = this.flights.join(flight, read);
-    flight.start();
-    return outcome.then(({ result }) => {
-      if (result!.kind === 'failure') return this.recovery.fromFailure(read, result!.value, mayUseOldValue);
-      if (result!.kind === 'answer') throw result!.value;
-      if (flight.load!.tainted) read.parent?.taint();
-      return new OwnResult(result!.value, undefined, flight.load!.context.notes);
-    });
+  /** One value for each id. */
+  async values(
+    ids: readonly unknown[],
+    keyOf: (id: never) => string,
+    scope: string,
+    policy: Policy,
+    loader: BatchLoader,
+    rest: readonly unknown[],
+  ): Promise<unknown[]> {
+    if (ids.length > MOST_IDS) {
+      const limit = `A batch takes at most ${MOST_IDS} ids, but "${policy.name}" was given ${ids.length}. Split it.`;
+      throw new CacheGuardError('INVALID_USAGE', limit);
+    }
+    const keys = ids.map((id) => checkedName(keyOf(id as never), 'getOrLoadMany'));
+    const call = new Call(policy, undefined, loader, rest);
+    if (ids.length === 0 || this.isBypassed()) return loadBatchDirectly(call, [...ids]);
+
+    const variant = this.keys.variantOf(scope, policy.partition);
+    const values = new Array<unknown>(ids.length);
+    const pending: Promise<unknown>[] = [];
+    try {
+      keys.forEach((key, index) => {
+        const entry = this.plainHit(key, variant, policy);
+        if (entry) return void (values[index] = valueIfFound(entry, policy));
+        const taking = this.read(
+          key,
+          variant,
+          call,
+          ids[index],
+          (result) => void (values[index] = takeIfFound(result)),
+        );
+        if (taking) pending.push(taking);
+      });
+    } finally {
+      // Also if one read threw at once, so that the others' errors are not left unhandled.
+      if (pending.length > 0) await Promise.all(pending);
+    }
+    return values;
   }
 
-  /** The entry at an address if it has not expired, without loading. */
-  async peek(read: Read<undefined>): Promise<Entry | undefined> {
-    const { address, policy } = read;
-    const { local, lookups, clock } = this.runtime;
-    const { counters } = policy.group;
-    const held = this.mustAskRedis(read) ? undefined : local.peek(address.id);
-    if (held && clock.now() < held.freshUntil) {
-      counters.memoryHits++;
-      held.hits++;
-      return held;
+  /** The value if there is one, without loading. */
+  async get(key: string, policy: Policy): Promise<unknown> {
+    const variant = this.keys.variantOf('', policy.partition);
+    let entry = this.plainHit(key, variant, policy);
+    if (!entry && variant !== undefined && !this.isBypassed()) {
+      entry = await this.peeker.peek(
+        this.request(key, variant, new Call(policy, undefined, undefined, NO_ARGS), undefined),
+      );
     }
-    const entry = (await lookups?.find(address, policy.memory))?.entry ?? held;
-    const now = clock.now();
-    if (!entry || now >= entry.expiresAt) {
-      counters.misses++;
-      return undefined;
-    }
-    if (now < entry.freshUntil) {
-      counters.redisHits++;
-    } else {
-      counters.staleHits++;
-      read.parent?.taint();
-    }
+    return entry && valueIfFound(entry, policy);
+  }
+
+  /** A fresh L1 entry that needs nothing but to be counted and handed over. Making a request would double its cost. */
+  private plainHit(key: string, variant: string | undefined, policy: Policy): Entry | undefined {
+    if (variant === undefined || !policy.memory) return undefined;
+    const isPlain = policy.strategy === 'refresh-ahead' ? this.isPlanned : this.isTopLevel;
+    const entry = this.local.hit(this.keys.id(key, variant), isPlain);
+    if (entry) policy.group.counters.memoryHits++;
     return entry;
   }
 
-  /**
-   * Whether what this instance has heard is not enough. L1 lags Redis by one message; `memory: false` does not accept
-   * that, and neither may a loader, whose result would carry the old value into Redis as fresh.
-   */
-  private mustAskRedis({ policy, parent }: Read<unknown>): boolean {
-    return (!policy.memory || parent !== undefined) && this.runtime.canReadRedis;
+  private readonly isTopLevel = (): boolean => this.scope.isTopLevel;
+  private readonly isPlanned = (entry: Entry): boolean => this.scope.isTopLevel && this.refresher.hasPlanned(entry);
+
+  private read<T>(
+    key: string,
+    variant: string | undefined,
+    call: Call,
+    id: unknown,
+    deliver: Deliver<T>,
+  ): T | Promise<T> {
+    if (this.isBypassed()) return loadDirectly(call).then(deliver);
+    const request = this.request(key, variant, call, id);
+    if (variant !== undefined) return this.readThrough.read(request, deliver);
+    call.policy.group.counters.misses++;
+    return this.readThrough.readAlone(request).then(deliver);
   }
 
-  private fromMemory(read: LoadingRead): CacheResult | undefined {
-    if (!read.policy.memory || this.mustAskRedis(read)) return undefined;
-    const entry = this.runtime.local.peek(read.address.id);
-    const answer = entry && this.serve(read, entry);
-    if (answer?.status === 'HIT') (entry!.counters = read.policy.group.counters).memoryHits += read.callers;
-    return answer;
+  private request(key: string, variant: string | undefined, call: Call, id: unknown): ReadRequest {
+    const { policy } = call;
+    const parent = this.scope.parent();
+    // A read that must see even what has not been announced counts as later than every fill under way.
+    const askedAt = isStrict(policy, parent) || policy.bloom ? this.log.advance() : this.log.position;
+    return new ReadRequest(this.keys.of(key, variant), call, id, parent, askedAt, this.clock.now());
   }
 
-  private fromRedis(read: LoadingRead, found: Found | undefined): CacheResult | undefined {
-    const answer = found?.entry && this.serve(read, found.entry);
-    if (answer?.status === 'HIT') read.policy.group.counters.redisHits += read.callers;
-    // A flight may have filled L1 while Redis was being asked.
-    return answer ?? this.fromMemory(read);
+  /** A transaction sees rows that nobody else may, and holds a connection, so its reads neither share nor queue. */
+  private isBypassed(): boolean {
+    return !this.isCaching() || this.scope.transaction() !== undefined;
   }
+}
 
-  private serve(read: LoadingRead, entry: Entry): CacheResult | undefined {
-    const { strategy, frozen, group } = read.policy;
-    const now = this.runtime.clock.now();
-    const isFresh = now < entry.freshUntil;
-    if (isFresh) {
-      if (strategy === 'refresh-ahead') this.refresher.refreshAhead(read, entry);
-    } else if (strategy === 'logical' && now < entry.expiresAt && !read.parent) {
-      group.counters.staleHits += read.callers;
-      this.refresher.refresh(read, entry);
-    } else {
-      return undefined;
-    }
-    entry.hits += read.callers;
-    return new EntryResult(isFresh ? 'HIT' : 'STALE', now - entry.bornAt, entry, frozen);
+async function loadDirectly(call: Call): Promise<CacheResult> {
+  const context = new LoaderContext(false);
+  return new OwnResult(await call.loader!(context, call.args), undefined, context.notes);
+}
+
+async function loadBatchDirectly(call: Call, ids: readonly unknown[]): Promise<unknown[]> {
+  if (ids.length === 0) return [];
+  const wanted = ids.map((id) => ({ id }));
+  const loaded = (await callLoader(call, wanted, new LoaderContext(false))) as Map<unknown, unknown>;
+  return ids.map((id) => loaded.get(id));
+}
+
+function take(result: CacheResult): unknown {
+  return result.take();
+}
+
+function takeIfFound(result: CacheResult): unknown {
+  try {
+    return result.take();
+  } catch (error) {
+    if (isNotFound(error)) return undefined;
+    throw error;
   }
+}
 
-  private async throughFilter(read: LoadingRead, lookup: Promise<Found> | undefined): Promise<CacheResult> {
-    const { policy, args } = read;
-    const { name, id = args[0], absent } = policy.bloom!;
-    const asked = this.filters.get(name).mightContain((typeof id === 'function' ? id(...args) : id) as BloomId);
-    const [found, mightExist] = await Promise.all([lookup, asked]);
-    const served = this.fromRedis(read, found);
-    if (served || mightExist) return served ?? this.miss(read, found);
-    policy.group.counters.bloomRejections++;
-    return new OwnResult(read.source instanceof Batch ? undefined : await absent?.(...args));
-  }
-
-  private miss(read: LoadingRead, found: Found | undefined): Promise<CacheResult> {
-    const { address, policy } = read;
-    const { counters } = policy.group;
-    const running = this.flights.find(address.id);
-    const flight = running ?? this.flights.create(read, 'shared');
-    const outcome = this.flights.join(flight, read);
-    counters.misses += read.callers;
-    counters.coalesced += running ? read.callers : read.callers - 1;
-    if (!running) flight.start(found);
-
-    const answer = outcome.then((ended) => this.conclude(read, flight, ended));
-    return policy.softTimeoutMs === undefined ? answer : this.recovery.softly(read, answer, policy.softTimeoutMs);
-  }
-
-  private conclude(read: LoadingRead, flight: Flight, outcome: Outcome): CacheResult | Promise<CacheResult> {
-    const { result, entry } = outcome;
-    if (result?.kind === 'failure') return this.recovery.fromFailure(read, result.value, true);
-
-    const isOwn = flight.read === read;
-    // It joined after the value was read, and an invalidation came, or may have come, between the two. Whatever it
-    // finds or loads now is read after it asked, so it goes round only once.
-    const isLate = read.askedAt > outcome.since && (!outcome.current || this.mustAskRedis(read));
-    if (isLate) return this.read(read);
-    if (!isOwn && !outcome.shareable) return this.alone(read, true);
-
-    if (flight.load?.tainted) read.parent?.taint();
-    const { frozen } = read.policy;
-    if (!result) return new EntryResult('MISS', this.runtime.clock.now() - entry!.bornAt, entry!, frozen);
-    if (result.kind === 'answer') {
-      const isMissingId = read.source instanceof Batch && !(flight.read.source instanceof Batch);
-      if (isMissingId && isNotFound(result.value)) return new OwnResult(undefined);
-      throw result.value;
-    }
-    if (entry && (frozen || !isOwn)) return new EntryResult('MISS', 0, entry, frozen);
-    return new OwnResult(result.value, entry?.snapshot, flight.load!.context.notes);
-  }
+function valueIfFound(entry: Entry, { frozen }: Policy): unknown {
+  return entry.metadata.thrown ? undefined : entry.take(frozen);
 }

@@ -1,80 +1,146 @@
-import { Chain } from '../../support/chain.js';
+import type { Clock } from '../../support/clock.js';
 import { CacheGuardError } from '../../support/errors.js';
-import type { Child, Parent } from '../load/load-scope.js';
-import { Flight, type FlightKind, type LoadingRead } from '../load/flight.js';
-import { closed, failure, timedOut, type Outcome } from '../load/outcome.js';
-import type { Runtime } from '../runtime.js';
+import { SetMap } from '../../support/set-map.js';
+import type { ValueCodec } from '../../values/codec.js';
+import { Fill, type FillKind } from '../load/fill.js';
+import type { Filler } from '../load/filler.js';
+import { failed, type Outcome } from '../load/outcome.js';
+import { timedOut } from '../load/refusals.js';
+import type { Call } from '../model/call.js';
+import type { Entry } from '../model/entry.js';
+import type { ChildRead, ParentLoad } from '../model/parent-load.js';
+import type { ReadRequest } from '../model/read-request.js';
+import type { Lookups } from '../tiers/lookups.js';
 
 const TIMEOUT_SLACK = 0.1;
+/** How many loads of one entry may run at once, where invalidations keep outdating them. */
+const MOST_LOADS_OF_ONE_ENTRY = 4;
 
-/** Singleflight: at most one flight for each entry that new callers can join. */
+/** Coalesces reads: for each entry there is at most one fill of each kind that new callers can join. */
 export class Singleflight {
-  private readonly joinable = new Map<string, Flight>();
-  private readonly all = new Chain<Flight>();
+  private readonly joinable = {
+    read: new Map<string, Fill>(),
+    peek: new Map<string, Fill>(),
+    refresh: new Map<string, Fill>(),
+  };
+  /** Fills that an invalidation overtook. They run on for the callers who asked before it. */
+  private readonly outdated = new SetMap<Fill>();
+  /** The fills of each batch that have not set off yet. */
+  private readonly boarding = new Map<Call, Map<FillKind, Fill[]>>();
 
-  constructor(private readonly runtime: Runtime) {}
+  constructor(
+    private readonly filler: Filler,
+    private readonly lookups: Lookups,
+    private readonly codec: ValueCodec,
+    private readonly clock: Clock,
+  ) {}
 
-  /** The flight that a caller who asks now may wait for. One that was overtaken by an invalidation is detached. */
-  find(id: string): Flight | undefined {
-    const flight = this.joinable.get(id);
-    if (!flight?.isOutdated()) return flight;
-    this.joinable.delete(id);
-    return undefined;
+  /** The fill that answers the request: one under way, or else a new one. */
+  join(request: ReadRequest, kind: 'read' | 'peek'): Fill {
+    const { id } = request.cacheKey;
+    // Redis may have a stale value to serve during a refresh. Failing that, the refresh's lease makes the read wait.
+    const joinsRefresh = kind === 'read' && !this.lookups.isAvailable;
+    const fill = this.find(id, kind) ?? (joinsRefresh ? this.find(id, 'refresh') : undefined);
+    if (!fill) return this.start(request, kind, undefined);
+    if (request.parent && kind === 'read') refuseRecursion(request, request.parent, fill);
+    request.call.holdArguments(this.codec);
+    fill.join(request);
+    return fill;
   }
 
-  /** Makes a flight, which the caller must start. */
-  create(read: LoadingRead, kind: FlightKind): Flight {
-    const flight = new Flight(this.runtime, read, kind, this.forget);
-    this.all.push(flight);
-    if (kind !== 'private') this.joinable.set(read.address.id, flight);
-    return flight;
+  /** A fill for this caller alone. */
+  alone(request: ReadRequest): Fill {
+    return this.start(request, 'private', undefined);
   }
 
-  /** The flight's outcome for one read. A loader that waits for it lends out its slot meanwhile. */
-  join(flight: Flight, read: LoadingRead): Promise<Outcome> {
-    const { parent, policy } = read;
-    if (parent && (parent.isLoading(read.address.id) || leadsTo(flight, parent, new Set()))) {
-      const message = `A loader of "${policy.name}" asks, directly or through others, for the key that it is loading.`;
-      const error = new CacheGuardError('RECURSIVE_LOAD', message);
-      if (flight.read === read) flight.fail(error);
-      throw error;
-    }
-    // A read that goes round again, or has a shorter timeout than the flight's, needs a timer of its own.
-    const endsAt = read.startedAt + policy.timeoutMs;
-    const outcome =
-      flight.endsAt - endsAt > TIMEOUT_SLACK * policy.timeoutMs ? this.until(endsAt, flight, read) : flight.outcome;
+  /** A fill that replaces the entry; `undefined` if a load of it is under way. */
+  refresh(request: ReadRequest, entry: Entry): Fill | undefined {
+    const { id } = request.cacheKey;
+    if (this.find(id, 'refresh') || this.find(id, 'read')?.missed) return undefined;
+    return this.start(request.forRefresh(this.clock.now()), 'refresh', entry);
+  }
+
+  /** The fill's outcome, within the request's own timeout. A loader that waits for it lends out its slot meanwhile. */
+  wait(fill: Fill, request: ReadRequest): Promise<Outcome> {
+    const { parent, policy } = request;
+    // A read that goes round again, or has a shorter timeout than the fill's, needs a timer of its own.
+    const endsAt = request.startedAt + policy.timeoutMs;
+    const endsSooner = fill.endsAt - endsAt > TIMEOUT_SLACK * policy.timeoutMs && fill.kind !== 'peek';
+    const outcome = endsSooner ? this.until(endsAt, fill, request) : fill.outcome;
     if (!parent) return outcome;
-    const done = parent.waitFor(flight);
-    flight.promote();
+    const done = parent.waitFor(fill);
+    fill.promote();
     return outcome.finally(done);
   }
 
-  /** Ends every flight and load with a refusal. */
-  abandonAll(): void {
-    const reason = closed();
-    while (this.all.first) this.all.first.abandon(reason);
-    for (const load of this.runtime.overdue) load.end();
+  private find(id: string, kind: Exclude<FillKind, 'private'>): Fill | undefined {
+    const fill = this.joinable[kind].get(id);
+    if (!fill?.isOutdated) return fill;
+    this.joinable[kind].delete(id);
+    this.outdated.add(id, fill);
+    fill.releaseLease();
+    return undefined;
   }
 
-  private until(endsAt: number, flight: Flight, read: LoadingRead): Promise<Outcome> {
-    const { clock } = this.runtime;
-    return new Promise((resolve) => {
-      const timer = clock.after(Math.max(0, endsAt - clock.now()), () => resolve(failure(timedOut(read))));
-      void flight.outcome.then(resolve).then(() => timer.cancel());
+  private start(request: ReadRequest, kind: FillKind, replaces: Entry | undefined): Fill {
+    const { cacheKey, call, policy, parent } = request;
+    if (parent && kind !== 'peek') refuseRecursion(request, parent, undefined);
+    call.holdArguments(this.codec);
+    const fill = new Fill(request, kind, replaces, this.clock.now() + policy.timeoutMs, this.forget);
+    if (kind !== 'private') this.joinable[kind].set(cacheKey.id, fill);
+
+    // The loads of a key that is written all the time must not take every slot of its name.
+    const older = this.outdated.get(cacheKey.id);
+    if (older.size >= Math.min(MOST_LOADS_OF_ONE_ENTRY, policy.concurrency / 2)) {
+      fill.holdBack(Promise.race(Array.from(older, ({ outcome }) => outcome.then(ignore, ignore))));
+    }
+    if (call.batchLoader) this.board(fill);
+    else void this.filler.fill([fill]);
+    return fill;
+  }
+
+  /** The fills that one batch starts in one go set off together, and so share a call of its loader. */
+  private board(fill: Fill): void {
+    const { call } = fill.request;
+    let byKind = this.boarding.get(call);
+    if (!byKind) {
+      this.boarding.set(call, (byKind = new Map()));
+      queueMicrotask(() => {
+        this.boarding.delete(call);
+        for (const fills of byKind!.values()) void this.filler.fill(fills);
+      });
+    }
+    if (!byKind.get(fill.kind)?.push(fill)) byKind.set(fill.kind, [fill]);
+  }
+
+  private until(endsAt: number, fill: Fill, { policy, cacheKey }: ReadRequest): Promise<Outcome> {
+    return new Promise((resolve, reject) => {
+      const timeOut = (): void => resolve(failed(timedOut(policy, () => [cacheKey.key])));
+      const timer = this.clock.after(Math.max(0, endsAt - this.clock.now()), timeOut);
+      void fill.outcome.then(resolve, reject).then(() => timer.cancel());
     });
   }
 
-  private readonly forget = (flight: Flight): void => {
-    const { id } = flight.read.address;
-    this.all.remove(flight);
-    if (this.joinable.get(id) === flight) this.joinable.delete(id);
+  private readonly forget = (fill: Fill): void => {
+    if (fill.kind === 'private') return;
+    const { id } = fill.request.cacheKey;
+    if (this.joinable[fill.kind].get(id) === fill) this.joinable[fill.kind].delete(id);
+    else this.outdated.delete(id, fill);
   };
 }
 
-function leadsTo({ load }: Child, target: Parent, seen: Set<Parent>): boolean {
+function refuseRecursion({ cacheKey, policy }: ReadRequest, parent: ParentLoad, fill: Fill | undefined): void {
+  if (!parent.isLoading(cacheKey.id) && !(fill && leadsTo(fill, parent, new Set()))) return;
+  const message = `A loader of "${policy.name}" asks, directly or through others, for the key that it is loading.`;
+  throw new CacheGuardError('RECURSIVE_LOAD', message);
+}
+
+function leadsTo({ load }: ChildRead, target: ParentLoad, seen: Set<ParentLoad>): boolean {
   if (!load || load.ended || seen.has(load)) return false;
   if (load === target) return true;
   seen.add(load);
   for (const child of load.children) if (leadsTo(child, target, seen)) return true;
   return false;
 }
+
+function ignore(): void {}

@@ -1,35 +1,41 @@
+import type { Clock } from '../../support/clock.js';
 import { EntryResult, OwnResult, type CacheResult } from '../model/cache-result.js';
 import type { Entry } from '../model/entry.js';
-import type { Read } from '../model/read-request.js';
-import type { Runtime } from '../runtime.js';
+import type { ReadRequest } from '../model/read-request.js';
+import type { LocalTier } from '../tiers/local-tier.js';
+import type { Peeker } from './peeker.js';
 
-/** Answers a read whose load failed, was refused or is slow: with the old value, or else with its fallback. */
+/** Stale-if-error: answers a read whose load failed, was refused or is slow with the stale value, or its fallback. */
 export class StaleFallback {
-  constructor(private readonly runtime: Runtime) {}
+  constructor(
+    private readonly local: LocalTier,
+    private readonly peeker: Peeker,
+    private readonly clock: Clock,
+  ) {}
 
-  /** The answer to a failed or refused load. Rejects with its error if the policy offers none. */
-  async fromFailure(read: Read<unknown>, error: unknown, mayUseOldValue: boolean): Promise<CacheResult> {
-    const { group, fallback } = read.policy;
-    const old = mayUseOldValue ? await this.oldValue(read) : undefined;
-    if (old) {
+  /** The result of a failed or refused load. Rejects with its error if the policy offers none. */
+  async afterFailure(request: ReadRequest, error: unknown): Promise<CacheResult> {
+    const { group, fallback } = request.policy;
+    const stale = await this.staleValue(request);
+    if (stale) {
       group.logHidden('an old value stands in', error);
-      return this.standIn(read, old);
+      return this.serve(request, stale);
     }
     if (!fallback) throw error;
     group.logHidden('its fallback answers', error);
     group.counters.fallbacks++;
-    read.parent?.taint();
-    return new OwnResult(await fallback(error, ...read.args));
+    request.parent?.markStale();
+    return new OwnResult(await fallback(error, ...request.args));
   }
 
-  /** The load's answer, or the old value if there is one and the load outlasts `softTimeoutMs`. */
-  softly(read: Read<unknown>, loaded: Promise<CacheResult>, softTimeoutMs: number): Promise<CacheResult> {
+  /** What `pending` gives, or the stale value if there is one and `pending` outlasts `softTimeoutMs`. */
+  within(softTimeoutMs: number, request: ReadRequest, pending: Promise<CacheResult>): Promise<CacheResult> {
     return new Promise((resolve, reject) => {
       let answered = false;
-      const timer = this.runtime.clock.after(softTimeoutMs, () => {
-        void this.oldValue(read).then((old) => old && !answered && resolve(this.standIn(read, old)));
+      const timer = this.clock.after(softTimeoutMs, () => {
+        void this.staleValue(request).then((stale) => stale && !answered && resolve(this.serve(request, stale)));
       });
-      void loaded.then(resolve, reject).then(() => {
+      void pending.then(resolve, reject).then(() => {
         answered = true;
         timer.cancel();
       });
@@ -37,17 +43,16 @@ export class StaleFallback {
   }
 
   // It is looked up when it is needed, not kept from before the load, so that an invalidation in between removes it.
-  private async oldValue({ address, policy }: Read<unknown>): Promise<Entry | undefined> {
-    if (policy.staleIfErrorMs === 0) return undefined;
-    const { local, lookups, clock } = this.runtime;
-    const held = policy.memory ? local.peek(address.id) : undefined;
-    const entry = held ?? (await lookups?.find(address, policy.memory))?.entry;
-    return entry && clock.now() < entry.expiresAt + policy.staleIfErrorMs ? entry : undefined;
+  private async staleValue(request: ReadRequest): Promise<Entry | undefined> {
+    const { cacheKey, policy } = request;
+    if (policy.staleIfErrorMs === 0 || !cacheKey.cacheable) return undefined;
+    const entry = (policy.memory ? this.local.peek(cacheKey.id) : undefined) ?? (await this.peeker.inRedis(request));
+    return entry && this.clock.now() < entry.expiresAt + policy.staleIfErrorMs ? entry : undefined;
   }
 
-  private standIn({ policy, parent, callers }: Read<unknown>, entry: Entry): CacheResult {
-    policy.group.counters.standIns += callers;
-    parent?.taint();
-    return new EntryResult('STALE', this.runtime.clock.now() - entry.bornAt, entry, policy.frozen);
+  private serve({ policy, parent }: ReadRequest, entry: Entry): CacheResult {
+    policy.group.counters.standIns++;
+    parent?.markStale();
+    return new EntryResult('STALE', entry, policy.frozen, this.clock);
   }
 }

@@ -1,6 +1,5 @@
 import { Subject, type Observable } from 'rxjs';
 import type { CacheGuardEvent, LoadWrapper } from './events.js';
-import type { LoadContext } from '../model/read-request.js';
 
 /** Hands events and loads to whoever watches the cache. */
 export class EventStream {
@@ -20,10 +19,14 @@ export class EventStream {
   }
 
   /** Runs a loader inside the wrappers. */
-  around(name: string, keyCount: number, context: LoadContext, loader: (context: LoadContext) => unknown): unknown {
-    if (this.wrappers.length === 0) return loader(context);
+  around(
+    name: string,
+    keyCount: number,
+    context: { background: boolean; signal: AbortSignal },
+    run: () => unknown,
+  ): unknown {
+    if (this.wrappers.length === 0) return run();
     const load = { name, keyCount, background: context.background, signal: context.signal };
-    const run = (): unknown => loader(context);
     return this.wrappers.reduce<() => unknown>((inner, wrapper) => () => wrapper(load, async () => inner()), run)();
   }
 

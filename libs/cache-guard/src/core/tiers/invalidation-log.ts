@@ -1,132 +1,121 @@
 import { Chain, type Chained } from '../../support/chain.js';
+import { EVERYTHING, type Dependencies } from '../model/dependencies.js';
 
 /** Tags remembered in each of two generations. */
 const TAGS_PER_GENERATION = 50_000;
+/** Keys are remembered only for the open fences. Past this many, those fences count every key as invalidated. */
+const MOST_KEYS = 1_000_000;
+const FEWEST_KEYS_TO_PRUNE = 1000;
 
-/** Tells one read, load or write whether its key was invalidated while it was under way. */
-export class Watch implements Chained<Watch> {
-  previous: Watch | undefined;
-  next: Watch | undefined;
-  keyTouched = false;
-  /** Called when the key or the whole cache is invalidated, and when a lease on one variant of the key has ended. */
-  onNews: ((variant?: string) => void) | undefined;
-
-  constructor(
-    readonly key: string,
-    /** The journal's position from which invalidations count. */
-    public since: number,
-  ) {}
-}
-
-/** Tells a batch of lookups which keys were invalidated while it was under way. Cheaper than a watch for each. */
-export interface BatchWatch {
+/** Begun before a read, a load or a write; tells afterwards whether an invalidation has overtaken it. */
+export class Fence implements Chained<Fence> {
+  previous: Fence | undefined;
+  next: Fence | undefined;
+  /** The log's position when it began. */
   readonly since: number;
-  readonly touchedKeys: Set<string>;
+  private ended = false;
+
+  constructor(private readonly log: InvalidationLog) {
+    this.since = log.position;
+  }
+
+  /** Whether there has been no invalidation at all since, so that it holds for any value. */
+  get isUnchallenged(): boolean {
+    return this.log.lastChangeAt <= this.since;
+  }
+
+  /** Whether nothing that this instance has made or heard since invalidates a value with this key. */
+  holds(key: string, dependencies: Dependencies): boolean {
+    return this.log.isUntouched(key, dependencies, this.since);
+  }
+
+  /** Lets the log forget the keys that it kept for this fence. */
+  end(): void {
+    if (!this.ended) this.log.release(this);
+    this.ended = true;
+  }
 }
 
 /**
- * What this instance knows of invalidations, its own and others', in the order in which it learned of them.
- * Positions are a counter, so no clock is involved.
+ * The invalidations that this instance has made or heard, in the order in which it learned of them. Positions are a
+ * counter, so no clock is involved.
  */
 export class InvalidationLog {
   /** The position now. */
   position = 0;
+  /** The position of the last invalidation of any kind. */
+  lastChangeAt = 0;
   /** The position of the last tag invalidation. An entry checked since then needs no new check. */
   lastTagAt = 0;
-  private clearedAt = 0;
-  private gapAt = 0;
+  private allTouchedAt = 0;
+  private readonly keys = new Map<string, number>();
+  private pruneKeysAt = FEWEST_KEYS_TO_PRUNE;
   private tags = new Map<string, number>();
   private olderTags = new Map<string, number>();
   private olderTagsUpTo = 0;
   /** Tags invalidated up to here are forgotten, so whatever was last checked before counts as invalidated. */
-  private forgottenUpTo = 0;
-  private readonly watches = new Map<string, Chain<Watch>>();
-  private readonly batchWatches = new Set<BatchWatch>();
+  private tagsForgottenUpTo = 0;
+  private readonly fences = new Chain<Fence>();
 
   /** A position later than everything that has begun so far. */
   advance(): number {
     return ++this.position;
   }
 
-  watch(key: string): Watch {
-    const watch = new Watch(key, this.position);
-    let chain = this.watches.get(key);
-    if (!chain) this.watches.set(key, (chain = new Chain()));
-    chain.push(watch);
-    return watch;
+  /** A new fence, which must be ended. */
+  begin(): Fence {
+    const fence = new Fence(this);
+    this.fences.push(fence);
+    return fence;
   }
 
-  unwatch(watch: Watch): void {
-    const chain = this.watches.get(watch.key)!;
-    if (chain.size === 1) this.watches.delete(watch.key);
-    else chain.remove(watch);
+  release(fence: Fence): void {
+    this.fences.remove(fence);
+    if (this.fences.size === 0 && this.keys.size > 0) this.keys.clear();
   }
 
-  watchBatch(): BatchWatch {
-    const watch = { since: this.position, touchedKeys: new Set<string>() };
-    this.batchWatches.add(watch);
-    return watch;
-  }
-
-  unwatchBatch(watch: BatchWatch): void {
-    this.batchWatches.delete(watch);
-  }
-
-  /** Lets the watch count from now. */
-  restart(watch: Watch): void {
-    watch.since = this.position;
-    watch.keyTouched = false;
-  }
-
-  touchKey(key: string, except?: Watch): void {
-    this.advance();
-    for (const { touchedKeys } of this.batchWatches) touchedKeys.add(key);
-    this.watches.get(key)?.forEach((watch) => {
-      if (watch === except) return;
-      watch.keyTouched = true;
-      watch.onNews?.();
-    });
+  touchKey(key: string): void {
+    this.lastChangeAt = this.advance();
+    if (this.fences.size === 0) return;
+    this.keys.set(key, this.position);
+    if (this.keys.size >= this.pruneKeysAt) this.pruneKeys();
   }
 
   touchTag(tag: string): void {
     if (this.tags.size >= TAGS_PER_GENERATION) {
-      this.forgottenUpTo = this.olderTagsUpTo;
+      this.tagsForgottenUpTo = this.olderTagsUpTo;
       this.olderTagsUpTo = this.lastTagAt;
       this.olderTags = this.tags;
       this.tags = new Map();
     }
-    this.tags.set(tag, (this.lastTagAt = this.advance()));
+    this.tags.set(tag, (this.lastTagAt = this.lastChangeAt = this.advance()));
   }
 
+  /** Breaks every open fence: after a `clear`, or when invalidations may have gone unheard. */
   touchAll(): void {
-    this.clearedAt = this.advance();
-    this.notifyAll();
+    this.allTouchedAt = this.lastChangeAt = this.advance();
+    this.keys.clear();
   }
 
-  /** Notes that invalidations may have gone unheard. */
-  noteGap(): void {
-    this.gapAt = this.advance();
-    this.notifyAll();
+  /** Whether one of the tags was invalidated after `since`. */
+  touchesTags(tags: readonly string[], since: number): boolean {
+    if (this.lastTagAt <= since || tags.length === 0) return false;
+    if (this.tagsForgottenUpTo > since) return true;
+    return tags.some((tag) => (this.tags.get(tag) ?? this.olderTags.get(tag) ?? 0) > since);
   }
 
-  notify(key: string, variant?: string): void {
-    this.watches.get(key)?.forEach((watch) => watch.onNews?.(variant));
+  /** `since` must be that of an open fence, since keys are remembered only for those. */
+  isUntouched(key: string, { tags, builtFrom }: Dependencies, since: number): boolean {
+    if (this.lastChangeAt <= since) return true;
+    if (this.allTouchedAt > since || builtFrom === EVERYTHING) return false;
+    const isTouched = (name: string): boolean => (this.keys.get(name) ?? 0) > since;
+    return !isTouched(key) && !builtFrom.some(isTouched) && !this.touchesTags(tags, since);
   }
 
-  notifyAll(): void {
-    for (const key of this.watches.keys()) this.notify(key);
-  }
-
-  /** Whether a `clear`, or an invalidation of one of the tags, came after `position`. */
-  voids(tags: readonly string[], position: number): boolean {
-    if (this.clearedAt > position) return true;
-    if (this.lastTagAt <= position || tags.length === 0) return false;
-    if (this.forgottenUpTo > position) return true;
-    return tags.some((tag) => (this.tags.get(tag) ?? this.olderTags.get(tag) ?? 0) > position);
-  }
-
-  /** Whether a value with these tags, read when the watch began, is certain to be unaffected by all heard since. */
-  isCurrent(watch: Pick<Watch, 'since' | 'keyTouched'>, tags: readonly string[]): boolean {
-    return !watch.keyTouched && this.gapAt <= watch.since && !this.voids(tags, watch.since);
+  private pruneKeys(): void {
+    const oldest = this.fences.first!.since;
+    for (const [key, position] of this.keys) if (position <= oldest) this.keys.delete(key);
+    if (this.keys.size >= MOST_KEYS) this.touchAll();
+    this.pruneKeysAt = Math.min(MOST_KEYS + FEWEST_KEYS_TO_PRUNE, Math.max(FEWEST_KEYS_TO_PRUNE, 2 * this.keys.size));
   }
 }

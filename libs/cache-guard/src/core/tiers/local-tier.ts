@@ -1,105 +1,160 @@
 import { MemoryCache } from '../../memory/memory-cache.js';
 import type { Clock } from '../../support/clock.js';
 import { toMs } from '../../support/duration.js';
+import { SetMap } from '../../support/set-map.js';
+import type { CacheKey } from '../model/cache-key.js';
+import { EVERYTHING } from '../model/dependencies.js';
 import type { Entry } from '../model/entry.js';
-import type { InvalidationLog } from './invalidation-log.js';
 import type { MemoryOptions } from '../policy/cache-options.js';
 import type { HotKey } from '../telemetry/stats.js';
+import type { InvalidationLog } from './invalidation-log.js';
 
-/** About what an entry's own objects take, besides its value, id and tags. */
+/** About what an entry's own objects take, besides its value, id and dependencies. */
 const ENTRY_BYTES = 400;
+const TAG_BYTES = 32;
+/** A key that an entry was built from also has a place in the index. */
+const DEPENDENCY_BYTES = 100;
+const VOID = -Infinity;
+
+/** An entry's place in L1. */
+interface Resident {
+  readonly key: string;
+  entry: Entry;
+  /** Until when it may be read from here; `VOID` once one of its tags is known to be invalidated. */
+  heldUntil: number;
+  /** The log's position when its tags were last found untouched. */
+  checkedAt: number;
+  hits: number;
+}
 
 /** L1: entries by id. A key's entries are dropped when it is invalidated, a tag's when they are next read. */
 export class LocalTier {
-  private readonly entries: MemoryCache<Entry>;
+  private readonly residents: MemoryCache<Resident>;
   /** The ids of each key's variants. */
-  private readonly variants = new Map<string, Set<string>>();
+  private readonly variants = new SetMap<string>();
+  /** The ids of the entries that were built from each key. */
+  private readonly dependents = new SetMap<string>();
+  private readonly dependentsOfEverything = new Set<string>();
   private readonly ttlMs: number;
 
   constructor(
     { maxEntries = 10_000, maxBytes = 128 * 2 ** 20, ttl }: MemoryOptions,
-    private readonly journal: InvalidationLog,
+    private readonly log: InvalidationLog,
     private readonly clock: Clock,
   ) {
-    this.entries = new MemoryCache({ maxEntries, maxBytes }, (id, entry) => this.unlist(id, entry.key));
+    this.residents = new MemoryCache({ maxEntries, maxBytes }, (id, resident) => this.unindex(id, resident));
     this.ttlMs = ttl === undefined ? Infinity : toMs(ttl);
   }
 
   get size(): { entries: number; bytes: number } {
-    return { entries: this.entries.size, bytes: this.entries.bytes };
+    return { entries: this.residents.size, bytes: this.residents.bytes };
   }
 
-  /** The entry, if it is fresh. Counts as an access either way. */
-  fresh(id: string): Entry | undefined {
-    const entry = this.entries.get(id);
-    if (entry === undefined || this.clock.now() >= entry.hitUntil) return undefined;
-    return entry.checkedAt >= this.journal.lastTagAt || this.recheckTags(id, entry) ? entry : undefined;
+  /** The entry, if it is fresh and `isWanted`; that counts as a hit. Eviction counts it as a use either way. */
+  hit(id: string, isWanted: (entry: Entry) => boolean): Entry | undefined {
+    const resident = this.residents.get(id);
+    if (resident === undefined) return undefined;
+    const now = this.clock.now();
+    if (now >= resident.entry.freshUntil || !this.isValid(resident, now) || !isWanted(resident.entry)) return undefined;
+    resident.hits++;
+    return resident.entry;
   }
 
-  /** The entry, fresh or old, unless it was invalidated. */
+  /** The entry, fresh or stale, unless it was invalidated. */
   peek(id: string): Entry | undefined {
-    const entry = this.entries.peek(id);
-    if (entry === undefined || this.clock.now() >= entry.leavesMemoryAt) return undefined;
-    return entry.checkedAt >= this.journal.lastTagAt || this.recheckTags(id, entry) ? entry : undefined;
+    const resident = this.residents.peek(id);
+    return resident && this.isValid(resident, this.clock.now()) ? resident.entry : undefined;
   }
 
-  /** Keeps an entry that the caller has just found to be current. */
-  put(id: string, entry: Entry): void {
-    const { tags } = entry.terms;
-    let bytes = ENTRY_BYTES + entry.snapshot.bytes + id.length;
-    for (const tag of tags) bytes += 32 + tag.length;
-    entry.checkedAt = this.journal.position;
-    if (this.ttlMs < Infinity) entry.leavesMemoryAt = this.clock.now() + this.ttlMs;
-    entry.hitUntil = Math.min(entry.freshUntil, entry.leavesMemoryAt);
-    entry.hits = this.entries.peek(id)?.hits ?? 0;
-    if (!this.entries.set(id, entry, bytes) || id === entry.key) return;
-    const ids = this.variants.get(entry.key);
-    if (ids) ids.add(id);
-    else this.variants.set(entry.key, new Set([id]));
+  /** Counts, for `hotKeys`, a read that was answered with the entry by another way than {@link hit}. */
+  countHit(id: string): void {
+    const resident = this.residents.peek(id);
+    if (resident) resident.hits++;
   }
 
-  remove(id: string): void {
-    this.entries.delete(id);
+  /** The fill id of an entry that has expired or was invalidated by tag. Redis probably still holds the same one. */
+  outdatedFillId(id: string): string | undefined {
+    const resident = this.residents.peek(id);
+    if (!resident) return undefined;
+    return resident.heldUntil === VOID || this.clock.now() >= resident.entry.freshUntil
+      ? resident.entry.fillId
+      : undefined;
+  }
+
+  /** Keeps an entry whose fence has just held. */
+  put({ id, key }: CacheKey, entry: Entry): void {
+    const old = this.residents.peek(id);
+    if (old) this.unindex(id, old);
+    const heldUntil = this.ttlMs < Infinity ? this.clock.now() + this.ttlMs : Infinity;
+    const resident = { key, entry, heldUntil, checkedAt: this.log.position, hits: old?.hits ?? 0 };
+    if (this.residents.set(id, resident, bytesOf(id, entry))) this.index(id, resident);
+  }
+
+  /** Drops one variant; with `fillId`, only if it is still that fill. */
+  remove(id: string, fillId?: string): void {
+    if (fillId === undefined || this.residents.peek(id)?.entry.fillId === fillId) this.residents.delete(id);
   }
 
   /** Drops every variant of the key. */
   delete(key: string): void {
-    for (const id of this.idsOf(key)) this.entries.delete(id);
+    for (const id of [key, ...this.variants.get(key)]) this.residents.delete(id);
   }
 
   /** Ends the freshness of every variant of the key. */
   expire(key: string): void {
-    for (const id of this.idsOf(key)) this.entries.peek(id)?.expire(this.clock.now());
+    for (const id of [key, ...this.variants.get(key)]) {
+      const resident = this.residents.peek(id);
+      if (resident) resident.entry = resident.entry.expired(this.clock.now());
+    }
+  }
+
+  /** Drops the entries that were built from the key; without one, only those that any invalidation reaches. */
+  deleteDependents(key?: string): void {
+    if (key !== undefined) for (const id of this.dependents.get(key)) this.residents.delete(id);
+    for (const id of this.dependentsOfEverything) this.residents.delete(id);
   }
 
   clear(): void {
-    this.entries.clear();
+    this.residents.clear();
     this.variants.clear();
+    this.dependents.clear();
+    this.dependentsOfEverything.clear();
   }
 
   hotKeys(count: number): HotKey[] {
     const totals = new Map<string, number>();
-    for (const { key, hits } of this.entries.values()) if (hits > 0) totals.set(key, hits + (totals.get(key) ?? 0));
+    for (const { key, hits } of this.residents.values()) if (hits > 0) totals.set(key, hits + (totals.get(key) ?? 0));
     return Array.from(totals, ([key, hits]) => ({ key, hits }))
       .sort((a, b) => b.hits - a.hits)
       .slice(0, count);
   }
 
-  private idsOf(key: string): string[] {
-    return [key, ...(this.variants.get(key) ?? [])];
-  }
-
-  private recheckTags(id: string, entry: Entry): boolean {
-    if (this.journal.voids(entry.terms.tags, entry.checkedAt)) {
-      this.entries.delete(id);
-      return false;
+  private isValid(resident: Resident, now: number): boolean {
+    if (resident.checkedAt < this.log.lastTagAt) {
+      if (this.log.touchesTags(resident.entry.metadata.tags, resident.checkedAt)) resident.heldUntil = VOID;
+      resident.checkedAt = this.log.position;
     }
-    entry.checkedAt = this.journal.position;
-    return true;
+    return now < resident.heldUntil;
   }
 
-  private unlist(id: string, key: string): void {
-    const ids = id === key ? undefined : this.variants.get(key);
-    if (ids?.delete(id) && ids.size === 0) this.variants.delete(key);
+  private index(id: string, { key, entry }: Resident): void {
+    const { builtFrom } = entry.metadata;
+    if (id !== key) this.variants.add(key, id);
+    if (builtFrom === EVERYTHING) this.dependentsOfEverything.add(id);
+    else for (const source of builtFrom) this.dependents.add(source, id);
   }
+
+  private unindex(id: string, { key, entry }: Resident): void {
+    const { builtFrom } = entry.metadata;
+    if (id !== key) this.variants.delete(key, id);
+    if (builtFrom === EVERYTHING) this.dependentsOfEverything.delete(id);
+    else for (const source of builtFrom) this.dependents.delete(source, id);
+  }
+}
+
+function bytesOf(id: string, { snapshot, metadata: { tags, builtFrom } }: Entry): number {
+  let bytes = ENTRY_BYTES + snapshot.bytes + id.length;
+  for (const tag of tags) bytes += TAG_BYTES + tag.length;
+  if (builtFrom !== EVERYTHING) for (const key of builtFrom) bytes += DEPENDENCY_BYTES + key.length;
+  return bytes;
 }

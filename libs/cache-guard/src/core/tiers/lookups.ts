@@ -1,70 +1,89 @@
 import { Batcher } from '../../support/batcher.js';
 import type { Clock } from '../../support/clock.js';
 import type { ValueCodec } from '../../values/codec.js';
-import type { CacheKey } from '../model/cache-key.js';
+import { INDEPENDENT } from '../model/dependencies.js';
 import { Entry } from '../model/entry.js';
-import type { BatchWatch, InvalidationLog } from './invalidation-log.js';
+import type { Fence, InvalidationLog } from './invalidation-log.js';
 import type { LocalTier } from './local-tier.js';
-import type { Reading, SharedTier } from './shared-tier.js';
+import { isReachable, type Query, type Reply, type SharedTier } from './shared-tier.js';
 
-/** The result of looking an address up in Redis. */
-export interface Found {
+/** A query, and how much is wanted of it: the reply alone, the decoded entry too, or that in L1 as well. */
+export interface LookupRequest extends Query {
+  readonly use: 'reply' | 'entry' | 'memory';
+}
+
+/** The result of looking an entry up in Redis. */
+export interface Lookup {
+  readonly kind: 'lookup';
   /** `undefined` if Redis did not answer. */
-  readonly reading: Reading | undefined;
-  /** The entry, fresh or old, if it is valid and this instance can decode it. */
+  readonly reply: Reply | undefined;
+  /** The entry, fresh or stale, if it is valid and this instance can decode it. */
   readonly entry: Entry | undefined;
-  /** The journal's position when Redis was asked. */
+  /** The invalidation log's position when Redis was asked. */
   readonly since: number;
   /** No invalidation of the entry was heard while the reply was on its way. */
   readonly current: boolean;
 }
 
-interface Request {
-  readonly address: CacheKey;
-  readonly fillsMemory: boolean;
-}
+/** Stands for a lookup that was not made. */
+export const NO_LOOKUP: Lookup = { kind: 'lookup', reply: undefined, entry: undefined, since: Infinity, current: true };
 
-/** Reads entries from Redis, one tick's together and each address once, and passes them on to L1. */
+/** Reads entries from Redis, those of one tick together, and passes them on to L1. */
 export class Lookups {
-  private readonly batcher = new Batcher<Request, Found>((requests) => this.run(requests));
-  // Only lookups that have not been sent are shared: a reply to an earlier one could predate an invalidation.
-  private unsent = new Map<string, Promise<Found>>();
+  private readonly batcher: Batcher<LookupRequest, Lookup> | undefined;
 
   constructor(
-    private readonly shared: SharedTier,
+    private readonly shared: SharedTier | undefined,
     private readonly local: LocalTier,
-    private readonly journal: InvalidationLog,
+    private readonly log: InvalidationLog,
     private readonly codec: ValueCodec,
     private readonly clock: Clock,
-  ) {}
-
-  find(address: CacheKey, fillsMemory: boolean): Promise<Found> {
-    let found = this.unsent.get(address.id);
-    if (!found) this.unsent.set(address.id, (found = this.batcher.add({ address, fillsMemory })));
-    return found;
+  ) {
+    this.batcher = shared && new Batcher(shared.tick, 'reads', (requests) => this.run(requests));
   }
 
-  private async run(requests: Request[]): Promise<Found[]> {
-    this.unsent = new Map();
-    const watch = this.journal.watchBatch();
-    const readings = await this.shared.read(requests.map(({ address }) => address));
-    this.journal.unwatchBatch(watch);
+  /** `false` without Redis, and while it is away. */
+  get isAvailable(): boolean {
+    return isReachable(this.shared);
+  }
+
+  /** Whether every read should ask for the lease beside the entry, also where it will probably hit. */
+  get claimsAreCheap(): boolean {
+    return this.shared?.claimsAreCheap ?? false;
+  }
+
+  /** Only while it {@link isAvailable}. Never rejects. */
+  find(requests: readonly LookupRequest[]): Promise<Lookup[]> {
+    return this.batcher!.addAll(requests);
+  }
+
+  /** The reply alone: the value is not decoded, and L1 is left as it is. */
+  inspect(query: Query): Promise<Reply | undefined> {
+    return this.batcher!.add({ ...query, use: 'reply' }).then(({ reply }) => reply);
+  }
+
+  private async run(requests: LookupRequest[]): Promise<Lookup[]> {
+    const fence = this.log.begin();
+    const replies = await this.shared!.read(requests);
     const now = this.clock.now();
-    return requests.map((request, index) => this.take(request, readings?.[index], watch, now));
+    const lookups = requests.map((request, index) => this.take(request, replies?.[index], fence, now));
+    fence.end();
+    return lookups;
   }
 
-  private take({ address, fillsMemory }: Request, reading: Reading | undefined, watch: BatchWatch, now: number): Found {
-    const { since, touchedKeys } = watch;
-    const stored = reading?.stored;
-    const snapshot = stored && this.codec.restore(stored.text);
-    if (!snapshot) return { reading, entry: undefined, since, current: false };
+  private take({ cacheKey, use }: LookupRequest, reply: Reply | undefined, fence: Fence, now: number): Lookup {
+    const { since } = fence;
+    const stored = reply?.stored;
+    const snapshot = stored && use !== 'reply' && this.codec.restore(stored.text);
+    if (!snapshot)
+      return { kind: 'lookup', reply, entry: undefined, since, current: fence.holds(cacheKey.key, INDEPENDENT) };
 
-    const entry = new Entry(address.key, reading.entryId, snapshot, stored, now - stored.ageMs);
-    if (stored.expiredMsAgo !== undefined) entry.expire(now - stored.expiredMsAgo);
-    // Redis may have answered just before an invalidation that was heard first. The callers asked before it, so they
-    // may have the value, but L1 would serve it to later ones.
-    const current = this.journal.isCurrent({ since, keyTouched: touchedKeys.has(address.key) }, stored.tags);
-    if (current && fillsMemory && stored.memory) this.local.put(address.id, entry);
-    return { reading, entry, since, current };
+    const expiredAt = stored.expiredMsAgo === undefined ? Infinity : now - stored.expiredMsAgo;
+    const entry = new Entry(reply.entryId, snapshot, stored, now - stored.ageMs, expiredAt);
+    // Redis may have answered just before an invalidation that was heard first. The callers who asked before it may
+    // have the value, but L1 would serve it to later ones.
+    const current = fence.holds(cacheKey.key, stored);
+    if (current && use === 'memory' && stored.memory) this.local.put(cacheKey, entry);
+    return { kind: 'lookup', reply, entry, since, current };
   }
 }

@@ -1,13 +1,27 @@
 import type { BloomStore } from '../../bloom/bloom-store.js';
 import type { RateLimit } from '../../protection/token-bucket.js';
+import type { Tick } from '../../support/batcher.js';
 import type { CacheKey } from '../model/cache-key.js';
 import type { Change } from '../model/change.js';
-import type { Content, EntryMetadata } from '../model/entry.js';
+import type { NamespaceVersion, Proof } from '../model/dependencies.js';
+import type { Draft, EntryMetadata } from '../model/entry.js';
 
-/** The namespace as it stood before a load began. An entry stored on this version is void after any later invalidation. */
-export interface NamespaceVersion {
-  readonly epoch: string;
-  readonly stamp: number;
+/** A request for an entry's lease, which is granted only if the entry is missing or is the one to be replaced. */
+export interface Claim {
+  /** The id of what the caller knows to be there, and has no use for. */
+  readonly replaces: string | undefined;
+  /** The caller will wait no longer, so it is granted beside another instance's lease. */
+  readonly force: boolean;
+}
+
+/** What to ask the shared tier about one entry, in one round trip. */
+export interface Query {
+  readonly cacheKey: CacheKey;
+  readonly claim: Claim | undefined;
+  /** Above 0: another entry is being built from this one, so its key needs a generation record for this long. */
+  readonly pinMs: number;
+  /** The entry probably has tags. */
+  readonly tagged: boolean;
 }
 
 /** A valid entry from the shared tier, its value still encoded. */
@@ -16,24 +30,34 @@ export interface StoredEntry extends EntryMetadata {
   readonly ageMs: number;
   /** How long ago `expire` was called on it, if it was. */
   readonly expiredMsAgo: number | undefined;
+  readonly builtFrom: readonly string[];
+  /** The generation of each key in `builtFrom`. */
+  readonly generations: readonly string[];
 }
 
-/** What the shared tier holds at one address. */
-export interface Reading {
+/** The shared tier's reply to a {@link Query}. */
+export interface Reply {
   readonly version: NamespaceVersion;
   /** The id of what is there, valid or not; `''` for nothing readable. */
   readonly entryId: string;
   readonly stored: StoredEntry | undefined;
+  /** The key's generation record, where it was pinned. */
+  readonly generation: string | undefined;
+  /**
+   * The lease, if it was granted. A number says to ask again, at the latest after that many milliseconds: another
+   * holds the lease, or (0) it was not asked for the entry that is there. `undefined`: Redis is full, so load without.
+   */
+  readonly lease: Lease | number | undefined;
 }
 
-/** The right to fill one address. It is renewed until it ends, in one of three ways. */
+/** The right to fill one entry: a distributed lock that is renewed until it ends, in one of three ways. */
 export interface Lease {
   /** The id that the stored entry will have. */
   readonly entryId: string;
-  /** Called, with some delay, while another instance waits for it. */
-  onAwaited: (() => void) | undefined;
-  /** Resolves to `false` if the lease was taken away, so that the value may be out of date. */
-  store(content: Content): Promise<boolean>;
+  /** Has `listener` called, with some delay, while another instance waits for it. */
+  onAwaited(listener: () => void): void;
+  /** Resolves to `false` if the key was written since the claim. An entry built from others needs their `proof`. */
+  store(draft: Draft, proof?: Proof): Promise<boolean>;
   /** Removes the old entry; resolves like `store`. */
   remove(): Promise<boolean>;
   release(): void;
@@ -43,6 +67,14 @@ export interface Lease {
 export interface Observation {
   readonly version: NamespaceVersion;
   readonly generation: string;
+}
+
+/** How a write to the shared tier went. */
+export interface Written {
+  /** `false` if it had to be queued, as a delete. */
+  readonly propagated: boolean;
+  /** The id of the stored entry; `undefined` if the write was only a delete. */
+  readonly entryId: string | undefined;
 }
 
 /** What the shared tier tells the cache. */
@@ -63,24 +95,32 @@ export interface SharedTier {
   readonly outboxSize: number;
   /** How many instances it last knew of. */
   readonly instances: number;
+  /** Whether a claim beside a read costs next to nothing. On a Cluster it is one more command for each key. */
+  readonly claimsAreCheap: boolean;
+  /** What is sent within one of its ticks shares one write to the socket. */
+  readonly tick: Tick;
 
   listen(listener: SharedTierListener): void;
   start(): Promise<void>;
   close(): Promise<void>;
 
-  read(addresses: readonly CacheKey[]): Promise<readonly Reading[] | undefined>;
-  /**
-   * Asks for the lease. A number says to read again, at the latest after that many milliseconds: somebody else holds
-   * the lease, or (0) has filled the address since `reading`. With `share`, a held lease is granted as well.
-   */
-  claim(address: CacheKey, reading: Reading, share: boolean): Promise<Lease | number | undefined>;
+  read(queries: readonly Query[]): Promise<readonly Reply[] | undefined>;
+  /** Keeps the generation records of these keys for at least `ms`. */
+  retain(keys: Iterable<string>, ms: number): void;
   /** Applies and broadcasts changes; `false` if they had to be queued. */
   publish(changes: readonly Change[]): Promise<boolean>;
   observe(key: string): Promise<Observation | undefined>;
-  /** Publishes a delete of the key, and grants the address's lease unless the key was written since `observation`. */
-  replace(address: CacheKey, observation?: Observation): Promise<{ propagated: boolean; lease?: Lease }>;
+  /** Publishes a delete of the key, and stores the draft unless the key was written since `observation`. */
+  write(cacheKey: CacheKey, draft: Draft, observation: Observation | undefined): Promise<Written>;
+  /** Resolves when this instance has heard every change that was made before the call. */
+  sync(): Promise<void>;
 
   /** Takes a token and resolves to 0, or to the milliseconds until there is one. */
   takeToken(name: string, limit: RateLimit): Promise<number | undefined>;
   bloomStore(name: string): BloomStore;
+}
+
+/** `false` without Redis, and while it is away. */
+export function isReachable(shared: SharedTier | undefined): shared is SharedTier {
+  return shared !== undefined && shared.state !== 'away';
 }

@@ -5,15 +5,18 @@ import { is } from '../../support/rules.js';
 import type { ValueCodec } from '../../values/codec.js';
 import { boundKey } from '../../values/keys.js';
 import type { Snapshot } from '../../values/snapshot.js';
-import { isMissing, type Content } from '../model/entry.js';
+import { NONE, type Dependencies } from '../model/dependencies.js';
+import { isMissing, type Draft } from '../model/entry.js';
 import { lifetimeMs, type Policy } from '../policy/policy.js';
-import type { Read } from '../model/read-request.js';
 
 const MOST_TAGS = 1000;
 const NOT_FOUND_TTL_MS = 60_000;
 
-/** The tags of an untagged entry. */
-export const NO_TAGS: readonly string[] = [];
+/** A read or a write, as far as its entry depends on it. */
+interface Subject {
+  readonly policy: Policy;
+  readonly args: readonly unknown[];
+}
 
 /** What a loader or a writer produced. */
 interface Product {
@@ -22,22 +25,32 @@ interface Product {
   readonly thrown: boolean;
   readonly notes: unknown;
   readonly loadMs: number;
+  /** The dependencies of the entries that it was built from. */
+  readonly inherited: Dependencies;
+  /** Other callers wait for a copy, so it is encoded even if it is too large to store. */
+  readonly isShared: boolean;
 }
 
-/** The tags that are known before there is a result, or when there will be none. */
-export function tagsWithoutResult({ policy, args }: Read<unknown>): readonly string[] {
+/** The dependencies of a result that has no draft, or is still to come. A `tags` function that fails adds none. */
+export function dependenciesOf(subject: Subject, result: unknown, inherited: Dependencies): Dependencies {
   try {
-    return tagsOf(policy, undefined, args);
+    return { tags: union(tagsOf(subject, result), inherited.tags), builtFrom: inherited.builtFrom };
   } catch {
-    return NO_TAGS;
+    return inherited;
   }
 }
 
-function tagsOf({ tags }: Policy, result: unknown, args: readonly unknown[]): readonly string[] {
-  if (tags === undefined) return NO_TAGS;
-  const given = typeof tags === 'function' ? tags(result, ...args) : tags;
+function tagsOf(subject: Subject, result: unknown): readonly string[] {
+  const { tags } = subject.policy;
+  if (tags === undefined) return NONE;
+  const given = typeof tags === 'function' ? tags(result, ...subject.args) : tags;
   if (!is.texts.accepts(given)) throw new TypeError(`it must return ${is.texts.expected}`);
   return given.map(boundKey);
+}
+
+function union(own: readonly string[], inherited: readonly string[]): readonly string[] {
+  if (own.length === 0 || inherited.length === 0) return own.length === 0 ? inherited : own;
+  return [...new Set([...own, ...inherited])];
 }
 
 /** Applies a policy to a result: whether it is stored, for how long and under which tags. */
@@ -49,26 +62,22 @@ export class EntryFactory {
     private readonly log: Log,
   ) {}
 
-  /** `undefined` for a value that cannot be copied faithfully. Never throws. */
-  draft(policy: Policy, product: Product, args: readonly unknown[]): Content | undefined {
-    const { value, thrown, notes, loadMs } = product;
-    let snapshot: Snapshot;
-    try {
-      snapshot = this.codec.capture(value);
-    } catch (error) {
-      this.notStored(policy, 'value', messageOf(error));
-      return undefined;
-    }
+  /** `undefined` for a value that cannot be copied faithfully, or is too large to be worth copying. Never throws. */
+  draft(subject: Subject, product: Product): Draft | undefined {
+    const { policy } = subject;
+    const { value, thrown, notes, loadMs, inherited } = product;
+    const snapshot = this.capture(policy, product);
+    if (!snapshot) return undefined;
 
-    let tags = NO_TAGS;
+    let ownTags = NONE;
     let baseMs = 0;
     let option = 'tags';
     try {
-      tags = tagsOf(policy, thrown ? undefined : value, args);
+      ownTags = tagsOf(subject, thrown ? undefined : value);
       option = 'unless';
       if (thrown || !policy.unless?.(value)) {
         option = 'ttl';
-        baseMs = this.fits(policy, snapshot, tags) ? baseLifeMs(policy, product) : 0;
+        baseMs = this.fits(policy, snapshot, ownTags) ? baseLifeMs(policy, product) : 0;
       }
     } catch (error) {
       this.notStored(policy, option, `its "${option}" function failed: ${messageOf(error)}`);
@@ -79,7 +88,20 @@ export class EntryFactory {
     const lifeMs = jittered(baseMs, policy.jitter, share, missing);
     const freshMs = Math.min(lifeMs, jittered(policy.logicalTtlMs, policy.jitter, share, missing));
     const keepMs = lifeMs > 0 ? lifeMs + policy.staleIfErrorMs : 0;
-    return { snapshot, thrown, notes, tags, freshMs, lifeMs, keepMs, loadMs, memory: policy.memory };
+    const tags = union(ownTags, inherited.tags);
+    const { builtFrom } = inherited;
+    return { snapshot, thrown, notes, tags, builtFrom, freshMs, lifeMs, keepMs, loadMs, memory: policy.memory };
+  }
+
+  private capture(policy: Policy, { value, isShared }: Product): Snapshot | undefined {
+    try {
+      const snapshot = this.codec.capture(value, isShared ? Infinity : this.maxValueBytes);
+      if (!snapshot) this.tooLarge(policy);
+      return snapshot;
+    } catch (error) {
+      this.notStored(policy, 'value', messageOf(error));
+      return undefined;
+    }
   }
 
   private fits(policy: Policy, { text }: Snapshot, tags: readonly string[]): boolean {
@@ -88,12 +110,14 @@ export class EntryFactory {
       return false;
     }
     // A character takes at most three bytes, so most values need no counting.
-    if (text.length * 3 > this.maxValueBytes && Buffer.byteLength(text) > this.maxValueBytes) {
-      const cure = 'Cache a smaller value, or raise maxValueBytes.';
-      this.notStored(policy, 'size', `the value as a whole is over ${this.maxValueBytes} bytes. ${cure}`);
-      return false;
-    }
-    return true;
+    if (text.length * 3 <= this.maxValueBytes || Buffer.byteLength(text) <= this.maxValueBytes) return true;
+    this.tooLarge(policy);
+    return false;
+  }
+
+  private tooLarge(policy: Policy): void {
+    const cure = 'Cache a smaller value, or raise maxValueBytes.';
+    this.notStored(policy, 'size', `the value as a whole is over ${this.maxValueBytes} bytes. ${cure}`);
   }
 
   private notStored({ name }: Policy, topic: string, reason: string): void {

@@ -1,7 +1,10 @@
 import type { Change } from '../model/change.js';
-import type { Watch } from '../tiers/invalidation-log.js';
-import type { Runtime } from '../runtime.js';
-import type { SharedTierListener } from '../tiers/shared-tier.js';
+import type { EventStream } from '../telemetry/event-stream.js';
+import type { InvalidationLog } from '../tiers/invalidation-log.js';
+import type { LeaseNews } from '../tiers/lease-news.js';
+import type { LocalTier } from '../tiers/local-tier.js';
+import { isReachable, type SharedTier, type SharedTierListener } from '../tiers/shared-tier.js';
+import type { TransactionScope } from './transaction.js';
 
 /** The result of a write or an invalidation. */
 export interface Propagation {
@@ -15,11 +18,18 @@ export class Invalidator implements SharedTierListener {
   count = 0;
   private hasGap = false;
 
-  constructor(private readonly runtime: Runtime) {}
+  constructor(
+    private readonly local: LocalTier,
+    private readonly shared: SharedTier | undefined,
+    private readonly log: InvalidationLog,
+    private readonly news: LeaseNews,
+    private readonly scope: TransactionScope,
+    private readonly events: EventStream,
+  ) {}
 
   /** Invalidates now, or when the caller's transaction ends. */
   async invalidate(changes: readonly Change[]): Promise<Propagation> {
-    const transaction = this.runtime.ambient.transaction();
+    const transaction = this.scope.transaction();
     if (!transaction) return this.invalidateNow(changes);
     transaction.defer('invalidation', () => this.invalidateNow(changes));
     return { propagated: true };
@@ -30,16 +40,6 @@ export class Invalidator implements SharedTierListener {
     return this.propagate(changes);
   }
 
-  /** The remote half of this instance's own invalidation. */
-  async propagate(changes: readonly Change[]): Promise<Propagation> {
-    const { shared, canReadRedis } = this.runtime;
-    if (!shared) return { propagated: true };
-    const propagated = await shared.publish(changes);
-    // Until Redis had applied them, a read could still bring the old value back into L1.
-    if (canReadRedis || propagated) this.apply(changes);
-    return { propagated };
-  }
-
   /** The local half of this instance's own invalidation. */
   begin(changes: readonly Change[]): void {
     this.count++;
@@ -47,19 +47,32 @@ export class Invalidator implements SharedTierListener {
     this.announce(changes, 'local');
   }
 
-  /** Applies changes to L1 and to all that is under way, except the write that `own` belongs to. */
-  apply(changes: readonly Change[], own?: Watch): void {
-    const { journal, local } = this.runtime;
+  /** The remote half of this instance's own invalidation. */
+  async propagate(changes: readonly Change[]): Promise<Propagation> {
+    if (!this.shared) return { propagated: true };
+    const wasReachable = isReachable(this.shared);
+    const propagated = await this.shared.publish(changes);
+    // Until Redis had applied them, a read could still bring the old value back into L1.
+    if (wasReachable || propagated) this.apply(changes);
+    return { propagated };
+  }
+
+  /** Applies changes to L1 and to all that is under way. */
+  apply(changes: readonly Change[]): void {
+    const { local, log, news } = this;
     for (const { kind, name } of changes) {
-      if (kind === 'tag') {
-        journal.touchTag(name);
-      } else if (kind === 'clear') {
-        local.clear();
-        journal.touchAll();
+      if (kind === 'clear') {
+        this.dropAll();
+      } else if (kind === 'tag') {
+        log.touchTag(name);
+        local.deleteDependents();
+      } else if (kind === 'forget') {
+        local.delete(name);
       } else {
-        if (kind === 'expire') local.expire(name);
-        else local.delete(name);
-        if (kind !== 'forget') journal.touchKey(name, own);
+        log.touchKey(name);
+        local[kind](name);
+        local.deleteDependents(name);
+        news.tell(name, 'revoked');
       }
     }
   }
@@ -73,29 +86,34 @@ export class Invalidator implements SharedTierListener {
     // L1's readers go to Redis next, which still has every entry that was not invalidated. While it cannot be read
     // yet they would go to the database, so until then L1 goes on serving as in the outage.
     this.hasGap = true;
-    if (this.runtime.shared?.state === 'up') this.closeGap();
+    if (this.shared?.state === 'up') this.closeGap();
   }
 
   leaseEnded(key: string, variant: string): void {
-    this.runtime.journal.notify(key, variant);
+    this.news.tell(key, 'ended', variant);
   }
 
   connection(state: 'up' | 'away'): void {
     if (state === 'up' && this.hasGap) this.closeGap();
-    this.runtime.journal.notifyAll();
-    this.runtime.reporter.emit(() => ({ type: 'connection', state }));
+    this.news.tellAll();
+    this.events.emit(() => ({ type: 'connection', state }));
   }
 
   private closeGap(): void {
     this.hasGap = false;
-    this.runtime.local.clear();
-    this.runtime.journal.noteGap();
+    this.dropAll();
+  }
+
+  private dropAll(): void {
+    this.local.clear();
+    this.log.touchAll();
+    this.news.tellAll();
   }
 
   private announce(changes: readonly Change[], origin: 'local' | 'remote'): void {
     const names = (wanted: Change['kind']): string[] =>
       changes.filter(({ kind }) => kind === wanted).map(({ name }) => name);
-    this.runtime.reporter.emit(() => ({
+    this.events.emit(() => ({
       type: 'invalidation',
       origin,
       keys: names('delete'),

@@ -1,41 +1,99 @@
+import type { Clock } from '../../support/clock.js';
 import type { CacheKey } from '../model/cache-key.js';
-import { Entry, type Content } from '../model/entry.js';
-import type { Watch } from '../tiers/invalidation-log.js';
-import type { Runtime } from '../runtime.js';
-import type { Lease } from '../tiers/shared-tier.js';
+import type { Proof } from '../model/dependencies.js';
+import { Entry, isMissing, type Draft } from '../model/entry.js';
+import type { Policy } from '../policy/policy.js';
+import type { LocalTier } from '../tiers/local-tier.js';
+import { isReachable, type Lease, type SharedTier } from '../tiers/shared-tier.js';
 
-/** Makes the entry of a result that has just been produced. */
-export function newEntry(
-  { clock }: Runtime,
-  { key }: CacheKey,
-  content: Content,
-  lease: Lease | undefined,
-): Entry<Content> {
-  return new Entry(key, lease?.entryId ?? '', content.snapshot, content, clock.now());
+/** A result that the source has given, on its way to both tiers. */
+export interface Result {
+  readonly cacheKey: CacheKey;
+  readonly policy: Policy;
+  /** `undefined` if it cannot be kept. */
+  readonly draft: Draft | undefined;
+  /** It says that there is no such thing. */
+  readonly missing: boolean;
+  /** Its fence held: this instance knows of no invalidation since the source was asked. */
+  readonly current: boolean;
+  readonly lease: Lease | undefined;
+  /** The entry that Redis held before. */
+  readonly old: Entry | undefined;
+  /** For a result that was built from other entries. Without a proof, only L1 can tell when it is invalidated. */
+  readonly proof: Promise<Proof | undefined> | undefined;
 }
 
 /**
- * The fenced store of loads and writes. Puts the entry in Redis under the lease, if there is one, and then in L1.
- * Resolves to whether the value is still current.
- *
- * Two fences are needed. The lease stops an invalidation that has reached Redis but not this instance; the watch stops
- * one that was heard here, also while the store was on its way, and is all there is without Redis.
+ * Stores entries behind two fences. The instance's own decides what L1 keeps. The lease decides what Redis keeps,
+ * since Redis may know of an invalidation that has not been heard here yet.
  */
-export async function commit(
-  { journal, local }: Runtime,
-  address: CacheKey,
-  entry: Entry<Content>,
-  lease: Lease | undefined,
-  watch: Watch,
-): Promise<boolean> {
-  const content = entry.terms;
-  if (journal.voids(content.tags, watch.since)) {
-    lease?.release();
-    return false;
+export class Store {
+  private readonly underWay = new Set<Promise<void>>();
+  private readonly awaitingProof = new WeakMap<Entry, Promise<void>>();
+
+  constructor(
+    private readonly local: LocalTier,
+    private readonly shared: SharedTier | undefined,
+    private readonly clock: Clock,
+  ) {}
+
+  /** Updates L1 now and Redis behind, and returns the entry. A result that is not stored removes the old value. */
+  save(result: Result): Entry | undefined {
+    const { cacheKey, draft, current, lease, proof } = result;
+    const entry = draft && new Entry(lease?.entryId ?? '', draft.snapshot, draft, this.clock.now());
+    const withdraws = current && (!draft?.keepMs || result.missing) && this.hasStaleValue(result);
+    if (current && draft?.keepMs && draft.memory) this.local.put(cacheKey, entry!);
+    else if (current) this.local.remove(cacheKey.id);
+
+    if (lease || withdraws) {
+      const saving: Promise<void> = this.saveInRedis(result, withdraws).then(() => void this.underWay.delete(saving));
+      this.underWay.add(saving);
+      if (entry && proof) this.awaitingProof.set(entry, saving);
+    }
+    return entry;
   }
-  if (lease && !(await lease.store(content))) return false;
-  if (!journal.isCurrent(watch, content.tags)) return false;
-  if (content.memory) local.put(address.id, entry);
-  else local.remove(address.id);
-  return true;
+
+  /** Leaves both tiers as they are, and returns the entry that the result's callers share. */
+  skip({ draft, lease }: Result): Entry | undefined {
+    lease?.release();
+    return draft && new Entry('', draft.snapshot, draft, this.clock.now());
+  }
+
+  /** Keeps in L1 what `set` has written. */
+  saveWritten(cacheKey: CacheKey, draft: Draft, entryId: string): void {
+    if (draft.memory) this.local.put(cacheKey, new Entry(entryId, draft.snapshot, draft, this.clock.now()));
+  }
+
+  /** Keeps the records that a proof rests on for as long as the entries that are stored with it. */
+  retain(proof: Promise<Proof | undefined>, keepMs: number): void {
+    void proof.then((proven) => proven && this.shared?.retain(proven.generations.keys(), keepMs));
+  }
+
+  /** Set for an entry whose store waits for a proof. Any other is sent before the next lookup. */
+  pending(entry: Entry): Promise<void> | undefined {
+    return this.awaitingProof.get(entry);
+  }
+
+  /** Resolves when the stores under way have ended. */
+  async drain(): Promise<void> {
+    await Promise.all(this.underWay);
+  }
+
+  private async saveInRedis({ cacheKey, draft, lease, proof }: Result, withdraws: boolean): Promise<void> {
+    if (lease) {
+      const proven = proof && draft?.keepMs ? await proof : undefined;
+      const stores = draft?.keepMs && (proven || !proof);
+      const stood = await (stores ? lease.store(draft, proven) : lease.remove());
+      if (!stood) return this.local.remove(cacheKey.id, lease.entryId);
+    }
+    // Other instances would go on serving the stale value. With no lease, Redis still has it too.
+    const kind = lease && isReachable(this.shared) ? 'forget' : 'delete';
+    if (withdraws) await this.shared?.publish([{ kind, name: cacheKey.key }]);
+  }
+
+  /** Whether some instance could still answer with the old entry, and it says more than that there is no such thing. */
+  private hasStaleValue({ cacheKey, policy, old = this.local.peek(cacheKey.id) }: Result): boolean {
+    if (!old || this.clock.now() >= old.expiresAt + policy.staleIfErrorMs) return false;
+    return !isMissing(old.snapshot.copy(), old.metadata.thrown);
+  }
 }

@@ -3,15 +3,26 @@ type EffectKind = 'invalidation' | 'write' | 'addition';
 
 /** What the cache holds back until a database transaction has ended. */
 export class Transaction {
-  ended = false;
-  /** Set once any part of the work has failed. A nested part may have been rolled back alone. */
-  failed = false;
+  private hasEnded = false;
+  private hasFailed = false;
   private readonly effects: { kind: EffectKind; apply: () => Promise<unknown> }[] = [];
+  private readonly checks: (() => Promise<void>)[] = [];
 
-  private readonly checks: (() => void)[] = [];
+  get ended(): boolean {
+    return this.hasEnded;
+  }
+
+  /** Whether any part of the work has failed. A nested part may have been rolled back alone. */
+  get failed(): boolean {
+    return this.hasFailed;
+  }
+
+  fail(): void {
+    this.hasFailed = true;
+  }
 
   /** Runs `check` when the work has ended, before any effect. */
-  beforeEnd(check: () => void): void {
+  beforeEnd(check: () => Promise<void>): void {
     this.checks.push(check);
   }
 
@@ -21,8 +32,8 @@ export class Transaction {
 
   /** Applies the effects in order. Neighbours of one kind go together, and so share round trips. */
   async end(): Promise<void> {
-    this.ended = true;
-    for (const check of this.checks) check();
+    this.hasEnded = true;
+    if (this.checks.length > 0) await Promise.all(this.checks.map((check) => check()));
     let running: Promise<unknown>[] = [];
     let runningKind: EffectKind | undefined;
     for (const { kind, apply } of this.effects) {
@@ -35,4 +46,9 @@ export class Transaction {
     }
     await Promise.all(running);
   }
+}
+
+/** Knows the transaction that the caller is inside. */
+export interface TransactionScope {
+  transaction(): Transaction | undefined;
 }

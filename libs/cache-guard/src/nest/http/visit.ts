@@ -1,6 +1,6 @@
 import { HttpStatus, StreamableFile } from '@nestjs/common';
 import { isObservable, lastValueFrom } from 'rxjs';
-import type { LoadContext, Loader } from '../../core/model/read-request.js';
+import type { LoadContext, Loader } from '../../core/model/loader.js';
 import type { Call } from '../binding/decoration.js';
 import { untilAborted } from '../methods/emissions.js';
 import type { HttpRequest, HttpResponse } from './messages.js';

@@ -1,4 +1,4 @@
-import type { BatchLoader } from '../../core/model/read-request.js';
+import type { BatchLoader } from '../../core/model/loader.js';
 import type { Call } from '../binding/decoration.js';
 import { misuse } from '../binding/misuse.js';
 import type { Prepared, Site } from '../binding/site.js';

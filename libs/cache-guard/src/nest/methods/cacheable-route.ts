@@ -1,4 +1,4 @@
-import type { Loader } from '../../core/model/read-request.js';
+import type { Loader } from '../../core/model/loader.js';
 import type { Call } from '../binding/decoration.js';
 import { isRouteCall } from '../binding/extra-params.js';
 import { PARAM, takes, type Handler } from '../binding/handler.js';

@@ -1,4 +1,4 @@
-import type { Loader } from '../../core/model/read-request.js';
+import type { Loader } from '../../core/model/loader.js';
 import type { Call } from '../binding/decoration.js';
 import { splitResolverCall } from '../binding/extra-params.js';
 import type { Prepared, Site } from '../binding/site.js';

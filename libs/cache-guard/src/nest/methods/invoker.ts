@@ -1,5 +1,5 @@
 import { from, isObservable } from 'rxjs';
-import type { LoadContext } from '../../core/model/read-request.js';
+import type { LoadContext } from '../../core/model/loader.js';
 import type { CacheGuardError } from '../../support/errors.js';
 import type { Call } from '../binding/decoration.js';
 import { misuse } from '../binding/misuse.js';

@@ -1,6 +1,6 @@
 import type { BloomBitmap, Fingerprint } from '../../bloom/bloom-bitmap.js';
 import type { BloomBuild, BloomStore } from '../../bloom/bloom-store.js';
-import { Batcher } from '../../support/batcher.js';
+import { Batcher, type Tick } from '../../support/batcher.js';
 import { ADD, ASK, BEGIN, bloomHeader, BUILD_MS, CONTINUE, END } from './bloom-scripts.js';
 import { attempt, type ConnectionManager } from '../connection/connection-manager.js';
 import type { Script } from '../connection/script.js';
@@ -15,7 +15,7 @@ const CATCH_UP_MS = 3000;
 
 /** One filter in Redis. Whenever it may lack an id, it answers "maybe". */
 export class RedisBloomStore implements BloomStore {
-  private readonly questions = new Batcher<Fingerprint, boolean>((prints) => this.ask(prints));
+  private readonly questions: Batcher<Fingerprint, boolean>;
   private queued: Fingerprint[] = [];
   /** Additions were lost, so the filter in Redis must go; the next check then rebuilds it. */
   private mustDrop = false;
@@ -24,15 +24,19 @@ export class RedisBloomStore implements BloomStore {
   constructor(
     private readonly connections: ConnectionManager,
     private readonly keys: string[],
-  ) {}
+    tick: Tick,
+  ) {
+    this.questions = new Batcher(tick, 'reads', (prints) => this.ask(prints));
+  }
 
   /** How many additions wait for Redis. */
   get outboxSize(): number {
     return this.mustDrop ? 1 : this.queued.length;
   }
 
-  async mightContain(print: Fingerprint): Promise<boolean> {
-    return this.connections.state === 'away' || performance.now() < this.trustedFrom || this.questions.add(print);
+  mightContain(prints: readonly Fingerprint[]): Promise<boolean[]> {
+    const isTrusted = this.connections.state !== 'away' && performance.now() >= this.trustedFrom;
+    return isTrusted ? this.questions.addAll(prints) : Promise.resolve(prints.map(() => true));
   }
 
   add(prints: readonly Fingerprint[]): Promise<boolean> {

@@ -23,6 +23,12 @@ export class Heartbeat {
     return done;
   }
 
+  /** A beat that is sent after this call. When it has come back, so has every message that was published before. */
+  async beatAnew(connection: Connection): Promise<void> {
+    if (this.running?.connection === connection) await this.running.done;
+    return this.beat(connection);
+  }
+
   private async run(connection: Connection): Promise<void> {
     const { namespace } = this;
     const { keys } = namespace;

@@ -1,29 +1,19 @@
-import type { CacheKey } from '../../core/model/cache-key.js';
 import type { Change } from '../../core/model/change.js';
-import type { NamespaceVersion, Lease, Observation } from '../../core/tiers/shared-tier.js';
-import { Batcher } from '../../support/batcher.js';
+import { Batcher, type Tick } from '../../support/batcher.js';
 import { isCluster } from '../connection/client-factory.js';
-import { formatTime } from '../entries/entry-format.js';
-import type { Leases } from '../entries/leases.js';
 import type { ConnectionManager } from '../connection/connection-manager.js';
-import { encodeChanges } from './messages.js';
+import type { Connection } from '../connection/connection.js';
+import type { Call } from '../connection/script.js';
+import { chunks } from '../connection/slots.js';
+import { formatTime } from '../entries/entry-format.js';
+import type { EntryReader } from '../entries/entry-reader.js';
+import { Sweeper } from '../entries/sweeper.js';
 import { CHANGE } from '../namespace-scripts.js';
 import type { Namespace } from '../namespace.js';
-import type { Outbox } from './outbox.js';
-import type { Call } from '../connection/script.js';
-import type { Connection } from '../connection/connection.js';
-import { chunks } from '../connection/slots.js';
-import { Sweeper } from '../entries/sweeper.js';
 import { newToken } from '../tokens.js';
-
-/** A delete that also takes a lease, for a write. */
-interface Replacement extends Change {
-  readonly address: CacheKey;
-  readonly observation: Observation | undefined;
-  readonly token: string;
-  granted: boolean;
-  lease?: Lease;
-}
+import { encodeChanges } from './messages.js';
+import type { Outbox } from './outbox.js';
+import { isSet, type SetSender } from './set-sender.js';
 
 /** The steps that the change script takes for one change to a key. */
 interface KeyWork {
@@ -33,30 +23,26 @@ interface KeyWork {
 
 /** Sends this instance's changes to Redis, one tick's together, and queues those that may not have arrived. */
 export class Publisher {
-  private readonly batcher = new Batcher<readonly Change[], boolean>(async (requests) => {
-    const sent = await this.sendNow(requests.flat());
-    return requests.map(() => sent);
-  });
+  private readonly batcher: Batcher<readonly Change[], boolean>;
   private readonly sweeper: Sweeper;
 
   constructor(
     private readonly connections: ConnectionManager,
     private readonly namespace: Namespace,
     private readonly outbox: Outbox,
-    private readonly leases: Leases,
+    private readonly reader: EntryReader,
+    private readonly sets: SetSender,
+    tick: Tick,
   ) {
     this.sweeper = new Sweeper(namespace);
+    this.batcher = new Batcher(tick, 'writes', async (requests) => {
+      const sent = await this.sendNow(requests.flat());
+      return requests.map(() => sent);
+    });
   }
 
   publish(changes: readonly Change[]): Promise<boolean> {
     return this.connections.isCutOff ? this.sendNow(changes) : this.batcher.add(changes);
-  }
-
-  async replace(address: CacheKey, observation?: Observation): Promise<{ propagated: boolean; lease?: Lease }> {
-    const token = newToken();
-    const change: Replacement = { kind: 'delete', name: address.key, address, observation, token, granted: false };
-    const propagated = await this.publish([change]);
-    return { propagated, lease: change.lease };
   }
 
   /** Sends what waits in the outbox. */
@@ -66,25 +52,48 @@ export class Publisher {
 
   private sendNow(changes: readonly Change[]): Promise<boolean> {
     return this.connections.send(
-      (connection) => Promise.all(chunks(changes, undefined).map(({ items }) => this.send(connection, items))),
+      async (connection) => {
+        // Every part has ended before a failure is reported, so that no `set` resolves while it could still land.
+        const parts = chunks(changes, undefined).map(({ items }) => this.send(connection, items));
+        await Promise.allSettled(parts);
+        await Promise.all(parts);
+      },
       () => this.outbox.queue(changes),
     );
   }
 
-  private async send(connection: Connection, changes: Change[]): Promise<void> {
-    let work = changes.flatMap((change) => this.keyWork(change));
-    if (isCluster(connection.client)) {
-      // The entries must be gone before the message goes out, or its hearers could fetch them again.
-      const slots = chunks(work, ({ steps }) => steps[0]!.keys[0]!);
-      await Promise.all(slots.map(({ items }) => this.run(connection, items, undefined)));
-      work = [];
-    }
-    const version = this.namespace.readHead(await this.run(connection, work, this.announcement(changes)))!;
+  private async send(connection: Connection, given: Change[]): Promise<void> {
+    const changes = withoutOvertakenSets(given);
+    await (isCluster(connection.client)
+      ? this.sendToCluster(connection, changes)
+      : this.sendToOne(connection, changes));
     this.outbox.remember(changes);
-    for (const change of changes) {
-      if (isReplacement(change) && change.granted) change.lease = this.leaseOf(connection, change, version);
-    }
     if (changes.some(({ kind }) => kind === 'clear')) void this.sweeper.sweep(connection);
+  }
+
+  /** One round trip: the changes and their message in one script, and the values behind it. */
+  private async sendToOne(connection: Connection, changes: Change[]): Promise<void> {
+    const sets = changes.filter(isSet);
+    const work = changes.flatMap((change) => this.keyWork(change));
+    const changing = this.run(connection, work, this.announcement(changes));
+    if (sets.length > 0) await Promise.allSettled([changing, this.sets.sendAhead(connection, sets)]);
+    const version = this.namespace.readHead(await changing)!;
+    if (sets.length > 0) await this.sets.sendGranted(connection, sets, version);
+  }
+
+  /** Two round trips: the entries must be gone before the message goes out, or its hearers could fetch them again. */
+  private async sendToCluster(connection: Connection, changes: Change[]): Promise<void> {
+    const sets = changes.filter(isSet);
+    const work = changes.flatMap((change) => this.keyWork(change));
+    const [version] = await Promise.all([
+      sets.length > 0 && this.reader.version(connection),
+      ...chunks(work, ({ steps }) => steps[0]!.keys[0]!).map(({ items }) => this.run(connection, items, undefined)),
+    ]);
+    const [head] = await Promise.all([
+      this.run(connection, [], this.announcement(changes)),
+      version && this.sets.sendGranted(connection, sets, version),
+    ]);
+    this.namespace.readHead(head);
   }
 
   /** Runs the change script, notes which leases it granted, and returns the rest of its reply. */
@@ -99,7 +108,7 @@ export class Publisher {
     let at = 0;
     for (const { change, steps } of work) {
       at += steps.length;
-      if (isReplacement(change)) change.granted = replies[at - 1] === 1;
+      if (isSet(change)) change.granted = replies[at - 1] === 1;
     }
     return replies[at];
   }
@@ -111,11 +120,11 @@ export class Publisher {
     if (change.kind === 'expire') {
       return [{ change, steps: [{ keys: plain, args: ['expire', formatTime(clock.now()), newToken()] }] }];
     }
-    if (!isReplacement(change)) return [{ change, steps: [{ keys: plain, args: ['delete', '', ''] }] }];
-    const { address, observation, token } = change;
+    if (!isSet(change)) return [{ change, steps: [{ keys: plain, args: ['delete', '', ''] }] }];
+    const { grant, observation } = change;
     const steps = [
       { keys: plain, args: observation ? ['check', observation.generation, ''] : ['delete', '', ''] },
-      { keys: keys.entryKeys(address), args: ['grant', token, address.variant === '' ? '' : 'v'] },
+      { keys: keys.entryKeys(grant.cacheKey), args: ['grant', grant.token, grant.generation === '' ? '' : 'v'] },
     ];
     return [{ change, steps }];
   }
@@ -127,14 +136,18 @@ export class Publisher {
     const args = [keys.channel, encodeChanges(instance, changes), newToken(), clears, highestStamp, ...tags];
     return { keys: [keys.head, keys.tags], args };
   }
-
-  private leaseOf(connection: Connection, { address, observation, token }: Replacement, now: NamespaceVersion): Lease {
-    const { epoch, stamp } = observation?.version ?? now;
-    const fence = { entryId: token, epoch, stamp, generation: address.variant === '' ? '' : token };
-    return this.leases.hold(connection, address, token, fence);
-  }
 }
 
-function isReplacement(change: Change): change is Replacement {
-  return 'token' in change;
+/** A value is stored after all the changes that go with it, so a `set` that a later one invalidates becomes a delete. */
+function withoutOvertakenSets(changes: readonly Change[]): Change[] {
+  const laterTags = new Set<string>();
+  let clearsLater = false;
+  const kept = changes.toReversed().map((change) => {
+    const { kind, name } = change;
+    if (kind === 'tag') laterTags.add(name);
+    clearsLater ||= kind === 'clear';
+    const isOvertaken = isSet(change) && (clearsLater || change.draft.tags.some((tag) => laterTags.has(tag)));
+    return isOvertaken ? { kind, name } : change;
+  });
+  return kept.reverse();
 }

@@ -52,6 +52,10 @@ export class ClientFactory {
     this.database = isCluster(this.template) ? 0 : Number(this.template.options.db ?? 0);
   }
 
+  get isCluster(): boolean {
+    return isCluster(this.template);
+  }
+
   /** A new connection for commands, not yet open. */
   commands(): Client {
     const { template } = this;

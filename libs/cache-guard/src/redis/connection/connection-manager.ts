@@ -1,3 +1,4 @@
+import type { Tick } from '../../support/batcher.js';
 import { messageOf } from '../../support/errors.js';
 import type { Log } from '../../support/log.js';
 import type { ClientFactory } from './client-factory.js';
@@ -28,6 +29,7 @@ export class ConnectionManager {
 
   constructor(
     private readonly clients: ClientFactory,
+    private readonly tick: Tick,
     private readonly timeouts: Timeouts,
     private readonly hooks: ConnectionHooks,
     private readonly log: Log,
@@ -84,7 +86,7 @@ export class ConnectionManager {
   }
 
   private async connect(): Promise<void> {
-    const connection = (this.current = new Connection(this.clients, this.timeouts));
+    const connection = (this.current = new Connection(this.clients, this.tick, this.timeouts));
     void connection.ending.then((reason) => this.lose(reason));
     await attempt(connection, async () => {
       await this.hooks.open(connection);

@@ -1,9 +1,9 @@
 import slotOf from 'cluster-key-slot';
 import type { Redis } from 'ioredis';
-import { Batcher } from '../../support/batcher.js';
+import { Batcher, type Tick } from '../../support/batcher.js';
 import { isCluster, type Client, type ClientFactory } from './client-factory.js';
 import { batchCall, type Call, type Item, type Script } from './script.js';
-import { chunks, gather, type Chunk } from './slots.js';
+import { chunks, gather } from './slots.js';
 import { Watchdog, type Pending } from './watchdog.js';
 
 type ScriptCommands = Record<string, ((...args: unknown[]) => Promise<unknown>) | undefined>;
@@ -27,10 +27,12 @@ export class Connection {
   private readonly watchdog: Watchdog;
   private readonly openingWatchdog: Watchdog;
   private readonly batchers = new Map<Script, Batcher<Item, unknown>>();
+  private corked: Redis['stream'][] | undefined;
   private announceEnd!: (reason: unknown) => void;
 
   constructor(
     private readonly clients: ClientFactory,
+    private readonly tick: Tick,
     { silenceMs, connectMs }: Timeouts,
   ) {
     this.ending = new Promise((resolve) => (this.announceEnd = resolve));
@@ -71,22 +73,44 @@ export class Connection {
 
   /** The values of the keys, in as few commands as the slots allow. */
   getAll(keys: readonly string[]): Promise<(string | null)[]> {
+    this.cork();
     const parts = chunks(keys, isCluster(this.client) ? (key) => key : undefined);
-    return this.sendTogether(parts, (some) => this.watch(this.client.mget(some), some[0]!));
+    return gather(parts, (some) => this.watch(this.client.mget(some), some[0]!));
   }
 
   /** Runs a script now. */
   run(script: Script, { keys, args }: Call): Promise<unknown> {
     const commands = this.client as unknown as ScriptCommands;
     if (!commands[script.name]) this.client.defineCommand(script.name, { lua: script.lua });
+    this.cork();
     return this.watch(commands[script.name]!(keys.length, keys, args), keys[0]!);
+  }
+
+  /** Runs a batch script now, with `moreKeys` behind the items' own. It has no replies if the connection ends. */
+  async runBatch(script: Script, items: readonly Item[], moreKeys: readonly string[] = []): Promise<unknown[]> {
+    if (this.ended) return [];
+    const send = (some: Item[]): Promise<unknown[]> =>
+      this.run(script, batchCall(some, moreKeys)) as Promise<unknown[]>;
+    return this.sendBySlot(items, send).catch(() => []);
   }
 
   /** Runs a batch script for this item and the others of this tick. Resolves to `undefined` if the connection ends. */
   enqueue(script: Script, item: Item): Promise<unknown> {
     let batcher = this.batchers.get(script);
-    if (!batcher) this.batchers.set(script, (batcher = new Batcher((items) => this.runBatch(script, items))));
+    if (!batcher) {
+      batcher = new Batcher(this.tick, 'writes', (items) => this.runBatch(script, items));
+      this.batchers.set(script, batcher);
+    }
     return batcher.add(item);
+  }
+
+  /** Sends the items in as few commands as their slots and sizes allow, and returns one reply for each. */
+  sendBySlot<T extends { key: string; text?: string }, Reply>(
+    items: readonly T[],
+    send: (items: T[]) => Promise<Reply[]>,
+  ): Promise<Reply[]> {
+    const parts = chunks(items, isCluster(this.client) ? ({ key }) => key : undefined, ({ text }) => text?.length ?? 0);
+    return gather(parts, send);
   }
 
   end(reason: unknown): void {
@@ -99,20 +123,18 @@ export class Connection {
     this.subscriber?.disconnect();
   }
 
-  private async runBatch(script: Script, items: Item[]): Promise<unknown[]> {
-    if (this.ended) return [];
-    const parts = chunks(items, isCluster(this.client) ? ({ key }) => key : undefined, ({ text }) => text?.length ?? 0);
-    return this.sendTogether(parts, (some) => this.run(script, batchCall(some)) as Promise<unknown[]>).catch(() => []);
+  /** Makes the commands of one tick one write for each server. */
+  private cork(): void {
+    if (this.corked) return;
+    this.corked = this.primaries().map(({ stream }) => stream);
+    for (const socket of this.corked) socket?.cork();
+    process.nextTick(this.uncork);
   }
 
-  /** On a Cluster a batch is one command for each slot. Corking makes those one write for each server. */
-  private sendTogether<T, Reply>(parts: Chunk<T>[], send: (items: T[]) => Promise<Reply[]>): Promise<Reply[]> {
-    const sockets = parts.length > 1 ? this.primaries().map(({ stream }) => stream) : [];
-    for (const socket of sockets) socket?.cork();
-    const replies = gather(parts, send);
-    for (const socket of sockets) socket?.uncork();
-    return replies;
-  }
+  private readonly uncork = (): void => {
+    for (const socket of this.corked!) socket?.uncork();
+    this.corked = undefined;
+  };
 
   private supervise<T>(reply: Promise<T>, watchdog: Watchdog, progress: () => number): Promise<T> {
     return new Promise((resolve, reject) => {

@@ -67,7 +67,7 @@ return replies`,
 }
 
 /** The call of a batch script. All fields travel as one argument, since each argument costs both sides dearly. */
-export function batchCall(items: readonly Item[]): Call {
+export function batchCall(items: readonly Item[], moreKeys: readonly string[]): Call {
   const keys: string[] = [];
   const args = [''];
   for (const { key, fields, text } of items) {
@@ -77,5 +77,6 @@ export function batchCall(items: readonly Item[]): Call {
   }
   // Only items that store have a text.
   if (items.every(({ text }) => text === undefined)) args.length = 1;
+  keys.push(...moreKeys);
   return { keys, args };
 }

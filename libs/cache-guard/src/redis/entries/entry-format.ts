@@ -1,10 +1,11 @@
-import type { Content } from '../../core/model/entry.js';
-import type { NamespaceVersion, StoredEntry } from '../../core/tiers/shared-tier.js';
+import { NONE, type NamespaceVersion, type Proof } from '../../core/model/dependencies.js';
+import type { Draft } from '../../core/model/entry.js';
+import type { StoredEntry } from '../../core/tiers/shared-tier.js';
 import { is } from '../../support/rules.js';
 import { TOKEN_LENGTH } from '../tokens.js';
 
 // An entry is "1", its id, its epoch and the time of an `expire` (or zeros); six numbers, each behind a space; where it
-// has a generation, tags or notes, those as a JSON array; a line break; and its value. The scripts read and write the
+// has a generation, tags, notes or dependencies, those as a JSON array; a line break; and its value. The scripts read and write the
 // first fields in place, so those have fixed widths.
 const VERSION = '1';
 const TIME_LENGTH = 13;
@@ -29,18 +30,31 @@ const DIGIT_ZERO = 0x30;
 const NO_EXTRAS: Extras = ['', []];
 
 /** Redis refuses an expiry that overflows; anything this far off is for ever. */
-export const LONGEST_LIFE_MS = 1e14;
+const LONGEST_LIFE_MS = 1e14;
 
-type Extras = [generation: string, tags: string[], notes?: unknown];
+/** The digits of a stamp, which counts microseconds. */
+export const STAMP_LENGTH = 16;
 
-/** What fences an entry. */
-export interface Fence extends NamespaceVersion {
+/** Keeps the room for a version that Redis writes into the entry. */
+export const PLACEHOLDER_VERSION: NamespaceVersion = {
+  epoch: '-'.repeat(TOKEN_LENGTH),
+  stamp: 10 ** (STAMP_LENGTH - 1),
+};
+
+/** The first release reads only the first three. */
+type Extras = [generation: string, tags: string[], notes?: unknown, builtFrom?: string[], generations?: string[]];
+
+/** What an entry is stored with, so that a reader can tell whether it has been invalidated. */
+export interface Seal {
   readonly entryId: string;
+  readonly version: NamespaceVersion;
   /** Its key's generation record when its load began; `''` for an entry that is no variant. */
   readonly generation: string;
+  /** The same for each key that it was built from. */
+  readonly builtFrom: Proof['generations'] | undefined;
 }
 
-/** An entry that has passed every check but that of its tags. */
+/** An entry that has passed every check but those of its tags and of the keys that it was built from. */
 export interface DecodedEntry extends StoredEntry {
   readonly stamp: number;
 }
@@ -50,15 +64,24 @@ export function formatTime(ms: number): string {
   return String(Math.floor(ms)).padStart(TIME_LENGTH, '0');
 }
 
+/** A time to keep a key, as the scripts take it: -1 is for ever. */
+export function expiryOf(keepMs: number): number {
+  return keepMs > LONGEST_LIFE_MS ? -1 : Math.ceil(keepMs);
+}
+
 /** The text to store. `now` is on Redis's clock. */
-export function encodeEntry(content: Content, { entryId, epoch, stamp, generation }: Fence, now: number): string {
-  const { freshMs, lifeMs, loadMs, thrown, memory, tags, notes } = content;
+export function encodeEntry(draft: Draft, seal: Seal, now: number): string {
+  const { freshMs, lifeMs, loadMs, thrown, memory, tags } = draft;
+  const { epoch, stamp } = seal.version;
   const flags = (thrown ? THROWN : 0) | (memory ? 0 : NO_MEMORY);
-  const isPlain = generation === '' && tags.length === 0 && notes === undefined;
-  const extras = isPlain ? '' : JSON.stringify(notes === undefined ? [generation, tags] : [generation, tags, notes]);
   const times = `${Math.round(now)} ${storedLife(freshMs)} ${storedLife(lifeMs)} ${Math.round(loadMs)}`;
-  const terms = ` ${times} ${flags} ${tags.length > 0 ? stamp : 0}${extras}`;
-  return `${VERSION}${entryId}${epoch}${NOT_EXPIRED}${terms}\n${content.snapshot.text}`;
+  const terms = ` ${times} ${flags} ${tags.length > 0 ? stamp : 0}${encodeExtras(draft, seal)}`;
+  return `${VERSION}${seal.entryId}${epoch}${NOT_EXPIRED}${terms}\n${draft.snapshot.text}`;
+}
+
+/** Where the stamp of a tagged entry begins. It ends at the array that holds the tags. */
+export function stampOffsetOf(text: string): number {
+  return text.indexOf('[', OFFSETS.terms) - STAMP_LENGTH;
 }
 
 /** The id of whatever is stored, valid or not; `''` if it has none. The claim script finds the same. */
@@ -110,8 +133,16 @@ export function decodeEntry(
     memory: (flags & NO_MEMORY) === 0,
     stamp,
     tags: extras[1],
-    notes: extras[2],
+    notes: extras[2] ?? undefined,
+    builtFrom: extras[3] ?? NONE,
+    generations: extras[4] ?? NONE,
   };
+}
+
+function encodeExtras({ tags, notes }: Draft, { generation, builtFrom }: Seal): string {
+  if (builtFrom) return JSON.stringify([generation, tags, notes, [...builtFrom.keys()], [...builtFrom.values()]]);
+  if (notes !== undefined) return JSON.stringify([generation, tags, notes]);
+  return generation === '' && tags.length === 0 ? '' : JSON.stringify([generation, tags]);
 }
 
 function storedLife(ms: number): number {
@@ -141,7 +172,9 @@ class Numbers {
 function parseExtras(json: string): Extras | undefined {
   try {
     const extras = JSON.parse(json) as Extras;
-    return typeof extras[0] === 'string' && is.texts.accepts(extras[1]) ? extras : undefined;
+    const [generation, tags, , builtFrom = NONE, generations = NONE] = extras;
+    const hasLists = is.texts.accepts(tags) && is.texts.accepts(builtFrom) && is.texts.accepts(generations);
+    return typeof generation === 'string' && hasLists && builtFrom.length === generations.length ? extras : undefined;
   } catch {
     return undefined;
   }

@@ -1,54 +1,113 @@
-import type { CacheKey } from '../../core/model/cache-key.js';
-import type { NamespaceVersion, Reading } from '../../core/tiers/shared-tier.js';
-import { messageOf } from '../../support/errors.js';
-import { decodeEntry, entryIdOf, type DecodedEntry } from './entry-format.js';
+import type { NamespaceVersion } from '../../core/model/dependencies.js';
+import type { Query, Reply } from '../../core/tiers/shared-tier.js';
 import type { Heartbeat } from '../bus/heartbeat.js';
-import { FLOOR_MEMBER } from '../namespace-scripts.js';
-import type { Namespace } from '../namespace.js';
 import type { Connection } from '../connection/connection.js';
-import { chunks, gather } from '../connection/slots.js';
+import type { Item } from '../connection/script.js';
+import type { Namespace } from '../namespace.js';
+import { newToken } from '../tokens.js';
+import { decodeEntry, entryIdOf, type DecodedEntry } from './entry-format.js';
+import { GENERATION_MS, OBSERVE } from './lease-scripts.js';
+import type { Claimed, Leases } from './leases.js';
+import { TagMirror } from './tag-mirror.js';
 
-interface OpenReading extends Reading {
+/** A reply that is still being put together. */
+interface OpenReply extends Reply {
   stored: DecodedEntry | undefined;
+  lease: Reply['lease'];
 }
 
-/** Reads entries and decides which are still valid. */
+/** Reads entries, claims their leases, and decides which are still valid. */
 export class EntryReader {
+  private readonly mirrors = new WeakMap<Connection, TagMirror>();
+
   constructor(
     private readonly namespace: Namespace,
     private readonly heartbeat: Heartbeat,
+    private readonly leases: Leases,
   ) {}
 
-  /** One round trip, and one more if a tag was invalidated since one of the tagged entries was loaded. */
-  async read(connection: Connection, addresses: readonly CacheKey[]): Promise<Reading[] | undefined> {
-    const { keys, clock } = this.namespace;
+  /** One round trip. An entry that was built from others, or is older than the tag mirror, takes one more. */
+  async read(connection: Connection, queries: readonly Query[]): Promise<Reply[] | undefined> {
+    const { keys, hasTaggedEntries } = this.namespace;
+    const token = newToken();
     const wanted = [keys.head];
-    for (const address of addresses) {
-      wanted.push(keys.entry(address));
-      if (address.variant !== '') wanted.push(keys.generation(address.key));
-    }
-    const values = await connection.getAll(wanted);
-    const version = this.namespace.readHead(values[0]) ?? (await this.restoreHead(connection));
-    if (!version) return undefined;
-
-    const now = clock.now();
-    const doubtful: OpenReading[] = [];
-    let at = 1;
-    const readings = addresses.map(({ variant }) => {
-      const raw = values[at++] ?? null;
-      const generation = variant === '' ? '' : values[at++] || null;
-      const stored = raw === null ? undefined : decodeEntry(raw, version.epoch, generation, now);
-      const reading = { version, entryId: entryIdOf(raw), stored };
-      if (stored && stored.tags.length > 0 && stored.stamp < version.stamp) doubtful.push(reading);
-      return reading;
+    const pins: Item[] = [];
+    const claims: Claimed[] = [];
+    queries.forEach(({ cacheKey, claim, pinMs }, index) => {
+      const key = keys.entry(cacheKey);
+      wanted.push(key);
+      if (cacheKey.variant !== '' || pinMs > 0) wanted.push(keys.generation(cacheKey.key));
+      if (pinMs > 0) pins.push({ key: wanted.at(-1)!, fields: `${token} ${Math.ceil(pinMs) + GENERATION_MS}` });
+      if (claim) claims.push({ cacheKey, key, claim, index });
     });
-    if (doubtful.length > 0) await this.dropInvalidated(connection, doubtful);
-    return readings;
+
+    const mirror = this.mirrorOf(connection);
+    let replies: OpenReply[] | undefined;
+    try {
+      // The values do not pass through Lua, which would cost Redis several times as much.
+      if (pins.length > 0) void connection.runBatch(OBSERVE, pins);
+      const [values, grants] = await Promise.all([
+        connection.getAll(wanted),
+        claims.length > 0 ? this.leases.claim(connection, token, claims) : [],
+        (hasTaggedEntries || queries.some(({ tagged }) => tagged)) && mirror.update(),
+      ]);
+      const version = this.namespace.readHead(values[0]) ?? (await this.restoreHead(connection));
+      if (!version) return undefined;
+
+      const decoded = this.decode(queries, values, version);
+      const doubtful = decoded.filter((reply) => !isSettled(reply, mirror));
+      if (doubtful.length > 0) await this.dropInvalidated(connection, doubtful, mirror);
+      claims.forEach((claimed, at) => {
+        const reply = decoded[claimed.index]!;
+        reply.lease = this.leases.take(connection, token, claimed, grants[at]!, reply);
+      });
+      return (replies = decoded);
+    } finally {
+      if (!replies) this.leases.abandon(connection, token, claims);
+    }
   }
 
   /** The namespace as it stands now. */
   async version(connection: Connection): Promise<NamespaceVersion | undefined> {
     return (await this.head(connection)) ?? this.restoreHead(connection);
+  }
+
+  private decode(queries: readonly Query[], values: (string | null)[], version: NamespaceVersion): OpenReply[] {
+    const now = this.namespace.clock.now();
+    let at = 1;
+    return queries.map(({ cacheKey: { variant }, pinMs }) => {
+      const raw = values[at++] ?? null;
+      const record = variant !== '' || pinMs > 0 ? values[at++] || null : null;
+      const stored = raw === null ? undefined : decodeEntry(raw, version.epoch, variant === '' ? '' : record, now);
+      return { version, entryId: entryIdOf(raw), stored, generation: (pinMs > 0 && record) || undefined, lease: 0 };
+    });
+  }
+
+  private async dropInvalidated(connection: Connection, replies: OpenReply[], mirror: TagMirror): Promise<void> {
+    const tags = new Set<string>();
+    const sources = new Set<string>();
+    for (const { stored, version } of replies) {
+      if (!mirror.areUntouched(stored!.tags, stored!.stamp, version)) for (const tag of stored!.tags) tags.add(tag);
+      for (const key of stored!.builtFrom) sources.add(key);
+    }
+    const keys = [...sources];
+    const [stamps, records] = await Promise.all([
+      mirror.fetch([...tags]),
+      connection.getAll(keys.map((key) => this.namespace.keys.generation(key))),
+    ]);
+    const recordOf = new Map(keys.map((key, index) => [key, records[index]]));
+    for (const reply of replies) {
+      const { tags, stamp, builtFrom, generations } = reply.stored!;
+      const hasNewerTag = tags.some((tag) => (stamps.get(tag) ?? 0) > stamp);
+      if (hasNewerTag || builtFrom.some((key, index) => recordOf.get(key) !== generations[index]))
+        reply.stored = undefined;
+    }
+  }
+
+  private mirrorOf(connection: Connection): TagMirror {
+    let mirror = this.mirrors.get(connection);
+    if (!mirror) this.mirrors.set(connection, (mirror = new TagMirror(connection, this.namespace.keys)));
+    return mirror;
   }
 
   private async head(connection: Connection): Promise<NamespaceVersion | undefined> {
@@ -57,37 +116,16 @@ export class EntryReader {
 
   /** After a flush or an eviction, a heartbeat begins a new epoch. */
   private async restoreHead(connection: Connection): Promise<NamespaceVersion | undefined> {
-    await this.heartbeat.beat(connection);
-    const version = await this.head(connection);
-    if (version) return version;
-    // That was a beat already under way, sent before the head went.
-    await this.heartbeat.beat(connection);
+    await this.heartbeat.beatAnew(connection);
     return this.head(connection);
-  }
-
-  private async dropInvalidated(connection: Connection, readings: OpenReading[]): Promise<void> {
-    const tags = new Set<string>();
-    for (const { stored } of readings) for (const tag of stored!.tags) tags.add(tag);
-    const names = [...tags];
-    const stamps = await gather(chunks(names, undefined), (some) => this.stampsOf(connection, some));
-    const stampOf = new Map(names.map((tag, index) => [tag, stamps[index]!]));
-    for (const reading of readings) {
-      const { tags, stamp } = reading.stored!;
-      if (tags.some((tag) => stampOf.get(tag)! > stamp)) reading.stored = undefined;
-    }
-  }
-
-  /** When each tag may last have been invalidated: by its record, else by the floor, and with no ledger just now. */
-  private async stampsOf(connection: Connection, tags: string[]): Promise<number[]> {
-    const ledger = this.namespace.keys.tags;
-    const members = [FLOOR_MEMBER, ...tags.map((tag) => `#${tag}`)];
-    const scores = await connection.watch(connection.client.zmscore(ledger, members).catch(unlessWrongType), ledger);
-    const floor = scores[0] ? -Number(scores[0]) : Infinity;
-    return tags.map((_, index) => Math.max(floor, Number(scores[index + 1] ?? 0)));
   }
 }
 
-function unlessWrongType(error: unknown): (string | null)[] {
-  if (messageOf(error).startsWith('WRONGTYPE')) return [];
-  throw error;
+/** Drops an entry that the mirror knows to be invalid; `false` if Redis must be asked about it. */
+function isSettled(reply: OpenReply, mirror: TagMirror): boolean {
+  const { stored, version } = reply;
+  if (!stored) return true;
+  const untouched = mirror.areUntouched(stored.tags, stored.stamp, version);
+  if (untouched === false) reply.stored = undefined;
+  return untouched === false || (untouched === true && stored.builtFrom.length === 0);
 }

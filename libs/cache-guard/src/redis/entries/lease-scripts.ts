@@ -1,16 +1,26 @@
-import { OFFSETS } from './entry-format.js';
-import { batchScript, LUA_TOKEN, type Script } from '../connection/script.js';
+import { batchScript, LUA_TOKEN, script, type Script } from '../connection/script.js';
 import { TOKEN_LENGTH } from '../tokens.js';
+import { OFFSETS, STAMP_LENGTH } from './entry-format.js';
 
 /** How long a lease outlives its last renewal, and so the most that a dead holder costs. */
 export const LEASE_MS = 2500;
+/** How long a generation record outlives the last renewal of a load or the start of a write that relies on it. */
+export const GENERATION_MS = 60_000;
 
-// A lease is its holder's token, with "!" behind it once somebody waits. A generation record lives as long as the
-// longest-lived variant that depends on it. Both are named after their entry, and so share its Cluster slot.
+// A lease says who loads: it is its holder's token, with "!" behind it once somebody waits. A key's generation record
+// says whether the result may be stored: any write to the key removes or changes it. It outlasts the lease, so a load
+// that blocks its event loop and misses its renewals can still store.
+//
+// A record that a claim had to create ends in "-" until anybody else relies on it, and so can go with the lease.
+// Otherwise it lives as long as the entries that depend on it. Both keys share their entry's Cluster slot.
 const LEASE_HELPERS = `
 local function holder(lease)
   local held = try('GET', lease) or ''
   return string.sub(held, 1, ${TOKEN_LENGTH}), #held > ${TOKEN_LENGTH}
+end
+local function entryIdOf(key)
+  local start = try('GETRANGE', key, 0, ${OFFSETS.epoch - 1}) or ''
+  return start ~= '' and string.match(start, '^1(${LUA_TOKEN})')
 end
 local function generationKeyOf(entry) return string.match(entry, '^.*}') .. ':g' end
 local function outlive(key, ms)
@@ -18,96 +28,153 @@ local function outlive(key, ms)
   if left < 0 then return end
   if ms < 0 then redis.call('PERSIST', key) elseif left < ms then redis.call('PEXPIRE', key, whole(ms)) end
 end
-local function generationOf(key, token, ms)
-  local generation = try('GET', key)
-  if generation and string.find(generation, '^${LUA_TOKEN}[%w_-]*$') then
-    outlive(key, ms)
-    return generation
+local function generationOf(key, token, mark, ms)
+  if try('SET', key, token .. mark, 'NX', 'PX', ms) then return token end
+  local generation = try('GET', key) or ''
+  if not string.find(generation, '^${LUA_TOKEN}[%w_-]*$') then return try('SET', key, token .. mark, 'PX', ms) and token end
+  if #generation == ${TOKEN_LENGTH + 1} then
+    generation = string.sub(generation, 1, -2)
+    if not try('SET', key, generation, 'KEEPTTL') then return false end
   end
-  return try('SET', key, token, 'PX', ms) and token
+  outlive(key, tonumber(ms))
+  return generation
 end
 `;
 
 /**
- * Rechecks an entry and claims its lease. Replies 1 if the lease is now the token's; with the lease's token and the
- * key's generation, for a variant (flag "v") or a lease that is shared (flag "s"); with 0 if the entry is not the one
- * that the caller saw; with -1 if Redis is full; or else with the milliseconds, 2 or more, left of another's lease.
+ * Claims the lease of each entry that is missing or is to be replaced. The arguments are a token for all of them and,
+ * unless every claim is plain, for each the id that it replaces and "f" to force it.
+ *
+ * Replies for each entry with the key's generation if it may load (1 where that is the token); with 0 if another entry
+ * is there; with -1 if Redis is full; or else with the milliseconds, 2 or more, left of another's lease. A single 0
+ * stands for all of them.
  */
-export const CLAIM: Script = batchScript(
+export const CLAIM: Script = script(
   'Claim',
-  ['token', 'seen', 'flags'],
-  `
-  local start = try('GETRANGE', key, 0, ${OFFSETS.epoch - 1}) or ''
-  local id = start ~= '' and string.match(start, '^1(${LUA_TOKEN})')
-  if id and id ~= seen then return 0 end
+  `if not ARGV[2] and redis.call('EXISTS', unpack(KEYS)) == #KEYS then return 0 end
+${LEASE_HELPERS}
+local token = ARGV[1]
+local function claim(key, replaces, force)
+  local id = entryIdOf(key)
+  if id and id ~= replaces then return 0 end
   local lease = key .. ':l'
-  local granted = try('SET', lease, token, 'NX', 'PX', '${LEASE_MS}') and token
-  if not granted then
+  if not try('SET', lease, token, 'NX', 'PX', '${LEASE_MS}') then
     local held, awaited = holder(lease)
     local left = redis.call('PTTL', lease)
     if not string.find(held, '^${LUA_TOKEN}') or left < 0 or left > ${LEASE_MS} then
-      granted = try('SET', lease, token, 'PX', ${LEASE_MS}) and token
-    elseif string.find(flags, 's') then
-      granted = held
-    else
+      if not try('SET', lease, token, 'PX', ${LEASE_MS}) then return -1 end
+    elseif force ~= 'f' then
       if not awaited then try('APPEND', lease, '!') end
       return left + 2
     end
   end
-  if not granted then return -1 end
-  if not string.find(flags, 'v') then return granted == token and 1 or granted end
-  local generation = generationOf(generationKeyOf(key), token, ${LEASE_MS})
-  return generation and granted .. generation or -1`,
-  LEASE_HELPERS,
+  local generation = generationOf(generationKeyOf(key), token, '-', '${GENERATION_MS}')
+  return generation == token and 1 or generation or -1
+end
+local replies, fields = {}, string.gmatch(ARGV[2] or '', '([^ ;]*) ([^ ;]*);')
+for i, key in ipairs(KEYS) do replies[i] = claim(key, fields()) end
+return replies`,
 );
 
-/** Extends a lease, if it is still the caller's. Replies 1 if somebody waits for it. */
+/** Extends a load's generation, and its lease if that is still the caller's. Replies 1 if somebody waits for it. */
 export const RENEW: Script = batchScript(
   'Renew',
   ['token'],
   `
+  outlive(generationKeyOf(key), ${GENERATION_MS})
   local held, awaited = holder(key .. ':l')
   if held ~= token then return false end
   redis.call('PEXPIRE', key .. ':l', ${LEASE_MS})
-  outlive(generationKeyOf(key), ${LEASE_MS})
   return awaited`,
   LEASE_HELPERS,
 );
 
-/** The flags in the reply of {@connections FINISH}. */
+/** The flags in the replies of {@link FINISH} and {@link WRITE}. */
 export const FINISHED = { stood: 1, awaited: 2 } as const;
 
+// A `set` of a plain entry has no generation, and is fenced by its lease alone. A load that does not hold the lease,
+// since it was forced or its lease lapsed, gives way to whoever has filled the entry meanwhile.
+const FINISH_HELPERS = `${LEASE_HELPERS}
+local full = false
+local function put(key, text, ms)
+  if not full and ms == '-1' then full = not try('SET', key, text)
+  elseif not full then full = not try('SET', key, text, 'PX', ms) end
+  if full then redis.call('DEL', key) end
+  return not full
+end
+local function isFencedOut(key, isHolder, generation, record, replaces)
+  if generation == '' then return not isHolder end
+  if record ~= generation and record ~= generation .. '-' then return true end
+  return not isHolder and (entryIdOf(key) or replaces) ~= replaces
+end
+local function finish(key, text, token, generation, replaces, ms)
+  local lease, generationKey = key .. ':l', generationKeyOf(key)
+  local held, awaited = holder(lease)
+  local record = generation ~= '' and try('GET', generationKey)
+  local stands, stored = true, false
+  if isFencedOut(key, held == token, generation, record, replaces) then stands = false end
+  if stands and ms == '0' then redis.call('DEL', key) elseif stands and ms ~= '' then stored = put(key, text, ms) end
+
+  local isVariant, isOwnRecord = string.sub(key, -1) ~= '}', record == generation .. '-'
+  if stored and isVariant then
+    if isOwnRecord then put(generationKey, generation, ms) else outlive(generationKey, tonumber(ms)) end
+  elseif isOwnRecord then
+    redis.call('DEL', generationKey)
+  end
+  local ends = held == token or stored
+  if ends then redis.call('DEL', lease) end
+  return (stands and ${FINISHED.stood} or 0) + (ends and awaited and ${FINISHED.awaited} or 0), stored
+end
+`;
+
 /**
- * Ends a lease. If the lease and the generation still stand, it first stores the text for `ms` (-1: for ever), or with
+ * Ends a lease. Unless the key was written since the claim, it first stores the text for `ms` (-1: for ever), or with
  * `ms` 0 removes the entry, or with no `ms` leaves it alone.
  */
 export const FINISH: Script = batchScript(
   'Finish',
-  ['token', 'generation', 'ms'],
+  ['token', 'generation', 'replaces', 'ms'],
   `
-  local lease = key .. ':l'
-  local held, awaited = holder(lease)
-  if held ~= token then return 0 end
-  local generationKey = generation ~= '' and generationKeyOf(key)
-  local stands = not generationKey or try('GET', generationKey) == generation
-  if stands and ms == '0' then
-    redis.call('DEL', key)
-  elseif stands and ms ~= '' then
-    if not full then
-      if ms == '-1' then full = not try('SET', key, text) else full = not try('SET', key, text, 'PX', ms) end
-    end
-    if full then redis.call('DEL', key) elseif generationKey then outlive(generationKey, tonumber(ms)) end
-  end
-  redis.call('DEL', lease)
-  return (stands and ${FINISHED.stood} or 0) + (awaited and ${FINISHED.awaited} or 0)`,
-  `${LEASE_HELPERS}local full = false`,
+  return (finish(key, text, token, generation, replaces, ms))`,
+  FINISH_HELPERS,
 );
 
-/** Replies with a generation record, which it creates if need be. Any write to its key removes it. */
+/**
+ * The store of a `set`, sent right behind the change that grants its lease. The last key is the head: with `stampAt`
+ * the entry gets its epoch, and unless that is 0, its stamp at that offset. Past the `deadline` it does nothing, since
+ * its sender may have given up on it, and a later invalidation may have come first.
+ */
+export const WRITE: Script = batchScript(
+  'Write',
+  ['token', 'generation', 'ms', 'stampAt', 'deadline'],
+  `
+  if not epoch or now > tonumber(deadline) then return 0 end
+  local flags, stored = finish(key, text, token, generation, '', ms)
+  if stored and stampAt ~= '' then
+    redis.call('SETRANGE', key, ${OFFSETS.epoch}, epoch)
+    if stampAt ~= '0' then redis.call('SETRANGE', key, stampAt, string.format('%0${STAMP_LENGTH}.0f', stamp)) end
+  end
+  return flags`,
+  `${FINISH_HELPERS}
+local now = micros() / 1000
+local epoch, stamp = string.match(try('GET', KEYS[#KEYS]) or '', '^1 (${LUA_TOKEN}) %d+ (%d+) %d+$')`,
+);
+
+/** Replies with a generation record, which it creates if need be and keeps for at least `ms`. */
 export const OBSERVE: Script = batchScript(
   'Observe',
-  ['token'],
+  ['token', 'ms'],
   `
-  return generationOf(key, token, 60000) or ''`,
+  return generationOf(key, token, '', ms) or ''`,
+  LEASE_HELPERS,
+);
+
+/** Keeps a generation record, if there is one, for at least `ms` (-1: for ever). */
+export const RETAIN: Script = batchScript(
+  'Retain',
+  ['ms'],
+  `
+  outlive(key, tonumber(ms))
+  return 0`,
   LEASE_HELPERS,
 );

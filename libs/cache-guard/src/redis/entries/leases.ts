@@ -1,107 +1,190 @@
 import type { CacheKey } from '../../core/model/cache-key.js';
-import type { Content } from '../../core/model/entry.js';
-import type { Lease, Reading } from '../../core/tiers/shared-tier.js';
+import { mergeProofs, type NamespaceVersion, type Proof } from '../../core/model/dependencies.js';
+import type { Draft } from '../../core/model/entry.js';
+import type { Claim, Lease, Reply } from '../../core/tiers/shared-tier.js';
 import { Chain, type Chained } from '../../support/chain.js';
-import { encodeEntry, LONGEST_LIFE_MS, type Fence } from './entry-format.js';
-import { CLAIM, FINISH, FINISHED, RENEW } from './lease-scripts.js';
-import { attempt } from '../connection/connection-manager.js';
 import { encodeLeaseEnded } from '../bus/messages.js';
-import type { Namespace } from '../namespace.js';
+import { attempt } from '../connection/connection-manager.js';
 import type { Connection } from '../connection/connection.js';
-import { newToken, TOKEN_LENGTH } from '../tokens.js';
+import type { Namespace } from '../namespace.js';
+import { encodeEntry, expiryOf, PLACEHOLDER_VERSION, stampOffsetOf } from './entry-format.js';
+import { CLAIM, FINISH, FINISHED, RENEW, WRITE } from './lease-scripts.js';
+
+/** What Redis granted, or may have. */
+export interface Grant {
+  readonly cacheKey: CacheKey;
+  /** The entry's key in Redis. */
+  readonly key: string;
+  /** The lease's token, which becomes the entry's id. */
+  readonly token: string;
+  /** The key's generation record; `''` for a `set` of a plain entry. */
+  readonly generation: string;
+  /** The id of the entry that was there. */
+  readonly replaces: string;
+}
+
+/** One entry's part in a claim. */
+export interface Claimed {
+  readonly cacheKey: CacheKey;
+  readonly key: string;
+  readonly claim: Claim;
+  /** Its place among the queries. */
+  readonly index: number;
+}
 
 /** A lease that Redis granted. It dies with its connection: another primary may have missed its removal. */
 class HeldLease implements Lease, Chained<HeldLease> {
   previous: HeldLease | undefined;
   next: HeldLease | undefined;
-  onAwaited: (() => void) | undefined;
-  private readonly key: string;
+  private listener: (() => void) | undefined;
 
-  /** Two instances hold the same `token` once one has waited past `maxWait`. The first to finish stores. */
   constructor(
-    private readonly held: Chain<HeldLease>,
-    private readonly namespace: Namespace,
-    private readonly connection: Connection,
-    private readonly address: CacheKey,
-    private readonly token: string,
-    private readonly fence: Fence,
-  ) {
-    this.key = namespace.keys.entry(address);
-    held.push(this);
-  }
+    private readonly leases: Leases,
+    readonly connection: Connection,
+    readonly grant: Grant,
+    private readonly version: NamespaceVersion,
+  ) {}
 
   get entryId(): string {
-    return this.fence.entryId;
+    return this.grant.token;
   }
 
-  store(content: Content): Promise<boolean> {
-    const { keepMs, tags } = content;
-    if (tags.length > 0) this.namespace.noteTaggedLife(keepMs);
-    const text = encodeEntry(content, this.fence, this.namespace.clock.now());
-    return this.finish(keepMs > LONGEST_LIFE_MS ? -1 : Math.ceil(keepMs), text);
+  onAwaited(listener: () => void): void {
+    this.listener = listener;
+  }
+
+  store(draft: Draft, inherited?: Proof): Promise<boolean> {
+    const proof = inherited && mergeProofs([inherited, { version: this.version, generations: new Map() }]);
+    if (inherited && !proof) return this.remove();
+    const text = this.leases.encode(draft, this.grant, proof?.version ?? this.version, proof?.generations);
+    return this.leases.finish(this, expiryOf(draft.keepMs), text);
   }
 
   remove(): Promise<boolean> {
-    return this.finish(0, undefined);
+    return this.leases.finish(this, 0, undefined);
   }
 
   release(): void {
-    // An instance that only shares the lease leaves it to the first holder, who may still succeed.
-    if (this.token === this.entryId) void this.finish('', undefined);
-    else this.held.remove(this);
+    void this.leases.finish(this, '', undefined);
   }
 
   async renew(): Promise<void> {
-    if (await this.connection.enqueue(RENEW, { key: this.key, fields: this.token })) this.onAwaited?.();
-  }
-
-  private finish(ms: number | '', text: string | undefined): Promise<boolean> {
-    this.held.remove(this);
-    const item = { key: this.key, fields: `${this.token} ${this.fence.generation} ${ms}`, text };
-    return this.connection.enqueue(FINISH, item).then((reply) => {
-      // Without an answer nothing is known against the value, as in any outage.
-      const flags = (reply ?? FINISHED.stood) as number;
-      if (flags & FINISHED.awaited) void attempt(this.connection, () => this.wakeWaiters());
-      return (flags & FINISHED.stood) !== 0;
-    });
-  }
-
-  private wakeWaiters(): Promise<unknown> {
-    const { channel } = this.namespace.keys;
-    return this.connection.watch(this.connection.client.publish(channel, encodeLeaseEnded(this.address)), channel);
+    if (await this.connection.enqueue(RENEW, { key: this.grant.key, fields: this.grant.token })) this.listener?.();
   }
 }
 
-/** Claims leases, and renews those that this instance holds. */
+/** Claims leases, renews those that this instance holds, and ends them. */
 export class Leases {
   private readonly held = new Chain<HeldLease>();
+  /** Leases that Redis may still hold for a connection that has ended. Waiting them out would take seconds. */
+  private orphans: Grant[] = [];
 
   constructor(private readonly namespace: Namespace) {}
 
-  claim(
+  /** Sends the claims now. The replies are those of {@link CLAIM}, one for each. */
+  claim(connection: Connection, token: string, claims: readonly Claimed[]): Promise<(string | number)[]> {
+    return connection.sendBySlot(claims, (some) => claimSome(connection, token, some));
+  }
+
+  /** What one reply of {@link CLAIM} gives its caller. */
+  take(
     connection: Connection,
-    address: CacheKey,
-    reading: Reading,
-    share: boolean,
-  ): Promise<Lease | number | undefined> {
-    const entryId = newToken();
-    const flags = (address.variant === '' ? '' : 'v') + (share ? 's' : '');
-    const item = { key: this.namespace.keys.entry(address), fields: `${entryId} ${reading.entryId} ${flags}` };
-    return connection.enqueue(CLAIM, item).then((reply) => {
-      const granted = reply === 1 ? entryId : reply;
-      if (typeof granted !== 'string') return granted === -1 ? undefined : (granted as number | undefined);
-      const { epoch, stamp } = reading.version;
-      const fence = { entryId, epoch, stamp, generation: granted.slice(TOKEN_LENGTH) };
-      return this.hold(connection, address, granted.slice(0, TOKEN_LENGTH), fence);
-    });
+    token: string,
+    { cacheKey, key }: Claimed,
+    granted: string | number,
+    { version, entryId }: Reply,
+  ): Reply['lease'] {
+    const generation = granted === 1 ? token : granted;
+    if (typeof generation === 'number') return generation === -1 ? undefined : generation;
+    return this.hold(connection, { cacheKey, key, token, generation, replaces: entryId }, version);
+  }
+
+  /** Gives back whatever the claims were granted, where their read could not be completed. */
+  abandon(connection: Connection, token: string, claims: readonly Claimed[]): void {
+    for (const { cacheKey, key } of claims) {
+      void this.send(connection, { cacheKey, key, token, generation: token, replaces: '' }, '', undefined);
+    }
   }
 
   /** Keeps a granted lease alive until it is ended, which must happen exactly once. */
-  hold(connection: Connection, address: CacheKey, token: string, fence: Fence): Lease {
-    return new HeldLease(this.held, this.namespace, connection, address, token, fence);
+  hold(connection: Connection, grant: Grant, version: NamespaceVersion): Lease {
+    const lease = new HeldLease(this, connection, grant, version);
+    this.held.push(lease);
+    return lease;
+  }
+
+  /**
+   * Sends the stores of `set`s now, behind the change that grants their leases. A write with no version gets the
+   * namespace's from Redis. Resolves to whether each was stored.
+   */
+  async write(
+    connection: Connection,
+    writes: readonly { grant: Grant; draft: Draft; version: NamespaceVersion | undefined }[],
+    deadline: number,
+  ): Promise<boolean[]> {
+    const items = writes.map(({ grant, draft, version }) => {
+      const text = this.encode(draft, grant, version ?? PLACEHOLDER_VERSION, undefined);
+      const stampAt = version ? '' : draft.tags.length > 0 ? stampOffsetOf(text) : 0;
+      const fields = `${grant.token} ${grant.generation} ${expiryOf(draft.keepMs)} ${stampAt} ${deadline}`;
+      return { key: grant.key, fields, text };
+    });
+    const replies = await connection.runBatch(WRITE, items, [this.namespace.keys.head]);
+    return writes.map(({ grant }, index) => this.finished(connection, grant, replies[index]));
   }
 
   renewAll(): void {
     this.held.forEach((lease) => void lease.renew());
   }
+
+  /** Gives back, on a new connection, the leases that earlier ones left. */
+  async releaseOrphans(connection: Connection): Promise<void> {
+    const orphans = this.orphans.splice(0);
+    this.held.forEach((lease) => lease.connection.ended && orphans.push(lease.grant));
+    await Promise.all(orphans.map((grant) => this.send(connection, grant, '', undefined)));
+  }
+
+  encode(
+    draft: Draft,
+    { cacheKey, token, generation }: Grant,
+    version: NamespaceVersion,
+    builtFrom: Proof['generations'] | undefined,
+  ): string {
+    if (draft.tags.length > 0) this.namespace.noteTaggedLife(draft.keepMs);
+    const seal = { entryId: token, version, generation: cacheKey.variant === '' ? '' : generation, builtFrom };
+    return encodeEntry(draft, seal, this.namespace.clock.now());
+  }
+
+  finish(lease: HeldLease, ms: number | '', text: string | undefined): Promise<boolean> {
+    this.held.remove(lease);
+    return this.send(lease.connection, lease.grant, ms, text);
+  }
+
+  private send(connection: Connection, grant: Grant, ms: number | '', text: string | undefined): Promise<boolean> {
+    const item = { key: grant.key, fields: `${grant.token} ${grant.generation} ${grant.replaces} ${ms}`, text };
+    return connection.enqueue(FINISH, item).then((reply) => this.finished(connection, grant, reply));
+  }
+
+  private finished(connection: Connection, grant: Grant, reply: unknown): boolean {
+    if (typeof reply !== 'number') {
+      this.orphans.push(grant);
+      // Without an answer nothing is known against the value, as in any outage.
+      return true;
+    }
+    if (reply & FINISHED.awaited) void attempt(connection, () => this.wakeWaiters(connection, grant.cacheKey));
+    return (reply & FINISHED.stood) !== 0;
+  }
+
+  private wakeWaiters(connection: Connection, cacheKey: CacheKey): Promise<unknown> {
+    const { channel } = this.namespace.keys;
+    return connection.watch(connection.client.publish(channel, encodeLeaseEnded(cacheKey)), channel);
+  }
+}
+
+async function claimSome(connection: Connection, token: string, claims: Claimed[]): Promise<(string | number)[]> {
+  const args = [token];
+  if (claims.some(({ claim }) => claim.replaces !== undefined || claim.force)) {
+    args.push(claims.map(({ claim }) => `${claim.replaces ?? ''} ${claim.force ? 'f' : ''};`).join(''));
+  }
+  const reply = await connection.run(CLAIM, { keys: claims.map(({ key }) => key), args });
+  return Array.isArray(reply) ? reply : claims.map(() => 0);
 }

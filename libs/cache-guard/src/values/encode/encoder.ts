@@ -29,7 +29,13 @@ export class Encoder {
   constructor(
     private readonly classes: Classes,
     private readonly path: Path,
+    /** How many more bytes of strings and binary data it takes. Past that, its tree is of no use. */
+    private room = Infinity,
   ) {}
+
+  get isTooLarge(): boolean {
+    return this.room < 0;
+  }
 
   /** Throws only {@link UnkeepableValueError}. */
   encode(value: unknown, step?: Step): unknown {
@@ -81,7 +87,7 @@ export class Encoder {
     let encoded = value;
     for (const key of keys) {
       const field = fieldOf(value, key, this.path);
-      if (isJsonPrimitive(field)) continue;
+      if (this.takesAsIs(field)) continue;
       const node = this.child(field, key);
       if (node === field) continue;
       if (encoded === value) encoded = { ...value };
@@ -91,7 +97,7 @@ export class Encoder {
   }
 
   private node(value: unknown): unknown {
-    if (isJsonPrimitive(value)) return value;
+    if (this.takesAsIs(value)) return value;
     if (typeof value === 'object') return this.object(value as object);
     if (value === undefined) return [TAG.undefined];
     if (typeof value === 'number') return [TAG.number, value === 0 ? '-0' : String(value)];
@@ -114,7 +120,10 @@ export class Encoder {
     if (leaf ? leaf.hasFields(value) : hasAddedFields(value)) {
       this.path.refuse(`is a ${base} with properties of its own`, `move them out of it, or ${REGISTER}`);
     }
-    if (leaf) return [MARK + base, leaf.write(value)];
+    if (leaf) {
+      this.room -= (value as Partial<ArrayBuffer>).byteLength ?? 0;
+      return [MARK + base, this.isTooLarge ? '' : leaf.write(value)];
+    }
     if (base === 'Date') return [TAG.date, Date.prototype.getTime.call(value)];
 
     const node: unknown[] = [base === 'Map' ? TAG.map : TAG.set];
@@ -138,7 +147,7 @@ export class Encoder {
     let encoded = value;
     for (let index = 0; index < length; index++) {
       const item = itemOf(value, index, this.path);
-      if (isJsonPrimitive(item)) continue;
+      if (this.takesAsIs(item)) continue;
       const node = this.child(item, index);
       if (node === item) continue;
       if (encoded === value) encoded = ownCopy(value) as unknown[];
@@ -155,12 +164,14 @@ export class Encoder {
     const hidden = keys.filter((key) => !Object.prototype.propertyIsEnumerable.call(value, key));
     return [TAG.error, hidden, this.fields(fields, Object.keys(fields))];
   }
-}
 
-/** Whether JSON carries the value as it is. */
-function isJsonPrimitive(value: unknown): boolean {
-  if (typeof value === 'number') return Number.isFinite(value) && !Object.is(value, -0);
-  return typeof value === 'string' || typeof value === 'boolean' || value === null;
+  /** Whether JSON carries the value as it is. */
+  private takesAsIs(value: unknown): boolean {
+    if (typeof value === 'number') return Number.isFinite(value) && !Object.is(value, -0);
+    if (typeof value !== 'string') return typeof value === 'boolean' || value === null;
+    this.room -= value.length;
+    return true;
+  }
 }
 
 /** For a Date, Map or Set. Fake timers give each Date a `constructor` of its own, which is no state. */

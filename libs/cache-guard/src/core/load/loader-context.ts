@@ -1,7 +1,7 @@
-import type { LoadContext } from '../model/read-request.js';
+import type { LoadContext } from '../model/loader.js';
 
 /** The context of one load, and what its loader said through it. */
-export class LoadControl implements LoadContext {
+export class LoaderContext implements LoadContext {
   notes: unknown;
   isPrivate = false;
   // An AbortController costs more than the rest of a load's bookkeeping, and most loaders never look at the signal.

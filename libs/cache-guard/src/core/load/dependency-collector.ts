@@ -1,0 +1,44 @@
+import { EVERYTHING, mergeProofs, type Dependencies, type Proof } from '../model/dependencies.js';
+
+/** The most keys, and the most tags, that an entry can list as its dependencies. */
+const MOST_PER_ENTRY = 10_000;
+/** Each entry of a batch lists all that its loader read, so the product of the two is limited as well. */
+const MOST_PER_LOAD = 250_000;
+
+const UNPROVEN = Promise.resolve(undefined);
+
+/** Collects the keys and tags of the entries that one loader reads. Past the limit, it depends on everything. */
+export class DependencyCollector {
+  private readonly keys = new Set<string>();
+  private readonly tags = new Set<string>();
+  private readonly seen = new WeakSet<Dependencies>();
+  private readonly proofs: Promise<Proof | undefined>[] = [];
+  private readonly limit: number;
+  private overflowed = false;
+
+  /** `entryCount` is how many entries the load makes. */
+  constructor(entryCount: number) {
+    this.limit = Math.min(MOST_PER_ENTRY, MOST_PER_LOAD / entryCount);
+  }
+
+  get dependencies(): Dependencies {
+    return this.overflowed ? { tags: [], builtFrom: EVERYTHING } : { tags: [...this.tags], builtFrom: [...this.keys] };
+  }
+
+  /** Resolves to `undefined` if Redis cannot vouch for all that was read. */
+  get proof(): Promise<Proof | undefined> {
+    return this.overflowed ? UNPROVEN : Promise.all(this.proofs).then(mergeProofs);
+  }
+
+  add(key: string, dependencies: Dependencies, prove: () => Promise<Proof | undefined>): void {
+    // Each entry has a `dependencies` object of its own, so this skips one that is read again.
+    if (this.overflowed || (this.keys.has(key) && this.seen.has(dependencies))) return;
+    const { tags, builtFrom } = dependencies;
+    this.seen.add(dependencies);
+    this.keys.add(key);
+    for (const tag of tags) this.tags.add(tag);
+    if (builtFrom !== EVERYTHING) for (const source of builtFrom) this.keys.add(source);
+    this.overflowed = builtFrom === EVERYTHING || Math.max(this.keys.size, this.tags.size) > this.limit;
+    if (!this.overflowed) this.proofs.push(prove());
+  }
+}

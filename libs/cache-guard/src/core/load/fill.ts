@@ -1,0 +1,137 @@
+import { INDEPENDENT, type Dependencies } from '../model/dependencies.js';
+import type { Entry } from '../model/entry.js';
+import type { ChildRead } from '../model/parent-load.js';
+import type { ReadRequest } from '../model/read-request.js';
+import { NO_LOOKUP, type Lookup } from '../tiers/lookups.js';
+import type { Lease } from '../tiers/shared-tier.js';
+import { dependenciesOf } from '../write/entry-factory.js';
+import type { Load } from './load.js';
+import type { Outcome } from './outcome.js';
+
+/**
+ * What a fill is for. A `read` answers every caller of its entry, and a `peek` every `get`, which never loads.
+ * A `refresh` has no caller. A `private` one loads for its own caller alone, and stores nothing.
+ */
+export type FillKind = 'read' | 'peek' | 'refresh' | 'private';
+
+/** One attempt of this instance to get one entry. Callers who ask for the entry meanwhile share its outcome. */
+export class Fill implements ChildRead {
+  /** It rejects only for a misuse, such as an unknown filter. */
+  readonly outcome: Promise<Outcome>;
+  /** The last that Redis said. */
+  lookup: Lookup = NO_LOOKUP;
+  load: Load | undefined = undefined;
+  /** Redis had nothing to serve, so it needs a load, here or on another instance. */
+  missed = false;
+  ended = false;
+  /** Another load waits for it. */
+  nested: boolean;
+  /** Callers other than its own have joined. */
+  isShared = false;
+  /** Set while it is held back; resolves when it may load. */
+  turn: Promise<void> | undefined = undefined;
+  private resolve!: (outcome: Outcome | Promise<never>) => void;
+  private lease: Lease | undefined = undefined;
+  /** Those who joined before it was known whether they count as hits or as misses. */
+  private uncounted: ReadRequest[] | undefined = undefined;
+  private earlyDependencies: Dependencies | undefined = undefined;
+
+  constructor(
+    /** The request whose policy and loader it follows. */
+    readonly request: ReadRequest,
+    readonly kind: FillKind,
+    /** For a refresh, the entry that it must not settle for. */
+    readonly replaces: Entry | undefined,
+    /** When its callers get a timeout. */
+    readonly endsAt: number,
+    private readonly onEnd: (fill: Fill) => void,
+  ) {
+    this.outcome = new Promise((resolve) => (this.resolve = resolve));
+    this.nested = request.parent !== undefined;
+  }
+
+  /** Whether an invalidation came after its loader began, so that a new caller must not wait for it. */
+  get isOutdated(): boolean {
+    const fence = this.load?.fence;
+    if (!fence || fence.isUnchallenged) return false;
+    this.earlyDependencies ??= dependenciesOf(this.request, undefined, INDEPENDENT);
+    return !fence.holds(this.request.cacheKey.key, this.earlyDependencies);
+  }
+
+  join(request: ReadRequest): void {
+    this.isShared = true;
+    if (this.missed) countMiss(request, true);
+    else (this.uncounted ??= []).push(request);
+  }
+
+  /** Keeps it from loading until `turn` resolves. It may still find its entry in Redis. */
+  holdBack(turn: Promise<void>): void {
+    this.turn = turn.then(() => (this.turn = undefined));
+  }
+
+  /** Takes in a lookup, and with it the lease if that was granted. */
+  receive(lookup: Lookup): void {
+    this.lookup = lookup;
+    const lease = lookup.reply?.lease;
+    if (typeof lease !== 'object') return;
+    if (this.ended) return lease.release();
+    this.lease = lease;
+    lease.onAwaited(() => (this.isOutdated ? this.releaseLease() : this.promote()));
+  }
+
+  /** Whether the entry that Redis gave ends it. Under `'logical'` a stale one does, if nobody has waited yet. */
+  isAnsweredBy(entry: Entry | undefined, now: number): boolean {
+    if (this.kind === 'peek') return true;
+    if (!entry || this.kind === 'private') return false;
+    if (now < entry.freshUntil) return entry.fillId !== this.replaces?.fillId;
+    return this.kind === 'read' && !this.missed && this.request.takesStale && now < entry.expiresAt;
+  }
+
+  /** Says that it needs a load, and counts its callers' misses. */
+  miss(): void {
+    if (this.missed) return;
+    this.missed = true;
+    if (this.kind === 'read') countMiss(this.request, false);
+    if (this.uncounted) for (const request of this.uncounted) countMiss(request, true);
+    this.uncounted = undefined;
+  }
+
+  /** Says that a load now waits for it, here or on another instance. If it queued as usual, they could deadlock. */
+  promote(): void {
+    this.nested = true;
+    this.load?.promote();
+  }
+
+  startLoading(load: Load): void {
+    this.load = load;
+  }
+
+  /** The lease, which the caller must now end. */
+  takeLease(): Lease | undefined {
+    const { lease } = this;
+    this.lease = undefined;
+    return lease;
+  }
+
+  releaseLease(): void {
+    this.takeLease()?.release();
+  }
+
+  reject(error: unknown): void {
+    if (!this.ended) this.end(Promise.reject(error));
+  }
+
+  /** Answers its callers. Only the first call counts. */
+  end(outcome: Outcome | Promise<never>): void {
+    if (this.ended) return;
+    this.ended = true;
+    this.releaseLease();
+    this.onEnd(this);
+    this.resolve(outcome);
+  }
+}
+
+function countMiss({ policy }: ReadRequest, coalesced: boolean): void {
+  policy.group.counters.misses++;
+  if (coalesced) policy.group.counters.coalesced++;
+}

@@ -1,0 +1,140 @@
+import type { BloomRegistry } from '../../bloom/bloom-registry.js';
+import type { Clock } from '../../support/clock.js';
+import type { InvalidationLog } from '../tiers/invalidation-log.js';
+import type { LeaseNews } from '../tiers/lease-news.js';
+import type { LocalTier } from '../tiers/local-tier.js';
+import { NO_LOOKUP, type Lookup, type LookupRequest, type Lookups } from '../tiers/lookups.js';
+import type { Fill } from './fill.js';
+import { Flight } from './flight.js';
+import type { LoadRunner } from './load-runner.js';
+import { failed } from './outcome.js';
+import { closed } from './refusals.js';
+
+/** The second half of a read, from Redis to the loader. It runs once for all the callers of an entry. */
+export class Filler {
+  private readonly flights = new Set<Flight>();
+  private closed = false;
+
+  constructor(
+    private readonly local: LocalTier,
+    private readonly lookups: Lookups,
+    private readonly filters: BloomRegistry,
+    private readonly runner: LoadRunner,
+    private readonly log: InvalidationLog,
+    private readonly news: LeaseNews,
+    private readonly clock: Clock,
+  ) {}
+
+  /** Ends each of one call's fills: with an entry from Redis, with the filter's refusal, or with a load. */
+  async fill(fills: readonly Fill[]): Promise<void> {
+    let flight: Flight | undefined;
+    let granted: Fill[] = [];
+    let loads: Promise<unknown> | undefined;
+    try {
+      for (let asking = fills; asking.length > 0;) {
+        // Read Redis, claim the leases and ask the filter, all in one round trip.
+        const newsCount = this.news.count;
+        const position = this.log.position;
+        const filtering = flight ? undefined : this.askFilter(asking);
+        const finding = this.askRedis(asking, flight);
+        const lookups = finding && (await finding);
+        asking.forEach((fill, index) => this.receive(fill, lookups?.[index] ?? NO_LOOKUP));
+        if (filtering) endAbsent(asking, await filtering, lookups?.[0]!.since ?? position);
+
+        // What is left needs a load: here if it got the lease, or else by whoever holds that.
+        const again: Fill[] = [];
+        for (const fill of asking) {
+          if (this.closed) fill.end(failed(closed()));
+          if (fill.ended) continue;
+          fill.miss();
+          flight ??= this.takeOff(fills);
+          const lease = fill.lookup.reply?.lease;
+          if (fill.turn) flight.wait.forTurn(fill, fill.turn);
+          else if (typeof lease !== 'number' || fill.kind === 'private') granted.push(fill);
+          else if (lease > 0) flight.wait.forLease(fill, lease, newsCount);
+          else again.push(fill);
+        }
+        asking = again;
+        if (again.length > 0) continue;
+
+        // A batch loads its own share before it waits for the rest, or two batches could wait for each other.
+        if (granted.length > 0)
+          loads = loads ? Promise.all([loads, this.runner.run(granted)]) : this.runner.run(granted);
+        granted = [];
+        if (flight?.waited) asking = await flight.waited.next();
+      }
+      if (loads) await loads;
+    } catch (error) {
+      for (const fill of fills) fill.reject(error);
+    }
+    flight?.end();
+  }
+
+  /** Ends every flight and load with a refusal. */
+  abandonAll(): void {
+    const reason = closed();
+    for (const flight of this.flights) flight.abandon(reason);
+    this.runner.abandonAll(reason);
+  }
+
+  /** A fill that is still reading Redis will not load either. */
+  close(): void {
+    this.closed = true;
+    this.abandonAll();
+  }
+
+  private askRedis(fills: readonly Fill[], flight: Flight | undefined): Promise<Lookup[]> | undefined {
+    const { kind, request } = fills[0]!;
+    if (!this.lookups.isAvailable || (kind === 'private' && !request.parent)) return undefined;
+    return this.lookups.find(fills.map((fill) => this.requestOf(fill, flight)));
+  }
+
+  private requestOf(fill: Fill, flight: Flight | undefined): LookupRequest {
+    const { cacheKey, policy, parent } = fill.request;
+    const mayLoad = (fill.kind === 'read' || fill.kind === 'refresh') && !fill.turn;
+    const claims = mayLoad && (fill.missed || fill.replaces || this.lookups.claimsAreCheap || policy.group.missesOften);
+    const claim = claims && {
+      replaces: fill.lookup.reply?.entryId ?? fill.replaces?.fillId ?? this.local.outdatedFillId(cacheKey.id),
+      force: policy.maxWaitMs === 0 || (flight?.waited?.isOutOfPatience(fill) ?? false),
+    };
+    return {
+      cacheKey,
+      claim: claim || undefined,
+      pinMs: parent?.longestMs ?? 0,
+      tagged: policy.tags !== undefined,
+      use: fill.kind === 'private' ? 'reply' : policy.memory ? 'memory' : 'entry',
+    };
+  }
+
+  private receive(fill: Fill, lookup: Lookup): void {
+    fill.receive(lookup);
+    const isHit = fill.isAnsweredBy(lookup.entry, this.clock.now());
+    if (fill.kind === 'read' && !fill.missed) fill.request.policy.group.noteLookup(!isHit);
+    if (isHit) fill.end(lookup);
+  }
+
+  /** Whether each id might exist. Throws for an unknown filter or a bad id, before any lease is claimed. */
+  private askFilter(fills: readonly Fill[]): Promise<boolean[]> | undefined {
+    const { kind, request } = fills[0]!;
+    const { bloom } = request.policy;
+    if (!bloom || kind !== 'read') return undefined;
+    const ids = fills.map(({ request: { args } }) => {
+      const { id = args[0] } = bloom;
+      return typeof id === 'function' ? id(...args) : id;
+    });
+    return this.filters.mightContain(bloom.name, ids);
+  }
+
+  private takeOff(fills: readonly Fill[]): Flight {
+    const flight = new Flight(fills, this.news, this.clock, this.forget);
+    this.flights.add(flight);
+    return flight;
+  }
+
+  private readonly forget = (flight: Flight): void => void this.flights.delete(flight);
+}
+
+/** Ending a fill gives its lease back, so a scan of missing ids leaves nothing in Redis. */
+function endAbsent(fills: readonly Fill[], mightExist: readonly boolean[], since: number): void {
+  fills.forEach((fill, index) => mightExist[index] || fill.end({ kind: 'filtered', since }));
+}

@@ -1,0 +1,114 @@
+import { isNotFound } from '../../protection/client-errors.js';
+import type { Refusal } from '../../support/errors.js';
+import { INDEPENDENT, type Dependencies, type Proof } from '../model/dependencies.js';
+import { isMissing, type Draft } from '../model/entry.js';
+import { dependenciesOf, type EntryFactory } from '../write/entry-factory.js';
+import type { Store } from '../write/store.js';
+import type { Fill } from './fill.js';
+import { Load, type LoadParts, type LoadResult } from './load.js';
+import { failed, type Loaded } from './outcome.js';
+
+/** What the source said about one fill, and what its loader read to find that out. */
+interface Product {
+  readonly value: unknown;
+  readonly thrown: boolean;
+  readonly inherited: Dependencies;
+  readonly proof: Promise<Proof | undefined> | undefined;
+}
+
+/** Runs the loader for fills that may load, answers their callers, and hands the results to the store. */
+export class LoadRunner {
+  /** A load that runs on past its timeout stays here for as long as it holds its slot. */
+  private readonly loads = new Set<Load>();
+
+  constructor(
+    private readonly parts: LoadParts,
+    private readonly factory: EntryFactory,
+    private readonly store: Store,
+  ) {}
+
+  /** One call of the loader, for all of the fills. Never rejects. */
+  async run(granted: readonly Fill[]): Promise<void> {
+    const fills = granted.filter(({ ended }) => !ended);
+    if (fills.length === 0) return;
+    const requests = fills.map(({ request }) => request);
+    const nested = fills.some((fill) => fill.nested);
+    const load = new Load(this.parts, requests, fills[0]!.kind === 'refresh', nested, this.forget);
+    this.loads.add(load);
+    for (const fill of fills) fill.startLoading(load);
+
+    const result = await load.run();
+    try {
+      if (result.kind === 'failure') for (const fill of fills) fill.end(failed(result.value));
+      else this.answer(fills, load, result);
+    } catch (error) {
+      for (const fill of fills) fill.reject(error);
+    }
+    load.end();
+  }
+
+  abandonAll(reason: Refusal): void {
+    for (const load of this.loads) load.abandon(reason);
+  }
+
+  private answer(fills: readonly Fill[], load: Load, result: LoadResult): void {
+    const thrown = result.kind === 'client-error';
+    const inherited = load.collector?.dependencies ?? INDEPENDENT;
+    const proof = load.collector?.proof;
+    let keepMs = 0;
+    for (const fill of fills) {
+      if (fill.ended) continue;
+      const { call, id } = fill.request;
+      const value = call.batchLoader && !thrown ? (result.value as Map<unknown, unknown>).get(id) : result.value;
+      const product = { value, thrown, inherited, proof };
+      const draft = this.draft(fill, load, product);
+      keepMs = Math.max(keepMs, draft?.keepMs ?? 0);
+      fill.end(this.save(fill, load, product, draft));
+    }
+    if (proof && keepMs > 0) this.store.retain(proof, keepMs);
+  }
+
+  private draft(
+    { kind, request, isShared }: Fill,
+    load: Load,
+    { value, thrown, inherited }: Product,
+  ): Draft | undefined {
+    const { notes, isPrivate } = load.context;
+    // Of the client errors only a 404 is kept, and a batch loader's says nothing about any one id.
+    const isKept = !thrown || (isNotFound(value) && !request.call.batchLoader);
+    if (kind === 'private' || isPrivate || !isKept) return undefined;
+    return this.factory.draft(request, { value, thrown, notes, loadMs: load.durationMs, inherited, isShared });
+  }
+
+  private save(fill: Fill, load: Load, { value, thrown, inherited, proof }: Product, draft: Draft | undefined): Loaded {
+    const { request } = fill;
+    const { cacheKey, policy } = request;
+    const { fence, context, isStale: stale } = load;
+    const dependencies = draft ?? dependenciesOf(request, thrown ? undefined : value, inherited);
+    const current = fence!.holds(cacheKey.key, dependencies);
+    const lease = fill.takeLease();
+    const missing = isMissing(value, thrown);
+    const result = { cacheKey, policy, draft, missing, current, lease, old: fill.lookup.entry, proof };
+    const entry = fill.kind === 'private' ? undefined : stale ? this.store.skip(result) : this.store.save(result);
+    const shareable = !context.isPrivate && (thrown || entry !== undefined);
+    const stored = !stale && (draft?.keepMs ?? 0) > 0;
+    const { notes } = context;
+    const { since } = fence!;
+    return {
+      kind: 'loaded',
+      value,
+      thrown,
+      entry,
+      notes,
+      dependencies,
+      proof,
+      shareable,
+      stored,
+      stale,
+      since,
+      current,
+    };
+  }
+
+  private readonly forget = (load: Load): void => void this.loads.delete(load);
+}

@@ -1,0 +1,28 @@
+import type { Breaker } from '../../protection/breaker.js';
+import type { Dependencies, Proof } from './dependencies.js';
+
+/** A running load, as the reads inside its loader see it. */
+export interface ParentLoad {
+  readonly ended: boolean;
+  readonly isStrict: boolean;
+  /** The longest that it, or a load that it was called from, may take. */
+  readonly longestMs: number;
+  /** The reads that its loader waits for now. */
+  readonly children: Iterable<ChildRead>;
+  /** Notes that it waits for `child` until the returned function is called. */
+  waitFor(child: ChildRead): () => void;
+  /** Whether it, or a load that it was called from, is loading this entry. */
+  isLoading(id: string): boolean;
+  /** Whether it, or a load that it was called from, is this breaker's probe. */
+  isProbing(breaker: Breaker): boolean;
+  /** Notes that its loader read an entry. `prove` is called at once, if a proof is of use. */
+  dependOn(key: string, dependencies: Dependencies, prove: () => Promise<Proof | undefined>): void;
+  /** Notes that its loader was given a stale value or a fallback, so that its result must not be stored. */
+  markStale(): void;
+}
+
+/** A read that a loader waits for. */
+export interface ChildRead {
+  /** The load that it in turn waits for, once there is one. */
+  readonly load: ParentLoad | undefined;
+}

@@ -1,0 +1,61 @@
+import type { Clock } from '../../support/clock.js';
+import type { Entry } from '../model/entry.js';
+import type { ReadRequest } from '../model/read-request.js';
+import type { InvalidationLog } from '../tiers/invalidation-log.js';
+import type { LocalTier } from '../tiers/local-tier.js';
+import type { Lookups } from '../tiers/lookups.js';
+import type { NestedReads } from './nested-reads.js';
+import type { Singleflight } from './singleflight.js';
+
+/** Reads without loading: for `get`, and for a stale value. */
+export class Peeker {
+  constructor(
+    private readonly local: LocalTier,
+    private readonly lookups: Lookups,
+    private readonly singleflight: Singleflight,
+    private readonly nested: NestedReads,
+    private readonly log: InvalidationLog,
+    private readonly clock: Clock,
+  ) {}
+
+  /** The entry, unless it has expired. */
+  async peek(request: ReadRequest): Promise<Entry | undefined> {
+    const { cacheKey, policy, parent } = request;
+    const { counters } = policy.group;
+    const held = request.isStrict && this.lookups.isAvailable ? undefined : this.local.peek(cacheKey.id);
+    if (held && this.clock.now() < held.freshUntil) {
+      counters.memoryHits++;
+      this.local.countHit(cacheKey.id);
+      if (parent) this.nested.reportHit(request, held);
+      return held;
+    }
+    const entry = (await this.inRedis(request)) ?? held;
+    const now = this.clock.now();
+    if (!entry || now >= entry.expiresAt) {
+      counters.misses++;
+      return undefined;
+    }
+    if (now < entry.freshUntil) {
+      counters.redisHits++;
+    } else {
+      counters.staleHits++;
+      parent?.markStale();
+    }
+    return entry;
+  }
+
+  /** What Redis holds from now on, fresh or stale. */
+  async inRedis(request: ReadRequest): Promise<Entry | undefined> {
+    const askedAt = this.log.advance();
+    for (;;) {
+      const fill = this.singleflight.join(request, 'peek');
+      const outcome = await fill.outcome;
+      // A lookup that was sent before it asked may have missed a `set` or an invalidation.
+      const isOwn = fill.request === request;
+      if (outcome.kind !== 'lookup') return undefined;
+      if (askedAt > outcome.since || (!isOwn && this.nested.isUnprovable(request, fill, outcome))) continue;
+      if (request.parent) this.nested.report(request, fill, outcome);
+      return outcome.entry;
+    }
+  }
+}

@@ -1,0 +1,117 @@
+import { BloomRegistry } from '../bloom/bloom-registry.js';
+import { MemoryBloomStore, type BloomStore } from '../bloom/bloom-store.js';
+import type { Clock } from '../support/clock.js';
+import type { Log } from '../support/log.js';
+import { ValueCodec } from '../values/codec.js';
+import { Filler } from './load/filler.js';
+import { LoadRunner } from './load/load-runner.js';
+import { LoadScope } from './load/load-scope.js';
+import { CacheKeys } from './model/cache-key.js';
+import type { CacheOptions } from './policy/cache-options.js';
+import { Policies } from './policy/policies.js';
+import { NO_POLICY } from './policy/policy-options.js';
+import { NestedReads } from './read/nested-reads.js';
+import { Peeker } from './read/peeker.js';
+import { ReadThrough } from './read/read-through.js';
+import { Reader } from './read/reader.js';
+import { Refresher } from './read/refresher.js';
+import { Singleflight } from './read/singleflight.js';
+import { StaleFallback } from './read/stale-fallback.js';
+import { EventStream } from './telemetry/event-stream.js';
+import { InvalidationLog } from './tiers/invalidation-log.js';
+import { LeaseNews } from './tiers/lease-news.js';
+import { LocalTier } from './tiers/local-tier.js';
+import { Lookups } from './tiers/lookups.js';
+import type { SharedTier } from './tiers/shared-tier.js';
+import { EntryFactory } from './write/entry-factory.js';
+import { Invalidator } from './write/invalidator.js';
+import { Store } from './write/store.js';
+import { Writer } from './write/writer.js';
+
+const FEWEST_REFRESHED_KEYS = 10_000;
+const DEFAULT_MAX_VALUE_BYTES = 8 * 2 ** 20;
+
+/** What a cache is given from outside. */
+export interface Environment {
+  readonly log: Log;
+  readonly clock: Clock;
+  /** A number from 0 up to 1, for jitter. */
+  readonly random: () => number;
+  /** Absent in memory-only mode. */
+  readonly shared?: SharedTier | undefined;
+}
+
+/** The parts that `Cache` calls. No part is given this object. */
+export interface Parts {
+  readonly codec: ValueCodec;
+  readonly events: EventStream;
+  readonly keys: CacheKeys;
+  readonly policies: Policies;
+  readonly local: LocalTier;
+  readonly shared: SharedTier | undefined;
+  readonly scope: LoadScope;
+  readonly filters: BloomRegistry;
+  readonly store: Store;
+  readonly invalidator: Invalidator;
+  readonly writer: Writer;
+  readonly filler: Filler;
+  readonly refresher: Refresher;
+  readonly reader: Reader;
+}
+
+/** Puts one cache together, from the tiers up to the reads. */
+export function wire(options: CacheOptions, environment: Environment, isCaching: () => boolean): Parts {
+  const { log, clock, random, shared } = environment;
+  const codec = new ValueCodec(options.types ?? []);
+  const events = new EventStream();
+  const keys = new CacheKeys(options.partition, options.version);
+  const policies = new Policies(options.defaults ?? NO_POLICY, log, events);
+  const scope = new LoadScope();
+
+  const invalidations = new InvalidationLog();
+  const news = new LeaseNews();
+  const local = new LocalTier(options.memory ?? {}, invalidations, clock);
+  const lookups = new Lookups(shared, local, invalidations, codec, clock);
+
+  const factory = new EntryFactory(codec, options.maxValueBytes ?? DEFAULT_MAX_VALUE_BYTES, random, log);
+  const store = new Store(local, shared, clock);
+  const invalidator = new Invalidator(local, shared, invalidations, news, scope, events);
+  const writer = new Writer(factory, store, invalidator, shared, invalidations, scope);
+  shared?.listen(invalidator);
+
+  const bloomStore = (name: string): BloomStore => shared?.bloomStore(name) ?? new MemoryBloomStore(clock);
+  const deferAddition = (add: () => Promise<unknown>): boolean => {
+    const transaction = scope.transaction();
+    transaction?.defer('addition', add);
+    return transaction !== undefined;
+  };
+  const filters = new BloomRegistry(bloomStore, deferAddition, clock, log);
+  const runner = new LoadRunner({ clock, log: invalidations, scope, events, shared }, factory, store);
+  const filler = new Filler(local, lookups, filters, runner, invalidations, news, clock);
+
+  const singleflight = new Singleflight(filler, lookups, codec, clock);
+  const refreshedKeys = Math.max(FEWEST_REFRESHED_KEYS, options.memory?.maxEntries ?? 0);
+  const refresher = new Refresher(singleflight, local, codec, clock, refreshedKeys);
+  const nested = new NestedReads(local, lookups, store);
+  const peeker = new Peeker(local, lookups, singleflight, nested, invalidations, clock);
+  const fallback = new StaleFallback(local, peeker, clock);
+  const readThrough = new ReadThrough(local, lookups, singleflight, refresher, fallback, nested, clock);
+  const reader = new Reader(keys, local, readThrough, peeker, refresher, scope, invalidations, clock, isCaching);
+
+  return {
+    codec,
+    events,
+    keys,
+    policies,
+    local,
+    shared,
+    scope,
+    filters,
+    store,
+    invalidator,
+    writer,
+    filler,
+    refresher,
+    reader,
+  };
+}

@@ -1,0 +1,91 @@
+import type { NamespaceVersion } from '../../core/model/dependencies.js';
+import type { Connection } from '../connection/connection.js';
+import type { Keyspace } from '../keyspace.js';
+import { FLOOR_MEMBER, TAG_CHANGES } from '../namespace-scripts.js';
+import { chunks, gather } from '../connection/slots.js';
+import { messageOf } from '../../support/errors.js';
+
+/** The most tag records that an instance copies. */
+const MOST_RECORDS = 50_000;
+
+type Changes = [epoch: string, from: string, upTo: string, records: string[]];
+
+/**
+ * A copy of the newest part of the tag ledger, so that a tagged entry can be checked with no second round trip.
+ * Reads bring it up to date as they go. It belongs to one connection, since another primary may have another ledger.
+ */
+export class TagMirror {
+  /** The stamp of each tag's last invalidation, oldest first. */
+  private readonly stamps = new Map<string, number>();
+  private epoch = '';
+  /** It holds every record with a stamp above `from`, up to `upTo`. */
+  private from = 0;
+  private upTo = 0;
+
+  constructor(
+    private readonly connection: Connection,
+    private readonly keys: Keyspace,
+  ) {}
+
+  /** Fetches the records that it lacks. */
+  async update(): Promise<void> {
+    const call = { keys: [this.keys.head, this.keys.tags], args: [this.epoch, this.upTo] };
+    const changes = (await this.connection.run(TAG_CHANGES, call)) as Changes | null;
+    if (changes) this.apply(changes);
+  }
+
+  /** Whether none of the tags was invalidated between `stamp` and `version`; `undefined` if it cannot tell. */
+  areUntouched(tags: readonly string[], stamp: number, version: NamespaceVersion): boolean | undefined {
+    if (tags.length === 0 || stamp >= version.stamp) return true;
+    if (version.epoch !== this.epoch || stamp < this.from || version.stamp > this.upTo) return undefined;
+    return tags.every((tag) => (this.stamps.get(tag) ?? 0) <= stamp);
+  }
+
+  /** Asks the ledger when each tag may last have been invalidated: by its record, else by the floor. */
+  async fetch(tags: readonly string[]): Promise<Map<string, number>> {
+    const stamps = await gather(chunks(tags, undefined), (some) => this.fetchSome(some));
+    return new Map(tags.map((tag, index) => [tag, stamps[index]!]));
+  }
+
+  private async fetchSome(tags: string[]): Promise<number[]> {
+    const { connection, keys } = this;
+    const members = [FLOOR_MEMBER, ...tags.map((tag) => `#${tag}`)];
+    const scores = await connection.watch(
+      connection.client.zmscore(keys.tags, members).catch(unlessWrongType),
+      keys.tags,
+    );
+    // With no ledger, any tag may have been invalidated just now.
+    const floor = scores[0] ? -Number(scores[0]) : Infinity;
+    return tags.map((_, index) => Math.max(floor, Number(scores[index + 1] ?? 0)));
+  }
+
+  private apply([epoch, from, upTo, records]: Changes): void {
+    if (epoch !== this.epoch || Number(from) > this.upTo) {
+      this.stamps.clear();
+      this.epoch = epoch;
+      this.from = Number(from);
+    } else if (Number(upTo) <= this.upTo) {
+      return;
+    }
+    this.upTo = Number(upTo);
+    for (let at = records.length - 2; at >= 0; at -= 2) {
+      const tag = records[at]!.slice(1);
+      this.stamps.delete(tag);
+      this.stamps.set(tag, Number(records[at + 1]));
+    }
+    if (this.stamps.size > MOST_RECORDS) this.forgetOlderHalf();
+  }
+
+  private forgetOlderHalf(): void {
+    for (const [tag, stamp] of this.stamps) {
+      if (this.stamps.size <= MOST_RECORDS / 2) return;
+      this.stamps.delete(tag);
+      this.from = Math.max(this.from, stamp);
+    }
+  }
+}
+
+function unlessWrongType(error: unknown): (string | null)[] {
+  if (messageOf(error).startsWith('WRONGTYPE')) return [];
+  throw error;
+}
