@@ -2,13 +2,13 @@ import { Inject, Injectable } from '@nestjs/common';
 import type { CallHandler, ExecutionContext, NestInterceptor, Type } from '@nestjs/common';
 import { MetadataScanner } from '@nestjs/core';
 import { from, isObservable, of, type Observable } from 'rxjs';
-import { CacheGuardApp } from './binding/app.js';
-import type { Binder } from './binding/binder.js';
-import { BINDER } from './binding/decoration.js';
-import { describeHandler } from './binding/handler.js';
+import { CacheGuardApp } from './discovery/app.js';
+import type { Binder } from './discovery/explorer.js';
+import { BINDER } from './decorators/decoration.js';
+import { describeHandler } from './internals/method-info.js';
 import { InterceptedRoute } from './http/intercepted-route.js';
-import { OURS } from './http/pipeline.js';
-import { isThenable } from './methods/invoker.js';
+import { OURS } from './internals/route-pipeline.js';
+import { isThenable } from './handlers/invoker.js';
 
 const CLAIMED = Symbol('claimed');
 

@@ -3,10 +3,10 @@ import type { OnApplicationBootstrap, OnApplicationShutdown, OnModuleInit } from
 import { ModulesContainer } from '@nestjs/core';
 import { Cache } from '../core/cache.js';
 import { SystemClock } from '../support/clock.js';
-import { CacheGuardApp } from './binding/app.js';
-import { Binder } from './binding/binder.js';
-import { BINDER } from './binding/decoration.js';
-import { misuse } from './binding/misuse.js';
+import { CacheGuardApp } from './discovery/app.js';
+import { Binder } from './discovery/explorer.js';
+import { BINDER } from './decorators/decoration.js';
+import { misuse } from './misuse.js';
 import { CacheGuardInterceptor } from './cache-guard.interceptor.js';
 import { CacheGuardService } from './cache-guard.service.js';
 import { createCache } from './create-cache.js';

@@ -4,7 +4,7 @@ import { createRedisTier } from '../redis/redis-tier.js';
 import type { Clock } from '../support/clock.js';
 import { Log } from '../support/log.js';
 import { checkOptions } from '../support/rules.js';
-import { Emissions } from './methods/emissions.js';
+import { Emissions } from './handlers/observables.js';
 import { MODULE_RULES, type CacheGuardModuleOptions } from './module-options.js';
 import type { Sandbox } from './tokens.js';
 

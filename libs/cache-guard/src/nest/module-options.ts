@@ -3,7 +3,7 @@ import { CACHE_RULES, type CacheOptions } from '../core/policy/cache-options.js'
 import { POLICY_RULES, type AnyPolicy } from '../core/policy/policy-options.js';
 import { REDIS_RULES, type RedisCacheOptions } from '../redis/options.js';
 import { isRecord, rules, type Rules } from '../support/rules.js';
-import { SCOPE_RULE, type CacheScope } from './scope/scope.js';
+import { SCOPE_RULE, type CacheScope } from './http/scope.js';
 
 /** What `CacheGuardModule.forRoot` takes. */
 export interface CacheGuardModuleOptions extends Omit<CacheOptions, 'defaults'>, RedisCacheOptions {

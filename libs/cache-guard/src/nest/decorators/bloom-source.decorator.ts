@@ -1,5 +1,5 @@
 import type { BloomFilterOptions } from '../../bloom/bloom-filter.js';
-import { decorate } from '../binding/decoration.js';
+import { decorate } from './decoration.js';
 import type { DecoratorOf } from './method-types.js';
 
 /** What `@BloomSource` takes. */

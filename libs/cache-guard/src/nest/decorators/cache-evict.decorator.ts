@@ -1,5 +1,5 @@
-import { decorate } from '../binding/decoration.js';
-import type { AddTo } from '../methods/options.js';
+import { decorate } from './decoration.js';
+import type { AddTo } from '../handlers/options.js';
 import type { ArgumentsOf, Asynchronous, DecoratorOf, ResultOf } from './method-types.js';
 
 /** What `@CacheEvict` takes. */

@@ -1,6 +1,6 @@
 import type { CachePolicy } from '../../core/policy/policy-options.js';
-import { decorate } from '../binding/decoration.js';
-import type { AddTo } from '../methods/options.js';
+import { decorate } from './decoration.js';
+import type { AddTo } from '../handlers/options.js';
 import type { ArgumentsOf, Asynchronous, DecoratorOf, ResultOf } from './method-types.js';
 
 /** What `@CachePut` takes. */

@@ -1,4 +1,4 @@
-import { decorate } from '../binding/decoration.js';
+import { decorate } from './decoration.js';
 import type { PerIdPolicy } from '../per-id-policy.js';
 import type { CacheableOptions } from './cacheable.decorator.js';
 import type { ArgumentsOf, Asynchronous, DecoratorOf, ResultOf } from './method-types.js';

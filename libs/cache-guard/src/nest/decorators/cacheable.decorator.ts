@@ -1,6 +1,6 @@
 import type { CachePolicy } from '../../core/policy/policy-options.js';
-import { decorate } from '../binding/decoration.js';
-import type { CacheScope } from '../scope/scope.js';
+import { decorate } from './decoration.js';
+import type { CacheScope } from '../http/scope.js';
 import type { ArgumentsOf, ArgumentLists, Asynchronous, DecoratorOf, ResultOf } from './method-types.js';
 
 /* eslint-disable @typescript-eslint/no-explicit-any -- outside a class there is no method to take the types from */

@@ -2,13 +2,13 @@ import type { CacheResult } from '../../core/model/cache-result.js';
 import { isClientError } from '../../protection/client-errors.js';
 import type { Policy } from '../../core/policy/policy.js';
 import type { Snapshot } from '../../values/snapshot.js';
-import type { CacheGuardApp } from '../binding/app.js';
-import type { Call } from '../binding/decoration.js';
-import { SHARED } from '../scope/scope.js';
+import type { CacheGuardApp } from '../discovery/app.js';
+import type { Call } from '../decorators/decoration.js';
+import { SHARED } from './scope.js';
 import type { HttpRequest, HttpResponse } from './messages.js';
-import { applyNotes, type Notes } from './notes.js';
-import { Pending, type Body } from './replies.js';
-import { Visit, type Reach, type VisitedRoute } from './visit.js';
+import { applyNotes, type Notes } from './response-meta.js';
+import { Pending, type Body } from './response-sender.js';
+import { Visit, type Reach, type VisitedRoute } from './response-recorder.js';
 
 /** One request's question to the cache. */
 interface RouteRead {

@@ -5,8 +5,8 @@ import {
   ROUTE_ARGS_METADATA,
 } from '@nestjs/common/constants.js';
 import type { HttpRequest, HttpResponse } from '../http/messages.js';
-import { decorationsOf, type Decoration } from './decoration.js';
-import { describeHandler, PARAM, takes, type Handler, type ParamMetadata } from './handler.js';
+import { decorationsOf, type Decoration } from '../decorators/decoration.js';
+import { describeHandler, PARAM, takes, type Handler, type ParamMetadata } from './method-info.js';
 
 /** Nest takes this for `passthrough: true`, and it can be told from the app's own. */
 const FOR_EXTRA = 'for the extra parameter';

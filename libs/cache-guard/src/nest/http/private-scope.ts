@@ -1,8 +1,8 @@
 import type { Cache } from '../../core/cache.js';
 import { messageOf } from '../../support/errors.js';
 import { argumentsKey, digest } from '../../values/keys.js';
-import { locationOf } from '../http/location.js';
-import type { HttpRequest } from '../http/messages.js';
+import { locationOf } from './location.js';
+import type { HttpRequest } from './messages.js';
 import { NEUTRAL_HEADERS } from './neutral-headers.js';
 
 const CURE = `Where the answer is the same for all, set scope: 'public'; else set scope: (request) => the caller's id`;

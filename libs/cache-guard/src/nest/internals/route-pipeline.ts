@@ -1,7 +1,7 @@
 import type { Type } from '@nestjs/common';
 import { INTERCEPTORS_METADATA, REDIRECT_METADATA, RENDER_METADATA } from '@nestjs/common/constants.js';
 import type { ApplicationConfig } from '@nestjs/core';
-import type { Handler } from '../binding/handler.js';
+import type { Handler } from './method-info.js';
 
 /** Marks the class of `CacheGuardInterceptor`, which passes on the results of a `@Cacheable` route unseen. */
 export const OURS = Symbol('CacheGuardInterceptor');

@@ -1,10 +1,10 @@
 import { from, isObservable } from 'rxjs';
 import type { LoadContext } from '../../core/model/read-request.js';
 import type { CacheGuardError } from '../../support/errors.js';
-import type { Call } from '../binding/decoration.js';
-import { misuse } from '../binding/misuse.js';
-import type { Site } from '../binding/site.js';
-import { collect, Emissions, observe, untilAborted } from './emissions.js';
+import type { Call } from '../decorators/decoration.js';
+import { misuse } from '../misuse.js';
+import type { Site } from '../discovery/decorated-method.js';
+import { collect, Emissions, observe, untilAborted } from './observables.js';
 
 const NOT_ASYNC =
   'the cache answers with a Promise, and this method does not return one. Make it async, or declare its return ' +

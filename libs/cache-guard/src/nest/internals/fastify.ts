@@ -1,4 +1,4 @@
-import { symbolNamed, type HeaderValue, type HttpResponse } from './messages.js';
+import { symbolNamed, type HeaderValue, type HttpResponse } from '../http/messages.js';
 import type { Platform, Tap } from './platform.js';
 
 const TAP = Symbol('tap');

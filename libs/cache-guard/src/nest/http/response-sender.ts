@@ -3,10 +3,10 @@ import type { AbstractHttpAdapter } from '@nestjs/core';
 import type { CacheResult } from '../../core/model/cache-result.js';
 import { digest } from '../../values/keys.js';
 import type { Snapshot } from '../../values/snapshot.js';
-import { express } from './express.js';
-import { Fastify } from './fastify.js';
+import { express } from '../internals/express.js';
+import { Fastify } from '../internals/fastify.js';
 import type { HeaderValue, HttpRequest, HttpResponse } from './messages.js';
-import type { Payload, Platform } from './platform.js';
+import type { Payload, Platform } from '../internals/platform.js';
 
 /** Node sends a shorter string in one write with the headers, and a shorter Buffer would pin a shared slab. */
 const LONGEST_TEXT = 4096;

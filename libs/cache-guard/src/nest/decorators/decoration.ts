@@ -1,5 +1,5 @@
 import { Inject, Optional } from '@nestjs/common';
-import { misuse } from './misuse.js';
+import { misuse } from '../misuse.js';
 
 /** The token of the app's binder, and the property that Nest injects it into. */
 export const BINDER = Symbol('CacheGuard');

@@ -1,6 +1,6 @@
 import type { ValueCodec } from '../../values/codec.js';
 import { argumentsKey, digest } from '../../values/keys.js';
-import { PARAM, type Handler } from '../binding/handler.js';
+import { PARAM, type Handler } from '../internals/method-info.js';
 
 const MOST_REMEMBERED = 10_000;
 const LONGEST_REMEMBERED = 64;

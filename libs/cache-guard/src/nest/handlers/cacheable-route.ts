@@ -1,16 +1,16 @@
 import type { Loader } from '../../core/model/read-request.js';
-import type { Call } from '../binding/decoration.js';
-import { isRouteCall } from '../binding/extra-params.js';
-import { PARAM, takes, type Handler } from '../binding/handler.js';
-import type { Prepared } from '../binding/site.js';
+import type { Call } from '../decorators/decoration.js';
+import { isRouteCall } from '../internals/extra-params.js';
+import { PARAM, takes, type Handler } from '../internals/method-info.js';
+import type { Prepared } from '../discovery/decorated-method.js';
 import { CachedRoute } from '../http/cached-route.js';
 import { locationOf } from '../http/location.js';
 import type { HttpRequest, HttpResponse } from '../http/messages.js';
-import { interceptorsOf, isOurs, sendsResult } from '../http/pipeline.js';
-import { lastResult } from '../http/visit.js';
-import { SHARED } from '../scope/scope.js';
+import { interceptorsOf, isOurs, sendsResult } from '../internals/route-pipeline.js';
+import { lastResult } from '../http/response-recorder.js';
+import { SHARED } from '../http/scope.js';
 import type { CachedMethod } from './cached-method.js';
-import { observe } from './emissions.js';
+import { observe } from './observables.js';
 
 /** What `@Cacheable` does on an HTTP route. Guards and pipes have run, so the key is made of validated arguments. */
 export function prepareRoute(method: CachedMethod): Prepared {

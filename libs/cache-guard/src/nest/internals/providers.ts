@@ -1,7 +1,7 @@
 import type { Type } from '@nestjs/common';
 import { REQUEST, type ModulesContainer } from '@nestjs/core';
 import type { InstanceWrapper } from '@nestjs/core/injector/instance-wrapper.js';
-import { decorationsOf } from './decoration.js';
+import { decorationsOf } from '../decorators/decoration.js';
 import { Provider } from './provider.js';
 
 /** The providers of one app. */

@@ -1,11 +1,11 @@
 import { RequestMethod } from '@nestjs/common';
 import { SSE_METADATA } from '@nestjs/common/constants.js';
 import type { Policy } from '../../core/policy/policy.js';
-import { answersByItself } from '../binding/extra-params.js';
-import { PARAM, takes, type Kind } from '../binding/handler.js';
-import { misuse } from '../binding/misuse.js';
-import type { Site } from '../binding/site.js';
-import type { CacheScope } from '../scope/scope.js';
+import { answersByItself } from '../internals/extra-params.js';
+import { PARAM, takes, type Kind } from '../internals/method-info.js';
+import { misuse } from '../misuse.js';
+import type { Site } from '../discovery/decorated-method.js';
+import type { CacheScope } from '../http/scope.js';
 import type { ReadOptions } from './options.js';
 
 /** The verbs that may ask a question in their body. */

@@ -2,9 +2,9 @@ import { Inject, Injectable } from '@nestjs/common';
 import { ApplicationConfig, HttpAdapterHost } from '@nestjs/core';
 import { Cache } from '../../core/cache.js';
 import type { AnyPolicy } from '../../core/policy/policy-options.js';
-import { Replies } from '../http/replies.js';
+import { Replies } from '../http/response-sender.js';
 import { MODULE_OPTIONS_TOKEN, type CacheGuardModuleOptions } from '../module-options.js';
-import type { CacheScope } from '../scope/scope.js';
+import type { CacheScope } from '../http/scope.js';
 import { Startup } from './startup.js';
 
 /** What the decorated methods and cached routes of one app share. */

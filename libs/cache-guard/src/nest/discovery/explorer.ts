@@ -1,17 +1,17 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
-import { prepareBloomSource } from '../methods/bloom-source.js';
-import { prepareCacheable } from '../methods/cacheable.js';
-import { prepareCacheableMany } from '../methods/cacheable-many.js';
-import { prepareEvict } from '../methods/evict.js';
-import { preparePut } from '../methods/put.js';
+import { prepareBloomSource } from '../handlers/bloom-source.js';
+import { prepareCacheable } from '../handlers/cacheable.js';
+import { prepareCacheableMany } from '../handlers/cacheable-many.js';
+import { prepareEvict } from '../handlers/evict.js';
+import { preparePut } from '../handlers/put.js';
 import type { CacheGuardApp } from './app.js';
-import { BINDER, CallFinder, decorationsOf, type Call, type Decoration } from './decoration.js';
-import { addExtraParams } from './extra-params.js';
-import { describeHandler } from './handler.js';
-import type { Provider } from './provider.js';
-import { Providers } from './providers.js';
-import type { Prepared, Site } from './site.js';
+import { BINDER, CallFinder, decorationsOf, type Call, type Decoration } from '../decorators/decoration.js';
+import { addExtraParams } from '../internals/extra-params.js';
+import { describeHandler } from '../internals/method-info.js';
+import type { Provider } from '../internals/provider.js';
+import { Providers } from '../internals/providers.js';
+import type { Prepared, Site } from './decorated-method.js';
 
 const PREPARE: Record<string, (site: Site) => Prepared> = {
   Cacheable: prepareCacheable,

@@ -1,6 +1,6 @@
 import type { RequestMethod, Type } from '@nestjs/common';
 import { METHOD_METADATA, PATH_METADATA, ROUTE_ARGS_METADATA } from '@nestjs/common/constants.js';
-import type { Method } from './decoration.js';
+import type { Method } from '../decorators/decoration.js';
 
 /** Who calls a method. */
 export type Kind = 'provider' | 'route' | 'resolver' | 'mutation' | 'subscription' | 'message' | 'socket' | 'event';

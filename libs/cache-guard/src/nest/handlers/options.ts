@@ -1,7 +1,7 @@
 import { POLICY_RULES, type AnyPolicy } from '../../core/policy/policy-options.js';
 import type { BloomId } from '../../bloom/bloom-filter.js';
 import { is, rules, type Rules } from '../../support/rules.js';
-import { SCOPE_RULE, type CacheScope } from '../scope/scope.js';
+import { SCOPE_RULE, type CacheScope } from '../http/scope.js';
 
 type OfArguments<T> = (...args: readonly unknown[]) => T;
 type ArgumentLists = Iterable<unknown[]> | AsyncIterable<unknown[]>;

@@ -1,4 +1,4 @@
-import type { HeaderValue, HttpResponse } from './messages.js';
+import type { HeaderValue, HttpResponse } from '../http/messages.js';
 
 /** A serialised body. */
 export type Payload = string | Buffer;

@@ -1,10 +1,10 @@
 import { checkOptions, invalidOption } from '../../support/rules.js';
-import { answersByItself } from '../binding/extra-params.js';
-import { misuse } from '../binding/misuse.js';
-import type { Prepared, Site } from '../binding/site.js';
-import { addToFilter } from './aftermath.js';
+import { answersByItself } from '../internals/extra-params.js';
+import { misuse } from '../misuse.js';
+import type { Prepared, Site } from '../discovery/decorated-method.js';
 import { givenKey } from './cached-method.js';
-import { lastOf, onLastValue } from './emissions.js';
+import { lastOf, onLastValue } from './observables.js';
+import { addToFilter } from './evict.js';
 import { Invoker } from './invoker.js';
 import { PUT_RULES, type PutOptions } from './options.js';
 

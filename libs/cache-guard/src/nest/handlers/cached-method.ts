@@ -3,12 +3,12 @@ import type { Cache } from '../../core/cache.js';
 import type { Policy } from '../../core/policy/policy.js';
 import { messageOf } from '../../support/errors.js';
 import { checkOptions, type Rules } from '../../support/rules.js';
-import { misuse } from '../binding/misuse.js';
-import type { Site } from '../binding/site.js';
-import { SHARED, variantsBy, type VariantOf } from '../scope/scope.js';
+import { misuse } from '../misuse.js';
+import type { Site } from '../discovery/decorated-method.js';
+import { SHARED, variantsBy, type VariantOf } from '../http/scope.js';
 import { checkCachedMethod } from './checks.js';
 import { DefaultKeys } from './default-keys.js';
-import { onLastValue } from './emissions.js';
+import { onLastValue } from './observables.js';
 import { Invoker } from './invoker.js';
 import type { ReadOptions } from './options.js';
 

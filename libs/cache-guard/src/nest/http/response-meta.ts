@@ -1,5 +1,5 @@
 import { symbolNamed, type HeaderValue, type HttpResponse } from './messages.js';
-import type { Replies } from './replies.js';
+import type { Replies } from './response-sender.js';
 
 /** What a handler did to its response, kept with the entry so that a hit does the same. `null` removes a header. */
 export interface Notes {

@@ -1,8 +1,8 @@
 import type { Loader } from '../../core/model/read-request.js';
-import type { Call } from '../binding/decoration.js';
-import { splitResolverCall } from '../binding/extra-params.js';
-import type { Prepared, Site } from '../binding/site.js';
-import { SHARED } from '../scope/scope.js';
+import type { Call } from '../decorators/decoration.js';
+import { splitResolverCall } from '../internals/extra-params.js';
+import type { Prepared, Site } from '../discovery/decorated-method.js';
+import { SHARED } from '../http/scope.js';
 import { CachedMethod } from './cached-method.js';
 import { prepareRoute } from './cacheable-route.js';
 import { PLAIN_ARGUMENTS } from './checks.js';

@@ -1,7 +1,7 @@
 import { bloomSettings, type BloomFilterOptions } from '../../bloom/bloom-filter.js';
 import { messageOf } from '../../support/errors.js';
-import { misuse } from '../binding/misuse.js';
-import type { Prepared, Site } from '../binding/site.js';
+import { misuse } from '../misuse.js';
+import type { Prepared, Site } from '../discovery/decorated-method.js';
 
 /** What `@BloomSource` was given. */
 interface BloomSourceArguments {

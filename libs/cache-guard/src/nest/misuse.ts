@@ -1,4 +1,4 @@
-import { CacheGuardError } from '../../support/errors.js';
+import { CacheGuardError } from '../support/errors.js';
 
 /** The error for a module or decorator that cannot work where it stands. `problem` ends with the cure. */
 export function misuse(where: string, problem: string): CacheGuardError {

@@ -1,9 +1,9 @@
 import type { BatchLoader } from '../../core/model/read-request.js';
-import type { Call } from '../binding/decoration.js';
-import { misuse } from '../binding/misuse.js';
-import type { Prepared, Site } from '../binding/site.js';
+import type { Call } from '../decorators/decoration.js';
+import { misuse } from '../misuse.js';
+import type { Prepared, Site } from '../discovery/decorated-method.js';
 import { CachedMethod } from './cached-method.js';
-import { lastOf } from './emissions.js';
+import { lastOf } from './observables.js';
 import { READ_MANY_RULES } from './options.js';
 
 /** What `@CacheableMany` does. */

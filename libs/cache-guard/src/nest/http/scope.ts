@@ -1,7 +1,7 @@
 import type { Cache } from '../../core/cache.js';
 import { is, type Rule } from '../../support/rules.js';
 import { digest } from '../../values/keys.js';
-import { misuse } from '../binding/misuse.js';
+import { misuse } from '../misuse.js';
 import { PrivateScope } from './private-scope.js';
 
 /**

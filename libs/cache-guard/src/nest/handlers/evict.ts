@@ -1,11 +1,11 @@
 import { concat, defer, finalize, from, ignoreElements, isObservable, tap, catchError, throwError } from 'rxjs';
 import type { Observable } from 'rxjs';
+import { messageOf } from '../../support/errors.js';
 import { checkOptions } from '../../support/rules.js';
-import { misuse } from '../binding/misuse.js';
-import type { Prepared, Site } from '../binding/site.js';
-import { addToFilter, attempt, logFault } from './aftermath.js';
+import { misuse } from '../misuse.js';
+import type { Prepared, Site } from '../discovery/decorated-method.js';
 import { Invoker } from './invoker.js';
-import { EVICT_RULES, type EvictOptions } from './options.js';
+import { EVICT_RULES, type AddTo, type EvictOptions } from './options.js';
 
 /** Invalidates, given the method's result if it had one. Never rejects. */
 type Evict = (outcome?: { result: unknown }) => Promise<unknown>;
@@ -58,6 +58,25 @@ function evictionOf(site: Site, { key, tags, all, addTo }: EvictOptions, args: u
         ),
       all && attempt(site, 'all', () => cache.clear()),
     ]);
+}
+
+/** Logs a fault in one option of a write. It must neither hide the method's own outcome nor stop the other options. */
+function logFault({ app, where }: Site, option: string, error: unknown): void {
+  app.cache.log.warnOnce(`${option} of ${where}`, `${where} could not apply "${option}": ${messageOf(error)}`);
+}
+
+/** Runs one option's part of a write. Never rejects. */
+async function attempt(site: Site, option: string, action: () => unknown): Promise<void> {
+  try {
+    await action();
+  } catch (error) {
+    logFault(site, option, error);
+  }
+}
+
+/** Adds a created row to its Bloom filter. Never rejects. */
+export function addToFilter(site: Site, { bloom, id }: AddTo, result: unknown): Promise<void> {
+  return attempt(site, 'addTo', () => site.app.cache.bloomFilter(bloom).add(id(result)));
 }
 
 async function afterPromise(returned: unknown, evict: Evict): Promise<unknown> {

@@ -1,10 +1,10 @@
 import { HttpStatus, StreamableFile } from '@nestjs/common';
 import { isObservable, lastValueFrom } from 'rxjs';
 import type { LoadContext, Loader } from '../../core/model/read-request.js';
-import type { Call } from '../binding/decoration.js';
-import { untilAborted } from '../methods/emissions.js';
+import type { Call } from '../decorators/decoration.js';
+import { untilAborted } from '../handlers/observables.js';
 import type { HttpRequest, HttpResponse } from './messages.js';
-import { ResponseWatch } from './notes.js';
+import { ResponseWatch } from './response-meta.js';
 
 /** How much of the exchange a route's handler can reach, and what it may opt out with. */
 export interface Reach {

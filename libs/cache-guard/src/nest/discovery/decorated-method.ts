@@ -1,7 +1,7 @@
 import type { CacheGuardApp } from './app.js';
-import type { Call, Decoration } from './decoration.js';
-import type { Handler } from './handler.js';
-import type { Provider } from './provider.js';
+import type { Call, Decoration } from '../decorators/decoration.js';
+import type { Handler } from '../internals/method-info.js';
+import type { Provider } from '../internals/provider.js';
 
 /** One decoration on one provider of one app. */
 export interface Site {
