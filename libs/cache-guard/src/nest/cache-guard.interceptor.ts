@@ -3,11 +3,11 @@ import type { CallHandler, ExecutionContext, NestInterceptor, Type } from '@nest
 import { MetadataScanner } from '@nestjs/core';
 import { from, isObservable, of, type Observable } from 'rxjs';
 import { CacheGuardApp } from './discovery/app.js';
-import type { Binder } from './discovery/explorer.js';
-import { BINDER } from './decorators/decoration.js';
-import { describeHandler } from './internals/method-info.js';
+import type { Explorer } from './discovery/explorer.js';
+import { EXPLORER } from './decorators/decoration.js';
+import { describeMethod } from './internals/method-info.js';
 import { InterceptedRoute } from './http/intercepted-route.js';
-import { OURS } from './internals/route-pipeline.js';
+import { CACHE_INTERCEPTOR } from './internals/route-pipeline.js';
 import { isThenable } from './handlers/invoker.js';
 
 const CLAIMED = Symbol('claimed');
@@ -18,13 +18,13 @@ const CLAIMED = Symbol('claimed');
  */
 @Injectable()
 export class CacheGuardInterceptor implements NestInterceptor {
-  static readonly [OURS] = true;
+  static readonly [CACHE_INTERCEPTOR] = true;
   // By class as well, since subclasses share the methods that they inherit. `null` is a route that is left alone.
   private readonly routes = new Map<Type, Map<unknown, InterceptedRoute | null>>();
 
   constructor(
     @Inject(CacheGuardApp) private readonly app: CacheGuardApp,
-    @Inject(BINDER) private readonly binder: Binder,
+    @Inject(EXPLORER) private readonly explorer: Explorer,
   ) {}
 
   intercept(context: ExecutionContext & { [CLAIMED]?: true }, next: CallHandler): Observable<unknown> {
@@ -33,7 +33,7 @@ export class CacheGuardInterceptor implements NestInterceptor {
     const route = this.routeOf(context.getClass(), context.getHandler());
     if (route === null) return next.handle();
     context[CLAIMED] = true;
-    const result = route.answer(context.getArgByIndex(0), context.getArgByIndex(1), () => next.handle());
+    const result = route.respond(context.getArgByIndex(0), context.getArgByIndex(1), () => next.handle());
     if (isObservable(result)) return result;
     return isThenable(result) ? from(result) : of(result);
   }
@@ -42,12 +42,10 @@ export class CacheGuardInterceptor implements NestInterceptor {
     const known = this.routes.get(type)?.get(method);
     if (known !== undefined) return known;
     const name = new MetadataScanner().getAllMethodNames(type.prototype).find((n) => type.prototype[n] === method);
-    const [provider] = this.binder.providers.ofType(type);
-    const handler = name === undefined ? undefined : describeHandler(type, name);
+    const [provider] = this.explorer.providers.ofType(type);
+    const info = name === undefined ? undefined : describeMethod(type, name);
     const route =
-      provider && handler && InterceptedRoute.accepts(handler)
-        ? new InterceptedRoute(this.app, provider, handler)
-        : null;
+      provider && info && InterceptedRoute.accepts(info) ? new InterceptedRoute(this.app, provider, info) : null;
     this.routes.set(type, (this.routes.get(type) ?? new Map()).set(method, route));
     return route;
   }

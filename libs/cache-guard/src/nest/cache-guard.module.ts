@@ -4,8 +4,8 @@ import { ModulesContainer } from '@nestjs/core';
 import { Cache } from '../core/cache.js';
 import { SystemClock } from '../support/clock.js';
 import { CacheGuardApp } from './discovery/app.js';
-import { Binder } from './discovery/explorer.js';
-import { BINDER } from './decorators/decoration.js';
+import { Explorer } from './discovery/explorer.js';
+import { EXPLORER } from './decorators/decoration.js';
 import { misuse } from './misuse.js';
 import { CacheGuardInterceptor } from './cache-guard.interceptor.js';
 import { CacheGuardService } from './cache-guard.service.js';
@@ -30,12 +30,12 @@ import { CACHE_GUARD_CLOCK, CACHE_GUARD_RANDOM, CACHE_GUARD_SANDBOX } from './to
         { token: CACHE_GUARD_SANDBOX, optional: true },
       ],
     },
-    { provide: BINDER, useClass: Binder },
+    { provide: EXPLORER, useClass: Explorer },
     CacheGuardApp,
     CacheGuardService,
     CacheGuardInterceptor,
   ],
-  exports: [Cache, BINDER, CacheGuardApp, CacheGuardService, CacheGuardInterceptor],
+  exports: [Cache, EXPLORER, CacheGuardApp, CacheGuardService, CacheGuardInterceptor],
 })
 export class CacheGuardModule
   extends ConfigurableModuleClass
@@ -43,11 +43,11 @@ export class CacheGuardModule
 {
   constructor(
     @Inject(CacheGuardApp) private readonly app: CacheGuardApp,
-    @Inject(BINDER) private readonly binder: Binder,
+    @Inject(EXPLORER) private readonly explorer: Explorer,
     @Inject(ModulesContainer) private readonly modules: ModulesContainer,
   ) {
     super();
-    binder.attach(app);
+    explorer.attach(app);
     answerRefusalsWith503();
     // First to start and last to stop, also among global modules, so that every other hook can use the cache.
     for (const module of this.registrations()) module.distance = Infinity;
@@ -63,7 +63,7 @@ export class CacheGuardModule
       if (this.registrations().length > 1) {
         throw misuse('CacheGuardModule', 'it is registered twice, which would split the cache. Call forRoot only once');
       }
-      await this.binder.bindAll(this.app);
+      await this.explorer.bindAll(this.app);
       await this.app.cache.start();
     } catch (error) {
       await this.app.cache.close();

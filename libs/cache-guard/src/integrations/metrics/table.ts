@@ -12,7 +12,7 @@ export interface Sample {
 /** A metric as OpenTelemetry spells it; its Prometheus name follows by that project's rules. */
 export interface MetricDescription {
   readonly name: string;
-  readonly kind: 'counter' | 'gauge' | 'histogram';
+  readonly type: 'counter' | 'gauge' | 'histogram';
   readonly unit: 's' | 'By' | `{${string}}`;
   readonly help: string;
 }
@@ -25,10 +25,10 @@ interface Metric extends MetricDescription {
 type Samples = Metric['samples'];
 
 const metricOf =
-  (kind: Metric['kind']) =>
+  (type: Metric['type']) =>
   (name: string, unit: Metric['unit'], help: string, samples: Samples): Metric => ({
     name: `cache_guard.${name}`,
-    kind,
+    type,
     unit,
     help,
     samples,
@@ -36,15 +36,15 @@ const metricOf =
 const counter = metricOf('counter');
 const gauge = metricOf('gauge');
 
-function forEachName(samplesOf: (figures: NameStats) => Sample[]): Samples {
+function forEachName(samplesOf: (stats: NameStats) => Sample[]): Samples {
   return ({ names }) =>
-    Object.entries(names).flatMap(([name, figures]) =>
-      samplesOf(figures).map(({ labels, value }) => ({ labels: { name, ...labels }, value })),
+    Object.entries(names).flatMap(([name, stats]) =>
+      samplesOf(stats).map(({ labels, value }) => ({ labels: { name, ...labels }, value })),
     );
 }
 
-function byName(figure: keyof Counters | 'running' | 'queued'): Samples {
-  return forEachName((figures) => [{ labels: {}, value: figures[figure] }]);
+function byName(field: keyof Counters | 'running' | 'queued'): Samples {
+  return forEachName((stats) => [{ labels: {}, value: stats[field] }]);
 }
 
 function single(valueOf: (stats: Stats) => number | boolean): Samples {
@@ -118,7 +118,7 @@ export const METRICS: readonly Metric[] = [
 /** The one histogram. Each exporter fills it in its own way, as OpenTelemetry cannot observe a histogram. */
 export const LOAD_DURATION: MetricDescription = {
   name: 'cache_guard.load.duration',
-  kind: 'histogram',
+  type: 'histogram',
   unit: 's',
   help: 'How long loaders took.',
 };

@@ -6,8 +6,8 @@ import { attributesOf } from './attributes.js';
 
 /** Reports the counters and gauges whenever the meter is collected. Returns its undo. */
 export function observeStats(meter: Meter, label: string, cache: Cache): () => void {
-  const observed = METRICS.map(({ name, kind, unit, help, samples }) => {
-    const create = kind === 'counter' ? 'createObservableCounter' : 'createObservableGauge';
+  const observed = METRICS.map(({ name, type, unit, help, samples }) => {
+    const create = type === 'counter' ? 'createObservableCounter' : 'createObservableGauge';
     return { samples, instrument: meter[create](name, { unit, description: help }) };
   });
   const observe: BatchObservableCallback = (result) => {

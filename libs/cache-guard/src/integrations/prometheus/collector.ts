@@ -12,8 +12,8 @@ interface Family extends MetricDescription {
   samples(stats: Stats): Line[];
 }
 
-function prometheusName({ name, unit, kind }: MetricDescription): string {
-  return name.replaceAll('.', '_') + (UNIT_SUFFIXES[unit] ?? '') + (kind === 'counter' ? '_total' : '');
+function prometheusName({ name, unit, type }: MetricDescription): string {
+  return name.replaceAll('.', '_') + (UNIT_SUFFIXES[unit] ?? '') + (type === 'counter' ? '_total' : '');
 }
 
 function loadDurationLines({ names }: Stats): Line[] {
@@ -35,13 +35,13 @@ const FAMILIES: readonly Family[] = [...METRICS, { ...LOAD_DURATION, samples: lo
 class Collector {
   /** An OpenMetrics registry rewrites this. */
   name: string;
-  readonly type: Family['kind'];
+  readonly type: Family['type'];
   readonly help: string;
   readonly sources = new Map<string, () => Stats>();
 
   constructor(private readonly family: Family) {
     this.name = prometheusName(family);
-    this.type = family.kind;
+    this.type = family.type;
     this.help = family.help;
   }
 

@@ -2,7 +2,7 @@ import { Inject, Optional } from '@nestjs/common';
 import { misuse } from '../misuse.js';
 
 /** The token of the app's binder, and the property that Nest injects it into. */
-export const BINDER = Symbol('CacheGuard');
+export const EXPLORER = Symbol('CacheGuard');
 
 /** Any method. */
 export type Method = (this: unknown, ...args: unknown[]) => unknown;
@@ -54,22 +54,22 @@ export function decorate(decorator: string, options: unknown): MethodDecorator {
     const decoration: Decoration = { decorator, options, prototype, name, original, wrapper, calls };
 
     if (decorationsOf(prototype).length === 0) {
-      Inject(BINDER)(prototype, BINDER);
-      Optional()(prototype, BINDER);
+      Inject(EXPLORER)(prototype, EXPLORER);
+      Optional()(prototype, EXPLORER);
     }
     declared.set(prototype, [...(declared.get(prototype) ?? []), decoration]);
-    descriptor.value = disguise(wrapper, original);
+    descriptor.value = copyMetadata(wrapper, original);
   };
 }
 
 /** An object built with `new` has no binder, and one in a test may have a mock in its place. */
 function findCall(decoration: Decoration, instance: unknown): Call | undefined {
-  const binder = (instance as { [BINDER]?: unknown } | undefined)?.[BINDER];
-  return binder instanceof CallFinder ? binder.find(decoration, instance as object) : undefined;
+  const explorer = (instance as { [EXPLORER]?: unknown } | undefined)?.[EXPLORER];
+  return explorer instanceof CallFinder ? explorer.find(decoration, instance as object) : undefined;
 }
 
 /** Nest keeps routes and guards as metadata of the function: without it, an inner `@UseGuards` stops guarding. */
-function disguise(wrapper: Method, original: Method): Method {
+function copyMetadata(wrapper: Method, original: Method): Method {
   for (const key of Reflect.getOwnMetadataKeys(original)) {
     Reflect.defineMetadata(key, Reflect.getOwnMetadata(key, original), wrapper);
   }

@@ -2,7 +2,7 @@ import { Inject, Injectable } from '@nestjs/common';
 import { ApplicationConfig, HttpAdapterHost } from '@nestjs/core';
 import { Cache } from '../../core/cache.js';
 import type { AnyPolicy } from '../../core/policy/policy-options.js';
-import { Replies } from '../http/response-sender.js';
+import { ResponseSender } from '../http/response-sender.js';
 import { MODULE_OPTIONS_TOKEN, type CacheGuardModuleOptions } from '../module-options.js';
 import type { CacheScope } from '../http/scope.js';
 import { Startup } from './startup.js';
@@ -12,7 +12,7 @@ import { Startup } from './startup.js';
 export class CacheGuardApp {
   readonly defaults: AnyPolicy & { scope?: CacheScope };
   readonly startup: Startup;
-  private installedReplies?: Replies;
+  private responseSender?: ResponseSender;
 
   constructor(
     @Inject(Cache) readonly cache: Cache,
@@ -25,7 +25,7 @@ export class CacheGuardApp {
   }
 
   /** Made for the first cached response, since an app need not have an HTTP adapter. */
-  get replies(): Replies {
-    return (this.installedReplies ??= new Replies(this.adapterHost.httpAdapter));
+  get sender(): ResponseSender {
+    return (this.responseSender ??= new ResponseSender(this.adapterHost.httpAdapter));
   }
 }

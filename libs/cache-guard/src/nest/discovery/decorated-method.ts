@@ -1,14 +1,14 @@
 import type { CacheGuardApp } from './app.js';
 import type { Call, Decoration } from '../decorators/decoration.js';
-import type { Handler } from '../internals/method-info.js';
+import type { MethodInfo } from '../internals/method-info.js';
 import type { Provider } from '../internals/provider.js';
 
 /** One decoration on one provider of one app. */
-export interface Site {
+export interface DecoratedMethod {
   readonly app: CacheGuardApp;
   readonly provider: Provider;
   readonly decoration: Decoration;
-  readonly handler: Handler;
+  readonly info: MethodInfo;
   /** `Class.method`. */
   readonly name: string;
   /** `@Decorator on Class.method`, for messages. */
@@ -16,7 +16,7 @@ export interface Site {
 }
 
 /** A site whose options have been checked. */
-export interface Prepared {
+export interface MethodHandler {
   /** What the method does on one of the provider's instances. */
   bind(instance: object): Call;
   /** Runs once at start-up, for a provider that has a lasting instance. */

@@ -6,14 +6,14 @@ import { prepareCacheableMany } from '../handlers/cacheable-many.js';
 import { prepareEvict } from '../handlers/evict.js';
 import { preparePut } from '../handlers/put.js';
 import type { CacheGuardApp } from './app.js';
-import { BINDER, CallFinder, decorationsOf, type Call, type Decoration } from '../decorators/decoration.js';
+import { EXPLORER, CallFinder, decorationsOf, type Call, type Decoration } from '../decorators/decoration.js';
 import { addExtraParams } from '../internals/extra-params.js';
-import { describeHandler } from '../internals/method-info.js';
+import { describeMethod } from '../internals/method-info.js';
 import type { Provider } from '../internals/provider.js';
 import { Providers } from '../internals/providers.js';
-import type { Prepared, Site } from './decorated-method.js';
+import type { MethodHandler, DecoratedMethod } from './decorated-method.js';
 
-const PREPARE: Record<string, (site: Site) => Prepared> = {
+const PREPARE: Record<string, (decorated: DecoratedMethod) => MethodHandler> = {
   Cacheable: prepareCacheable,
   CacheableMany: prepareCacheableMany,
   CacheEvict: prepareEvict,
@@ -26,9 +26,9 @@ const PREPARE: Record<string, (site: Site) => Prepared> = {
  * nothing that the app provides: the factory of `forRootAsync` may itself use such a class.
  */
 @Injectable()
-export class Binder extends CallFinder {
+export class Explorer extends CallFinder {
   readonly providers: Providers;
-  private readonly prepared = new Map<Provider, Map<Decoration, Prepared>>();
+  private readonly handlers = new Map<Provider, Map<Decoration, MethodHandler>>();
   private app?: CacheGuardApp;
 
   constructor(@Inject(ModulesContainer) modules: ModulesContainer) {
@@ -47,12 +47,12 @@ export class Binder extends CallFinder {
     const starts: (() => void)[] = [];
     for (const provider of this.providers.decorated()) {
       // An instance that another app injected stays with that app.
-      const instances = provider.instances().filter((instance) => (Reflect.get(instance, BINDER) ?? this) === this);
+      const instances = provider.instances().filter((instance) => (Reflect.get(instance, EXPLORER) ?? this) === this);
       for (const decoration of decorationsOf(provider.type.prototype)) {
         addExtraParams(provider.type, decoration);
-        const prepared = this.prepare(app, provider, decoration);
-        for (const instance of instances) decoration.calls.set(instance, prepared.bind(instance));
-        if (instances[0]) starts.push(() => prepared.start?.(instances[0]!));
+        const handler = this.handlerOf(app, provider, decoration);
+        for (const instance of instances) decoration.calls.set(instance, handler.bind(instance));
+        if (instances[0]) starts.push(() => handler.start?.(instances[0]!));
       }
     }
     await this.providers.settled();
@@ -61,21 +61,21 @@ export class Binder extends CallFinder {
 
   find(decoration: Decoration, instance: object): Call | undefined {
     if (this.app === undefined) return undefined;
-    const call = this.prepare(this.app, this.providers.of(instance), decoration).bind(instance);
+    const call = this.handlerOf(this.app, this.providers.of(instance), decoration).bind(instance);
     decoration.calls.set(instance, call);
     return call;
   }
 
-  private prepare(app: CacheGuardApp, provider: Provider, decoration: Decoration): Prepared {
-    const byDecoration = this.prepared.get(provider) ?? new Map<Decoration, Prepared>();
-    let prepared = byDecoration.get(decoration);
-    if (prepared === undefined) {
-      const handler = describeHandler(provider.type, decoration.name, decoration.prototype);
+  private handlerOf(app: CacheGuardApp, provider: Provider, decoration: Decoration): MethodHandler {
+    const byDecoration = this.handlers.get(provider) ?? new Map<Decoration, MethodHandler>();
+    let handler = byDecoration.get(decoration);
+    if (handler === undefined) {
+      const info = describeMethod(provider.type, decoration.name, decoration.prototype);
       const name = `${provider.type.name}.${String(decoration.name)}`;
       const where = `@${decoration.decorator} on ${name}`;
-      prepared = PREPARE[decoration.decorator]!({ app, provider, decoration, handler, name, where });
-      this.prepared.set(provider, byDecoration.set(decoration, prepared));
+      handler = PREPARE[decoration.decorator]!({ app, provider, decoration, info, name, where });
+      this.handlers.set(provider, byDecoration.set(decoration, handler));
     }
-    return prepared;
+    return handler;
   }
 }

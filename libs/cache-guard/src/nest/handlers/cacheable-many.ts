@@ -1,17 +1,17 @@
 import type { BatchLoader } from '../../core/model/read-request.js';
 import type { Call } from '../decorators/decoration.js';
 import { misuse } from '../misuse.js';
-import type { Prepared, Site } from '../discovery/decorated-method.js';
+import type { MethodHandler, DecoratedMethod } from '../discovery/decorated-method.js';
 import { CachedMethod } from './cached-method.js';
 import { lastOf } from './observables.js';
 import { READ_MANY_RULES } from './options.js';
 
 /** What `@CacheableMany` does. */
-export function prepareCacheableMany(site: Site): Prepared {
-  if (site.handler.kind === 'route' || site.handler.kind === 'resolver') {
-    throw misuse(site.where, 'a Map of ids is no response. Move it to the provider that this method reads from');
+export function prepareCacheableMany(decorated: DecoratedMethod): MethodHandler {
+  if (decorated.info.role === 'route' || decorated.info.role === 'resolver') {
+    throw misuse(decorated.where, 'a Map of ids is no response. Move it to the provider that this method reads from');
   }
-  const method = new CachedMethod(site, READ_MANY_RULES);
+  const method = new CachedMethod(decorated, READ_MANY_RULES);
   return {
     bind: (instance) => method.invoker.shaped(readerOf(method, instance)),
     start: (instance) => method.warm(instance, readerOf(method, instance)),
@@ -19,10 +19,10 @@ export function prepareCacheableMany(site: Site): Prepared {
 }
 
 function readerOf(method: CachedMethod, instance: object): Call {
-  const { cache, policy, invoker, site } = method;
+  const { cache, policy, invoker, decorated } = method;
   return async (args) => {
     const [ids, ...rest] = args;
-    if (!Array.isArray(ids)) throw misuse(site.where, 'its first argument is not an array. Pass the ids as one');
+    if (!Array.isArray(ids)) throw misuse(decorated.where, 'its first argument is not an array. Pass the ids as one');
     const variant = method.variantFor(instance);
     if (variant === undefined || !method.applies(args)) return invoker.load(instance, args);
     const keys = new Map(ids.map((id) => [id, method.keyOf([id, ...rest])]));

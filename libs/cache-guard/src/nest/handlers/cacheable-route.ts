@@ -1,46 +1,47 @@
 import type { Loader } from '../../core/model/read-request.js';
 import type { Call } from '../decorators/decoration.js';
 import { isRouteCall } from '../internals/extra-params.js';
-import { PARAM, takes, type Handler } from '../internals/method-info.js';
-import type { Prepared } from '../discovery/decorated-method.js';
+import { PARAM, takes, type MethodInfo } from '../internals/method-info.js';
+import type { MethodHandler } from '../discovery/decorated-method.js';
 import { CachedRoute } from '../http/cached-route.js';
 import { locationOf } from '../http/location.js';
 import type { HttpRequest, HttpResponse } from '../http/messages.js';
-import { interceptorsOf, isOurs, sendsResult } from '../internals/route-pipeline.js';
+import { interceptorsOf, isCacheInterceptor, sendsResult } from '../internals/route-pipeline.js';
 import { lastResult } from '../http/response-recorder.js';
 import { SHARED } from '../http/scope.js';
 import type { CachedMethod } from './cached-method.js';
 import { observe } from './observables.js';
 
 /** What `@Cacheable` does on an HTTP route. Guards and pipes have run, so the key is made of validated arguments. */
-export function prepareRoute(method: CachedMethod): Prepared {
-  const { app, provider, decoration, handler } = method.site;
-  const { arity, returns } = handler;
-  const reach = {
-    request: provider.perRequest || takes(handler, PARAM.request, PARAM.response),
-    response: provider.perRequest || takes(handler, PARAM.response),
+export function prepareRoute(method: CachedMethod): MethodHandler {
+  const { app, provider, decoration, info } = method.decorated;
+  const { arity, returns } = info;
+  const access = {
+    request: provider.perRequest || takes(info, PARAM.request, PARAM.response),
+    response: provider.perRequest || takes(info, PARAM.response),
   };
-  const route = new CachedRoute(app, method.policy, reach);
-  const ambientOf = provider.perRequest ? wholeLocation : untakenParams(handler);
-  const isOutermost = handler.method === decoration.wrapper && !handler.overridden;
-  let goesStraightOut: boolean | undefined;
+  const route = new CachedRoute(app, method.policy, access);
+  const implicitInputsOf = provider.perRequest ? wholeLocation : untakenParams(info);
+  const isOutermost = info.method === decoration.wrapper && !info.overridden;
+  let skipsInterceptors: boolean | undefined;
 
-  function answer(instance: object, run: Call, all: unknown[]): unknown {
+  function respond(instance: object, run: Call, all: unknown[]): unknown {
     const request = all[arity] as HttpRequest;
     const response = all[arity + 1] as HttpResponse;
     const args = all.slice(0, arity);
     const variant = method.variantOf(request);
     if (variant === undefined || !method.applies(args)) return run(args);
-    const ambient = ambientOf(request);
-    const key = method.keyOf(args, ambient === undefined ? args : [...args, ambient]);
+    const implicitInputs = implicitInputsOf(request);
+    const key = method.keyOf(args, implicitInputs === undefined ? args : [...args, implicitInputs]);
     if (key === undefined) return run(args);
 
     // Global interceptors can be added until the app starts, so they are counted at the first request.
-    goesStraightOut ??= isOutermost && sendsResult(handler) && interceptorsOf(app.config, handler).every(isOurs);
-    const unseen = goesStraightOut && Reflect.get(instance, decoration.name) === decoration.wrapper;
-    const result = route.answer({ key, variant, args, request, response, unseen }, run);
+    skipsInterceptors ??=
+      isOutermost && sendsResult(info) && interceptorsOf(app.config, info).every(isCacheInterceptor);
+    const sentDirectly = skipsInterceptors && Reflect.get(instance, decoration.name) === decoration.wrapper;
+    const result = route.respond({ key, variant, args, request, response, sentDirectly }, run);
     // A decorator further out expects what the method is declared to return.
-    return unseen ? result : Promise.resolve(result);
+    return sentDirectly ? result : Promise.resolve(result);
   }
 
   /** With no request at hand, as for `warm` or a call from another method. */
@@ -51,7 +52,7 @@ export function prepareRoute(method: CachedMethod): Prepared {
     return key === undefined ? run(args) : method.cache.value(key, SHARED, method.policy, loader, args);
   }
 
-  const isCachedForOthers = method.isPublic && returns === 'promise' && !reach.request;
+  const isCachedForOthers = method.isPublic && returns === 'promise' && !access.request;
   const runOn =
     (instance: object): Call =>
     (args) =>
@@ -62,7 +63,7 @@ export function prepareRoute(method: CachedMethod): Prepared {
       return (args) => {
         if (!isRouteCall(args, arity)) return isCachedForOthers ? (async () => read(run, args))() : run(args);
         const staysObservable = returns === 'observable' && !isOutermost;
-        return staysObservable ? observe(() => answer(instance, run, args)) : answer(instance, run, args);
+        return staysObservable ? observe(() => respond(instance, run, args)) : respond(instance, run, args);
       };
     },
     start: (instance) => method.warm(instance, (args) => read(runOn(instance), args)),
@@ -75,7 +76,7 @@ function wholeLocation(request: HttpRequest): unknown {
 }
 
 /** The parameters of the path and host that are not arguments, as when a guard reads the shop from `/shops/:shop`. */
-function untakenParams({ params }: Handler): (request: HttpRequest) => unknown {
+function untakenParams({ params }: MethodInfo): (request: HttpRequest) => unknown {
   const taken = new Set(params.filter(({ type }) => type === PARAM.path).map(({ data }) => data));
   return ({ params: path, hosts }) => {
     let untaken: unknown[] | undefined = hosts && [{ ...hosts }];

@@ -1,7 +1,7 @@
 import type { Loader } from '../../core/model/read-request.js';
 import type { Call } from '../decorators/decoration.js';
 import { splitResolverCall } from '../internals/extra-params.js';
-import type { Prepared, Site } from '../discovery/decorated-method.js';
+import type { MethodHandler, DecoratedMethod } from '../discovery/decorated-method.js';
 import { SHARED } from '../http/scope.js';
 import { CachedMethod } from './cached-method.js';
 import { prepareRoute } from './cacheable-route.js';
@@ -12,11 +12,11 @@ import { READ_RULES } from './options.js';
 type Read = (args: unknown[], variant: string | undefined) => unknown;
 
 /** What `@Cacheable` does. */
-export function prepareCacheable(site: Site): Prepared {
-  const method = new CachedMethod(site, READ_RULES);
-  if (site.handler.kind === 'route') return prepareRoute(method);
+export function prepareCacheable(decorated: DecoratedMethod): MethodHandler {
+  const method = new CachedMethod(decorated, READ_RULES);
+  if (decorated.info.role === 'route') return prepareRoute(method);
   return {
-    bind: (instance) => (site.handler.kind === 'resolver' ? bindResolver : bindMethod)(method, instance),
+    bind: (instance) => (decorated.info.role === 'resolver' ? bindResolver : bindMethod)(method, instance),
     start(instance) {
       const read = readerOf(method, instance);
       method.warm(instance, (args) => read(args, SHARED));
@@ -36,25 +36,25 @@ function bindMethod(method: CachedMethod, instance: object): Call {
 }
 
 function bindResolver(method: CachedMethod, instance: object): Call {
-  const { handler, decoration } = method.site;
+  const { info, decoration } = method.decorated;
   const read = readerOf(method, instance);
   const asResolver = method.invoker.shaped(([args, context]) => read(args as unknown[], method.variantOf(context)));
   // Called by other code it has no caller to go by, and must stay synchronous if it is.
-  const isCachedForOthers = method.isPublic && (handler.returns === 'promise' || handler.returns === 'observable');
+  const isCachedForOthers = method.isPublic && (info.returns === 'promise' || info.returns === 'observable');
   const asMethod: Call = isCachedForOthers
     ? bindMethod(method, instance)
     : (args) => decoration.original.apply(instance, args);
   return (args) => {
-    const call = splitResolverCall(args, handler);
+    const call = splitResolverCall(args, info);
     return call ? asResolver([call.args, call.context]) : asMethod(args);
   };
 }
 
 function readerOf(method: CachedMethod, instance: object): Read {
   const { cache, policy, invoker } = method;
-  const { kind, params } = method.site.handler;
+  const { role, params } = method.decorated.info;
   const loader: Loader = (context, args) => invoker.load(instance, args, context);
-  const plain = params.length === 0 ? PLAIN_ARGUMENTS[kind] : undefined;
+  const plain = params.length === 0 ? PLAIN_ARGUMENTS[role] : undefined;
   return (args, variant) => {
     if (variant === undefined || !method.applies(args)) return invoker.call(instance, args);
     const key = method.keyOf(args, plain === undefined ? args : withoutContext(args, plain));

@@ -4,7 +4,7 @@ import type { Policy } from '../../core/policy/policy.js';
 import { messageOf } from '../../support/errors.js';
 import { checkOptions, type Rules } from '../../support/rules.js';
 import { misuse } from '../misuse.js';
-import type { Site } from '../discovery/decorated-method.js';
+import type { DecoratedMethod } from '../discovery/decorated-method.js';
 import { SHARED, variantsBy, type VariantOf } from '../http/scope.js';
 import { checkCachedMethod } from './checks.js';
 import { DefaultKeys } from './default-keys.js';
@@ -24,23 +24,23 @@ export class CachedMethod {
   private readonly defaultKeys: DefaultKeys | undefined;
 
   constructor(
-    readonly site: Site,
+    readonly decorated: DecoratedMethod,
     known: Rules,
   ) {
-    const { app, provider, decoration, handler, name, where } = site;
+    const { app, provider, decoration, info, name, where } = decorated;
     checkOptions(decoration.options, known, where);
     const options = (this.options = decoration.options as ReadOptions);
-    const isScoped = handler.kind === 'route' || handler.kind === 'resolver';
+    const isScoped = info.role === 'route' || info.role === 'resolver';
     const scope = options.scope ?? (isScoped ? app.defaults.scope : 'public');
-    const bloom = handler.kind === 'route' && options.bloom ? withNotFound(options.bloom) : options.bloom;
+    const bloom = info.role === 'route' && options.bloom ? withNotFound(options.bloom) : options.bloom;
 
     this.cache = app.cache;
     this.policy = app.cache.policy(onLastValue({ ...options, bloom }), where, name, known);
-    checkCachedMethod({ ...site, options, policy: this.policy, scope });
-    this.invoker = new Invoker(site);
+    checkCachedMethod({ ...decorated, options, policy: this.policy, scope });
+    this.invoker = new Invoker(decorated);
     this.isPublic = scope === 'public';
     this.variantOf = variantsBy(scope, app.cache, where);
-    this.defaultKeys = provider.label ? new DefaultKeys(provider.label, handler, app.cache.codec) : undefined;
+    this.defaultKeys = provider.label ? new DefaultKeys(provider.label, info, app.cache.codec) : undefined;
   }
 
   /** Whether `when` lets this call use the cache. */
@@ -52,7 +52,7 @@ export class CachedMethod {
   /** The key for these arguments; undefined if they cannot be made one. The default key is made of `identifying`. */
   keyOf(args: readonly unknown[], identifying = args): string | undefined {
     const { key } = this.options;
-    if (key !== undefined) return givenKey(key, args, this.site.where);
+    if (key !== undefined) return givenKey(key, args, this.decorated.where);
     if (!this.defaultKeys) return this.noKey('this instance is not one that a provider gave. Inject it.');
     try {
       return this.defaultKeys.of(identifying);
@@ -63,13 +63,13 @@ export class CachedMethod {
 
   /** The variant that calls on this instance read, where they come with no request of their own. */
   variantFor(instance: object): string | undefined {
-    return this.isPublic ? SHARED : this.variantOf(this.site.provider.requestOf(instance));
+    return this.isPublic ? SHARED : this.variantOf(this.decorated.provider.requestOf(instance));
   }
 
   /** Makes `read` load each of the argument lists that `warm` gives, once the app's providers are ready. */
   warm(instance: object, read: (args: unknown[]) => unknown): void {
     const { warm } = this.options;
-    const { app, where } = this.site;
+    const { app, where } = this.decorated;
     if (warm === undefined) return;
     async function* calls(): AsyncIterable<() => unknown> {
       for await (const args of await warm!(instance)) {
@@ -81,7 +81,7 @@ export class CachedMethod {
   }
 
   private noKey(reason: string): undefined {
-    const { where } = this.site;
+    const { where } = this.decorated;
     this.cache.log.warnOnce(`key of ${where}`, `${where} is not cached, since ${reason} Or give the method a "key".`);
     return undefined;
   }

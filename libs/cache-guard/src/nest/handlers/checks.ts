@@ -1,10 +1,10 @@
 import { RequestMethod } from '@nestjs/common';
 import { SSE_METADATA } from '@nestjs/common/constants.js';
 import type { Policy } from '../../core/policy/policy.js';
-import { answersByItself } from '../internals/extra-params.js';
-import { PARAM, takes, type Kind } from '../internals/method-info.js';
+import { sendsOwnResponse } from '../internals/extra-params.js';
+import { PARAM, takes, type MethodRole } from '../internals/method-info.js';
 import { misuse } from '../misuse.js';
-import type { Site } from '../discovery/decorated-method.js';
+import type { DecoratedMethod } from '../discovery/decorated-method.js';
 import type { CacheScope } from '../http/scope.js';
 import type { ReadOptions } from './options.js';
 
@@ -12,7 +12,7 @@ import type { ReadOptions } from './options.js';
 const SEARCHES = ['POST', 'SEARCH', 'QUERY'];
 
 /** By kind of handler, Nest's numbers for the parameters that hold a request, a response or a context. */
-const CONTEXT_PARAMS: Partial<Record<Kind, number[]>> = {
+const CONTEXT_PARAMS: Partial<Record<MethodRole, number[]>> = {
   route: [PARAM.request, PARAM.response, PARAM.next],
   resolver: [1, 2],
   message: [6, 9],
@@ -20,10 +20,10 @@ const CONTEXT_PARAMS: Partial<Record<Kind, number[]>> = {
 };
 
 /** How many arguments come before the context, where a handler has no decorated parameter. */
-export const PLAIN_ARGUMENTS: Partial<Record<Kind, number>> = { resolver: 2, message: 1, socket: 0 };
+export const PLAIN_ARGUMENTS: Partial<Record<MethodRole, number>> = { resolver: 2, message: 1, socket: 0 };
 
 /** What each check is given. `scope` has the module's default applied. */
-interface Subject extends Site {
+interface Subject extends DecoratedMethod {
   options: ReadOptions;
   policy: Policy;
   scope: CacheScope | undefined;
@@ -32,35 +32,35 @@ interface Subject extends Site {
 /** A check returns the problem and its cure, if there is one. */
 type Check = (subject: Subject) => string | false | undefined;
 
-const isRead: Check = ({ handler: { kind, verb }, options }) => {
+const isRead: Check = ({ info: { role, verb }, options }) => {
   const name = verb === undefined ? '' : RequestMethod[verb];
   const cure = 'Use @CacheEvict or @CachePut here, or cache the provider that it reads from';
-  if (kind === 'mutation') return `a hit would skip this mutation. ${cure}`;
-  if (kind === 'event') return `a hit would skip this event handler. ${cure}`;
-  if (kind === 'subscription') return 'a subscription never completes. Cache the provider that it reads from';
-  if (kind !== 'route' || name === 'GET') return false;
+  if (role === 'mutation') return `a hit would skip this mutation. ${cure}`;
+  if (role === 'event') return `a hit would skip this event handler. ${cure}`;
+  if (role === 'subscription') return 'a subscription never completes. Cache the provider that it reads from';
+  if (role !== 'route' || name === 'GET') return false;
   if (!SEARCHES.includes(name)) return `a hit would skip this ${name} route; only GET is cached. ${cure}`;
   return !options.key && `a hit would skip this ${name} route. If it only searches, give it a "key". Else: ${cure}`;
 };
 
-const returnsItsAnswer: Check = ({ handler }) => {
-  if (handler.kind !== 'route') return false;
-  if (answersByItself(handler) || takes(handler, PARAM.next)) {
+const returnsItsBody: Check = ({ info }) => {
+  if (info.role !== 'route') return false;
+  if (sendsOwnResponse(info) || takes(info, PARAM.next)) {
     return 'with @Res() or @Next() the route sends its own response. Return the body, and use @Res({ passthrough: true })';
   }
-  const isStream = handler.returns === 'stream' || Reflect.hasMetadata(SSE_METADATA, handler.method);
+  const isStream = info.returns === 'stream' || Reflect.hasMetadata(SSE_METADATA, info.method);
   return isStream && 'a stream (@Sse, StreamableFile) can be read only once. Cache the provider that it reads from';
 };
 
-const hasUsableKey: Check = ({ handler, options: { key } }) => {
-  const { kind, params, arity } = handler;
+const hasUsableKey: Check = ({ info, options: { key } }) => {
+  const { role, params, arity } = info;
   const takesContext =
-    params.length > 0 ? takes(handler, ...(CONTEXT_PARAMS[kind] ?? [])) : arity > (PLAIN_ARGUMENTS[kind] ?? Infinity);
+    params.length > 0 ? takes(info, ...(CONTEXT_PARAMS[role] ?? [])) : arity > (PLAIN_ARGUMENTS[role] ?? Infinity);
   if (key === undefined && takesContext) {
     return 'a request, response or context is among its arguments, and cannot be part of a key. Give it a "key"';
   }
   // The response is no input, so it makes no call differ from another.
-  const inputs = kind === 'route' && takes(handler, PARAM.response) ? arity - 1 : arity;
+  const inputs = role === 'route' && takes(info, PARAM.response) ? arity - 1 : arity;
   return (
     typeof key === 'string' &&
     inputs > 0 &&
@@ -68,8 +68,8 @@ const hasUsableKey: Check = ({ handler, options: { key } }) => {
   );
 };
 
-const hasUsableScope: Check = ({ handler: { kind }, provider, options: { scope } }) => {
-  if (kind === 'route' || kind === 'resolver') return false;
+const hasUsableScope: Check = ({ info: { role }, provider, options: { scope } }) => {
+  if (role === 'route' || role === 'resolver') return false;
   if (provider.perRequest) {
     return (
       scope === undefined &&
@@ -82,16 +82,16 @@ const hasUsableScope: Check = ({ handler: { kind }, provider, options: { scope }
   );
 };
 
-const needsNoFinishedRequest: Check = ({ handler, provider, options, policy, scope }) => {
+const needsNoFinishedRequest: Check = ({ info, provider, options, policy, scope }) => {
   const timed = options.warm ? '"warm"' : policy.strategy === 'refresh-ahead' && "'refresh-ahead'";
   const background = timed || (policy.strategy === 'logical' && "the 'logical' strategy");
   const late = background || (policy.softTimeoutMs !== undefined && '"softTimeout"');
-  const takesResponse = handler.kind === 'route' && takes(handler, PARAM.response);
+  const takesResponse = info.role === 'route' && takes(info, PARAM.response);
   if (late && (takesResponse || provider.perRequest)) {
     const need = takesResponse ? 'it takes @Res' : 'its class is request-scoped';
     return `${late} loads in the background, when the request has finished, but ${need}. Use strategy: 'mutex' without "warm" and "softTimeout", or cache a singleton provider that it reads from`;
   }
-  const isScoped = (handler.kind === 'route' || handler.kind === 'resolver') && scope !== 'public';
+  const isScoped = (info.role === 'route' || info.role === 'resolver') && scope !== 'public';
   return (
     timed && isScoped && `${timed} loads with no caller at hand, so the answer must be everyone's. Set scope: 'public'`
   );
@@ -99,7 +99,7 @@ const needsNoFinishedRequest: Check = ({ handler, provider, options, policy, sco
 
 /** Throws for a `@Cacheable` or `@CacheableMany` that could give a wrong answer where it stands. */
 export function checkCachedMethod(subject: Subject): void {
-  for (const check of [isRead, returnsItsAnswer, hasUsableKey, hasUsableScope, needsNoFinishedRequest]) {
+  for (const check of [isRead, returnsItsBody, hasUsableKey, hasUsableScope, needsNoFinishedRequest]) {
     const problem = check(subject);
     if (problem) throw misuse(subject.where, problem);
   }

@@ -1,6 +1,6 @@
 import type { ValueCodec } from '../../values/codec.js';
 import { argumentsKey, digest } from '../../values/keys.js';
-import { PARAM, type Handler } from '../internals/method-info.js';
+import { PARAM, type MethodInfo } from '../internals/method-info.js';
 
 const MOST_REMEMBERED = 10_000;
 const LONGEST_REMEMBERED = 64;
@@ -14,12 +14,12 @@ export class DefaultKeys {
 
   constructor(
     label: string,
-    handler: Handler,
+    info: MethodInfo,
     private readonly codec: ValueCodec,
   ) {
-    const version = handler.overridden ? `${handler.type.name}.` : '';
-    this.prefix = `${label}.${version}${String(handler.name)}:`;
-    this.hidesArguments = mayTakeSecrets(handler);
+    const version = info.overridden ? `${info.type.name}.` : '';
+    this.prefix = `${label}.${version}${String(info.name)}:`;
+    this.hidesArguments = mayTakeSecrets(info);
   }
 
   /** Throws for an argument that cannot be told from others. */
@@ -46,7 +46,7 @@ function isSmallId(id: unknown): boolean {
 }
 
 /** Keys show in Redis, events and `hotKeys`; headers, sessions, users and the rows behind a field must not. */
-function mayTakeSecrets({ kind, params }: Handler): boolean {
+function mayTakeSecrets({ role, params }: MethodInfo): boolean {
   const shown: number[] = [PARAM.payload, PARAM.query, PARAM.path, PARAM.host];
-  return params.length === 0 ? kind === 'resolver' : params.some(({ type }) => !shown.includes(type));
+  return params.length === 0 ? role === 'resolver' : params.some(({ type }) => !shown.includes(type));
 }

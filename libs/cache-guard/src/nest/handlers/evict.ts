@@ -3,7 +3,7 @@ import type { Observable } from 'rxjs';
 import { messageOf } from '../../support/errors.js';
 import { checkOptions } from '../../support/rules.js';
 import { misuse } from '../misuse.js';
-import type { Prepared, Site } from '../discovery/decorated-method.js';
+import type { MethodHandler, DecoratedMethod } from '../discovery/decorated-method.js';
 import { Invoker } from './invoker.js';
 import { EVICT_RULES, type AddTo, type EvictOptions } from './options.js';
 
@@ -11,25 +11,25 @@ import { EVICT_RULES, type AddTo, type EvictOptions } from './options.js';
 type Evict = (outcome?: { result: unknown }) => Promise<unknown>;
 
 /** What `@CacheEvict` does. */
-export function prepareEvict(site: Site): Prepared {
-  checkOptions(site.decoration.options, EVICT_RULES, site.where);
-  const options = site.decoration.options as EvictOptions;
+export function prepareEvict(decorated: DecoratedMethod): MethodHandler {
+  checkOptions(decorated.decoration.options, EVICT_RULES, decorated.where);
+  const options = decorated.decoration.options as EvictOptions;
   if (!options.key && !options.tags && !options.all && !options.addTo) {
-    throw misuse(site.where, 'it names nothing to evict. Give it "key", "tags", "all" or "addTo"');
+    throw misuse(decorated.where, 'it names nothing to evict. Give it "key", "tags", "all" or "addTo"');
   }
-  const invoker = new Invoker(site);
-  const { kind, returns } = site.handler;
+  const invoker = new Invoker(decorated);
+  const { role, returns } = decorated.info;
 
   return {
     bind: (instance) => (args) => {
-      const evict = evictionOf(site, options, args);
+      const evict = evictionOf(decorated, options, args);
       let returned: unknown;
       try {
         returned = invoker.call(instance, args);
       } catch (error) {
         // It may have written. A provider's caller would not wait, but Nest does wait for a handler.
         const evicted = evict();
-        if (kind === 'provider') throw error;
+        if (role === 'provider') throw error;
         const failed = evicted.then(() => Promise.reject(error));
         return returns === 'observable' ? from(failed) : failed;
       }
@@ -38,45 +38,45 @@ export function prepareEvict(site: Site): Prepared {
   };
 }
 
-function evictionOf(site: Site, { key, tags, all, addTo }: EvictOptions, args: unknown[]): Evict {
-  const { cache } = site.app;
+function evictionOf(decorated: DecoratedMethod, { key, tags, all, addTo }: EvictOptions, args: unknown[]): Evict {
+  const { cache } = decorated.app;
   // Before the method runs, since it may change its arguments: TypeORM's `remove` clears the id.
   let keys: string | readonly string[] | undefined;
   try {
     keys = typeof key === 'function' ? key(...args) : key;
   } catch (error) {
     keys = [];
-    logFault(site, 'key', error);
+    logFault(decorated, 'key', error);
   }
   return (outcome) =>
     Promise.all([
-      addTo && outcome && addToFilter(site, addTo, outcome.result),
-      key && attempt(site, 'key', () => cache.delete(keys!)),
+      addTo && outcome && addToFilter(decorated, addTo, outcome.result),
+      key && attempt(decorated, 'key', () => cache.delete(keys!)),
       tags &&
-        attempt(site, 'tags', () =>
+        attempt(decorated, 'tags', () =>
           cache.invalidateTags(typeof tags === 'function' ? tags(outcome?.result, ...args) : tags),
         ),
-      all && attempt(site, 'all', () => cache.clear()),
+      all && attempt(decorated, 'all', () => cache.clear()),
     ]);
 }
 
 /** Logs a fault in one option of a write. It must neither hide the method's own outcome nor stop the other options. */
-function logFault({ app, where }: Site, option: string, error: unknown): void {
+function logFault({ app, where }: DecoratedMethod, option: string, error: unknown): void {
   app.cache.log.warnOnce(`${option} of ${where}`, `${where} could not apply "${option}": ${messageOf(error)}`);
 }
 
 /** Runs one option's part of a write. Never rejects. */
-async function attempt(site: Site, option: string, action: () => unknown): Promise<void> {
+async function attempt(decorated: DecoratedMethod, option: string, action: () => unknown): Promise<void> {
   try {
     await action();
   } catch (error) {
-    logFault(site, option, error);
+    logFault(decorated, option, error);
   }
 }
 
 /** Adds a created row to its Bloom filter. Never rejects. */
-export function addToFilter(site: Site, { bloom, id }: AddTo, result: unknown): Promise<void> {
-  return attempt(site, 'addTo', () => site.app.cache.bloomFilter(bloom).add(id(result)));
+export function addToFilter(decorated: DecoratedMethod, { bloom, id }: AddTo, result: unknown): Promise<void> {
+  return attempt(decorated, 'addTo', () => decorated.app.cache.bloomFilter(bloom).add(id(result)));
 }
 
 async function afterPromise(returned: unknown, evict: Evict): Promise<unknown> {

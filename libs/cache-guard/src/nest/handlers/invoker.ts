@@ -3,7 +3,7 @@ import type { LoadContext } from '../../core/model/read-request.js';
 import type { CacheGuardError } from '../../support/errors.js';
 import type { Call } from '../decorators/decoration.js';
 import { misuse } from '../misuse.js';
-import type { Site } from '../discovery/decorated-method.js';
+import type { DecoratedMethod } from '../discovery/decorated-method.js';
 import { collect, Emissions, observe, untilAborted } from './observables.js';
 
 const NOT_ASYNC =
@@ -15,36 +15,36 @@ export class Invoker {
   /** The method has been seen to return neither, so that it can be refused before its caller gets a truthy Promise. */
   private isSynchronous = false;
 
-  constructor(private readonly site: Site) {
-    const { kind, returns } = site.handler;
-    if (kind === 'provider' && (returns === 'value' || returns === 'stream')) throw this.notAsync();
+  constructor(private readonly decorated: DecoratedMethod) {
+    const { role, returns } = decorated.info;
+    if (role === 'provider' && (returns === 'value' || returns === 'stream')) throw this.notAsync();
   }
 
   /** What the method returns. */
   call(instance: object, args: readonly unknown[]): unknown {
-    const { decoration, handler } = this.site;
+    const { decoration, info } = this.decorated;
     const result = decoration.original.apply(instance, args as unknown[]);
     // Nest awaits whatever a handler returns.
-    if (handler.kind !== 'provider' || isThenable(result)) return result;
-    if (handler.returns === 'observable' && isObservable(result)) return result;
+    if (info.role !== 'provider' || isThenable(result)) return result;
+    if (info.returns === 'observable' && isObservable(result)) return result;
     this.isSynchronous = true;
     throw this.notAsync();
   }
 
   /** The value to store: what the method resolves to, or what its Observable emits. */
   async load(instance: object, args: readonly unknown[], context?: LoadContext): Promise<unknown> {
-    const { kind, returns } = this.site.handler;
+    const { role, returns } = this.decorated.info;
     const result = await this.call(instance, args);
-    const isEmitter = isObservable(result) && (kind !== 'provider' || returns === 'observable');
+    const isEmitter = isObservable(result) && (role !== 'provider' || returns === 'observable');
     if (!isEmitter) return result;
     return collect(context ? untilAborted(result, context.signal) : result);
   }
 
   /** Gives a call that resolves to a stored value the shape that the method's callers expect. */
   shaped(call: Call): Call {
-    const { kind, returns } = this.site.handler;
+    const { role, returns } = this.decorated.info;
     if (returns === 'observable') return (args) => observe(() => call(args));
-    if (kind !== 'provider') return (args) => replayed(call(args));
+    if (role !== 'provider') return (args) => replayed(call(args));
     if (returns === 'promise') return call;
     return (args) => {
       if (this.isSynchronous) throw this.notAsync();
@@ -53,7 +53,7 @@ export class Invoker {
   }
 
   private notAsync(): CacheGuardError {
-    return misuse(this.site.where, NOT_ASYNC);
+    return misuse(this.decorated.where, NOT_ASYNC);
   }
 }
 

@@ -1,7 +1,7 @@
 import { checkOptions, invalidOption } from '../../support/rules.js';
-import { answersByItself } from '../internals/extra-params.js';
+import { sendsOwnResponse } from '../internals/extra-params.js';
 import { misuse } from '../misuse.js';
-import type { Prepared, Site } from '../discovery/decorated-method.js';
+import type { MethodHandler, DecoratedMethod } from '../discovery/decorated-method.js';
 import { givenKey } from './cached-method.js';
 import { lastOf, onLastValue } from './observables.js';
 import { addToFilter } from './evict.js';
@@ -9,24 +9,24 @@ import { Invoker } from './invoker.js';
 import { PUT_RULES, type PutOptions } from './options.js';
 
 /** What `@CachePut` does. */
-export function preparePut(site: Site): Prepared {
-  const { app, decoration, handler, name, where } = site;
+export function preparePut(decorated: DecoratedMethod): MethodHandler {
+  const { app, decoration, info, name, where } = decorated;
   checkOptions(decoration.options, PUT_RULES, where);
   const options = decoration.options as PutOptions;
   const { key, addTo } = options;
   if (key === undefined) throw invalidOption(where, 'key', key, 'it is required, to say which entry the result is');
-  if (handler.kind === 'route' && answersByItself(handler)) {
+  if (info.role === 'route' && sendsOwnResponse(info)) {
     throw misuse(
       where,
       'with @Res() the route has no result to store. Use @CacheEvict, or @Res({ passthrough: true })',
     );
   }
   const policy = app.cache.policy(onLastValue(options), where, name, PUT_RULES);
-  const invoker = new Invoker(site);
+  const invoker = new Invoker(decorated);
 
   async function work(instance: object, args: unknown[]): Promise<unknown> {
     const result = await invoker.load(instance, args);
-    if (addTo) await addToFilter(site, addTo, lastOf(result));
+    if (addTo) await addToFilter(decorated, addTo, lastOf(result));
     return result;
   }
 

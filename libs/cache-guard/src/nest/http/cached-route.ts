@@ -6,9 +6,9 @@ import type { CacheGuardApp } from '../discovery/app.js';
 import type { Call } from '../decorators/decoration.js';
 import { SHARED } from './scope.js';
 import type { HttpRequest, HttpResponse } from './messages.js';
-import { applyNotes, type Notes } from './response-meta.js';
-import { Pending, type Body } from './response-sender.js';
-import { Visit, type Reach, type VisitedRoute } from './response-recorder.js';
+import { applyMeta, type ResponseMeta } from './response-meta.js';
+import { PendingResponse, type SerializedBody } from './response-sender.js';
+import { ResponseRecorder, type HandlerAccess, type RecordedRoute } from './response-recorder.js';
 
 /** One request's question to the cache. */
 interface RouteRead {
@@ -18,46 +18,46 @@ interface RouteRead {
   readonly request: HttpRequest;
   readonly response: HttpResponse;
   /** No interceptor or decorator will look at the result, so a hit needs no copy of the value. */
-  readonly unseen: boolean;
+  readonly sentDirectly: boolean;
 }
 
 /** Answers the requests of one route from the cache, for `@Cacheable` and the interceptor alike. */
-export class CachedRoute implements VisitedRoute {
+export class CachedRoute implements RecordedRoute {
   // By route, since two routes may serialise one entry by different schemas.
-  private readonly bodies = new WeakMap<Snapshot, Body>();
+  private readonly bodies = new WeakMap<Snapshot, SerializedBody>();
 
   constructor(
     private readonly app: CacheGuardApp,
     private readonly policy: Policy,
-    readonly reach: Reach,
+    readonly access: HandlerAccess,
   ) {}
 
   /** What the route returns: at once for a hit in memory, else as a Promise. `run` calls the handler. */
-  answer(read: RouteRead, run: Call): unknown {
+  respond(read: RouteRead, run: Call): unknown {
     const { cache } = this.app;
-    const visit = new Visit(read.request, read.response, this);
-    const loader = visit.loaderOf(run);
-    const answer = cache.answer(read.key, read.variant, this.policy, loader, read.args);
-    if (!('then' in answer)) {
-      visit.end();
-      return this.finish(answer, read);
+    const recorder = new ResponseRecorder(read.request, read.response, this);
+    const loader = recorder.loaderOf(run);
+    const result = cache.answer(read.key, read.variant, this.policy, loader, read.args);
+    if (!('then' in result)) {
+      recorder.end();
+      return this.finish(result, read);
     }
-    return answer.then(
-      (loaded) => (this.endAfterWait(read, visit) ? this.finish(loaded, read) : loaded.take()),
+    return result.then(
+      (loaded) => (this.endAfterWait(read, recorder) ? this.finish(loaded, read) : loaded.take()),
       (error: unknown) => {
         // A 404 is an answer too, and as private as any other.
-        if (this.endAfterWait(read, visit) && isClientError(error)) this.stamp(read, 'MISS', 0);
+        if (this.endAfterWait(read, recorder) && isClientError(error)) this.setCacheHeaders(read, 'MISS', 0);
         throw error;
       },
     );
   }
 
   isSent(response: HttpResponse): boolean {
-    return this.app.replies.adapter.isHeadersSent(response);
+    return this.app.sender.adapter.isHeadersSent(response);
   }
 
   // Start-up refuses @Res with a refresh, but a handler can reach its response in other ways, such as `request.res`.
-  mayKeepNotes(): boolean {
+  mayStoreMeta(): boolean {
     const { strategy, name } = this.policy;
     if (strategy === 'mutex') return true;
     const problem = 'it sets a status or header, which a background refresh could not do';
@@ -66,24 +66,24 @@ export class CachedRoute implements VisitedRoute {
   }
 
   /** Whether the response is still the cache's to mark: during a slow load, a timeout may have answered it. */
-  private endAfterWait({ response }: RouteRead, visit: Visit): boolean {
-    visit.end();
-    return !visit.untouched && !this.isSent(response);
+  private endAfterWait({ response }: RouteRead, recorder: ResponseRecorder): boolean {
+    recorder.end();
+    return !recorder.bypassed && !this.isSent(response);
   }
 
-  private finish(answer: CacheResult, read: RouteRead): unknown {
-    const { replies } = this.app;
-    const { request, response, unseen } = read;
-    if (answer.notes) applyNotes(answer.notes as Notes, response, replies);
-    this.stamp(read, answer.status, answer.ageMs);
-    return replies.resultOf(new Pending(request, answer, this.bodies), response, unseen);
+  private finish(result: CacheResult, read: RouteRead): unknown {
+    const { sender } = this.app;
+    const { request, response, sentDirectly } = read;
+    if (result.notes) applyMeta(result.notes as ResponseMeta, response, sender);
+    this.setCacheHeaders(read, result.status, result.ageMs);
+    return sender.returnValueOf(new PendingResponse(request, result, this.bodies), response, sentDirectly);
   }
 
-  private stamp({ response, variant }: RouteRead, status: CacheResult['status'], ageMs: number): void {
-    const { replies } = this.app;
-    replies.setHeader(response, 'X-Cache', status);
-    replies.setHeader(response, 'Age', `${Math.floor(ageMs / 1000)}`);
-    if (variant !== SHARED) replies.setHeader(response, 'Cache-Control', keptPrivate(response));
+  private setCacheHeaders({ response, variant }: RouteRead, status: CacheResult['status'], ageMs: number): void {
+    const { sender } = this.app;
+    sender.setHeader(response, 'X-Cache', status);
+    sender.setHeader(response, 'Age', `${Math.floor(ageMs / 1000)}`);
+    if (variant !== SHARED) sender.setHeader(response, 'Cache-Control', keptPrivate(response));
   }
 }
 

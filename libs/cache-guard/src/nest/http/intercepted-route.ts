@@ -4,15 +4,15 @@ import type { Policy } from '../../core/policy/policy.js';
 import { digest } from '../../values/keys.js';
 import type { CacheGuardApp } from '../discovery/app.js';
 import { decorationsOf, type Call } from '../decorators/decoration.js';
-import { answersByItself } from '../internals/extra-params.js';
-import { PARAM, takes, type Handler } from '../internals/method-info.js';
+import { sendsOwnResponse } from '../internals/extra-params.js';
+import { PARAM, takes, type MethodInfo } from '../internals/method-info.js';
 import type { Provider } from '../internals/provider.js';
 import { NO_CACHE } from '../decorators/no-cache.decorator.js';
 import { variantsBy, type VariantOf } from './scope.js';
 import { CachedRoute } from './cached-route.js';
 import { locationOf } from './location.js';
 import type { HttpRequest, HttpResponse } from './messages.js';
-import { interceptorsOf, isOurs, OURS, sendsResult } from '../internals/route-pipeline.js';
+import { interceptorsOf, isCacheInterceptor, CACHE_INTERCEPTOR, sendsResult } from '../internals/route-pipeline.js';
 
 const PROBE_PATH = /(^|\/)_?(health|healthz|health-?check|livez|liveness|ready|readyz|readiness|metrics)(\/|$)/i;
 const METRICS_TYPE = /openmetrics|version=0\.0\.4/;
@@ -23,50 +23,51 @@ export class InterceptedRoute {
   private readonly route: CachedRoute;
   private readonly keyPrefix: string;
   private readonly variantOf: VariantOf;
-  private readonly unseen: boolean;
+  private readonly sentDirectly: boolean;
   /** The inputs besides the URL that the handler asks for by name. */
-  private readonly inputs: Handler['params'];
+  private readonly inputs: MethodInfo['params'];
 
-  constructor(app: CacheGuardApp, provider: Provider, handler: Handler) {
-    const name = `${handler.type.name}.${String(handler.name)}`;
+  constructor(app: CacheGuardApp, provider: Provider, info: MethodInfo) {
+    const name = `${info.type.name}.${String(info.name)}`;
     const where = `CacheGuardInterceptor on ${name}`;
-    const interceptors = interceptorsOf(app.config, handler);
-    const inner = interceptors.slice(interceptors.findIndex((type) => OURS in type) + 1);
+    const interceptors = interceptorsOf(app.config, info);
+    const inner = interceptors.slice(interceptors.findIndex((type) => CACHE_INTERCEPTOR in type) + 1);
     // Any interceptor is given the request and response, but these two are known to leave them alone.
-    const isOpen = provider.perRequest || inner.some((type) => type !== ClassSerializerInterceptor && !isOurs(type));
-    const reach = {
-      request: isOpen || takes(handler, PARAM.request, PARAM.response),
-      response: isOpen || takes(handler, PARAM.response),
+    const isOpen =
+      provider.perRequest || inner.some((type) => type !== ClassSerializerInterceptor && !isCacheInterceptor(type));
+    const access = {
+      request: isOpen || takes(info, PARAM.request, PARAM.response),
+      response: isOpen || takes(info, PARAM.response),
       optsOut,
     };
-    this.route = new CachedRoute(app, policyOf(app, where, name, reach.response), reach);
-    this.keyPrefix = `${provider.label ?? handler.type.name}.${String(handler.name)}:`;
+    this.route = new CachedRoute(app, policyOf(app, where, name, access.response), access);
+    this.keyPrefix = `${provider.label ?? info.type.name}.${String(info.name)}:`;
     this.variantOf = variantsBy(app.defaults.scope, app.cache, where);
-    this.unseen = isOurs(interceptors[0]) && sendsResult(handler);
-    this.inputs = handler.params.filter(({ type, data }) => type === PARAM.ip || (type === PARAM.header && data));
+    this.sentDirectly = isCacheInterceptor(interceptors[0]) && sendsResult(info);
+    this.inputs = info.params.filter(({ type, data }) => type === PARAM.ip || (type === PARAM.header && data));
   }
 
   /** Whether the interceptor should cache this route at all. */
-  static accepts(handler: Handler): boolean {
-    const { type, method, name } = handler;
+  static accepts(info: MethodInfo): boolean {
+    const { type, method, name } = info;
     const holders = [type, method];
     return (
-      handler.verb === RequestMethod.GET &&
+      info.verb === RequestMethod.GET &&
       !decorationsOf(type.prototype).some((decoration) => decoration.name === name) &&
       !holders.some((holder) => Reflect.getMetadata(NO_CACHE, holder)) &&
       !holders.flatMap((holder) => Reflect.getMetadata(PATH_METADATA, holder)).some((path) => PROBE_PATH.test(path)) &&
       !Reflect.hasMetadata(SSE_METADATA, method) &&
-      !answersByItself(handler) &&
-      !takes(handler, PARAM.next)
+      !sendsOwnResponse(info) &&
+      !takes(info, PARAM.next)
     );
   }
 
   /** The route's result, or a Promise of it. `run` gives the Observable of everything inside the interceptor. */
-  answer(request: HttpRequest, response: HttpResponse, run: Call): unknown {
+  respond(request: HttpRequest, response: HttpResponse, run: Call): unknown {
     const variant = optsOut(response) ? undefined : this.variantOf(request);
     if (variant === undefined) return run([]);
     const key = this.keyPrefix + this.inputsOf(request) + locationOf(request);
-    return this.route.answer({ key, variant, args: NO_ARGS, request, response, unseen: this.unseen }, run);
+    return this.route.respond({ key, variant, args: NO_ARGS, request, response, sentDirectly: this.sentDirectly }, run);
   }
 
   private inputsOf(request: HttpRequest): string {

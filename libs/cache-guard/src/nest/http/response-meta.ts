@@ -1,14 +1,14 @@
 import { symbolNamed, type HeaderValue, type HttpResponse } from './messages.js';
-import type { Replies } from './response-sender.js';
+import type { ResponseSender } from './response-sender.js';
 
 /** What a handler did to its response, kept with the entry so that a hit does the same. `null` removes a header. */
-export interface Notes {
+export interface ResponseMeta {
   status?: number;
   headers: [name: string, value: HeaderValue | null][];
 }
 
 /** A response as it was before its handler ran. */
-export class ResponseWatch {
+export class ResponseBaseline {
   private readonly status: number;
   private readonly headers: Map<string, string>;
   private readonly cookies: string;
@@ -20,16 +20,16 @@ export class ResponseWatch {
   }
 
   /** Whether a cookie has been set since. */
-  setCookie(): boolean {
+  hasSetCookie(): boolean {
     return cookiesOf(this.response) !== this.cookies;
   }
 
   /** What has changed since, if anything has. */
-  notes(): Notes | undefined {
+  changes(): ResponseMeta | undefined {
     const now = this.response.getHeaders();
     const headers = [...new Set([...this.headers.keys(), ...Object.keys(now)])]
       .filter((name) => `${now[name]}` !== `${this.headers.get(name)}`)
-      .map((name): Notes['headers'][number] => [name, now[name] ?? null]);
+      .map((name): ResponseMeta['headers'][number] => [name, now[name] ?? null]);
     const status = this.response.statusCode;
     if (status !== this.status) return { status, headers };
     return headers.length > 0 ? { headers } : undefined;
@@ -37,11 +37,11 @@ export class ResponseWatch {
 }
 
 /** Does to a response what the handler did to the first one. */
-export function applyNotes({ status, headers }: Notes, response: HttpResponse, replies: Replies): void {
-  if (status !== undefined) replies.adapter.status(response, status);
+export function applyMeta({ status, headers }: ResponseMeta, response: HttpResponse, sender: ResponseSender): void {
+  if (status !== undefined) sender.adapter.status(response, status);
   for (const [name, value] of headers) {
     if (value === null) response.removeHeader(name);
-    else replies.setHeader(response, name, Array.isArray(value) ? [...value] : value);
+    else sender.setHeader(response, name, Array.isArray(value) ? [...value] : value);
   }
 }
 

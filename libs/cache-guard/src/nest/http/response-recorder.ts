@@ -4,10 +4,10 @@ import type { LoadContext, Loader } from '../../core/model/read-request.js';
 import type { Call } from '../decorators/decoration.js';
 import { untilAborted } from '../handlers/observables.js';
 import type { HttpRequest, HttpResponse } from './messages.js';
-import { ResponseWatch } from './response-meta.js';
+import { ResponseBaseline } from './response-meta.js';
 
 /** How much of the exchange a route's handler can reach, and what it may opt out with. */
-export interface Reach {
+export interface HandlerAccess {
   readonly request: boolean;
   readonly response: boolean;
   /** Leave a response alone if this is true of it once the handler has run. */
@@ -15,26 +15,26 @@ export interface Reach {
 }
 
 /** What a visit needs to know of its route. */
-export interface VisitedRoute {
-  readonly reach: Reach;
+export interface RecordedRoute {
+  readonly access: HandlerAccess;
   isSent(response: HttpResponse): boolean;
   /** Whether a result may be stored along with what its handler did to the response. */
-  mayKeepNotes(): boolean;
+  mayStoreMeta(): boolean;
 }
 
 /** One request at a cached route. If it turns out to run the handler, it judges whether others may share the result. */
-export class Visit {
+export class ResponseRecorder {
   /** The result is a stream, or has opted out: the response is none of the cache's business. */
-  untouched = false;
+  bypassed = false;
   private readonly mayLackBody: boolean;
 
   constructor(
     request: HttpRequest,
     private response: HttpResponse | undefined,
-    private readonly route: VisitedRoute,
+    private readonly route: RecordedRoute,
   ) {
     // A handler that sees the request may leave out the body for HEAD.
-    this.mayLackBody = route.reach.request && request.method === 'HEAD';
+    this.mayLackBody = route.access.request && request.method === 'HEAD';
   }
 
   /** The request has its answer. A load may go on, or start later, but it has no response any more. */
@@ -48,29 +48,29 @@ export class Visit {
   }
 
   private async load(context: LoadContext, run: () => unknown): Promise<unknown> {
-    const watch = this.response && !context.background ? new ResponseWatch(this.response) : undefined;
+    const baseline = this.response && !context.background ? new ResponseBaseline(this.response) : undefined;
     try {
       const result = await lastResult(run(), context);
-      this.untouched = isStream(result);
+      this.bypassed = isStream(result);
       return result;
     } finally {
-      if (!this.record(context, watch)) context.keepPrivate();
+      if (!this.record(context, baseline)) context.keepPrivate();
     }
   }
 
   /** Keeps what the handler did to the response; false if the result must not be shared. */
-  private record(context: LoadContext, watch: ResponseWatch | undefined): boolean {
+  private record(context: LoadContext, baseline: ResponseBaseline | undefined): boolean {
     const { response } = this;
-    const { reach } = this.route;
-    const isWhole = !this.untouched && !this.mayLackBody;
-    if (!watch || !response || this.route.isSent(response)) return isWhole && !reach.response;
+    const { access } = this.route;
+    const isComplete = !this.bypassed && !this.mayLackBody;
+    if (!baseline || !response || this.route.isSent(response)) return isComplete && !access.response;
 
-    this.untouched ||= reach.optsOut?.(response) ?? false;
-    if (!isWhole || this.untouched || watch.setCookie()) return false;
-    const notes = watch.notes();
-    if (notes && !this.route.mayKeepNotes()) return false;
-    if (notes) context.annotate(notes);
-    const status = notes?.status ?? HttpStatus.OK;
+    this.bypassed ||= access.optsOut?.(response) ?? false;
+    if (!isComplete || this.bypassed || baseline.hasSetCookie()) return false;
+    const meta = baseline.changes();
+    if (meta && !this.route.mayStoreMeta()) return false;
+    if (meta) context.annotate(meta);
+    const status = meta?.status ?? HttpStatus.OK;
     return status < HttpStatus.BAD_REQUEST && status !== HttpStatus.NOT_MODIFIED;
   }
 }

@@ -12,7 +12,7 @@ import type { Payload, Platform } from '../internals/platform.js';
 const LONGEST_TEXT = 4096;
 
 /** What a route's platform made of one entry. */
-export interface Body {
+export interface SerializedBody {
   readonly payload: Payload;
   readonly wasText: boolean;
   readonly etag: string;
@@ -23,36 +23,36 @@ export interface Body {
 }
 
 /** An answer on its way to the adapter. It stands in for the value where nothing would look at that. */
-export class Pending {
+export class PendingResponse {
   constructor(
     readonly request: HttpRequest,
-    readonly answer: CacheResult,
-    readonly bodies: WeakMap<Snapshot, Body>,
+    readonly result: CacheResult,
+    readonly bodies: WeakMap<Snapshot, SerializedBody>,
   ) {}
 }
 
 /** Sends cached answers: each entry is serialised and hashed once, by the app's own platform, and then sent again. */
-export class Replies {
+export class ResponseSender {
   private readonly platform: Platform | undefined;
   private readonly reply: (response: HttpResponse, body: unknown, status?: number) => unknown;
   // Not a property of the response: Express gives each one a hidden class of its own, which makes adding one slow.
-  private readonly waiting = new WeakMap<HttpResponse, Pending>();
+  private readonly waiting = new WeakMap<HttpResponse, PendingResponse>();
 
   constructor(readonly adapter: AbstractHttpAdapter) {
     this.platform = { express, fastify: new Fastify() }[adapter.getType()];
     this.reply = adapter.reply.bind(adapter);
     adapter.reply = (response: HttpResponse, body: unknown, status?: number) => {
-      const pending = body instanceof Pending ? body : this.waiting.get(response);
+      const pending = body instanceof PendingResponse ? body : this.waiting.get(response);
       // Only exception filters give a status.
-      const isAnswer = pending !== undefined && status === undefined;
-      return isAnswer ? this.send(pending, response, body) : this.reply(response, body, status);
+      const isCachedResponse = pending !== undefined && status === undefined;
+      return isCachedResponse ? this.send(pending, response, body) : this.reply(response, body, status);
     };
   }
 
   /** What the route returns for this answer. `unseen` tells that it goes straight to the adapter. */
-  resultOf(pending: Pending, response: HttpResponse, unseen: boolean): unknown {
-    if (unseen && pending.answer.snapshot) return pending;
-    const value = pending.answer.take();
+  returnValueOf(pending: PendingResponse, response: HttpResponse, sentDirectly: boolean): unknown {
+    if (sentDirectly && pending.result.snapshot) return pending;
+    const value = pending.result.take();
     this.waiting.set(response, pending);
     return value;
   }
@@ -63,16 +63,17 @@ export class Replies {
     else this.adapter.setHeader(response, name, value as string);
   }
 
-  private send(pending: Pending, response: HttpResponse, result: unknown): unknown {
-    const { request, answer, bodies } = pending;
+  private send(pending: PendingResponse, response: HttpResponse, returned: unknown): unknown {
+    const { request, result, bodies } = pending;
     const { platform } = this;
-    const { snapshot } = answer;
+    const { snapshot } = result;
     const status = response.statusCode;
     const givenType = response.getHeader('content-type');
-    const isEntry = snapshot && platform?.isRepeatable(response) && (result === pending || snapshot.matches(result));
+    const isEntry =
+      snapshot && platform?.isRepeatable(response) && (returned === pending || snapshot.matches(returned));
     const body = isEntry ? bodies.get(snapshot) : undefined;
     if (body?.status === status && body.givenType === givenType) {
-      if (this.isKnownTo(request, response, body.etag)) return this.reply(response, undefined);
+      if (this.applyEtag(request, response, body.etag)) return this.reply(response, undefined);
       return platform!.send(response, body.payload, body.wasText, body.type);
     }
 
@@ -81,14 +82,14 @@ export class Replies {
       const wasText = typeof payload === 'string';
       const etag = `W/"${digest(wasText ? payload : payload.toString('latin1'))}"`;
       const type = response.getHeader('content-type')?.toString();
-      if (isEntry) bodies.set(snapshot, { payload: keepable(payload), wasText, etag, type, status, givenType });
-      return this.isKnownTo(request, response, etag) ? '' : payload;
+      if (isEntry) bodies.set(snapshot, { payload: storable(payload), wasText, etag, type, status, givenType });
+      return this.applyEtag(request, response, etag) ? '' : payload;
     });
-    return this.reply(response, result === pending ? answer.take() : result);
+    return this.reply(response, returned === pending ? result.take() : returned);
   }
 
   /** Sets the ETag, unless the app has, and makes the response a 304 if the client holds that version. */
-  private isKnownTo(request: HttpRequest, response: HttpResponse, etag: string): boolean {
+  private applyEtag(request: HttpRequest, response: HttpResponse, etag: string): boolean {
     const own = response.getHeader('etag');
     if (own === undefined) this.setHeader(response, 'ETag', etag);
     const held = request.headers['if-none-match'];
@@ -109,6 +110,6 @@ function strong(etag: string): string {
   return etag.startsWith('W/') ? etag.slice(2) : etag;
 }
 
-function keepable(payload: Payload): Payload {
+function storable(payload: Payload): Payload {
   return typeof payload === 'string' && payload.length <= LONGEST_TEXT ? payload : Buffer.from(payload);
 }

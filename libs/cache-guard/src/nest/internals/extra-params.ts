@@ -6,7 +6,7 @@ import {
 } from '@nestjs/common/constants.js';
 import type { HttpRequest, HttpResponse } from '../http/messages.js';
 import { decorationsOf, type Decoration } from '../decorators/decoration.js';
-import { describeHandler, PARAM, takes, type Handler, type ParamMetadata } from './method-info.js';
+import { describeMethod, PARAM, takes, type MethodInfo, type ParamMetadata } from './method-info.js';
 
 /** Nest takes this for `passthrough: true`, and it can be told from the app's own. */
 const FOR_EXTRA = 'for the extra parameter';
@@ -21,24 +21,24 @@ type Carrier = (() => void) & { [RESOLVER_ARGUMENTS]?: unknown[] };
  */
 export function addExtraParams(type: Type, { decorator, name }: Decoration): void {
   if (decorator !== 'Cacheable') return;
-  const handler = describeHandler(type, name);
-  const { kind, arity: index, params } = handler;
-  if (kind !== 'route' && kind !== 'resolver') return;
+  const info = describeMethod(type, name);
+  const { role, arity: index, params } = info;
+  if (role !== 'route' && role !== 'resolver') return;
 
   // Both are written anew for each class, or a method that overrides a cached one would inherit its extras.
   const recorded: Record<string, ParamMetadata> = Reflect.getMetadata(ROUTE_ARGS_METADATA, type, name) ?? {};
   const entries: [string, object][] = Object.entries(recorded).filter(([, param]) => !param.extra);
-  let passthrough: unknown = passesThrough(handler);
+  let passthrough: unknown = passesThrough(info);
 
   const nearest = decorationsOf(type.prototype).find((other) => other.decorator === decorator && other.name === name)!;
-  const isCached = Reflect.get(nearest.prototype, name) === handler.method;
-  if (isCached && kind === 'route' && !answersByItself(handler)) {
+  const isCached = Reflect.get(nearest.prototype, name) === info.method;
+  if (isCached && role === 'route' && !sendsOwnResponse(info)) {
     passthrough ||= FOR_EXTRA;
     entries.push([`${PARAM.request}:${index}`, { index, pipes: [], extra: true }]);
     entries.push([`${PARAM.response}:${index + 1}`, { index: index + 1, pipes: [], extra: true }]);
   }
   // A resolver with no decorated parameter is passed its context anyway.
-  if (isCached && kind === 'resolver' && params.length > 0) {
+  if (isCached && role === 'resolver' && params.length > 0) {
     entries.push([
       `cacheGuard${CUSTOM_ROUTE_ARGS_METADATA}:${index}`,
       { index, factory: carry, pipes: [], extra: true },
@@ -52,13 +52,13 @@ function carry(_data: unknown, context: ExecutionContext): Carrier {
   return Object.assign(() => {}, { [RESOLVER_ARGUMENTS]: context.getArgs() });
 }
 
-function passesThrough({ type, name }: Handler): boolean {
+function passesThrough({ type, name }: MethodInfo): boolean {
   return Reflect.getMetadata(RESPONSE_PASSTHROUGH_METADATA, type, name) === true;
 }
 
 /** Whether a route sends its own response, so that Nest ignores what it returns. */
-export function answersByItself(handler: Handler): boolean {
-  return takes(handler, PARAM.response, PARAM.next) && !passesThrough(handler);
+export function sendsOwnResponse(info: MethodInfo): boolean {
+  return takes(info, PARAM.response, PARAM.next) && !passesThrough(info);
 }
 
 /** Whether Nest made this call as the route, so that the request and response follow the declared arguments. */
@@ -71,10 +71,10 @@ export function isRouteCall(args: unknown[], arity: number): boolean {
 /** Splits a call that GraphQL made into the method's arguments and the context; undefined for any other call. */
 export function splitResolverCall(
   args: unknown[],
-  handler: Handler,
+  info: MethodInfo,
 ): { args: unknown[]; context: unknown } | undefined {
   const last = args.at(-1) as (Carrier & { fieldNodes?: unknown }) | undefined;
-  if (handler.params.length === 0) return last?.fieldNodes ? { args, context: args.at(-2) } : undefined;
+  if (info.params.length === 0) return last?.fieldNodes ? { args, context: args.at(-2) } : undefined;
   const resolverArguments = last?.[RESOLVER_ARGUMENTS];
   return resolverArguments && { args: args.slice(0, -1), context: resolverArguments.at(-2) };
 }

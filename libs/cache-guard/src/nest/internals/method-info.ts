@@ -3,7 +3,8 @@ import { METHOD_METADATA, PATH_METADATA, ROUTE_ARGS_METADATA } from '@nestjs/com
 import type { Method } from '../decorators/decoration.js';
 
 /** Who calls a method. */
-export type Kind = 'provider' | 'route' | 'resolver' | 'mutation' | 'subscription' | 'message' | 'socket' | 'event';
+export type MethodRole =
+  'provider' | 'route' | 'resolver' | 'mutation' | 'subscription' | 'message' | 'socket' | 'event';
 
 /** What a method is declared to return; `'unknown'` where the compiler kept no type. */
 export type Returns = 'promise' | 'observable' | 'stream' | 'value' | 'unknown';
@@ -30,8 +31,8 @@ export interface ParamMetadata {
 }
 
 /** What a method's metadata says about it. */
-export interface Handler {
-  readonly kind: Kind;
+export interface MethodInfo {
+  readonly role: MethodRole;
   /** The function that carries the metadata. */
   readonly method: Method;
   /** The class that carries the parameters' metadata. */
@@ -48,11 +49,11 @@ export interface Handler {
 }
 
 /** Reads a method's metadata. `declaredOn` is the prototype of the version that is meant, by default the nearest. */
-export function describeHandler(
+export function describeMethod(
   concrete: Type,
   name: string | symbol,
   declaredOn: object = concrete.prototype,
-): Handler {
+): MethodInfo {
   const method = Reflect.get(declaredOn, name) as Method;
   const overridden = Reflect.get(concrete.prototype, name) !== method;
   const type = overridden ? (declaredOn.constructor as Type) : concrete;
@@ -62,7 +63,7 @@ export function describeHandler(
     .map(([key, param]) => ({ ...param, type: Number(key.split(':')[0]) }));
   const declaredTypes: unknown[] = Reflect.getMetadata('design:paramtypes', declaredOn, name) ?? [];
   return {
-    kind: kindOf(method, type),
+    role: roleOf(method, type),
     method,
     type,
     name,
@@ -75,12 +76,12 @@ export function describeHandler(
 }
 
 /** Whether the method has a parameter of one of these types. */
-export function takes(handler: Handler, ...types: number[]): boolean {
-  return handler.params.some(({ type }) => types.includes(type));
+export function takes(info: MethodInfo, ...types: number[]): boolean {
+  return info.params.some(({ type }) => types.includes(type));
 }
 
 // The keys belong to packages that an app need not have, so they are spelt out.
-function kindOf(method: Method, type: Type): Kind {
+function roleOf(method: Method, type: Type): MethodRole {
   const read = (key: string, target: object = method): unknown => Reflect.getMetadata(key, target);
   if (read(PATH_METADATA) !== undefined) return 'route';
 

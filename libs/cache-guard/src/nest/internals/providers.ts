@@ -12,7 +12,7 @@ export class Providers {
   /** Each list holds until another module is loaded. */
   private readonly byType = new Map<Type, { modules: number; providers: Provider[] }>();
   private readonly injections: Promise<void>[] = [];
-  private readonly strays = new Map<Type, Provider>();
+  private readonly unregistered = new Map<Type, Provider>();
 
   constructor(private readonly modules: ModulesContainer) {
     this.eager = this.wrappers();
@@ -48,8 +48,8 @@ export class Providers {
       theOnly(candidates.filter((provider) => provider.isTransient)) ??
       theOnly(candidates.filter((provider) => provider.perRequest));
     if (owner) return owner;
-    if (!this.strays.has(type)) this.strays.set(type, new Provider(type));
-    return this.strays.get(type)!;
+    if (!this.unregistered.has(type)) this.unregistered.set(type, new Provider(type));
+    return this.unregistered.get(type)!;
   }
 
   /** The providers that build instances of a class. */
@@ -88,9 +88,9 @@ export class Providers {
     const token = tokenName(wrapper);
     const label = token === type.name ? token : `${type.name}(${token})`;
     const isEager = this.eager.includes(wrapper);
-    const namesakes = (isEager ? this.eager : this.wrappers()).filter((other) => tokenName(other) === token);
-    if (isEager && namesakes.length === 1) return label;
-    const place = namesakes.filter(({ host }) => host?.name === wrapper.host?.name).indexOf(wrapper);
+    const sameToken = (isEager ? this.eager : this.wrappers()).filter((other) => tokenName(other) === token);
+    if (isEager && sameToken.length === 1) return label;
+    const place = sameToken.filter(({ host }) => host?.name === wrapper.host?.name).indexOf(wrapper);
     return `${label}@${wrapper.host?.name}${place === 0 ? '' : `#${place}`}`;
   }
 }

@@ -1,13 +1,13 @@
 import type { Type } from '@nestjs/common';
 import { INTERCEPTORS_METADATA, REDIRECT_METADATA, RENDER_METADATA } from '@nestjs/common/constants.js';
 import type { ApplicationConfig } from '@nestjs/core';
-import type { Handler } from './method-info.js';
+import type { MethodInfo } from './method-info.js';
 
 /** Marks the class of `CacheGuardInterceptor`, which passes on the results of a `@Cacheable` route unseen. */
-export const OURS = Symbol('CacheGuardInterceptor');
+export const CACHE_INTERCEPTOR = Symbol('CacheGuardInterceptor');
 
 /** The classes of a route's interceptors, outermost first. */
-export function interceptorsOf(config: ApplicationConfig, { type, method }: Handler): Type[] {
+export function interceptorsOf(config: ApplicationConfig, { type, method }: MethodInfo): Type[] {
   const bound = (target: object): object[] => Reflect.getMetadata(INTERCEPTORS_METADATA, target) ?? [];
   return [
     ...config.getGlobalInterceptors(),
@@ -18,11 +18,11 @@ export function interceptorsOf(config: ApplicationConfig, { type, method }: Hand
 }
 
 /** Whether this is `CacheGuardInterceptor` itself; a subclass may look at the result. */
-export function isOurs(interceptor: Type | undefined): boolean {
-  return interceptor !== undefined && Object.hasOwn(interceptor, OURS);
+export function isCacheInterceptor(interceptor: Type | undefined): boolean {
+  return interceptor !== undefined && Object.hasOwn(interceptor, CACHE_INTERCEPTOR);
 }
 
 /** Whether Nest hands the route's result to the adapter as its body, not to a template or a redirect. */
-export function sendsResult({ method }: Handler): boolean {
+export function sendsResult({ method }: MethodInfo): boolean {
   return !Reflect.hasMetadata(RENDER_METADATA, method) && !Reflect.hasMetadata(REDIRECT_METADATA, method);
 }
