@@ -8,9 +8,8 @@ import { EXPLORER } from './decorators/decoration.js';
 import { describeMethod } from './internals/method-info.js';
 import { InterceptedRoute } from './http/intercepted-route.js';
 import { CACHE_INTERCEPTOR } from './internals/route-pipeline.js';
+import { claim } from './internals/execution-context.js';
 import { isThenable } from './handlers/invoker.js';
-
-const CLAIMED = Symbol('claimed');
 
 /**
  * Caches the GET routes that have no `@Cacheable`: by path and sorted query, under the module's `defaults`, and
@@ -27,12 +26,11 @@ export class CacheGuardInterceptor implements NestInterceptor {
     @Inject(EXPLORER) private readonly explorer: Explorer,
   ) {}
 
-  intercept(context: ExecutionContext & { [CLAIMED]?: true }, next: CallHandler): Observable<unknown> {
-    // Where it is bound twice, the inner one would wait for the load that the outer one is making.
-    if (context.getType() !== 'http' || context[CLAIMED]) return next.handle();
+  intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> {
+    if (context.getType() !== 'http') return next.handle();
     const route = this.routeOf(context.getClass(), context.getHandler());
-    if (route === null) return next.handle();
-    context[CLAIMED] = true;
+    // If it is bound twice, only the outer one caches: the inner one would wait for the outer one's load.
+    if (route === null || !claim(context)) return next.handle();
     const result = route.respond(context.getArgByIndex(0), context.getArgByIndex(1), () => next.handle());
     if (isObservable(result)) return result;
     return isThenable(result) ? from(result) : of(result);

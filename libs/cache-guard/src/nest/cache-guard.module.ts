@@ -1,5 +1,5 @@
 import { Global, Inject, Module, type DynamicModule } from '@nestjs/common';
-import type { OnApplicationBootstrap, OnApplicationShutdown, OnModuleInit } from '@nestjs/common';
+import type { NestModule, OnApplicationBootstrap, OnApplicationShutdown, OnModuleInit } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
 import { Cache } from '../core/cache.js';
 import { SystemClock } from '../support/clock.js';
@@ -10,9 +10,12 @@ import { misuse } from './misuse.js';
 import { CacheGuardInterceptor } from './cache-guard.interceptor.js';
 import { CacheGuardService } from './cache-guard.service.js';
 import { createCache } from './create-cache.js';
-import { answerRefusalsWith503 } from './http/refusals.js';
+import { refusalTo503 } from './http/refusals.js';
+import { mapHttpExceptions } from './internals/exceptions-handler.js';
+import { registrationsOf, startFirst } from './internals/module-order.js';
+import { Patches } from './internals/patches.js';
 import { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN, type CacheGuardModuleOptions } from './module-options.js';
-import { CACHE_GUARD_CLOCK, CACHE_GUARD_RANDOM, CACHE_GUARD_SANDBOX } from './tokens.js';
+import { CACHE_GUARD_CLOCK, CACHE_GUARD_PATCHES, CACHE_GUARD_RANDOM, CACHE_GUARD_SANDBOX } from './tokens.js';
 
 /** Gives the whole app one cache. Import it once, with `forRoot` or `forRootAsync`. */
 @Global()
@@ -30,6 +33,7 @@ import { CACHE_GUARD_CLOCK, CACHE_GUARD_RANDOM, CACHE_GUARD_SANDBOX } from './to
         { token: CACHE_GUARD_SANDBOX, optional: true },
       ],
     },
+    { provide: CACHE_GUARD_PATCHES, useClass: Patches },
     { provide: EXPLORER, useClass: Explorer },
     CacheGuardApp,
     CacheGuardService,
@@ -39,7 +43,7 @@ import { CACHE_GUARD_CLOCK, CACHE_GUARD_RANDOM, CACHE_GUARD_SANDBOX } from './to
 })
 export class CacheGuardModule
   extends ConfigurableModuleClass
-  implements OnModuleInit, OnApplicationBootstrap, OnApplicationShutdown
+  implements NestModule, OnModuleInit, OnApplicationBootstrap, OnApplicationShutdown
 {
   constructor(
     @Inject(CacheGuardApp) private readonly app: CacheGuardApp,
@@ -48,9 +52,8 @@ export class CacheGuardModule
   ) {
     super();
     explorer.attach(app);
-    answerRefusalsWith503();
-    // First to start and last to stop, also among global modules, so that every other hook can use the cache.
-    for (const module of this.registrations()) module.distance = Infinity;
+    // So that the hooks of every other module can use the cache.
+    startFirst(modules, CacheGuardModule, app.patches);
   }
 
   /** With no options, the cache keeps to this process's memory. */
@@ -58,29 +61,46 @@ export class CacheGuardModule
     return super.forRoot(options);
   }
 
-  async onModuleInit(): Promise<void> {
-    try {
-      if (this.registrations().length > 1) {
-        throw misuse('CacheGuardModule', 'it is registered twice, which would split the cache. Call forRoot only once');
-      }
+  // Nest calls this just before it registers an HTTP app's routes. Patching in the constructor would leave the patches
+  // behind if another provider failed to build, since no hook runs then.
+  configure(): Promise<void> {
+    return this.startUp(() => {
+      this.explorer.prepareRoutes();
+      this.app.patches.apply(() => mapHttpExceptions(refusalTo503));
+    });
+  }
+
+  onModuleInit(): Promise<void> {
+    return this.startUp(async () => {
       await this.explorer.bindAll(this.app);
       await this.app.cache.start();
-    } catch (error) {
-      await this.app.cache.close();
-      throw error;
-    }
+    });
   }
 
   onApplicationBootstrap(): Promise<void> {
     return this.app.startup.run();
   }
 
-  // Not onModuleDestroy, which runs while requests are still being answered.
-  onApplicationShutdown(): Promise<void> {
-    return this.app.cache.close();
+  // Not onModuleDestroy, which runs while requests are still being served.
+  async onApplicationShutdown(): Promise<void> {
+    try {
+      await this.app.cache.close();
+    } finally {
+      // Last, since closing the cache refuses the loads under way, and those refusals must still become 503s.
+      await this.app.patches.close();
+    }
   }
 
-  private registrations(): { distance: number }[] {
-    return [...this.modules.values()].filter(({ metatype }) => metatype === CacheGuardModule);
+  /** Runs one step of start-up. Nest calls no shutdown hook after a failure, so this cleans up. */
+  private async startUp(step: () => void | Promise<void>): Promise<void> {
+    try {
+      if (registrationsOf(this.modules, CacheGuardModule).length > 1) {
+        throw misuse('CacheGuardModule', 'it is registered twice, which would split the cache. Call forRoot only once');
+      }
+      await step();
+    } catch (error) {
+      await this.onApplicationShutdown();
+      throw error;
+    }
   }
 }

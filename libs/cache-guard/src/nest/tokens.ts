@@ -6,6 +6,9 @@ export const CACHE_GUARD_CLOCK = Symbol('CACHE_GUARD_CLOCK');
 /** The provider of the `() => number` that jitter is drawn from. */
 export const CACHE_GUARD_RANDOM = Symbol('CACHE_GUARD_RANDOM');
 
+/** The provider of the app's `Patches`. */
+export const CACHE_GUARD_PATCHES = Symbol('CACHE_GUARD_PATCHES');
+
 /** The token of a {@link Sandbox}, which only the testing module provides. */
 export const CACHE_GUARD_SANDBOX = Symbol('CACHE_GUARD_SANDBOX');
 

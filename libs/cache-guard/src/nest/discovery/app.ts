@@ -5,6 +5,8 @@ import type { AnyPolicy } from '../../core/policy/policy-options.js';
 import { ResponseSender } from '../http/response-sender.js';
 import { MODULE_OPTIONS_TOKEN, type CacheGuardModuleOptions } from '../module-options.js';
 import type { CacheScope } from '../http/scope.js';
+import type { Patches } from '../internals/patches.js';
+import { CACHE_GUARD_PATCHES } from '../tokens.js';
 import { Startup } from './startup.js';
 
 /** What the decorated methods and cached routes of one app share. */
@@ -18,6 +20,7 @@ export class CacheGuardApp {
     @Inject(Cache) readonly cache: Cache,
     @Inject(ApplicationConfig) readonly config: ApplicationConfig,
     @Inject(HttpAdapterHost) private readonly adapterHost: HttpAdapterHost,
+    @Inject(CACHE_GUARD_PATCHES) readonly patches: Patches,
     @Inject(MODULE_OPTIONS_TOKEN) options: CacheGuardModuleOptions,
   ) {
     this.defaults = options.defaults ?? {};
@@ -26,6 +29,6 @@ export class CacheGuardApp {
 
   /** Made for the first cached response, since an app need not have an HTTP adapter. */
   get sender(): ResponseSender {
-    return (this.responseSender ??= new ResponseSender(this.adapterHost.httpAdapter));
+    return (this.responseSender ??= new ResponseSender(this.adapterHost.httpAdapter, this.patches));
   }
 }

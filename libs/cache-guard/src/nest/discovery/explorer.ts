@@ -9,6 +9,8 @@ import type { CacheGuardApp } from './app.js';
 import { EXPLORER, CallFinder, decorationsOf, type Call, type Decoration } from '../decorators/decoration.js';
 import { addExtraParams } from '../internals/extra-params.js';
 import { describeMethod } from '../internals/method-info.js';
+import type { Patches } from '../internals/patches.js';
+import { CACHE_GUARD_PATCHES } from '../tokens.js';
 import type { Provider } from '../internals/provider.js';
 import { Providers } from '../internals/providers.js';
 import type { MethodHandler, DecoratedMethod } from './decorated-method.js';
@@ -31,11 +33,19 @@ export class Explorer extends CallFinder {
   private readonly handlers = new Map<Provider, Map<Decoration, MethodHandler>>();
   private app?: CacheGuardApp;
 
-  constructor(@Inject(ModulesContainer) modules: ModulesContainer) {
+  constructor(
+    @Inject(ModulesContainer) modules: ModulesContainer,
+    @Inject(CACHE_GUARD_PATCHES) private readonly patches: Patches,
+  ) {
     super();
-    this.providers = new Providers(modules);
-    // Nest reads a route's parameters before it calls any hook.
-    for (const type of this.providers.classes()) decorationsOf(type.prototype).forEach((d) => addExtraParams(type, d));
+    this.providers = new Providers(modules, patches);
+  }
+
+  /** Adds the extra parameters of cached routes. Nest reads them before `onModuleInit`, so `bindAll` is too late. */
+  prepareRoutes(): void {
+    for (const type of this.providers.classes()) {
+      for (const decoration of decorationsOf(type.prototype)) addExtraParams(type, decoration, this.patches);
+    }
   }
 
   attach(app: CacheGuardApp): void {
@@ -49,7 +59,7 @@ export class Explorer extends CallFinder {
       // An instance that another app injected stays with that app.
       const instances = provider.instances().filter((instance) => (Reflect.get(instance, EXPLORER) ?? this) === this);
       for (const decoration of decorationsOf(provider.type.prototype)) {
-        addExtraParams(provider.type, decoration);
+        addExtraParams(provider.type, decoration, this.patches);
         const handler = this.handlerOf(app, provider, decoration);
         for (const instance of instances) decoration.calls.set(instance, handler.bind(instance));
         if (instances[0]) starts.push(() => handler.start?.(instances[0]!));

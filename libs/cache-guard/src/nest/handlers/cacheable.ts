@@ -5,7 +5,7 @@ import type { MethodHandler, DecoratedMethod } from '../discovery/decorated-meth
 import { SHARED } from '../http/scope.js';
 import { CachedMethod } from './cached-method.js';
 import { prepareRoute } from './cacheable-route.js';
-import { PLAIN_ARGUMENTS } from './checks.js';
+import { PLAIN_ARGUMENTS } from '../internals/context-params.js';
 import { READ_RULES } from './options.js';
 
 /** Reads one call's value from the cache, or calls straight through where it has no key or no variant. */

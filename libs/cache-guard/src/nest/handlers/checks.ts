@@ -1,8 +1,9 @@
 import { RequestMethod } from '@nestjs/common';
-import { SSE_METADATA } from '@nestjs/common/constants.js';
 import type { Policy } from '../../core/policy/policy.js';
 import { sendsOwnResponse } from '../internals/extra-params.js';
-import { PARAM, takes, type MethodRole } from '../internals/method-info.js';
+import { PARAM, takes } from '../internals/method-info.js';
+import { CONTEXT_PARAMS, PLAIN_ARGUMENTS } from '../internals/context-params.js';
+import { isSse } from '../internals/route-pipeline.js';
 import { misuse } from '../misuse.js';
 import type { DecoratedMethod } from '../discovery/decorated-method.js';
 import type { CacheScope } from '../http/scope.js';
@@ -10,17 +11,6 @@ import type { ReadOptions } from './options.js';
 
 /** The verbs that may ask a question in their body. */
 const SEARCHES = ['POST', 'SEARCH', 'QUERY'];
-
-/** By kind of handler, Nest's numbers for the parameters that hold a request, a response or a context. */
-const CONTEXT_PARAMS: Partial<Record<MethodRole, number[]>> = {
-  route: [PARAM.request, PARAM.response, PARAM.next],
-  resolver: [1, 2],
-  message: [6, 9],
-  socket: [0, 13],
-};
-
-/** How many arguments come before the context, where a handler has no decorated parameter. */
-export const PLAIN_ARGUMENTS: Partial<Record<MethodRole, number>> = { resolver: 2, message: 1, socket: 0 };
 
 /** What each check is given. `scope` has the module's default applied. */
 interface Subject extends DecoratedMethod {
@@ -48,7 +38,7 @@ const returnsItsBody: Check = ({ info }) => {
   if (sendsOwnResponse(info) || takes(info, PARAM.next)) {
     return 'with @Res() or @Next() the route sends its own response. Return the body, and use @Res({ passthrough: true })';
   }
-  const isStream = info.returns === 'stream' || Reflect.hasMetadata(SSE_METADATA, info.method);
+  const isStream = info.returns === 'stream' || isSse(info);
   return isStream && 'a stream (@Sse, StreamableFile) can be read only once. Cache the provider that it reads from';
 };
 

@@ -1,5 +1,4 @@
 import { ClassSerializerInterceptor, RequestMethod } from '@nestjs/common';
-import { PATH_METADATA, SSE_METADATA } from '@nestjs/common/constants.js';
 import type { Policy } from '../../core/policy/policy.js';
 import { digest } from '../../values/keys.js';
 import type { CacheGuardApp } from '../discovery/app.js';
@@ -12,7 +11,14 @@ import { variantsBy, type VariantOf } from './scope.js';
 import { CachedRoute } from './cached-route.js';
 import { locationOf } from './location.js';
 import type { HttpRequest, HttpResponse } from './messages.js';
-import { interceptorsOf, isCacheInterceptor, CACHE_INTERCEPTOR, sendsResult } from '../internals/route-pipeline.js';
+import {
+  interceptorsOf,
+  isCacheInterceptor,
+  CACHE_INTERCEPTOR,
+  isSse,
+  pathsOf,
+  sendsResult,
+} from '../internals/route-pipeline.js';
 
 const PROBE_PATH = /(^|\/)_?(health|healthz|health-?check|livez|liveness|ready|readyz|readiness|metrics)(\/|$)/i;
 const METRICS_TYPE = /openmetrics|version=0\.0\.4/;
@@ -50,13 +56,12 @@ export class InterceptedRoute {
   /** Whether the interceptor should cache this route at all. */
   static accepts(info: MethodInfo): boolean {
     const { type, method, name } = info;
-    const holders = [type, method];
     return (
       info.verb === RequestMethod.GET &&
       !decorationsOf(type.prototype).some((decoration) => decoration.name === name) &&
-      !holders.some((holder) => Reflect.getMetadata(NO_CACHE, holder)) &&
-      !holders.flatMap((holder) => Reflect.getMetadata(PATH_METADATA, holder)).some((path) => PROBE_PATH.test(path)) &&
-      !Reflect.hasMetadata(SSE_METADATA, method) &&
+      ![type, method].some((holder) => Reflect.getMetadata(NO_CACHE, holder)) &&
+      !pathsOf(info).some((path) => PROBE_PATH.test(path)) &&
+      !isSse(info) &&
       !sendsOwnResponse(info) &&
       !takes(info, PARAM.next)
     );

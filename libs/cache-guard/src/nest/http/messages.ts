@@ -23,8 +23,3 @@ export interface HttpResponse {
   getHeaders(): Record<string, HeaderValue | undefined>;
   removeHeader(name: string): unknown;
 }
-
-/** The own symbol with this description; Fastify and its plugins keep their state under symbols. */
-export function symbolNamed(holder: object, description: string): symbol | undefined {
-  return Object.getOwnPropertySymbols(holder).find((symbol) => symbol.description === description);
-}

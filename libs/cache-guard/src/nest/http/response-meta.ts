@@ -1,4 +1,5 @@
-import { symbolNamed, type HeaderValue, type HttpResponse } from './messages.js';
+import { pendingCookies } from '../internals/fastify.js';
+import type { HeaderValue, HttpResponse } from './messages.js';
 import type { ResponseSender } from './response-sender.js';
 
 /** What a handler did to its response, kept with the entry so that a hit does the same. `null` removes a header. */
@@ -46,8 +47,5 @@ export function applyMeta({ status, headers }: ResponseMeta, response: HttpRespo
 }
 
 function cookiesOf(response: HttpResponse): string {
-  // @fastify/cookie holds its cookies in a Map until the response is sent.
-  const key = symbolNamed(response, 'fastify.reply.setCookies');
-  const held = key && (Reflect.get(response, key) as Map<string, unknown> | null);
-  return JSON.stringify([response.getHeader('set-cookie'), [...(held ?? [])]]);
+  return JSON.stringify([response.getHeader('set-cookie'), pendingCookies(response)]);
 }

@@ -3,6 +3,8 @@ import type { AbstractHttpAdapter } from '@nestjs/core';
 import type { CacheResult } from '../../core/model/cache-result.js';
 import { digest } from '../../values/keys.js';
 import type { Snapshot } from '../../values/snapshot.js';
+import { replaceReply, type Reply } from '../internals/adapter-reply.js';
+import type { Patches } from '../internals/patches.js';
 import { express } from '../internals/express.js';
 import { Fastify } from '../internals/fastify.js';
 import type { HeaderValue, HttpRequest, HttpResponse } from './messages.js';
@@ -34,23 +36,27 @@ export class PendingResponse {
 /** Sends cached answers: each entry is serialised and hashed once, by the app's own platform, and then sent again. */
 export class ResponseSender {
   private readonly platform: Platform | undefined;
-  private readonly reply: (response: HttpResponse, body: unknown, status?: number) => unknown;
+  private readonly reply: Reply;
   // Not a property of the response: Express gives each one a hidden class of its own, which makes adding one slow.
   private readonly waiting = new WeakMap<HttpResponse, PendingResponse>();
 
-  constructor(readonly adapter: AbstractHttpAdapter) {
-    this.platform = { express, fastify: new Fastify() }[adapter.getType()];
-    this.reply = adapter.reply.bind(adapter);
-    adapter.reply = (response: HttpResponse, body: unknown, status?: number) => {
+  constructor(
+    readonly adapter: AbstractHttpAdapter,
+    private readonly patches: Patches,
+  ) {
+    this.platform = { express, fastify: new Fastify(patches) }[adapter.getType()];
+    const reply: Reply = (response, body, status) => {
       const pending = body instanceof PendingResponse ? body : this.waiting.get(response);
-      // Only exception filters give a status.
       const isCachedResponse = pending !== undefined && status === undefined;
       return isCachedResponse ? this.send(pending, response, body) : this.reply(response, body, status);
     };
+    this.reply = replaceReply(adapter, reply, patches);
   }
 
   /** What the route returns for this answer. `unseen` tells that it goes straight to the adapter. */
   returnValueOf(pending: PendingResponse, response: HttpResponse, sentDirectly: boolean): unknown {
+    // The adapter's own `reply` would not know a PendingResponse.
+    if (this.patches.isClosed) return pending.result.take();
     if (sentDirectly && pending.result.snapshot) return pending;
     const value = pending.result.take();
     this.waiting.set(response, pending);

@@ -6,11 +6,15 @@ import {
 } from '@nestjs/common/constants.js';
 import type { HttpRequest, HttpResponse } from '../http/messages.js';
 import { decorationsOf, type Decoration } from '../decorators/decoration.js';
-import { describeMethod, PARAM, takes, type MethodInfo, type ParamMetadata } from './method-info.js';
+import { declaredParams, describeMethod, PARAM, takes, type MethodInfo } from './method-info.js';
+import { SharedPatches, type Patches, type Undo } from './patches.js';
 
 /** Nest takes this for `passthrough: true`, and it can be told from the app's own. */
 const FOR_EXTRA = 'for the extra parameter';
 const RESOLVER_ARGUMENTS = Symbol('resolver arguments');
+
+// The metadata is on the class, which several apps may use.
+const shared = new SharedPatches();
 
 /** A function, because pipes run on every parameter of a resolver and leave functions alone. */
 type Carrier = (() => void) & { [RESOLVER_ARGUMENTS]?: unknown[] };
@@ -19,18 +23,22 @@ type Carrier = (() => void) & { [RESOLVER_ARGUMENTS]?: unknown[] };
  * Has Nest pass a cached route its request and response, or a resolver its context, after the declared arguments.
  * That costs next to nothing, whereas an interceptor or an AsyncLocalStorage would tax every hit.
  */
-export function addExtraParams(type: Type, { decorator, name }: Decoration): void {
+export function addExtraParams(type: Type, { decorator, name }: Decoration, patches: Patches): void {
   if (decorator !== 'Cacheable') return;
   const info = describeMethod(type, name);
-  const { role, arity: index, params } = info;
-  if (role !== 'route' && role !== 'resolver') return;
+  if (info.role !== 'route' && info.role !== 'resolver') return;
+  patches.apply(() => shared.acquire(type, name, () => patchMetadata(info)));
+}
 
+function patchMetadata(info: MethodInfo): Undo {
+  const { type, name, role, arity: index, params } = info;
   // Both are written anew for each class, or a method that overrides a cached one would inherit its extras.
-  const recorded: Record<string, ParamMetadata> = Reflect.getMetadata(ROUTE_ARGS_METADATA, type, name) ?? {};
-  const entries: [string, object][] = Object.entries(recorded).filter(([, param]) => !param.extra);
+  const entries: [string, object][] = declaredParams(type, name);
   let passthrough: unknown = passesThrough(info);
 
-  const nearest = decorationsOf(type.prototype).find((other) => other.decorator === decorator && other.name === name)!;
+  const nearest = decorationsOf(type.prototype).find(
+    (other) => other.decorator === 'Cacheable' && other.name === name,
+  )!;
   const isCached = Reflect.get(nearest.prototype, name) === info.method;
   if (isCached && role === 'route' && !sendsOwnResponse(info)) {
     passthrough ||= FOR_EXTRA;
@@ -44,8 +52,27 @@ export function addExtraParams(type: Type, { decorator, name }: Decoration): voi
       { index, factory: carry, pipes: [], extra: true },
     ]);
   }
-  Reflect.defineMetadata(ROUTE_ARGS_METADATA, Object.fromEntries(entries), type, name);
-  Reflect.defineMetadata(RESPONSE_PASSTHROUGH_METADATA, passthrough, type, name);
+  const restoreParams = replaceMetadata(ROUTE_ARGS_METADATA, Object.fromEntries(entries), info);
+  const restorePassthrough = replaceMetadata(RESPONSE_PASSTHROUGH_METADATA, passthrough, info);
+  return () => {
+    restorePassthrough();
+    if (restoreParams()) return;
+    // A parameter decorator has run since, and has copied the extras into its own version.
+    Reflect.defineMetadata(ROUTE_ARGS_METADATA, Object.fromEntries(declaredParams(type, name)), type, name);
+  };
+}
+
+/** Returns a function that restores the old value; or that returns false, if other code has replaced the new one. */
+function replaceMetadata(key: string, value: unknown, { type, name }: MethodInfo): () => boolean {
+  const hadOwn = Reflect.hasOwnMetadata(key, type, name);
+  const previous: unknown = Reflect.getOwnMetadata(key, type, name);
+  Reflect.defineMetadata(key, value, type, name);
+  return () => {
+    if (Reflect.getOwnMetadata(key, type, name) !== value) return false;
+    if (hadOwn) Reflect.defineMetadata(key, previous, type, name);
+    else Reflect.deleteMetadata(key, type, name);
+    return true;
+  };
 }
 
 function carry(_data: unknown, context: ExecutionContext): Carrier {

@@ -1,4 +1,5 @@
-import { symbolNamed, type HeaderValue, type HttpResponse } from '../http/messages.js';
+import type { HeaderValue, HttpResponse } from '../http/messages.js';
+import type { Patches, Undo } from './patches.js';
 import type { Platform, Tap } from './platform.js';
 
 const TAP = Symbol('tap');
@@ -27,10 +28,21 @@ function runTap(
   done(null, tap && (typeof payload === 'string' || Buffer.isBuffer(payload)) ? tap(payload) : payload);
 }
 
+// Both steps make a new list, since a response under way may be going through the old one.
+function addTapHook(route: RouteContext): Undo {
+  route.onSend = [runTap, ...(route.onSend ?? [])];
+  return () => {
+    const others = route.onSend?.filter((hook) => hook !== runTap) ?? [];
+    route.onSend = others.length > 0 ? others : null;
+  };
+}
+
 /** Fastify serialises by the route's schema or the app's serialiser, and hands the text to the `onSend` hooks. */
 export class Fastify implements Platform<Reply> {
   private contextKey?: symbol;
   private serializerKey?: symbol;
+
+  constructor(private readonly patches: Patches) {}
 
   setHeader(reply: Reply, name: string, value: HeaderValue): void {
     reply.header(name, value);
@@ -43,7 +55,7 @@ export class Fastify implements Platform<Reply> {
 
   tap(reply: Reply, tap: Tap): void {
     const route = this.routeOf(reply);
-    if (route.onSend?.[0] !== runTap) route.onSend = [runTap, ...(route.onSend ?? [])];
+    if (route.onSend?.[0] !== runTap) this.patches.apply(() => addTapHook(route));
     reply[TAP] = tap;
   }
 
@@ -58,4 +70,16 @@ export class Fastify implements Platform<Reply> {
     this.contextKey ??= symbolNamed(request, 'fastify.context');
     return Reflect.get(request, this.contextKey!) as RouteContext;
   }
+}
+
+/** The cookies that `@fastify/cookie` holds back until the response is sent. Empty on other platforms. */
+export function pendingCookies(response: HttpResponse): unknown[] {
+  const key = symbolNamed(response, 'fastify.reply.setCookies');
+  const held = key && (Reflect.get(response, key) as Map<string, unknown> | null);
+  return [...(held ?? [])];
+}
+
+/** The own symbol with this description; Fastify and its plugins keep their state under symbols. */
+function symbolNamed(holder: object, description: string): symbol | undefined {
+  return Object.getOwnPropertySymbols(holder).find((symbol) => symbol.description === description);
 }

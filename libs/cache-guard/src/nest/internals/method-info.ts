@@ -57,10 +57,7 @@ export function describeMethod(
   const method = Reflect.get(declaredOn, name) as Method;
   const overridden = Reflect.get(concrete.prototype, name) !== method;
   const type = overridden ? (declaredOn.constructor as Type) : concrete;
-  const recorded: Record<string, ParamMetadata> = Reflect.getMetadata(ROUTE_ARGS_METADATA, type, name) ?? {};
-  const params = Object.entries(recorded)
-    .filter(([, param]) => !param.extra)
-    .map(([key, param]) => ({ ...param, type: Number(key.split(':')[0]) }));
+  const params = declaredParams(type, name).map(([key, param]) => ({ ...param, type: Number(key.split(':')[0]) }));
   const declaredTypes: unknown[] = Reflect.getMetadata('design:paramtypes', declaredOn, name) ?? [];
   return {
     role: roleOf(method, type),
@@ -73,6 +70,12 @@ export function describeMethod(
     arity: Math.max(method.length, declaredTypes.length, ...params.map(({ index }) => index + 1)),
     returns: returnsOf(Reflect.getMetadata('design:returntype', declaredOn, name)),
   };
+}
+
+/** The entries of a method's parameter metadata, without those that this library has added. */
+export function declaredParams(type: Type, name: string | symbol): [key: string, param: ParamMetadata][] {
+  const recorded: Record<string, ParamMetadata> = Reflect.getMetadata(ROUTE_ARGS_METADATA, type, name) ?? {};
+  return Object.entries(recorded).filter(([, param]) => !param.extra);
 }
 
 /** Whether the method has a parameter of one of these types. */

@@ -1,6 +1,7 @@
 import type { Type } from '@nestjs/common';
-import { Injector } from '@nestjs/core/injector/injector.js';
 import type { InstanceWrapper } from '@nestjs/core/injector/instance-wrapper.js';
+import type { Patches } from './patches.js';
+import { injectRequest } from './request-injection.js';
 
 /** One registration of a class with decorated methods: a provider, a controller or an enhancer. */
 export class Provider {
@@ -21,16 +22,9 @@ export class Provider {
     return this.wrapper?.isTransient ?? false;
   }
 
-  /**
-   * Has Nest give each instance that it builds for a request that request. A decorator could not do this without
-   * making the class request-scoped in every app.
-   */
-  async injectRequest(request: InstanceWrapper): Promise<void> {
-    const { wrapper } = this;
-    if (!wrapper?.host || !this.perRequest) return;
-    // Nest 11 lists a class's injected properties only when it has no list, so they must be listed before ours is.
-    await new Injector().resolveProperties(wrapper, wrapper.host);
-    wrapper.addPropertiesMetadata(this.requestProperty, request);
+  /** Makes `requestOf` work for the instances that Nest builds from now on. */
+  async trackRequests(request: InstanceWrapper, patches: Patches): Promise<void> {
+    if (this.wrapper && this.perRequest) await injectRequest(this.wrapper, this.requestProperty, request, patches);
   }
 
   /** Whether the instance is known to be one of this provider's. */

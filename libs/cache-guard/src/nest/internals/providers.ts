@@ -2,6 +2,7 @@ import type { Type } from '@nestjs/common';
 import { REQUEST, type ModulesContainer } from '@nestjs/core';
 import type { InstanceWrapper } from '@nestjs/core/injector/instance-wrapper.js';
 import { decorationsOf } from '../decorators/decoration.js';
+import type { Patches } from './patches.js';
 import { Provider } from './provider.js';
 
 /** The providers of one app. */
@@ -14,7 +15,10 @@ export class Providers {
   private readonly injections: Promise<void>[] = [];
   private readonly unregistered = new Map<Type, Provider>();
 
-  constructor(private readonly modules: ModulesContainer) {
+  constructor(
+    private readonly modules: ModulesContainer,
+    private readonly patches: Patches,
+  ) {
     this.eager = this.wrappers();
   }
 
@@ -77,7 +81,7 @@ export class Providers {
       provider = new Provider(type, this.labelOf(wrapper, type), wrapper);
       // A property that cannot be resolved is Nest's to report, when it builds an instance.
       const request = this.eager.find(({ token }) => token === REQUEST)!;
-      this.injections.push(provider.injectRequest(request).catch(() => {}));
+      this.injections.push(provider.trackRequests(request, this.patches).catch(() => {}));
       this.byWrapper.set(wrapper, provider);
     }
     return provider;

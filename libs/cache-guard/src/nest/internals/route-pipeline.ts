@@ -1,5 +1,11 @@
 import type { Type } from '@nestjs/common';
-import { INTERCEPTORS_METADATA, REDIRECT_METADATA, RENDER_METADATA } from '@nestjs/common/constants.js';
+import {
+  INTERCEPTORS_METADATA,
+  PATH_METADATA,
+  REDIRECT_METADATA,
+  RENDER_METADATA,
+  SSE_METADATA,
+} from '@nestjs/common/constants.js';
 import type { ApplicationConfig } from '@nestjs/core';
 import type { MethodInfo } from './method-info.js';
 
@@ -25,4 +31,14 @@ export function isCacheInterceptor(interceptor: Type | undefined): boolean {
 /** Whether Nest hands the route's result to the adapter as its body, not to a template or a redirect. */
 export function sendsResult({ method }: MethodInfo): boolean {
   return !Reflect.hasMetadata(RENDER_METADATA, method) && !Reflect.hasMetadata(REDIRECT_METADATA, method);
+}
+
+/** Whether the route has `@Sse`. */
+export function isSse({ method }: MethodInfo): boolean {
+  return Reflect.hasMetadata(SSE_METADATA, method);
+}
+
+/** The paths that the route and its controller declare. */
+export function pathsOf({ type, method }: MethodInfo): string[] {
+  return [type, method].flatMap((holder) => Reflect.getMetadata(PATH_METADATA, holder));
 }

@@ -1,0 +1,12 @@
+import { PARAM, type MethodRole } from './method-info.js';
+
+/** By role, Nest's numbers for the parameters that hold a request, a response or a context. */
+export const CONTEXT_PARAMS: Partial<Record<MethodRole, number[]>> = {
+  route: [PARAM.request, PARAM.response, PARAM.next],
+  resolver: [1, 2],
+  message: [6, 9],
+  socket: [0, 13],
+};
+
+/** How many arguments come before the context, where a handler has no decorated parameter. */
+export const PLAIN_ARGUMENTS: Partial<Record<MethodRole, number>> = { resolver: 2, message: 1, socket: 0 };
