@@ -12,30 +12,87 @@ const layers = {
   values: ['support'],
   memory: ['support'],
   protection: ['support'],
-  core: ['support', 'values', 'memory', 'protection'],
-  redis: ['support', 'values', 'protection', 'core', 'ioredis'],
-  nest: ['support', 'values', 'protection', 'core', 'redis', 'ioredis', '@nestjs'],
+  bloom: ['support'],
+  core: ['support', 'values', 'memory', 'protection', 'bloom'],
+  redis: ['support', 'values', 'protection', 'bloom', 'core', 'ioredis'],
+  nest: ['support', 'values', 'protection', 'bloom', 'core', 'redis', 'ioredis', '@nestjs'],
   integrations: ['support', 'protection', 'core', 'nest', '@nestjs'],
 };
 
-const importDirection = Object.entries(layers).map(([layer, allowed]) => {
-  const forbidden = (names) => names.filter((name) => name !== layer && !allowed.includes(name));
-  const patterns = [
-    ...forbidden(Object.keys(layers)).map((name) => `^(\\.\\./)+${name}/`),
-    ...forbidden(['ioredis', '@nestjs']).map((name) => `^${name}`),
-  ].map((regex) => ({ regex, message: `${layer}/ may import only: ${allowed.join(', ') || 'Node itself'}.` }));
+// Each folder of core/ may import only those after it. None may import cache.ts, which wires them together.
+const coreOrder = ['read', 'load', 'write', 'tiers', 'policy', 'model', 'telemetry'];
+
+const layerMessage = (layer) => `${layer}/ may import only: ${layers[layer].join(', ') || 'Node itself'}.`;
+
+const layerZones = Object.entries(layers).map(([layer, allowed]) => ({
+  target: `${library}/${layer}`,
+  from: library,
+  except: [layer, ...allowed.filter((name) => name in layers)].map((name) => `./${name}`),
+  message: layerMessage(layer),
+}));
+
+const coreZones = coreOrder.map((folder, index) => ({
+  target: `${library}/core/${folder}`,
+  from: `${library}/core`,
+  except: coreOrder.slice(index).map((name) => `./${name}`),
+  message: `Within core/, ${folder}/ may import only: ${coreOrder.slice(index).join(', ')}.`,
+}));
+
+const internals = `${library}/nest/internals/**`;
+const onlyInInternals = (what) => `Only nest/internals/ may ${what}.`;
+
+const deepImport = {
+  regex: '^(@nestjs/[^/]+/|@fastify/|(express|fastify)(/|$))',
+  message: onlyInInternals('import a platform or the inner files of a Nest package'),
+};
+
+const packageImports = Object.entries(layers).map(([layer, allowed]) => {
+  const forbidden = ['ioredis', '@nestjs'].filter((name) => !allowed.includes(name));
+  const patterns = forbidden.map((name) => ({ regex: `^${name}`, message: layerMessage(layer) }));
   return {
     files: [`${library}/${layer}/**/*.ts`],
-    ignores: ['**/*.spec.ts'],
-    rules: { 'no-restricted-imports': ['error', { patterns }] },
+    ignores: ['**/*.spec.ts', internals],
+    rules: { 'no-restricted-imports': ['error', { patterns: [...patterns, deepImport] }] },
   };
 });
+
+// Only these two layers ever hold a framework's objects. Lint cannot tell whose an object is, so they change only `this`.
+const callOf = (object, methods) =>
+  `CallExpression[callee.object.name="${object}"][callee.property.name=/^(${methods})$/]`;
+const noPatching = {
+  files: [`${library}/{nest,integrations}/**/*.ts`],
+  ignores: ['**/*.spec.ts', internals],
+  rules: {
+    'no-restricted-syntax': [
+      'error',
+      ...[
+        'AssignmentExpression > MemberExpression.left[object.type!="ThisExpression"]',
+        'UnaryExpression[operator="delete"]',
+        callOf('Reflect', 'set|defineProperty|deleteProperty|setPrototypeOf|defineMetadata|deleteMetadata'),
+        callOf('Object', 'assign|defineProperty|defineProperties|setPrototypeOf'),
+      ].map((selector) => ({ selector, message: onlyInInternals('patch an object') })),
+      {
+        selector: `${callOf('Object', 'getOwnPropertySymbols')}, ${callOf('Reflect', 'ownKeys')}`,
+        message: onlyInInternals('look for private symbols'),
+      },
+      {
+        selector: ':matches(ImportExpression, TSImportType)',
+        message: 'Use an import declaration, which the import rules can check.',
+      },
+    ],
+  },
+};
 
 export default defineConfig(
   { ignores: ['dist', 'build', '.cache', 'coverage', '**/node_modules'] },
   js.configs.recommended,
   tseslint.configs.recommended,
-  { rules: { 'no-undef': 'off', '@typescript-eslint/no-unused-vars': ['error', { argsIgnorePattern: '^_' }] } },
+  {
+    rules: {
+      'no-undef': 'off',
+      '@typescript-eslint/no-unused-vars': ['error', { argsIgnorePattern: '^_', ignoreRestSiblings: true }],
+    },
+  },
   {
     files: ['libs/**/*.ts', 'apps/**/*.ts'],
     ignores: ['**/*.spec.ts'],
@@ -50,10 +107,21 @@ export default defineConfig(
       '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }],
       '@typescript-eslint/no-floating-promises': 'error',
       '@typescript-eslint/await-thenable': 'error',
-      'import-x/no-cycle': ['error', { ignoreExternal: true }],
+      'import-x/no-cycle': ['error', { ignoreExternal: true, includeTypes: true }],
     },
   },
-  importDirection,
+  {
+    files: [`${library}/**/*.ts`],
+    ignores: ['**/*.spec.ts'],
+    rules: {
+      'import-x/no-restricted-paths': [
+        'error',
+        { basePath: import.meta.dirname, zones: [...layerZones, ...coreZones] },
+      ],
+    },
+  },
+  packageImports,
+  noPatching,
   {
     files: ['**/*.spec.ts', 'test/**'],
     rules: { '@typescript-eslint/no-explicit-any': 'off' },

@@ -19,8 +19,7 @@ export function createCache(
 ): Cache {
   checkOptions(options, MODULE_RULES, WHERE);
   const { redis, namespace, redisTimeout, defaults: scopedDefaults, types = [], ...rest } = options;
-  const defaults = { ...scopedDefaults };
-  delete defaults.scope;
+  const { scope, ...defaults } = scopedDefaults ?? {};
   const log = new Log(new Logger('CacheGuard'));
   const shared = createRedisTier({ redis, namespace, redisTimeout }, log, WHERE);
   return new Cache(

@@ -1,4 +1,5 @@
 import { Inject, Optional } from '@nestjs/common';
+import { copyMetadata } from '../internals/copy-metadata.js';
 import { misuse } from '../misuse.js';
 
 /** The token of the app's binder, and the property that Nest injects it into. */
@@ -58,6 +59,7 @@ export function decorate(decorator: string, options: unknown): MethodDecorator {
       Optional()(prototype, EXPLORER);
     }
     declared.set(prototype, [...(declared.get(prototype) ?? []), decoration]);
+    // eslint-disable-next-line no-restricted-syntax -- this is how a decorator replaces its method
     descriptor.value = copyMetadata(wrapper, original);
   };
 }
@@ -66,13 +68,4 @@ export function decorate(decorator: string, options: unknown): MethodDecorator {
 function findCall(decoration: Decoration, instance: unknown): Call | undefined {
   const explorer = (instance as { [EXPLORER]?: unknown } | undefined)?.[EXPLORER];
   return explorer instanceof CallFinder ? explorer.find(decoration, instance as object) : undefined;
-}
-
-/** Nest keeps routes and guards as metadata of the function: without it, an inner `@UseGuards` stops guarding. */
-function copyMetadata(wrapper: Method, original: Method): Method {
-  for (const key of Reflect.getOwnMetadataKeys(original)) {
-    Reflect.defineMetadata(key, Reflect.getOwnMetadata(key, original), wrapper);
-  }
-  Object.defineProperties(wrapper, { name: { value: original.name }, length: { value: original.length } });
-  return Object.assign(wrapper, original);
 }

@@ -19,6 +19,7 @@ export function prepareBloomSource({ app, provider, decoration, where }: Decorat
   try {
     bloomSettings(name, { ...options, source: () => [] });
   } catch (error) {
+    // eslint-disable-next-line no-restricted-syntax -- the error is the library's own
     throw Object.assign(error as Error, { message: `${where}: ${messageOf(error)}` });
   }
 

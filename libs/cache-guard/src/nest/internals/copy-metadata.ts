@@ -1,0 +1,11 @@
+/**
+ * Gives a wrapper the metadata, name, length and properties of the method that it wraps. Nest keeps routes and guards
+ * as metadata of the function: without it, an inner `@UseGuards` stops guarding.
+ */
+export function copyMetadata<Method extends (...args: never[]) => unknown>(wrapper: Method, original: Method): Method {
+  for (const key of Reflect.getOwnMetadataKeys(original)) {
+    Reflect.defineMetadata(key, Reflect.getOwnMetadata(key, original), wrapper);
+  }
+  Object.defineProperties(wrapper, { name: { value: original.name }, length: { value: original.length } });
+  return Object.assign(wrapper, original);
+}
