@@ -2,14 +2,14 @@ import { Inject, Injectable } from '@nestjs/common';
 import type { CallHandler, ExecutionContext, NestInterceptor, Type } from '@nestjs/common';
 import { MetadataScanner } from '@nestjs/core';
 import { from, isObservable, of, type Observable } from 'rxjs';
+import { EXPLORER } from './decorators/decoration.js';
 import { CacheGuardApp } from './discovery/app.js';
 import type { Explorer } from './discovery/explorer.js';
-import { EXPLORER } from './decorators/decoration.js';
-import { describeMethod } from './internals/method-info.js';
-import { InterceptedRoute } from './http/intercepted-route.js';
-import { CACHE_INTERCEPTOR } from './internals/route-pipeline.js';
-import { claim } from './internals/execution-context.js';
 import { isThenable } from './handlers/invoker.js';
+import { InterceptedRoute } from './http/intercepted-route.js';
+import { claim } from './internals/execution-context.js';
+import { describeMethod } from './internals/method-info.js';
+import { CACHE_INTERCEPTOR } from './internals/route-pipeline.js';
 
 /**
  * Caches the GET routes that have no `@Cacheable`: by path and sorted query, under the module's `defaults`, and
@@ -18,7 +18,7 @@ import { isThenable } from './handlers/invoker.js';
 @Injectable()
 export class CacheGuardInterceptor implements NestInterceptor {
   static readonly [CACHE_INTERCEPTOR] = true;
-  // By class as well, since subclasses share the methods that they inherit. `null` is a route that is left alone.
+  // Keyed by class too, since subclasses share inherited methods. `null` marks a route that is not cached.
   private readonly routes = new Map<Type, Map<unknown, InterceptedRoute | null>>();
 
   constructor(

@@ -3,17 +3,17 @@ import type { NestModule, OnApplicationBootstrap, OnApplicationShutdown, OnModul
 import { ModulesContainer } from '@nestjs/core';
 import { Cache } from '../core/cache.js';
 import { SystemClock } from '../support/clock.js';
-import { CacheGuardApp } from './discovery/app.js';
-import { Explorer } from './discovery/explorer.js';
-import { EXPLORER } from './decorators/decoration.js';
-import { misuse } from './misuse.js';
 import { CacheGuardInterceptor } from './cache-guard.interceptor.js';
 import { CacheGuardService } from './cache-guard.service.js';
 import { createCache } from './create-cache.js';
+import { EXPLORER } from './decorators/decoration.js';
+import { CacheGuardApp } from './discovery/app.js';
+import { Explorer } from './discovery/explorer.js';
 import { refusalTo503 } from './http/refusals.js';
 import { mapHttpExceptions } from './internals/exceptions-handler.js';
 import { registrationsOf, startFirst } from './internals/module-order.js';
 import { Patches } from './internals/patches.js';
+import { misuse } from './misuse.js';
 import { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN, type CacheGuardModuleOptions } from './module-options.js';
 import { CACHE_GUARD_CLOCK, CACHE_GUARD_PATCHES, CACHE_GUARD_RANDOM, CACHE_GUARD_SANDBOX } from './tokens.js';
 
@@ -56,7 +56,7 @@ export class CacheGuardModule
     startFirst(modules, CacheGuardModule, app.patches);
   }
 
-  /** With no options, the cache keeps to this process's memory. */
+  /** With no options, the cache uses only this process's memory. */
   static override forRoot(options: CacheGuardModuleOptions = {}): DynamicModule {
     return super.forRoot(options);
   }

@@ -1,11 +1,11 @@
 import { Inject, Injectable } from '@nestjs/common';
 import type { Observable } from 'rxjs';
-import { Cache } from '../core/cache.js';
-import type { CacheGuardEvent } from '../core/telemetry/events.js';
-import type { Propagation } from '../core/write/invalidator.js';
-import type { CachePolicy } from '../core/policy/policy-options.js';
-import type { HotKey, Stats } from '../core/telemetry/stats.js';
 import type { BloomFilter, BloomFilterOptions } from '../bloom/bloom-filter.js';
+import { Cache } from '../core/cache.js';
+import type { CachePolicy } from '../core/policy/policy-options.js';
+import type { CacheGuardEvent } from '../core/telemetry/events.js';
+import type { HotKey, Stats } from '../core/telemetry/stats.js';
+import type { Propagation } from '../core/write/invalidator.js';
 import type { PerIdPolicy } from './per-id-policy.js';
 
 /** What a loader is given. */
@@ -39,8 +39,8 @@ export class CacheGuardService {
   }
 
   /**
-   * One slot per id, in order, `undefined` where the loader gave none.
-   * The loader gets only the ids that nobody has or is loading.
+   * Returns one value per id, in order, with `undefined` where the loader gave none.
+   * The loader gets only the ids that are neither cached nor being loaded.
    */
   getOrLoadMany<Id, T>(
     ids: readonly Id[],
@@ -55,7 +55,7 @@ export class CacheGuardService {
     return this.cache.get(key) as Promise<T | undefined>;
   }
 
-  /** Invalidates every variant of the key, and stores the value as the caller's. */
+  /** Invalidates every variant of the key, and stores the value in the caller's partition. */
   set<T>(key: string, value: T, policy?: CachePolicy<NoInfer<T>>): Promise<Propagation> {
     return this.cache.set(key, value, policy);
   }
@@ -65,7 +65,7 @@ export class CacheGuardService {
     return this.cache.delete(keys);
   }
 
-  /** Ends the keys' freshness; they may still be served as old values. */
+  /** Marks the keys as expired; they may still be served as stale values. */
   expire(keys: string | readonly string[]): Promise<Propagation> {
     return this.cache.expire(keys);
   }
@@ -98,12 +98,12 @@ export class CacheGuardService {
     return this.cache.bloomFilter(name);
   }
 
-  /** This instance's figures: totals, and the same for each name. */
+  /** This instance's statistics: totals, and the same for each name. */
   stats(): Stats {
     return this.cache.stats();
   }
 
-  /** The keys most often answered from this instance's memory. */
+  /** The keys most often served from this instance's memory. */
   hotKeys(count?: number): HotKey[] {
     return this.cache.hotKeys(count);
   }

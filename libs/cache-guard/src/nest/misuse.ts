@@ -1,6 +1,6 @@
 import { CacheGuardError } from '../support/errors.js';
 
-/** The error for a module or decorator that cannot work where it stands. `problem` ends with the cure. */
+/** The error for a module or decorator that is used wrongly. `problem` ends by saying how to fix it. */
 export function misuse(where: string, problem: string): CacheGuardError {
   return new CacheGuardError('INVALID_USAGE', `${where}: ${problem}.`);
 }

@@ -5,19 +5,20 @@ import { REDIS_RULES, type RedisCacheOptions } from '../redis/options.js';
 import { isRecord, rules, type Rules } from '../support/rules.js';
 import { SCOPE_RULE, type CacheScope } from './http/scope.js';
 
-/** What `CacheGuardModule.forRoot` takes. */
+/** The options of `CacheGuardModule.forRoot`. */
 export interface CacheGuardModuleOptions extends Omit<CacheOptions, 'defaults'>, RedisCacheOptions {
-  /** A policy that every other policy extends, and the `scope` of routes and resolvers that name none. */
+  /** A policy that every other policy extends, and the `scope` of routes and resolvers that set none. */
   defaults?: AnyPolicy & { scope?: CacheScope };
 }
 
-/** What each option of the module may hold. */
+/** The validation rules for the module's options. */
 export const MODULE_RULES: Rules = rules(
   { defaults: { expected: 'an object', accepts: isRecord, fields: rules({ scope: SCOPE_RULE }, POLICY_RULES) } },
   CACHE_RULES,
   REDIS_RULES,
 );
 
+/** The base class that gives the module `forRoot` and `forRootAsync`, and the token of their options. */
 export const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } = new ConfigurableModuleBuilder<CacheGuardModuleOptions>(
   {
     moduleName: 'CacheGuard',

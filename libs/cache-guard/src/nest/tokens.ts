@@ -12,7 +12,7 @@ export const CACHE_GUARD_PATCHES = Symbol('CACHE_GUARD_PATCHES');
 /** The token of a {@link Sandbox}, which only the testing module provides. */
 export const CACHE_GUARD_SANDBOX = Symbol('CACHE_GUARD_SANDBOX');
 
-/** Where one is provided, the cache follows its time and randomness and uses no Redis. */
+/** Where one is provided, the cache uses its clock and random numbers, and no Redis. */
 export interface Sandbox {
   clock: Clock;
   random: () => number;

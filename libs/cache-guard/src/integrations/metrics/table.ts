@@ -9,7 +9,7 @@ export interface Sample {
   readonly value: number;
 }
 
-/** A metric as OpenTelemetry spells it; its Prometheus name follows by that project's rules. */
+/** A metric with its OpenTelemetry name, from which the Prometheus name is derived. */
 export interface MetricDescription {
   readonly name: string;
   readonly type: 'counter' | 'gauge' | 'histogram';
@@ -17,7 +17,7 @@ export interface MetricDescription {
   readonly help: string;
 }
 
-/** A metric that is read from `stats()` when it is collected, so that it costs a read nothing. */
+/** A metric that is read from `stats()` when it is collected, so that it adds no cost to a cache read. */
 interface Metric extends MetricDescription {
   samples(stats: Stats): Sample[];
 }

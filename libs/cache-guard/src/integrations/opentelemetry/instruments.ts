@@ -4,7 +4,7 @@ import type { Cache } from '../../core/cache.js';
 import { LOAD_DURATION, METRICS } from '../metrics/table.js';
 import { attributesOf } from './attributes.js';
 
-/** Reports the counters and gauges whenever the meter is collected. Returns its undo. */
+/** Reports the counters and gauges whenever the meter is collected. Returns a function that stops this. */
 export function observeStats(meter: Meter, label: string, cache: Cache): () => void {
   const observed = METRICS.map(({ name, type, unit, help, samples }) => {
     const create = type === 'counter' ? 'createObservableCounter' : 'createObservableGauge';

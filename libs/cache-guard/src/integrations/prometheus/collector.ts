@@ -31,7 +31,7 @@ function loadDurationLines({ names }: Stats): Line[] {
 
 const FAMILIES: readonly Family[] = [...METRICS, { ...LOAD_DURATION, samples: loadDurationLines }];
 
-/** One metric in a registry, for all apps that report there. prom-client's own classes cannot be given ready counts. */
+/** One metric for all apps that share a registry. prom-client's own classes cannot be set to existing totals. */
 class Collector {
   /** An OpenMetrics registry rewrites this. */
   name: string;
@@ -69,7 +69,7 @@ function joinCollector(registry: Registry, family: Family, label: string, stats:
   };
 }
 
-/** Shows one cache's figures in the registry, under `cache="<label>"`. Returns its undo. */
+/** Adds one cache's metrics to the registry, under `cache="<label>"`. Returns a function that removes them. */
 export function collectStats(registry: Registry, label: string, stats: () => Stats): () => void {
   const leaves = FAMILIES.map((family) => joinCollector(registry, family, label, stats));
   return () => leaves.forEach((leave) => leave());

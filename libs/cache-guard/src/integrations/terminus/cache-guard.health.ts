@@ -2,7 +2,7 @@ import { Injectable } from '@nestjs/common';
 import { type HealthIndicatorResult, HealthIndicatorService } from '@nestjs/terminus';
 import { Cache } from '../../core/cache.js';
 
-/** Reports on the cache from what it already knows: a probe sends nothing to Redis. List it in `providers`. */
+/** A health indicator that reads the cache's statistics, and sends nothing to Redis. List it in `providers`. */
 @Injectable()
 export class CacheGuardHealthIndicator {
   constructor(
@@ -10,7 +10,7 @@ export class CacheGuardHealthIndicator {
     private readonly indicators: HealthIndicatorService,
   ) {}
 
-  /** Degraded while Redis or the bus is away or a breaker is open. Never down, since a restart cures none of them. */
+  /** Degraded while Redis or the bus is unreachable or a breaker is open. Never down: a restart would not help. */
   async isHealthy<Key extends string>(key: Key): Promise<HealthIndicatorResult<Key>> {
     const { redis, bus, outbox, warming, names } = this.cache.stats();
     // A half-open breaker stays so until the next load, which for an idle name may be never.

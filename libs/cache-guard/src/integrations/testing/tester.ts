@@ -3,7 +3,7 @@ import { Cache } from '../../core/cache.js';
 import type { Duration } from '../../support/duration.js';
 import { ManualClock } from './manual-clock.js';
 
-/** A test's hold on the cache's time and contents. `CacheGuardTestingModule` provides it. */
+/** Lets a test advance the cache's clock and reset its contents. `CacheGuardTestingModule` provides it. */
 @Injectable()
 export class CacheGuardTester {
   constructor(

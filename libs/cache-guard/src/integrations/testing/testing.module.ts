@@ -18,7 +18,7 @@ import { CacheGuardTester } from './tester.js';
   exports: [CACHE_GUARD_SANDBOX, CacheGuardTester],
 })
 export class CacheGuardTestingModule {
-  /** Stands in for `CacheGuardModule.forRoot`, with the same options. */
+  /** Replaces `CacheGuardModule.forRoot`, with the same options. */
   static forRoot(...options: Parameters<typeof CacheGuardModule.forRoot>): DynamicModule {
     return { module: CacheGuardTestingModule, imports: [CacheGuardModule.forRoot(...options)] };
   }

@@ -2,7 +2,7 @@ import type { BloomFilterOptions } from '../../bloom/bloom-filter.js';
 import { decorate } from './decoration.js';
 import type { DecoratorOf } from './method-types.js';
 
-/** What `@BloomSource` takes. */
+/** The options of `@BloomSource`. */
 export type BloomSourceOptions = Omit<BloomFilterOptions, 'source'>;
 
 /** Creates a Bloom filter at start-up, from the provider method that yields every existing id. */

@@ -1,8 +1,8 @@
-import { decorate } from './decoration.js';
 import type { AddTo } from '../handlers/options.js';
+import { decorate } from './decoration.js';
 import type { ArgumentsOf, Asynchronous, DecoratorOf, ResultOf } from './method-types.js';
 
-/** What `@CacheEvict` takes. */
+/** The options of `@CacheEvict`. */
 // eslint-disable-next-line @typescript-eslint/no-explicit-any -- outside a class there is no method to take the types from
 export interface CacheEvictOptions<Result = any, Args extends readonly unknown[] = any[]> {
   /** One key or several; every variant of each is removed. */

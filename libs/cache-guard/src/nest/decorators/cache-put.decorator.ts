@@ -1,15 +1,15 @@
 import type { CachePolicy } from '../../core/policy/policy-options.js';
-import { decorate } from './decoration.js';
 import type { AddTo } from '../handlers/options.js';
+import { decorate } from './decoration.js';
 import type { ArgumentsOf, Asynchronous, DecoratorOf, ResultOf } from './method-types.js';
 
-/** What `@CachePut` takes. */
+/** The options of `@CachePut`. */
 // eslint-disable-next-line @typescript-eslint/no-explicit-any -- outside a class there is no method to take the types from
 export interface CachePutOptions<Result = any, Args extends readonly unknown[] = any[]> extends CachePolicy<
   Result,
   Args
 > {
-  /** The entry that the result becomes. */
+  /** The key to store the result under. */
   key: string | ((...args: Args) => string);
   /** Adds the created row's id to a Bloom filter. */
   addTo?: AddTo<Result>;

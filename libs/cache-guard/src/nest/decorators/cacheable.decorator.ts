@@ -1,11 +1,11 @@
 import type { CachePolicy } from '../../core/policy/policy-options.js';
-import { decorate } from './decoration.js';
 import type { CacheScope } from '../http/scope.js';
+import { decorate } from './decoration.js';
 import type { ArgumentsOf, ArgumentLists, Asynchronous, DecoratorOf, ResultOf } from './method-types.js';
 
 /* eslint-disable @typescript-eslint/no-explicit-any -- outside a class there is no method to take the types from */
 
-/** What `@Cacheable` takes. */
+/** The options of `@Cacheable`. */
 export interface CacheableOptions<
   Result = any,
   Args extends readonly unknown[] = any[],
@@ -15,7 +15,7 @@ export interface CacheableOptions<
   key?: string | ((...args: Args) => string);
   /** `false` calls the method without the cache. */
   when?: (...args: Args) => boolean;
-  /** Whose answer a route or resolver gives. By default `'private'`. */
+  /** Which callers share a route's or resolver's cached result. By default `'private'`. */
   scope?: CacheScope;
   /** The argument lists to load at start-up. */
   warm?: (self: Self) => ArgumentLists<Readonly<Args>>;
@@ -23,7 +23,7 @@ export interface CacheableOptions<
 
 type OptionsFor<Self, Method> = NoInfer<CacheableOptions<ResultOf<Method>, ArgumentsOf<Method>, Self>>;
 
-/** Caches the answer of a route or resolver, which may be synchronous, for the callers that `scope` names. */
+/** Caches the result of a route or resolver, which may be synchronous, for the callers that `scope` names. */
 export function Cacheable<Self = any, Method = unknown>(
   options: OptionsFor<Self, Method> & { scope: CacheScope },
 ): DecoratorOf<Self, Method>;

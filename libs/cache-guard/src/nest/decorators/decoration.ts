@@ -2,16 +2,16 @@ import { Inject, Optional } from '@nestjs/common';
 import { copyMetadata } from '../internals/copy-metadata.js';
 import { misuse } from '../misuse.js';
 
-/** The token of the app's binder, and the property that Nest injects it into. */
+/** The token of the app's `Explorer`, and the property that Nest injects it into. */
 export const EXPLORER = Symbol('CacheGuard');
 
 /** Any method. */
 export type Method = (this: unknown, ...args: unknown[]) => unknown;
 
-/** What a decorated method does on one instance. */
+/** The function that runs in place of a decorated method on one instance. */
 export type Call = (args: unknown[]) => unknown;
 
-/** Finds what a decorated method does on an instance that has not called it before. */
+/** Binds a decorated method at its first call on an instance. `Explorer` is the implementation. */
 export abstract class CallFinder {
   abstract find(decoration: Decoration, instance: object): Call | undefined;
 }
@@ -64,7 +64,7 @@ export function decorate(decorator: string, options: unknown): MethodDecorator {
   };
 }
 
-/** An object built with `new` has no binder, and one in a test may have a mock in its place. */
+/** An object built with `new` has no explorer, and one in a test may have a mock in its place. */
 function findCall(decoration: Decoration, instance: unknown): Call | undefined {
   const explorer = (instance as { [EXPLORER]?: unknown } | undefined)?.[EXPLORER];
   return explorer instanceof CallFinder ? explorer.find(decoration, instance as object) : undefined;

@@ -12,20 +12,20 @@ export type ArgumentsOf<Method> = Parameters<Known<Method>>;
 /** What a method resolves to or emits. */
 export type ResultOf<Method> = Emitted<Awaited<ReturnType<Known<Method>>>>;
 
-/** Nothing for a method that is asynchronous; else a demand that no descriptor meets, whose name is the message. */
+/** Makes a synchronous method a compile error: it requires a property whose name is the error message. */
 export type Asynchronous<Method> = [ReturnType<Known<Method>>] extends [PromiseLike<any> | Observable<any>]
   ? unknown
   : { 'the method must return a Promise or an Observable: make it async': never };
 
 /**
- * A decorator for one kind of method. TypeScript infers `Self` and `Method` from the place where it stands, and
+ * A typed method decorator. TypeScript infers `Self` and `Method` from the method that it decorates, and
  * checks the options against them.
  */
-export type DecoratorOf<Self, Method, Demand = unknown> = (
+export type DecoratorOf<Self, Method, Constraint = unknown> = (
   target: Self | object,
   name: string | symbol,
-  descriptor: { value?: Method } & NoInfer<Demand>,
+  descriptor: { value?: Method } & NoInfer<Constraint>,
 ) => void;
 
-/** Lists of arguments, at once or as they come. */
+/** Argument lists, as a synchronous or asynchronous iterable. */
 export type ArgumentLists<Args> = Iterable<Args> | AsyncIterable<Args> | Promise<Iterable<Args> | AsyncIterable<Args>>;

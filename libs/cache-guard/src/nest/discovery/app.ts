@@ -3,13 +3,13 @@ import { ApplicationConfig, HttpAdapterHost } from '@nestjs/core';
 import { Cache } from '../../core/cache.js';
 import type { AnyPolicy } from '../../core/policy/policy-options.js';
 import { ResponseSender } from '../http/response-sender.js';
-import { MODULE_OPTIONS_TOKEN, type CacheGuardModuleOptions } from '../module-options.js';
 import type { CacheScope } from '../http/scope.js';
 import type { Patches } from '../internals/patches.js';
+import { MODULE_OPTIONS_TOKEN, type CacheGuardModuleOptions } from '../module-options.js';
 import { CACHE_GUARD_PATCHES } from '../tokens.js';
 import { Startup } from './startup.js';
 
-/** What the decorated methods and cached routes of one app share. */
+/** The state that the decorated methods and cached routes of one app share. */
 @Injectable()
 export class CacheGuardApp {
   readonly defaults: AnyPolicy & { scope?: CacheScope };
@@ -27,7 +27,7 @@ export class CacheGuardApp {
     this.startup = new Startup(cache.clock);
   }
 
-  /** Made for the first cached response, since an app need not have an HTTP adapter. */
+  /** Created for the first cached response, since not every app has an HTTP adapter. */
   get sender(): ResponseSender {
     return (this.responseSender ??= new ResponseSender(this.adapterHost.httpAdapter, this.patches));
   }

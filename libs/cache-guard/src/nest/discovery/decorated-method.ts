@@ -1,9 +1,9 @@
-import type { CacheGuardApp } from './app.js';
 import type { Call, Decoration } from '../decorators/decoration.js';
 import type { MethodInfo } from '../internals/method-info.js';
 import type { Provider } from '../internals/provider.js';
+import type { CacheGuardApp } from './app.js';
 
-/** One decoration on one provider of one app. */
+/** A method with one of this library's decorators, on one provider of one app. */
 export interface DecoratedMethod {
   readonly app: CacheGuardApp;
   readonly provider: Provider;
@@ -15,10 +15,10 @@ export interface DecoratedMethod {
   readonly where: string;
 }
 
-/** A site whose options have been checked. */
+/** The behaviour of a decorated method, created once its options have been validated. */
 export interface MethodHandler {
-  /** What the method does on one of the provider's instances. */
+  /** Returns the function that runs in place of the method on one instance. */
   bind(instance: object): Call;
-  /** Runs once at start-up, for a provider that has a lasting instance. */
+  /** Runs once at start-up, for a provider that has an instance then, which a request-scoped one does not. */
   start?(instance: object): void;
 }

@@ -1,18 +1,18 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
+import { EXPLORER, CallFinder, decorationsOf, type Call, type Decoration } from '../decorators/decoration.js';
 import { prepareBloomSource } from '../handlers/bloom-source.js';
-import { prepareCacheable } from '../handlers/cacheable.js';
 import { prepareCacheableMany } from '../handlers/cacheable-many.js';
+import { prepareCacheable } from '../handlers/cacheable.js';
 import { prepareEvict } from '../handlers/evict.js';
 import { preparePut } from '../handlers/put.js';
-import type { CacheGuardApp } from './app.js';
-import { EXPLORER, CallFinder, decorationsOf, type Call, type Decoration } from '../decorators/decoration.js';
 import { addExtraParams } from '../internals/extra-params.js';
 import { describeMethod } from '../internals/method-info.js';
 import type { Patches } from '../internals/patches.js';
-import { CACHE_GUARD_PATCHES } from '../tokens.js';
 import type { Provider } from '../internals/provider.js';
 import { Providers } from '../internals/providers.js';
+import { CACHE_GUARD_PATCHES } from '../tokens.js';
+import type { CacheGuardApp } from './app.js';
 import type { MethodHandler, DecoratedMethod } from './decorated-method.js';
 
 const PREPARE: Record<string, (decorated: DecoratedMethod) => MethodHandler> = {
@@ -24,8 +24,8 @@ const PREPARE: Record<string, (decorated: DecoratedMethod) => MethodHandler> = {
 };
 
 /**
- * Ties decorated methods to their app's cache. Nest injects it into every class that has one, so it depends on
- * nothing that the app provides: the factory of `forRootAsync` may itself use such a class.
+ * Finds the app's decorated methods and binds them to its cache. Nest injects it into every class that has such a
+ * method, so it must not depend on the module's options: the factory of `forRootAsync` may itself use such a class.
  */
 @Injectable()
 export class Explorer extends CallFinder {
@@ -48,6 +48,7 @@ export class Explorer extends CallFinder {
     }
   }
 
+  /** Connects the cache. Until then, decorated methods run uncached. */
   attach(app: CacheGuardApp): void {
     this.app = app;
   }
@@ -56,7 +57,7 @@ export class Explorer extends CallFinder {
   async bindAll(app: CacheGuardApp): Promise<void> {
     const starts: (() => void)[] = [];
     for (const provider of this.providers.decorated()) {
-      // An instance that another app injected stays with that app.
+      // An instance that another app injected stays bound to that app.
       const instances = provider.instances().filter((instance) => (Reflect.get(instance, EXPLORER) ?? this) === this);
       for (const decoration of decorationsOf(provider.type.prototype)) {
         addExtraParams(provider.type, decoration, this.patches);

@@ -1,9 +1,9 @@
 import type { Clock } from '../../support/clock.js';
 
-/** A filter that is still being built answers "maybe", so the app need not wait longer. */
+/** A Bloom filter that is still being built lets every id pass, so the app can safely start without it. */
 const LONGEST_FILTER_WAIT_MS = 10_000;
 
-/** Holds back the work that calls the app's providers until all of them have run `onModuleInit`. */
+/** Delays cache warming and Bloom filter builds until every provider has run `onModuleInit`. */
 export class Startup {
   /** The first builds of the `@BloomSource` filters, by name. They never reject. */
   readonly filters = new Map<string, Promise<unknown>>();
@@ -13,7 +13,7 @@ export class Startup {
 
   constructor(private readonly clock: Clock) {}
 
-  /** Lets the work begin, and waits for the filters. */
+  /** Starts the delayed work, and waits a limited time for the Bloom filters. */
   run(): Promise<void> {
     this.open();
     return new Promise((resolve) => {

@@ -1,7 +1,7 @@
 import { bloomSettings, type BloomFilterOptions } from '../../bloom/bloom-filter.js';
 import { messageOf } from '../../support/errors.js';
-import { misuse } from '../misuse.js';
 import type { MethodHandler, DecoratedMethod } from '../discovery/decorated-method.js';
+import { misuse } from '../misuse.js';
 
 /** What `@BloomSource` was given. */
 interface BloomSourceArguments {
@@ -11,7 +11,7 @@ interface BloomSourceArguments {
 
 type Ids = ReturnType<BloomFilterOptions['source']>;
 
-/** What `@BloomSource` does. The filter exists at once, but its source is read only when the providers are ready. */
+/** Implements `@BloomSource`. The filter exists at once, but its source is read only when the providers are ready. */
 export function prepareBloomSource({ app, provider, decoration, where }: DecoratedMethod): MethodHandler {
   const { name, options } = decoration.options as BloomSourceArguments;
   const { cache, startup } = app;

@@ -1,12 +1,12 @@
 import type { BatchLoader } from '../../core/model/read-request.js';
 import type { Call } from '../decorators/decoration.js';
-import { misuse } from '../misuse.js';
 import type { MethodHandler, DecoratedMethod } from '../discovery/decorated-method.js';
+import { misuse } from '../misuse.js';
 import { CachedMethod } from './cached-method.js';
 import { lastOf } from './observables.js';
 import { READ_MANY_RULES } from './options.js';
 
-/** What `@CacheableMany` does. */
+/** Implements `@CacheableMany`. */
 export function prepareCacheableMany(decorated: DecoratedMethod): MethodHandler {
   if (decorated.info.role === 'route' || decorated.info.role === 'resolver') {
     throw misuse(decorated.where, 'a Map of ids is no response. Move it to the provider that this method reads from');

@@ -1,18 +1,18 @@
 import type { Loader } from '../../core/model/read-request.js';
 import type { Call } from '../decorators/decoration.js';
-import { isRouteCall } from '../internals/extra-params.js';
-import { PARAM, takes, type MethodInfo } from '../internals/method-info.js';
 import type { MethodHandler } from '../discovery/decorated-method.js';
 import { CachedRoute } from '../http/cached-route.js';
 import { locationOf } from '../http/location.js';
 import type { HttpRequest, HttpResponse } from '../http/messages.js';
-import { interceptorsOf, isCacheInterceptor, sendsResult } from '../internals/route-pipeline.js';
 import { lastResult } from '../http/response-recorder.js';
 import { SHARED } from '../http/scope.js';
+import { isRouteCall } from '../internals/extra-params.js';
+import { PARAM, takes, type MethodInfo } from '../internals/method-info.js';
+import { interceptorsOf, isCacheInterceptor, sendsResult } from '../internals/route-pipeline.js';
 import type { CachedMethod } from './cached-method.js';
 import { observe } from './observables.js';
 
-/** What `@Cacheable` does on an HTTP route. Guards and pipes have run, so the key is made of validated arguments. */
+/** Implements `@Cacheable` on an HTTP route. Guards and pipes have run, so the key is made of validated arguments. */
 export function prepareRoute(method: CachedMethod): MethodHandler {
   const { app, provider, decoration, info } = method.decorated;
   const { arity, returns } = info;
@@ -35,16 +35,16 @@ export function prepareRoute(method: CachedMethod): MethodHandler {
     const key = method.keyOf(args, implicitInputs === undefined ? args : [...args, implicitInputs]);
     if (key === undefined) return run(args);
 
-    // Global interceptors can be added until the app starts, so they are counted at the first request.
+    // Global interceptors can be added until the app starts, so they are checked at the first request.
     skipsInterceptors ??=
       isOutermost && sendsResult(info) && interceptorsOf(app.config, info).every(isCacheInterceptor);
     const sentDirectly = skipsInterceptors && Reflect.get(instance, decoration.name) === decoration.wrapper;
     const result = route.respond({ key, variant, args, request, response, sentDirectly }, run);
-    // A decorator further out expects what the method is declared to return.
+    // An outer decorator expects a Promise, even for a hit.
     return sentDirectly ? result : Promise.resolve(result);
   }
 
-  /** With no request at hand, as for `warm` or a call from another method. */
+  /** Reads without a request, for `warm` or a call from another method. */
   function read(run: Call, given: unknown[]): unknown {
     const args = Array.from({ length: Math.max(arity, given.length) }, (_, index) => given[index]);
     const key = method.applies(args) ? method.keyOf(args) : undefined;
@@ -70,7 +70,7 @@ export function prepareRoute(method: CachedMethod): MethodHandler {
   };
 }
 
-/** A request-scoped controller can read any part of the URL without an argument for it. */
+/** A request-scoped controller can read any part of the URL, so the whole URL goes into its key. */
 function wholeLocation(request: HttpRequest): unknown {
   return [locationOf(request), { ...request.hosts }];
 }

@@ -1,17 +1,17 @@
 import type { Loader } from '../../core/model/read-request.js';
 import type { Call } from '../decorators/decoration.js';
-import { splitResolverCall } from '../internals/extra-params.js';
 import type { MethodHandler, DecoratedMethod } from '../discovery/decorated-method.js';
 import { SHARED } from '../http/scope.js';
-import { CachedMethod } from './cached-method.js';
-import { prepareRoute } from './cacheable-route.js';
 import { PLAIN_ARGUMENTS } from '../internals/context-params.js';
+import { splitResolverCall } from '../internals/extra-params.js';
+import { prepareRoute } from './cacheable-route.js';
+import { CachedMethod } from './cached-method.js';
 import { READ_RULES } from './options.js';
 
 /** Reads one call's value from the cache, or calls straight through where it has no key or no variant. */
 type Read = (args: unknown[], variant: string | undefined) => unknown;
 
-/** What `@Cacheable` does. */
+/** Implements `@Cacheable`. */
 export function prepareCacheable(decorated: DecoratedMethod): MethodHandler {
   const method = new CachedMethod(decorated, READ_RULES);
   if (decorated.info.role === 'route') return prepareRoute(method);
@@ -39,7 +39,7 @@ function bindResolver(method: CachedMethod, instance: object): Call {
   const { info, decoration } = method.decorated;
   const read = readerOf(method, instance);
   const asResolver = method.invoker.shaped(([args, context]) => read(args as unknown[], method.variantOf(context)));
-  // Called by other code it has no caller to go by, and must stay synchronous if it is.
+  // A call from other code has no request to take a scope from, and a synchronous method must stay synchronous.
   const isCachedForOthers = method.isPublic && (info.returns === 'promise' || info.returns === 'observable');
   const asMethod: Call = isCachedForOthers
     ? bindMethod(method, instance)

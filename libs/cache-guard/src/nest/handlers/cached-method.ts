@@ -3,13 +3,13 @@ import type { Cache } from '../../core/cache.js';
 import type { Policy } from '../../core/policy/policy.js';
 import { messageOf } from '../../support/errors.js';
 import { checkOptions, type Rules } from '../../support/rules.js';
-import { misuse } from '../misuse.js';
 import type { DecoratedMethod } from '../discovery/decorated-method.js';
 import { SHARED, variantsBy, type VariantOf } from '../http/scope.js';
+import { misuse } from '../misuse.js';
 import { checkCachedMethod } from './checks.js';
 import { DefaultKeys } from './default-keys.js';
-import { onLastValue } from './observables.js';
 import { Invoker } from './invoker.js';
+import { onLastValue } from './observables.js';
 import type { ReadOptions } from './options.js';
 
 /** A `@Cacheable` or `@CacheableMany` method of one provider, with its options checked and resolved once. */
@@ -20,7 +20,7 @@ export class CachedMethod {
   readonly invoker: Invoker;
   readonly isPublic: boolean;
   readonly variantOf: VariantOf;
-  /** Undefined for an instance that belongs to no provider, whose answers cannot be told from another's. */
+  /** Undefined for an instance that belongs to no provider, since its keys could collide with another instance's. */
   private readonly defaultKeys: DefaultKeys | undefined;
 
   constructor(
@@ -61,7 +61,7 @@ export class CachedMethod {
     }
   }
 
-  /** The variant that calls on this instance read, where they come with no request of their own. */
+  /** The variant that calls on this instance read, for calls that have no request among their arguments. */
   variantFor(instance: object): string | undefined {
     return this.isPublic ? SHARED : this.variantOf(this.decorated.provider.requestOf(instance));
   }

@@ -1,15 +1,15 @@
 import { RequestMethod } from '@nestjs/common';
 import type { Policy } from '../../core/policy/policy.js';
-import { sendsOwnResponse } from '../internals/extra-params.js';
-import { PARAM, takes } from '../internals/method-info.js';
-import { CONTEXT_PARAMS, PLAIN_ARGUMENTS } from '../internals/context-params.js';
-import { isSse } from '../internals/route-pipeline.js';
-import { misuse } from '../misuse.js';
 import type { DecoratedMethod } from '../discovery/decorated-method.js';
 import type { CacheScope } from '../http/scope.js';
+import { CONTEXT_PARAMS, PLAIN_ARGUMENTS } from '../internals/context-params.js';
+import { sendsOwnResponse } from '../internals/extra-params.js';
+import { PARAM, takes } from '../internals/method-info.js';
+import { isSse } from '../internals/route-pipeline.js';
+import { misuse } from '../misuse.js';
 import type { ReadOptions } from './options.js';
 
-/** The verbs that may ask a question in their body. */
+/** The HTTP methods that may carry a search in their body. */
 const SEARCHES = ['POST', 'SEARCH', 'QUERY'];
 
 /** What each check is given. `scope` has the module's default applied. */
@@ -19,7 +19,7 @@ interface Subject extends DecoratedMethod {
   scope: CacheScope | undefined;
 }
 
-/** A check returns the problem and its cure, if there is one. */
+/** A check returns the problem and how to fix it, if there is one. */
 type Check = (subject: Subject) => string | false | undefined;
 
 const isRead: Check = ({ info: { role, verb }, options }) => {
@@ -49,12 +49,12 @@ const hasUsableKey: Check = ({ info, options: { key } }) => {
   if (key === undefined && takesContext) {
     return 'a request, response or context is among its arguments, and cannot be part of a key. Give it a "key"';
   }
-  // The response is no input, so it makes no call differ from another.
+  // The response object is not an input, so it need not be part of the key.
   const inputs = role === 'route' && takes(info, PARAM.response) ? arity - 1 : arity;
   return (
     typeof key === 'string' &&
     inputs > 0 &&
-    'its "key" is a constant, so calls with different arguments would share one answer. Make it a function of them'
+    'its "key" is a constant, so calls with different arguments would share one result. Make it a function of them'
   );
 };
 
@@ -63,7 +63,7 @@ const hasUsableScope: Check = ({ info: { role }, provider, options: { scope } })
   if (provider.perRequest) {
     return (
       scope === undefined &&
-      `its class is request-scoped, so its answer may depend on the caller. Set "scope": 'private', 'public' or a function of the request`
+      `its class is request-scoped, so its result may depend on the caller. Set "scope": 'private', 'public' or a function of the request`
     );
   }
   return (
@@ -83,11 +83,11 @@ const needsNoFinishedRequest: Check = ({ info, provider, options, policy, scope 
   }
   const isScoped = (info.role === 'route' || info.role === 'resolver') && scope !== 'public';
   return (
-    timed && isScoped && `${timed} loads with no caller at hand, so the answer must be everyone's. Set scope: 'public'`
+    timed && isScoped && `${timed} loads without a request, so all callers must share the result. Set scope: 'public'`
   );
 };
 
-/** Throws for a `@Cacheable` or `@CacheableMany` that could give a wrong answer where it stands. */
+/** Throws for a `@Cacheable` or `@CacheableMany` that could return a wrong result on this method. */
 export function checkCachedMethod(subject: Subject): void {
   for (const check of [isRead, returnsItsBody, hasUsableKey, hasUsableScope, needsNoFinishedRequest]) {
     const problem = check(subject);

@@ -22,7 +22,7 @@ export class DefaultKeys {
     this.hidesArguments = mayTakeSecrets(info);
   }
 
-  /** Throws for an argument that cannot be told from others. */
+  /** Throws for an argument that cannot be serialised into a unique key. */
   of(args: readonly unknown[]): string {
     const id = args[0];
     if (args.length !== 1 || !isSmallId(id)) return this.build(args);
@@ -40,12 +40,12 @@ export class DefaultKeys {
   }
 }
 
-/** Not zero, since a Map takes 0 and -0 for one key. */
+/** Zero is left out, since a Map treats 0 and -0 as one key. */
 function isSmallId(id: unknown): boolean {
   return typeof id === 'string' ? id.length <= LONGEST_REMEMBERED : typeof id === 'number' && id !== 0;
 }
 
-/** Keys show in Redis, events and `hotKeys`; headers, sessions, users and the rows behind a field must not. */
+/** Keys show in Redis, events and `hotKeys`, so headers, sessions, users and a field's parent row are hashed. */
 function mayTakeSecrets({ role, params }: MethodInfo): boolean {
   const shown: number[] = [PARAM.payload, PARAM.query, PARAM.path, PARAM.host];
   return params.length === 0 ? role === 'resolver' : params.some(({ type }) => !shown.includes(type));

@@ -2,15 +2,15 @@ import { concat, defer, finalize, from, ignoreElements, isObservable, tap, catch
 import type { Observable } from 'rxjs';
 import { messageOf } from '../../support/errors.js';
 import { checkOptions } from '../../support/rules.js';
-import { misuse } from '../misuse.js';
 import type { MethodHandler, DecoratedMethod } from '../discovery/decorated-method.js';
+import { misuse } from '../misuse.js';
 import { Invoker } from './invoker.js';
 import { EVICT_RULES, type AddTo, type EvictOptions } from './options.js';
 
 /** Invalidates, given the method's result if it had one. Never rejects. */
 type Evict = (outcome?: { result: unknown }) => Promise<unknown>;
 
-/** What `@CacheEvict` does. */
+/** Implements `@CacheEvict`. */
 export function prepareEvict(decorated: DecoratedMethod): MethodHandler {
   checkOptions(decorated.decoration.options, EVICT_RULES, decorated.where);
   const options = decorated.decoration.options as EvictOptions;
@@ -27,7 +27,7 @@ export function prepareEvict(decorated: DecoratedMethod): MethodHandler {
       try {
         returned = invoker.call(instance, args);
       } catch (error) {
-        // It may have written. A provider's caller would not wait, but Nest does wait for a handler.
+        // It may have written before it threw. Nest awaits a handler, so there the error can wait for the eviction.
         const evicted = evict();
         if (role === 'provider') throw error;
         const failed = evicted.then(() => Promise.reject(error));
@@ -60,12 +60,12 @@ function evictionOf(decorated: DecoratedMethod, { key, tags, all, addTo }: Evict
     ]);
 }
 
-/** Logs a fault in one option of a write. It must neither hide the method's own outcome nor stop the other options. */
+/** Logs an option's error. Throwing it would hide the method's own outcome and skip the other options. */
 function logFault({ app, where }: DecoratedMethod, option: string, error: unknown): void {
   app.cache.log.warnOnce(`${option} of ${where}`, `${where} could not apply "${option}": ${messageOf(error)}`);
 }
 
-/** Runs one option's part of a write. Never rejects. */
+/** Applies one option, and logs its error. Never rejects. */
 async function attempt(decorated: DecoratedMethod, option: string, action: () => unknown): Promise<void> {
   try {
     await action();
@@ -74,7 +74,7 @@ async function attempt(decorated: DecoratedMethod, option: string, action: () =>
   }
 }
 
-/** Adds a created row to its Bloom filter. Never rejects. */
+/** Applies the `addTo` option of `@CacheEvict` and `@CachePut`. Never rejects. */
 export function addToFilter(decorated: DecoratedMethod, { bloom, id }: AddTo, result: unknown): Promise<void> {
   return attempt(decorated, 'addTo', () => decorated.app.cache.bloomFilter(bloom).add(id(result)));
 }
@@ -87,7 +87,7 @@ async function afterPromise(returned: unknown, evict: Evict): Promise<unknown> {
     await evict();
     throw error;
   }
-  // The work of an Observable is still to come.
+  // An Observable does its work only when it is subscribed to.
   if (isObservable(result)) return afterObservable(result, evict);
   await evict({ result });
   return result;
@@ -108,7 +108,7 @@ function afterObservable(source: Observable<unknown>, evict: Evict): Observable<
         ),
       ),
     );
-    // A subscriber that takes only the first value, or goes away, never sees the end.
+    // A subscriber that takes only the first value, or unsubscribes, never reaches the eviction at the end.
     return concat(emitted, eviction).pipe(finalize(() => void once()));
   });
 }

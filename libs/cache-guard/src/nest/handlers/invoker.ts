@@ -2,17 +2,17 @@ import { from, isObservable } from 'rxjs';
 import type { LoadContext } from '../../core/model/read-request.js';
 import type { CacheGuardError } from '../../support/errors.js';
 import type { Call } from '../decorators/decoration.js';
-import { misuse } from '../misuse.js';
 import type { DecoratedMethod } from '../discovery/decorated-method.js';
+import { misuse } from '../misuse.js';
 import { collect, Emissions, observe, untilAborted } from './observables.js';
 
 const NOT_ASYNC =
-  'the cache answers with a Promise, and this method does not return one. Make it async, or declare its return ' +
+  'the cache returns a Promise, and this method does not return one. Make it async, or declare its return ' +
   'type as Observable and import that class without `import type`';
 
-/** Calls the undecorated method, and holds a provider's to returning a Promise or a declared Observable. */
+/** Calls the undecorated method, and checks that a provider's returns a Promise or a declared Observable. */
 export class Invoker {
-  /** The method has been seen to return neither, so that it can be refused before its caller gets a truthy Promise. */
+  /** Set once the method has returned neither. Later calls throw at once, so no caller takes a Promise for `true`. */
   private isSynchronous = false;
 
   constructor(private readonly decorated: DecoratedMethod) {
@@ -20,7 +20,7 @@ export class Invoker {
     if (role === 'provider' && (returns === 'value' || returns === 'stream')) throw this.notAsync();
   }
 
-  /** What the method returns. */
+  /** Calls the method, and returns its result. */
   call(instance: object, args: readonly unknown[]): unknown {
     const { decoration, info } = this.decorated;
     const result = decoration.original.apply(instance, args as unknown[]);
@@ -40,7 +40,7 @@ export class Invoker {
     return collect(context ? untilAborted(result, context.signal) : result);
   }
 
-  /** Gives a call that resolves to a stored value the shape that the method's callers expect. */
+  /** Adapts a call that resolves to a stored value to the method's return type: a Promise or an Observable. */
   shaped(call: Call): Call {
     const { role, returns } = this.decorated.info;
     if (returns === 'observable') return (args) => observe(() => call(args));

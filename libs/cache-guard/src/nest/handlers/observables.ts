@@ -13,17 +13,20 @@ import {
 import type { Observable } from 'rxjs';
 import type { AnyPolicy } from '../../core/policy/policy-options.js';
 
-/** What an Observable emitted, if that was not exactly one value. One value is stored as itself. */
+/**
+ * The values of an Observable that did not emit exactly one; a single value is stored as itself. Stored entries
+ * identify this class by its name and source text, so neither may change.
+ */
 export class Emissions {
   constructor(readonly values: unknown[]) {}
 }
 
-/** Fails the Observable, and so unsubscribes from it, when the load is given up. */
+/** Fails the Observable, and so unsubscribes from it, when the load is aborted. */
 export function untilAborted<T>(source: Observable<T>, signal: AbortSignal): Observable<T> {
   return source.pipe(takeUntil(fromEvent(signal, 'abort').pipe(mergeMap(() => throwError(() => signal.reason)))));
 }
 
-/** What to store once the Observable has completed. */
+/** Waits for the Observable to complete, and returns the value to store. */
 export async function collect(source: Observable<unknown>): Promise<unknown> {
   const values = await lastValueFrom(source.pipe(toArray()));
   return values.length === 1 ? values[0] : new Emissions(values);
@@ -34,7 +37,7 @@ export function lastOf(stored: unknown): unknown {
   return stored instanceof Emissions ? stored.values.at(-1) : stored;
 }
 
-/** An Observable of what `read` gives: an Observable, or what `collect` gave. Each subscription reads anew. */
+/** Calls `read` for each subscription, and emits its result: an Observable, or a value that `collect` made. */
 export function observe(read: () => unknown): Observable<unknown> {
   return defer(() => {
     const result = read();
@@ -45,7 +48,7 @@ export function observe(read: () => unknown): Observable<unknown> {
   });
 }
 
-/** Shows the policy's functions of the result an Observable's last value. */
+/** Wraps `tags`, `unless` and `ttl` so that they get an Observable's last value, not its `Emissions`. */
 export function onLastValue<Policy extends AnyPolicy>(policy: Policy): Policy {
   const { tags, unless, ttl } = policy;
   return {

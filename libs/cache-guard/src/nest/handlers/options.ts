@@ -1,5 +1,5 @@
-import { POLICY_RULES, type AnyPolicy } from '../../core/policy/policy-options.js';
 import type { BloomId } from '../../bloom/bloom-filter.js';
+import { POLICY_RULES, type AnyPolicy } from '../../core/policy/policy-options.js';
 import { is, rules, type Rules } from '../../support/rules.js';
 import { SCOPE_RULE, type CacheScope } from '../http/scope.js';
 
@@ -37,16 +37,16 @@ export interface EvictOptions {
 const key = is.either(is.text, is.function);
 const addTo = is.object({ bloom: is.text, id: is.function }, ['bloom', 'id']);
 
-/** What each option of `@Cacheable` may hold. */
+/** The validation rules for `@Cacheable`. */
 export const READ_RULES: Rules = rules({ key, when: is.function, scope: SCOPE_RULE, warm: is.function }, POLICY_RULES);
 
-/** What each option of `@CacheableMany` may hold. */
+/** The validation rules for `@CacheableMany`. */
 export const READ_MANY_RULES: Rules = rules({ key: is.function }, READ_RULES);
 
-/** What each option of `@CachePut` may hold. */
+/** The validation rules for `@CachePut`. */
 export const PUT_RULES: Rules = rules({ key, addTo }, POLICY_RULES);
 
-/** What each option of `@CacheEvict` may hold. */
+/** The validation rules for `@CacheEvict`. */
 export const EVICT_RULES: Rules = rules({
   key: is.either(is.text, is.texts, is.function),
   tags: is.either(is.texts, is.function),

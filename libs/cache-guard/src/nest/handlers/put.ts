@@ -1,14 +1,14 @@
 import { checkOptions, invalidOption } from '../../support/rules.js';
+import type { MethodHandler, DecoratedMethod } from '../discovery/decorated-method.js';
 import { sendsOwnResponse } from '../internals/extra-params.js';
 import { misuse } from '../misuse.js';
-import type { MethodHandler, DecoratedMethod } from '../discovery/decorated-method.js';
 import { givenKey } from './cached-method.js';
-import { lastOf, onLastValue } from './observables.js';
 import { addToFilter } from './evict.js';
 import { Invoker } from './invoker.js';
+import { lastOf, onLastValue } from './observables.js';
 import { PUT_RULES, type PutOptions } from './options.js';
 
-/** What `@CachePut` does. */
+/** Implements `@CachePut`. */
 export function preparePut(decorated: DecoratedMethod): MethodHandler {
   const { app, decoration, info, name, where } = decorated;
   checkOptions(decoration.options, PUT_RULES, where);

@@ -1,16 +1,16 @@
 import type { CacheResult } from '../../core/model/cache-result.js';
-import { isClientError } from '../../protection/client-errors.js';
 import type { Policy } from '../../core/policy/policy.js';
+import { isClientError } from '../../protection/client-errors.js';
 import type { Snapshot } from '../../values/snapshot.js';
-import type { CacheGuardApp } from '../discovery/app.js';
 import type { Call } from '../decorators/decoration.js';
-import { SHARED } from './scope.js';
+import type { CacheGuardApp } from '../discovery/app.js';
 import type { HttpRequest, HttpResponse } from './messages.js';
 import { applyMeta, type ResponseMeta } from './response-meta.js';
-import { PendingResponse, type SerializedBody } from './response-sender.js';
 import { ResponseRecorder, type HandlerAccess, type RecordedRoute } from './response-recorder.js';
+import { PendingResponse, type SerializedBody } from './response-sender.js';
+import { SHARED } from './scope.js';
 
-/** One request's question to the cache. */
+/** The cache read for one request. */
 interface RouteRead {
   readonly key: string;
   readonly variant: string;
@@ -21,7 +21,7 @@ interface RouteRead {
   readonly sentDirectly: boolean;
 }
 
-/** Answers the requests of one route from the cache, for `@Cacheable` and the interceptor alike. */
+/** Serves one route from the cache, for `@Cacheable` and the interceptor alike. */
 export class CachedRoute implements RecordedRoute {
   // By route, since two routes may serialise one entry by different schemas.
   private readonly bodies = new WeakMap<Snapshot, SerializedBody>();
@@ -32,7 +32,7 @@ export class CachedRoute implements RecordedRoute {
     readonly access: HandlerAccess,
   ) {}
 
-  /** What the route returns: at once for a hit in memory, else as a Promise. `run` calls the handler. */
+  /** The route's return value: synchronous for an L1 hit, else a Promise. `run` calls the handler. */
   respond(read: RouteRead, run: Call): unknown {
     const { cache } = this.app;
     const recorder = new ResponseRecorder(read.request, read.response, this);
@@ -45,7 +45,7 @@ export class CachedRoute implements RecordedRoute {
     return result.then(
       (loaded) => (this.endAfterWait(read, recorder) ? this.finish(loaded, read) : loaded.take()),
       (error: unknown) => {
-        // A 404 is an answer too, and as private as any other.
+        // A client error such as a 404 needs the cache headers too, above all `Cache-Control: private`.
         if (this.endAfterWait(read, recorder) && isClientError(error)) this.setCacheHeaders(read, 'MISS', 0);
         throw error;
       },
@@ -65,7 +65,7 @@ export class CachedRoute implements RecordedRoute {
     return false;
   }
 
-  /** Whether the response is still the cache's to mark: during a slow load, a timeout may have answered it. */
+  /** Ends the recording. False if the response bypasses the cache, or was sent during the load, as by a timeout. */
   private endAfterWait({ response }: RouteRead, recorder: ResponseRecorder): boolean {
     recorder.end();
     return !recorder.bypassed && !this.isSent(response);

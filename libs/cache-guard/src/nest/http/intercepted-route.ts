@@ -1,16 +1,12 @@
 import { ClassSerializerInterceptor, RequestMethod } from '@nestjs/common';
 import type { Policy } from '../../core/policy/policy.js';
 import { digest } from '../../values/keys.js';
-import type { CacheGuardApp } from '../discovery/app.js';
 import { decorationsOf, type Call } from '../decorators/decoration.js';
+import { NO_CACHE } from '../decorators/no-cache.decorator.js';
+import type { CacheGuardApp } from '../discovery/app.js';
 import { sendsOwnResponse } from '../internals/extra-params.js';
 import { PARAM, takes, type MethodInfo } from '../internals/method-info.js';
 import type { Provider } from '../internals/provider.js';
-import { NO_CACHE } from '../decorators/no-cache.decorator.js';
-import { variantsBy, type VariantOf } from './scope.js';
-import { CachedRoute } from './cached-route.js';
-import { locationOf } from './location.js';
-import type { HttpRequest, HttpResponse } from './messages.js';
 import {
   interceptorsOf,
   isCacheInterceptor,
@@ -19,6 +15,10 @@ import {
   pathsOf,
   sendsResult,
 } from '../internals/route-pipeline.js';
+import { CachedRoute } from './cached-route.js';
+import { locationOf } from './location.js';
+import type { HttpRequest, HttpResponse } from './messages.js';
+import { variantsBy, type VariantOf } from './scope.js';
 
 const PROBE_PATH = /(^|\/)_?(health|healthz|health-?check|livez|liveness|ready|readyz|readiness|metrics)(\/|$)/i;
 const METRICS_TYPE = /openmetrics|version=0\.0\.4/;
@@ -92,7 +92,7 @@ function optsOut(response: HttpResponse): boolean {
   return says('cache-control', /no-store/i) || says('content-type', METRICS_TYPE);
 }
 
-/** The defaults; but a route that cannot be run without its request is loaded only while its caller waits. */
+/** The defaults; but with no background load for a route that cannot run without its request. */
 function policyOf({ cache, defaults }: CacheGuardApp, where: string, name: string, needsRequest: boolean): Policy {
   const policy = cache.policy({}, where, name);
   const needsCaller = needsRequest || (policy.strategy === 'refresh-ahead' && defaults.scope !== 'public');

@@ -13,5 +13,5 @@ const BROWSER = `dnt postman-token purpose referer sec-ch-ua sec-ch-ua-mobile se
   sec-fetch-mode sec-fetch-site sec-fetch-storage-access sec-fetch-user sec-gpc sec-purpose upgrade-insecure-requests
   user-agent`;
 
-/** The request headers that say nothing of who is asking. Any other header keeps private answers apart. */
+/** The request headers that do not identify the caller. Every other header is part of a private variant. */
 export const NEUTRAL_HEADERS: ReadonlySet<string> = new Set(`${TRANSPORT} ${TRACING} ${BROWSER}`.split(/\s+/));

@@ -5,7 +5,7 @@ import { locationOf } from './location.js';
 import type { HttpRequest } from './messages.js';
 import { NEUTRAL_HEADERS } from './neutral-headers.js';
 
-const CURE = `Where the answer is the same for all, set scope: 'public'; else set scope: (request) => the caller's id`;
+const CURE = `Where the response is the same for all, set scope: 'public'; else set scope: (request) => the caller's id`;
 
 /** Keeps apart requests that differ in host name, path, query, user or any header that is not neutral. */
 export class PrivateScope {
@@ -14,7 +14,7 @@ export class PrivateScope {
   constructor(
     private readonly cache: Cache,
     private readonly where: string,
-    /** Nobody chose this scope, so the log says once when it splits the answers. */
+    /** The scope is only the default, so warn once when a header splits the cache into variants. */
     private reportsSplit: boolean,
   ) {}
 
@@ -22,7 +22,7 @@ export class PrivateScope {
   variantOf(source: unknown, contextUser: unknown): string | undefined {
     const request = source as HttpRequest | undefined;
     if (request?.headers === undefined || request.url === undefined) {
-      return this.uncached('a private answer needs an HTTP request, and this call has none');
+      return this.uncached('a private scope needs an HTTP request, and this call has none');
     }
     const { headers, user } = request;
     let users: string;
@@ -50,7 +50,7 @@ export class PrivateScope {
     this.first = undefined;
     const shown = splitting.slice(0, 5).map((name) => `"${name.slice(0, 60)}"`);
     this.cache.log.warn(
-      `${this.where} keeps a separate answer for each value of the header ${shown.join(', ')}. ${CURE}.`,
+      `${this.where} keeps a separate response for each value of the header ${shown.join(', ')}. ${CURE}.`,
     );
   }
 }

@@ -2,13 +2,13 @@ import { pendingCookies } from '../internals/fastify.js';
 import type { HeaderValue, HttpResponse } from './messages.js';
 import type { ResponseSender } from './response-sender.js';
 
-/** What a handler did to its response, kept with the entry so that a hit does the same. `null` removes a header. */
+/** The status and headers that a handler set, stored as JSON with the entry. `null` removes a header. */
 export interface ResponseMeta {
   status?: number;
   headers: [name: string, value: HeaderValue | null][];
 }
 
-/** A response as it was before its handler ran. */
+/** A response's status, headers and cookies before its handler ran, to compare with afterwards. */
 export class ResponseBaseline {
   private readonly status: number;
   private readonly headers: Map<string, string>;
@@ -37,7 +37,7 @@ export class ResponseBaseline {
   }
 }
 
-/** Does to a response what the handler did to the first one. */
+/** Replays the stored status and headers on a response. */
 export function applyMeta({ status, headers }: ResponseMeta, response: HttpResponse, sender: ResponseSender): void {
   if (status !== undefined) sender.adapter.status(response, status);
   for (const [name, value] of headers) {

@@ -6,25 +6,25 @@ import { untilAborted } from '../handlers/observables.js';
 import type { HttpRequest, HttpResponse } from './messages.js';
 import { ResponseBaseline } from './response-meta.js';
 
-/** How much of the exchange a route's handler can reach, and what it may opt out with. */
+/** Whether a route's handler has access to the request and the response. */
 export interface HandlerAccess {
   readonly request: boolean;
   readonly response: boolean;
-  /** Leave a response alone if this is true of it once the handler has run. */
+  /** Whether the handler has marked the response as not cacheable, as with `Cache-Control: no-store`. */
   optsOut?(response: HttpResponse): boolean;
 }
 
-/** What a visit needs to know of its route. */
+/** What a recorder needs from its route. */
 export interface RecordedRoute {
   readonly access: HandlerAccess;
   isSent(response: HttpResponse): boolean;
-  /** Whether a result may be stored along with what its handler did to the response. */
+  /** Whether a result may be stored along with the status and headers that its handler set. */
   mayStoreMeta(): boolean;
 }
 
-/** One request at a cached route. If it turns out to run the handler, it judges whether others may share the result. */
+/** On a miss, records the status and headers that the handler sets, and decides whether its result is cacheable. */
 export class ResponseRecorder {
-  /** The result is a stream, or has opted out: the response is none of the cache's business. */
+  /** The result is a stream, or has opted out: the cache adds nothing to the response. */
   bypassed = false;
   private readonly mayLackBody: boolean;
 
@@ -37,7 +37,7 @@ export class ResponseRecorder {
     this.mayLackBody = route.access.request && request.method === 'HEAD';
   }
 
-  /** The request has its answer. A load may go on, or start later, but it has no response any more. */
+  /** Releases the response once the request has its result. A load may still be running, or start later. */
   end(): void {
     this.response = undefined;
   }
@@ -58,7 +58,7 @@ export class ResponseRecorder {
     }
   }
 
-  /** Keeps what the handler did to the response; false if the result must not be shared. */
+  /** Stores the response's status and headers with the entry; false if the result must not be shared. */
   private record(context: LoadContext, baseline: ResponseBaseline | undefined): boolean {
     const { response } = this;
     const { access } = this.route;

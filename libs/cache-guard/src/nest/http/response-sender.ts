@@ -4,16 +4,16 @@ import type { CacheResult } from '../../core/model/cache-result.js';
 import { digest } from '../../values/keys.js';
 import type { Snapshot } from '../../values/snapshot.js';
 import { replaceReply, type Reply } from '../internals/adapter-reply.js';
-import type { Patches } from '../internals/patches.js';
 import { express } from '../internals/express.js';
 import { Fastify } from '../internals/fastify.js';
-import type { HeaderValue, HttpRequest, HttpResponse } from './messages.js';
+import type { Patches } from '../internals/patches.js';
 import type { Payload, Platform } from '../internals/platform.js';
+import type { HeaderValue, HttpRequest, HttpResponse } from './messages.js';
 
 /** Node sends a shorter string in one write with the headers, and a shorter Buffer would pin a shared slab. */
 const LONGEST_TEXT = 4096;
 
-/** What a route's platform made of one entry. */
+/** The body that Express or Fastify serialised from one entry, kept for later hits. */
 export interface SerializedBody {
   readonly payload: Payload;
   readonly wasText: boolean;
@@ -24,7 +24,7 @@ export interface SerializedBody {
   readonly givenType: HeaderValue | undefined;
 }
 
-/** An answer on its way to the adapter. It stands in for the value where nothing would look at that. */
+/** A cache result on its way to the adapter. A route returns it in place of the value if no other code sees it. */
 export class PendingResponse {
   constructor(
     readonly request: HttpRequest,
@@ -33,7 +33,7 @@ export class PendingResponse {
   ) {}
 }
 
-/** Sends cached answers: each entry is serialised and hashed once, by the app's own platform, and then sent again. */
+/** Sends cached responses: each entry is serialised and hashed once, by the app's own platform, and then reused. */
 export class ResponseSender {
   private readonly platform: Platform | undefined;
   private readonly reply: Reply;
@@ -53,7 +53,7 @@ export class ResponseSender {
     this.reply = replaceReply(adapter, reply, patches);
   }
 
-  /** What the route returns for this answer. `unseen` tells that it goes straight to the adapter. */
+  /** The route's return value. `sentDirectly` means that no interceptor or decorator will see it. */
   returnValueOf(pending: PendingResponse, response: HttpResponse, sentDirectly: boolean): unknown {
     // The adapter's own `reply` would not know a PendingResponse.
     if (this.patches.isClosed) return pending.result.take();

@@ -5,13 +5,13 @@ import { misuse } from '../misuse.js';
 import { PrivateScope } from './private-scope.js';
 
 /**
- * Whose answer a route or resolver gives: `'private'` keeps apart requests that differ in anything that could
- * identify the caller, `'public'` is one answer for all, and a function gives one answer for each string it returns.
+ * Which callers share a route's or resolver's cached result. `'private'` keeps apart requests that differ in anything
+ * that could identify the caller, `'public'` shares one entry, and a function keeps one for each string it returns.
  */
 // eslint-disable-next-line @typescript-eslint/no-explicit-any -- the request's type belongs to the app's platform
 export type CacheScope = 'private' | 'public' | ((request: any) => string | undefined);
 
-/** What `scope` may hold. */
+/** The validation rule for `scope`. */
 export const SCOPE_RULE: Rule = is.either(is.oneOf('private', 'public'), is.function);
 
 /** The variant that all callers share. */
@@ -30,7 +30,7 @@ export function variantsBy(scope: CacheScope | undefined, cache: Cache, where: s
   return (source) => {
     const owner: unknown = source === undefined ? undefined : scope(requestIn(source));
     if (owner === undefined || owner === null) return undefined;
-    // Any object would become the same text, and so would share one answer among all callers.
+    // Any object would become the same text, and so would share one entry among all callers.
     if (typeof owner === 'string' || typeof owner === 'number') return digest(`=${owner}`);
     throw misuse(where, `"scope" returned a value of type ${typeof owner}. Return a string, or undefined`);
   };

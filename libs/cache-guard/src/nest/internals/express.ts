@@ -15,7 +15,7 @@ export const express: Platform<Response> = {
   isRepeatable: (response) => !replacesSending(response) && !replacesSending(Object.getPrototypeOf(response)),
 
   tap(response, tap) {
-    // The final body is then out of sight, and Express gives it an ETag of its own.
+    // Middleware that has replaced `send` may change the body, so the ETag is left to Express.
     if (Object.hasOwn(response, 'send')) return;
     const { send } = response;
     response.send = (body) => {
@@ -30,7 +30,7 @@ export const express: Platform<Response> = {
     response.setHeader('Content-Type', type);
     const { headers, method } = response.req;
     if (headers['if-modified-since'] !== undefined) return response.send(payload);
-    // The rest of `send` would only work out again what is known here.
+    // Skips `send`, which would only compute the same headers again.
     response.setHeader('Content-Length', Buffer.byteLength(payload));
     return response.end(method === 'HEAD' ? undefined : payload);
   },

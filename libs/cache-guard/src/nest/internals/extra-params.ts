@@ -4,12 +4,12 @@ import {
   RESPONSE_PASSTHROUGH_METADATA,
   ROUTE_ARGS_METADATA,
 } from '@nestjs/common/constants.js';
-import type { HttpRequest, HttpResponse } from '../http/messages.js';
 import { decorationsOf, type Decoration } from '../decorators/decoration.js';
+import type { HttpRequest, HttpResponse } from '../http/messages.js';
 import { declaredParams, describeMethod, PARAM, takes, type MethodInfo } from './method-info.js';
 import { SharedPatches, type Patches, type Undo } from './patches.js';
 
-/** Nest takes this for `passthrough: true`, and it can be told from the app's own. */
+/** Truthy, so Nest treats it as `passthrough: true`, yet distinct from the `true` that the app sets. */
 const FOR_EXTRA = 'for the extra parameter';
 const RESOLVER_ARGUMENTS = Symbol('resolver arguments');
 
@@ -21,7 +21,7 @@ type Carrier = (() => void) & { [RESOLVER_ARGUMENTS]?: unknown[] };
 
 /**
  * Has Nest pass a cached route its request and response, or a resolver its context, after the declared arguments.
- * That costs next to nothing, whereas an interceptor or an AsyncLocalStorage would tax every hit.
+ * That costs almost nothing, whereas an interceptor or an AsyncLocalStorage would slow every hit.
  */
 export function addExtraParams(type: Type, { decorator, name }: Decoration, patches: Patches): void {
   if (decorator !== 'Cacheable') return;

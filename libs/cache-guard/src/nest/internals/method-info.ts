@@ -2,7 +2,7 @@ import type { RequestMethod, Type } from '@nestjs/common';
 import { METHOD_METADATA, PATH_METADATA, ROUTE_ARGS_METADATA } from '@nestjs/common/constants.js';
 import type { Method } from '../decorators/decoration.js';
 
-/** Who calls a method. */
+/** What a method is to Nest, which decides who calls it and with what. */
 export type MethodRole =
   'provider' | 'route' | 'resolver' | 'mutation' | 'subscription' | 'message' | 'socket' | 'event';
 

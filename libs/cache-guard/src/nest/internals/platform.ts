@@ -3,16 +3,16 @@ import type { HeaderValue, HttpResponse } from '../http/messages.js';
 /** A serialised body. */
 export type Payload = string | Buffer;
 
-/** Sees a body on its way out, and returns what to send. */
+/** Is given a serialised body before it is sent, and returns what to send. */
 export type Tap = (payload: Payload) => Payload;
 
-/** How to get at the bytes that Express or Fastify makes of a value, and how to send them again. */
+/** Captures the body that Express or Fastify serialises from a value, and sends it again for later hits. */
 export interface Platform<Response extends HttpResponse = HttpResponse> {
   setHeader(response: Response, name: string, value: HeaderValue): void;
   /** Whether equal values always give equal bytes: false where a hook of the app is shown the value first. */
   isRepeatable(response: Response): boolean;
   /** Shows the next body that the platform serialises to `tap`. */
   tap(response: Response, tap: Tap): void;
-  /** Sends what a tap has seen. `wasText` tells that a Buffer was a string then. */
+  /** Sends a captured body. `wasText` means that it was captured as a string, though it may be a Buffer now. */
   send(response: Response, payload: Payload, wasText: boolean, type: string | undefined): unknown;
 }

@@ -11,7 +11,7 @@ export class Provider {
 
   constructor(
     readonly type: Type,
-    /** Tells it from the app's other providers, alike on every instance of the app. Undefined where none is known. */
+    /** The prefix of its default keys: unique in the app, and the same in every process. Undefined if unregistered. */
     readonly label?: string,
     private readonly wrapper?: InstanceWrapper,
   ) {

@@ -10,7 +10,7 @@ export class Providers {
   /** Those not loaded lazily, which every instance of the app lists in the same order. */
   private readonly eager: InstanceWrapper[];
   private readonly byWrapper = new Map<InstanceWrapper, Provider>();
-  /** Each list holds until another module is loaded. */
+  /** Each list is valid until another module is loaded. */
   private readonly byType = new Map<Type, { modules: number; providers: Provider[] }>();
   private readonly injections: Promise<void>[] = [];
   private readonly unregistered = new Map<Type, Provider>();
@@ -27,7 +27,7 @@ export class Providers {
     return this.eager.filter(isClass).map((wrapper) => wrapper.metatype as Type);
   }
 
-  /** Those with decorated methods. An instance that is provided twice belongs to the provider that built it. */
+  /** The providers with decorated methods. An instance that is provided twice belongs to the provider that built it. */
   decorated(): Provider[] {
     const wrappers = this.wrappers().filter((wrapper) => decorationsOf(typeOf(wrapper)?.prototype).length > 0);
     const owners = wrappers.filter(isClass);
@@ -87,7 +87,7 @@ export class Providers {
     return provider;
   }
 
-  /** The class's name, then as much of its token, its module and its place as it takes to stand alone. */
+  /** The class's name, followed by its token, module and position as far as needed to make it unique. */
   private labelOf(wrapper: InstanceWrapper, type: Type): string {
     const token = tokenName(wrapper);
     const label = token === type.name ? token : `${type.name}(${token})`;

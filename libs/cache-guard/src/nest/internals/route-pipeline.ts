@@ -9,7 +9,7 @@ import {
 import type { ApplicationConfig } from '@nestjs/core';
 import type { MethodInfo } from './method-info.js';
 
-/** Marks the class of `CacheGuardInterceptor`, which passes on the results of a `@Cacheable` route unseen. */
+/** Marks `CacheGuardInterceptor`, which passes on the results of a `@Cacheable` route without reading them. */
 export const CACHE_INTERCEPTOR = Symbol('CacheGuardInterceptor');
 
 /** The classes of a route's interceptors, outermost first. */
