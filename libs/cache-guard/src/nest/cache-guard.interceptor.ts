@@ -2,15 +2,14 @@ import { Inject, Injectable } from '@nestjs/common';
 import type { CallHandler, ExecutionContext, NestInterceptor, Type } from '@nestjs/common';
 import { MetadataScanner } from '@nestjs/core';
 import { from, isObservable, of, type Observable } from 'rxjs';
-import { CacheGuardApp } from './binding/app.js';
-import type { Binder } from './binding/binder.js';
-import { BINDER } from './binding/decoration.js';
-import { describeHandler } from './binding/handler.js';
+import { EXPLORER } from './decorators/decoration.js';
+import { CacheGuardApp } from './discovery/app.js';
+import type { Explorer } from './discovery/explorer.js';
+import { isThenable } from './handlers/invoker.js';
 import { InterceptedRoute } from './http/intercepted-route.js';
-import { OURS } from './http/pipeline.js';
-import { isThenable } from './methods/invoker.js';
-
-const CLAIMED = Symbol('claimed');
+import { claim } from './internals/execution-context.js';
+import { describeMethod } from './internals/method-info.js';
+import { CACHE_INTERCEPTOR } from './internals/route-pipeline.js';
 
 /**
  * Caches the GET routes that have no `@Cacheable`: by path and sorted query, under the module's `defaults`, and
@@ -18,22 +17,21 @@ const CLAIMED = Symbol('claimed');
  */
 @Injectable()
 export class CacheGuardInterceptor implements NestInterceptor {
-  static readonly [OURS] = true;
-  // By class as well, since subclasses share the methods that they inherit. `null` is a route that is left alone.
+  static readonly [CACHE_INTERCEPTOR] = true;
+  // Keyed by class too, since subclasses share inherited methods. `null` marks a route that is not cached.
   private readonly routes = new Map<Type, Map<unknown, InterceptedRoute | null>>();
 
   constructor(
     @Inject(CacheGuardApp) private readonly app: CacheGuardApp,
-    @Inject(BINDER) private readonly binder: Binder,
+    @Inject(EXPLORER) private readonly explorer: Explorer,
   ) {}
 
-  intercept(context: ExecutionContext & { [CLAIMED]?: true }, next: CallHandler): Observable<unknown> {
-    // Where it is bound twice, the inner one would wait for the load that the outer one is making.
-    if (context.getType() !== 'http' || context[CLAIMED]) return next.handle();
+  intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> {
+    if (context.getType() !== 'http') return next.handle();
     const route = this.routeOf(context.getClass(), context.getHandler());
-    if (route === null) return next.handle();
-    context[CLAIMED] = true;
-    const result = route.answer(context.getArgByIndex(0), context.getArgByIndex(1), () => next.handle());
+    // If it is bound twice, only the outer one caches: the inner one would wait for the outer one's load.
+    if (route === null || !claim(context)) return next.handle();
+    const result = route.respond(context.getArgByIndex(0), context.getArgByIndex(1), () => next.handle());
     if (isObservable(result)) return result;
     return isThenable(result) ? from(result) : of(result);
   }
@@ -42,12 +40,10 @@ export class CacheGuardInterceptor implements NestInterceptor {
     const known = this.routes.get(type)?.get(method);
     if (known !== undefined) return known;
     const name = new MetadataScanner().getAllMethodNames(type.prototype).find((n) => type.prototype[n] === method);
-    const [provider] = this.binder.providers.ofType(type);
-    const handler = name === undefined ? undefined : describeHandler(type, name);
+    const [provider] = this.explorer.providers.ofType(type);
+    const info = name === undefined ? undefined : describeMethod(type, name);
     const route =
-      provider && handler && InterceptedRoute.accepts(handler)
-        ? new InterceptedRoute(this.app, provider, handler)
-        : null;
+      provider && info && InterceptedRoute.accepts(info) ? new InterceptedRoute(this.app, provider, info) : null;
     this.routes.set(type, (this.routes.get(type) ?? new Map()).set(method, route));
     return route;
   }

@@ -12,8 +12,8 @@ interface Family extends MetricDescription {
   samples(stats: Stats): Line[];
 }
 
-function prometheusName({ name, unit, kind }: MetricDescription): string {
-  return name.replaceAll('.', '_') + (UNIT_SUFFIXES[unit] ?? '') + (kind === 'counter' ? '_total' : '');
+function prometheusName({ name, unit, type }: MetricDescription): string {
+  return name.replaceAll('.', '_') + (UNIT_SUFFIXES[unit] ?? '') + (type === 'counter' ? '_total' : '');
 }
 
 function loadDurationLines({ names }: Stats): Line[] {
@@ -31,17 +31,17 @@ function loadDurationLines({ names }: Stats): Line[] {
 
 const FAMILIES: readonly Family[] = [...METRICS, { ...LOAD_DURATION, samples: loadDurationLines }];
 
-/** One metric in a registry, for all apps that report there. prom-client's own classes cannot be given ready counts. */
+/** One metric for all apps that share a registry. prom-client's own classes cannot be set to existing totals. */
 class Collector {
   /** An OpenMetrics registry rewrites this. */
   name: string;
-  readonly type: Family['kind'];
+  readonly type: Family['type'];
   readonly help: string;
   readonly sources = new Map<string, () => Stats>();
 
   constructor(private readonly family: Family) {
     this.name = prometheusName(family);
-    this.type = family.kind;
+    this.type = family.type;
     this.help = family.help;
   }
 
@@ -69,7 +69,7 @@ function joinCollector(registry: Registry, family: Family, label: string, stats:
   };
 }
 
-/** Shows one cache's figures in the registry, under `cache="<label>"`. Returns its undo. */
+/** Adds one cache's metrics to the registry, under `cache="<label>"`. Returns a function that removes them. */
 export function collectStats(registry: Registry, label: string, stats: () => Stats): () => void {
   const leaves = FAMILIES.map((family) => joinCollector(registry, family, label, stats));
   return () => leaves.forEach((leave) => leave());

@@ -1,0 +1,34 @@
+import { Inject, Injectable } from '@nestjs/common';
+import { ApplicationConfig, HttpAdapterHost } from '@nestjs/core';
+import { Cache } from '../../core/cache.js';
+import type { AnyPolicy } from '../../core/policy/policy-options.js';
+import { ResponseSender } from '../http/response-sender.js';
+import type { CacheScope } from '../http/scope.js';
+import type { Patches } from '../internals/patches.js';
+import { MODULE_OPTIONS_TOKEN, type CacheGuardModuleOptions } from '../module-options.js';
+import { CACHE_GUARD_PATCHES } from '../tokens.js';
+import { Startup } from './startup.js';
+
+/** The state that the decorated methods and cached routes of one app share. */
+@Injectable()
+export class CacheGuardApp {
+  readonly defaults: AnyPolicy & { scope?: CacheScope };
+  readonly startup: Startup;
+  private responseSender?: ResponseSender;
+
+  constructor(
+    @Inject(Cache) readonly cache: Cache,
+    @Inject(ApplicationConfig) readonly config: ApplicationConfig,
+    @Inject(HttpAdapterHost) private readonly adapterHost: HttpAdapterHost,
+    @Inject(CACHE_GUARD_PATCHES) readonly patches: Patches,
+    @Inject(MODULE_OPTIONS_TOKEN) options: CacheGuardModuleOptions,
+  ) {
+    this.defaults = options.defaults ?? {};
+    this.startup = new Startup(cache.clock);
+  }
+
+  /** Created for the first cached response, since not every app has an HTTP adapter. */
+  get sender(): ResponseSender {
+    return (this.responseSender ??= new ResponseSender(this.adapterHost.httpAdapter, this.patches));
+  }
+}

@@ -1,0 +1,92 @@
+import { Inject, Injectable } from '@nestjs/common';
+import { ModulesContainer } from '@nestjs/core';
+import { EXPLORER, CallFinder, decorationsOf, type Call, type Decoration } from '../decorators/decoration.js';
+import { prepareBloomSource } from '../handlers/bloom-source.js';
+import { prepareCacheableMany } from '../handlers/cacheable-many.js';
+import { prepareCacheable } from '../handlers/cacheable.js';
+import { prepareEvict } from '../handlers/evict.js';
+import { preparePut } from '../handlers/put.js';
+import { addExtraParams } from '../internals/extra-params.js';
+import { describeMethod } from '../internals/method-info.js';
+import type { Patches } from '../internals/patches.js';
+import type { Provider } from '../internals/provider.js';
+import { Providers } from '../internals/providers.js';
+import { CACHE_GUARD_PATCHES } from '../tokens.js';
+import type { CacheGuardApp } from './app.js';
+import type { MethodHandler, DecoratedMethod } from './decorated-method.js';
+
+const PREPARE: Record<string, (decorated: DecoratedMethod) => MethodHandler> = {
+  Cacheable: prepareCacheable,
+  CacheableMany: prepareCacheableMany,
+  CacheEvict: prepareEvict,
+  CachePut: preparePut,
+  BloomSource: prepareBloomSource,
+};
+
+/**
+ * Finds the app's decorated methods and binds them to its cache. Nest injects it into every class that has such a
+ * method, so it must not depend on the module's options: the factory of `forRootAsync` may itself use such a class.
+ */
+@Injectable()
+export class Explorer extends CallFinder {
+  readonly providers: Providers;
+  private readonly handlers = new Map<Provider, Map<Decoration, MethodHandler>>();
+  private app?: CacheGuardApp;
+
+  constructor(
+    @Inject(ModulesContainer) modules: ModulesContainer,
+    @Inject(CACHE_GUARD_PATCHES) private readonly patches: Patches,
+  ) {
+    super();
+    this.providers = new Providers(modules, patches);
+  }
+
+  /** Adds the extra parameters of cached routes. Nest reads them before `onModuleInit`, so `bindAll` is too late. */
+  prepareRoutes(): void {
+    for (const type of this.providers.classes()) {
+      for (const decoration of decorationsOf(type.prototype)) addExtraParams(type, decoration, this.patches);
+    }
+  }
+
+  /** Connects the cache. Until then, decorated methods run uncached. */
+  attach(app: CacheGuardApp): void {
+    this.app = app;
+  }
+
+  /** Checks every decorated method of the app, and binds the instances that exist already. */
+  async bindAll(app: CacheGuardApp): Promise<void> {
+    const starts: (() => void)[] = [];
+    for (const provider of this.providers.decorated()) {
+      // An instance that another app injected stays bound to that app.
+      const instances = provider.instances().filter((instance) => (Reflect.get(instance, EXPLORER) ?? this) === this);
+      for (const decoration of decorationsOf(provider.type.prototype)) {
+        addExtraParams(provider.type, decoration, this.patches);
+        const handler = this.handlerOf(app, provider, decoration);
+        for (const instance of instances) decoration.calls.set(instance, handler.bind(instance));
+        if (instances[0]) starts.push(() => handler.start?.(instances[0]!));
+      }
+    }
+    await this.providers.settled();
+    for (const start of starts) start();
+  }
+
+  find(decoration: Decoration, instance: object): Call | undefined {
+    if (this.app === undefined) return undefined;
+    const call = this.handlerOf(this.app, this.providers.of(instance), decoration).bind(instance);
+    decoration.calls.set(instance, call);
+    return call;
+  }
+
+  private handlerOf(app: CacheGuardApp, provider: Provider, decoration: Decoration): MethodHandler {
+    const byDecoration = this.handlers.get(provider) ?? new Map<Decoration, MethodHandler>();
+    let handler = byDecoration.get(decoration);
+    if (handler === undefined) {
+      const info = describeMethod(provider.type, decoration.name, decoration.prototype);
+      const name = `${provider.type.name}.${String(decoration.name)}`;
+      const where = `@${decoration.decorator} on ${name}`;
+      handler = PREPARE[decoration.decorator]!({ app, provider, decoration, info, name, where });
+      this.handlers.set(provider, byDecoration.set(decoration, handler));
+    }
+    return handler;
+  }
+}

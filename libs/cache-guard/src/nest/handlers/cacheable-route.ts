@@ -1,0 +1,87 @@
+import type { Loader } from '../../core/model/loader.js';
+import type { Call } from '../decorators/decoration.js';
+import type { MethodHandler } from '../discovery/decorated-method.js';
+import { CachedRoute } from '../http/cached-route.js';
+import { locationOf } from '../http/location.js';
+import type { HttpRequest, HttpResponse } from '../http/messages.js';
+import { lastResult } from '../http/response-recorder.js';
+import { SHARED } from '../http/scope.js';
+import { isRouteCall } from '../internals/extra-params.js';
+import { PARAM, takes, type MethodInfo } from '../internals/method-info.js';
+import { interceptorsOf, isCacheInterceptor, sendsResult } from '../internals/route-pipeline.js';
+import type { CachedMethod } from './cached-method.js';
+import { observe } from './observables.js';
+
+/** Implements `@Cacheable` on an HTTP route. Guards and pipes have run, so the key is made of validated arguments. */
+export function prepareRoute(method: CachedMethod): MethodHandler {
+  const { app, provider, decoration, info } = method.decorated;
+  const { arity, returns } = info;
+  const access = {
+    request: provider.perRequest || takes(info, PARAM.request, PARAM.response),
+    response: provider.perRequest || takes(info, PARAM.response),
+  };
+  const route = new CachedRoute(app, method.policy, access);
+  const implicitInputsOf = provider.perRequest ? wholeLocation : untakenParams(info);
+  const isOutermost = info.method === decoration.wrapper && !info.overridden;
+  let skipsInterceptors: boolean | undefined;
+
+  function respond(instance: object, run: Call, all: unknown[]): unknown {
+    const request = all[arity] as HttpRequest;
+    const response = all[arity + 1] as HttpResponse;
+    const args = all.slice(0, arity);
+    const variant = method.variantOf(request);
+    if (variant === undefined || !method.applies(args)) return run(args);
+    const implicitInputs = implicitInputsOf(request);
+    const key = method.keyOf(args, implicitInputs === undefined ? args : [...args, implicitInputs]);
+    if (key === undefined) return run(args);
+
+    // Global interceptors can be added until the app starts, so they are checked at the first request.
+    skipsInterceptors ??=
+      isOutermost && sendsResult(info) && interceptorsOf(app.config, info).every(isCacheInterceptor);
+    const sentDirectly = skipsInterceptors && Reflect.get(instance, decoration.name) === decoration.wrapper;
+    const result = route.respond({ key, variant, args, request, response, sentDirectly }, run);
+    // An outer decorator expects a Promise, even for a hit.
+    return sentDirectly ? result : Promise.resolve(result);
+  }
+
+  /** Reads without a request, for `warm` or a call from another method. */
+  function read(run: Call, given: unknown[]): unknown {
+    const args = Array.from({ length: Math.max(arity, given.length) }, (_, index) => given[index]);
+    const key = method.applies(args) ? method.keyOf(args) : undefined;
+    const loader: Loader = (context) => lastResult(run(args), context);
+    return key === undefined ? run(args) : method.cache.value(key, SHARED, method.policy, loader, args);
+  }
+
+  const isCachedForOthers = method.isPublic && returns === 'promise' && !access.request;
+  const runOn =
+    (instance: object): Call =>
+    (args) =>
+      decoration.original.apply(instance, args);
+  return {
+    bind(instance) {
+      const run = runOn(instance);
+      return (args) => {
+        if (!isRouteCall(args, arity)) return isCachedForOthers ? (async () => read(run, args))() : run(args);
+        const staysObservable = returns === 'observable' && !isOutermost;
+        return staysObservable ? observe(() => respond(instance, run, args)) : respond(instance, run, args);
+      };
+    },
+    start: (instance) => method.warm(instance, (args) => read(runOn(instance), args)),
+  };
+}
+
+/** A request-scoped controller can read any part of the URL, so the whole URL goes into its key. */
+function wholeLocation(request: HttpRequest): unknown {
+  return [locationOf(request), { ...request.hosts }];
+}
+
+/** The parameters of the path and host that are not arguments, as when a guard reads the shop from `/shops/:shop`. */
+function untakenParams({ params }: MethodInfo): (request: HttpRequest) => unknown {
+  const taken = new Set(params.filter(({ type }) => type === PARAM.path).map(({ data }) => data));
+  return ({ params: path, hosts }) => {
+    let untaken: unknown[] | undefined = hosts && [{ ...hosts }];
+    if (taken.has(undefined)) return untaken;
+    for (const name in path) if (!taken.has(name)) (untaken ??= []).push(name, path[name]);
+    return untaken;
+  };
+}

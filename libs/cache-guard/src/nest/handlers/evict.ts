@@ -1,0 +1,114 @@
+import { concat, defer, finalize, from, ignoreElements, isObservable, tap, catchError, throwError } from 'rxjs';
+import type { Observable } from 'rxjs';
+import { messageOf } from '../../support/errors.js';
+import { checkOptions } from '../../support/rules.js';
+import type { MethodHandler, DecoratedMethod } from '../discovery/decorated-method.js';
+import { misuse } from '../misuse.js';
+import { Invoker } from './invoker.js';
+import { EVICT_RULES, type AddTo, type EvictOptions } from './options.js';
+
+/** Invalidates, given the method's result if it had one. Never rejects. */
+type Evict = (outcome?: { result: unknown }) => Promise<unknown>;
+
+/** Implements `@CacheEvict`. */
+export function prepareEvict(decorated: DecoratedMethod): MethodHandler {
+  checkOptions(decorated.decoration.options, EVICT_RULES, decorated.where);
+  const options = decorated.decoration.options as EvictOptions;
+  if (!options.key && !options.tags && !options.all && !options.addTo) {
+    throw misuse(decorated.where, 'it names nothing to evict. Give it "key", "tags", "all" or "addTo"');
+  }
+  const invoker = new Invoker(decorated);
+  const { role, returns } = decorated.info;
+
+  return {
+    bind: (instance) => (args) => {
+      const evict = evictionOf(decorated, options, args);
+      let returned: unknown;
+      try {
+        returned = invoker.call(instance, args);
+      } catch (error) {
+        // It may have written before it threw. Nest awaits a handler, so there the error can wait for the eviction.
+        const evicted = evict();
+        if (role === 'provider') throw error;
+        const failed = evicted.then(() => Promise.reject(error));
+        return returns === 'observable' ? from(failed) : failed;
+      }
+      return isObservable(returned) ? afterObservable(returned, evict) : afterPromise(returned, evict);
+    },
+  };
+}
+
+function evictionOf(decorated: DecoratedMethod, { key, tags, all, addTo }: EvictOptions, args: unknown[]): Evict {
+  const { cache } = decorated.app;
+  // Before the method runs, since it may change its arguments: TypeORM's `remove` clears the id.
+  let keys: string | readonly string[] | undefined;
+  try {
+    keys = typeof key === 'function' ? key(...args) : key;
+  } catch (error) {
+    keys = [];
+    logFault(decorated, 'key', error);
+  }
+  return (outcome) =>
+    Promise.all([
+      addTo && outcome && addToFilter(decorated, addTo, outcome.result),
+      key && attempt(decorated, 'key', () => cache.delete(keys!)),
+      tags &&
+        attempt(decorated, 'tags', () =>
+          cache.invalidateTags(typeof tags === 'function' ? tags(outcome?.result, ...args) : tags),
+        ),
+      all && attempt(decorated, 'all', () => cache.clear()),
+    ]);
+}
+
+/** Logs an option's error. Throwing it would hide the method's own outcome and skip the other options. */
+function logFault({ app, where }: DecoratedMethod, option: string, error: unknown): void {
+  app.cache.log.warnOnce(`${option} of ${where}`, `${where} could not apply "${option}": ${messageOf(error)}`);
+}
+
+/** Applies one option, and logs its error. Never rejects. */
+async function attempt(decorated: DecoratedMethod, option: string, action: () => unknown): Promise<void> {
+  try {
+    await action();
+  } catch (error) {
+    logFault(decorated, option, error);
+  }
+}
+
+/** Applies the `addTo` option of `@CacheEvict` and `@CachePut`. Never rejects. */
+export function addToFilter(decorated: DecoratedMethod, { bloom, id }: AddTo, result: unknown): Promise<void> {
+  return attempt(decorated, 'addTo', () => decorated.app.cache.bloomFilter(bloom).add(id(result)));
+}
+
+async function afterPromise(returned: unknown, evict: Evict): Promise<unknown> {
+  let result: unknown;
+  try {
+    result = await returned;
+  } catch (error) {
+    await evict();
+    throw error;
+  }
+  // An Observable does its work only when it is subscribed to.
+  if (isObservable(result)) return afterObservable(result, evict);
+  await evict({ result });
+  return result;
+}
+
+function afterObservable(source: Observable<unknown>, evict: Evict): Observable<unknown> {
+  return defer(() => {
+    let outcome: { result: unknown } | undefined;
+    let evicted: Promise<unknown> | undefined;
+    const once = (): Promise<unknown> => (evicted ??= evict(outcome));
+    const eviction = defer(once).pipe(ignoreElements());
+    const emitted = source.pipe(
+      tap((result) => (outcome = { result })),
+      catchError((error: unknown) =>
+        concat(
+          eviction,
+          throwError(() => error),
+        ),
+      ),
+    );
+    // A subscriber that takes only the first value, or unsubscribes, never reaches the eviction at the end.
+    return concat(emitted, eviction).pipe(finalize(() => void once()));
+  });
+}

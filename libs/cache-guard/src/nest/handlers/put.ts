@@ -1,0 +1,39 @@
+import { checkOptions, invalidOption } from '../../support/rules.js';
+import type { MethodHandler, DecoratedMethod } from '../discovery/decorated-method.js';
+import { sendsOwnResponse } from '../internals/extra-params.js';
+import { misuse } from '../misuse.js';
+import { givenKey } from './cached-method.js';
+import { addToFilter } from './evict.js';
+import { Invoker } from './invoker.js';
+import { lastOf, onLastValue } from './observables.js';
+import { PUT_RULES, type PutOptions } from './options.js';
+
+/** Implements `@CachePut`. */
+export function preparePut(decorated: DecoratedMethod): MethodHandler {
+  const { app, decoration, info, name, where } = decorated;
+  checkOptions(decoration.options, PUT_RULES, where);
+  const options = decoration.options as PutOptions;
+  const { key, addTo } = options;
+  if (key === undefined) throw invalidOption(where, 'key', key, 'it is required, to say which entry the result is');
+  if (info.role === 'route' && sendsOwnResponse(info)) {
+    throw misuse(
+      where,
+      'with @Res() the route has no result to store. Use @CacheEvict, or @Res({ passthrough: true })',
+    );
+  }
+  const policy = app.cache.policy(onLastValue(options), where, name, PUT_RULES);
+  const invoker = new Invoker(decorated);
+
+  async function work(instance: object, args: unknown[]): Promise<unknown> {
+    const result = await invoker.load(instance, args);
+    if (addTo) await addToFilter(decorated, addTo, lastOf(result));
+    return result;
+  }
+
+  return {
+    bind: (instance) =>
+      invoker.shaped(async (args) =>
+        app.cache.put(givenKey(key, args, where), policy, args, () => work(instance, args)),
+      ),
+  };
+}

@@ -1,0 +1,87 @@
+import { HttpStatus, StreamableFile } from '@nestjs/common';
+import { isObservable, lastValueFrom } from 'rxjs';
+import type { LoadContext, Loader } from '../../core/model/loader.js';
+import type { Call } from '../decorators/decoration.js';
+import { untilAborted } from '../handlers/observables.js';
+import type { HttpRequest, HttpResponse } from './messages.js';
+import { ResponseBaseline } from './response-meta.js';
+
+/** Whether a route's handler has access to the request and the response. */
+export interface HandlerAccess {
+  readonly request: boolean;
+  readonly response: boolean;
+  /** Whether the handler has marked the response as not cacheable, as with `Cache-Control: no-store`. */
+  optsOut?(response: HttpResponse): boolean;
+}
+
+/** What a recorder needs from its route. */
+export interface RecordedRoute {
+  readonly access: HandlerAccess;
+  isSent(response: HttpResponse): boolean;
+  /** Whether a result may be stored along with the status and headers that its handler set. */
+  mayStoreMeta(): boolean;
+}
+
+/** On a miss, records the status and headers that the handler sets, and decides whether its result is cacheable. */
+export class ResponseRecorder {
+  /** The result is a stream, or has opted out: the cache adds nothing to the response. */
+  bypassed = false;
+  private readonly mayLackBody: boolean;
+
+  constructor(
+    request: HttpRequest,
+    private response: HttpResponse | undefined,
+    private readonly route: RecordedRoute,
+  ) {
+    // A handler that sees the request may leave out the body for HEAD.
+    this.mayLackBody = route.access.request && request.method === 'HEAD';
+  }
+
+  /** Releases the response once the request has its result. A load may still be running, or start later. */
+  end(): void {
+    this.response = undefined;
+  }
+
+  /** The handler as a loader. The cache may keep it for refreshes, so it holds on to neither request nor response. */
+  loaderOf(run: Call): Loader {
+    return (context, args) => this.load(context, () => run(args as unknown[]));
+  }
+
+  private async load(context: LoadContext, run: () => unknown): Promise<unknown> {
+    const baseline = this.response && !context.background ? new ResponseBaseline(this.response) : undefined;
+    try {
+      const result = await lastResult(run(), context);
+      this.bypassed = isStream(result);
+      return result;
+    } finally {
+      if (!this.record(context, baseline)) context.keepPrivate();
+    }
+  }
+
+  /** Stores the response's status and headers with the entry; false if the result must not be shared. */
+  private record(context: LoadContext, baseline: ResponseBaseline | undefined): boolean {
+    const { response } = this;
+    const { access } = this.route;
+    const isComplete = !this.bypassed && !this.mayLackBody;
+    if (!baseline || !response || this.route.isSent(response)) return isComplete && !access.response;
+
+    this.bypassed ||= access.optsOut?.(response) ?? false;
+    if (!isComplete || this.bypassed || baseline.hasSetCookie()) return false;
+    const meta = baseline.changes();
+    if (meta && !this.route.mayStoreMeta()) return false;
+    if (meta) context.annotate(meta);
+    const status = meta?.status ?? HttpStatus.OK;
+    return status < HttpStatus.BAD_REQUEST && status !== HttpStatus.NOT_MODIFIED;
+  }
+}
+
+/** What Nest would send for a handler's result: of an Observable, the last value. */
+export async function lastResult(returned: unknown, context: LoadContext): Promise<unknown> {
+  const result = await returned;
+  return isObservable(result) ? lastValueFrom(untilAborted(result, context.signal)) : result;
+}
+
+function isStream(result: unknown): boolean {
+  if (typeof result !== 'object' || result === null) return false;
+  return result instanceof StreamableFile || Symbol.asyncIterator in result || result instanceof Response;
+}

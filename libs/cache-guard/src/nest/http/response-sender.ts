@@ -1,0 +1,121 @@
+import { HttpStatus } from '@nestjs/common';
+import type { AbstractHttpAdapter } from '@nestjs/core';
+import type { CacheResult } from '../../core/model/cache-result.js';
+import { digest } from '../../values/keys.js';
+import type { Snapshot } from '../../values/snapshot.js';
+import { replaceReply, type Reply } from '../internals/adapter-reply.js';
+import { express } from '../internals/express.js';
+import { Fastify } from '../internals/fastify.js';
+import type { Patches } from '../internals/patches.js';
+import type { Payload, Platform } from '../internals/platform.js';
+import type { HeaderValue, HttpRequest, HttpResponse } from './messages.js';
+
+/** Node sends a shorter string in one write with the headers, and a shorter Buffer would pin a shared slab. */
+const LONGEST_TEXT = 4096;
+
+/** The body that Express or Fastify serialised from one entry, kept for later hits. */
+export interface SerializedBody {
+  readonly payload: Payload;
+  readonly wasText: boolean;
+  readonly etag: string;
+  readonly type: string | undefined;
+  /** What the serialiser was given besides the value. */
+  readonly status: number;
+  readonly givenType: HeaderValue | undefined;
+}
+
+/** A cache result on its way to the adapter. A route returns it in place of the value if no other code sees it. */
+export class PendingResponse {
+  constructor(
+    readonly request: HttpRequest,
+    readonly result: CacheResult,
+    readonly bodies: WeakMap<Snapshot, SerializedBody>,
+  ) {}
+}
+
+/** Sends cached responses: each entry is serialised and hashed once, by the app's own platform, and then reused. */
+export class ResponseSender {
+  private readonly platform: Platform | undefined;
+  private readonly reply: Reply;
+  // Not a property of the response: Express gives each one a hidden class of its own, which makes adding one slow.
+  private readonly waiting = new WeakMap<HttpResponse, PendingResponse>();
+
+  constructor(
+    readonly adapter: AbstractHttpAdapter,
+    private readonly patches: Patches,
+  ) {
+    this.platform = { express, fastify: new Fastify(patches) }[adapter.getType()];
+    const reply: Reply = (response, body, status) => {
+      const pending = body instanceof PendingResponse ? body : this.waiting.get(response);
+      const isCachedResponse = pending !== undefined && status === undefined;
+      return isCachedResponse ? this.send(pending, response, body) : this.reply(response, body, status);
+    };
+    this.reply = replaceReply(adapter, reply, patches);
+  }
+
+  /** The route's return value. `sentDirectly` means that no interceptor or decorator will see it. */
+  returnValueOf(pending: PendingResponse, response: HttpResponse, sentDirectly: boolean): unknown {
+    // The adapter's own `reply` would not know a PendingResponse.
+    if (this.patches.isClosed) return pending.result.take();
+    if (sentDirectly && pending.result.snapshot) return pending;
+    const value = pending.result.take();
+    this.waiting.set(response, pending);
+    return value;
+  }
+
+  /** Sets a header exactly as it is given. */
+  setHeader(response: HttpResponse, name: string, value: HeaderValue): void {
+    if (this.platform) this.platform.setHeader(response, name, value);
+    else this.adapter.setHeader(response, name, value as string);
+  }
+
+  private send(pending: PendingResponse, response: HttpResponse, returned: unknown): unknown {
+    const { request, result, bodies } = pending;
+    const { platform } = this;
+    const { snapshot } = result;
+    const status = response.statusCode;
+    const givenType = response.getHeader('content-type');
+    const isEntry =
+      snapshot && platform?.isRepeatable(response) && (returned === pending || snapshot.matches(returned));
+    const body = isEntry ? bodies.get(snapshot) : undefined;
+    if (body?.status === status && body.givenType === givenType) {
+      if (this.applyEtag(request, response, body.etag)) return this.reply(response, undefined);
+      return platform!.send(response, body.payload, body.wasText, body.type);
+    }
+
+    platform?.tap(response, (payload) => {
+      if (!hasBody(response.statusCode)) return payload;
+      const wasText = typeof payload === 'string';
+      const etag = `W/"${digest(wasText ? payload : payload.toString('latin1'))}"`;
+      const type = response.getHeader('content-type')?.toString();
+      if (isEntry) bodies.set(snapshot, { payload: storable(payload), wasText, etag, type, status, givenType });
+      return this.applyEtag(request, response, etag) ? '' : payload;
+    });
+    return this.reply(response, returned === pending ? result.take() : returned);
+  }
+
+  /** Sets the ETag, unless the app has, and makes the response a 304 if the client holds that version. */
+  private applyEtag(request: HttpRequest, response: HttpResponse, etag: string): boolean {
+    const own = response.getHeader('etag');
+    if (own === undefined) this.setHeader(response, 'ETag', etag);
+    const held = request.headers['if-none-match'];
+    if (held === undefined || (request.method !== 'GET' && request.method !== 'HEAD')) return false;
+    const current = strong(`${own ?? etag}`);
+    if (!`${held}`.split(',').some((tag) => tag.trim() === '*' || strong(tag.trim()) === current)) return false;
+    this.adapter.status(response, HttpStatus.NOT_MODIFIED);
+    response.removeHeader('content-type');
+    return true;
+  }
+}
+
+function hasBody(status: number): boolean {
+  return status >= 200 && status < 300 && status !== HttpStatus.NO_CONTENT && status !== HttpStatus.RESET_CONTENT;
+}
+
+function strong(etag: string): string {
+  return etag.startsWith('W/') ? etag.slice(2) : etag;
+}
+
+function storable(payload: Payload): Payload {
+  return typeof payload === 'string' && payload.length <= LONGEST_TEXT ? payload : Buffer.from(payload);
+}

@@ -1,0 +1,44 @@
+import type { Type } from '@nestjs/common';
+import {
+  INTERCEPTORS_METADATA,
+  PATH_METADATA,
+  REDIRECT_METADATA,
+  RENDER_METADATA,
+  SSE_METADATA,
+} from '@nestjs/common/constants.js';
+import type { ApplicationConfig } from '@nestjs/core';
+import type { MethodInfo } from './method-info.js';
+
+/** Marks `CacheGuardInterceptor`, which passes on the results of a `@Cacheable` route without reading them. */
+export const CACHE_INTERCEPTOR = Symbol('CacheGuardInterceptor');
+
+/** The classes of a route's interceptors, outermost first. */
+export function interceptorsOf(config: ApplicationConfig, { type, method }: MethodInfo): Type[] {
+  const bound = (target: object): object[] => Reflect.getMetadata(INTERCEPTORS_METADATA, target) ?? [];
+  return [
+    ...config.getGlobalInterceptors(),
+    ...config.getGlobalRequestInterceptors().map(({ metatype }) => metatype ?? Object),
+    ...bound(type),
+    ...bound(method),
+  ].map((interceptor) => (typeof interceptor === 'function' ? interceptor : interceptor.constructor) as Type);
+}
+
+/** Whether this is `CacheGuardInterceptor` itself; a subclass may look at the result. */
+export function isCacheInterceptor(interceptor: Type | undefined): boolean {
+  return interceptor !== undefined && Object.hasOwn(interceptor, CACHE_INTERCEPTOR);
+}
+
+/** Whether Nest hands the route's result to the adapter as its body, not to a template or a redirect. */
+export function sendsResult({ method }: MethodInfo): boolean {
+  return !Reflect.hasMetadata(RENDER_METADATA, method) && !Reflect.hasMetadata(REDIRECT_METADATA, method);
+}
+
+/** Whether the route has `@Sse`. */
+export function isSse({ method }: MethodInfo): boolean {
+  return Reflect.hasMetadata(SSE_METADATA, method);
+}
+
+/** The paths that the route and its controller declare. */
+export function pathsOf({ type, method }: MethodInfo): string[] {
+  return [type, method].flatMap((holder) => Reflect.getMetadata(PATH_METADATA, holder));
+}
