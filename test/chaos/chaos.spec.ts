@@ -2,6 +2,7 @@ import { describe, expect, it } from '@jest/globals';
 import { findViolations } from './checker.js';
 import { entriesOf } from './history.js';
 import { MUTATIONS, withWorker, type Mechanism } from './mutants.js';
+import { PAGES } from './pages.js';
 import { runChaos } from './run.js';
 
 const TIMEOUT_MS = 120_000;
@@ -24,9 +25,13 @@ describe('a short chaos run', () => {
         'cut links',
       ];
       const history = await shortRun(undefined, faults);
-      expect(findViolations(history).slice(0, 5)).toEqual([]);
       expect(entriesOf(history, 'write').some((write) => write.method === 'delete' && !write.propagated)).toBe(true);
       expect(entriesOf(history, 'heard').length).toBeGreaterThan(0);
+      expect(entriesOf(history, 'write').some((write) => write.method === 'set' && write.inTransaction)).toBe(true);
+      const reads = entriesOf(history, 'read');
+      expect(reads.some((read) => read.transaction)).toBe(true);
+      expect(new Set(reads.map((read) => PAGES.get(read.item)?.depth ?? 0))).toEqual(new Set([0, 1, 2]));
+      expect(findViolations(history).slice(0, 5)).toEqual([]);
     },
     TIMEOUT_MS,
   );

@@ -7,12 +7,23 @@ export interface Span {
 /** What an instance did or saw. Instances are numbered, and one that replaces a killed one gets a new number. */
 export type Entry = Read | Write | Heard | Load | Failure | Away;
 
-/** `version` is absent where `get` found nothing. */
+/** The ways to read through the cache. */
+export type ReadMethod = 'getOrLoad' | 'get' | 'getOrLoadMany';
+
+/** Rows, each with a version. */
+export type Versions = [row: number, version: number][];
+
+/** A read of a row or a page, by a caller or by a page's loader. */
 export interface Read extends Span {
   type: 'read';
   instance: number;
-  row: number;
-  version?: number;
+  item: number;
+  /** The row, or the rows that the page was built from. Empty where `get` found nothing. */
+  versions: Versions;
+  /** The transaction in which it was made. */
+  transaction?: string;
+  /** The transaction whose uncommitted value it got. */
+  uncommittedIn?: string;
 }
 
 /** An invalidation, made after the source had reached these versions. One that never resolved has an infinite `end`. */
@@ -20,8 +31,10 @@ export interface Write extends Span {
   type: 'write';
   instance: number;
   id: number;
-  method: 'delete' | 'set' | 'invalidateTags' | 'clear' | 'transaction' | 'expire';
-  versions: [row: number, version: number][];
+  method: 'delete' | 'set' | 'invalidateTags' | 'clear' | 'expire';
+  versions: Versions;
+  /** Then it ends with its transaction, and `propagated` is only the worker's guess. */
+  inTransaction: boolean;
   propagated: boolean;
 }
 
@@ -33,11 +46,13 @@ export interface Heard {
   at: number;
 }
 
+/** A run of an item's loader, outside any transaction. */
 export interface Load extends Span {
   type: 'load';
   instance: number;
-  row: number;
+  item: number;
   tenant: string;
+  failed: boolean;
 }
 
 /** A call that rejected or gave another's answer, or a process that crashed or did not end. */
@@ -73,9 +88,17 @@ export interface History {
   lives: Span[];
 }
 
+/** A broken promise. */
+export interface Violation {
+  promise: string;
+  at: number;
+  detail: string;
+}
+
 /** The entries of one type. */
 export function entriesOf<Type extends Entry['type']>(history: History, type: Type): Extract<Entry, { type: Type }>[] {
   return history.entries.filter((entry): entry is Extract<Entry, { type: Type }> => entry.type === type);
 }
 
+/** Whether two spans share a moment. */
 export const overlap = (a: Span, b: Span): boolean => a.start <= b.end && b.start <= a.end;

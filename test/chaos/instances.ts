@@ -76,7 +76,8 @@ export class Instances {
   methodsFor(instance: number) {
     return {
       read: (rows: number[]) => this.source.read(rows),
-      beginWrite: (method: Write['method'], rows: number[]) => this.source.beginWrite(instance, method, rows),
+      beginWrite: (method: Write['method'], rows: number[], inTransaction: boolean) =>
+        this.source.beginWrite(instance, method, rows, inTransaction),
       endWrite: (id: number, end: number, propagated: boolean) => {
         this.operations++;
         this.source.endWrite(id, end, propagated);

@@ -1,8 +1,8 @@
 // npm run chaos -- [--seed N] [--operations N] [--topology single|sentinel|cluster] [--without MECHANISM]
 import { randomInt } from 'node:crypto';
 import { parseArgs } from 'node:util';
-import { findViolations, type Violation } from './checker.js';
-import type { History } from './history.js';
+import { findViolations } from './checker.js';
+import type { History, Violation } from './history.js';
 import { MUTATIONS, withWorker } from './mutants.js';
 import { runChaos, TOPOLOGIES } from './run.js';
 

@@ -15,12 +15,25 @@ export class Source {
   }
 
   /** Changes the rows that are not locked. A `set` of a locked row becomes a `delete`. */
-  beginWrite(instance: number, wanted: Write['method'], rows: number[]): Pick<Write, 'id' | 'method' | 'versions'> {
+  beginWrite(
+    instance: number,
+    wanted: Write['method'],
+    rows: number[],
+    inTransaction: boolean,
+  ): Pick<Write, 'id' | 'method' | 'versions'> {
     const method = wanted === 'set' && this.locks.has(rows[0]!) ? 'delete' : wanted;
     for (const row of rows) if (!this.locks.has(row)) this.versions[row]!++;
     const versions = rows.map((row): [number, number] => [row, this.versions[row]!]);
     const begun = { id: this.writes.length, method, versions };
-    const write: Write = { ...begun, type: 'write', instance, start: now(), end: Infinity, propagated: false };
+    const write: Write = {
+      ...begun,
+      type: 'write',
+      instance,
+      inTransaction,
+      start: now(),
+      end: Infinity,
+      propagated: false,
+    };
     this.writes.push(write);
     if (method === 'set') this.locks.set(rows[0]!, write);
     return begun;

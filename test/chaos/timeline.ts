@@ -44,6 +44,8 @@ export class Timeline {
 
   /** Whether Redis has the write for good, so that it no longer depends on the instance that made it. */
   isDurable(write: Write): boolean {
+    // The guess can be wrong while the writer's outbox is on its way to Redis.
+    if (write.inTransaction && !this.isConnected(write.instance, write)) return false;
     return write.propagated && !this.history.faults.some((fault) => fault.losesWrites && overlap(fault, write));
   }
 }
