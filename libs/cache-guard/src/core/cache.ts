@@ -88,7 +88,7 @@ export class Cache {
   }
 
   /** For routes: synchronous on an L1 hit, and it may throw. */
-  answer(
+  result(
     key: string,
     scope: string,
     policy: Policy,

@@ -29,7 +29,8 @@ function readerOf(method: CachedMethod, instance: object): Call {
     if ([...keys.values()].includes(undefined)) return invoker.load(instance, args);
 
     const distinct = [...keys.keys()];
-    const loader: BatchLoader = (missing, context) => invoker.load(instance, [missing, ...rest], context).then(lastOf);
+    const loader: BatchLoader = (missing, context, held) =>
+      invoker.load(instance, [missing, ...held], context).then(lastOf);
     const slots = await cache.values(distinct, (id) => keys.get(id)!, variant, policy, loader, rest);
     const found = new Map<unknown, unknown>();
     slots.forEach((value, index) => value !== undefined && found.set(distinct[index], value));

@@ -48,7 +48,7 @@ export function prepareRoute(method: CachedMethod): MethodHandler {
   function read(run: Call, given: unknown[]): unknown {
     const args = Array.from({ length: Math.max(arity, given.length) }, (_, index) => given[index]);
     const key = method.applies(args) ? method.keyOf(args) : undefined;
-    const loader: Loader = (context) => lastResult(run(args), context);
+    const loader: Loader = (context, held) => lastResult(run([...held]), context);
     return key === undefined ? run(args) : method.cache.value(key, SHARED, method.policy, loader, args);
   }
 

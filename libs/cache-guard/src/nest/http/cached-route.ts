@@ -37,7 +37,7 @@ export class CachedRoute implements RecordedRoute {
     const { cache } = this.app;
     const recorder = new ResponseRecorder(read.request, read.response, this);
     const loader = recorder.loaderOf(run);
-    const result = cache.answer(read.key, read.variant, this.policy, loader, read.args);
+    const result = cache.result(read.key, read.variant, this.policy, loader, read.args);
     if (!('then' in result)) {
       recorder.end();
       return this.finish(result, read);
