@@ -37,7 +37,7 @@ export default defineConfig(
   tseslint.configs.recommended,
   { rules: { 'no-undef': 'off', '@typescript-eslint/no-unused-vars': ['error', { argsIgnorePattern: '^_' }] } },
   {
-    files: ['libs/**/*.ts', 'apps/**/*.ts'],
+    files: ['libs/**/*.ts', 'apps/**/*.ts', 'tools/**/*.ts'],
     ignores: ['**/*.spec.ts'],
     languageOptions: { parserOptions: { project: 'tsconfig.source.json' } },
     plugins: { 'import-x': importX },

@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { arch, availableParallelism, cpus, totalmem, type } from 'node:os';
 import { format, resolveConfig } from 'prettier';
-import { findRedisBinary } from '../../build/apps/demo/src/local/redis-binary.js';
+import { findRedisBinary } from '../../build/tools/redis/redis-binary.js';
 import { drawChart } from './chart.mjs';
 import { targetsOf } from './figures.mjs';
 

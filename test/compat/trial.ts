@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { cpSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { RedisProcess } from '../../apps/demo/src/local/redis-process.js';
+import { RedisProcess } from '../../tools/redis/redis-process.js';
 import { type App, checksOf, manifestOf, TSCONFIG } from './apps.js';
 import { run } from './shell.js';
 

@@ -4,7 +4,7 @@ import { until } from '../support/until.js';
 
 /** Runs one of the demo's compiled programs, in a process group of its own as a terminal would. */
 export function run(program: string, args: string[] = [], env: Record<string, string> = {}) {
-  const child = spawn(process.execPath, [`build/apps/demo/src/${program}.js`, ...args], {
+  const child = spawn(process.execPath, [`build/apps/lab/src/${program}.js`, ...args], {
     env: { ...process.env, PORT: '0', DATABASE_URL: '', REDIS_URL: '', ...env },
     detached: true,
   });

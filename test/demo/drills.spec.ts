@@ -1,7 +1,7 @@
 import { describe, expect, it, jest } from '@jest/globals';
-import { conclude } from '../../apps/demo/src/cli/output.js';
-import { atMost, compare, exactly } from '../../apps/demo/src/drills/drill.js';
-import { peakPerSecond, percentile } from '../../apps/demo/src/lab/statistics.js';
+import { conclude } from '../../apps/lab/src/cli/output.js';
+import { atMost, compare, exactly } from '../../apps/lab/src/drills/drill.js';
+import { peakPerSecond, percentile } from '../../apps/lab/src/rig/statistics.js';
 import { run } from './demo-process.js';
 
 const cells = (output: string, label: string) =>

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { describe, expect } from '@jest/globals';
 import { Cluster, Redis } from 'ioredis';
 import { generate } from 'selfsigned';
-import { RedisProcess } from '../../apps/demo/src/local/redis-process.js';
+import { RedisProcess } from '../../tools/redis/redis-process.js';
 import { withOwnRedis } from '../support/fleet.js';
 import { untilConnected } from '../support/instance.js';
 import { Row } from '../support/row.js';

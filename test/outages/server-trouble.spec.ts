@@ -1,5 +1,5 @@
 import { describe, expect } from '@jest/globals';
-import { RedisProcess } from '../../apps/demo/src/local/redis-process.js';
+import { RedisProcess } from '../../tools/redis/redis-process.js';
 import { withOwnRedis } from '../support/fleet.js';
 import { untilConnected } from '../support/instance.js';
 import { command } from '../support/redis-address.js';

@@ -1,4 +1,4 @@
-import type { RedisProcess } from '../../apps/demo/src/local/redis-process.js';
+import type { RedisProcess } from '../../tools/redis/redis-process.js';
 import { command } from './redis-address.js';
 import { GROUP, isInSync, type Topology } from './topologies.js';
 import { until } from './until.js';

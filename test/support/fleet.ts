@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { afterAll, beforeAll, it } from '@jest/globals';
-import type { RedisProcess } from '../../apps/demo/src/local/redis-process.js';
+import type { RedisProcess } from '../../tools/redis/redis-process.js';
 import { startInstance, type Instance, type InstanceOptions } from './instance.js';
 import { RedisProxy } from './proxy.js';
 import type { Topology } from './topologies.js';

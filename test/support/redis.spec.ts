@@ -4,8 +4,8 @@ import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterEach, beforeEach, describe, expect, it } from '@jest/globals';
-import { findRedisBinary } from '../../apps/demo/src/local/redis-binary.js';
-import { RedisProcess } from '../../apps/demo/src/local/redis-process.js';
+import { findRedisBinary } from '../../tools/redis/redis-binary.js';
+import { RedisProcess } from '../../tools/redis/redis-process.js';
 import { command } from './redis-address.js';
 import { until } from './until.js';
 
@@ -57,7 +57,7 @@ describe('a Redis process', () => {
   });
 
   it('ends when the process that started it is killed', async () => {
-    const program = `import { RedisProcess } from './build/apps/demo/src/local/redis-process.js';
+    const program = `import { RedisProcess } from './build/tools/redis/redis-process.js';
       console.log(String((await RedisProcess.start()).port));`;
     const owner = spawn(process.execPath, ['--input-type=module', '-e', program], {
       env: { PATH: path, TMPDIR: folder },

@@ -1,4 +1,4 @@
-import { RedisProcess, type RedisProcessOptions } from '../../apps/demo/src/local/redis-process.js';
+import { RedisProcess, type RedisProcessOptions } from '../../tools/redis/redis-process.js';
 import { command, type RedisAddress } from './redis-address.js';
 import { until } from './until.js';
 

@@ -1,6 +1,6 @@
 import { Global, Module } from '@nestjs/common';
 import { Database } from './database.js';
-import { QueryMeter } from './query-meter.js';
+import { QueryMeter } from '../../../lab/src/shop/query-meter.js';
 
 /** The database client, for every module. */
 @Global()

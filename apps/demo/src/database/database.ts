@@ -2,7 +2,7 @@ import { Inject, Injectable, ServiceUnavailableException, type OnApplicationShut
 import { CacheGuardService } from 'nestjs-cache-guard';
 import pg from 'pg';
 import { SHOP_CONFIG, type ShopConfig } from '../config.js';
-import { QueryMeter } from './query-meter.js';
+import { QueryMeter } from '../../../lab/src/shop/query-meter.js';
 
 /** Where SQL can be sent: the database, or one transaction on it. */
 export interface Sql {

@@ -1,6 +1,6 @@
 import { Controller, Get, Header } from '@nestjs/common';
 import { Counter, Registry } from 'prom-client';
-import { QueryMeter } from '../database/query-meter.js';
+import { QueryMeter } from '../../../lab/src/shop/query-meter.js';
 
 /** The cache's metrics and the database client's own count, for Prometheus. */
 @Controller('metrics')

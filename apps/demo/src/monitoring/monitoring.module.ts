@@ -5,7 +5,7 @@ import { CacheGuardHealthIndicator } from 'nestjs-cache-guard/terminus';
 import { Registry } from 'prom-client';
 import { HealthController } from './health.controller.js';
 import { MetricsController } from './metrics.controller.js';
-import { Probe } from './probe.js';
+import { Probe } from '../../../lab/src/shop/probe.js';
 
 /** Health, metrics, and the probe that feeds the dashboard. */
 @Module({})

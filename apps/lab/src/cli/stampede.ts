@@ -1,0 +1,48 @@
+import { parseArgs } from 'node:util';
+import { shown } from '../drills/drill.js';
+import { runStampede, STAMPEDE_SIZES, type Scenario, type StampedeFigures } from '../drills/stampede.js';
+import { Lab } from '../rig/lab.js';
+import { runProgram } from '../program.js';
+import { conclude, markdownTable, progress, status } from './output.js';
+
+const INSTANCES = 4;
+const ONE_QUERY = { 'Database queries': 1, Errors: 0 };
+const mutex = { defaults: { strategy: 'mutex' } } as const;
+const logical = { defaults: { logicalTtl: '5m' } };
+
+const SCENARIOS: Record<string, Scenario & { wanted: Partial<StampedeFigures> }> = {
+  uncached: { cache: { enabled: false }, wanted: {} },
+  'mutex, cold': { cache: mutex, wanted: ONE_QUERY },
+  'logical, cold': { cache: logical, wanted: ONE_QUERY },
+  'refresh-ahead, cold': { cache: { defaults: { strategy: 'refresh-ahead' } }, wanted: ONE_QUERY },
+  'mutex, expiry in mid-run': { cache: mutex, expiry: true, wanted: ONE_QUERY },
+  'logical, expiry in mid-run': { cache: logical, expiry: true, wanted: { ...ONE_QUERY, 'Requests that waited': 0 } },
+};
+
+runProgram(async (onExit) => {
+  const size = parseArgs({ options: { quick: { type: 'boolean' } } }).values.quick ? 'quick' : 'full';
+  const { requests, connections } = STAMPEDE_SIZES[size];
+
+  status(`Starting PostgreSQL, Redis and ${INSTANCES} instances`);
+  const lab = new Lab();
+  onExit(() => lab.stop());
+  const rig = await lab.addRig(INSTANCES);
+
+  let header: string[] = [];
+  const rows: string[][] = [];
+  const missed: string[] = [];
+  for (const [name, scenario] of Object.entries(SCENARIOS)) {
+    const figures = await runStampede(rig, scenario, size, progress(name, requests));
+    header = ['Strategy', ...Object.keys(figures)];
+    rows.push([name, ...Object.values(figures).map(shown)]);
+    for (const [figure, wanted] of Object.entries(scenario.wanted)) {
+      const found = figures[figure as keyof StampedeFigures];
+      if (found !== wanted) missed.push(`${name}: ${figure} was ${shown(found)}, not ${wanted}`);
+    }
+  }
+
+  status('');
+  console.log(`\n${shown(requests)} requests a row, ${shown(connections)} at a time, on ${INSTANCES} instances.\n`);
+  console.log(markdownTable(header, rows));
+  return conclude(missed);
+});

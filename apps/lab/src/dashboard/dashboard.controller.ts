@@ -1,0 +1,69 @@
+import { fileURLToPath } from 'node:url';
+import { Controller, Get, HttpCode, NotFoundException, Param, Post, Res, Sse, type MessageEvent } from '@nestjs/common';
+import { ApiExcludeController } from '@nestjs/swagger';
+import type { Response } from 'express';
+import { map, type Observable } from 'rxjs';
+import { DASHBOARD_DRILLS } from '../drills/catalogue.js';
+import { DrillRunner } from './drill-runner.js';
+import { Feed } from './feed.js';
+
+const PUBLIC = new URL('apps/lab/public/', import.meta.resolve('nestjs-cache-guard/package.json'));
+const OWN_FILES = ['dashboard.css', 'dashboard.js', 'charts.js', 'panels.js', 'icon.svg'];
+const ASSETS = new Map<string, URL | string>([
+  ...OWN_FILES.map((name) => [name, new URL(name, PUBLIC)] as const),
+  ['uplot.js', import.meta.resolve('uplot/dist/uPlot.esm.js')],
+  ['uplot.css', import.meta.resolve('uplot/dist/uPlot.min.css')],
+]);
+
+// Nothing from outside, and no other site may frame the page to steer a click onto a button.
+const HEADERS = { 'Content-Security-Policy': "default-src 'self'; frame-ancestors 'none'" };
+
+function send(response: Response, file: URL | string): void {
+  // The checkout may lie under a folder whose name starts with a dot.
+  response.sendFile(fileURLToPath(file), { headers: HEADERS, dotfiles: 'allow' });
+}
+
+/** The page, its files, its live feed and its buttons. */
+@Controller()
+@ApiExcludeController()
+export class DashboardController {
+  constructor(
+    private readonly feed: Feed,
+    private readonly runner: DrillRunner,
+  ) {}
+
+  @Get()
+  page(@Res() response: Response): void {
+    send(response, new URL('index.html', PUBLIC));
+  }
+
+  @Get('assets/:name')
+  asset(@Param('name') name: string, @Res() response: Response): void {
+    const file = ASSETS.get(name);
+    if (!file) throw new NotFoundException();
+    send(response, file);
+  }
+
+  @Sse('dashboard/frames')
+  frames(): Observable<MessageEvent> {
+    return this.feed.frames.pipe(map((data) => ({ data })));
+  }
+
+  @Get('dashboard/drills')
+  drills(): { name: string; title: string; description: string }[] {
+    return DASHBOARD_DRILLS.map(({ name, title, describe }) => ({ name, title, description: describe('quick') }));
+  }
+
+  /** The page calls this as it opens, so that the first drill starts without delay. */
+  @Post('dashboard/lab')
+  @HttpCode(204)
+  async prepare(): Promise<void> {
+    await this.runner.prepare();
+  }
+
+  @Post('dashboard/drills/:name')
+  @HttpCode(202)
+  start(@Param('name') name: string): void {
+    this.runner.start(name);
+  }
+}

@@ -1,0 +1,84 @@
+import { ConflictException, Injectable, NotFoundException, type OnApplicationShutdown } from '@nestjs/common';
+import { DASHBOARD_DRILLS } from '../drills/catalogue.js';
+import { compare, type Drill, type Row } from '../drills/drill.js';
+import { Lab } from '../rig/lab.js';
+import type { Rig } from '../rig/rig.js';
+import { findRedisBinary } from '../../../../tools/redis/redis-binary.js';
+
+/** The two sides of a drill. */
+export type Sides<T> = Record<'unguarded' | 'guarded', T>;
+
+/** The drill that is running, or else the last one. */
+export interface DrillState {
+  name: string;
+  phase: 'preparing' | 'running' | 'done' | 'failed';
+  rows?: Row[];
+  error?: string;
+}
+
+/** Runs one drill at a time, both sides at once, in a lab that is started when it is first wanted. */
+@Injectable()
+export class DrillRunner implements OnApplicationShutdown {
+  state: DrillState | undefined;
+  rigs: Sides<Rig> | undefined;
+  private lab: Lab | undefined;
+  private preparing: Promise<Sides<Rig>> | undefined;
+
+  /** Starts the lab, unless it runs already. */
+  prepare(): Promise<Sides<Rig>> {
+    return (this.preparing ??= this.startLab().catch(async (error: unknown) => {
+      await this.discardLab();
+      throw error;
+    }));
+  }
+
+  /** Returns at once; `state` tells the rest. */
+  start(name: string): void {
+    const drill = DASHBOARD_DRILLS.find((each) => each.name === name);
+    if (!drill) throw new NotFoundException('There is no such drill.');
+    if (this.state?.phase === 'preparing' || this.state?.phase === 'running') {
+      throw new ConflictException('A drill is running already.');
+    }
+    this.state = { name, phase: 'preparing' };
+    this.run(drill).then(
+      (rows) => (this.state = { name, phase: 'done', rows }),
+      (error: Error) => (this.state = { name, phase: 'failed', error: error.message }),
+    );
+  }
+
+  onApplicationShutdown(): Promise<void> {
+    return this.discardLab();
+  }
+
+  private async run(drill: Drill): Promise<Row[]> {
+    const rigs = await this.prepare();
+    if (drill.needsRedis && !rigs.guarded.redis) throw new Error('This drill needs Redis, and none is installed.');
+    this.state = { name: drill.name, phase: 'running' };
+    try {
+      const [unguarded, guarded] = await Promise.all([
+        drill.run(rigs.unguarded, false, 'quick'),
+        drill.run(rigs.guarded, true, 'quick'),
+      ]);
+      return compare(unguarded, guarded, drill.targets(unguarded, 'quick'));
+    } catch (error) {
+      // A process may have died; the next drill gets new ones.
+      await this.discardLab();
+      throw error;
+    }
+  }
+
+  private async startLab(): Promise<Sides<Rig>> {
+    const lab = (this.lab = new Lab());
+    const withRedis = await findRedisBinary().then(Boolean, () => false);
+    // Instances with no Redis between them would each load for themselves.
+    const addRig = (): Promise<Rig> => lab.addRig(withRedis ? 2 : 1, { withRedis });
+    const [unguarded, guarded] = await Promise.all([addRig(), addRig()]);
+    return (this.rigs = { unguarded, guarded });
+  }
+
+  private async discardLab(): Promise<void> {
+    const lab = this.lab;
+    this.lab = this.rigs = this.preparing = undefined;
+    await lab?.stop();
+  }
+}

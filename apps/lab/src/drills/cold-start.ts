@@ -1,0 +1,47 @@
+import { cycle, sendTraffic } from '../rig/traffic.js';
+import { holdsWithin } from '../rig/wait.js';
+import { FIND_PRODUCT } from '../../../demo/src/products/products.repository.js';
+import { defineDrill, exactly } from './drill.js';
+
+const KEYS = { full: 200, quick: 20 };
+
+/** A deploy: every instance starts empty at the same moment. */
+export const coldStart = defineDrill({
+  name: 'cold-start',
+  title: 'Cold start',
+  needsRedis: true,
+  describe: (size) =>
+    `The instances start together, and once ready each is asked for the ${KEYS[size]} best sellers. ` +
+    'Guarded warms them through Redis; unguarded has only its own memory.',
+
+  async run(rig, guarded, size) {
+    const keys = KEYS[size];
+    await rig.launch({ queryDelayMs: 100, ...(guarded ? { warmProducts: keys } : { cache: { redis: undefined } }) });
+    const readyAt = await Promise.all(rig.urls.map(timeOfReadiness));
+
+    const plan = { connections: 20, product: cycle(keys, (n) => n < keys) };
+    const tallies = await Promise.all(rig.urls.map((url) => sendTraffic([url], plan)));
+
+    const loads = (await rig.takeQueries()).filter(({ text }) => text === FIND_PRODUCT);
+    const loadedAt = Math.max(...loads.map(({ endedAt }) => endedAt));
+    return {
+      'Products loaded': new Set(loads.map(({ values }) => values[0])).size,
+      'Queries for them': loads.length,
+      'Instances ready too early': readyAt.filter((time) => time < loadedAt).length,
+      'Requests that waited': tallies.reduce((sum, { waited }) => sum + waited, 0),
+    };
+  },
+
+  targets: (_, size) => ({
+    'Products loaded': exactly(KEYS[size]),
+    'Queries for them': exactly(KEYS[size]),
+    'Instances ready too early': exactly(0),
+    'Requests that waited': exactly(0),
+  }),
+});
+
+async function timeOfReadiness(url: string): Promise<number> {
+  const ready = await holdsWithin(60_000, async () => (await fetch(`${url}/health/ready`, { method: 'HEAD' })).ok);
+  if (!ready) throw new Error('An instance was not ready within a minute.');
+  return Date.now();
+}

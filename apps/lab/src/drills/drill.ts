@@ -1,0 +1,66 @@
+import type { Rig } from '../rig/rig.js';
+
+/** `'quick'` is small enough for the dashboard, which runs both sides at once. */
+export type Size = 'full' | 'quick';
+
+/** What was measured, by the name it is shown under. */
+export type Figures = Record<string, number | string>;
+
+/** What a guarded figure must be. */
+export interface Target {
+  text: string;
+  met(figure: number | string): boolean;
+}
+
+/** One hardship, run twice: with the guard against it, and without. */
+export interface Drill<Measured extends Figures = Figures> {
+  name: string;
+  title: string;
+  /** What happens, and what differs between the two sides. */
+  describe(size: Size): string;
+  needsRedis?: true;
+  run(rig: Rig, guarded: boolean, size: Size): Promise<Measured>;
+  targets(unguarded: Measured, size: Size): { [Figure in keyof Measured]?: Target };
+}
+
+/** One figure of a finished drill, as text. */
+export interface Row {
+  figure: string;
+  unguarded: string;
+  guarded: string;
+  target?: { text: string; met: boolean };
+}
+
+/** A figure as it is shown. */
+export const shown = (figure: number | string | undefined): string =>
+  typeof figure === 'number' ? Math.round(figure).toLocaleString('en-US') : (figure ?? '');
+
+/** A target that only this value meets. */
+export const exactly = (wanted: number | string): Target => ({
+  text: shown(wanted),
+  met: (figure) => figure === wanted,
+});
+
+/** A target that nothing above the limit meets. */
+export const atMost = (limit: number): Target => ({
+  text: `at most ${shown(limit)}`,
+  met: (figure) => Number(figure) <= limit,
+});
+
+/** Sets the two sides' figures beside each other, and judges the guarded ones. */
+export function compare(unguarded: Figures, guarded: Figures, targets: Record<string, Target | undefined>): Row[] {
+  return Object.entries(guarded).map(([figure, value]) => {
+    const target = targets[figure];
+    return {
+      figure,
+      unguarded: shown(unguarded[figure]),
+      guarded: shown(value),
+      target: target && { text: target.text, met: target.met(value) },
+    };
+  });
+}
+
+/** Gives a drill its type from what its `run` measures. */
+export function defineDrill<Measured extends Figures>(drill: Drill<Measured>): Drill {
+  return drill as Drill;
+}

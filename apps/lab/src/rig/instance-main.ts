@@ -1,0 +1,69 @@
+import type { NestExpressApplication } from '@nestjs/platform-express';
+import { CacheGuardService, type CachePolicy } from 'nestjs-cache-guard';
+import type { ShopConfig } from '../../../demo/src/config.js';
+import { createShop } from '../shop/create-shop.js';
+import { QueryMeter, type QueryRecord } from '../shop/query-meter.js';
+import { serveParent } from '../../../../tools/child.js';
+import { Probe, type Sample } from '../shop/probe.js';
+import { PRODUCT_IDS, productKey } from '../../../demo/src/products/cache-names.js';
+import { ProductsRepository } from '../../../demo/src/products/products.repository.js';
+
+let running: NestExpressApplication | undefined;
+let queries: QueryRecord[] = [];
+let breakerStates: string[] = [];
+
+function shop(): NestExpressApplication {
+  if (!running) throw new Error('This instance is not running.');
+  return running;
+}
+
+const cache = (): CacheGuardService => shop().get(CacheGuardService);
+
+const api = {
+  /** Starts a new app, with an empty cache, and gives its URL. */
+  async start(config: ShopConfig): Promise<string> {
+    const app = await createShop(config, { logger: ['fatal'] });
+    queries = [];
+    breakerStates = [];
+    app.get(QueryMeter).ended.subscribe((query) => queries.push(query));
+    app.get(CacheGuardService).events.subscribe((event) => event.type === 'breaker' && breakerStates.push(event.state));
+    // Closing an idle connection just as it is reused would count as a failed request.
+    app.getHttpServer().keepAliveTimeout = 0;
+    await app.listen(0, '127.0.0.1');
+    running = app;
+    return app.getUrl();
+  },
+
+  async stop(): Promise<void> {
+    const app = running;
+    running = undefined;
+    await app?.close();
+  },
+
+  /** Whether start-up has ended, so that what follows is the drill's doing alone. */
+  async settled(): Promise<boolean> {
+    const { warming, redis, bus } = cache().stats();
+    if (warming || redis === 'away' || bus === 'away') return false;
+    return !(await cache().bloomFilter(PRODUCT_IDS).mightContain(0));
+  },
+
+  /** Caches products in one go, as an import job would. */
+  async fill(ids: number[], policy: CachePolicy): Promise<void> {
+    const load = async (missing: number[]): Promise<Map<number, unknown>> => {
+      const products = await shop().get(ProductsRepository).findMany(missing);
+      return new Map(products.map((product) => [product.id, product]));
+    };
+    await cache().getOrLoadMany(ids, load, { ...policy, key: productKey });
+  },
+
+  expire: (id: number): Promise<unknown> => cache().expire(productKey(id)),
+  takeQueries: (): QueryRecord[] => queries.splice(0),
+  breakerStates: (): string[] => breakerStates,
+  redisIsUp: (): boolean => cache().stats().redis === 'up',
+  sample: (): Sample | undefined => running?.get(Probe).sample(),
+};
+
+/** What a shop's process does for the drills. */
+export type InstanceApi = typeof api;
+
+serveParent(api);

@@ -1,0 +1,28 @@
+import { migrate } from '../../../demo/src/database/migrate.js';
+import { PostgresProcess } from '../../../../tools/postgres/postgres-process.js';
+import { RedisProcess } from '../../../../tools/redis/redis-process.js';
+import { forkInstance, Rig, type Instance } from './rig.js';
+
+/**
+ * Everything that drills run on. It starts its own database and its own Redis servers and takes no address,
+ * so a drill cannot reach the ones that the API uses.
+ */
+export class Lab {
+  private readonly postgres = new PostgresProcess();
+  private readonly started: { stop(): Promise<void> }[] = [this.postgres];
+
+  /** Without Redis, each instance's cache is memory only. */
+  async addRig(size: number, { withRedis } = { withRedis: true }): Promise<Rig> {
+    const instances: [Instance, ...Instance[]] = [forkInstance(), ...Array.from({ length: size - 1 }, forkInstance)];
+    this.started.push(...instances);
+    const redis = withRedis ? await RedisProcess.start() : undefined;
+    if (redis) this.started.push(redis);
+    const database = await this.postgres.listen();
+    await migrate(database.url);
+    return new Rig(instances, database, redis);
+  }
+
+  async stop(): Promise<void> {
+    await Promise.all(this.started.map((process) => process.stop()));
+  }
+}

@@ -1,0 +1,67 @@
+import type { CacheGuardModuleOptions } from 'nestjs-cache-guard';
+import { SHOP_DEFAULTS } from '../../../demo/src/config.js';
+import type { QueryRecord } from '../shop/query-meter.js';
+import { Child } from '../../../../tools/child.js';
+import type { PostgresListener } from '../../../../tools/postgres/postgres-process.js';
+import type { RedisProcess } from '../../../../tools/redis/redis-process.js';
+import type { InstanceApi } from './instance-main.js';
+import { holdsWithin } from './wait.js';
+
+/** A shop's process. */
+export type Instance = Child<InstanceApi>;
+
+/** Starts a process that is ready to run a shop. */
+export const forkInstance = (): Instance => new Child(new URL('./instance-main.js', import.meta.url));
+
+/** How a drill's shops differ from the one that `npm start` runs. */
+interface Setup {
+  queryDelayMs?: number;
+  warmProducts?: number;
+  cache?: CacheGuardModuleOptions;
+}
+
+/** Shop processes with a Redis and a way in to the database that are theirs alone, for a drill to load and break. */
+export class Rig {
+  urls: string[] = [];
+
+  constructor(
+    readonly instances: [Instance, ...Instance[]],
+    readonly database: PostgresListener,
+    readonly redis: RedisProcess | undefined,
+  ) {}
+
+  /** Undoes the last drill, and starts every shop at once on an empty Redis. Resolves when they listen. */
+  async launch({ queryDelayMs = 0, warmProducts = 0, cache }: Setup): Promise<void> {
+    await this.onEach((instance) => instance.call('stop'));
+    await Promise.all([this.database.reopen(), this.redis?.restart()]);
+    const config = {
+      databaseUrl: this.database.url,
+      queryDelayMs,
+      warmProducts,
+      // The drills saturate the machine, and a Redis that is only short of CPU must not be taken for a dead one.
+      cache: { ...SHOP_DEFAULTS.cache, redis: this.redis?.url, redisTimeout: '2s', ...cache },
+    };
+    this.urls = await this.onEach((instance) => instance.call('start', config));
+  }
+
+  /** Launches, waits for start-up to end, and forgets its queries. */
+  async start(setup: Setup): Promise<void> {
+    await this.launch(setup);
+    const settled = await holdsWithin(30_000, () => this.allSay((instance) => instance.call('settled')));
+    if (!settled) throw new Error('The instances did not finish starting within 30 s.');
+    await this.takeQueries();
+  }
+
+  /** The queries that have ended on any instance since the last call. */
+  async takeQueries(): Promise<QueryRecord[]> {
+    return (await this.onEach((instance) => instance.call('takeQueries'))).flat();
+  }
+
+  onEach<T>(ask: (instance: Instance) => Promise<T>): Promise<T[]> {
+    return Promise.all(this.instances.map(ask));
+  }
+
+  async allSay(ask: (instance: Instance) => Promise<boolean>): Promise<boolean> {
+    return (await this.onEach(ask)).every(Boolean);
+  }
+}
