@@ -55,6 +55,24 @@ export default defineConfig(
   },
   importDirection,
   {
+    files: ['apps/demo/**/*.ts'],
+    rules: {
+      'no-restricted-imports': [
+        'error',
+        { patterns: [{ regex: '^(\\.\\./)+(apps|lab|libs|test|tools)/', message: 'The demo must work when copied.' }] },
+      ],
+    },
+  },
+  {
+    files: ['tools/**/*.ts'],
+    rules: {
+      'no-restricted-imports': [
+        'error',
+        { patterns: [{ regex: '^(\\.\\./)+(apps|libs|test)/', message: 'tools/ may not import what uses it.' }] },
+      ],
+    },
+  },
+  {
     files: ['**/*.spec.ts', 'test/**'],
     rules: { '@typescript-eslint/no-explicit-any': 'off' },
   },

@@ -1,4 +1,4 @@
-// Builds the package into dist/. With --programs it only transpiles what the demo, the drills and the tests' child
+// Builds the package into dist/. With --programs it only transpiles what the apps, the tools and the tests' child
 // processes need: the library into dist/esm and themselves into build/.
 import { execFileSync } from 'node:child_process';
 import { rmSync, writeFileSync } from 'node:fs';

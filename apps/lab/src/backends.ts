@@ -1,22 +1,20 @@
 import { randomUUID } from 'node:crypto';
-import { SHOP_DEFAULTS } from '../../demo/src/config.js';
 import { PostgresProcess } from '../../../tools/postgres/postgres-process.js';
-import type { OnExit } from './program.js';
 import { RedisProcess } from '../../../tools/redis/redis-process.js';
+import type { OnExit } from './program.js';
 
-/** The given database, else an embedded one, with the cache namespace that goes with it. */
+/** The given database, else an embedded one with a cache namespace of its own. */
 export async function provideDatabase(
   given: string | undefined,
   onExit: OnExit,
-): Promise<{ url: string; namespace: string; description: string }> {
-  const { namespace } = SHOP_DEFAULTS.cache;
-  if (given) return { url: given, namespace, description: 'PostgreSQL at DATABASE_URL' };
+): Promise<{ url: string; namespace?: string; description: string }> {
+  if (given) return { url: given, description: 'PostgreSQL at DATABASE_URL' };
 
   const postgres = new PostgresProcess();
   onExit(() => postgres.stop());
   const { url } = await postgres.listen();
   // These rows are new and this run's alone: what a lasting Redis holds from another run does not describe them.
-  return { url, namespace: `${namespace}-${randomUUID().slice(0, 8)}`, description: `embedded PGlite at ${url}` };
+  return { url, namespace: `shop-${randomUUID().slice(0, 8)}`, description: `embedded PGlite at ${url}` };
 }
 
 /** The given Redis, else one started here, else none. */

@@ -1,36 +1,23 @@
-import { DocumentBuilder, SwaggerModule } from '@nestjs/swagger';
-import { SHOP_DEFAULTS } from '../../demo/src/config.js';
-import { createShop } from './shop/create-shop.js';
-import { DashboardModule } from './dashboard/dashboard.module.js';
-import { migrate } from '../../demo/src/database/migrate.js';
+import { readConfig, readPort } from '../../demo/src/config.js';
 import { provideDatabase, provideRedis } from './backends.js';
+import { DashboardModule } from './dashboard/dashboard.module.js';
 import { runProgram } from './program.js';
-
-function readPort(text: string): number {
-  if (/^\d{1,5}$/.test(text) && Number(text) <= 65_535) return Number(text);
-  throw new Error(`PORT must be a number from 0 to 65535, not ${JSON.stringify(text)}.`);
-}
+import { createShop } from './shop/create-shop.js';
+import { exportQueryCount } from './shop/query-counter.js';
+import { QueryMeter } from './shop/query-meter.js';
 
 runProgram(async (onExit) => {
-  const port = readPort(process.env.PORT || '3000');
+  const port = readPort(process.env);
   const [database, redis] = await Promise.all([
     provideDatabase(process.env.DATABASE_URL, onExit),
     provideRedis(process.env.REDIS_URL, onExit),
   ]);
-  await migrate(database.url);
 
-  const cache = { ...SHOP_DEFAULTS.cache, redis: redis.url, namespace: database.namespace };
-  const app = await createShop(
-    { ...SHOP_DEFAULTS, databaseUrl: database.url, cache },
-    { logger: ['log'], extras: [{ module: DashboardModule }] },
-  );
+  const config = readConfig({ DATABASE_URL: database.url, REDIS_URL: redis.url });
+  const cache = { ...config.cache, namespace: database.namespace ?? config.cache.namespace };
+  const app = await createShop({ ...config, cache }, { logLevel: 'log', imports: [DashboardModule] });
   onExit(() => app.close());
-
-  const about = new DocumentBuilder()
-    .setTitle('Shop')
-    .setDescription('A product API behind nestjs-cache-guard. Watch the X-Cache and Age headers.')
-    .build();
-  SwaggerModule.setup('docs', app, () => SwaggerModule.createDocument(app, about));
+  exportQueryCount(app.get(QueryMeter));
 
   await app.listen(port, '127.0.0.1');
   const url = await app.getUrl();

@@ -1,8 +1,16 @@
-import { Global, Module } from '@nestjs/common';
+import { Global, Inject, Module, type OnModuleInit } from '@nestjs/common';
+import { SHOP_CONFIG, type ShopConfig } from '../config.js';
 import { Database } from './database.js';
-import { QueryMeter } from '../../../lab/src/shop/query-meter.js';
+import { migrate } from './migrate.js';
 
 /** The database client, for every module. */
 @Global()
-@Module({ providers: [Database, QueryMeter], exports: [Database, QueryMeter] })
-export class DatabaseModule {}
+@Module({ providers: [Database], exports: [Database] })
+export class DatabaseModule implements OnModuleInit {
+  constructor(@Inject(SHOP_CONFIG) private readonly config: ShopConfig) {}
+
+  // The cache warms up and builds its filter at bootstrap, which comes after this.
+  onModuleInit(): Promise<void> {
+    return migrate(this.config.databaseUrl);
+  }
+}

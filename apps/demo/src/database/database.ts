@@ -2,7 +2,6 @@ import { Inject, Injectable, ServiceUnavailableException, type OnApplicationShut
 import { CacheGuardService } from 'nestjs-cache-guard';
 import pg from 'pg';
 import { SHOP_CONFIG, type ShopConfig } from '../config.js';
-import { QueryMeter } from '../../../lab/src/shop/query-meter.js';
 
 /** Where SQL can be sent: the database, or one transaction on it. */
 export interface Sql {
@@ -16,7 +15,6 @@ export class Database implements Sql, OnApplicationShutdown {
 
   constructor(
     @Inject(SHOP_CONFIG) config: ShopConfig,
-    private readonly meter: QueryMeter,
     private readonly cache: CacheGuardService,
   ) {
     this.pool = new pg.Pool({ connectionString: config.databaseUrl, connectionTimeoutMillis: 10_000 });
@@ -52,12 +50,12 @@ export class Database implements Sql, OnApplicationShutdown {
     return this.pool.end();
   }
 
-  private async send<Row extends object>(
+  protected async send<Row extends object>(
     to: pg.Pool | pg.PoolClient,
     text: string,
     values: unknown[] = [],
   ): Promise<Row[]> {
-    const { rows } = await this.meter.measure(text, values, () => to.query<Row>(text, values)).catch(explain);
+    const { rows } = await to.query<Row>(text, values).catch(explain);
     return rows;
   }
 }

@@ -1,26 +1,13 @@
 import { Controller, Get, Header } from '@nestjs/common';
-import { Counter, Registry } from 'prom-client';
-import { QueryMeter } from '../../../lab/src/shop/query-meter.js';
+import { register } from 'prom-client';
 
-/** The cache's metrics and the database client's own count, for Prometheus. */
+/** What prom-client's default registry holds, for Prometheus. */
 @Controller('metrics')
 export class MetricsController {
-  constructor(
-    private readonly registry: Registry,
-    meter: QueryMeter,
-  ) {
-    const queries = new Counter({
-      name: 'shop_database_queries_total',
-      help: 'Queries sent to the database, counted at its client.',
-      registers: [registry],
-    });
-    meter.ended.subscribe(() => queries.inc());
-  }
-
   @Get()
-  @Header('Content-Type', Registry.PROMETHEUS_CONTENT_TYPE)
+  @Header('Content-Type', register.contentType)
   @Header('Cache-Control', 'no-store')
   metrics(): Promise<string> {
-    return this.registry.metrics();
+    return register.metrics();
   }
 }

@@ -6,7 +6,7 @@ import type { Product, ProductPage } from './product.js';
 const PRODUCT = 'id, name, description, price_cents AS "priceCents", updated_at AS "updatedAt"';
 const MATCHING = 'FROM products WHERE strpos(lower(name), lower($1)) > 0';
 
-/** The query behind a product's page, which the drills look for. */
+/** The query behind a product's page. */
 export const FIND_PRODUCT = `SELECT ${PRODUCT} FROM products WHERE id = $1::bigint`;
 
 /** The SQL for products. Ids are sent as bigint, so that one past the column's range is missing and not an error. */

@@ -2,8 +2,8 @@ import { parseArgs } from 'node:util';
 import { DRILLS } from '../drills/catalogue.js';
 import { compare, type Row } from '../drills/drill.js';
 import { MEASUREMENTS } from '../drills/measurements.js';
-import { Lab } from '../rig/lab.js';
 import { runProgram } from '../program.js';
+import { Lab } from '../rig/lab.js';
 import { conclude, markdownTable, status } from './output.js';
 
 const INSTANCES = 4;

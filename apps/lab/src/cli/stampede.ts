@@ -1,8 +1,8 @@
 import { parseArgs } from 'node:util';
 import { shown } from '../drills/drill.js';
 import { runStampede, STAMPEDE_SIZES, type Scenario, type StampedeFigures } from '../drills/stampede.js';
-import { Lab } from '../rig/lab.js';
 import { runProgram } from '../program.js';
+import { Lab } from '../rig/lab.js';
 import { conclude, markdownTable, progress, status } from './output.js';
 
 const INSTANCES = 4;

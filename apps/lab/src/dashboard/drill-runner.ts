@@ -1,9 +1,9 @@
 import { ConflictException, Injectable, NotFoundException, type OnApplicationShutdown } from '@nestjs/common';
+import { findRedisBinary } from '../../../../tools/redis/redis-binary.js';
 import { DASHBOARD_DRILLS } from '../drills/catalogue.js';
 import { compare, type Drill, type Row } from '../drills/drill.js';
 import { Lab } from '../rig/lab.js';
 import type { Rig } from '../rig/rig.js';
-import { findRedisBinary } from '../../../../tools/redis/redis-binary.js';
 
 /** The two sides of a drill. */
 export type Sides<T> = Record<'unguarded' | 'guarded', T>;

@@ -1,6 +1,6 @@
+import { FIND_PRODUCT } from '../../../demo/src/products/products.repository.js';
 import { cycle, sendTraffic } from '../rig/traffic.js';
 import { holdsWithin } from '../rig/wait.js';
-import { FIND_PRODUCT } from '../../../demo/src/products/products.repository.js';
 import { defineDrill, exactly } from './drill.js';
 
 const KEYS = { full: 200, quick: 20 };

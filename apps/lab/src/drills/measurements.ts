@@ -1,6 +1,6 @@
 import { Child } from '../../../../tools/child.js';
-import type { OnExit } from '../program.js';
 import { RedisProcess } from '../../../../tools/redis/redis-process.js';
+import type { OnExit } from '../program.js';
 import { atMost, compare, exactly, shown, type Figures, type Row, type Size, type Target } from './drill.js';
 import type { MemoryApi } from './memory-main.js';
 

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { FIND_PRODUCT } from '../../../demo/src/products/products.repository.js';
 import { percentile } from '../rig/statistics.js';
 import { cycle, sendTraffic } from '../rig/traffic.js';
 import { holdsWithin } from '../rig/wait.js';
-import { FIND_PRODUCT } from '../../../demo/src/products/products.repository.js';
 import { atMost, defineDrill, exactly, shown } from './drill.js';
 
 const CAP = 4;

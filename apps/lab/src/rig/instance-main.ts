@@ -1,12 +1,12 @@
 import type { NestExpressApplication } from '@nestjs/platform-express';
 import { CacheGuardService, type CachePolicy } from 'nestjs-cache-guard';
-import type { ShopConfig } from '../../../demo/src/config.js';
-import { createShop } from '../shop/create-shop.js';
-import { QueryMeter, type QueryRecord } from '../shop/query-meter.js';
 import { serveParent } from '../../../../tools/child.js';
-import { Probe, type Sample } from '../shop/probe.js';
+import type { ShopConfig } from '../../../demo/src/config.js';
 import { PRODUCT_IDS, productKey } from '../../../demo/src/products/cache-names.js';
 import { ProductsRepository } from '../../../demo/src/products/products.repository.js';
+import { createShop } from '../shop/create-shop.js';
+import { Probe, type Sample } from '../shop/probe.js';
+import { QueryMeter, type QueryRecord } from '../shop/query-meter.js';
 
 let running: NestExpressApplication | undefined;
 let queries: QueryRecord[] = [];
@@ -21,8 +21,8 @@ const cache = (): CacheGuardService => shop().get(CacheGuardService);
 
 const api = {
   /** Starts a new app, with an empty cache, and gives its URL. */
-  async start(config: ShopConfig): Promise<string> {
-    const app = await createShop(config, { logger: ['fatal'] });
+  async start(config: ShopConfig, queryDelayMs: number): Promise<string> {
+    const app = await createShop(config, { logLevel: 'fatal', queryDelayMs });
     queries = [];
     breakerStates = [];
     app.get(QueryMeter).ended.subscribe((query) => queries.push(query));

@@ -1,6 +1,6 @@
-import { migrate } from '../../../demo/src/database/migrate.js';
 import { PostgresProcess } from '../../../../tools/postgres/postgres-process.js';
 import { RedisProcess } from '../../../../tools/redis/redis-process.js';
+import { migrate } from '../../../demo/src/database/migrate.js';
 import { forkInstance, Rig, type Instance } from './rig.js';
 
 /**
@@ -18,6 +18,7 @@ export class Lab {
     const redis = withRedis ? await RedisProcess.start() : undefined;
     if (redis) this.started.push(redis);
     const database = await this.postgres.listen();
+    // The first shop would do this, but seeding takes long enough to delay the first drill.
     await migrate(database.url);
     return new Rig(instances, database, redis);
   }

@@ -1,9 +1,9 @@
 import type { CacheGuardModuleOptions } from 'nestjs-cache-guard';
-import { SHOP_DEFAULTS } from '../../../demo/src/config.js';
-import type { QueryRecord } from '../shop/query-meter.js';
 import { Child } from '../../../../tools/child.js';
 import type { PostgresListener } from '../../../../tools/postgres/postgres-process.js';
 import type { RedisProcess } from '../../../../tools/redis/redis-process.js';
+import { readConfig } from '../../../demo/src/config.js';
+import type { QueryRecord } from '../shop/query-meter.js';
 import type { InstanceApi } from './instance-main.js';
 import { holdsWithin } from './wait.js';
 
@@ -34,14 +34,14 @@ export class Rig {
   async launch({ queryDelayMs = 0, warmProducts = 0, cache }: Setup): Promise<void> {
     await this.onEach((instance) => instance.call('stop'));
     await Promise.all([this.database.reopen(), this.redis?.restart()]);
+    const shop = readConfig({ DATABASE_URL: this.database.url, REDIS_URL: this.redis?.url });
     const config = {
-      databaseUrl: this.database.url,
-      queryDelayMs,
+      ...shop,
       warmProducts,
       // The drills saturate the machine, and a Redis that is only short of CPU must not be taken for a dead one.
-      cache: { ...SHOP_DEFAULTS.cache, redis: this.redis?.url, redisTimeout: '2s', ...cache },
+      cache: { ...shop.cache, redisTimeout: '2s', ...cache },
     };
-    this.urls = await this.onEach((instance) => instance.call('start', config));
+    this.urls = await this.onEach((instance) => instance.call('start', config, queryDelayMs));
   }
 
   /** Launches, waits for start-up to end, and forgets its queries. */

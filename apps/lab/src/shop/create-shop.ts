@@ -1,24 +1,40 @@
-import { ValidationPipe, type DynamicModule, type LogLevel } from '@nestjs/common';
-import { NestFactory } from '@nestjs/core';
+import { ConsoleLogger, type LogLevel, type Type } from '@nestjs/common';
 import type { NestExpressApplication } from '@nestjs/platform-express';
-import type { ShopConfig } from '../../../demo/src/config.js';
-import { localOnly } from '../../../demo/src/local-only.js';
+import { Test } from '@nestjs/testing';
+import { AppModule } from '../../../demo/src/app.module.js';
+import { SHOP_CONFIG, type ShopConfig } from '../../../demo/src/config.js';
+import { configureApp } from '../../../demo/src/configure-app.js';
+import { Database } from '../../../demo/src/database/database.js';
+import { InstrumentsModule } from './instruments.module.js';
+import { MeteredDatabase } from './metered-database.js';
 import { Probe } from './probe.js';
-import { ShopModule } from '../../../demo/src/app.module.js';
 
-/** Builds the app, ready to listen. `npm start` and the drills' instances run the same one. */
+/** What the lab adds to a shop. */
+interface ShopOptions {
+  logLevel: LogLevel;
+  /** Holds every query back this long, to stand in for a slow database. */
+  queryDelayMs?: number;
+  imports?: Type[];
+}
+
+/** Builds the demo's app with the given settings and the lab's instruments, ready to listen. */
 export async function createShop(
   config: ShopConfig,
-  { logger, extras = [] }: { logger: LogLevel[]; extras?: DynamicModule[] },
+  { logLevel, queryDelayMs = 0, imports = [] }: ShopOptions,
 ): Promise<NestExpressApplication> {
-  const app = await NestFactory.create<NestExpressApplication>(ShopModule.register(config, extras), {
-    logger,
-    abortOnError: false,
-    forceCloseConnections: true,
-  });
-  app.disable('x-powered-by');
-  app.use(localOnly);
+  // NestFactory cannot override a provider; the testing module can.
+  const module = await Test.createTestingModule({
+    imports: [AppModule, InstrumentsModule.register(queryDelayMs), ...imports],
+  })
+    .overrideProvider(SHOP_CONFIG)
+    .useValue(config)
+    .overrideProvider(Database)
+    .useClass(MeteredDatabase)
+    .setLogger(new ConsoleLogger({ logLevels: [logLevel] }))
+    .compile();
+
+  const app = module.createNestApplication<NestExpressApplication>({ forceCloseConnections: true });
+  configureApp(app);
   app.use('/products', app.get(Probe).middleware);
-  app.useGlobalPipes(new ValidationPipe({ transform: true, whitelist: true, forbidNonWhitelisted: true }));
   return app;
 }

@@ -1,7 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Inject, Injectable } from '@nestjs/common';
 import { Subject } from 'rxjs';
-import { SHOP_CONFIG, type ShopConfig } from '../../../demo/src/config.js';
 
 /** One query as the database client saw it, whether or not it succeeded. Times are from `Date.now()`. */
 export interface QueryRecord {
@@ -14,19 +12,19 @@ export interface QueryRecord {
 }
 
 /** Counts queries where they leave for the database, so that no figure rests on the cache's own word. */
-@Injectable()
 export class QueryMeter {
   readonly ended = new Subject<QueryRecord>();
   total = 0;
   private readonly running = new Map<string, number>();
 
-  constructor(@Inject(SHOP_CONFIG) private readonly config: ShopConfig) {}
+  /** Every query is held back for `delayMs` first. */
+  constructor(private readonly delayMs: number) {}
 
   async measure<T>(text: string, values: readonly unknown[], query: () => Promise<T>): Promise<T> {
     this.total++;
     const started = { text, values, startedAt: Date.now(), running: this.count(text, 1) };
     try {
-      if (this.config.queryDelayMs > 0) await sleep(this.config.queryDelayMs);
+      if (this.delayMs > 0) await sleep(this.delayMs);
       return await query();
     } finally {
       this.count(text, -1);
