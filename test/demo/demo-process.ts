@@ -2,9 +2,10 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { until } from '../support/until.js';
 
-/** Runs one of the demo's compiled programs, in a process group of its own as a terminal would. */
-export function run(program: string, args: string[] = [], env: Record<string, string> = {}) {
-  const child = spawn(process.execPath, [`build/apps/lab/src/${program}.js`, ...args], {
+/** Runs Node in a process group of its own, as a terminal would. */
+export function runNode(args: string[], env: Record<string, string> = {}, cwd?: string) {
+  const child = spawn(process.execPath, args, {
+    cwd,
     env: { ...process.env, PORT: '0', DATABASE_URL: '', REDIS_URL: '', ...env },
     detached: true,
   });
@@ -16,6 +17,11 @@ export function run(program: string, args: string[] = [], env: Record<string, st
   };
   for (const stream of [child.stdout, child.stderr]) stream.on('data', (chunk) => (running.output += chunk));
   return running;
+}
+
+/** Runs one of the lab's compiled programs. */
+export function run(program: string, args: string[] = [], env: Record<string, string> = {}) {
+  return runNode([`build/apps/lab/src/${program}.js`, ...args], env);
 }
 
 /** Starts the demo as `npm start` does, and waits until it is ready. */
