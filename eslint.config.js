@@ -94,7 +94,7 @@ export default defineConfig(
     },
   },
   {
-    files: ['libs/**/*.ts', 'apps/**/*.ts'],
+    files: ['libs/**/*.ts', 'apps/**/*.ts', 'tools/**/*.ts'],
     ignores: ['**/*.spec.ts'],
     languageOptions: { parserOptions: { project: 'tsconfig.source.json' } },
     plugins: { 'import-x': importX },
@@ -122,6 +122,24 @@ export default defineConfig(
   },
   packageImports,
   noPatching,
+  {
+    files: ['apps/demo/**/*.ts'],
+    rules: {
+      'no-restricted-imports': [
+        'error',
+        { patterns: [{ regex: '^(\\.\\./)+(apps|lab|libs|test|tools)/', message: 'The demo must work when copied.' }] },
+      ],
+    },
+  },
+  {
+    files: ['tools/**/*.ts'],
+    rules: {
+      'no-restricted-imports': [
+        'error',
+        { patterns: [{ regex: '^(\\.\\./)+(apps|libs|test)/', message: 'tools/ may not import what uses it.' }] },
+      ],
+    },
+  },
   {
     files: ['**/*.spec.ts', 'test/**'],
     rules: { '@typescript-eslint/no-explicit-any': 'off' },

@@ -1,43 +1,13 @@
-import { DocumentBuilder, SwaggerModule } from '@nestjs/swagger';
-import { SHOP_DEFAULTS } from './config.js';
-import { createShop } from './create-shop.js';
-import { DashboardModule } from './dashboard/dashboard.module.js';
-import { migrate } from './database/migrate.js';
-import { provideDatabase, provideRedis } from './local/backends.js';
-import { runProgram } from './local/program.js';
+import { Logger } from '@nestjs/common';
+import { NestFactory } from '@nestjs/core';
+import type { NestExpressApplication } from '@nestjs/platform-express';
+import { AppModule } from './app.module.js';
+import { readPort } from './config.js';
+import { configureApp } from './configure-app.js';
 
-function readPort(text: string): number {
-  if (/^\d{1,5}$/.test(text) && Number(text) <= 65_535) return Number(text);
-  throw new Error(`PORT must be a number from 0 to 65535, not ${JSON.stringify(text)}.`);
-}
-
-runProgram(async (onExit) => {
-  const port = readPort(process.env.PORT || '3000');
-  const [database, redis] = await Promise.all([
-    provideDatabase(process.env.DATABASE_URL, onExit),
-    provideRedis(process.env.REDIS_URL, onExit),
-  ]);
-  await migrate(database.url);
-
-  const cache = { ...SHOP_DEFAULTS.cache, redis: redis.url, namespace: database.namespace };
-  const app = await createShop(
-    { ...SHOP_DEFAULTS, databaseUrl: database.url, cache },
-    { logger: ['log'], extras: [{ module: DashboardModule }] },
-  );
-  onExit(() => app.close());
-
-  const about = new DocumentBuilder()
-    .setTitle('Shop')
-    .setDescription('A product API behind nestjs-cache-guard. Watch the X-Cache and Age headers.')
-    .build();
-  SwaggerModule.setup('docs', app, () => SwaggerModule.createDocument(app, about));
-
-  await app.listen(port, '127.0.0.1');
-  const url = await app.getUrl();
-  console.log(`Database   ${database.description}`);
-  console.log(`Redis      ${redis.description}`);
-  console.log(`Dashboard  ${url}/`);
-  console.log(`OpenAPI    ${url}/docs`);
-  console.log(`Try        curl -i ${url}/products/4242`);
-  return 'keep running';
-});
+const app = await NestFactory.create<NestExpressApplication>(AppModule);
+configureApp(app);
+app.enableShutdownHooks();
+// Loopback only, since the API has no sign-in.
+await app.listen(readPort(process.env), '127.0.0.1');
+Logger.log(`Listening at ${await app.getUrl()}`, 'Shop');
