@@ -101,6 +101,7 @@ describe('format 1', () => {
     const slow = await new Row().beginSlowRead(a);
     await command(fleet.server, 'APPEND', 'shop:{e:row:1}:v:v1.2:l', '!');
     await slow.finish();
+    await until(() => heard.length === 1);
     await a.cache.delete('plain');
     await until(() => heard.length === 2);
     expect(heard).toEqual([

@@ -1,7 +1,7 @@
 import { describe, expect } from '@jest/globals';
 import { ForbiddenException } from '@nestjs/common';
 import { withOwnRedis, type Fleet } from '../support/fleet.js';
-import { untilConnected, type Instance } from '../support/instance.js';
+import { untilConnected, untilStored, type Instance } from '../support/instance.js';
 import { command } from '../support/redis-address.js';
 import { Row, times } from '../support/row.js';
 import { startSingle } from '../support/topologies.js';
@@ -93,6 +93,7 @@ describe('over several instances', () => {
     const rows = times(20, (id) => new Row({}, `row:${id}`));
     const readAll = () => Promise.all(rows.map((row) => row.read(cutOff)));
     await readAll();
+    await untilStored(cutOff);
     cutOff.proxy.cut();
     await untilAway(cutOff);
     await Promise.all([writer.cache.delete('other:1'), cutOff.cache.delete('other:2')]);

@@ -73,3 +73,8 @@ export async function untilRecovered(...instances: Instance[]): Promise<void> {
   await until(() => instances.every(({ events }) => events.some(isAway)));
   await untilConnected(...instances.map(({ cache }) => cache));
 }
+
+/** Waits until Redis has what the instances have loaded. A load answers its callers before it stores. */
+export async function untilStored(...instances: Instance[]): Promise<void> {
+  await Promise.all(instances.map(({ app }) => app.get(Cache)['parts'].store.drain()));
+}

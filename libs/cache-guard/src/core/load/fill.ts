@@ -52,10 +52,7 @@ export class Fill implements ChildRead {
 
   /** Whether an invalidation came after its loader began, so that a new caller must not wait for it. */
   get isOutdated(): boolean {
-    const fence = this.load?.fence;
-    if (!fence || fence.isUnchallenged) return false;
-    this.earlyDependencies ??= dependenciesOf(this.request, undefined, INDEPENDENT);
-    return !fence.holds(this.request.cacheKey.key, this.earlyDependencies);
+    return !this.fenceHolds(this.request.cacheKey.key);
   }
 
   join(request: ReadRequest): void {
@@ -76,7 +73,10 @@ export class Fill implements ChildRead {
     if (typeof lease !== 'object') return;
     if (this.ended) return lease.release();
     this.lease = lease;
-    lease.onAwaited(() => (this.isOutdated ? this.releaseLease() : this.promote()));
+    lease.onAwaited(() => {
+      this.promote();
+      this.yieldIfOutdated();
+    });
   }
 
   /** Whether the entry that Redis gave ends it. Under `'logical'` a stale one does, if nobody has waited yet. */
@@ -113,8 +113,13 @@ export class Fill implements ChildRead {
     return lease;
   }
 
-  releaseLease(): void {
-    this.takeLease()?.release();
+  /**
+   * Lets another load begin, if this one's result will be void. A write to a plain key removes the lease itself, and
+   * if the lease still stands, the write that this instance heard of came before the load.
+   */
+  yieldIfOutdated(): void {
+    const { key, variant } = this.request.cacheKey;
+    if (!this.fenceHolds(variant === '' ? undefined : key)) this.takeLease()?.release();
   }
 
   reject(error: unknown): void {
@@ -125,9 +130,15 @@ export class Fill implements ChildRead {
   end(outcome: Outcome | Promise<never>): void {
     if (this.ended) return;
     this.ended = true;
-    this.releaseLease();
+    this.takeLease()?.release();
     this.onEnd(this);
     this.resolve(outcome);
+  }
+
+  private fenceHolds(key: string | undefined): boolean {
+    const fence = this.load?.fence;
+    if (!fence || fence.isUnchallenged) return true;
+    return fence.holds(key, (this.earlyDependencies ??= dependenciesOf(this.request, undefined, INDEPENDENT)));
   }
 }
 

@@ -6,7 +6,7 @@ import type { Fill } from './fill.js';
  * How much of a waiter's patience each kind of news uses up. A load that ended with nothing to serve uses all of it,
  * since the next would probably end the same way, and the instances would load in single file.
  */
-const COST: Record<News, number> = { ended: 1, revoked: 0.5, unknown: 0 };
+const COST: Record<News, number> = { ended: 1, freed: 0.5, unknown: 0 };
 
 class Waiter implements LeaseWaiter {
   patience = 1;

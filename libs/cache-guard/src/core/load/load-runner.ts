@@ -39,7 +39,7 @@ export class LoadRunner {
 
     const result = await load.run();
     try {
-      if (result.kind === 'failure') for (const fill of fills) fill.end(failed(result.value));
+      if (result.kind === 'failure') for (const fill of fills) this.fail(fill, result.value);
       else this.answer(fills, load, result);
     } catch (error) {
       for (const fill of fills) fill.reject(error);
@@ -49,6 +49,11 @@ export class LoadRunner {
 
   abandonAll(reason: Refusal): void {
     for (const load of this.loads) load.abandon(reason);
+  }
+
+  private fail(fill: Fill, error: unknown): void {
+    fill.takeLease()?.giveUp();
+    fill.end(failed(error));
   }
 
   private answer(fills: readonly Fill[], load: Load, result: LoadResult): void {

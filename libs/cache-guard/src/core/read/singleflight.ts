@@ -78,7 +78,7 @@ export class Singleflight {
     if (!fill?.isOutdated) return fill;
     this.joinable[kind].delete(id);
     this.outdated.add(id, fill);
-    fill.releaseLease();
+    fill.yieldIfOutdated();
     return undefined;
   }
 

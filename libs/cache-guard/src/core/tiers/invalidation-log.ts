@@ -24,8 +24,8 @@ export class Fence implements Chained<Fence> {
     return this.log.lastChangeAt <= this.since;
   }
 
-  /** Whether nothing that this instance has made or heard since invalidates a value with this key. */
-  holds(key: string, dependencies: Dependencies): boolean {
+  /** Whether nothing that this instance has made or heard since invalidates the value; its `key` aside, if not given. */
+  holds(key: string | undefined, dependencies: Dependencies): boolean {
     return this.log.isUntouched(key, dependencies, this.since);
   }
 
@@ -105,11 +105,11 @@ export class InvalidationLog {
   }
 
   /** `since` must be that of an open fence, since keys are remembered only for those. */
-  isUntouched(key: string, { tags, builtFrom }: Dependencies, since: number): boolean {
+  isUntouched(key: string | undefined, { tags, builtFrom }: Dependencies, since: number): boolean {
     if (this.lastChangeAt <= since) return true;
     if (this.allTouchedAt > since || builtFrom === EVERYTHING) return false;
     const isTouched = (name: string): boolean => (this.keys.get(name) ?? 0) > since;
-    return !isTouched(key) && !builtFrom.some(isTouched) && !this.touchesTags(tags, since);
+    return (key === undefined || !isTouched(key)) && !builtFrom.some(isTouched) && !this.touchesTags(tags, since);
   }
 
   private pruneKeys(): void {

@@ -1,7 +1,7 @@
 import { SetMap } from '../../support/set-map.js';
 
-/** Why a waiter should look at Redis again: the lease has `ended`, was `revoked` by an invalidation, or may have. */
-export type News = 'ended' | 'revoked' | 'unknown';
+/** Why a waiter should look at Redis again: the holder's load has `ended`, or the lease was `freed` before that. */
+export type News = 'ended' | 'freed' | 'unknown';
 
 /** Somebody who waits for another instance's lease on one variant of a key. */
 export interface LeaseWaiter {

@@ -50,7 +50,7 @@ export interface Reply {
   readonly lease: Lease | number | undefined;
 }
 
-/** The right to fill one entry: a distributed lock that is renewed until it ends, in one of three ways. */
+/** The right to fill one entry: a distributed lock that is renewed until it ends, in one of four ways. */
 export interface Lease {
   /** The id that the stored entry will have. */
   readonly entryId: string;
@@ -60,6 +60,9 @@ export interface Lease {
   store(draft: Draft, proof?: Proof): Promise<boolean>;
   /** Removes the old entry; resolves like `store`. */
   remove(): Promise<boolean>;
+  /** Ends it after a load that failed. Those who wait for it each load for themselves. */
+  giveUp(): void;
+  /** Ends it with no load done. One of those who wait for it takes it over. */
   release(): void;
 }
 
@@ -83,8 +86,8 @@ export interface SharedTierListener {
   changed(changes: readonly Change[]): void;
   /** Changes may have gone unheard. */
   missed(): void;
-  /** A lease that somebody waited for has ended. */
-  leaseEnded(key: string, variant: string): void;
+  /** A lease that somebody waited for has ended, with its load or else `released` before that. */
+  leaseEnded(key: string, variant: string, released: boolean): void;
   connection(state: 'up' | 'away'): void;
 }
 

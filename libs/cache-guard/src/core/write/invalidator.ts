@@ -72,7 +72,7 @@ export class Invalidator implements SharedTierListener {
         log.touchKey(name);
         local[kind](name);
         local.deleteDependents(name);
-        news.tell(name, 'revoked');
+        news.tell(name, 'freed');
       }
     }
   }
@@ -89,8 +89,8 @@ export class Invalidator implements SharedTierListener {
     if (this.shared?.state === 'up') this.closeGap();
   }
 
-  leaseEnded(key: string, variant: string): void {
-    this.news.tell(key, 'ended', variant);
+  leaseEnded(key: string, variant: string, released: boolean): void {
+    this.news.tell(key, released ? 'freed' : 'ended', variant);
   }
 
   connection(state: 'up' | 'away'): void {

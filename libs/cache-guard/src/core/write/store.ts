@@ -55,7 +55,7 @@ export class Store {
 
   /** Leaves both tiers as they are, and returns the entry that the result's callers share. */
   skip({ draft, lease }: Result): Entry | undefined {
-    lease?.release();
+    lease?.giveUp();
     return draft && new Entry('', draft.snapshot, draft, this.clock.now());
   }
 

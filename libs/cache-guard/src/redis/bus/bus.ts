@@ -17,7 +17,7 @@ export class Bus {
   receive(text: string): void {
     const message = decodeMessage(text);
     if (!message) return;
-    if (message.type === 'ended') return this.listener?.leaseEnded(message.key, message.variant);
+    if (message.type === 'ended') return this.listener?.leaseEnded(message.key, message.variant, message.released);
     if (message.type === 'beat') {
       this.moveTo(message, 0, false);
       return this.onBeat?.();

@@ -17,16 +17,16 @@ export interface Position {
 type Message =
   | ({ readonly type: 'changes'; readonly sender: string; readonly changes: Change[] } & Position)
   | ({ readonly type: 'beat' } & Position)
-  | { readonly type: 'ended'; readonly key: string; readonly variant: string };
+  | { readonly type: 'ended'; readonly key: string; readonly variant: string; readonly released: boolean };
 
 /** What follows the position in a `changes` message. The script that numbers the message writes the rest. */
 export function encodeChanges(sender: string, changes: readonly Change[]): string {
   return `${sender} ${JSON.stringify(changes.map(({ kind, name }) => [kind, name]))}`;
 }
 
-/** The message that wakes those who wait for an entry's lease. */
-export function encodeLeaseEnded({ key, variant }: CacheKey): string {
-  return `1 ended ${variant.length} ${variant}${key}`;
+/** The message that wakes a lease's waiters. A leading zero, which every release reads past, says `released`. */
+export function encodeLeaseEnded({ key, variant }: CacheKey, released: boolean): string {
+  return `1 ended ${released ? 0 : ''}${variant.length} ${variant}${key}`;
 }
 
 /** `undefined` for anything unreadable. If that was a real change, the next number shows that one is missing. */
@@ -34,7 +34,12 @@ export function decodeMessage(text: string): Message | undefined {
   const ended = LEASE_ENDED.exec(text);
   if (ended) {
     const keyAt = ended[0].length + Number(ended[1]);
-    return { type: 'ended', variant: text.slice(ended[0].length, keyAt), key: text.slice(keyAt) };
+    return {
+      type: 'ended',
+      variant: text.slice(ended[0].length, keyAt),
+      key: text.slice(keyAt),
+      released: /^0./.test(ended[1]!),
+    };
   }
   const beat = BEAT.exec(text);
   if (beat) return { type: 'beat', epoch: beat[1]!, sequence: Number(beat[2]) };

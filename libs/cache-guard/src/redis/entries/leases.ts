@@ -32,6 +32,9 @@ export interface Claimed {
   readonly index: number;
 }
 
+/** How a lease ends: with a text to keep for so many milliseconds, with the entry removed, or with neither. */
+type Ending = { readonly text: string; readonly ms: number } | 'remove' | 'give up' | 'release';
+
 /** A lease that Redis granted. It dies with its connection: another primary may have missed its removal. */
 class HeldLease implements Lease, Chained<HeldLease> {
   previous: HeldLease | undefined;
@@ -57,15 +60,19 @@ class HeldLease implements Lease, Chained<HeldLease> {
     const proof = inherited && mergeProofs([inherited, { version: this.version, generations: new Map() }]);
     if (inherited && !proof) return this.remove();
     const text = this.leases.encode(draft, this.grant, proof?.version ?? this.version, proof?.generations);
-    return this.leases.finish(this, expiryOf(draft.keepMs), text);
+    return this.leases.finish(this, { text, ms: expiryOf(draft.keepMs) });
   }
 
   remove(): Promise<boolean> {
-    return this.leases.finish(this, 0, undefined);
+    return this.leases.finish(this, 'remove');
+  }
+
+  giveUp(): void {
+    void this.leases.finish(this, 'give up');
   }
 
   release(): void {
-    void this.leases.finish(this, '', undefined);
+    void this.leases.finish(this, 'release');
   }
 
   async renew(): Promise<void> {
@@ -102,7 +109,7 @@ export class Leases {
   /** Gives back whatever the claims were granted, where their read could not be completed. */
   abandon(connection: Connection, token: string, claims: readonly Claimed[]): void {
     for (const { cacheKey, key } of claims) {
-      void this.send(connection, { cacheKey, key, token, generation: token, replaces: '' }, '', undefined);
+      void this.send(connection, { cacheKey, key, token, generation: token, replaces: '' }, 'release');
     }
   }
 
@@ -129,7 +136,7 @@ export class Leases {
       return { key: grant.key, fields, text };
     });
     const replies = await connection.runBatch(WRITE, items, [this.namespace.keys.head]);
-    return writes.map(({ grant }, index) => this.finished(connection, grant, replies[index]));
+    return writes.map(({ grant }, index) => this.finished(connection, grant, replies[index], false));
   }
 
   renewAll(): void {
@@ -140,7 +147,7 @@ export class Leases {
   async releaseOrphans(connection: Connection): Promise<void> {
     const orphans = this.orphans.splice(0);
     this.held.forEach((lease) => lease.connection.ended && orphans.push(lease.grant));
-    await Promise.all(orphans.map((grant) => this.send(connection, grant, '', undefined)));
+    await Promise.all(orphans.map((grant) => this.send(connection, grant, 'release')));
   }
 
   encode(
@@ -154,29 +161,33 @@ export class Leases {
     return encodeEntry(draft, seal, this.namespace.clock.now());
   }
 
-  finish(lease: HeldLease, ms: number | '', text: string | undefined): Promise<boolean> {
+  finish(lease: HeldLease, ending: Ending): Promise<boolean> {
     this.held.remove(lease);
-    return this.send(lease.connection, lease.grant, ms, text);
+    return this.send(lease.connection, lease.grant, ending);
   }
 
-  private send(connection: Connection, grant: Grant, ms: number | '', text: string | undefined): Promise<boolean> {
+  private send(connection: Connection, grant: Grant, ending: Ending): Promise<boolean> {
+    const { text, ms } = typeof ending === 'object' ? ending : { text: undefined, ms: ending === 'remove' ? 0 : '' };
     const item = { key: grant.key, fields: `${grant.token} ${grant.generation} ${grant.replaces} ${ms}`, text };
-    return connection.enqueue(FINISH, item).then((reply) => this.finished(connection, grant, reply));
+    return connection
+      .enqueue(FINISH, item)
+      .then((reply) => this.finished(connection, grant, reply, ending === 'release'));
   }
 
-  private finished(connection: Connection, grant: Grant, reply: unknown): boolean {
+  private finished(connection: Connection, grant: Grant, reply: unknown, released: boolean): boolean {
     if (typeof reply !== 'number') {
       this.orphans.push(grant);
       // Without an answer nothing is known against the value, as in any outage.
       return true;
     }
-    if (reply & FINISHED.awaited) void attempt(connection, () => this.wakeWaiters(connection, grant.cacheKey));
+    if (reply & FINISHED.awaited)
+      void attempt(connection, () => this.wakeWaiters(connection, encodeLeaseEnded(grant.cacheKey, released)));
     return (reply & FINISHED.stood) !== 0;
   }
 
-  private wakeWaiters(connection: Connection, cacheKey: CacheKey): Promise<unknown> {
+  private wakeWaiters(connection: Connection, message: string): Promise<unknown> {
     const { channel } = this.namespace.keys;
-    return connection.watch(connection.client.publish(channel, encodeLeaseEnded(cacheKey)), channel);
+    return connection.watch(connection.client.publish(channel, message), channel);
   }
 }
 
