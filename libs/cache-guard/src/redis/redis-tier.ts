@@ -31,6 +31,8 @@ import { newToken } from './tokens.js';
 
 /** The pace of heartbeats and lease renewals. */
 const PULSE_MS = 500;
+/** A claim is one more argument on a single server, and one more command on a Cluster. */
+const CLAIM_STREAK = { single: 1000, cluster: 20 };
 
 /** The shared tier for the `redis` option, or `undefined` without one. It opens nothing yet. */
 export function createRedisTier(options: RedisCacheOptions, log: Log, where: string): SharedTier | undefined {
@@ -49,7 +51,7 @@ export function createRedisTier(options: RedisCacheOptions, log: Log, where: str
 /** Redis as the shared tier: its parts put together, and what each new connection goes through. */
 class RedisTier implements SharedTier {
   readonly tick = new Tick();
-  readonly claimsAreCheap: boolean;
+  readonly claimStreak: number;
   private readonly connections: ConnectionManager;
   private readonly outbox = new Outbox();
   private readonly bus: Bus;
@@ -68,7 +70,7 @@ class RedisTier implements SharedTier {
     timeouts: Timeouts,
     private readonly log: Log,
   ) {
-    this.claimsAreCheap = !clients.isCluster;
+    this.claimStreak = clients.isCluster ? CLAIM_STREAK.cluster : CLAIM_STREAK.single;
     this.bus = new Bus(namespace.instance, this.outbox);
     const hooks = {
       open: (connection: Connection) => this.open(connection),

@@ -1,4 +1,5 @@
 import type { BloomRegistry } from '../../bloom/bloom-registry.js';
+import { Chain } from '../../support/chain.js';
 import type { Clock } from '../../support/clock.js';
 import type { InvalidationLog } from '../tiers/invalidation-log.js';
 import type { LeaseNews } from '../tiers/lease-news.js';
@@ -12,7 +13,7 @@ import { closed } from './refusals.js';
 
 /** The second half of a read, from Redis to the loader. It runs once for all the callers of an entry. */
 export class Filler {
-  private readonly flights = new Set<Flight>();
+  private readonly flights = new Chain<Flight>();
   private closed = false;
 
   constructor(
@@ -47,7 +48,7 @@ export class Filler {
           if (this.closed) fill.end(failed(closed()));
           if (fill.ended) continue;
           fill.miss();
-          flight ??= this.takeOff(fills);
+          flight ??= new Flight(fills, this.news, this.clock, this.flights);
           const lease = fill.lookup.reply?.lease;
           if (fill.turn) flight.wait.forTurn(fill, fill.turn);
           else if (typeof lease !== 'number' || fill.kind === 'private') granted.push(fill);
@@ -73,8 +74,8 @@ export class Filler {
   /** Ends every flight and load with a refusal. */
   abandonAll(): void {
     const reason = closed();
-    for (const flight of this.flights) flight.abandon(reason);
-    this.runner.abandonAll(reason);
+    while (this.flights.first) this.flights.first.abandon(reason);
+    this.runner.abandonAll();
   }
 
   /** A fill that is still reading Redis will not load either. */
@@ -92,7 +93,7 @@ export class Filler {
   private requestOf(fill: Fill, flight: Flight | undefined): LookupRequest {
     const { cacheKey, policy, parent } = fill.request;
     const mayLoad = (fill.kind === 'read' || fill.kind === 'refresh') && !fill.turn;
-    const claims = mayLoad && (fill.missed || fill.replaces || this.lookups.claimsAreCheap || policy.group.missesOften);
+    const claims = mayLoad && (fill.missed || fill.replaces || this.lookups.isWorthClaiming(policy.group.hitStreak));
     const claim = claims && {
       replaces: fill.lookup.reply?.entryId ?? fill.replaces?.fillId ?? this.local.outdatedFillId(cacheKey.id),
       force: policy.maxWaitMs === 0 || (flight?.waited?.isOutOfPatience(fill) ?? false),
@@ -108,8 +109,8 @@ export class Filler {
 
   private receive(fill: Fill, lookup: Lookup): void {
     fill.receive(lookup);
-    const isHit = fill.isAnsweredBy(lookup.entry, this.clock.now());
-    if (fill.kind === 'read' && !fill.missed) fill.request.policy.group.noteLookup(!isHit);
+    const isHit = fill.isAnsweredBy(lookup.entry, lookup.at);
+    if (fill.kind === 'read' && !fill.missed) fill.request.policy.group.noteLookup(isHit);
     if (isHit) fill.end(lookup);
   }
 
@@ -124,14 +125,6 @@ export class Filler {
     });
     return this.filters.mightContain(bloom.name, ids);
   }
-
-  private takeOff(fills: readonly Fill[]): Flight {
-    const flight = new Flight(fills, this.news, this.clock, this.forget);
-    this.flights.add(flight);
-    return flight;
-  }
-
-  private readonly forget = (flight: Flight): void => void this.flights.delete(flight);
 }
 
 /** Ending a fill gives its lease back, so a scan of missing ids leaves nothing in Redis. */

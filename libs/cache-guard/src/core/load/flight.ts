@@ -1,3 +1,4 @@
+import type { Chain, Chained } from '../../support/chain.js';
 import type { Clock, Timer } from '../../support/clock.js';
 import type { Refusal } from '../../support/errors.js';
 import type { LeaseNews } from '../tiers/lease-news.js';
@@ -7,7 +8,10 @@ import { failed } from './outcome.js';
 import { timedOut } from './refusals.js';
 
 /** The fills of one call that have missed, under one deadline: one fill for a single read, many for a batch. */
-export class Flight {
+export class Flight implements Chained<Flight> {
+  previous: Flight | undefined;
+  next: Flight | undefined;
+  private ended = false;
   private leaseWait: LeaseWait | undefined;
   private readonly deadline: Timer;
 
@@ -15,8 +19,10 @@ export class Flight {
     private readonly fills: readonly Fill[],
     private readonly news: LeaseNews,
     private readonly clock: Clock,
-    private readonly onEnd: (flight: Flight) => void,
+    /** The flights under way, which it is among until it ends. */
+    private readonly underWay: Chain<Flight>,
   ) {
+    underWay.push(this);
     const { endsAt, request } = fills[0]!;
     const keys = (): string[] => fills.filter(({ ended }) => !ended).map((fill) => fill.request.cacheKey.key);
     this.deadline = clock.after(Math.max(0, endsAt - clock.now()), () => this.abandon(timedOut(request.policy, keys)));
@@ -41,8 +47,10 @@ export class Flight {
   }
 
   end(): void {
+    if (this.ended) return;
+    this.ended = true;
     this.deadline.cancel();
     this.leaseWait?.stop();
-    this.onEnd(this);
+    this.underWay.remove(this);
   }
 }

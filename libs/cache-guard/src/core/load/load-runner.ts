@@ -1,5 +1,5 @@
 import { isNotFound } from '../../protection/client-errors.js';
-import type { Refusal } from '../../support/errors.js';
+import { Chain } from '../../support/chain.js';
 import { INDEPENDENT, type Dependencies, type Proof } from '../model/dependencies.js';
 import { isMissing, type Draft } from '../model/entry.js';
 import { dependenciesOf, type EntryFactory } from '../write/entry-factory.js';
@@ -7,6 +7,7 @@ import type { Store } from '../write/store.js';
 import type { Fill } from './fill.js';
 import { Load, type LoadParts, type LoadResult } from './load.js';
 import { failed, type Loaded } from './outcome.js';
+import { closed } from './refusals.js';
 
 /** What the source said about one fill, and what its loader read to find that out. */
 interface Product {
@@ -19,7 +20,7 @@ interface Product {
 /** Runs the loader for fills that may load, answers their callers, and hands the results to the store. */
 export class LoadRunner {
   /** A load that runs on past its timeout stays here for as long as it holds its slot. */
-  private readonly loads = new Set<Load>();
+  private readonly loads = new Chain<Load>();
 
   constructor(
     private readonly parts: LoadParts,
@@ -33,8 +34,7 @@ export class LoadRunner {
     if (fills.length === 0) return;
     const requests = fills.map(({ request }) => request);
     const nested = fills.some((fill) => fill.nested);
-    const load = new Load(this.parts, requests, fills[0]!.kind === 'refresh', nested, this.forget);
-    this.loads.add(load);
+    const load = new Load(this.parts, requests, fills[0]!.kind === 'refresh', nested, this.loads);
     for (const fill of fills) fill.startLoading(load);
 
     const result = await load.run();
@@ -47,8 +47,9 @@ export class LoadRunner {
     load.end();
   }
 
-  abandonAll(reason: Refusal): void {
-    for (const load of this.loads) load.abandon(reason);
+  abandonAll(): void {
+    const reason = closed();
+    while (this.loads.first) this.loads.first.abandon(reason);
   }
 
   private fail(fill: Fill, error: unknown): void {
@@ -114,6 +115,4 @@ export class LoadRunner {
       current,
     };
   }
-
-  private readonly forget = (load: Load): void => void this.loads.delete(load);
 }

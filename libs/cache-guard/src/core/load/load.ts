@@ -2,6 +2,7 @@ import type { Admission, Breaker } from '../../protection/breaker.js';
 import { isClientError } from '../../protection/client-errors.js';
 import { Permit } from '../../protection/limiter.js';
 import type { RateLimit } from '../../protection/token-bucket.js';
+import type { Chain, Chained } from '../../support/chain.js';
 import type { Clock, Timer } from '../../support/clock.js';
 import { isRefusal, refusal, type Refusal } from '../../support/errors.js';
 import type { Dependencies, Proof } from '../model/dependencies.js';
@@ -34,8 +35,9 @@ export interface LoadParts {
 }
 
 /** One call of a loader, behind the limits and the breaker of its name. */
-export class Load implements ParentLoad {
-  readonly children = new Set<ChildRead>();
+export class Load implements ParentLoad, Chained<Load> {
+  previous: Load | undefined;
+  next: Load | undefined;
   readonly context: LoaderContext;
   ended = false;
   /** Its loader was given a stale value or a fallback. */
@@ -54,6 +56,7 @@ export class Load implements ParentLoad {
   private startedAt = 0;
   private abandoned: Refusal | undefined;
   private ids: ReadonlySet<string> | undefined;
+  private awaited: Set<ChildRead> | undefined;
   private waits = 0;
   private grace: Timer | undefined;
 
@@ -63,13 +66,19 @@ export class Load implements ParentLoad {
     private readonly requests: readonly ReadRequest[],
     background: boolean,
     nested: boolean,
-    private readonly onEnd: (load: Load) => void,
+    /** The loads under way, which it is among until it ends. */
+    private readonly underWay: Chain<Load>,
   ) {
+    underWay.push(this);
     this.first = requests[0]!;
     const policy = (this.policy = this.first.policy);
     this.context = new LoaderContext(background);
     this.permit = new Permit(policy.concurrency, nested);
     this.breaker = policy.breaker && policy.group.breakerWith(policy.breaker);
+  }
+
+  get children(): Iterable<ChildRead> {
+    return this.awaited ?? [];
   }
 
   get isStrict(): boolean {
@@ -121,7 +130,7 @@ export class Load implements ParentLoad {
     if (this.fence) this.parts.scope.leave();
     this.fence?.end();
     this.policy.group.limiter.release(this.permit);
-    this.onEnd(this);
+    this.underWay.remove(this);
   }
 
   /** Moves it ahead in the queue, because another load now waits for it. */
@@ -131,10 +140,10 @@ export class Load implements ParentLoad {
 
   waitFor(child: ChildRead): () => void {
     const { limiter } = this.policy.group;
-    this.children.add(child);
+    (this.awaited ??= new Set()).add(child);
     if (this.waits++ === 0) limiter.setBlocked(this.permit, true);
     return () => {
-      this.children.delete(child);
+      this.awaited!.delete(child);
       if (--this.waits === 0) limiter.setBlocked(this.permit, false);
     };
   }

@@ -8,9 +8,6 @@ import type { NameStats } from '../telemetry/stats.js';
 import { noCounts, noLatency, sumFigures } from '../telemetry/counters.js';
 
 const QUIET_MS = 60_000;
-/** The weight of the latest lookup in the running share of misses. */
-const LATEST_WEIGHT = 1 / 16;
-const OFTEN = 0.2;
 
 /** What the loads of one name share: limits, a breaker and statistics. */
 export class Group {
@@ -20,7 +17,7 @@ export class Group {
   bucket = new TokenBucket();
   private breaker: Breaker | undefined;
   private quietUntil = -Infinity;
-  private missShare = 1;
+  private hitsSinceMiss = 0;
 
   constructor(
     readonly name: string,
@@ -28,13 +25,13 @@ export class Group {
     private readonly reporter: EventStream,
   ) {}
 
-  /** Whether its recent lookups in Redis have often missed. */
-  get missesOften(): boolean {
-    return this.missShare > OFTEN;
+  /** How many of its lookups in Redis have hit since the last one that missed. */
+  get hitStreak(): number {
+    return this.hitsSinceMiss;
   }
 
-  noteLookup(missed: boolean): void {
-    this.missShare += ((missed ? 1 : 0) - this.missShare) * LATEST_WEIGHT;
+  noteLookup(hit: boolean): void {
+    this.hitsSinceMiss = hit ? this.hitsSinceMiss + 1 : 0;
   }
 
   /** The name's breaker. The first load that wants one sets its thresholds. */

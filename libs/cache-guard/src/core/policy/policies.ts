@@ -10,6 +10,7 @@ const MOST_CALL_NAMES = 256;
 const LONGEST_CALL_NAME = 128;
 const OVERFLOW_NAME = 'other';
 
+/** The policy of a name's last call, and the options that it was made from. */
 interface LastCall {
   readonly options: AnyPolicy;
   readonly count: number;
@@ -22,6 +23,7 @@ export class Policies {
   readonly groups = new Map<string, Group>();
   // The calls of one name mostly repeat their options, and in a stampede thousands of equal policies would pile up.
   private readonly lastCalls = new Map<string, LastCall>();
+  private lastPrefix = '';
   private readonly callNames = { given: 0, derived: 0 };
 
   constructor(
@@ -43,21 +45,27 @@ export class Policies {
 
   /** The policy of one call to the service, named after its key unless it says otherwise. */
   forCall(options: AnyPolicy, where: string, key: string, known: Rules = POLICY_RULES): Policy {
-    const last = this.lastCalls.get(this.nameOf(key, options.name));
+    const name = options.name ?? this.defaults.name ?? this.prefixOf(key);
+    const last = this.lastCalls.get(name);
     if (last?.known === known && areSame(options, last)) return last.policy;
     checkOptions(options, known, where);
-    const policy = new Policy(options, this.defaults, this.callGroup(key, options.name), where);
-    this.lastCalls.set(policy.name, { options: { ...options }, count: Object.keys(options).length, known, policy });
+    const policy = new Policy(options, this.defaults, last?.policy.group ?? this.callGroup(name, options), where);
+    if (isComparable(options)) {
+      this.lastCalls.set(policy.name, { options: { ...options }, count: Object.keys(options).length, known, policy });
+    }
     return policy;
   }
 
-  private callGroup(key: string, givenName: string | undefined): Group {
-    const name = this.nameOf(key, givenName);
-    return this.groups.get(name) ?? this.newCallGroup(name, givenName === undefined ? 'derived' : 'given');
+  /** The key up to its first colon. A new string would have to be hashed, so the last one is used again if it fits. */
+  private prefixOf(key: string): string {
+    const colon = key.indexOf(':');
+    if (colon <= 0) return 'default';
+    if (colon !== this.lastPrefix.length || !key.startsWith(this.lastPrefix)) this.lastPrefix = key.slice(0, colon);
+    return this.lastPrefix;
   }
 
-  private nameOf(key: string, givenName: string | undefined): string {
-    return givenName ?? this.defaults.name ?? prefixOf(key);
+  private callGroup(name: string, options: AnyPolicy): Group {
+    return this.groups.get(name) ?? this.newCallGroup(name, options.name === undefined ? 'derived' : 'given');
   }
 
   private newCallGroup(name: string, origin: 'given' | 'derived'): Group {
@@ -92,7 +100,7 @@ function areSame(options: AnyPolicy, last: LastCall): boolean {
   return count === last.count && isRecord(options);
 }
 
-function prefixOf(key: string): string {
-  const colon = key.indexOf(':');
-  return colon > 0 ? key.slice(0, colon) : 'default';
+function isComparable(options: AnyPolicy): boolean {
+  for (const name in options) if (typeof options[name as keyof AnyPolicy] === 'object') return false;
+  return true;
 }

@@ -88,7 +88,7 @@ export class ReadThrough {
   private resultOf(request: ReadRequest, fill: Fill, outcome: Outcome): Eventual {
     const { policy, parent } = request;
     if (outcome.kind === 'lookup' && !fill.missed) {
-      const served = this.serve(request, outcome.entry!, 'redisHits');
+      const served = this.serve(request, outcome.entry!, outcome.at, 'redisHits');
       // The fill followed another policy, which takes a stale value.
       if (!served) return this.read(request, asResult);
       if (parent) this.nested.report(request, fill, outcome);
@@ -110,15 +110,19 @@ export class ReadThrough {
   private fromMemory(request: ReadRequest): CacheResult | undefined {
     if (!request.policy.memory || (request.isStrict && this.lookups.isAvailable)) return undefined;
     const entry = this.local.peek(request.cacheKey.id);
-    const served = entry && this.serve(request, entry, 'memoryHits');
+    const served = entry && this.serve(request, entry, this.clock.now(), 'memoryHits');
     if (served && request.parent) this.nested.reportHit(request, entry);
     return served;
   }
 
   /** The entry as a hit, if the request's policy takes it. The strategies differ only here. */
-  private serve(request: ReadRequest, entry: Entry, tier: 'memoryHits' | 'redisHits'): CacheResult | undefined {
+  private serve(
+    request: ReadRequest,
+    entry: Entry,
+    now: number,
+    tier: 'memoryHits' | 'redisHits',
+  ): CacheResult | undefined {
     const { strategy, frozen, memory, group } = request.policy;
-    const now = this.clock.now();
     const isFresh = now < entry.freshUntil;
     if (isFresh) {
       group.counters[tier]++;

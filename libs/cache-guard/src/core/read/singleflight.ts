@@ -1,6 +1,7 @@
 import type { Clock } from '../../support/clock.js';
 import { CacheGuardError } from '../../support/errors.js';
 import { SetMap } from '../../support/set-map.js';
+import { TransientMap } from '../../support/transient-map.js';
 import type { ValueCodec } from '../../values/codec.js';
 import { Fill, type FillKind } from '../load/fill.js';
 import type { Filler } from '../load/filler.js';
@@ -19,9 +20,9 @@ const MOST_LOADS_OF_ONE_ENTRY = 4;
 /** Coalesces reads: for each entry there is at most one fill of each kind that new callers can join. */
 export class Singleflight {
   private readonly joinable = {
-    read: new Map<string, Fill>(),
-    peek: new Map<string, Fill>(),
-    refresh: new Map<string, Fill>(),
+    read: new TransientMap<string, Fill>(),
+    peek: new TransientMap<string, Fill>(),
+    refresh: new TransientMap<string, Fill>(),
   };
   /** Fills that an invalidation overtook. They run on for the callers who asked before it. */
   private readonly outdated = new SetMap<Fill>();

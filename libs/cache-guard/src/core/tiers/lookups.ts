@@ -19,6 +19,8 @@ export interface Lookup {
   readonly reply: Reply | undefined;
   /** The entry, fresh or stale, if it is valid and this instance can decode it. */
   readonly entry: Entry | undefined;
+  /** The clock's time when the reply came. */
+  readonly at: number;
   /** The invalidation log's position when Redis was asked. */
   readonly since: number;
   /** No invalidation of the entry was heard while the reply was on its way. */
@@ -26,7 +28,14 @@ export interface Lookup {
 }
 
 /** Stands for a lookup that was not made. */
-export const NO_LOOKUP: Lookup = { kind: 'lookup', reply: undefined, entry: undefined, since: Infinity, current: true };
+export const NO_LOOKUP: Lookup = {
+  kind: 'lookup',
+  reply: undefined,
+  entry: undefined,
+  at: 0,
+  since: Infinity,
+  current: true,
+};
 
 /** Reads entries from Redis, those of one tick together, and passes them on to L1. */
 export class Lookups {
@@ -47,9 +56,9 @@ export class Lookups {
     return isReachable(this.shared);
   }
 
-  /** Whether every read should ask for the lease beside the entry, also where it will probably hit. */
-  get claimsAreCheap(): boolean {
-    return this.shared?.claimsAreCheap ?? false;
+  /** Whether to ask for the lease beside the entry, after this many hits in a row. */
+  isWorthClaiming(hitStreak: number): boolean {
+    return hitStreak < this.shared!.claimStreak;
   }
 
   /** Only while it {@link isAvailable}. Never rejects. */
@@ -76,7 +85,14 @@ export class Lookups {
     const stored = reply?.stored;
     const snapshot = stored && use !== 'reply' && this.codec.restore(stored.text);
     if (!snapshot)
-      return { kind: 'lookup', reply, entry: undefined, since, current: fence.holds(cacheKey.key, INDEPENDENT) };
+      return {
+        kind: 'lookup',
+        reply,
+        entry: undefined,
+        at: now,
+        since,
+        current: fence.holds(cacheKey.key, INDEPENDENT),
+      };
 
     const expiredAt = stored.expiredMsAgo === undefined ? Infinity : now - stored.expiredMsAgo;
     const entry = new Entry(reply.entryId, snapshot, stored, now - stored.ageMs, expiredAt);
@@ -84,6 +100,6 @@ export class Lookups {
     // have the value, but L1 would serve it to later ones.
     const current = fence.holds(cacheKey.key, stored);
     if (current && use === 'memory' && stored.memory) this.local.put(cacheKey, entry);
-    return { kind: 'lookup', reply, entry, since, current };
+    return { kind: 'lookup', reply, entry, at: now, since, current };
   }
 }

@@ -98,8 +98,8 @@ export interface SharedTier {
   readonly outboxSize: number;
   /** How many instances it last knew of. */
   readonly instances: number;
-  /** Whether a claim beside a read costs next to nothing. On a Cluster it is one more command for each key. */
-  readonly claimsAreCheap: boolean;
+  /** After this many hits in a row, the claims beside a name's reads cost more than the round trip that they save. */
+  readonly claimStreak: number;
   /** What is sent within one of its ticks shares one write to the socket. */
   readonly tick: Tick;
 

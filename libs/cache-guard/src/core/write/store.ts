@@ -28,7 +28,8 @@ export interface Result {
  * since Redis may know of an invalidation that has not been heard here yet.
  */
 export class Store {
-  private readonly underWay = new Set<Promise<void>>();
+  private underWay = 0;
+  private readonly onDrained: (() => void)[] = [];
   private readonly awaitingProof = new WeakMap<Entry, Promise<void>>();
 
   constructor(
@@ -46,8 +47,7 @@ export class Store {
     else if (current) this.local.remove(cacheKey.id);
 
     if (lease || withdraws) {
-      const saving: Promise<void> = this.saveInRedis(result, withdraws).then(() => void this.underWay.delete(saving));
-      this.underWay.add(saving);
+      const saving = this.saveInRedis(result, withdraws);
       if (entry && proof) this.awaitingProof.set(entry, saving);
     }
     return entry;
@@ -76,19 +76,22 @@ export class Store {
 
   /** Resolves when the stores under way have ended. */
   async drain(): Promise<void> {
-    await Promise.all(this.underWay);
+    if (this.underWay > 0) await new Promise<void>((resolve) => this.onDrained.push(resolve));
   }
 
   private async saveInRedis({ cacheKey, draft, lease, proof }: Result, withdraws: boolean): Promise<void> {
-    if (lease) {
-      const proven = proof && draft?.keepMs ? await proof : undefined;
-      const stores = draft?.keepMs && (proven || !proof);
-      const stood = await (stores ? lease.store(draft, proven) : lease.remove());
-      if (!stood) return this.local.remove(cacheKey.id, lease.entryId);
+    this.underWay++;
+    const proven = proof && draft?.keepMs ? await proof : undefined;
+    const stores = draft?.keepMs && (proven || !proof);
+    if (lease && !(await (stores ? lease.store(draft, proven) : lease.remove()))) {
+      this.local.remove(cacheKey.id, lease.entryId);
+    } else if (withdraws) {
+      // Other instances would go on serving the stale value. With no lease, Redis still has it too.
+      await this.shared?.publish([
+        { kind: lease && isReachable(this.shared) ? 'forget' : 'delete', name: cacheKey.key },
+      ]);
     }
-    // Other instances would go on serving the stale value. With no lease, Redis still has it too.
-    const kind = lease && isReachable(this.shared) ? 'forget' : 'delete';
-    if (withdraws) await this.shared?.publish([{ kind, name: cacheKey.key }]);
+    if (--this.underWay === 0) for (const resolve of this.onDrained.splice(0)) resolve();
   }
 
   /** Whether some instance could still answer with the old entry, and it says more than that there is no such thing. */

@@ -5,7 +5,7 @@ import { ADD, ASK, BEGIN, bloomHeader, BUILD_MS, CONTINUE, END } from './bloom-s
 import { attempt, type ConnectionManager } from '../connection/connection-manager.js';
 import type { Script } from '../connection/script.js';
 import type { Connection } from '../connection/connection.js';
-import { chunks, gather } from '../connection/slots.js';
+import { chunks, sendInChunks } from '../connection/slots.js';
 import { newToken } from '../tokens.js';
 
 const MOST_QUEUED = 10_000;
@@ -75,7 +75,7 @@ export class RedisBloomStore implements BloomStore {
 
   private async ask(prints: Fingerprint[]): Promise<boolean[]> {
     const replies = await this.connections.use((connection) =>
-      gather(chunks(prints, undefined), (some) => this.run(connection, ASK, some.flat()) as Promise<number[]>),
+      sendInChunks(prints, undefined, (some) => this.run(connection, ASK, some.flat()) as Promise<number[]>),
     );
     return prints.map((_, index) => replies?.[index] !== 0);
   }

@@ -50,9 +50,9 @@ export class ConnectionManager {
   }
 
   /** Runs `work` if Redis is up. Resolves to `undefined` if it is not, or turns out not to be. */
-  async use<T>(work: (connection: Connection) => Promise<T>): Promise<T | undefined> {
-    if (this.state === 'starting') await this.start();
-    return this.connection && attempt(this.connection, work);
+  use<T>(work: (connection: Connection) => Promise<T>): Promise<T | undefined> {
+    if (this.state === 'starting') return this.start().then(() => this.use(work));
+    return this.connection ? attempt(this.connection, work) : Promise.resolve(undefined);
   }
 
   /** Sends changes, also while catching up. If they may not have arrived, `queue` is called before anything reconnects. */

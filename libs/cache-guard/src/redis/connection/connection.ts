@@ -3,7 +3,7 @@ import type { Redis } from 'ioredis';
 import { Batcher, type Tick } from '../../support/batcher.js';
 import { isCluster, type Client, type ClientFactory } from './client-factory.js';
 import { batchCall, type Call, type Item, type Script } from './script.js';
-import { chunks, gather } from './slots.js';
+import { sendInChunks } from './slots.js';
 import { Watchdog, type Pending } from './watchdog.js';
 
 type ScriptCommands = Record<string, ((...args: unknown[]) => Promise<unknown>) | undefined>;
@@ -74,8 +74,9 @@ export class Connection {
   /** The values of the keys, in as few commands as the slots allow. */
   getAll(keys: readonly string[]): Promise<(string | null)[]> {
     this.cork();
-    const parts = chunks(keys, isCluster(this.client) ? (key) => key : undefined);
-    return gather(parts, (some) => this.watch(this.client.mget(some), some[0]!));
+    const send = (some: readonly string[]): Promise<(string | null)[]> =>
+      this.watch(this.client.mget(some as string[]), some[0]!);
+    return sendInChunks(keys, isCluster(this.client) ? (key) => key : undefined, send);
   }
 
   /** Runs a script now. */
@@ -89,9 +90,9 @@ export class Connection {
   /** Runs a batch script now, with `moreKeys` behind the items' own. It has no replies if the connection ends. */
   async runBatch(script: Script, items: readonly Item[], moreKeys: readonly string[] = []): Promise<unknown[]> {
     if (this.ended) return [];
-    const send = (some: Item[]): Promise<unknown[]> =>
+    const send = (some: readonly Item[]): Promise<unknown[]> =>
       this.run(script, batchCall(some, moreKeys)) as Promise<unknown[]>;
-    return this.sendBySlot(items, send).catch(() => []);
+    return this.sendBySlot(items, send, ({ text }) => text?.length ?? 0).catch(() => []);
   }
 
   /** Runs a batch script for this item and the others of this tick. Resolves to `undefined` if the connection ends. */
@@ -105,12 +106,12 @@ export class Connection {
   }
 
   /** Sends the items in as few commands as their slots and sizes allow, and returns one reply for each. */
-  sendBySlot<T extends { key: string; text?: string }, Reply>(
+  sendBySlot<T extends { key: string }, Reply>(
     items: readonly T[],
-    send: (items: T[]) => Promise<Reply[]>,
+    send: (items: readonly T[]) => Promise<Reply[]>,
+    bytesOf?: (item: T) => number,
   ): Promise<Reply[]> {
-    const parts = chunks(items, isCluster(this.client) ? ({ key }) => key : undefined, ({ text }) => text?.length ?? 0);
-    return gather(parts, send);
+    return sendInChunks(items, isCluster(this.client) ? ({ key }) => key : undefined, send, bytesOf);
   }
 
   end(reason: unknown): void {
@@ -138,11 +139,12 @@ export class Connection {
 
   private supervise<T>(reply: Promise<T>, watchdog: Watchdog, progress: () => number): Promise<T> {
     return new Promise((resolve, reject) => {
-      const operation: Pending = { progress, reject };
+      const operation: Pending = { progress, reject, previous: undefined, next: undefined };
       if (this.ended) reject(new Error('the connection has ended'));
       else watchdog.add(operation);
       reply.then(
         (value) => {
+          if (this.ended) return;
           if (this.hasNewPrimary()) return this.end(new Error('a primary changed'));
           watchdog.remove(operation);
           resolve(value);

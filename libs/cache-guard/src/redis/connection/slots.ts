@@ -34,9 +34,18 @@ export function chunks<T>(
   return all;
 }
 
-/** Sends all chunks at once, and puts their replies back in the items' order. */
-export async function gather<T, Reply>(parts: Chunk<T>[], send: (items: T[]) => Promise<Reply[]>): Promise<Reply[]> {
-  if (parts.length === 1) return send(parts[0]!.items);
+/** Sends the items as {@link chunks}, all at once, and puts the replies back in the items' order. */
+export function sendInChunks<T, Reply>(
+  items: readonly T[],
+  keyOf: ((item: T) => string) | undefined,
+  send: (items: readonly T[]) => Promise<Reply[]>,
+  bytesOf?: (item: T) => number,
+): Promise<Reply[]> {
+  const isOneCommand = items.length === 1 || (items.length > 1 && items.length <= MOST_ITEMS && !keyOf && !bytesOf);
+  return isOneCommand ? send(items) : gather(chunks(items, keyOf, bytesOf), send);
+}
+
+async function gather<T, Reply>(parts: Chunk<T>[], send: (items: T[]) => Promise<Reply[]>): Promise<Reply[]> {
   const replies: Reply[] = [];
   const answered = await Promise.all(parts.map(({ items }) => send(items)));
   parts.forEach(({ indexes }, part) => indexes.forEach((index, at) => (replies[index] = answered[part]![at]!)));

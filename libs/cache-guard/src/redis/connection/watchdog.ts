@@ -1,7 +1,9 @@
+import { Chain, type Chained } from '../../support/chain.js';
+
 const TICKS = 10;
 
 /** An operation that waits for Redis. */
-export interface Pending {
+export interface Pending extends Chained<Pending> {
   /** How many bytes its connection has received, or any number that grows while a long reply arrives. */
   progress(): number;
   reject(error: unknown): void;
@@ -14,7 +16,7 @@ export interface Pending {
  * one tick however long it lasts, and a long reply or backlog that keeps arriving is no silence at all.
  */
 export class Watchdog {
-  private readonly pending = new Set<Pending>();
+  private pending = new Chain<Pending>();
   private timer: NodeJS.Timeout | undefined;
   private oldest: Pending | undefined;
   private lastProgress = 0;
@@ -26,23 +28,23 @@ export class Watchdog {
   ) {}
 
   add(operation: Pending): void {
-    this.pending.add(operation);
+    this.pending.push(operation);
     this.timer ??= setInterval(() => this.tick(), this.limitMs / TICKS);
   }
 
   remove(operation: Pending): void {
-    this.pending.delete(operation);
+    this.pending.remove(operation);
   }
 
   /** Rejects every operation and stops. */
   abort(error: unknown): void {
     clearInterval(this.timer);
-    for (const operation of this.pending) operation.reject(error);
-    this.pending.clear();
+    this.pending.forEach((operation) => operation.reject(error));
+    this.pending = new Chain();
   }
 
   private tick(): void {
-    const [oldest] = this.pending;
+    const oldest = this.pending.first;
     const progress = oldest?.progress() ?? 0;
     this.silentTicks = oldest === this.oldest && progress === this.lastProgress ? this.silentTicks + 1 : 1;
     this.oldest = oldest;

@@ -191,7 +191,11 @@ export class Leases {
   }
 }
 
-async function claimSome(connection: Connection, token: string, claims: Claimed[]): Promise<(string | number)[]> {
+async function claimSome(
+  connection: Connection,
+  token: string,
+  claims: readonly Claimed[],
+): Promise<(string | number)[]> {
   const args = [token];
   if (claims.some(({ claim }) => claim.replaces !== undefined || claim.force)) {
     args.push(claims.map(({ claim }) => `${claim.replaces ?? ''} ${claim.force ? 'f' : ''};`).join(''));

@@ -2,7 +2,7 @@ import type { NamespaceVersion } from '../../core/model/dependencies.js';
 import type { Connection } from '../connection/connection.js';
 import type { Keyspace } from '../keyspace.js';
 import { FLOOR_MEMBER, TAG_CHANGES } from '../namespace-scripts.js';
-import { chunks, gather } from '../connection/slots.js';
+import { sendInChunks } from '../connection/slots.js';
 import { messageOf } from '../../support/errors.js';
 
 /** The most tag records that an instance copies. */
@@ -43,11 +43,11 @@ export class TagMirror {
 
   /** Asks the ledger when each tag may last have been invalidated: by its record, else by the floor. */
   async fetch(tags: readonly string[]): Promise<Map<string, number>> {
-    const stamps = await gather(chunks(tags, undefined), (some) => this.fetchSome(some));
+    const stamps = await sendInChunks(tags, undefined, (some) => this.fetchSome(some));
     return new Map(tags.map((tag, index) => [tag, stamps[index]!]));
   }
 
-  private async fetchSome(tags: string[]): Promise<number[]> {
+  private async fetchSome(tags: readonly string[]): Promise<number[]> {
     const { connection, keys } = this;
     const members = [FLOOR_MEMBER, ...tags.map((tag) => `#${tag}`)];
     const scores = await connection.watch(
