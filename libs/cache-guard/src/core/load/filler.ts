@@ -29,42 +29,24 @@ export class Filler {
   /** Ends each of one call's fills: with an entry from Redis, with the filter's refusal, or with a load. */
   async fill(fills: readonly Fill[]): Promise<void> {
     let flight: Flight | undefined;
-    let granted: Fill[] = [];
-    let loads: Promise<unknown> | undefined;
     try {
-      for (let asking = fills; asking.length > 0;) {
+      for (let asking = fills; asking.length > 0; asking = await flight.nextToAsk()) {
         // Read Redis, claim the leases and ask the filter, all in one round trip.
+        const { position } = this.log;
         const newsCount = this.news.count;
-        const position = this.log.position;
         const filtering = flight ? undefined : this.askFilter(asking);
         const finding = this.askRedis(asking, flight);
         const lookups = finding && (await finding);
         asking.forEach((fill, index) => this.receive(fill, lookups?.[index] ?? NO_LOOKUP));
         if (filtering) endAbsent(asking, await filtering, lookups?.[0]!.since ?? position);
+        if (this.closed) for (const fill of asking) fill.end(failed(closed()));
+        if (!flight && asking.every(({ ended }) => ended)) return;
 
-        // What is left needs a load: here if it got the lease, or else by whoever holds that.
-        const again: Fill[] = [];
-        for (const fill of asking) {
-          if (this.closed) fill.end(failed(closed()));
-          if (fill.ended) continue;
-          fill.miss();
-          flight ??= new Flight(fills, this.news, this.clock, this.flights);
-          const lease = fill.lookup.reply?.lease;
-          if (fill.turn) flight.wait.forTurn(fill, fill.turn);
-          else if (typeof lease !== 'number' || fill.kind === 'private') granted.push(fill);
-          else if (lease > 0) flight.wait.forLease(fill, lease, newsCount);
-          else again.push(fill);
-        }
-        asking = again;
-        if (again.length > 0) continue;
-
-        // A batch loads its own share before it waits for the rest, or two batches could wait for each other.
-        if (granted.length > 0)
-          loads = loads ? Promise.all([loads, this.runner.run(granted)]) : this.runner.run(granted);
-        granted = [];
-        if (flight?.waited) asking = await flight.waited.next();
+        // The rest have missed. Those that got their lease load and store; the others wait for its holder.
+        flight ??= new Flight(fills, this.news, this.clock, this.flights);
+        const granted = flight.triage(asking, newsCount);
+        if (granted.length > 0) flight.loading(this.runner.run(granted));
       }
-      if (loads) await loads;
     } catch (error) {
       for (const fill of fills) fill.reject(error);
     }
@@ -96,7 +78,7 @@ export class Filler {
     const claims = mayLoad && (fill.missed || fill.replaces || this.lookups.isWorthClaiming(policy.group.hitStreak));
     const claim = claims && {
       replaces: fill.lookup.reply?.entryId ?? fill.replaces?.fillId ?? this.local.outdatedFillId(cacheKey.id),
-      force: policy.maxWaitMs === 0 || (flight?.waited?.isOutOfPatience(fill) ?? false),
+      force: policy.maxWaitMs === 0 || (flight?.isOutOfPatience(fill) ?? false),
     };
     return {
       cacheKey,

@@ -1,6 +1,6 @@
 /**
  * One invalidation. `delete` and `expire` name a key, `tag` a tag, and `clear` nothing. `forget` only drops a key from
- * other instances' L1, after a load found that their old value must not be served any more.
+ * other instances' L1, after a load found that their stale value must not be served any more.
  */
 export interface Change {
   readonly kind: (typeof CHANGE_KINDS)[number];

@@ -29,9 +29,9 @@ export interface CachePolicy<Result = any, Args extends readonly unknown[] = []>
   jitter?: number | string;
   /** The life of `null`, `undefined` and a thrown 404; 0 does not cache them. By default the lesser of `'1m'` and `ttl`. */
   notFoundTtl?: Duration;
-  /** How long past expiry the old value may stand in for a failed or refused load. */
+  /** How long past expiry the stale value may answer for a failed or refused load. */
   staleIfError?: Duration;
-  /** With such an old value at hand, wait only this long; the load goes on behind. */
+  /** With such a stale value at hand, wait only this long; the load goes on behind. */
   softTimeout?: Duration;
   /** What `invalidateTags` finds the entry by. The result is `undefined` where the loader threw. */
   tags?: readonly string[] | ((result: Result | undefined, ...args: Args) => readonly string[]);
@@ -57,7 +57,7 @@ export interface CachePolicy<Result = any, Args extends readonly unknown[] = []>
   rateLimit?: RateLimit;
   /** The breaker's thresholds, or `false` for none. */
   breaker?: BreakerOptions | boolean;
-  /** The answer when the load fails or is refused and no old value may stand in. It is never stored. */
+  /** The answer when the load fails or is refused and no stale value may be served. It is never stored. */
   // eslint-disable-next-line @typescript-eslint/no-explicit-any -- so that the function may declare it an Error
   fallback?: (error: any, ...args: Args) => Result | Promise<Result>;
   /** Ask this filter before loading. */

@@ -6,7 +6,7 @@ export interface Counters {
   memoryHits: number;
   /** Reads answered with a fresh value from Redis. */
   redisHits: number;
-  /** Reads answered at once with an old value while it is refreshed. */
+  /** Reads answered at once with a stale value while it is refreshed. */
   staleHits: number;
   /** Reads that found nothing to serve, so that they started or joined a load. */
   misses: number;
@@ -22,7 +22,7 @@ export interface Counters {
   refusals: number;
   /** Refreshes started in the background. */
   refreshes: number;
-  /** Misses answered with an old value, through `staleIfError` or `softTimeout`. */
+  /** Misses answered with a stale value, through `staleIfError` or `softTimeout`. */
   standIns: number;
   /** Misses answered by `fallback`. */
   fallbacks: number;
