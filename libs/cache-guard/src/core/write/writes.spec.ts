@@ -1,0 +1,94 @@
+import { describe, expect, it } from '@jest/globals';
+import { ManualClock } from '../../integrations/testing/manual-clock.js';
+import { Log } from '../../support/log.js';
+import { INDEPENDENT } from '../model/dependencies.js';
+import type { AnyPolicy } from '../policy/policy-options.js';
+import { wire } from '../wiring.js';
+import type { Result } from './store.js';
+
+const METADATA = { ...INDEPENDENT, thrown: false, notes: 0, freshMs: 9, lifeMs: 9, keepMs: 9, loadMs: 0, memory: true };
+
+/** Memory-only parts, whose key "a" holds 'old'. */
+async function setUp(options: AnyPolicy = {}) {
+  const environment = { log: new Log({ log() {}, warn() {} }), clock: new ManualClock(), random: () => 0 };
+  const parts = wire({}, environment, () => true);
+  const target = { cacheKey: parts.keys.of('a', ''), policy: parts.policies.forCall(options, 'set', 'a'), args: [] };
+  await parts.writer.set(target, 'old');
+  const valueOf = (variant = '') => parts.local.peek(parts.keys.id('a', variant))?.snapshot.copy();
+  return { ...parts, target, valueOf };
+}
+
+describe('the store, with no Redis', () => {
+  it.each([
+    ['keeps a current result', 'save', true, {}, 'new'],
+    ['keeps no result that an invalidation overtook', 'save', false, {}, 'old'],
+    ['drops the old value for a result that must not be stored', 'save', true, { keepMs: 0 }, undefined],
+    ['drops the old value for a result that L1 may not hold', 'save', true, { memory: false }, undefined],
+    ['changes nothing for a skipped result', 'skip', true, {}, 'old'],
+  ] as const)('%s, and gives its callers an entry', async (_, method, current, metadata, held) => {
+    const { store, codec, target, valueOf } = await setUp();
+    const draft = { ...METADATA, ...metadata, snapshot: codec.capture('new') };
+    const result: Result = {
+      ...target,
+      draft,
+      current,
+      missing: false,
+      lease: undefined,
+      old: undefined,
+      proof: undefined,
+    };
+    expect([store[method](result)?.take(false), valueOf()]).toEqual(['new', held]);
+    await store.drain();
+  });
+});
+
+describe('the writer, with no Redis', () => {
+  it("stores one variant and deletes the key's others", async () => {
+    const { writer, keys, target, valueOf } = await setUp();
+    expect(await writer.set({ ...target, cacheKey: keys.of('a', 'x') }, 'new')).toEqual({ propagated: true });
+    expect([valueOf('x'), valueOf()]).toEqual(['new', undefined]);
+  });
+
+  it('only deletes for a caller with no partition, or for a value that the policy does not keep', async () => {
+    const { writer, keys, target, valueOf } = await setUp({ unless: (value) => value === 'unwanted' });
+    await writer.set(target, 'unwanted');
+    expect(valueOf()).toBeUndefined();
+    await writer.set({ ...target, cacheKey: keys.of('a', undefined) }, 'new');
+    expect(valueOf()).toBeUndefined();
+  });
+
+  it.each([
+    ['delete', 'a', undefined],
+    ['tag', 'own', undefined],
+    ['delete', 'b', 'new'],
+  ] as const)('after a put that overlapped a %s of "%s", holds %p', async (kind, name, held) => {
+    const { writer, invalidator, target, valueOf } = await setUp({ tags: ['own'] });
+    const result = await writer.put(target, () => invalidator.invalidate([{ kind, name }]).then(() => 'new'));
+    expect([result, valueOf()]).toEqual(['new', held]);
+  });
+
+  it('deletes when the work of a put throws', async () => {
+    const { writer, target, valueOf } = await setUp();
+    await expect(writer.put(target, () => Promise.reject(new Error('failed')))).rejects.toThrow('failed');
+    expect(valueOf()).toBeUndefined();
+  });
+
+  it('writes when a transaction ends, the last value of a key winning', async () => {
+    const { writer, scope, target, valueOf } = await setUp();
+    const inside = await scope.transact(async () => {
+      await writer.set(target, 'first');
+      await writer.set(target, 'last');
+      return valueOf();
+    });
+    expect([inside, valueOf()]).toEqual(['old', 'last']);
+  });
+
+  it('only deletes if a part of the transaction failed', async () => {
+    const { writer, scope, target, valueOf } = await setUp();
+    await scope.transact(async () => {
+      await writer.set(target, 'new');
+      await expect(scope.transact(() => Promise.reject(new Error('failed')))).rejects.toThrow('failed');
+    });
+    expect(valueOf()).toBeUndefined();
+  });
+});
