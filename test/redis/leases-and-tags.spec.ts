@@ -1,0 +1,176 @@
+import { describe, expect } from '@jest/globals';
+import { ClientFactory } from '../../libs/cache-guard/src/redis/connection/client-factory.js';
+import { Connection } from '../../libs/cache-guard/src/redis/connection/connection.js';
+import {
+  CLAIM,
+  FINISH,
+  FINISHED,
+  LEASE_MS,
+  OBSERVE,
+  RENEW,
+} from '../../libs/cache-guard/src/redis/entries/lease-scripts.js';
+import { TagMirror } from '../../libs/cache-guard/src/redis/entries/tag-mirror.js';
+import { parseHead } from '../../libs/cache-guard/src/redis/head.js';
+import { Keyspace } from '../../libs/cache-guard/src/redis/keyspace.js';
+import { Tick } from '../../libs/cache-guard/src/support/batcher.js';
+import { withSharedRedis, type Fleet } from '../support/fleet.js';
+import { startSingle } from '../support/topologies.js';
+
+const scenario = withSharedRedis(startSingle);
+const [A, B, C] = ['a', 'b', 'c'].map((letter) => letter.repeat(16)) as [string, string, string];
+
+/** An instance that makes the invalidations, and beside it a bare connection. */
+async function connect(fleet: Fleet) {
+  const { cache } = await fleet.start();
+  const clients = new ClientFactory(fleet.topology.address as string, 5000, 'a test');
+  const keys = new Keyspace(clients.keyPrefix, fleet.namespace, clients.database);
+  const connection = new Connection(clients, new Tick(), { silenceMs: 5000, connectMs: 5000 });
+  fleet.atEnd(() => connection.end('the test is over'));
+  await connection.open(keys.head, [keys.channel], () => undefined);
+  return { cache, keys, connection, redis: connection.client };
+}
+
+describe('the lease scripts', () => {
+  async function setUp(fleet: Fleet, variant = '') {
+    const { keys, connection, ...rest } = await connect(fleet);
+    const [key, lease, generation] = keys.entryKeys({ key: 'k', variant });
+    const claim = async (token: string, replaces = '', force = '') =>
+      ((await connection.run(CLAIM, { keys: [key], args: [token, `${replaces} ${force};`] })) as unknown[])[0];
+    // The scripts read only the version and the id of an entry.
+    const finish = (token: string, granted = token, ms = '600000') =>
+      connection.enqueue(FINISH, { key, fields: `${token} ${granted}  ${ms}`, text: `1${token}` });
+    return { ...rest, connection, key, lease, generation, claim, finish };
+  }
+
+  scenario('grant one lease, tell its holder of a waiter, and leave only the entry', async (fleet) => {
+    const { redis, key, lease, generation, claim, finish } = await setUp(fleet);
+    expect(await claim(A)).toBe(1);
+    expect(await claim(B)).toBeGreaterThan(1);
+    expect(await finish(A)).toBe(FINISHED.stood + FINISHED.awaited);
+    expect(await redis.mget(key, lease, generation)).toEqual([`1${A}`, null, null]);
+    expect([await claim(B), await claim(B, C), await claim(B, A)]).toEqual([0, 0, 1]);
+  });
+
+  for (const write of ['delete', 'expire'] as const) {
+    scenario(`store nothing after the key's ${write}, and leave the next lease alone`, async (fleet) => {
+      const { cache, redis, key, lease, claim, finish } = await setUp(fleet);
+      await claim(A);
+      await cache[write]('k');
+      await claim(B);
+      expect([await finish(A), await redis.mget(key, lease)]).toEqual([0, [null, B]]);
+    });
+  }
+
+  scenario('let a load store after its lease lapsed, unless another filled the entry first', async (fleet) => {
+    const { redis, key, lease, claim, finish } = await setUp(fleet);
+    await claim(A);
+    expect(await claim(B, '', 'f')).toBe(A);
+    await redis.del(lease);
+    expect([await finish(A), await finish(B, A), await redis.get(key)]).toEqual([FINISHED.stood, 0, `1${A}`]);
+  });
+
+  scenario('renew a lease only for its holder, and say whether it is awaited', async (fleet) => {
+    const { connection, redis, key, lease, claim } = await setUp(fleet);
+    const renew = (token: string) => connection.enqueue(RENEW, { key, fields: token });
+    await claim(A);
+    expect(await renew(A)).toBeNull();
+    await claim(B);
+    await redis.persist(lease);
+    expect([await renew(B), await redis.pttl(lease), await renew(A)]).toEqual([null, -1, 1]);
+    expect(await redis.pttl(lease)).toBeGreaterThan(0);
+  });
+
+  scenario('take over a lease that would never end', async (fleet) => {
+    const { redis, lease, claim } = await setUp(fleet);
+    await redis.set(lease, A, 'PX', 1000 * LEASE_MS);
+    expect([await claim(B), await redis.get(lease)]).toEqual([1, B]);
+  });
+
+  scenario("keep a variant's generation for as long as the variant", async (fleet) => {
+    const { redis, generation, claim, finish } = await setUp(fleet, 'x');
+    await claim(A);
+    await finish(A, A, '-1');
+    expect([await redis.get(generation), await redis.pttl(generation)]).toEqual([A, -1]);
+  });
+
+  scenario('leave nothing of a released lease, except a generation that another relies on', async (fleet) => {
+    const { connection, redis, key, lease, generation, claim, finish } = await setUp(fleet);
+    await claim(A);
+    await finish(A, A, '');
+    expect(await redis.exists(key, lease, generation)).toBe(0);
+    await claim(B);
+    expect(await connection.enqueue(OBSERVE, { key: generation, fields: `${C} 60000` })).toBe(B);
+    await finish(B, B, '');
+    expect(await redis.mget(key, lease, generation)).toEqual([null, null, B]);
+  });
+});
+
+describe('the tag mirror', () => {
+  async function setUp(fleet: Fleet) {
+    const { cache, keys, connection, redis } = await connect(fleet);
+    const mirror = new TagMirror(connection, keys);
+    const version = async () => parseHead(await redis.get(keys.head))!;
+    /** Invalidates, and resolves to the stamp. */
+    const invalidate = (tags: string | string[]) =>
+      cache.invalidateTags(tags).then(async () => (await version()).stamp);
+    const untouched = async (tag: string, stamp: number) => mirror.areUntouched([tag], stamp, await version());
+    return { cache, mirror, invalidate, untouched, loseLedger: () => redis.del(keys.tags) };
+  }
+  const tags = (prefix: string, length: number) => Array.from({ length }, (_, index) => `${prefix}:${index}`);
+
+  scenario('cannot tell while it is behind, and knows each tag once it is updated', async (fleet) => {
+    const { mirror, invalidate, untouched } = await setUp(fleet);
+    const stamp = await invalidate('before');
+    await mirror.update();
+    await invalidate('after');
+    expect(await untouched('after', stamp)).toBeUndefined();
+    await mirror.update();
+    expect(await Promise.all(['before', 'after', 'never'].map((tag) => untouched(tag, stamp)))).toEqual([
+      true,
+      false,
+      true,
+    ]);
+  });
+
+  scenario('vouches for nothing in another epoch until it is updated', async (fleet) => {
+    const { cache, mirror, invalidate, untouched } = await setUp(fleet);
+    const stamp = await invalidate('a');
+    await invalidate('b');
+    await mirror.update();
+    await cache.clear();
+    expect(await untouched('never', stamp)).toBeUndefined();
+  });
+
+  scenario('revives nothing when the ledger is lost', async (fleet) => {
+    const { mirror, invalidate, untouched, loseLedger } = await setUp(fleet);
+    const stamp = await invalidate('a');
+    await mirror.update();
+    const lost = await invalidate('lost');
+    await loseLedger();
+    expect((await mirror.fetch(['lost'])).get('lost')).toBe(Infinity);
+    const last = await invalidate('b');
+    await mirror.update();
+    expect(await untouched('lost', stamp)).toBeUndefined();
+    expect([...(await mirror.fetch(['lost', 'b'])).values()]).toEqual([lost, last]);
+  });
+
+  scenario('does not vouch across more records than one reply holds', async (fleet) => {
+    const { mirror, invalidate, untouched } = await setUp(fleet);
+    const stamp = await invalidate('a');
+    await mirror.update();
+    await invalidate('skipped');
+    await invalidate(tags('flood', 5000));
+    await mirror.update();
+    expect(await untouched('skipped', stamp)).toBeUndefined();
+  });
+
+  scenario('past 50,000 records, no longer vouches for the time of the older half', async (fleet) => {
+    const { mirror, invalidate, untouched } = await setUp(fleet);
+    const stamps: number[] = [];
+    for (let round = 0; round < 13; round++) {
+      stamps.push(await invalidate(tags(`${round}`, 4000)));
+      await mirror.update();
+    }
+    expect([await untouched('1:0', stamps[0]!), await untouched('12:0', stamps[8]!)]).toEqual([undefined, false]);
+  });
+});
