@@ -12,7 +12,7 @@ export function holdArgument(argument: unknown, codec: ValueCodec): () => unknow
     const snapshot = codec.capture(argument);
     return () => snapshot.copy();
   } catch {
-    const isPlain = Array.isArray(argument) || Object.getPrototypeOf(argument)?.constructor?.name === 'Object';
+    const isPlain = Array.isArray(argument) || (Object.getPrototypeOf(argument) ?? {}).constructor?.name === 'Object';
     return isPlain ? holdTopLevel(argument) : () => argument;
   }
 }
@@ -23,6 +23,9 @@ function holdTopLevel(argument: object): () => unknown {
   return () => {
     const isSame = ([name, value]: [string, unknown]): boolean => Object.is(Reflect.get(argument, name), value);
     if (Object.keys(argument).length === fields.length && fields.every(isSame)) return argument;
-    return Object.assign(Array.isArray(argument) ? [] : {}, Object.fromEntries(fields));
+    return Object.assign(
+      Array.isArray(argument) ? [] : Object.create(Object.getPrototypeOf(argument)),
+      Object.fromEntries(fields),
+    );
   };
 }

@@ -10,11 +10,12 @@ const COST: Record<News, number> = { ended: 1, freed: 0.5, unknown: 0 };
 
 class Waiter implements LeaseWaiter {
   patience = 1;
+  /** There has been news since its last claim was sent. */
+  woken = false;
+  subscribed = false;
 
   constructor(
     private readonly variant: string,
-    /** There has been news since its last claim was sent. */
-    public woken: boolean,
     private readonly onWake: () => void,
   ) {}
 
@@ -48,9 +49,13 @@ export class LeaseWait {
 
   /** Lets a fill wait for a lease with `leftMs` to run. `newsCount` is how much news there was before it asked. */
   forLease(fill: Fill, leftMs: number, newsCount: number): void {
-    // The holder's message comes on another connection, and may have overtaken the reply that says to wait for it.
-    this.add(fill, this.news.count !== newsCount);
-    this.news.subscribe(fill.request.cacheKey.key, this.waiters.get(fill)!);
+    const waiter = this.add(fill);
+    if (!waiter.subscribed) {
+      this.news.subscribe(fill.request.cacheKey.key, waiter);
+      waiter.subscribed = true;
+      // The holder's message comes on another connection, and may have overtaken the reply that says to wait for it.
+      waiter.woken = this.news.count !== newsCount;
+    }
     // A holder that dies sends no message. Leases run on Redis's time, not on the cache's clock.
     this.backstop ??= setTimeout(() => this.wakeAll(), leftMs);
     this.maxWait ??= this.clock.after(this.maxWaitMs, () => {
@@ -60,8 +65,8 @@ export class LeaseWait {
   }
 
   forTurn(fill: Fill, turn: Promise<void>): void {
-    this.add(fill, false);
-    void turn.then(() => this.waiters.get(fill)!.hear('unknown'));
+    const waiter = this.add(fill);
+    void turn.then(() => waiter.hear('unknown'));
   }
 
   /** The fills that should ask again, as soon as there is one. Empty when none is left waiting. */
@@ -86,10 +91,11 @@ export class LeaseWait {
     this.resume?.();
   }
 
-  private add(fill: Fill, mayHaveMissedNews: boolean): void {
+  private add(fill: Fill): Waiter {
+    const waiter = this.waiters.get(fill) ?? new Waiter(fill.request.cacheKey.variant, this.wake);
+    this.waiters.set(fill, waiter);
     this.waiting.add(fill);
-    if (this.waiters.has(fill)) return;
-    this.waiters.set(fill, new Waiter(fill.request.cacheKey.variant, mayHaveMissedNews, this.wake));
+    return waiter;
   }
 
   private wakeAll(): void {

@@ -1,5 +1,5 @@
 import type { Log } from '../../support/log.js';
-import { checkOptions, isRecord, type Rules } from '../../support/rules.js';
+import { checkOptions, type Rules } from '../../support/rules.js';
 import { Group } from './group.js';
 import { POLICY_RULES, type AnyPolicy } from './policy-options.js';
 import { Policy } from './policy.js';
@@ -97,10 +97,15 @@ function areSame(options: AnyPolicy, last: LastCall): boolean {
       return false;
     count++;
   }
-  return count === last.count && isRecord(options);
+  return count === last.count && isLiteral(options);
 }
 
 function isComparable(options: AnyPolicy): boolean {
   for (const name in options) if (typeof options[name as keyof AnyPolicy] === 'object') return false;
-  return true;
+  return isLiteral(options);
+}
+
+/** Any other object may have options on its prototype. */
+function isLiteral(options: AnyPolicy): boolean {
+  return Object.getPrototypeOf(options) === Object.prototype;
 }
