@@ -7,7 +7,7 @@ import { invalidOption, is, rules, type Rules } from '../support/rules.js';
 import type { ValueCodec } from '../values/codec.js';
 import { checkedName } from './model/cache-key.js';
 import type { CacheResult } from './model/cache-result.js';
-import { NO_ARGS } from './model/call.js';
+import { NO_ARGS } from './model/cache-call.js';
 import { CLEAR, type Change } from './model/change.js';
 import type { BatchLoader, LoadContext, Loader } from './model/loader.js';
 import type { CacheOptions } from './policy/cache-options.js';

@@ -86,7 +86,7 @@ export function wire(options: CacheOptions, environment: Environment, isCaching:
     return transaction !== undefined;
   };
   const filters = new BloomRegistry(bloomStore, deferAddition, clock, log);
-  const runner = new LoadRunner({ clock, log: invalidations, scope, events, shared }, factory, store);
+  const runner = new LoadRunner({ clock, invalidations, scope, events, shared }, factory, store);
   const filler = new Filler(local, lookups, filters, runner, invalidations, news, clock);
 
   const singleflight = new Singleflight(filler, lookups, codec, clock);

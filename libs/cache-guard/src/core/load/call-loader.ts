@@ -1,14 +1,18 @@
 import { types } from 'node:util';
 import { CacheGuardError } from '../../support/errors.js';
-import type { Call } from '../model/call.js';
+import type { CacheCall } from '../model/cache-call.js';
 import type { LoadContext } from '../model/loader.js';
 
 /** Runs a call's loader. That of a batch is given each id once, and resolves to a Map from id to value. */
-export function callLoader(call: Call, wanted: readonly { readonly id: unknown }[], context: LoadContext): unknown {
+export function callLoader(
+  call: CacheCall,
+  wanted: readonly { readonly id: unknown }[],
+  context: LoadContext,
+): unknown {
   return call.loader ? call.loader(context, call.args) : loadBatch(call, wanted, context);
 }
 
-async function loadBatch(call: Call, wanted: readonly { id: unknown }[], context: LoadContext): Promise<unknown> {
+async function loadBatch(call: CacheCall, wanted: readonly { id: unknown }[], context: LoadContext): Promise<unknown> {
   const result = await call.batchLoader!([...new Set(wanted.map(({ id }) => id))], context, call.args);
   if (types.isMap(result)) return result;
   const message = `The batch loader of "${call.policy.name}" must return a Map from id to value.`;

@@ -1,7 +1,7 @@
 import { describe, expect, it, jest } from '@jest/globals';
 import { Log } from '../../support/log.js';
 import { CacheKeys } from '../model/cache-key.js';
-import { Call } from '../model/call.js';
+import { CacheCall } from '../model/cache-call.js';
 import type { Entry } from '../model/entry.js';
 import { ReadRequest } from '../model/read-request.js';
 import { Policies } from '../policy/policies.js';
@@ -16,7 +16,7 @@ const entry = { fillId: 'old', freshUntil: 100, expiresAt: 1000 } as Entry;
 
 function setUp(kind: FillKind = 'read', variant = '') {
   const policies = new Policies({ logicalTtl: 100, tags: ['own'] }, new Log(console), new EventStream());
-  const call = new Call(policies.forCall({}, 'a test', 'a'), undefined, undefined, []);
+  const call = new CacheCall(policies.forCall({}, 'a test', 'a'), undefined, undefined, []);
   const request = new ReadRequest(new CacheKeys(undefined, undefined).of('a', variant), call, 0, undefined, 0, 0);
   const [onEnd, release] = [jest.fn(), jest.fn()];
   const fill = new Fill(request, kind, kind === 'refresh' ? entry : undefined, 0, onEnd);

@@ -21,7 +21,7 @@ export class Filler {
     private readonly lookups: Lookups,
     private readonly filters: BloomRegistry,
     private readonly runner: LoadRunner,
-    private readonly log: InvalidationLog,
+    private readonly invalidations: InvalidationLog,
     private readonly news: LeaseNews,
     private readonly clock: Clock,
   ) {}
@@ -32,7 +32,7 @@ export class Filler {
     try {
       for (let asking = fills; asking.length > 0; asking = await flight.nextToAsk()) {
         // Read Redis, claim the leases and ask the filter, all in one round trip.
-        const { position } = this.log;
+        const { position } = this.invalidations;
         const newsCount = this.news.count;
         const filtering = flight ? undefined : this.askFilter(asking);
         const finding = this.askRedis(asking, flight);

@@ -27,7 +27,7 @@ export interface LoadResult {
 /** What every load needs. */
 export interface LoadParts {
   readonly clock: Clock;
-  readonly log: InvalidationLog;
+  readonly invalidations: InvalidationLog;
   readonly scope: LoadScope;
   readonly events: EventStream;
   /** Holds the common token bucket. */
@@ -195,12 +195,12 @@ export class Load implements ParentLoad, Chained<Load> {
   }
 
   private call(): unknown {
-    const { scope, clock, log, events } = this.parts;
+    const { scope, clock, invalidations, events } = this.parts;
     const { context, requests } = this;
     const { name, group } = this.policy;
     group.counters.loads++;
     if (context.background) group.counters.refreshes++;
-    this.fence = log.begin();
+    this.fence = invalidations.begin();
     this.startedAt = clock.now();
     return scope.enterLoad(this, () =>
       events.around(name, requests.length, context, () => callLoader(this.first.call, requests, context)),

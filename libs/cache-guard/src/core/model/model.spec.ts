@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { ValueCodec } from '../../values/codec.js';
 import type { Policy } from '../policy/policy.js';
 import { CacheKeys } from './cache-key.js';
-import { Call } from './call.js';
+import { CacheCall } from './cache-call.js';
 import { INDEPENDENT, mergeProofs } from './dependencies.js';
 import { Entry } from './entry.js';
 
@@ -78,7 +78,7 @@ describe('merged proofs', () => {
 describe('a call', () => {
   it('copies its arguments only when asked, and only the first time', () => {
     const query = { page: 1 };
-    const call = new Call({} as Policy, undefined, undefined, ['id', query]);
+    const call = new CacheCall({} as Policy, undefined, undefined, ['id', query]);
     expect(call.args[1]).toBe(query);
     call.holdArguments(codec);
     query.page = 2;

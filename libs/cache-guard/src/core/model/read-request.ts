@@ -1,6 +1,6 @@
 import type { Policy } from '../policy/policy.js';
 import type { CacheKey } from './cache-key.js';
-import type { Call } from './call.js';
+import type { CacheCall } from './cache-call.js';
 import type { ParentLoad } from './parent-load.js';
 
 /** A request for one entry. A batch makes one for each id. */
@@ -9,7 +9,7 @@ export class ReadRequest {
 
   constructor(
     readonly cacheKey: CacheKey,
-    readonly call: Call,
+    readonly call: CacheCall,
     /** Its id, in a batch. */
     readonly id: unknown,
     /** The load whose loader made it. */

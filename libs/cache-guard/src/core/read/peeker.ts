@@ -14,7 +14,7 @@ export class Peeker {
     private readonly lookups: Lookups,
     private readonly singleflight: Singleflight,
     private readonly nested: NestedReads,
-    private readonly log: InvalidationLog,
+    private readonly invalidations: InvalidationLog,
     private readonly clock: Clock,
   ) {}
 
@@ -46,7 +46,7 @@ export class Peeker {
 
   /** What Redis holds from now on, fresh or stale. */
   async inRedis(request: ReadRequest): Promise<Entry | undefined> {
-    const askedAt = this.log.advance();
+    const askedAt = this.invalidations.advance();
     for (;;) {
       const fill = this.singleflight.join(request, 'peek');
       const outcome = await fill.outcome;

@@ -6,7 +6,7 @@ import type { LoadScope } from '../load/load-scope.js';
 import { LoaderContext } from '../load/loader-context.js';
 import { checkedName, type CacheKeys } from '../model/cache-key.js';
 import { EntryResult, OwnResult, type CacheResult } from '../model/cache-result.js';
-import { Call, NO_ARGS } from '../model/call.js';
+import { CacheCall, NO_ARGS } from '../model/cache-call.js';
 import type { Entry } from '../model/entry.js';
 import type { BatchLoader, Loader } from '../model/loader.js';
 import { isStrict, ReadRequest } from '../model/read-request.js';
@@ -29,7 +29,7 @@ export class Reader {
     private readonly peeker: Peeker,
     private readonly refresher: Refresher,
     private readonly scope: LoadScope,
-    private readonly log: InvalidationLog,
+    private readonly invalidations: InvalidationLog,
     private readonly clock: Clock,
     /** `false` when the cache is disabled or closed. */
     private readonly isCaching: () => boolean,
@@ -40,7 +40,7 @@ export class Reader {
     const variant = this.keys.variantOf(scope, policy.partition);
     const entry = this.plainHit(key, variant, policy);
     if (entry) return Promise.resolve(entry.take(policy.frozen));
-    return Promise.resolve(this.read(key, variant, new Call(policy, loader, undefined, args), undefined, take));
+    return Promise.resolve(this.read(key, variant, new CacheCall(policy, loader, undefined, args), undefined, take));
   }
 
   /** The result, at once on an L1 hit. It may throw. */
@@ -54,7 +54,7 @@ export class Reader {
     const variant = this.keys.variantOf(scope, policy.partition);
     const entry = this.plainHit(key, variant, policy);
     if (entry) return new EntryResult('HIT', entry, policy.frozen, this.clock);
-    return this.read(key, variant, new Call(policy, loader, undefined, args), undefined, asResult);
+    return this.read(key, variant, new CacheCall(policy, loader, undefined, args), undefined, asResult);
   }
 
   /** One value for each id. */
@@ -71,7 +71,7 @@ export class Reader {
       throw new CacheGuardError('INVALID_USAGE', limit);
     }
     const keys = ids.map((id) => checkedName(keyOf(id as never), 'getOrLoadMany'));
-    const call = new Call(policy, undefined, loader, rest);
+    const call = new CacheCall(policy, undefined, loader, rest);
     if (ids.length === 0 || this.isBypassed()) return loadBatchDirectly(call, [...ids]);
 
     const variant = this.keys.variantOf(scope, policy.partition);
@@ -103,7 +103,7 @@ export class Reader {
     let entry = this.plainHit(key, variant, policy);
     if (!entry && variant !== undefined && !this.isBypassed()) {
       entry = await this.peeker.peek(
-        this.request(key, variant, new Call(policy, undefined, undefined, NO_ARGS), undefined),
+        this.request(key, variant, new CacheCall(policy, undefined, undefined, NO_ARGS), undefined),
       );
     }
     return entry && valueIfFound(entry, policy);
@@ -124,7 +124,7 @@ export class Reader {
   private read<T>(
     key: string,
     variant: string | undefined,
-    call: Call,
+    call: CacheCall,
     id: unknown,
     deliver: Deliver<T>,
   ): T | Promise<T> {
@@ -135,11 +135,12 @@ export class Reader {
     return this.readThrough.readAlone(request).then(deliver);
   }
 
-  private request(key: string, variant: string | undefined, call: Call, id: unknown): ReadRequest {
+  private request(key: string, variant: string | undefined, call: CacheCall, id: unknown): ReadRequest {
     const { policy } = call;
     const parent = this.scope.parent();
     // A read that must see even what has not been announced counts as later than every fill under way.
-    const askedAt = isStrict(policy, parent) || policy.bloom ? this.log.advance() : this.log.position;
+    const askedAt =
+      isStrict(policy, parent) || policy.bloom ? this.invalidations.advance() : this.invalidations.position;
     return new ReadRequest(this.keys.of(key, variant), call, id, parent, askedAt, this.clock.now());
   }
 
@@ -149,12 +150,12 @@ export class Reader {
   }
 }
 
-async function loadDirectly(call: Call): Promise<CacheResult> {
+async function loadDirectly(call: CacheCall): Promise<CacheResult> {
   const context = new LoaderContext(false);
   return new OwnResult(await call.loader!(context, call.args), undefined, context.notes);
 }
 
-async function loadBatchDirectly(call: Call, ids: readonly unknown[]): Promise<unknown[]> {
+async function loadBatchDirectly(call: CacheCall, ids: readonly unknown[]): Promise<unknown[]> {
   if (ids.length === 0) return [];
   const wanted = ids.map((id) => ({ id }));
   const loaded = (await callLoader(call, wanted, new LoaderContext(false))) as Map<unknown, unknown>;

@@ -2,7 +2,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { describe, expect, it } from '@jest/globals';
 import { ManualClock } from '../../integrations/testing/manual-clock.js';
 import { Log } from '../../support/log.js';
-import { Call } from '../model/call.js';
+import { CacheCall } from '../model/cache-call.js';
 import type { Entry } from '../model/entry.js';
 import { ReadRequest } from '../model/read-request.js';
 import type { AnyPolicy } from '../policy/policy-options.js';
@@ -18,10 +18,10 @@ function setUp() {
   const loads: ((value: unknown) => void)[] = [];
   const pending = (): Promise<unknown> => new Promise((resolve) => loads.push(resolve));
   const policyOf = (options: AnyPolicy = {}) => parts.policies.forCall(options, 'a test', '');
-  const requestOf = (key: string, call: Call) =>
+  const requestOf = (key: string, call: CacheCall) =>
     new ReadRequest(parts.keys.of(key, ''), call, key, parts.scope.parent(), 0, clock.now());
   const request = (key: string, options?: AnyPolicy, loader = pending) =>
-    requestOf(key, new Call(policyOf(options), loader, undefined, []));
+    requestOf(key, new CacheCall(policyOf(options), loader, undefined, []));
   const invalidate = () => parts.invalidator.invalidate([{ kind: 'delete', name: 'a' }]);
   return { clock, flights, loads, policyOf, requestOf, request, invalidate };
 }
@@ -78,7 +78,7 @@ describe('singleflight', () => {
   it('loads together the ids of a batch that nobody else is loading', async () => {
     const { flights, policyOf, requestOf, request } = setUp();
     const asked: unknown[] = [];
-    const call = new Call(policyOf(), undefined, (ids) => (asked.push(ids), new Map()), []);
+    const call = new CacheCall(policyOf(), undefined, (ids) => (asked.push(ids), new Map()), []);
     flights.join(request('b'), 'read');
     for (const id of ['a', 'b', 'c']) flights.join(requestOf(id, call), 'read');
     await nextTurn();

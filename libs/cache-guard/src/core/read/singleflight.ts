@@ -7,7 +7,7 @@ import { Fill, type FillKind } from '../load/fill.js';
 import type { Filler } from '../load/filler.js';
 import { failed, type Outcome } from '../load/outcome.js';
 import { timedOut } from '../load/refusals.js';
-import type { Call } from '../model/call.js';
+import type { CacheCall } from '../model/cache-call.js';
 import type { Entry } from '../model/entry.js';
 import type { ChildRead, ParentLoad } from '../model/parent-load.js';
 import type { ReadRequest } from '../model/read-request.js';
@@ -27,7 +27,7 @@ export class Singleflight {
   /** Fills that an invalidation overtook. They run on for the callers who asked before it. */
   private readonly outdated = new SetMap<Fill>();
   /** The fills of each batch that have not set off yet. */
-  private readonly boarding = new Map<Call, Map<FillKind, Fill[]>>();
+  private readonly boarding = new Map<CacheCall, Map<FillKind, Fill[]>>();
 
   constructor(
     private readonly filler: Filler,

@@ -39,7 +39,7 @@ export class LocalTier {
 
   constructor(
     { maxEntries = 10_000, maxBytes = 128 * 2 ** 20, ttl }: MemoryOptions,
-    private readonly log: InvalidationLog,
+    private readonly invalidations: InvalidationLog,
     private readonly clock: Clock,
   ) {
     this.residents = new MemoryCache({ maxEntries, maxBytes }, (id, resident) => this.unindex(id, resident));
@@ -86,7 +86,7 @@ export class LocalTier {
     const old = this.residents.peek(id);
     if (old) this.unindex(id, old);
     const heldUntil = this.ttlMs < Infinity ? this.clock.now() + this.ttlMs : Infinity;
-    const resident = { key, entry, heldUntil, checkedAt: this.log.position, hits: old?.hits ?? 0 };
+    const resident = { key, entry, heldUntil, checkedAt: this.invalidations.position, hits: old?.hits ?? 0 };
     if (this.residents.set(id, resident, bytesOf(id, entry))) this.index(id, resident);
   }
 
@@ -130,9 +130,9 @@ export class LocalTier {
   }
 
   private isValid(resident: Resident, now: number): boolean {
-    if (resident.checkedAt < this.log.lastTagAt) {
-      if (this.log.touchesTags(resident.entry.metadata.tags, resident.checkedAt)) resident.heldUntil = VOID;
-      resident.checkedAt = this.log.position;
+    if (resident.checkedAt < this.invalidations.lastTagAt) {
+      if (this.invalidations.touchesTags(resident.entry.metadata.tags, resident.checkedAt)) resident.heldUntil = VOID;
+      resident.checkedAt = this.invalidations.position;
     }
     return now < resident.heldUntil;
   }

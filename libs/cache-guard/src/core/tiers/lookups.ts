@@ -44,7 +44,7 @@ export class Lookups {
   constructor(
     private readonly shared: SharedTier | undefined,
     private readonly local: LocalTier,
-    private readonly log: InvalidationLog,
+    private readonly invalidations: InvalidationLog,
     private readonly codec: ValueCodec,
     private readonly clock: Clock,
   ) {
@@ -72,7 +72,7 @@ export class Lookups {
   }
 
   private async run(requests: LookupRequest[]): Promise<Lookup[]> {
-    const fence = this.log.begin();
+    const fence = this.invalidations.begin();
     const replies = await this.shared!.read(requests);
     const now = this.clock.now();
     const lookups = requests.map((request, index) => this.take(request, replies?.[index], fence, now));

@@ -21,7 +21,7 @@ export class Invalidator implements SharedTierListener {
   constructor(
     private readonly local: LocalTier,
     private readonly shared: SharedTier | undefined,
-    private readonly log: InvalidationLog,
+    private readonly invalidations: InvalidationLog,
     private readonly news: LeaseNews,
     private readonly scope: TransactionScope,
     private readonly events: EventStream,
@@ -59,17 +59,17 @@ export class Invalidator implements SharedTierListener {
 
   /** Applies changes to L1 and to all that is under way. */
   apply(changes: readonly Change[]): void {
-    const { local, log, news } = this;
+    const { local, invalidations, news } = this;
     for (const { kind, name } of changes) {
       if (kind === 'clear') {
         this.dropAll();
       } else if (kind === 'tag') {
-        log.touchTag(name);
+        invalidations.touchTag(name);
         local.deleteDependents();
       } else if (kind === 'forget') {
         local.delete(name);
       } else {
-        log.touchKey(name);
+        invalidations.touchKey(name);
         local[kind](name);
         local.deleteDependents(name);
         news.tell(name, 'freed');
@@ -106,7 +106,7 @@ export class Invalidator implements SharedTierListener {
 
   private dropAll(): void {
     this.local.clear();
-    this.log.touchAll();
+    this.invalidations.touchAll();
     this.news.tellAll();
   }
 

@@ -7,7 +7,7 @@ import type { LocalTier } from '../tiers/local-tier.js';
 import { isReachable, type Lease, type SharedTier } from '../tiers/shared-tier.js';
 
 /** A result that the source has given, on its way to both tiers. */
-export interface Result {
+export interface StoreRequest {
   readonly cacheKey: CacheKey;
   readonly policy: Policy;
   /** `undefined` if it cannot be kept. */
@@ -39,7 +39,7 @@ export class Store {
   ) {}
 
   /** Updates L1 now and Redis behind, and returns the entry. A result that is not stored removes the old value. */
-  save(result: Result): Entry | undefined {
+  save(result: StoreRequest): Entry | undefined {
     const { cacheKey, draft, current, lease, proof } = result;
     const entry = draft && new Entry(lease?.entryId ?? '', draft.snapshot, draft, this.clock.now());
     const withdraws = current && (!draft?.keepMs || result.missing) && this.hasStaleValue(result);
@@ -54,7 +54,7 @@ export class Store {
   }
 
   /** Leaves both tiers as they are, and returns the entry that the result's callers share. */
-  skip({ draft, lease }: Result): Entry | undefined {
+  skip({ draft, lease }: StoreRequest): Entry | undefined {
     lease?.giveUp();
     return draft && new Entry('', draft.snapshot, draft, this.clock.now());
   }
@@ -79,7 +79,7 @@ export class Store {
     if (this.underWay > 0) await new Promise<void>((resolve) => this.onDrained.push(resolve));
   }
 
-  private async saveInRedis({ cacheKey, draft, lease, proof }: Result, withdraws: boolean): Promise<void> {
+  private async saveInRedis({ cacheKey, draft, lease, proof }: StoreRequest, withdraws: boolean): Promise<void> {
     this.underWay++;
     const proven = proof && draft?.keepMs ? await proof : undefined;
     const stores = draft?.keepMs && (proven || !proof);
@@ -95,7 +95,7 @@ export class Store {
   }
 
   /** Whether some instance could still answer with the old entry, and it says more than that there is no such thing. */
-  private hasStaleValue({ cacheKey, policy, old = this.local.peek(cacheKey.id) }: Result): boolean {
+  private hasStaleValue({ cacheKey, policy, old = this.local.peek(cacheKey.id) }: StoreRequest): boolean {
     if (!old || this.clock.now() >= old.expiresAt + policy.staleIfErrorMs) return false;
     return !isMissing(old.snapshot.copy(), old.metadata.thrown);
   }

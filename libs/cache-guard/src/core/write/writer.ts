@@ -24,18 +24,18 @@ export class Writer {
     private readonly store: Store,
     private readonly invalidator: Invalidator,
     private readonly shared: SharedTier | undefined,
-    private readonly log: InvalidationLog,
+    private readonly invalidations: InvalidationLog,
     private readonly scope: TransactionScope,
   ) {}
 
   set(target: Target, value: unknown): Promise<Propagation> {
-    return this.write(target, this.draft(target, value), this.log.begin(), undefined);
+    return this.write(target, this.draft(target, value), this.invalidations.begin(), undefined);
   }
 
   /** Runs `work` and stores its result, or deletes the key if the work threw or another write overlapped it. */
   async put<T>(target: Target, work: () => T | Promise<T>): Promise<T> {
     const observation = await this.shared?.observe(target.cacheKey.key);
-    const fence = this.log.begin();
+    const fence = this.invalidations.begin();
     let draft: Draft | undefined;
     try {
       const result = await work();
@@ -94,7 +94,7 @@ export class Writer {
       store.saveWritten(cacheKey, draft, '');
       return invalidator.propagate(changes);
     }
-    const fence = this.log.begin();
+    const fence = this.invalidations.begin();
     const { propagated, entryId } = await shared.write(cacheKey, draft, observation);
     const current = fence.holds(cacheKey.key, draft);
     fence.end();

@@ -4,7 +4,7 @@ import { Log } from '../../support/log.js';
 import { INDEPENDENT } from '../model/dependencies.js';
 import type { AnyPolicy } from '../policy/policy-options.js';
 import { wire } from '../wiring.js';
-import type { Result } from './store.js';
+import type { StoreRequest } from './store.js';
 
 const METADATA = { ...INDEPENDENT, thrown: false, notes: 0, freshMs: 9, lifeMs: 9, keepMs: 9, loadMs: 0, memory: true };
 
@@ -28,7 +28,7 @@ describe('the store, with no Redis', () => {
   ] as const)('%s, and gives its callers an entry', async (_, method, current, metadata, held) => {
     const { store, codec, target, valueOf } = await setUp();
     const draft = { ...METADATA, ...metadata, snapshot: codec.capture('new') };
-    const result: Result = {
+    const result: StoreRequest = {
       ...target,
       draft,
       current,

@@ -3,7 +3,7 @@ import { Batcher, type Tick } from '../../support/batcher.js';
 import { isCluster } from '../connection/client-factory.js';
 import type { ConnectionManager } from '../connection/connection-manager.js';
 import type { Connection } from '../connection/connection.js';
-import type { Call } from '../connection/script.js';
+import type { ScriptCall } from '../connection/script.js';
 import { chunks } from '../connection/slots.js';
 import { formatTime } from '../entries/entry-format.js';
 import type { EntryReader } from '../entries/entry-reader.js';
@@ -18,7 +18,7 @@ import { isSet, type SetSender } from './set-sender.js';
 /** The steps that the change script takes for one change to a key. */
 interface KeyWork {
   readonly change: Change;
-  readonly steps: Call[];
+  readonly steps: ScriptCall[];
 }
 
 /** Sends this instance's changes to Redis, one tick's together, and queues those that may not have arrived. */
@@ -97,7 +97,7 @@ export class Publisher {
   }
 
   /** Runs the change script, notes which leases it granted, and returns the rest of its reply. */
-  private async run(connection: Connection, work: KeyWork[], announcement: Call | undefined): Promise<unknown> {
+  private async run(connection: Connection, work: KeyWork[], announcement: ScriptCall | undefined): Promise<unknown> {
     const steps = work.flatMap((each) => each.steps);
     const parts = announcement ? [...steps, announcement] : steps;
     const call = {
@@ -129,7 +129,7 @@ export class Publisher {
     return [{ change, steps }];
   }
 
-  private announcement(changes: Change[]): Call {
+  private announcement(changes: Change[]): ScriptCall {
     const { keys, instance, highestStamp } = this.namespace;
     const clears = changes.some(({ kind }) => kind === 'clear') ? 1 : 0;
     const tags = changes.filter(({ kind }) => kind === 'tag').map(({ name }) => name);

@@ -2,7 +2,7 @@ import slotOf from 'cluster-key-slot';
 import type { Redis } from 'ioredis';
 import { Batcher, type Tick } from '../../support/batcher.js';
 import { isCluster, type Client, type ClientFactory } from './client-factory.js';
-import { batchCall, type Call, type Item, type Script } from './script.js';
+import { batchCall, type ScriptCall, type Item, type Script } from './script.js';
 import { sendInChunks } from './slots.js';
 import { Watchdog, type Pending } from './watchdog.js';
 
@@ -80,7 +80,7 @@ export class Connection {
   }
 
   /** Runs a script now. */
-  run(script: Script, { keys, args }: Call): Promise<unknown> {
+  run(script: Script, { keys, args }: ScriptCall): Promise<unknown> {
     const commands = this.client as unknown as ScriptCommands;
     if (!commands[script.name]) this.client.defineCommand(script.name, { lua: script.lua });
     this.cork();

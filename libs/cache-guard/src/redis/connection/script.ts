@@ -7,7 +7,7 @@ export interface Script {
 }
 
 /** The keys and arguments of one call of a script. */
-export interface Call {
+export interface ScriptCall {
   readonly keys: readonly string[];
   readonly args: readonly (string | number | Buffer)[];
 }
@@ -67,7 +67,7 @@ return replies`,
 }
 
 /** The call of a batch script. All fields travel as one argument, since each argument costs both sides dearly. */
-export function batchCall(items: readonly Item[], moreKeys: readonly string[]): Call {
+export function batchCall(items: readonly Item[], moreKeys: readonly string[]): ScriptCall {
   const keys: string[] = [];
   const args = [''];
   for (const { key, fields, text } of items) {

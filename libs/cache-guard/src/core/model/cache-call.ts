@@ -7,7 +7,7 @@ import type { BatchLoader, Loader } from './loader.js';
 export const NO_ARGS: readonly unknown[] = [];
 
 /** One call to the cache, for one key or for a batch: its policy, its loader and its arguments. */
-export class Call {
+export class CacheCall {
   private held: (() => unknown)[] | undefined;
 
   /** `get` has neither loader. */
