@@ -10,6 +10,8 @@ import { CACHE_GUARD_CLOCK, CACHE_GUARD_RANDOM } from '../../libs/cache-guard/sr
 import { untilConnected } from '../support/instance.js';
 import { FastifyAdapter } from './fastify-adapter.js';
 
+export { gate } from '../support/gate.js';
+
 export const PLATFORMS = ['express', 'fastify'] as const;
 export type Platform = (typeof PLATFORMS)[number];
 
@@ -92,11 +94,4 @@ export async function serve(platform: Platform, setup: Setup) {
         .end(json === undefined ? undefined : JSON.stringify(json));
     });
   return { ...built, app, call, get: (path: string, headers?: Record<string, string>) => call('GET', path, headers) };
-}
-
-/** A promise that the test settles. */
-export function gate() {
-  let open!: () => void;
-  const opened = new Promise<void>((resolve) => (open = resolve));
-  return { opened, open };
 }

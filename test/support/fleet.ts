@@ -37,6 +37,12 @@ export class Fleet {
     return [first, this.redis ? await this.start(options) : first];
   }
 
+  /** Three instances, or without Redis the same one. */
+  async trio(options: InstanceOptions = {}): Promise<[Instance, Instance, Instance]> {
+    const [first, second] = await this.pair(options);
+    return [first, second, this.redis ? await this.start(options) : first];
+  }
+
   async proxy(): Promise<RedisProxy> {
     const proxy = await RedisProxy.start(this.topology);
     this.atEnd(() => proxy.stop());
@@ -83,10 +89,11 @@ export function withOwnRedis(start: () => Promise<Topology>): Scenario {
   };
 }
 
-/** Scenarios that share one Redis, or have none. */
-export function withSharedRedis(start?: () => Promise<Topology>): Scenario {
+/** Scenarios that share one Redis, or have none. With `concurrent: false` they run one at a time. */
+export function withSharedRedis(start?: () => Promise<Topology>, { concurrent = true } = {}): Scenario {
   let topology: Topology | undefined;
   beforeAll(async () => void (topology = await start?.()), SCENARIO_TIMEOUT_MS);
   afterAll(async () => topology?.stop());
-  return (name, body) => it.concurrent(name, () => new Fleet(topology).run(body), SCENARIO_TIMEOUT_MS);
+  const test = concurrent ? it.concurrent : it;
+  return (name, body) => test(name, () => new Fleet(topology).run(body), SCENARIO_TIMEOUT_MS);
 }

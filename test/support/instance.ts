@@ -67,6 +67,15 @@ export async function untilInvalidated({ events }: Instance): Promise<void> {
   await until(() => events.some((event) => event.type === 'invalidation'));
 }
 
+/** Makes one invalidation, and waits until each instance has made or heard it. */
+export async function heardBy(instances: Instance[], invalidate: () => Promise<unknown>): Promise<void> {
+  const seen = instances.map(({ events }) => events.length);
+  await invalidate();
+  await until(() =>
+    instances.every(({ events }, index) => events.slice(seen[index]).some(({ type }) => type === 'invalidation')),
+  );
+}
+
 /** Waits until each instance has met an outage and is over it. */
 export async function untilRecovered(...instances: Instance[]): Promise<void> {
   const isAway = (event: CacheGuardEvent): boolean => event.type === 'connection' && event.state === 'away';

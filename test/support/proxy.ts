@@ -8,22 +8,26 @@ const SUBSCRIBE = /\r\nsubscribe\r\n/i;
 /** The links that a fault acts on. A link counts as a subscriber's from the moment that it asks to subscribe. */
 export type Links = 'all' | 'subscribers' | 'commands';
 
-type Fault = { links: Links } & ({ kind: 'cut' | 'silence' } | { kind: 'delay'; ms: number; repliesOnly: boolean });
+type Fault = { links: Links } & (
+  { kind: 'cut' | 'silence' | 'hold' } | { kind: 'delay'; ms: number; repliesOnly: boolean }
+);
 
 interface Link {
   subscriber: boolean;
   sockets: Socket[];
   /** Bytes on their way, in order; `null` is the end of the stream. */
-  queues: { to: Socket; chunks: { data: Buffer | null; dueAt: number }[]; timer?: NodeJS.Timeout }[];
+  queues: { to: Socket; isReply: boolean; chunks: { data: Buffer | null; dueAt: number }[]; timer?: NodeJS.Timeout }[];
 }
 
 /** The network between one client and every server of a topology. It has one fault at a time. */
 export class RedisProxy {
+  /** How many bytes have come in, from either side. */
+  bytes = 0;
   private readonly listeners = new Map<number, Server>();
   private readonly links = new Set<Link>();
   private fault: Fault | undefined;
 
-  private constructor(private readonly topology: Topology) {}
+  private constructor(readonly topology: Topology) {}
 
   static async start(topology: Topology): Promise<RedisProxy> {
     const proxy = new RedisProxy(topology);
@@ -60,6 +64,14 @@ export class RedisProxy {
     this.apply({ kind: 'delay', links, ms, repliesOnly });
   }
 
+  /** Holds new commands until the next call, and lets those held so far go on. Tells whether there were any. */
+  holdCommands(): boolean {
+    const anyHeld = [...this.links].some(({ queues }) => queues.some(({ chunks }) => chunks.length > 0));
+    this.heal();
+    this.apply({ kind: 'hold', links: 'commands' });
+    return anyHeld;
+  }
+
   heal(): void {
     this.apply(undefined);
   }
@@ -89,9 +101,10 @@ export class RedisProxy {
   }
 
   private forward(link: Link, from: Socket, to: Socket, isReply: boolean): void {
-    const queue: Link['queues'][number] = { to, chunks: [] };
+    const queue: Link['queues'][number] = { to, isReply, chunks: [] };
     link.queues.push(queue);
     const enqueue = (data: Buffer | null): void => {
+      this.bytes += data?.length ?? 0;
       if (data && !isReply && !link.subscriber) link.subscriber = SUBSCRIBE.test(data.toString('latin1', 0, 512));
       const fault = this.faultOn(link);
       const delayMs = fault?.kind === 'delay' && (isReply || !fault.repliesOnly) ? fault.ms : 0;
@@ -108,6 +121,7 @@ export class RedisProxy {
     if (fault?.kind === 'cut') link.sockets.forEach((socket) => socket.destroy());
     if (fault?.kind === 'silence') return;
     for (const queue of link.queues) {
+      if (fault?.kind === 'hold' && !queue.isReply) continue;
       clearTimeout(queue.timer);
       while (queue.chunks[0] && (queue.to.destroyed || queue.chunks[0].dueAt <= performance.now())) {
         const { data } = queue.chunks.shift()!;
