@@ -5,6 +5,10 @@ import { acrossInstances } from './across-instances.js';
 import { batchesAndFilters } from './batches-and-filters.js';
 import { invalidation } from './invalidation.js';
 import { lifetimes } from './lifetimes.js';
+import { nestedAcrossInstances } from './nested-across-instances.js';
+import { nestedAtScale } from './nested-at-scale.js';
+import { nestedEntries } from './nested-entries.js';
+import { nestedReads } from './nested-reads.js';
 import { observation } from './observation.js';
 import { oneLoad } from './one-load.js';
 import { races } from './races.js';
@@ -24,7 +28,11 @@ export function describeBehaviour(name: string, start?: () => Promise<Topology>)
     describe('partitions', () => variants(scenario));
     describe('transactions', () => transactions(scenario));
     describe('batches and filters', () => batchesAndFilters(scenario));
+    describe('a page built from a price', () => nestedEntries(scenario));
+    describe('a page goes with a price', () => nestedReads(scenario));
+    describe('a page among many keys', () => nestedAtScale(scenario));
     describe('statistics and events', () => observation(scenario));
     if (start) describe('across instances', () => acrossInstances(scenario));
+    if (start) describe('a page across instances', () => nestedAcrossInstances(scenario));
   });
 }
