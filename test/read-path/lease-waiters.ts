@@ -58,15 +58,17 @@ export function leaseWaiters(scenario: Scenario): void {
     });
   }
 
-  scenario('make one more load when the holder closes', async (fleet) => {
+  scenario('make one more load, at once, when the holder closes', async (fleet) => {
     const [holder, ...waiters] = await startAll(fleet);
     const row = new Row();
     await row.beginSlowRead(holder!);
     const release = row.holdNextLoad();
     const reads = Promise.all(waiters.map((waiter) => row.read(waiter)));
     await untilAllMissed(waiters);
+    await Promise.all(waiters.map(({ cache }) => cache.get('a round trip')));
     await holder!.close();
-    await until(() => row.loads > 1);
+    // A waiter that is not told asks again when the lease would have lapsed, 2 s or more from its last renewal.
+    await until(() => row.loads > 1, 1000);
     // The bus keeps its order, so after this each has heard of the lease's end, and has had its claim answered.
     await heardBy(waiters, () => waiters[0]!.cache.delete('something else'));
     await Promise.all(waiters.map(({ cache }) => cache.get('a round trip')));
