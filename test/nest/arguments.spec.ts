@@ -60,6 +60,15 @@ class Lists {
     return this.load(query);
   }
 
+  readonly gates: (() => void)[] = [];
+
+  /** Looks at its argument only after a wait. */
+  @Cacheable({ logicalTtl: '10s', ttl: '1h' })
+  async slow(query: any) {
+    if (this.given.length === 1 && this.gates.length === 0) await new Promise<void>((open) => this.gates.push(open));
+    return this.load(query);
+  }
+
   private load(query: any) {
     this.given.push(query);
     return labelOf(query);
@@ -124,6 +133,25 @@ describe.each([
       ]);
     });
   }
+
+  scenario('is the object itself if it has not changed', async (fleet) => {
+    const { lists } = await boot(fleet);
+    const queries = Object.values(SHAPES).map((shape) => shape()[0]);
+    for (const query of queries) await lists.list(query);
+    expect(lists.given.map((query) => queries.indexOf(query))).toEqual(queries.map((_, index) => index));
+  });
+
+  scenario('does not spoil a refresh that is already running', async (fleet) => {
+    const { lists, clock, cache } = await boot(fleet);
+    const query = { page: 1 };
+    await lists.slow(query);
+    await clock.advance('10s');
+    await until(async () => (await lists.slow(query)) && lists.gates.length === 1);
+    query.page++;
+    lists.gates[0]!();
+    await until(() => cache.stats().running === 0);
+    expect(await lists.slow({ page: 1 })).toBe('page 1');
+  });
 
   scenario('keeps its fields and its function where it holds one', async (fleet) => {
     const { lists } = await boot(fleet);

@@ -1,5 +1,6 @@
 import { describe, expect } from '@jest/globals';
 import { withOwnRedis, type Fleet } from '../support/fleet.js';
+import { untilStored } from '../support/instance.js';
 import { command } from '../support/redis-address.js';
 import { Row, times } from '../support/row.js';
 import { startSingle } from '../support/topologies.js';
@@ -40,6 +41,17 @@ describe('what the cache leaves in Redis', () => {
       await a.cache.delete(`never read:${id}`);
     }
     await until(async () => (await fleet.keys()).length <= 3);
+  });
+
+  scenario("lets the records of what a 'never' entry was built from expire", async (fleet) => {
+    const a = await fleet.start();
+    await a.cache.getOrLoad('page:1', () => new Row().read(a), { ttl: 'never' });
+    await untilStored(a);
+    const record = (await fleet.keys()).find((key) => key.endsWith('row:1}:g'))!;
+    await until(async () => (await command(fleet.server, 'TTL', record)) > 86_400);
+    // With the claim's token, a record that a delete has removed could be made again.
+    const entry = await command<string>(fleet.server, 'GET', record.slice(0, -2));
+    expect(entry).not.toContain(await command(fleet.server, 'GET', record));
   });
 
   scenario('costs the same to invalidate by tag for ten entries as for two thousand', async (fleet) => {

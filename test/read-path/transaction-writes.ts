@@ -71,6 +71,26 @@ export function transactionsAcrossInstances(scenario: Scenario): void {
     });
   }
 
+  for (const [name, invalidate] of Object.entries(REMOVALS)) {
+    scenario(
+      `does not put a set on top of ${name} elsewhere while the transaction's end is on its way`,
+      async (fleet) => {
+        const [a, b] = [await fleet.startProxied(), await fleet.start()];
+        const row = new Row(tagged);
+        const work = async () => {
+          await a.cache.delete('list');
+          await a.cache.set(row.key, row.value, row.policy);
+        };
+        await countRoundTrips(
+          a.proxy,
+          () => a.cache.transaction(work),
+          () => invalidate(b, row),
+        );
+        expect(await b.cache.get(row.key)).toBeUndefined();
+      },
+    );
+  }
+
   for (const name of ['invalidateTags', 'delete', 'set'] as const) {
     scenario(`leaves no old page after ${name} of its price and then a delete of the page`, async (fleet) => {
       const writer = await fleet.startProxied();

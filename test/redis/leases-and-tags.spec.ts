@@ -14,6 +14,7 @@ import { parseHead } from '../../libs/cache-guard/src/redis/head.js';
 import { Keyspace } from '../../libs/cache-guard/src/redis/keyspace.js';
 import { Tick } from '../../libs/cache-guard/src/support/batcher.js';
 import { withSharedRedis, type Fleet } from '../support/fleet.js';
+import { command } from '../support/redis-address.js';
 import { startSingle } from '../support/topologies.js';
 
 const scenario = withSharedRedis(startSingle);
@@ -130,6 +131,18 @@ describe('the tag mirror', () => {
       false,
       true,
     ]);
+  });
+
+  scenario('fetches a long backlog once, however many reads ask meanwhile', async (fleet) => {
+    const { mirror, invalidate, untouched } = await setUp(fleet);
+    const stamp = await invalidate('first');
+    await invalidate(tags('many', 4000));
+    const sent = async () =>
+      Number(/total_net_output_bytes:(\d+)/.exec(await command(fleet.server, 'INFO', 'stats'))![1]);
+    const before = await sent();
+    await Promise.all(Array.from({ length: 50 }, () => mirror.update()));
+    expect((await sent()) - before).toBeLessThan(10 * 4000 * 40);
+    expect([await untouched('many:7', stamp), await untouched('never', stamp)]).toEqual([false, true]);
   });
 
   scenario('vouches for nothing in another epoch until it is updated', async (fleet) => {

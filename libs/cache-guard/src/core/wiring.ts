@@ -82,16 +82,16 @@ export function wire(options: CacheOptions, environment: Environment, isCaching:
   const bloomStore = (name: string): BloomStore => shared?.bloomStore(name) ?? new MemoryBloomStore(clock);
   const deferAddition = (add: () => Promise<unknown>): boolean => {
     const transaction = scope.transaction();
-    transaction?.defer('addition', add);
+    transaction?.beforeEnd(add);
     return transaction !== undefined;
   };
   const filters = new BloomRegistry(bloomStore, deferAddition, clock, log);
   const runner = new LoadRunner({ clock, invalidations, scope, events, shared }, factory, store);
   const filler = new Filler(local, lookups, filters, runner, invalidations, news, clock);
 
-  const singleflight = new Singleflight(filler, lookups, codec, clock);
+  const singleflight = new Singleflight(filler, lookups, clock);
   const refreshedKeys = Math.max(FEWEST_REFRESHED_KEYS, options.memory?.maxEntries ?? 0);
-  const refresher = new Refresher(singleflight, local, codec, clock, refreshedKeys);
+  const refresher = new Refresher(singleflight, local, clock, refreshedKeys);
   const nested = new NestedReads(local, lookups, store);
   const peeker = new Peeker(local, lookups, singleflight, nested, invalidations, clock);
   const fallback = new StaleFallback(local, peeker, clock);

@@ -7,8 +7,6 @@ const MOST_TAG_RECORDS = 250_000;
 /** How much longer than the longest-lived tagged entry a record is kept: a load notes the stamp before it runs. */
 const RECORD_MARGIN_MS = 60_000;
 const INSTANCE_TTL_MS = 3000;
-/** The most tag records in one reply. */
-const MOST_TAG_CHANGES = 5000;
 
 /** The member of the tag ledger whose score is minus the floor. Tags are members too, behind a "#". */
 export const FLOOR_MEMBER = 'floor';
@@ -128,7 +126,8 @@ return replies`,
 );
 
 /**
- * Keys: head, ledger. Arguments: an epoch and a stamp. Replies with nothing if the head still has those. Otherwise with
+ * Keys: head, ledger. Arguments: an epoch, a stamp and the most records to give. Replies with nothing if the head
+ * still has that epoch and stamp. Otherwise with
  * the epoch, the stamp above which the reply is complete, the head's stamp, and the newer records, newest first.
  */
 export const TAG_CHANGES: Script = script(
@@ -138,8 +137,8 @@ if not epoch or (epoch == ARGV[1] and stamp == ARGV[2]) then return false end
 local floor = try('ZSCORE', KEYS[2], '${FLOOR_MEMBER}')
 if not floor then return { epoch, stamp, stamp, {} } end
 local from = math.max(0, -tonumber(floor), epoch == ARGV[1] and tonumber(ARGV[2]) or 0)
-local records = redis.call('ZRANGE', KEYS[2], '+inf', '(' .. whole(from), 'BYSCORE', 'REV', 'LIMIT', 0, ${MOST_TAG_CHANGES}, 'WITHSCORES')
-if #records == 2 * ${MOST_TAG_CHANGES} then from = tonumber(records[#records]) end
+local records = redis.call('ZRANGE', KEYS[2], '+inf', '(' .. whole(from), 'BYSCORE', 'REV', 'LIMIT', 0, ARGV[3], 'WITHSCORES')
+if #records == 2 * tonumber(ARGV[3]) then from = tonumber(records[#records]) end
 return { epoch, whole(from), stamp, records }`,
 );
 

@@ -12,7 +12,7 @@ import { invalidOption } from '../support/rules.js';
 import { RedisBloomStore } from './bloom/redis-bloom-store.js';
 import { Bus } from './bus/bus.js';
 import { ClientFactory, isCluster } from './connection/client-factory.js';
-import { expiryOf } from './entries/entry-format.js';
+import { LONGEST_LIFE_MS } from './entries/entry-format.js';
 import { EntryReader } from './entries/entry-reader.js';
 import { Heartbeat } from './bus/heartbeat.js';
 import { Keyspace } from './keyspace.js';
@@ -31,6 +31,8 @@ import { newToken } from './tokens.js';
 
 /** The pace of heartbeats and lease renewals. */
 const PULSE_MS = 500;
+/** For an entry with no `ttl`. Nothing would ever remove the records of keys that it is no longer built from. */
+const LONGEST_RETENTION_MS = 30 * 24 * 3600 * 1000;
 /** A claim is one more argument on a single server, and one more command on a Cluster. */
 const CLAIM_STREAK = { single: 1000, cluster: 20 };
 
@@ -113,7 +115,7 @@ class RedisTier implements SharedTier {
       await this.connections.use((connection) =>
         connection.watch(connection.client.zrem(keys.instances, instance), keys.instances),
       );
-      await this.connections.drain();
+      await Promise.all([this.connections.drain(), this.leases.drain()]);
     }
     this.connections.close();
     const lost = this.outboxSize;
@@ -126,7 +128,7 @@ class RedisTier implements SharedTier {
 
   retain(keys: Iterable<string>, ms: number): void {
     const { connection } = this.connections;
-    const fields = `${expiryOf(ms)}`;
+    const fields = `${Math.ceil(ms === Infinity ? LONGEST_RETENTION_MS : Math.min(ms, LONGEST_LIFE_MS))}`;
     for (const key of keys) void connection?.enqueue(RETAIN, { key: this.namespace.keys.generation(key), fields });
   }
 

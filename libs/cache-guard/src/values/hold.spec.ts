@@ -1,40 +1,54 @@
-import { describe, expect, it } from '@jest/globals';
-import { ValueCodec } from './codec.js';
-import { holdArgument } from './hold.js';
+import { describe, expect, it, jest } from '@jest/globals';
+import { Held } from './hold.js';
 
-const codec = new ValueCodec([]);
 const callback = () => undefined;
+const AND = Symbol('and');
+
+class Query {
+  filter = { ids: [1], since: new Date(5), byName: new Map([['a', [1]]]), seen: new Set([1]) };
+  role = { name: 'admin' };
+}
 
 describe('a held argument', () => {
-  it('comes back as it was, at any depth and with its class, in a new copy each time', () => {
-    class Query {
-      filter = { ids: [1], since: new Date(5) };
-    }
+  it('is itself while it is unchanged', () => {
     const query = new Query();
-    const held = holdArgument(query, codec);
-    query.filter.ids.push(2);
-    (held() as Query).filter.since.setTime(6);
-    expect(held()).toStrictEqual(new Query());
+    expect(Held.of(query)!.restore()).toBe(query);
   });
 
-  it('comes back as itself if it is an instance that cannot be copied', () => {
-    const connection = Object.assign(new (class Connection {})(), { callback, queries: 0 });
-    const held = holdArgument(connection, codec);
-    connection.queries++;
-    expect(held()).toBe(connection);
+  it.each<(filter: Query['filter']) => unknown>([
+    ({ ids }) => ids.push(2),
+    ({ since }) => since.setTime(6),
+    ({ byName }) => byName.get('a')!.pop(),
+    ({ seen }) => seen.clear(),
+    (filter) => Object.assign(filter, { added: 1 }),
+    (filter) => Reflect.deleteProperty(filter, 'ids'),
+  ])('comes back as it was after %s, with its class and its unchanged parts', (change) => {
+    const query = new Query();
+    const held = Held.of(query)!;
+    change(query.filter);
+    expect(held.restore()).toStrictEqual(new Query());
+    expect((held.restore() as Query).role).toBe(query.role);
   });
 
-  it.each([
-    ['an object', () => ({ 0: 'first', 1: callback })],
-    ['an array', () => ['first', callback]],
-    ['an object with no prototype', () => Object.assign(Object.create(null), { 0: 'first', 1: callback })],
-  ])('that is %s with a function in it is itself until changed, and then its old top level', (_, make) => {
-    for (const change of [{ 0: 'changed' }, { 2: 'added' }]) {
-      const argument = make();
-      const held = holdArgument(argument, codec);
-      expect(held()).toBe(argument);
-      Object.assign(argument, change);
-      expect(held()).toEqual(make());
-    }
+  it('keeps functions, symbol keys and a missing prototype, and calls no getter', () => {
+    const get = jest.fn();
+    const make = () => Object.assign(Object.create(null), { paging: { page: 1 }, callback, [AND]: 'tenant = 1' });
+    const argument = Object.defineProperty(make(), 'user', { get });
+    const held = Held.of(argument)!;
+    argument.paging.page++;
+    const restored: any = held.restore();
+    expect([{ ...restored }, Object.getPrototypeOf(restored), get.mock.calls]).toEqual([{ ...make() }, null, []]);
+    expect(Object.getOwnPropertyDescriptor(restored, 'user')!.get).toBe(get);
+  });
+
+  it('leaves alone what is no data, a cycle and what is too large', () => {
+    const connection = Object.assign(new (class Connection {})(), { socket: { callback }, queries: 0 });
+    const argument: any = { page: 1, connection, bytes: Buffer.alloc(4), rows: new Array(10_001).fill(0) };
+    argument.self = argument;
+    const held = Held.of(argument)!;
+    argument.page = connection.queries = argument.rows[0] = 2;
+    const restored: any = held.restore();
+    expect(restored.page).toBe(1);
+    for (const name of ['connection', 'bytes', 'rows', 'self']) expect(restored[name]).toBe(argument[name]);
   });
 });

@@ -31,7 +31,7 @@ export class DependencyCollector {
   }
 
   add(key: string, dependencies: Dependencies, prove: () => Promise<Proof | undefined>): void {
-    // Each entry has a `dependencies` object of its own, so this skips one that is read again.
+    // An entry that is read again adds nothing, and needs no second proof.
     if (this.overflowed || (this.keys.has(key) && this.seen.has(dependencies))) return;
     const { tags, builtFrom } = dependencies;
     this.seen.add(dependencies);

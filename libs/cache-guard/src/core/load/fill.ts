@@ -114,8 +114,13 @@ export class Fill implements ChildRead {
   }
 
   /**
-   * Lets another load begin, if this one's result will be void. A write to a plain key removes the lease itself, and
-   * if the lease still stands, the write that this instance heard of came before the load.
+   * Gives the lease back if this load's result will be void, so that another can begin.
+   *
+   * A delete of a plain key is left out, since it removes the lease in Redis itself, and its message may be late:
+   *
+   * 1. Another instance deletes the key.
+   * 2. This one misses, gets the lease and starts to load the new row.
+   * 3. The message arrives. The load is good, and giving it up would cost a second one.
    */
   yieldIfOutdated(): void {
     const { key, variant } = this.request.cacheKey;

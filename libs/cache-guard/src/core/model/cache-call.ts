@@ -1,5 +1,4 @@
-import type { ValueCodec } from '../../values/codec.js';
-import { holdArgument } from '../../values/hold.js';
+import { Held } from '../../values/hold.js';
 import type { Policy } from '../policy/policy.js';
 import type { BatchLoader, Loader } from './loader.js';
 
@@ -8,7 +7,8 @@ export const NO_ARGS: readonly unknown[] = [];
 
 /** One call to the cache, for one key or for a batch: its policy, its loader and its arguments. */
 export class CacheCall {
-  private held: (() => unknown)[] | undefined;
+  private held: Held | undefined;
+  private answered = false;
 
   /** `get` has neither loader. */
   constructor(
@@ -20,12 +20,25 @@ export class CacheCall {
 
   /** The arguments as they were when the call was made. */
   get args(): readonly unknown[] {
-    return this.held?.map((argument) => argument()) ?? this.given;
+    return (this.held?.restore() as unknown[] | undefined) ?? this.given;
   }
 
-  /** Copies the arguments before the loader is put off. By then the caller may have changed them, but not the key. */
-  holdArguments(codec: ValueCodec): void {
-    if (this.held || !this.given.some((argument) => typeof argument === 'object')) return;
-    this.held = this.given.map((argument) => holdArgument(argument, codec));
+  /** Whether the caller could change its arguments. */
+  get holdsObjects(): boolean {
+    return this.held !== undefined;
+  }
+
+  /** Whether the caller has gone on with a stale or an ageing value, and so is free to reuse its arguments. */
+  get isAnswered(): boolean {
+    return this.answered;
+  }
+
+  /** Remembers the arguments before the loader is put off. By then the caller may have changed them, but not the key. */
+  holdArguments(): void {
+    if (this.given.some((argument) => typeof argument === 'object')) this.held ??= Held.of(this.given);
+  }
+
+  markAnswered(): void {
+    this.answered = true;
   }
 }

@@ -80,9 +80,9 @@ describe('a call', () => {
     const query = { page: 1 };
     const call = new CacheCall({} as Policy, undefined, undefined, ['id', query]);
     expect(call.args[1]).toBe(query);
-    call.holdArguments(codec);
+    call.holdArguments();
     query.page = 2;
-    call.holdArguments(codec);
+    call.holdArguments();
     expect(call.args).toEqual(['id', { page: 1 }]);
   });
 });

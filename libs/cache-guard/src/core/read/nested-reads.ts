@@ -6,6 +6,7 @@ import type { ReadRequest } from '../model/read-request.js';
 import type { LocalTier } from '../tiers/local-tier.js';
 import type { Lookups } from '../tiers/lookups.js';
 import type { Reply } from '../tiers/shared-tier.js';
+import { dependenciesOf } from '../write/entry-factory.js';
 import type { Store } from '../write/store.js';
 
 /**
@@ -31,7 +32,8 @@ export class NestedReads {
     const { parent, cacheKey } = request;
     const entry = 'entry' in outcome ? outcome.entry : undefined;
     if (outcome.kind === 'loaded' && outcome.stale) parent!.markStale();
-    const dependencies = outcome.kind === 'loaded' ? outcome.dependencies : (entry?.metadata ?? INDEPENDENT);
+    const known = outcome.kind === 'loaded' ? outcome.dependencies : entry?.metadata;
+    const dependencies = known ?? dependenciesOf(request, undefined, INDEPENDENT);
     parent!.dependOn(cacheKey.key, dependencies, async () => {
       // The fill was started from outside a loader, so it did not ask for the key's generation.
       if (!reply?.generation) return entry && this.confirm(request, entry);

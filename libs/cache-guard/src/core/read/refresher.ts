@@ -1,6 +1,5 @@
 import { AsyncResource } from 'node:async_hooks';
 import type { Clock } from '../../support/clock.js';
-import type { ValueCodec } from '../../values/codec.js';
 import { failed, type Outcome } from '../load/outcome.js';
 import type { Entry } from '../model/entry.js';
 import type { ReadRequest } from '../model/read-request.js';
@@ -21,7 +20,6 @@ export class Refresher {
   constructor(
     private readonly singleflight: Singleflight,
     private readonly local: LocalTier,
-    private readonly codec: ValueCodec,
     private readonly clock: Clock,
     private readonly mostKeys: number,
   ) {
@@ -50,7 +48,7 @@ export class Refresher {
     // Each lookup of one Redis entry gives it a slightly different age.
     const isScheduled = Math.abs(dueAt - (this.scheduler.dueAt(id) ?? Infinity)) < 1;
     if (isScheduled || dueAt >= entry.freshUntil) return;
-    request.call.holdArguments(this.codec);
+    request.call.holdArguments();
     const context = new AsyncResource('CacheGuardRefresh');
     this.scheduler.schedule(id, dueAt, () => {
       if (this.isStillHeld(request, entry)) context.runInAsyncScope(() => this.start(request, entry));

@@ -13,7 +13,7 @@ import { Singleflight } from './singleflight.js';
 function setUp() {
   const clock = new ManualClock();
   const parts = wire({}, { log: new Log({ log() {}, warn() {} }), clock, random: () => 0 }, () => true);
-  const flights = new Singleflight(parts.filler, { isAvailable: false } as Lookups, parts.codec, clock);
+  const flights = new Singleflight(parts.filler, { isAvailable: false } as Lookups, clock);
   /** Ends each load that has begun. */
   const loads: ((value: unknown) => void)[] = [];
   const pending = (): Promise<unknown> => new Promise((resolve) => loads.push(resolve));

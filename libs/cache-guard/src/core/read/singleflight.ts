@@ -2,7 +2,6 @@ import type { Clock } from '../../support/clock.js';
 import { CacheGuardError } from '../../support/errors.js';
 import { SetMap } from '../../support/set-map.js';
 import { TransientMap } from '../../support/transient-map.js';
-import type { ValueCodec } from '../../values/codec.js';
 import { Fill, type FillKind } from '../load/fill.js';
 import type { Filler } from '../load/filler.js';
 import { failed, type Outcome } from '../load/outcome.js';
@@ -32,7 +31,6 @@ export class Singleflight {
   constructor(
     private readonly filler: Filler,
     private readonly lookups: Lookups,
-    private readonly codec: ValueCodec,
     private readonly clock: Clock,
   ) {}
 
@@ -44,7 +42,7 @@ export class Singleflight {
     const fill = this.find(id, kind) ?? (joinsRefresh ? this.find(id, 'refresh') : undefined);
     if (!fill) return this.start(request, kind, undefined);
     if (request.parent && kind === 'read') refuseRecursion(request, request.parent, fill);
-    request.call.holdArguments(this.codec);
+    request.call.holdArguments();
     fill.join(request);
     return fill;
   }
@@ -58,6 +56,7 @@ export class Singleflight {
   refresh(request: ReadRequest, entry: Entry): Fill | undefined {
     const { id } = request.cacheKey;
     if (this.find(id, 'refresh') || this.find(id, 'read')?.missed) return undefined;
+    request.call.markAnswered();
     return this.start(request.forRefresh(this.clock.now()), 'refresh', entry);
   }
 
@@ -86,7 +85,7 @@ export class Singleflight {
   private start(request: ReadRequest, kind: FillKind, replaces: Entry | undefined): Fill {
     const { cacheKey, call, policy, parent } = request;
     if (parent && kind !== 'peek') refuseRecursion(request, parent, undefined);
-    call.holdArguments(this.codec);
+    call.holdArguments();
     const fill = new Fill(request, kind, replaces, this.clock.now() + policy.timeoutMs, this.forget);
     if (kind !== 'private') this.joinable[kind].set(cacheKey.id, fill);
 

@@ -50,7 +50,8 @@ export class StaleFallback {
     return entry && this.clock.now() < entry.expiresAt + policy.staleIfErrorMs ? entry : undefined;
   }
 
-  private serve({ policy, parent }: ReadRequest, entry: Entry): CacheResult {
+  private serve({ policy, parent, call }: ReadRequest, entry: Entry): CacheResult {
+    call.markAnswered();
     policy.group.counters.standIns++;
     parent?.markStale();
     return new EntryResult('STALE', entry, policy.frozen, this.clock);

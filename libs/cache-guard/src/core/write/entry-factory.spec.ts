@@ -46,6 +46,11 @@ describe('a draft', () => {
     expect(draftOf(options, value)).toMatchObject({ freshMs, lifeMs, keepMs, warnings: [] });
   });
 
+  it('says when it was built from too much to list', () => {
+    const draft = draftOf({}, 1, { inherited: { tags: [], builtFrom: 'everything' } });
+    expect(draft.warnings).toEqual([expect.stringContaining('memory only')]);
+  });
+
   it('has its own tags and the dependencies of what it was built from', () => {
     const inherited = { tags: ['id:7', 'inner'], builtFrom: ['source'] };
     const draft = draftOf({ tags: (name, id) => [name, `id:${id}`] }, 'ann', { inherited });

@@ -5,7 +5,7 @@ import { is } from '../../support/rules.js';
 import type { ValueCodec } from '../../values/codec.js';
 import { boundKey } from '../../values/keys.js';
 import type { Snapshot } from '../../values/snapshot.js';
-import { NONE, type Dependencies } from '../model/dependencies.js';
+import { EVERYTHING, NONE, type Dependencies } from '../model/dependencies.js';
 import { isMissing, type Draft } from '../model/entry.js';
 import { lifetimeMs, type Policy } from '../policy/policy.js';
 
@@ -83,6 +83,8 @@ export class EntryFactory {
       this.notStored(policy, option, `its "${option}" function failed: ${messageOf(error)}`);
     }
 
+    if (inherited.builtFrom === EVERYTHING) this.tooManyDependencies(policy);
+
     const share = this.random();
     const missing = isMissing(value, thrown);
     const lifeMs = jittered(baseMs, policy.jitter, share, missing);
@@ -113,6 +115,14 @@ export class EntryFactory {
     if (text.length * 3 <= this.maxValueBytes || Buffer.byteLength(text) <= this.maxValueBytes) return true;
     this.tooLarge(policy);
     return false;
+  }
+
+  private tooManyDependencies({ name }: Policy): void {
+    this.log.warnOnce(
+      `dependencies of ${name}`,
+      `A result of "${name}" is built from too many cached entries to list, so it is kept in memory only, until the ` +
+        'next invalidation. Use smaller batches, or let its loader read the database.',
+    );
   }
 
   private tooLarge(policy: Policy): void {

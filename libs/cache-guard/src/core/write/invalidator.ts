@@ -31,7 +31,7 @@ export class Invalidator implements SharedTierListener {
   async invalidate(changes: readonly Change[]): Promise<Propagation> {
     const transaction = this.scope.transaction();
     if (!transaction) return this.invalidateNow(changes);
-    transaction.defer('invalidation', () => this.invalidateNow(changes));
+    transaction.defer(changes, () => this.invalidateNow(changes));
     return { propagated: true };
   }
 

@@ -1,4 +1,5 @@
 import type { Clock } from '../../support/clock.js';
+import { WorkCounter } from '../../support/work-counter.js';
 import type { CacheKey } from '../model/cache-key.js';
 import type { Proof } from '../model/dependencies.js';
 import { Entry, isMissing, type Draft } from '../model/entry.js';
@@ -28,8 +29,7 @@ export interface StoreRequest {
  * since Redis may know of an invalidation that has not been heard here yet.
  */
 export class Store {
-  private underWay = 0;
-  private readonly onDrained: (() => void)[] = [];
+  private readonly underWay = new WorkCounter();
   private readonly awaitingProof = new WeakMap<Entry, Promise<void>>();
 
   constructor(
@@ -75,23 +75,37 @@ export class Store {
   }
 
   /** Resolves when the stores under way have ended. */
-  async drain(): Promise<void> {
-    if (this.underWay > 0) await new Promise<void>((resolve) => this.onDrained.push(resolve));
+  drain(): Promise<void> {
+    return this.underWay.drain();
   }
 
-  private async saveInRedis({ cacheKey, draft, lease, proof }: StoreRequest, withdraws: boolean): Promise<void> {
-    this.underWay++;
-    const proven = proof && draft?.keepMs ? await proof : undefined;
-    const stores = draft?.keepMs && (proven || !proof);
-    if (lease && !(await (stores ? lease.store(draft, proven) : lease.remove()))) {
-      this.local.remove(cacheKey.id, lease.entryId);
+  // No async function: each would keep its whole request alive, and a batch has a store for every id.
+  private saveInRedis({ cacheKey, draft, lease, proof }: StoreRequest, withdraws: boolean): Promise<void> {
+    const storable = draft?.keepMs ? draft : undefined;
+    let ending: Promise<boolean>;
+    if (!lease) ending = Promise.resolve(true);
+    else if (!storable) ending = lease.remove();
+    else if (!proof) ending = lease.store(storable);
+    else ending = proof.then((proven) => (proven ? lease.store(storable, proven) : lease.remove()));
+    this.underWay.begin();
+    return ending.then(this.afterStore.bind(this, cacheKey, lease?.entryId, withdraws));
+  }
+
+  private async afterStore(
+    cacheKey: CacheKey,
+    entryId: string | undefined,
+    withdraws: boolean,
+    stood: boolean,
+  ): Promise<void> {
+    if (!stood) {
+      this.local.remove(cacheKey.id, entryId);
     } else if (withdraws) {
       // Other instances would go on serving the stale value. With no lease, Redis still has it too.
       await this.shared?.publish([
-        { kind: lease && isReachable(this.shared) ? 'forget' : 'delete', name: cacheKey.key },
+        { kind: entryId && isReachable(this.shared) ? 'forget' : 'delete', name: cacheKey.key },
       ]);
     }
-    if (--this.underWay === 0) for (const resolve of this.onDrained.splice(0)) resolve();
+    this.underWay.end();
   }
 
   /** Whether some instance could still answer with the old entry, and it says more than that there is no such thing. */

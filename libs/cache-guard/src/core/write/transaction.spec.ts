@@ -3,7 +3,7 @@ import { describe, expect, it } from '@jest/globals';
 import { Transaction } from './transaction.js';
 
 describe('a transaction', () => {
-  it('ends with its checks and then its effects in order, neighbours of one kind together', async () => {
+  it('ends with its preparations, and then its checks and effects in order with no wait between them', async () => {
     const steps: string[] = [];
     const step = (name: string) => async () => {
       steps.push(`+${name}`);
@@ -11,12 +11,10 @@ describe('a transaction', () => {
       steps.push(`-${name}`);
     };
     const transaction = new Transaction();
-    transaction.defer('write', step('a'));
-    transaction.defer('write', step('b'));
-    transaction.defer('invalidation', step('c'));
-    transaction.defer('write', step('d'));
-    transaction.beforeEnd(step('check'));
+    transaction.defer([], step('a'));
+    transaction.defer([], step('b'));
+    transaction.beforeEnd(step('prepare'), () => steps.push('check'));
     await transaction.end();
-    expect(steps.join(' ')).toBe('+check -check +a +b -a -b +c -c +d -d');
+    expect(steps.join(' ')).toBe('+prepare -prepare check +a +b -a -b');
   });
 });

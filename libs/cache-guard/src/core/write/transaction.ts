@@ -1,12 +1,15 @@
-/** Effects of one kind do not depend on each other's order beyond that in which they are started. */
-type EffectKind = 'invalidation' | 'write' | 'addition';
+import type { Change } from '../model/change.js';
 
 /** What the cache holds back until a database transaction has ended. */
 export class Transaction {
   private hasEnded = false;
   private hasFailed = false;
-  private readonly effects: { kind: EffectKind; apply: () => Promise<unknown> }[] = [];
-  private readonly checks: (() => Promise<void>)[] = [];
+  private readonly preparations: (() => Promise<unknown>)[] = [];
+  private readonly checks: (() => void)[] = [];
+  private readonly effects: (() => Promise<unknown>)[] = [];
+  private readonly keys = new Set<string>();
+  private readonly tags = new Set<string>();
+  private clears = false;
 
   get ended(): boolean {
     return this.hasEnded;
@@ -21,30 +24,32 @@ export class Transaction {
     this.hasFailed = true;
   }
 
-  /** Runs `check` when the work has ended, before any effect. */
-  beforeEnd(check: () => Promise<void>): void {
-    this.checks.push(check);
+  /** Runs `prepare` when the work has ended, and waits for it. `check` runs right before the effects. */
+  beforeEnd(prepare: () => Promise<unknown>, check?: () => void): void {
+    this.preparations.push(prepare);
+    if (check) this.checks.push(check);
   }
 
-  defer(kind: EffectKind, apply: () => Promise<unknown>): void {
-    this.effects.push({ kind, apply });
+  /** Holds back `apply`, which makes the changes. */
+  defer(changes: readonly Change[], apply: () => Promise<unknown>): void {
+    this.effects.push(apply);
+    for (const { kind, name } of changes) {
+      if (kind === 'clear') this.clears = true;
+      else (kind === 'tag' ? this.tags : this.keys).add(name);
+    }
   }
 
-  /** Applies the effects in order. Neighbours of one kind go together, and so share round trips. */
+  /** Whether one of its changes so far invalidates an entry with this key and these tags. */
+  invalidates(key: string, tags: readonly string[]): boolean {
+    return this.clears || this.keys.has(key) || tags.some((tag) => this.tags.has(tag));
+  }
+
+  /** Starts the effects in order and all at once, so that nothing can come between a write's check and the write. */
   async end(): Promise<void> {
     this.hasEnded = true;
-    if (this.checks.length > 0) await Promise.all(this.checks.map((check) => check()));
-    let running: Promise<unknown>[] = [];
-    let runningKind: EffectKind | undefined;
-    for (const { kind, apply } of this.effects) {
-      if (kind !== runningKind && running.length > 0) {
-        await Promise.all(running);
-        running = [];
-      }
-      runningKind = kind;
-      running.push(apply());
-    }
-    await Promise.all(running);
+    if (this.preparations.length > 0) await Promise.all(this.preparations.map((prepare) => prepare()));
+    for (const check of this.checks) check();
+    await Promise.all(this.effects.map((apply) => apply()));
   }
 }
 

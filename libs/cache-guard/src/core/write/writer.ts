@@ -70,13 +70,16 @@ export class Writer {
       checkFence();
       return this.writeNow(target, draft, observation);
     }
-    // What others did before the commit may be later in the database, even if its message is still on its way.
+    // Redis can also refuse the write, unless the transaction's own changes would be taken for another's.
+    const { key } = target.cacheKey;
+    const observing = draft && !observation && !transaction.invalidates(key, draft.tags) && this.shared?.observe(key);
     transaction.beforeEnd(async () => {
       if (transaction.failed) draft = undefined;
+      // What others did before the commit may be later in the database, even if its message is still on its way.
       if (draft) await this.shared?.sync();
-      checkFence();
-    });
-    transaction.defer('write', () => this.writeNow(target, draft, observation));
+      if (observing) observation = await observing;
+    }, checkFence);
+    transaction.defer([{ kind: 'delete', name: key }], () => this.writeNow(target, draft, observation));
     return { propagated: true };
   }
 

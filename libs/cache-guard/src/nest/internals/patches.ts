@@ -1,4 +1,7 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
+import { setImmediate } from 'node:timers/promises';
+
+// Taken now, so that a test's fake timers cannot keep the app from closing.
+const nextTurn = setImmediate;
 
 /** Reverts one patch. */
 export type Undo = () => void;

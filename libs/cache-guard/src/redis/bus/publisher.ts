@@ -1,4 +1,5 @@
 import type { Change } from '../../core/model/change.js';
+import type { NamespaceVersion } from '../../core/model/dependencies.js';
 import { Batcher, type Tick } from '../../support/batcher.js';
 import { isCluster } from '../connection/client-factory.js';
 import type { ConnectionManager } from '../connection/connection-manager.js';
@@ -81,19 +82,25 @@ export class Publisher {
     if (sets.length > 0) await this.sets.sendGranted(connection, sets, version);
   }
 
-  /** Two round trips: the entries must be gone before the message goes out, or its hearers could fetch them again. */
+  /** Two round trips: a key's entries must be gone before its message goes out, or its hearers could fetch them again. */
   private async sendToCluster(connection: Connection, changes: Change[]): Promise<void> {
     const sets = changes.filter(isSet);
     const work = changes.flatMap((change) => this.keyWork(change));
+    const isWide = ({ kind }: Change): boolean => kind === 'tag' || kind === 'clear';
+    const wide = changes.filter(isWide);
     const [version] = await Promise.all([
-      sets.length > 0 && this.reader.version(connection),
+      wide.length > 0 ? this.announce(connection, wide) : sets.length > 0 && this.reader.version(connection),
       ...chunks(work, ({ steps }) => steps[0]!.keys[0]!).map(({ items }) => this.run(connection, items, undefined)),
     ]);
-    const [head] = await Promise.all([
-      this.run(connection, [], this.announcement(changes)),
+    const ofKeys = changes.filter((change) => !isWide(change));
+    await Promise.all([
+      ofKeys.length > 0 && this.announce(connection, ofKeys),
       version && this.sets.sendGranted(connection, sets, version),
     ]);
-    this.namespace.readHead(head);
+  }
+
+  private async announce(connection: Connection, changes: Change[]): Promise<NamespaceVersion | undefined> {
+    return this.namespace.readHead(await this.run(connection, [], this.announcement(changes)));
   }
 
   /** Runs the change script, notes which leases it granted, and returns the rest of its reply. */

@@ -30,7 +30,7 @@ const DIGIT_ZERO = 0x30;
 const NO_EXTRAS: Extras = ['', []];
 
 /** Redis refuses an expiry that overflows; anything this far off is for ever. */
-const LONGEST_LIFE_MS = 1e14;
+export const LONGEST_LIFE_MS = 1e14;
 
 /** The digits of a stamp, which counts microseconds. */
 export const STAMP_LENGTH = 16;
@@ -74,9 +74,10 @@ export function encodeEntry(draft: Draft, seal: Seal, now: number): string {
   const { freshMs, lifeMs, loadMs, thrown, memory, tags } = draft;
   const { epoch, stamp } = seal.version;
   const flags = (thrown ? THROWN : 0) | (memory ? 0 : NO_MEMORY);
-  const times = `${Math.round(now)} ${storedLife(freshMs)} ${storedLife(lifeMs)} ${Math.round(loadMs)}`;
-  const terms = ` ${times} ${flags} ${tags.length > 0 ? stamp : 0}${encodeExtras(draft, seal)}`;
-  return `${VERSION}${seal.entryId}${epoch}${NOT_EXPIRED}${terms}\n${draft.snapshot.text}`;
+  const start = `${VERSION}${seal.entryId}${epoch}${NOT_EXPIRED}`;
+  const times = [Math.round(now), storedLife(freshMs), storedLife(lifeMs), Math.round(loadMs)];
+  const header = [start, ...times, flags, tags.length > 0 ? stamp : 0].join(' ');
+  return `${header}${encodeExtras(draft, seal)}\n${draft.snapshot.text}`;
 }
 
 /** Where the stamp of a tagged entry begins. It ends at the array that holds the tags. */

@@ -29,7 +29,9 @@ export class EntryReader {
   /** One round trip. An entry that was built from others, or is older than the tag mirror, takes one more. */
   async read(connection: Connection, queries: readonly Query[]): Promise<Reply[] | undefined> {
     const { keys, hasTaggedEntries } = this.namespace;
+    // Two tokens, or a claim could bring back a record that a delete removed just after the pin had made it.
     const token = newToken();
+    const pinToken = newToken();
     const wanted = [keys.head];
     const pins: Item[] = [];
     const claims: Claimed[] = [];
@@ -37,7 +39,7 @@ export class EntryReader {
       const key = keys.entry(cacheKey);
       wanted.push(key);
       if (cacheKey.variant !== '' || pinMs > 0) wanted.push(keys.generation(cacheKey.key));
-      if (pinMs > 0) pins.push({ key: wanted.at(-1)!, fields: `${token} ${Math.ceil(pinMs) + GENERATION_MS}` });
+      if (pinMs > 0) pins.push({ key: wanted.at(-1)!, fields: `${pinToken} ${Math.ceil(pinMs) + GENERATION_MS}` });
       if (claim) claims.push({ cacheKey, key, claim, index });
     });
 

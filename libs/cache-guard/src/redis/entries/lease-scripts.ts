@@ -169,7 +169,7 @@ export const OBSERVE: Script = batchScript(
   LEASE_HELPERS,
 );
 
-/** Keeps a generation record, if there is one, for at least `ms` (-1: for ever). */
+/** Keeps a generation record, if there is one, for at least `ms`. */
 export const RETAIN: Script = batchScript(
   'Retain',
   ['ms'],

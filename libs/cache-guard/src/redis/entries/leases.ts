@@ -3,6 +3,7 @@ import { mergeProofs, type NamespaceVersion, type Proof } from '../../core/model
 import type { Draft } from '../../core/model/entry.js';
 import type { Claim, Lease, Reply } from '../../core/tiers/shared-tier.js';
 import { Chain, type Chained } from '../../support/chain.js';
+import { WorkCounter } from '../../support/work-counter.js';
 import { encodeLeaseEnded } from '../bus/messages.js';
 import { attempt } from '../connection/connection-manager.js';
 import type { Connection } from '../connection/connection.js';
@@ -84,7 +85,8 @@ class HeldLease implements Lease, Chained<HeldLease> {
 export class Leases {
   private readonly held = new Chain<HeldLease>();
   /** Leases that Redis may still hold for a connection that has ended. Waiting them out would take seconds. */
-  private orphans: Grant[] = [];
+  private readonly orphans: Grant[] = [];
+  private readonly endings = new WorkCounter();
 
   constructor(private readonly namespace: Namespace) {}
 
@@ -139,6 +141,11 @@ export class Leases {
     return writes.map(({ grant }, index) => this.finished(connection, grant, replies[index], false));
   }
 
+  /** Resolves when Redis has taken the leases that were ended, and their waiters have been told. */
+  drain(): Promise<void> {
+    return this.endings.drain();
+  }
+
   renewAll(): void {
     this.held.forEach((lease) => void lease.renew());
   }
@@ -168,10 +175,15 @@ export class Leases {
 
   private send(connection: Connection, grant: Grant, ending: Ending): Promise<boolean> {
     const { text, ms } = typeof ending === 'object' ? ending : { text: undefined, ms: ending === 'remove' ? 0 : '' };
-    const item = { key: grant.key, fields: `${grant.token} ${grant.generation} ${grant.replaces} ${ms}`, text };
-    return connection
-      .enqueue(FINISH, item)
-      .then((reply) => this.finished(connection, grant, reply, ending === 'release'));
+    // Joined, since a template would stay a tree of its pieces until it is sent, at several times the size.
+    const item = { key: grant.key, fields: [grant.token, grant.generation, grant.replaces, ms].join(' '), text };
+    const released = ending === 'release';
+    this.endings.begin();
+    return connection.enqueue(FINISH, item).then((reply) => {
+      const stood = this.finished(connection, grant, reply, released);
+      this.endings.end();
+      return stood;
+    });
   }
 
   private finished(connection: Connection, grant: Grant, reply: unknown, released: boolean): boolean {
@@ -180,14 +192,15 @@ export class Leases {
       // Without an answer nothing is known against the value, as in any outage.
       return true;
     }
-    if (reply & FINISHED.awaited)
-      void attempt(connection, () => this.wakeWaiters(connection, encodeLeaseEnded(grant.cacheKey, released)));
+    if (reply & FINISHED.awaited) void this.wakeWaiters(connection, encodeLeaseEnded(grant.cacheKey, released));
     return (reply & FINISHED.stood) !== 0;
   }
 
-  private wakeWaiters(connection: Connection, message: string): Promise<unknown> {
+  private async wakeWaiters(connection: Connection, message: string): Promise<void> {
     const { channel } = this.namespace.keys;
-    return connection.watch(connection.client.publish(channel, message), channel);
+    this.endings.begin();
+    await attempt(connection, () => connection.watch(connection.client.publish(channel, message), channel));
+    this.endings.end();
   }
 }
 

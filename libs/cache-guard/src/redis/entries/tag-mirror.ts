@@ -7,6 +7,8 @@ import { messageOf } from '../../support/errors.js';
 
 /** The most tag records that an instance copies. */
 const MOST_RECORDS = 50_000;
+/** The most records that one update fetches, and the most while another is on its way with the same ones. */
+const MOST_FETCHED = { alone: 5000, beside: 20 };
 
 type Changes = [epoch: string, from: string, upTo: string, records: string[]];
 
@@ -21,6 +23,7 @@ export class TagMirror {
   /** It holds every record with a stamp above `from`, up to `upTo`. */
   private from = 0;
   private upTo = 0;
+  private updates = 0;
 
   constructor(
     private readonly connection: Connection,
@@ -29,9 +32,14 @@ export class TagMirror {
 
   /** Fetches the records that it lacks. */
   async update(): Promise<void> {
-    const call = { keys: [this.keys.head, this.keys.tags], args: [this.epoch, this.upTo] };
-    const changes = (await this.connection.run(TAG_CHANGES, call)) as Changes | null;
-    if (changes) this.apply(changes);
+    const isAlone = this.updates++ === 0;
+    const args = [this.epoch, this.upTo, isAlone ? MOST_FETCHED.alone : MOST_FETCHED.beside];
+    const changes = (await this.connection.run(TAG_CHANGES, {
+      keys: [this.keys.head, this.keys.tags],
+      args,
+    })) as Changes | null;
+    this.updates--;
+    if (changes && (isAlone || this.follows(changes))) this.apply(changes);
   }
 
   /** Whether none of the tags was invalidated between `stamp` and `version`; `undefined` if it cannot tell. */
@@ -59,8 +67,14 @@ export class TagMirror {
     return tags.map((_, index) => Math.max(floor, Number(scores[index + 1] ?? 0)));
   }
 
-  private apply([epoch, from, upTo, records]: Changes): void {
-    if (epoch !== this.epoch || Number(from) > this.upTo) {
+  /** Whether the changes begin where it ends. */
+  private follows([epoch, from]: Changes): boolean {
+    return epoch === this.epoch && Number(from) <= this.upTo;
+  }
+
+  private apply(changes: Changes): void {
+    const [epoch, from, upTo, records] = changes;
+    if (!this.follows(changes)) {
       this.stamps.clear();
       this.epoch = epoch;
       this.from = Number(from);
