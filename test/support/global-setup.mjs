@@ -1,6 +1,10 @@
+import { findMariaDbCommand } from '../../build/tools/mariadb/mariadb-binary.js';
+import { findPostgresBinaries } from '../../build/tools/postgres/postgres-binaries.js';
 import { findRedisBinary } from '../../build/tools/redis/redis-binary.js';
 
-/** Provides Redis once, before any test's time limit is running. Without one, the run stops here. */
-export default async function provideRedis() {
+/** Provides the servers once, before any test's time limit is running. Without Redis, the run stops here. */
+export default async function provideServers() {
   await findRedisBinary();
+  // Few specs need a database, and those say how to install the one that is missing.
+  await Promise.allSettled([findPostgresBinaries(), findMariaDbCommand()]);
 }

@@ -1,0 +1,44 @@
+import { execFile } from 'node:child_process';
+import { chown, cp, mkdtemp } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { ServerProcess } from '../servers/server-process.js';
+import { findPostgresBinaries } from './postgres-binaries.js';
+
+const run = promisify(execFile);
+
+const NOBODY = { uid: 65_534, gid: 65_534 };
+const INITDB = ['--pgdata=data', '--username=postgres', '--auth=trust', '--encoding=UTF8', '--no-locale', '--no-sync'];
+const SETTINGS = ['listen_addresses=127.0.0.1', 'unix_socket_directories=', 'fsync=off', 'shared_buffers=16MB'];
+
+/** A real, empty PostgreSQL. Unlike PGlite it has many sessions, so it has their locks, limits and failures. */
+export class PostgresServer extends ServerProcess {
+  /** Resolves when the server accepts connections. Each of `settings` is `name=value`. */
+  static async start(settings: readonly string[] = []): Promise<PostgresServer> {
+    const binaries = await findPostgresBinaries();
+    const directory = await mkdtemp(join(tmpdir(), 'postgres-'));
+    // PostgreSQL refuses to run as root, and another user may not be able to reach the project's folder.
+    const user = process.getuid?.() === 0 ? NOBODY : undefined;
+    const folder = user && binaries.unpacked ? join(directory, 'server') : binaries.folder;
+    const flags = [...SETTINGS, ...settings].flatMap((setting) => ['-c', setting]);
+    const server = new PostgresServer({
+      name: 'PostgreSQL',
+      directory,
+      command: (port) => [join(folder, 'postgres'), '-D', 'data', '-p', String(port), ...flags],
+      ready: /ready to accept connections/,
+      // SIGKILL would leave its shared memory behind.
+      signal: 'SIGQUIT',
+      user,
+    });
+    return server.open(async () => {
+      if (folder !== binaries.folder) await cp(binaries.folder, folder, { recursive: true, verbatimSymlinks: true });
+      if (user) await chown(directory, user.uid, user.gid);
+      await run(join(folder, 'initdb'), INITDB, { cwd: directory, ...user });
+    });
+  }
+
+  get url(): string {
+    return `postgres://postgres@127.0.0.1:${this.port}/postgres`;
+  }
+}
