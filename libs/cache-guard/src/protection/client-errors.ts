@@ -1,23 +1,52 @@
-interface WithStatus {
-  getStatus?: unknown;
-  status?: unknown;
-  statusCode?: unknown;
+import { MONGODB, MYSQL, NETWORK, POSTGRES } from './errors/drivers.js';
+import { MIKRO_ORM, MONGOOSE, PRISMA, SEQUELIZE, TYPEORM } from './errors/orms.js';
+import { hasFields, type ErrorClass, type Fields } from './errors/rule.js';
+import { HTTP_STATUS } from './errors/statuses.js';
+
+export type { ErrorClass };
+
+/** The first that knows an error decides. A status comes first, because the app chose it. */
+const RULES = [HTTP_STATUS, TYPEORM, PRISMA, MIKRO_ORM, SEQUELIZE, MONGOOSE, POSTGRES, MYSQL, MONGODB, NETWORK];
+
+/** Also ends a cycle of causes. */
+const MOST_WRAPPERS = 8;
+
+/** What a thrown error says about its source. One that is not known is a failure. Never throws. */
+export function classifyError(error: unknown): ErrorClass {
+  try {
+    return classify(error, 0) ?? 'failure';
+  } catch {
+    return 'failure';
+  }
 }
 
-function statusOf(error: unknown): unknown {
-  if (typeof error !== 'object' || error === null) return undefined;
-  const { getStatus, status, statusCode } = error as WithStatus;
-  if (typeof getStatus === 'function') return getStatus.call(error);
-  return typeof status === 'number' ? status : statusCode;
-}
-
-/** Whether a thrown error is the source's answer (a 4xx) and so no sign of trouble, as a timeout or a 429 is. */
+/** Whether a thrown error is the source's answer, and so no sign of trouble. */
 export function isClientError(error: unknown): boolean {
-  const status = statusOf(error);
-  return typeof status === 'number' && status >= 400 && status < 500 && status !== 408 && status !== 429;
+  return classifyError(error) !== 'failure';
 }
 
 /** Whether a thrown error says that there is no such thing. */
 export function isNotFound(error: unknown): boolean {
-  return statusOf(error) === 404;
+  return classifyError(error) === 'not-found';
+}
+
+/** A not-found is cached, so wherever one is in doubt it is only a client error: neither kept nor counted. */
+function classify(error: unknown, depth: number): ErrorClass | undefined {
+  if (!hasFields(error) || depth > MOST_WRAPPERS) return undefined;
+  const own = ownClass(error);
+  if (own === 'failure' || own === 'client-error') return own;
+
+  const inner = classify(innerError(error), depth + 1);
+  // A catch-all makes a 404 of an outage too.
+  if (own === 'not-found') return inner === 'failure' ? 'client-error' : own;
+  // What was missing may be only a part of what was asked for.
+  return inner === 'not-found' ? 'client-error' : inner;
+}
+
+function ownClass(error: Fields): ErrorClass | undefined {
+  return RULES.map((rule) => rule.classify(error)).find(Boolean);
+}
+
+function innerError(error: Fields): unknown {
+  return RULES.map((rule) => rule.unwrap?.(error)).find(hasFields) ?? error.cause;
 }

@@ -1,0 +1,28 @@
+/** `'not-found'` and `'client-error'` are answers from a working source. Only a `'failure'` is a sign of trouble. */
+export type ErrorClass = 'not-found' | 'client-error' | 'failure';
+
+/** A thrown object, of which nothing is known. */
+export type Fields = Readonly<Record<string, unknown>>;
+
+/** What is known of the errors of one library. */
+export interface Rule {
+  /** Judges the error itself, and not what it wraps. `undefined` for an error that it does not know. */
+  classify(error: Fields): ErrorClass | undefined;
+  /** The error inside, where that is not `cause`. */
+  unwrap?(error: Fields): unknown;
+}
+
+/** Whether a value can have fields. */
+export function hasFields(value: unknown): value is Fields {
+  return typeof value === 'object' && value !== null;
+}
+
+/** A field of something that need not be an object. */
+export function field(value: unknown, name: string): unknown {
+  return hasFields(value) ? value[name] : undefined;
+}
+
+/** Whether a value is a string of that pattern. */
+export function matches(value: unknown, pattern: RegExp): boolean {
+  return typeof value === 'string' && pattern.test(value);
+}
