@@ -143,7 +143,7 @@ describe('classes', () => {
   });
 
   it("does not run a prototype's setter for a field of the same name", () => {
-    const Guarded = evaluate('class Guarded { set name(_) { throw new Error("ran"); } }');
+    const Guarded = evaluate('class Guarded { name; set name(_) { throw new Error("ran"); } }');
     const value = Object.defineProperty(new Guarded(), 'name', { value: 'a', enumerable: true });
     for (const hit of hits(value, [Guarded])) expect(hit.name).toBe('a');
   });

@@ -34,9 +34,9 @@ export class ValueCodec implements Knowledge {
     return snapshot;
   }
 
-  /** Reads stored text. It gives `undefined` for text that is unreadable or names a class not known here yet. */
+  /** Reads stored text. It gives `undefined` for text that is unreadable or holds a class or field not known here. */
   restore(text: string): Snapshot | undefined {
     const snapshot = new Snapshot(text, this);
-    return snapshot.verify() ? snapshot : undefined;
+    return snapshot.verify() && snapshot.fitsClasses ? snapshot : undefined;
   }
 }

@@ -26,6 +26,11 @@ class ArgumentEncoder extends Encoder {
     return node;
   }
 
+  /** A key is never rebuilt, and must stay the same when a decorator changes. */
+  protected override stamped(node: unknown[]): unknown[] {
+    return node;
+  }
+
   protected override fields(value: Record<string, unknown>, keys: string[]): Record<string, unknown> {
     const encoded = super.fields(value, keys.sort());
     const sorted: Record<string, unknown> = {};

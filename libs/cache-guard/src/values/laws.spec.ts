@@ -74,6 +74,7 @@ describe('for any keepable value', () => {
   it('L1 and Redis give it back, and recognise it', () => {
     const law = fc.property(graph, (value) => {
       const local = writer.capture(value);
+      reader.capture(value); // It reads only the fields that it has seen.
       for (const snapshot of [local, reader.restore(Buffer.from(local.text).toString())!]) {
         const copies = Array.from({ length: 100 }, () => snapshot.copy());
         for (const copy of [copies[0], copies[1], copies[99]]) expect(survey(copy).facts).toBe(survey(value).facts);
@@ -88,6 +89,7 @@ describe('for any keepable value', () => {
   it('no two copies have an object in common', () => {
     const law = fc.property(graph, (value) => {
       const local = writer.capture(value);
+      reader.capture(value);
       const remote = reader.restore(local.text)!;
       const all = [value, local.copy(), local.copy(), local.frozen(), remote.copy(), remote.frozen(), remote.copy()];
       const objects = all.flatMap((copy) => survey(copy).objects);

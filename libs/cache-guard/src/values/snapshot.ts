@@ -17,6 +17,8 @@ const NOTHING_SHARED: unknown[] = [];
 
 /** A value at one moment. Everything that it gives out is made from its text, so L1 and Redis cannot differ. */
 export class Snapshot {
+  /** After {@link verify}: false if the text may be of another version of a class, or of a twin. */
+  fitsClasses = true;
   /** Read from the text only when a second copy is asked for, as many entries never are. */
   private plan: Part | typeof NONE = NONE;
   private hasReferences = false;
@@ -102,6 +104,7 @@ export class Snapshot {
     const planner = new Planner(this.knowledge.classes, this.knowledge.shapes);
     this.plan = planner.read(this.text);
     this.hasReferences = planner.hasReferences;
+    this.fitsClasses = planner.fitsClasses;
     return planner;
   }
 }

@@ -1,7 +1,7 @@
 import { isRecord } from '../../support/rules.js';
 import type { Classes } from '../classes/classes.js';
 import { DatePlan, ListPlan, ObjectPlan, ReferencePlan } from './common-plans.js';
-import { isTagged, MARK, MAX_DEPTH, TAG } from '../encode/format.js';
+import { fieldsOf, isTagged, MARK, MAX_DEPTH, NO_STAMP, TAG } from '../encode/format.js';
 import { BARE, type Kind } from '../encode/kind.js';
 import { LEAVES } from '../encode/leaves.js';
 import type { Part, Plan } from './plan.js';
@@ -22,6 +22,10 @@ const BASE_OF_TAG = new Map<unknown, string>([
 export class Planner {
   /** Whether the text names a class that this cache can no longer tell from another. */
   isAmbiguous = false;
+  /** Whether each instance has only fields that are known on its class here, and the stamp of that class. */
+  fitsClasses = true;
+  /** The stamp that was last read for each class. */
+  private stamps: Map<Kind, unknown> | undefined;
   /** Every object's plan, in the order in which the encoder numbered them. */
   private readonly plans: (Plan | undefined)[] = [];
   /** The slots of the objects that are referred to, by their numbers. */
@@ -62,7 +66,7 @@ export class Planner {
       case TAG.reference:
         return this.reference(content);
       case TAG.class:
-        return this.instance(content === null ? BARE : this.kind(content), node[2]);
+        return this.instance(content === null ? BARE : this.kind(content), node[2], node[3]);
       default:
         return this.object(node);
     }
@@ -115,9 +119,11 @@ export class Planner {
         check(Array.isArray(content));
         return new ErrorPlan(new Set(content), this.fields(node[2], prototype ?? Error.prototype));
       case TAG.custom: {
-        const { codec } = this.kind(content);
-        check(codec !== undefined);
-        return new CustomPlan(codec, this.part(node[2]));
+        const kind = this.kind(content);
+        check(kind.codec !== undefined);
+        const plan = new CustomPlan(kind.codec, this.part(node[2]));
+        this.checkStamp(kind, node[3], kind.schema?.expect([]));
+        return plan;
       }
       default: {
         const leaf = LEAVES.get((node[0] as string).slice(MARK.length));
@@ -127,11 +133,25 @@ export class Planner {
     }
   }
 
-  private instance({ prototype, base, codec }: Kind, state: unknown): Plan {
+  private instance(kind: Kind, state: unknown, stamp: unknown): Plan {
+    const { prototype, base, codec, schema } = kind;
     check(codec === undefined && typeof state === 'object' && state !== null);
     check(base === (!Array.isArray(state) ? 'Object' : isTagged(state) ? BASE_OF_TAG.get(state[0]) : 'Array'));
     const plan = this.object(state, prototype);
+    if (schema !== undefined) {
+      // Kept on the shape, so that a list of entities does not look up each field of each.
+      const shape = base === 'Object' ? (plan as ObjectPlan).shape : undefined;
+      const expected = shape ? (shape.stamp ??= schema.expect(shape.keys)) : schema.expect(fieldsOf(state));
+      this.checkStamp(kind, stamp, expected);
+    }
     return base === 'Object' || base === 'Error' ? plan : new SubclassPlan(prototype, plan);
+  }
+
+  /** A node with no stamp has that of the last instance of its class. Like the encoder, call it after the parts. */
+  private checkStamp(kind: Kind, written: unknown, expected: string | undefined): void {
+    if (written !== undefined) (this.stamps ??= new Map()).set(kind, written);
+    const stamp = written ?? this.stamps?.get(kind) ?? NO_STAMP;
+    if (stamp !== expected && !(stamp === NO_STAMP && kind.schema?.readsUnstamped)) this.fitsClasses = false;
   }
 
   private reference(ordinal: unknown): Plan {

@@ -14,6 +14,8 @@ export class Shape {
   make: Maker = this.makeByKeys;
   /** How often it was made the slow way. */
   copies = 0;
+  /** The stamp that its stored instances must have, once all its keys are known on its class. */
+  stamp: string | undefined;
   /** Assigning such a key could run a setter of the prototype, or fail. */
   private readonly inheritsKey: boolean;
 

@@ -1,6 +1,6 @@
 import { types } from 'node:util';
 import type { Classes } from '../classes/classes.js';
-import { isTagged, MARK, MAX_DEPTH, TAG } from './format.js';
+import { fieldsOf, isTagged, MARK, MAX_DEPTH, NO_STAMP, TAG } from './format.js';
 import { isGuard } from '../clone/freeze.js';
 import type { Kind } from './kind.js';
 import { LEAVES } from './leaves.js';
@@ -25,6 +25,8 @@ export class Encoder {
   protected count = 0;
   /** The instances whose encoded forms are being walked. `decode` cannot be handed what it has yet to make. */
   private readonly encoding: object[] = [];
+  /** The stamp that was last written for each class. */
+  private stamps: Map<Kind, string> | undefined;
 
   constructor(
     private readonly classes: Classes,
@@ -75,11 +77,21 @@ export class Encoder {
       this.encoding.push(value);
       const encoded = this.child(kind.codec.encode(value), ENCODED);
       this.encoding.pop();
-      return [TAG.custom, kind.id, encoded];
+      return this.stamped([TAG.custom, kind.id, encoded], kind);
     }
     const state = this.state(value, kind);
+    if (kind.id === undefined) return state;
     // Spreading drops the prototype, and with it any toJSON.
-    return kind.id === undefined ? state : [TAG.class, kind.id, state === value ? ownCopy(value) : state];
+    return this.stamped([TAG.class, kind.id, state === value ? ownCopy(value) : state], kind);
+  }
+
+  /** Adds the stamp to an instance's node, unless the one before it of that class had the same. */
+  protected stamped(node: unknown[], kind: Kind): unknown[] {
+    if (kind.schema === undefined) return node;
+    const stamp = kind.schema.learn(kind.codec ? [] : fieldsOf(node[2] as object));
+    if (stamp === (this.stamps?.get(kind) ?? NO_STAMP)) return node;
+    (this.stamps ??= new Map()).set(kind, stamp);
+    return [...node, stamp];
   }
 
   /** Encodes the properties with these keys. Returns `value` itself if none of them had to change. */

@@ -5,7 +5,8 @@ import { ValueCodec } from '../codec.js';
 const Product = new Function('return class Product {}')();
 const Money = new Function('return class Money {}')();
 const money = (cents: number) => Object.assign(new Money(), { cents });
-const codec = new ValueCodec([Product, { type: Money, encode: ({ cents }) => cents, decode: money }]);
+const encode = new Function('return ({ cents }) => cents')();
+const codec = new ValueCodec([Product, { type: Money, encode, decode: money }]);
 const shared = {};
 
 describe('the stored format, which later releases must read', () => {
@@ -27,7 +28,7 @@ describe('the stored format, which later releases must read', () => {
     ['~["~class","TypeError#lTjbtmgqRk-O",["~Error",["message"],{"message":"a"}]]', new TypeError('a')],
     ['~["~class",null,{"a":1}]', Object.assign(Object.create(null), { a: 1 })],
     ['~["~class","Product#lPn-9eGdN-0g",{"id":1}]', Object.assign(new Product(), { id: 1 })],
-    ['~["~custom","Money#YdvhbW0qmYY2",250]', money(250)],
+    ['~[["~custom","Money#YdvhbW0qmYY2",250,"Pix-dJGa"],["~custom","Money#YdvhbW0qmYY2",1]]', [money(250), money(1)]],
     ['~[{},["~ref",1]]', [shared, shared]],
   ])('has %s', (text, value) => {
     expect(codec.capture(value).text).toBe(text);
@@ -54,6 +55,10 @@ describe('the stored format, which later releases must read', () => {
     '~["~custom","Product#lPn-9eGdN-0g",1]',
   ])('has no %s', (text) => {
     expect(codec.restore(text)).toBeUndefined();
+  });
+
+  it('reads an encoded instance with no stamp, as 0.1.0 wrote it', () => {
+    expect(codec.restore('~["~custom","Money#YdvhbW0qmYY2",250]')?.copy()).toStrictEqual(money(250));
   });
 
   it('reads no tags in text that is not marked', () => {

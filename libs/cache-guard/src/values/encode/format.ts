@@ -18,6 +18,12 @@ export const TAG = {
   reference: '~ref',
 } as const;
 
+/** The stamp of a class that has nothing to stamp, and of every class until the text gives it another. */
+export const NO_STAMP = '';
+
+const ERROR_FIELDS = new Set(['message', 'cause', 'errors']);
+const INDEX = /^\d+$/;
+
 /** How many objects may lie one inside another. */
 export const MAX_DEPTH = 200;
 
@@ -25,4 +31,11 @@ export const MAX_DEPTH = 200;
 export function isTagged(array: readonly unknown[]): boolean {
   const first = array[0];
   return typeof first === 'string' && first[0] === MARK;
+}
+
+/** The fields in the state of an instance that come from its class, and not from Error or Array. */
+export function fieldsOf(state: object): string[] {
+  if (!Array.isArray(state)) return Object.keys(state);
+  if (state[0] === TAG.error) return Object.keys(state[2]).filter((key) => !ERROR_FIELDS.has(key));
+  return state[0] === TAG.array ? Object.keys(state[2]).filter((key) => !INDEX.test(key)) : [];
 }

@@ -1,4 +1,5 @@
 import { hasPrivateState, isNative, sourceOf } from '../classes/class-source.js';
+import { Schema } from '../classes/schema.js';
 import { digest } from '../digest.js';
 import { LEAVES } from './leaves.js';
 import { ownValue } from './properties.js';
@@ -13,6 +14,8 @@ export interface Kind {
   /** Names the prototype in stored text: `null` for no prototype, `undefined` where `base` says it all. */
   readonly id?: string | null;
   readonly codec?: TypeCodec;
+  /** Set for every class that is not built in. */
+  readonly schema?: Schema;
   /** Set where they cannot be kept. */
   problem?: Problem;
 }
@@ -28,7 +31,10 @@ export const BARE: Kind = { prototype: null, base: 'Object', id: null };
 
 /** The kind of a class that brings its own encoding. */
 export function customKind(codec: TypeCodec): Kind {
-  return { prototype: codec.type.prototype, base: 'Object', id: idOf(codec.type, [sourceOf(codec.type)]), codec };
+  const { type } = codec;
+  const prototype = type.prototype as object;
+  const schema = new Schema(prototype, [type, ...parentsOf(prototype)], codec);
+  return { prototype, base: 'Object', id: idOf(type, [sourceOf(type)]), codec, schema };
 }
 
 /** Works out how to keep the objects with this prototype. `type` is its class, where the prototype does not say. */
@@ -67,7 +73,8 @@ export function kindOf(prototype: object, hasCodec: (prototype: object) => boole
   if (sources.some(hasPrivateState)) return refuse(`${instance}, which has #private state`);
   // Another realm's TypeError is kept as this one's, like its Date or Map.
   const local = isNative(type) ? ERRORS.find(({ name }) => name === type.name) : undefined;
-  return { prototype: local?.prototype ?? prototype, base, id: idOf(type, sources) };
+  const schema = isNative(type) ? undefined : new Schema(prototype, [type, ...parentsOf(prototype)]);
+  return { prototype: local?.prototype ?? prototype, base, id: idOf(type, sources), schema };
 }
 
 function idOf(type: Class, sources: string[]): string {
@@ -81,6 +88,11 @@ function isBuiltIn(type: Class): boolean {
 function classOf(prototype: object): Class | undefined {
   const type = ownValue(prototype, 'constructor');
   return typeof type === 'function' && type.prototype === prototype ? type : undefined;
+}
+
+function parentsOf(prototype: object): Class[] {
+  const parents = chainOf(Object.getPrototypeOf(prototype)).flatMap((link) => classOf(link) ?? []);
+  return parents.filter((parent) => !isBuiltIn(parent));
 }
 
 function chainOf(prototype: object | null): object[] {

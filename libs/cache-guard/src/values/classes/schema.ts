@@ -1,0 +1,106 @@
+import { digest } from '../digest.js';
+import { NO_STAMP } from '../encode/format.js';
+import { sourceOf } from './class-source.js';
+import { transformerRulesOf } from './class-transformer.js';
+import { declaredFieldsOf } from './declared-fields.js';
+import { addedMembersOf, isDecorated, metadataOf, textOf } from './traits.js';
+import type { Class, TypeCodec } from './types.js';
+
+const MAX_FIELDS = 1000;
+const LONGEST_NAME = 100;
+const STAMP_LENGTH = 8;
+
+/** What is read from a class once. */
+interface Declaration {
+  readonly fields: ReadonlySet<string>;
+  readonly hasDecorators: boolean;
+  readonly stamp: string;
+}
+
+/**
+ * What this process knows of a class beyond its id: its fields, and a stamp of its decorators and added methods.
+ * The id is not enough, since most compilers' targets turn a class into `class User {}`.
+ */
+export class Schema {
+  /** The fields that were seen or found declared, each with the stamp of its own metadata. */
+  private readonly known = new Map<string, string>();
+  private hasDecoratedField = false;
+  /** Its field names have proved to be data, so a new one says nothing about the class. */
+  private isDictionary = false;
+  private cached: Declaration | undefined;
+
+  constructor(
+    private readonly prototype: object,
+    /** The class, then its parents, without the built-in ones. */
+    private readonly lineage: readonly Class[],
+    private readonly codec?: TypeCodec,
+  ) {}
+
+  /** Notes the fields of an instance that this process made, and gives the stamp to store with it. */
+  learn(fields: readonly string[]): string {
+    let { stamp } = this.declaration;
+    for (const field of fields) stamp += this.known.get(keyOf(field)) ?? this.add(field);
+    return shorten(stamp);
+  }
+
+  /** The stamp that a stored instance with these fields must have; `undefined` if one is not known on this class. */
+  expect(fields: readonly string[]): string | undefined {
+    return fields.every((field) => this.has(field)) ? this.learn(fields) : undefined;
+  }
+
+  /** Whether it reads an instance with no stamp although it writes one, as 0.1.0 stamped no `encode`. */
+  get readsUnstamped(): boolean {
+    return this.codec !== undefined && !this.declaration.hasDecorators;
+  }
+
+  private has(field: string): boolean {
+    if (this.isDictionary || this.known.has(keyOf(field))) return true;
+    return this.declaration.fields.has(field) || isDecorated(this.prototype, field);
+  }
+
+  private add(field: string): string {
+    if (this.isDictionary) return stampOf(metadataOf(this.prototype, field));
+    if (this.known.size >= MAX_FIELDS) {
+      // A class with decorators may have something to hide, so it starts again instead.
+      this.isDictionary = !this.declaration.hasDecorators && !this.hasDecoratedField;
+      this.known.clear();
+    }
+    this.hasDecoratedField ||= isDecorated(this.prototype, field);
+    const stamp = stampOf(metadataOf(this.prototype, field));
+    this.known.set(keyOf(field), stamp);
+    return stamp;
+  }
+
+  /** Read at first use, not at start-up, when an ORM may still be adding to the class. */
+  private get declaration(): Declaration {
+    return (this.cached ??= this.readDeclaration());
+  }
+
+  private readDeclaration(): Declaration {
+    const { prototype, lineage, codec } = this;
+    const rules = transformerRulesOf(lineage);
+    const decorators = [...rules.map((rule) => textOf(rule)), ...metadataOf(lineage[0]!), ...metadataOf(prototype)];
+    const behaviour = codec ? [textOf(Reflect.get(codec, 'encode'))] : lineage.flatMap(addedMembersOf);
+    return {
+      fields: new Set([
+        ...lineage.flatMap((type) => declaredFieldsOf(sourceOf(type))),
+        ...rules.flatMap(({ propertyName }) => propertyName ?? []),
+      ]),
+      hasDecorators: decorators.length > 0,
+      stamp: stampOf([...decorators, ...behaviour]),
+    };
+  }
+}
+
+function stampOf(traits: readonly string[]): string {
+  return traits.length === 0 ? NO_STAMP : digest(JSON.stringify(traits)).slice(0, STAMP_LENGTH);
+}
+
+function shorten(stamps: string): string {
+  return stamps.length > STAMP_LENGTH ? stampOf([stamps]) : stamps;
+}
+
+/** A name may be data of any length. */
+function keyOf(field: string): string {
+  return field.length > LONGEST_NAME ? digest(field) : field;
+}
