@@ -72,14 +72,50 @@ export function lifetimes(scenario: Scenario): void {
     expect(row.loads).toBe(1);
   });
 
-  for (const jitter of [1, '200ms']) {
-    scenario(`lengthens a lifetime by a jitter of ${jitter}`, async (fleet) => {
-      const [a, b] = await fleet.pair({ random: () => 0.999 });
-      const row = new Row({ ttl: 200, jitter });
-      await row.read(a);
-      expect(await reloadDelay(row, b, row.loadTimes[0]!)).toBeGreaterThanOrEqual(399);
+  scenario('lengthens a lifetime by a jitter that is a duration', async (fleet) => {
+    const [a, b] = await fleet.pair({ random: () => 0.999 });
+    const row = new Row({ ttl: 200, jitter: '200ms' });
+    await row.read(a);
+    expect(await reloadDelay(row, b, row.loadTimes[0]!)).toBeGreaterThanOrEqual(399);
+  });
+
+  scenario('spreads lifetimes by default, all within their ttl', async (fleet) => {
+    const clock = new ManualClock();
+    let draws = 0;
+    const a = await fleet.start({ clock, random: () => (draws++ % 100) / 100 });
+    const rows = times(100, (id) => new Row({ ttl: '100s' }, `row:${id}`));
+    await Promise.all(rows.map((row) => row.read(a)));
+    const inMemoryAfter = async (duration: string) => {
+      await clock.advance(duration);
+      const before = a.cache.stats().memoryHits;
+      await Promise.all(rows.map(({ key }) => a.cache.get(key)));
+      return a.cache.stats().memoryHits - before;
+    };
+    expect([await inMemoryAfter('90s'), await inMemoryAfter('5s')]).toEqual([100, 50]);
+    if (a.cache.stats().redis === 'none') expect(await inMemoryAfter('5s')).toBe(0);
+  });
+
+  for (const jitter of [undefined, 1, '1m']) {
+    scenario(`never serves a token past the ttl that it gives, with a jitter of ${jitter}`, async (fleet) => {
+      const [a, b] = await fleet.pair({ random: () => 0.5 });
+      const expiresAt = performance.now() + 600;
+      const row = new Row({ ttl: () => expiresAt - performance.now(), jitter });
+      await row.readOn(a, b);
+      row.value = 'renewed';
+      await until(() => performance.now() > expiresAt + 2);
+      expect(await row.readOn(b, a)).toEqual(['renewed', 'renewed']);
+      expect(a.logs.join()).not.toContain('ttl');
     });
   }
+
+  scenario('counts the ttl of a set from the call, not from the end of its transaction', async (fleet) => {
+    const [a, b] = await fleet.pair();
+    await a.cache.transaction(async () => {
+      await a.cache.set('token', 'v1', { ttl: 200 });
+      await outlive(200);
+    });
+    expect([await a.cache.get('token'), await b.cache.get('token')]).toEqual([undefined, undefined]);
+  });
 
   scenario("keeps an entry whose ttl is 'never'", async (fleet) => {
     const clock = new ManualClock();

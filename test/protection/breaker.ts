@@ -2,6 +2,7 @@ import { expect } from '@jest/globals';
 import { ForbiddenException, HttpException, NotFoundException } from '@nestjs/common';
 import type { Scenario } from '../support/fleet.js';
 import type { Instance } from '../support/instance.js';
+import { times } from '../support/row.js';
 import { until } from '../support/until.js';
 import { failing, outcome, Source } from './source.js';
 
@@ -11,29 +12,37 @@ async function failTen({ cache }: Instance, loader: () => Promise<never> = faili
   for (let id = 0; id < 10; id++) await outcome(cache.getOrLoad(`row:${id}`, loader));
 }
 
+/** Starts a probe that hangs until the source is opened, so that the breaker refuses other loads for as long. */
+async function holdProbe(instance: Instance) {
+  await until(() => stateOf(instance) === 'half-open');
+  const source = new Source();
+  const probe = instance.cache.getOrLoad('row:probe', () => source.query('ok'));
+  await until(() => source.queries === 1);
+  return { finish: () => (source.open(), probe) };
+}
+
 export function breaker(scenario: Scenario): void {
   scenario('opens after ten failures, still serves hits, and leaves other names alone', async (fleet) => {
     const instance = await fleet.start();
     const { cache } = instance;
     await cache.set('row:known', 'kept');
     await failTen(instance);
+    expect(stateOf(instance)).toBe('open');
+    const probe = await holdProbe(instance);
     expect(await outcome(cache.getOrLoad('row:new', () => 'loaded'))).toBe('BREAKER_OPEN');
     expect(await cache.getOrLoad('row:known', failing)).toBe('kept');
     expect(await cache.getOrLoad('user:1', () => 'loaded')).toBe('loaded');
     expect(await cache.getOrLoad('row:new', () => 'loaded', { breaker: false })).toBe('loaded');
+    await probe.finish();
   });
 
   scenario('lets one load probe, and closes when it succeeds', async (fleet) => {
     const instance = await fleet.start({ defaults: { breaker: { resetTimeout: 50 } } });
     const { cache, events } = instance;
     await failTen(instance);
-    await until(() => stateOf(instance) === 'half-open');
-    const source = new Source();
-    const probe = cache.getOrLoad('row:probe', () => source.query('ok'));
-    await until(() => source.queries === 1);
+    const probe = await holdProbe(instance);
     expect(await outcome(cache.getOrLoad('row:other', () => 'ok'))).toBe('BREAKER_OPEN');
-    source.open();
-    await probe;
+    await probe.finish();
     expect(await cache.getOrLoad('row:other', () => 'ok')).toBe('ok');
     const states = events.flatMap((event) => (event.type === 'breaker' ? [event.state] : []));
     expect(states).toEqual(['open', 'half-open', 'closed']);
@@ -79,17 +88,39 @@ export function breaker(scenario: Scenario): void {
     expect(stateOf(instance)).toBe('closed');
   });
 
-  scenario('gives a key whose probe failed one try in each resetTimeout', async (fleet) => {
-    const instance = await fleet.start({ defaults: { breaker: { resetTimeout: '1s' } } });
+  scenario('tries a dead source ever more rarely, with one key or with many', async (fleet) => {
+    for (const keyOf of [() => 'row:hot', (attempt: number) => `row:new${attempt}`]) {
+      const instance = await fleet.start();
+      await failTen(instance);
+      const openedAt = performance.now();
+      let attempt = 0;
+      await until(
+        async () => (
+          await outcome(instance.cache.getOrLoad(keyOf(attempt++), failing)),
+          instance.cache.stats().loads >= 14
+        ),
+      );
+      // Pauses of 80, 160 and 320 ms at the least.
+      expect(performance.now() - openedAt).toBeGreaterThan(500);
+      await until(async () => (await outcome(instance.cache.getOrLoad(keyOf(attempt++), () => 'ok'))) === 'ok');
+    }
+  });
+
+  scenario('asks for a retry within 100 ms, and forgets the failures once it has closed', async (fleet) => {
+    const { cache } = await fleet.start({ defaults: { concurrency: 1 } });
+    const reads = await Promise.allSettled(times(14, (id) => cache.getOrLoad(`row:${id}`, failing)));
+    const refusal = (reads.at(-1) as PromiseRejectedResult).reason;
+    expect([refusal.code, refusal.retryAfterMs <= 100]).toEqual(['BREAKER_OPEN', true]);
+    await until(async () => (await outcome(cache.getOrLoad('row:valid', () => 'ok'))) === 'ok');
+    await outcome(cache.getOrLoad('row:one more', failing));
+    expect(cache.stats().names.row!.breaker).toBe('closed');
+  });
+
+  scenario('counts the successes that came before the first failure', async (fleet) => {
+    const instance = await fleet.start({ defaults: { breaker: { rollingCountTimeout: '1h' } } });
+    await Promise.all(times(20, (id) => instance.cache.getOrLoad(`row:good${id}`, () => id)));
     await failTen(instance);
-    await until(() => stateOf(instance) === 'half-open');
-    await outcome(instance.cache.getOrLoad('row:broken', failing));
-    await until(() => stateOf(instance) === 'half-open');
-    const { loads } = instance.cache.stats();
-    const startedAt = performance.now();
-    for (let attempt = 0; attempt < 20; attempt++) await outcome(instance.cache.getOrLoad('row:broken', failing));
-    expect(instance.cache.stats().loads - loads).toBeLessThanOrEqual(1 + (performance.now() - startedAt) / 1000);
-    await until(async () => (await outcome(instance.cache.getOrLoad('row:broken', () => 'ok'))) === 'ok');
+    expect(stateOf(instance)).toBe('closed');
   });
 
   scenario('closes through a probe that reads another key of its name', async (fleet) => {
@@ -107,12 +138,5 @@ export function breaker(scenario: Scenario): void {
     await instance.cache.getOrLoad('part:first', () => 1, limited);
     await failTen(instance, () => instance.cache.getOrLoad('part:next', failing, limited));
     expect(instance.cache.stats()).toMatchObject({ refusals: 10, names: { row: { breaker: 'closed' } } });
-  });
-
-  scenario('opens when one key fails for many tenants', async (fleet) => {
-    let tenant = 0;
-    const instance = await fleet.start({ partition: () => `${tenant++}` });
-    for (let attempt = 0; attempt < 10; attempt++) await outcome(instance.cache.getOrLoad('row:me', failing));
-    expect(stateOf(instance)).toBe('open');
   });
 }

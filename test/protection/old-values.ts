@@ -73,6 +73,27 @@ export function oldValues(scenario: Scenario): void {
     await row.untilCurrentOn(a);
   });
 
+  for (const memory of [true, false]) {
+    scenario(`backs off a hot key whose source is down, with memory: ${memory}`, async (fleet) => {
+      const { a, row, clock } = await expiredRow(fleet, { staleIfError: '1h', memory: memory || !fleet.hasRedis });
+      row.value = new Error('down');
+      for (let read = 0; read < 50; read++) expect(await row.read(a)).toBe('v1');
+      expect(row.loads).toBe(1 + 3);
+      row.value = 'v2';
+      await clock.advance(250);
+      expect(await row.read(a)).toBe('v2');
+    });
+  }
+
+  scenario('loads during a backoff once the stale value is invalidated', async (fleet) => {
+    const { a, row } = await expiredRow(fleet, { staleIfError: '1h' });
+    row.value = new Error('down');
+    await row.readOn(a, a, a, a);
+    row.value = 'v2';
+    await a.cache.delete(row.key);
+    expect(await row.read(a)).toBe('v2');
+  });
+
   scenario('gives the fallback the error, and never stores its value', async (fleet) => {
     const { cache } = await fleet.start();
     const fallback = (error: unknown) => `spare for ${(error as Error).message}`;

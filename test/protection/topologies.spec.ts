@@ -3,14 +3,30 @@ import { withSharedRedis } from '../support/fleet.js';
 import { startCluster, startSingle } from '../support/topologies.js';
 import { batches } from './batches.js';
 import { breaker } from './breaker.js';
+import { errorClasses } from './error-classes.js';
+import { lateAndAborted } from './late-and-aborted.js';
 import { limits } from './limits.js';
 import { missingData } from './missing-data.js';
 import { nestedLoads } from './nested-loads.js';
 import { oldValues } from './old-values.js';
+import { overload } from './overload.js';
 import { results } from './results.js';
+import { tenants } from './tenants.js';
 
 const topologies = { 'memory only': undefined, 'one Redis': startSingle, Cluster: startCluster };
-const suites = { limits, breaker, oldValues, missingData, batches, nestedLoads, results };
+const suites = {
+  limits,
+  overload,
+  breaker,
+  tenants,
+  errorClasses,
+  lateAndAborted,
+  oldValues,
+  missingData,
+  batches,
+  nestedLoads,
+  results,
+};
 
 for (const [topology, start] of Object.entries(topologies)) {
   describe(topology, () => {

@@ -14,6 +14,10 @@ export class Fleet {
 
   constructor(private readonly redis: Topology | undefined) {}
 
+  get hasRedis(): boolean {
+    return this.redis !== undefined;
+  }
+
   get topology(): Topology {
     if (!this.redis) throw new Error('This test needs Redis');
     return this.redis;

@@ -18,6 +18,7 @@ export type { CacheGuardModuleOptions } from './nest/module-options.js';
 export type { CacheScope } from './nest/http/scope.js';
 export type { BloomFilter, BloomFilterOptions, BloomId } from './bloom/bloom-filter.js';
 export type { BreakerOptions, BreakerState } from './protection/breaker.js';
+export type { ErrorClass } from './protection/client-errors.js';
 export type { RateLimit } from './protection/token-bucket.js';
 export type { Duration } from './support/duration.js';
 export type { CacheGuardErrorCode } from './support/errors.js';

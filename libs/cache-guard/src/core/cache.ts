@@ -60,7 +60,7 @@ export class Cache {
     refresher.close();
     filler.close();
     this.stopWork();
-    for (const group of policies.groups.values()) group.closeBreaker();
+    for (const group of policies.groups.values()) group.bulkheads.dropBreakers();
     await store.drain();
     await shared?.close();
     local.clear();
@@ -242,6 +242,7 @@ export class Cache {
   private stopWork(): void {
     for (const warming of this.warmings.splice(0)) warming.stop();
     this.parts.refresher.clear();
+    this.parts.fallback.clear();
     this.parts.filler.abandonAll();
     this.parts.invalidator.apply([CLEAR]);
   }

@@ -56,6 +56,7 @@ export interface Parts {
   readonly writer: Writer;
   readonly filler: Filler;
   readonly refresher: Refresher;
+  readonly fallback: StaleFallback;
   readonly reader: Reader;
 }
 
@@ -65,7 +66,7 @@ export function wire(options: CacheOptions, environment: Environment, isCaching:
   const codec = new ValueCodec(options.types ?? []);
   const events = new EventStream();
   const keys = new CacheKeys(options.partition, options.version);
-  const policies = new Policies(options.defaults ?? NO_POLICY, log, events);
+  const policies = new Policies(options.defaults ?? NO_POLICY, log, events, clock);
   const scope = new LoadScope();
 
   const invalidations = new InvalidationLog();
@@ -73,7 +74,7 @@ export function wire(options: CacheOptions, environment: Environment, isCaching:
   const local = new LocalTier(options.memory ?? {}, invalidations, clock);
   const lookups = new Lookups(shared, local, invalidations, codec, clock);
 
-  const factory = new EntryFactory(codec, options.maxValueBytes ?? DEFAULT_MAX_VALUE_BYTES, random, log);
+  const factory = new EntryFactory(codec, options.maxValueBytes ?? DEFAULT_MAX_VALUE_BYTES, random, clock, log);
   const store = new Store(local, shared, clock);
   const invalidator = new Invalidator(local, shared, invalidations, news, scope, events);
   const writer = new Writer(factory, store, invalidator, shared, invalidations, scope);
@@ -94,7 +95,7 @@ export function wire(options: CacheOptions, environment: Environment, isCaching:
   const refresher = new Refresher(singleflight, local, clock, refreshedKeys);
   const nested = new NestedReads(local, lookups, store);
   const peeker = new Peeker(local, lookups, singleflight, nested, invalidations, clock);
-  const fallback = new StaleFallback(local, peeker, clock);
+  const fallback = new StaleFallback(local, peeker, clock, refreshedKeys);
   const readThrough = new ReadThrough(local, lookups, singleflight, refresher, fallback, nested, clock);
   const reader = new Reader(keys, local, readThrough, peeker, refresher, scope, invalidations, clock, isCaching);
 
@@ -112,6 +113,7 @@ export function wire(options: CacheOptions, environment: Environment, isCaching:
     writer,
     filler,
     refresher,
+    fallback,
     reader,
   };
 }

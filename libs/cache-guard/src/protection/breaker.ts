@@ -1,9 +1,9 @@
-import CircuitBreaker from 'opossum';
 import { toMs, type Duration } from '../support/duration.js';
+import { FailureWindow } from './failure-window.js';
 
 const MOST_FAILED_KEYS = 1000;
-const SUCCESS = Promise.resolve();
-const FAILURE = new Error('A load failed.');
+/** Short, because errors that looked like an outage may have been a burst of bad requests. */
+const FIRST_PAUSE_MS = 80;
 
 /** opossum's thresholds. */
 export interface BreakerOptions {
@@ -11,7 +11,7 @@ export interface BreakerOptions {
   errorThresholdPercentage?: number;
   /** It stays closed while the window holds fewer loads than this. By default 10. */
   volumeThreshold?: number;
-  /** How long it stays open before one load may probe. By default `'10s'`. */
+  /** The longest pause before a probe. The first is 80 ms, and each failed probe doubles it. By default `'10s'`. */
   resetTimeout?: Duration;
   /** The length of the window. By default `'10s'`. */
   rollingCountTimeout?: Duration;
@@ -26,61 +26,59 @@ export type BreakerState = 'closed' | 'open' | 'half-open';
 export type Admission = 'ordinary' | 'probe' | 'suspect';
 
 /**
- * Stops the loads of one name while their source is failing.
+ * A circuit breaker: stops the loads of one name and partition while their source is failing.
  *
- * opossum keeps the window and the state, and is told of each load when it has ended. Only then is it known whether
- * the load counts: hits never come here, so one broken hot key would otherwise be most of what the breaker sees.
+ * It is told of each load when that has ended. Only then is it known whether the load counts: hits never come here, so
+ * one broken hot key would otherwise be most of what the breaker sees.
  */
 export class Breaker {
-  private readonly circuit: CircuitBreaker<[boolean], void>;
+  private current: BreakerState = 'closed';
+  private readonly window: FailureWindow;
   private readonly windowMs: number;
-  private readonly resetMs: number;
+  private readonly longestPauseMs: number;
   private readonly failedAt = new Map<string, number>();
-  private openedAt = 0;
+  private lastFailureAt = -Infinity;
+  private pauseMs = 0;
+  private probeAt = 0;
+  private timer: NodeJS.Timeout | undefined;
   private probing = false;
+  private shutDown = false;
   /** The key whose probe failed last. It may be broken on its own, so it must not take every probe. */
   private suspect: { key: string; nextTryAt: number } | undefined;
 
-  constructor(options: BreakerOptions, onChange: (state: BreakerState) => void) {
+  constructor(
+    options: BreakerOptions,
+    private readonly onChange: (state: BreakerState, previous: BreakerState) => void,
+  ) {
     this.windowMs = toMs(options.rollingCountTimeout ?? '10s');
-    this.resetMs = toMs(options.resetTimeout ?? '10s');
-    const replay = (failed: boolean): Promise<void> => {
-      if (failed) throw FAILURE;
-      return SUCCESS;
-    };
-    this.circuit = new CircuitBreaker(replay, {
+    this.longestPauseMs = toMs(options.resetTimeout ?? '10s');
+    const thresholds = {
       errorThresholdPercentage: options.errorThresholdPercentage ?? 50,
       volumeThreshold: options.volumeThreshold ?? 10,
-      resetTimeout: this.resetMs,
       rollingCountTimeout: this.windowMs,
       rollingCountBuckets: options.rollingCountBuckets ?? 10,
-      timeout: false,
-      rollingPercentilesEnabled: false,
-      enableSnapshots: false,
-    });
-    this.circuit.on('open', () => {
-      this.openedAt = performance.now();
-      onChange('open');
-    });
-    this.circuit.on('halfOpen', () => onChange('half-open'));
-    this.circuit.on('close', () => onChange('closed'));
+    };
+    this.window = new FailureWindow(thresholds, () => this.open());
   }
 
   get state(): BreakerState {
-    if (this.circuit.opened) return 'open';
-    return this.circuit.halfOpen ? 'half-open' : 'closed';
+    return this.current;
   }
 
   /** How long until a load may be let through. */
   get retryAfterMs(): number {
-    return this.circuit.opened ? Math.max(1, this.openedAt + this.resetMs - performance.now()) : 1000;
+    return this.current === 'open' ? Math.max(1, this.probeAt - performance.now()) : 1000;
+  }
+
+  /** Whether it knows of no recent failure, so that nothing is lost if it is dropped. */
+  get isQuiet(): boolean {
+    return performance.now() - this.lastFailureAt > Math.max(this.windowMs, 2 * this.pauseMs);
   }
 
   /** Lets a load of `key` start, or not. An admitted load must be reported or withdrawn. */
   admit(key: string): Admission | undefined {
-    const { state } = this;
-    if (state === 'closed') return 'ordinary';
-    if (state === 'open' || this.probing || !this.circuit.pendingClose) return undefined;
+    if (this.current === 'closed') return 'ordinary';
+    if (this.current === 'open' || this.probing) return undefined;
     if (key !== this.suspect?.key) {
       this.probing = true;
       return 'probe';
@@ -88,24 +86,25 @@ export class Breaker {
     // It gets a try as often as a probe would, but its failure does not shut the other keys out again.
     const now = performance.now();
     if (now < this.suspect.nextTryAt) return undefined;
-    this.suspect.nextTryAt = now + this.resetMs;
+    this.suspect.nextTryAt = now + this.lengthenPause();
     return 'suspect';
   }
 
   /** Takes the end of an admitted load. */
   report(admission: Admission, key: string, failed: boolean): void {
-    if (admission === 'probe') {
-      this.probing = false;
-      this.suspect = failed ? { key, nextTryAt: 0 } : undefined;
-    } else if (admission === 'suspect') {
-      if (failed || !this.circuit.halfOpen) return;
-    } else if (!this.circuit.closed || (failed && this.failedLately(key))) {
-      return;
+    if (this.shutDown) return;
+    this.withdraw(admission);
+    if (failed) this.lastFailureAt = performance.now();
+    if (admission === 'ordinary') {
+      if (this.current !== 'closed') return;
+      if (!failed) this.window.succeeded();
+      else if (!this.failedLately(key)) this.window.failed();
     } else if (!failed) {
-      // All that a success changes is the number of loads in the window.
-      return void this.circuit.emit('fire', [false]);
+      this.reset();
+    } else if (admission === 'probe' && this.current === 'half-open') {
+      this.suspect = { key, nextTryAt: 0 };
+      this.open();
     }
-    this.circuit.fire(failed).catch(ignore);
   }
 
   /** Takes the end of an admitted load that says nothing about the source. */
@@ -113,8 +112,38 @@ export class Breaker {
     if (admission === 'probe') this.probing = false;
   }
 
-  close(): void {
-    this.circuit.shutdown();
+  /** Stops its timers for good. */
+  shutdown(): void {
+    this.shutDown = true;
+    clearTimeout(this.timer);
+    this.window.clear();
+  }
+
+  private open(): void {
+    const pauseMs = this.lengthenPause();
+    this.probeAt = performance.now() + pauseMs;
+    this.timer = setTimeout(() => this.enter('half-open'), pauseMs).unref();
+    this.enter('open');
+  }
+
+  /** The failures that opened it are forgotten, or the next one alone would open it again. */
+  private reset(): void {
+    clearTimeout(this.timer);
+    this.window.clear();
+    this.failedAt.clear();
+    this.pauseMs = 0;
+    this.suspect = undefined;
+    this.enter('closed');
+  }
+
+  private lengthenPause(): number {
+    return (this.pauseMs = Math.min(this.longestPauseMs, Math.max(FIRST_PAUSE_MS, 2 * this.pauseMs)));
+  }
+
+  private enter(state: BreakerState): void {
+    const previous = this.current;
+    this.current = state;
+    if (state !== previous) this.onChange(state, previous);
   }
 
   private failedLately(key: string): boolean {
@@ -125,5 +154,3 @@ export class Breaker {
     return false;
   }
 }
-
-function ignore(): void {}

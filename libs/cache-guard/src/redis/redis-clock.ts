@@ -6,7 +6,12 @@ export class RedisClock {
   private offset: number | undefined;
 
   now(): number {
-    return performance.now() + (this.offset ?? 0);
+    return this.at(performance.now());
+  }
+
+  /** Redis's time at a moment of `performance.now()`. */
+  at(moment: number): number {
+    return moment + (this.offset ?? 0);
   }
 
   /** Takes in that Redis said `redisMs` at some moment between `sentAt` and `receivedAt`. */

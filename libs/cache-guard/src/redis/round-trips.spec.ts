@@ -22,6 +22,9 @@ describe('an entry that was built from others', () => {
     loadMs: 0,
     memory: true,
     builtFrom: [],
+    bornAt: 0,
+    madeAt: 0,
+    localOnly: false,
   };
   const encode = (builtFrom: Map<string, string>, tags: string[], notes?: string) =>
     encodeEntry(

@@ -8,7 +8,7 @@ export interface Chained<T> {
 export class Chain<T extends Chained<T>> {
   first: T | undefined;
   size = 0;
-  private last: T | undefined;
+  last: T | undefined;
 
   push(member: T): void {
     member.previous = this.last;

@@ -1,4 +1,5 @@
 import { describe, expect, it, jest } from '@jest/globals';
+import { SystemClock } from '../../support/clock.js';
 import { Log } from '../../support/log.js';
 import { CacheKeys } from '../model/cache-key.js';
 import { CacheCall } from '../model/cache-call.js';
@@ -15,7 +16,12 @@ import { failed } from './outcome.js';
 const entry = { fillId: 'old', freshUntil: 100, expiresAt: 1000 } as Entry;
 
 function setUp(kind: FillKind = 'read', variant = '') {
-  const policies = new Policies({ logicalTtl: 100, tags: ['own'] }, new Log(console), new EventStream());
+  const policies = new Policies(
+    { logicalTtl: 100, tags: ['own'] },
+    new Log(console),
+    new EventStream(),
+    new SystemClock(),
+  );
   const call = new CacheCall(policies.forCall({}, 'a test', 'a'), undefined, undefined, []);
   const request = new ReadRequest(new CacheKeys(undefined, undefined).of('a', variant), call, 0, undefined, 0, 0);
   const [onEnd, release] = [jest.fn(), jest.fn()];

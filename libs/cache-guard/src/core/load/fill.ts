@@ -6,7 +6,7 @@ import { NO_LOOKUP, type Lookup } from '../tiers/lookups.js';
 import type { Lease } from '../tiers/shared-tier.js';
 import { dependenciesOf } from '../write/entry-factory.js';
 import type { Load } from './load.js';
-import type { Outcome } from './outcome.js';
+import type { Failed, Outcome } from './outcome.js';
 
 /**
  * What a fill is for. A `read` answers every caller of its entry, and a `peek` every `get`, which never loads.
@@ -30,6 +30,8 @@ export class Fill implements ChildRead {
   isShared = false;
   /** Set while it is held back; resolves when it may load. */
   turn: Promise<void> | undefined = undefined;
+  /** What a load that outlasted its callers stores with. */
+  lateLease: Lease | undefined = undefined;
   private resolve!: (outcome: Outcome | Promise<never>) => void;
   private lease: Lease | undefined = undefined;
   /** Those who joined before it was known whether they count as hits or as misses. */
@@ -125,6 +127,14 @@ export class Fill implements ChildRead {
   yieldIfOutdated(): void {
     const { key, variant } = this.request.cacheKey;
     if (!this.fenceHolds(variant === '' ? undefined : key)) this.takeLease()?.release();
+  }
+
+  /** Gives its callers a refusal. A loader that is running may still store its result. */
+  abandon(outcome: Failed): void {
+    const lease = !this.ended && this.load?.fence ? this.takeLease() : undefined;
+    this.end(outcome);
+    lease?.unlock();
+    this.lateLease ??= lease;
   }
 
   reject(error: unknown): void {

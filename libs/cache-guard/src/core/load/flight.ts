@@ -70,7 +70,7 @@ export class Flight implements Chained<Flight> {
   /** Gives its callers an error and stops its work. */
   abandon(reason: Refusal): void {
     const loads = new Set(this.fills.map(({ load }) => load));
-    for (const fill of this.fills) fill.end(failed(reason));
+    for (const fill of this.fills) fill.abandon(failed(reason));
     for (const load of loads) load?.abandon(reason);
     this.end();
   }

@@ -1,9 +1,8 @@
-import { isNotFound } from '../../protection/client-errors.js';
 import { Chain } from '../../support/chain.js';
 import { INDEPENDENT, type Dependencies, type Proof } from '../model/dependencies.js';
-import { isMissing, type Draft } from '../model/entry.js';
+import { isMissing, type Draft, type Entry } from '../model/entry.js';
 import { dependenciesOf, type EntryFactory } from '../write/entry-factory.js';
-import type { Store } from '../write/store.js';
+import type { Store, StoreRequest } from '../write/store.js';
 import type { Fill } from './fill.js';
 import { Load, type LoadParts, type LoadResult } from './load.js';
 import { failed, type Loaded } from './outcome.js';
@@ -13,6 +12,7 @@ import { closed } from './refusals.js';
 interface Product {
   readonly value: unknown;
   readonly thrown: boolean;
+  readonly notFound: boolean;
   readonly inherited: Dependencies;
   readonly proof: Promise<Proof | undefined> | undefined;
 }
@@ -34,13 +34,14 @@ export class LoadRunner {
     if (fills.length === 0) return;
     const requests = fills.map(({ request }) => request);
     const nested = fills.some((fill) => fill.nested);
-    const load = new Load(this.parts, requests, fills[0]!.kind === 'refresh', nested, this.loads);
+    const { kind, endsAt } = fills[0]!;
+    const load = new Load(this.parts, requests, kind === 'refresh', nested, endsAt, this.loads);
     for (const fill of fills) fill.startLoading(load);
 
     const result = await load.run();
     try {
-      if (result.kind === 'failure') for (const fill of fills) this.fail(fill, result.value);
-      else this.answer(fills, load, result);
+      if (result.kind === 'failure') for (const fill of fills) this.fail(fill, result);
+      else if (!load.ended && !load.context.wasInterrupted) this.answer(fills, load, result);
     } catch (error) {
       for (const fill of fills) fill.reject(error);
     }
@@ -52,21 +53,21 @@ export class LoadRunner {
     while (this.loads.first) this.loads.first.abandon(reason);
   }
 
-  private fail(fill: Fill, error: unknown): void {
-    fill.takeLease()?.giveUp();
-    fill.end(failed(error));
+  private fail(fill: Fill, { value, abort }: LoadResult): void {
+    if (!abort) fill.takeLease()?.giveUp();
+    fill.end(failed(value, abort));
   }
 
   private answer(fills: readonly Fill[], load: Load, result: LoadResult): void {
-    const thrown = result.kind === 'client-error';
+    const thrown = result.kind !== 'value';
+    const notFound = result.kind === 'not-found';
     const inherited = load.collector?.dependencies ?? INDEPENDENT;
     const proof = load.collector?.proof;
     let keepMs = 0;
     for (const fill of fills) {
-      if (fill.ended) continue;
       const { call, id } = fill.request;
       const value = call.batchLoader && !thrown ? (result.value as Map<unknown, unknown>).get(id) : result.value;
-      const product = { value, thrown, inherited, proof };
+      const product = { value, thrown, notFound, inherited, proof };
       const draft = this.draft(fill, load, product);
       keepMs = Math.max(keepMs, draft?.keepMs ?? 0);
       fill.end(this.save(fill, load, product, draft));
@@ -77,33 +78,35 @@ export class LoadRunner {
   private draft(
     { kind, request, isShared }: Fill,
     load: Load,
-    { value, thrown, inherited }: Product,
+    { value, thrown, notFound, inherited }: Product,
   ): Draft | undefined {
     const { notes, isPrivate } = load.context;
-    // Of the client errors only a 404 is kept, and a batch loader's says nothing about any one id.
-    const isKept = !thrown || (isNotFound(value) && !request.call.batchLoader);
+    // Of the client errors only a not-found is kept, and a batch loader's says nothing about any one id.
+    const isKept = !thrown || (notFound && !request.call.batchLoader);
     if (kind === 'private' || isPrivate || !isKept) return undefined;
     return this.factory.draft(request, { value, thrown, notes, loadMs: load.durationMs, inherited, isShared });
   }
 
-  private save(fill: Fill, load: Load, { value, thrown, inherited, proof }: Product, draft: Draft | undefined): Loaded {
+  private save(fill: Fill, load: Load, product: Product, draft: Draft | undefined): Loaded {
+    const { value, thrown, notFound, inherited, proof } = product;
     const { request } = fill;
     const { cacheKey, policy } = request;
     const { fence, context, isStale: stale } = load;
     const dependencies = draft ?? dependenciesOf(request, thrown ? undefined : value, inherited);
     const current = fence!.holds(cacheKey.key, dependencies);
-    const lease = fill.takeLease();
+    const lease = fill.takeLease() ?? fill.lateLease;
     const missing = isMissing(value, thrown);
     const result = { cacheKey, policy, draft, missing, current, lease, old: fill.lookup.entry, proof };
-    const entry = fill.kind === 'private' ? undefined : stale ? this.store.skip(result) : this.store.save(result);
+    const entry = this.hand(fill, stale, result);
     const shareable = !context.isPrivate && (thrown || entry !== undefined);
-    const stored = !stale && (draft?.keepMs ?? 0) > 0;
+    const stored = !stale && draft !== undefined && draft.keepMs > 0 && !draft.localOnly;
     const { notes } = context;
     const { since } = fence!;
     return {
       kind: 'loaded',
       value,
       thrown,
+      notFound,
       entry,
       notes,
       dependencies,
@@ -114,5 +117,12 @@ export class LoadRunner {
       since,
       current,
     };
+  }
+
+  /** Hands a result to the store, and returns the entry that its callers share. */
+  private hand({ kind, ended }: Fill, stale: boolean, result: StoreRequest): Entry | undefined {
+    if (kind === 'private') return undefined;
+    if (stale) return this.store.skip(result);
+    return ended ? void this.store.saveLate(result) : this.store.save(result);
   }
 }

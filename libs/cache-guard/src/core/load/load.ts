@@ -1,6 +1,7 @@
+import { abortOf, type Abort } from '../../protection/aborts.js';
 import type { Admission, Breaker } from '../../protection/breaker.js';
-import { isClientError } from '../../protection/client-errors.js';
-import { Permit } from '../../protection/limiter.js';
+import type { ErrorClass } from '../../protection/client-errors.js';
+import type { Permit } from '../../protection/limiter.js';
 import type { RateLimit } from '../../protection/token-bucket.js';
 import type { Chain, Chained } from '../../support/chain.js';
 import type { Clock, Timer } from '../../support/clock.js';
@@ -18,10 +19,15 @@ import { callLoader } from './call-loader.js';
 import type { LoadScope } from './load-scope.js';
 import { LoaderContext } from './loader-context.js';
 
-/** How a call of a loader ended. A `client-error` is a thrown 4xx; a `failure` is any other error, or a refusal. */
+/** A load that had less of its timeout than this to itself spent the rest waiting, which is not its source's fault. */
+const FAIR_SHARE_OF_TIMEOUT = 0.9;
+
+/** How a call of a loader ended. A refusal is a `failure`. */
 export interface LoadResult {
-  readonly kind: 'value' | 'client-error' | 'failure';
+  readonly kind: 'value' | ErrorClass;
   readonly value: unknown;
+  /** Set where its own caller's signal may have ended it. */
+  readonly abort?: Abort | undefined;
 }
 
 /** What every load needs. */
@@ -49,7 +55,7 @@ export class Load implements ParentLoad, Chained<Load> {
   collector: DependencyCollector | undefined;
   private readonly first: ReadRequest;
   private readonly policy: Policy;
-  private readonly permit: Permit;
+  private readonly permits: readonly Permit[];
   private readonly breaker: Breaker | undefined;
   /** Set from the loader's start until its end has been recorded. */
   private admission: Admission | undefined;
@@ -66,6 +72,7 @@ export class Load implements ParentLoad, Chained<Load> {
     private readonly requests: readonly ReadRequest[],
     background: boolean,
     nested: boolean,
+    endsAt: number,
     /** The loads under way, which it is among until it ends. */
     private readonly underWay: Chain<Load>,
   ) {
@@ -73,8 +80,10 @@ export class Load implements ParentLoad, Chained<Load> {
     this.first = requests[0]!;
     const policy = (this.policy = this.first.policy);
     this.context = new LoaderContext(background);
-    this.permit = new Permit(policy.concurrency, nested);
-    this.breaker = policy.breaker && policy.group.breakerWith(policy.breaker);
+    const { bulkheads } = policy.group;
+    const { partition } = this.first.call;
+    this.permits = bulkheads.permits(partition, policy.concurrency, endsAt, nested);
+    this.breaker = policy.breaker && bulkheads.breaker(partition, policy.breaker);
   }
 
   get children(): Iterable<ChildRead> {
@@ -92,8 +101,13 @@ export class Load implements ParentLoad, Chained<Load> {
   /** Waits for its turn and calls the loader. Never rejects. It must be ended once the fence has been asked. */
   async run(): Promise<LoadResult> {
     const { group, rateLimit } = this.policy;
-    let refused = this.enter();
-    if (this.permit.turn) await this.permit.turn;
+    let refused = this.breaker?.state === 'open' ? this.breakerRefusal(this.breaker) : undefined;
+    for (const permit of this.permits) {
+      if (refused || this.abandoned) break;
+      permit.limiter.enter(permit, this.policy.queue);
+      if (permit.turn) await this.queue(permit.turn);
+      refused = this.queueRefusal(permit);
+    }
     if (rateLimit && !refused && !this.abandoned) refused = await this.takeToken(rateLimit);
     refused ??= this.abandoned ?? this.admit();
     if (refused) {
@@ -105,9 +119,11 @@ export class Load implements ParentLoad, Chained<Load> {
     try {
       result = { kind: 'value', value: await this.call() };
     } catch (error) {
-      result = { kind: isClientError(error) ? 'client-error' : 'failure', value: error };
+      const kind = this.policy.classify(error);
+      result = { kind, value: error, abort: kind === 'failure' ? abortOf(error, this.first.args) : undefined };
     }
-    this.record(result);
+    // An error after its callers have gone is most likely the abort that this load was sent.
+    this.record(result, result.kind !== 'failure' || !(this.abandoned || isBlameless(result)));
     return result;
   }
 
@@ -117,9 +133,15 @@ export class Load implements ParentLoad, Chained<Load> {
     this.abandoned = reason;
     this.context.abort(reason);
     if (!this.fence || reason.code === 'CLOSED') return this.end();
-    this.record({ kind: 'failure', value: reason });
-    // The source is probably still working on it, so the slot stays taken for a while.
-    this.grace = this.parts.clock.after(this.policy.timeoutMs, () => this.end());
+    const { clock } = this.parts;
+    const { timeoutMs } = this.policy;
+    const blame = (): void => this.record({ kind: 'failure', value: reason }, true);
+    if (clock.now() - this.startedAt >= FAIR_SHARE_OF_TIMEOUT * timeoutMs) blame();
+    // The source is probably still working on it, so the slot stays taken for a while, and a late result is used.
+    this.grace = clock.after(timeoutMs, () => {
+      blame();
+      this.end();
+    });
   }
 
   /** Frees the slot. */
@@ -129,22 +151,21 @@ export class Load implements ParentLoad, Chained<Load> {
     this.grace?.cancel();
     if (this.fence) this.parts.scope.leave();
     this.fence?.end();
-    this.policy.group.limiter.release(this.permit);
+    for (const permit of this.permits) permit.limiter.release(permit);
     this.underWay.remove(this);
   }
 
   /** Moves it ahead in the queue, because another load now waits for it. */
   promote(): void {
-    this.policy.group.limiter.promote(this.permit);
+    for (const permit of this.permits) permit.limiter.promote(permit);
   }
 
   waitFor(child: ChildRead): () => void {
-    const { limiter } = this.policy.group;
     (this.awaited ??= new Set()).add(child);
-    if (this.waits++ === 0) limiter.setBlocked(this.permit, true);
+    if (this.waits++ === 0) this.setBlocked(true);
     return () => {
       this.awaited!.delete(child);
-      if (--this.waits === 0) limiter.setBlocked(this.permit, false);
+      if (--this.waits === 0) this.setBlocked(false);
     };
   }
 
@@ -166,11 +187,22 @@ export class Load implements ParentLoad, Chained<Load> {
     this.isStale = true;
   }
 
-  private enter(): Refusal | undefined {
-    const { group, name, queue } = this.policy;
-    if (this.breaker?.state === 'open') return this.breakerRefusal(this.breaker);
-    if (group.limiter.enter(this.permit, queue)) return undefined;
-    return refusal('QUEUE_FULL', `Too many loads of "${name}" are waiting: its queue of ${queue} is full.`);
+  /** The partition's slot is lent out while the load waits for the name's, or nested loads could deadlock. */
+  private async queue(turn: Promise<void>): Promise<void> {
+    this.setBlocked(true);
+    await turn;
+    this.setBlocked(false);
+  }
+
+  private setBlocked(blocked: boolean): void {
+    for (const permit of this.permits) permit.limiter.setBlocked(permit, blocked);
+  }
+
+  private queueRefusal({ state }: Permit): Refusal | undefined {
+    if (state !== 'full' && state !== 'late') return undefined;
+    const { name, queue, timeoutMs } = this.policy;
+    const cause = state === 'full' ? `its queue of ${queue} is full` : `this one could not end within ${timeoutMs} ms`;
+    return refusal('QUEUE_FULL', `Too many loads of "${name}" are waiting: ${cause}.`);
   }
 
   private async takeToken(limit: RateLimit): Promise<Refusal | undefined> {
@@ -207,16 +239,16 @@ export class Load implements ParentLoad, Chained<Load> {
     );
   }
 
-  private record({ kind, value: error }: LoadResult): void {
+  /** Counts its end, once. Only an end that is `telling` says anything about the source. */
+  private record({ kind, value: error }: LoadResult, telling: boolean): void {
     if (!this.admission) return;
     const { name, group } = this.policy;
     const durationMs = (this.durationMs = this.parts.clock.now() - this.startedAt);
     const failed = kind === 'failure';
     if (failed) group.counters.failures++;
     recordLatency(group.latency, durationMs);
-    // A nested read that was turned away has its own name's limits to blame, not this one's source.
-    if (isRefusal(error) && !this.abandoned) this.breaker?.withdraw(this.admission);
-    else this.breaker?.report(this.admission, this.first.cacheKey.id, failed);
+    if (telling) this.breaker?.report(this.admission, this.first.cacheKey.id, failed);
+    else this.breaker?.withdraw(this.admission);
     this.admission = undefined;
     this.parts.events.emit(() => {
       const load = { name, keys: this.keys(), durationMs };
@@ -232,4 +264,9 @@ export class Load implements ParentLoad, Chained<Load> {
   private keys(): string[] {
     return this.requests.map(({ cacheKey }) => cacheKey.key);
   }
+}
+
+/** A nested read that was turned away has its own name's limits to blame, and an abort its caller. */
+function isBlameless({ value, abort }: LoadResult): boolean {
+  return isRefusal(value) || abort === 'certain';
 }

@@ -4,12 +4,24 @@ import type { LoadContext } from '../model/loader.js';
 export class LoaderContext implements LoadContext {
   notes: unknown;
   isPrivate = false;
+  private hasTakenSignal = false;
   // An AbortController costs more than the rest of a load's bookkeeping, and most loaders never look at the signal.
   private controller: AbortController | undefined;
 
   constructor(readonly background: boolean) {}
 
+  /** Whether the loader may have cut its work short, so that what it returned could be incomplete. */
+  get wasInterrupted(): boolean {
+    return this.hasTakenSignal && this.controller!.signal.aborted;
+  }
+
   get signal(): AbortSignal {
+    this.hasTakenSignal = true;
+    return this.watchSignal();
+  }
+
+  /** The signal, for those who only observe the load. */
+  watchSignal(): AbortSignal {
     return (this.controller ??= new AbortController()).signal;
   }
 

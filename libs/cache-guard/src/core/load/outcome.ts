@@ -1,3 +1,4 @@
+import type { Abort } from '../../protection/aborts.js';
 import type { Dependencies, Proof } from '../model/dependencies.js';
 import type { Entry } from '../model/entry.js';
 import type { Lookup } from '../tiers/lookups.js';
@@ -9,11 +10,13 @@ export interface Filtered {
   readonly since: number;
 }
 
-/** The loader returned a value, or threw a client error (a 4xx). */
+/** The loader returned a value, or threw a client error, such as a 4xx. */
 export interface Loaded {
   readonly kind: 'loaded';
   readonly value: unknown;
   readonly thrown: boolean;
+  /** What it threw says that there is no such thing. */
+  readonly notFound: boolean;
   /** The value in a form that can be copied, stored or not. */
   readonly entry: Entry | undefined;
   /** What the loader passed to `annotate`. */
@@ -37,12 +40,14 @@ export interface Loaded {
 export interface Failed {
   readonly kind: 'failed';
   readonly error: unknown;
+  /** The caller whose loader ran may have ended it, which is no reason for the others to fail. */
+  readonly abort: Abort | undefined;
 }
 
 /** How the attempt to get one entry ended. */
 export type Outcome = Lookup | Filtered | Loaded | Failed;
 
 /** The outcome that gives every caller an error. */
-export function failed(error: unknown): Failed {
-  return { kind: 'failed', error };
+export function failed(error: unknown, abort?: Abort): Failed {
+  return { kind: 'failed', error, abort };
 }

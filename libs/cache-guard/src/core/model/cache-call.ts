@@ -16,6 +16,8 @@ export class CacheCall {
     readonly loader: Loader | undefined,
     readonly batchLoader: BatchLoader | undefined,
     private readonly given: readonly unknown[],
+    /** Whose breaker and share of the slots its loads use. */
+    readonly partition?: string,
   ) {}
 
   /** The arguments as they were when the call was made. */

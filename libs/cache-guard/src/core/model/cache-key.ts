@@ -1,4 +1,5 @@
 import { CacheGuardError } from '../../support/errors.js';
+import { ownerText } from '../../support/owner.js';
 import { boundKey } from '../../values/keys.js';
 
 /** Names one entry. */
@@ -25,7 +26,7 @@ export class CacheKeys {
   private readonly versionPart: string;
 
   constructor(
-    private readonly partition: (() => string | undefined) | undefined,
+    private readonly partition: (() => unknown) | undefined,
     version: string | number | undefined,
   ) {
     this.versionPart = version === undefined ? '' : `v${String(version).length}.${version}`;
@@ -34,13 +35,17 @@ export class CacheKeys {
   /** The variant that the caller may read; `undefined` if it has no partition, and so may read none. */
   variantOf(scope: string, partitioned: boolean): string | undefined {
     if (this.partition === undefined || !partitioned) return scope === '' ? '' : boundKey(`s${scope}`);
-    const partition: unknown = this.partition();
-    if (typeof partition === 'string') return boundKey(`p${partition.length}.${partition}${scope}`);
-    if (partition === undefined || partition === null) return undefined;
-    throw new CacheGuardError(
-      'INVALID_USAGE',
-      `partition() must return a string or undefined, not ${typeof partition}.`,
-    );
+    const partition = this.partitionOf(true);
+    return partition === undefined ? undefined : boundKey(`p${partition.length}.${partition}${scope}`);
+  }
+
+  /** The caller's partition, if it has one. */
+  partitionOf(partitioned: boolean): string | undefined {
+    const given = partitioned ? this.partition?.() : undefined;
+    const partition = ownerText(given);
+    if (partition !== undefined || given === undefined || given === null) return partition;
+    const expected = 'a string, a number, a BigInt, an ObjectId or undefined';
+    throw new CacheGuardError('INVALID_USAGE', `partition() must return ${expected}, not this ${typeof given}.`);
   }
 
   /** A bare key is its own id, unless it begins like a combined one. */

@@ -27,8 +27,13 @@ export class EntryResult implements CacheResult {
     return this.clock.now() - this.entry.bornAt;
   }
 
+  /** Whether `take` throws the entry's not-found error. */
+  get isNotFound(): boolean {
+    return this.entry.metadata.thrown;
+  }
+
   get snapshot(): Snapshot | undefined {
-    return this.entry.metadata.thrown ? undefined : this.entry.snapshot;
+    return this.isNotFound ? undefined : this.entry.snapshot;
   }
 
   get notes(): unknown {

@@ -19,6 +19,11 @@ export interface Draft extends EntryMetadata {
   readonly snapshot: Snapshot;
   /** Its life, plus the time that it may be served on errors afterwards; 0 if it must not be stored. */
   readonly keepMs: number;
+  /** When its lifetimes began, on the cache's clock and in real time. It may be stored a while later. */
+  readonly bornAt: number;
+  readonly madeAt: number;
+  /** It has no text, so Redis cannot keep it. */
+  readonly localOnly: boolean;
 }
 
 /** Whether a result says that there is no such thing. */

@@ -33,7 +33,7 @@ describe('a cache key', () => {
   it('is not cacheable for a caller with no partition, unless the policy needs none', () => {
     const keys = new CacheKeys(() => undefined, undefined);
     expect([true, false].map((needs) => keys.of('a', keys.variantOf('', needs)).cacheable)).toEqual([false, true]);
-    expect(() => new CacheKeys(() => 7 as never, undefined).variantOf('', true)).toThrow('not number');
+    expect(() => new CacheKeys(() => ({}), undefined).variantOf('', true)).toThrow('not this object');
   });
 });
 

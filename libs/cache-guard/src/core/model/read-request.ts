@@ -18,6 +18,8 @@ export class ReadRequest {
     readonly askedAt: number,
     /** The clock's time when it began. */
     readonly startedAt: number,
+    /** How many loads that it joined were aborted by the callers who started them. */
+    readonly aborts = 0,
   ) {
     this.policy = call.policy;
   }
@@ -35,6 +37,12 @@ export class ReadRequest {
   /** Whether it takes a stale value while that is refreshed. A loader does not: its result would count as fresh. */
   get takesStale(): boolean {
     return this.policy.strategy === 'logical' && !this.parent;
+  }
+
+  /** The same request, to be made again. */
+  afterAbort(): ReadRequest {
+    const { cacheKey, call, id, parent, askedAt, startedAt, aborts } = this;
+    return new ReadRequest(cacheKey, call, id, parent, askedAt, startedAt, aborts + 1);
   }
 
   /** The same request for a refresh that starts at `now`, which no load waits for. */

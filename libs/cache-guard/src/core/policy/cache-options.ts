@@ -22,7 +22,7 @@ export interface CacheOptions {
   /** A policy that every other policy extends. */
   defaults?: AnyPolicy;
   /** The tenant or locale from ambient context, kept apart in every entry. `undefined` means do not cache. */
-  partition?: () => string | undefined;
+  partition?: () => string | number | bigint | { toHexString(): string } | undefined;
   /** Entries written under another version are misses; invalidations still reach both. */
   version?: string | number;
   /** Classes to know from the start, and codecs for those that cannot be rebuilt from their fields. */

@@ -1,6 +1,7 @@
-import { Breaker, type BreakerOptions, type BreakerState } from '../../protection/breaker.js';
-import { Limiter } from '../../protection/limiter.js';
+import type { BreakerState } from '../../protection/breaker.js';
+import { Bulkheads } from '../../protection/bulkheads.js';
 import { TokenBucket } from '../../protection/token-bucket.js';
+import type { Clock } from '../../support/clock.js';
 import { messageOf, type Refusal } from '../../support/errors.js';
 import type { Log } from '../../support/log.js';
 import type { EventStream } from '../telemetry/event-stream.js';
@@ -9,13 +10,12 @@ import { noCounts, noLatency, sumFigures } from '../telemetry/counters.js';
 
 const QUIET_MS = 60_000;
 
-/** What the loads of one name share: limits, a breaker and statistics. */
+/** What the loads of one name share: limits, breakers and statistics. */
 export class Group {
   readonly counters = noCounts();
-  readonly limiter = new Limiter();
+  readonly bulkheads: Bulkheads;
   latency = noLatency();
   bucket = new TokenBucket();
-  private breaker: Breaker | undefined;
   private quietUntil = -Infinity;
   private hitsSinceMiss = 0;
 
@@ -23,7 +23,10 @@ export class Group {
     readonly name: string,
     private readonly log: Log,
     private readonly reporter: EventStream,
-  ) {}
+    clock: Clock,
+  ) {
+    this.bulkheads = new Bulkheads(clock, (state, previous) => this.breakerChanged(state, previous));
+  }
 
   /** How many of its lookups in Redis have hit since the last one that missed. */
   get hitStreak(): number {
@@ -32,11 +35,6 @@ export class Group {
 
   noteLookup(hit: boolean): void {
     this.hitsSinceMiss = hit ? this.hitsSinceMiss + 1 : 0;
-  }
-
-  /** The name's breaker. The first load that wants one sets its thresholds. */
-  breakerWith(options: BreakerOptions): Breaker {
-    return (this.breaker ??= new Breaker(options, (state) => this.breakerChanged(state)));
   }
 
   /** Counts and announces a load that was turned away. */
@@ -53,8 +51,16 @@ export class Group {
     this.log.warn(`A load of "${this.name}" failed, so ${consequence}: ${messageOf(error)}`);
   }
 
+  /** Logs, once, that one of its policy's functions failed. */
+  logFault(option: string, error: unknown): void {
+    this.log.warnOnce(
+      `${option} of ${this.name}`,
+      `The "${option}" function of "${this.name}" failed: ${messageOf(error)}`,
+    );
+  }
+
   stats(): NameStats {
-    return { ...sumFigures([this]), breaker: this.breaker?.state ?? 'closed' };
+    return { ...sumFigures([this]), breaker: this.bulkheads.breakerState };
   }
 
   /** Forgets everything and stops the breaker's timers. */
@@ -62,16 +68,11 @@ export class Group {
     Object.assign(this.counters, noCounts());
     this.latency = noLatency();
     this.bucket = new TokenBucket();
-    this.closeBreaker();
+    this.bulkheads.dropBreakers();
   }
 
-  closeBreaker(): void {
-    this.breaker?.close();
-    this.breaker = undefined;
-  }
-
-  private breakerChanged(state: BreakerState): void {
-    if (state === 'open') this.log.warn(`The breaker of "${this.name}" is open: its loads are refused for now.`);
+  private breakerChanged(state: BreakerState, previous: BreakerState): void {
+    if (previous === 'closed') this.log.warn(`The breaker of "${this.name}" is open: its loads are refused for now.`);
     if (state === 'closed') this.log.info(`The breaker of "${this.name}" is closed again.`);
     this.reporter.emit(() => ({ type: 'breaker', name: this.name, state }));
   }

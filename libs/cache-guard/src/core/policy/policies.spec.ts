@@ -1,4 +1,5 @@
 import { describe, expect, it } from '@jest/globals';
+import { SystemClock } from '../../support/clock.js';
 import { Log } from '../../support/log.js';
 import { EventStream } from '../telemetry/event-stream.js';
 import { Policies } from './policies.js';
@@ -10,6 +11,7 @@ function setUp(defaults: AnyPolicy = {}) {
     defaults,
     new Log({ log() {}, warn: (text) => warnings.push(text) }),
     new EventStream(),
+    new SystemClock(),
   );
   return { warnings, policyOf: (options: AnyPolicy, key = 'user:1') => policies.forCall(options, 'getOrLoad', key) };
 }

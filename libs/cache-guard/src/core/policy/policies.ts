@@ -1,3 +1,4 @@
+import type { Clock } from '../../support/clock.js';
 import type { Log } from '../../support/log.js';
 import { checkOptions, type Rules } from '../../support/rules.js';
 import { Group } from './group.js';
@@ -30,11 +31,12 @@ export class Policies {
     private readonly defaults: AnyPolicy,
     private readonly log: Log,
     private readonly reporter: EventStream,
+    private readonly clock: Clock,
   ) {
     const where = "CacheGuardModule's defaults";
     checkOptions(defaults, POLICY_RULES, where);
     // Throws if they do not fit together.
-    new Policy(defaults, {}, new Group('', log, reporter), where);
+    new Policy(defaults, {}, new Group('', log, reporter, clock), where);
   }
 
   /** The policy of a decorator. */
@@ -83,7 +85,7 @@ export class Policies {
 
   private group(name: string): Group {
     let group = this.groups.get(name);
-    if (!group) this.groups.set(name, (group = new Group(name, this.log, this.reporter)));
+    if (!group) this.groups.set(name, (group = new Group(name, this.log, this.reporter, this.clock)));
     return group;
   }
 }

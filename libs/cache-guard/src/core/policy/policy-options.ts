@@ -1,5 +1,6 @@
 import { isBloomId, type BloomId } from '../../bloom/bloom-filter.js';
 import type { BreakerOptions } from '../../protection/breaker.js';
+import type { ErrorClass } from '../../protection/client-errors.js';
 import type { RateLimit } from '../../protection/token-bucket.js';
 import type { Duration } from '../../support/duration.js';
 import { is, rule, rules, type Rules } from '../../support/rules.js';
@@ -25,7 +26,7 @@ export interface CachePolicy<Result = any, Args extends readonly unknown[] = []>
   ttl?: Duration | ((result: Result) => Duration);
   /** How long the entry is fresh. */
   logicalTtl?: Duration;
-  /** A random addition to the lifetimes: a fraction from 0 to 1, or a duration string. By default 0.1. */
+  /** Spreads the lifetimes: up to a fraction from 0 to 1 is taken off, or up to a duration string added. By default 0.1. */
   jitter?: number | string;
   /** The life of `null`, `undefined` and a thrown 404; 0 does not cache them. By default the lesser of `'1m'` and `ttl`. */
   notFoundTtl?: Duration;
@@ -51,10 +52,13 @@ export interface CachePolicy<Result = any, Args extends readonly unknown[] = []>
   timeout?: Duration;
   /** Loads running at once, per name and instance. By default 64. */
   concurrency?: number;
-  /** Loads waiting, per name and instance; more are refused. By default 10,000. */
+  /** Loads waiting, per name and instance; more are refused. By default as many as can end within `timeout`. */
   queue?: number;
   /** A token bucket on loads, over all instances. */
   rateLimit?: RateLimit;
+  /** Says what a thrown error means; `undefined` leaves that to the built-in rules. */
+  // eslint-disable-next-line @typescript-eslint/no-explicit-any -- so that the function may declare it an Error
+  classify?: (error: any) => ErrorClass | undefined;
   /** The breaker's thresholds, or `false` for none. */
   breaker?: BreakerOptions | boolean;
   /** The answer when the load fails or is refused and no stale value may be served. It is never stored. */
@@ -107,6 +111,7 @@ export const POLICY_RULES: Rules = rules({
       rollingCountBuckets: is.integerFrom(1),
     }),
   ),
+  classify: is.function,
   fallback: is.function,
   bloom: is.object({ name: is.text, id: is.either(bloomId, is.function), absent: is.function }, ['name']),
 });

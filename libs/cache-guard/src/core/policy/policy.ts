@@ -1,4 +1,5 @@
 import type { BreakerOptions } from '../../protection/breaker.js';
+import { classifyError, type ErrorClass } from '../../protection/client-errors.js';
 import type { RateLimit } from '../../protection/token-bucket.js';
 import { toMs } from '../../support/duration.js';
 import { invalidOption } from '../../support/rules.js';
@@ -6,7 +7,13 @@ import type { Group } from './group.js';
 import type { AnyPolicy, Strategy } from './policy-options.js';
 
 const DEFAULT_TTL_MS = 300_000;
+/** Bounds the memory of a queue whose source has not answered yet, so that nothing is known of its pace. */
+const DEFAULT_QUEUE = 1_000_000;
+const ERROR_CLASSES: unknown[] = ['not-found', 'client-error', 'failure'];
 const NO_BREAKER_OPTIONS: BreakerOptions = {};
+
+/** The most that is taken off a lifetime by default, as a share of it. */
+export const DEFAULT_JITTER = 0.1;
 
 /** A `ttl` in milliseconds; `NaN` if it is not one. */
 export function lifetimeMs(ttl: unknown): number {
@@ -39,6 +46,7 @@ export class Policy {
   readonly breaker: BreakerOptions | undefined;
   readonly fallback: AnyPolicy['fallback'];
   readonly bloom: AnyPolicy['bloom'];
+  private readonly ownClassify: AnyPolicy['classify'];
 
   /** Each option has been checked alone; this checks how they fit together. */
   constructor(
@@ -63,7 +71,7 @@ export class Policy {
     this.memory = own.memory ?? defaults.memory ?? true;
     this.frozen = own.frozen ?? defaults.frozen ?? false;
     this.partition = own.partition ?? defaults.partition ?? true;
-    this.jitter = own.jitter ?? defaults.jitter ?? 0.1;
+    this.jitter = own.jitter ?? defaults.jitter ?? DEFAULT_JITTER;
     this.notFoundTtlMs = optionalMs(own.notFoundTtl ?? defaults.notFoundTtl);
     this.staleIfErrorMs = toMs(own.staleIfError ?? defaults.staleIfError ?? 0);
     this.softTimeoutMs = optionalMs(own.softTimeout ?? defaults.softTimeout);
@@ -74,12 +82,26 @@ export class Policy {
     this.maxWaitMs = toMs(own.maxWait ?? defaults.maxWait ?? 10_000);
     this.timeoutMs = toMs(own.timeout ?? defaults.timeout ?? 30_000);
     this.concurrency = own.concurrency ?? defaults.concurrency ?? 64;
-    this.queue = own.queue ?? defaults.queue ?? 10_000;
+    this.queue = own.queue ?? defaults.queue ?? DEFAULT_QUEUE;
     this.rateLimit = own.rateLimit ?? defaults.rateLimit;
     const breaker = own.breaker ?? defaults.breaker ?? true;
     this.breaker = breaker === true ? NO_BREAKER_OPTIONS : breaker || undefined;
     this.fallback = own.fallback ?? defaults.fallback;
     this.bloom = own.bloom ?? defaults.bloom;
+    this.ownClassify = own.classify ?? defaults.classify;
+  }
+
+  /** What a loader's error means. A `classify` function that fails is logged, and leaves it to the built-in rules. */
+  classify(error: unknown): ErrorClass {
+    try {
+      const given = this.ownClassify?.(error);
+      if (ERROR_CLASSES.includes(given)) return given!;
+      if (given !== undefined)
+        throw new TypeError("it must return 'not-found', 'client-error', 'failure' or undefined");
+    } catch (fault) {
+      this.group.logFault('classify', fault);
+    }
+    return classifyError(error);
   }
 
   /** Whose breaker, limits and statistics its loads use. */

@@ -1,4 +1,3 @@
-import { isNotFound } from '../../protection/client-errors.js';
 import type { Clock } from '../../support/clock.js';
 import type { Fill } from '../load/fill.js';
 import type { Loaded, Outcome } from '../load/outcome.js';
@@ -11,6 +10,9 @@ import type { NestedReads } from './nested-reads.js';
 import type { Refresher } from './refresher.js';
 import type { Singleflight } from './singleflight.js';
 import type { StaleFallback } from './stale-fallback.js';
+
+/** A loader that always aborts itself must not run once for every caller, one after another. */
+const MOST_ABORTS = { certain: 3, possible: 1 };
 
 /** Turns a result into what one kind of caller wants, such as the bare value. */
 export type Deliver<T> = (result: CacheResult) => T;
@@ -34,9 +36,14 @@ export class ReadThrough {
   ) {}
 
   /** Answers at once from L1, or else when the entry's fill has ended. A caller that joins costs one `then`. */
-  read<T>(request: ReadRequest, deliver: Deliver<T>): T | Promise<T> {
+  read<T>(request: ReadRequest, deliver: Deliver<T>, mayBackOff = true): T | Promise<T> {
     const held = this.fromMemory(request);
     if (held) return deliver(held);
+    if (mayBackOff && this.fallback.isBackingOff(request)) {
+      return this.fallback
+        .stale(request)
+        .then((stale) => (stale ? deliver(stale) : this.read(request, deliver, false)));
+    }
 
     const fill = this.singleflight.join(request, 'read');
     const outcome = this.singleflight.wait(fill, request);
@@ -59,7 +66,14 @@ export class ReadThrough {
 
   /** Decides whether one caller may have a fill's outcome. */
   private conclude(request: ReadRequest, fill: Fill, outcome: Outcome): Eventual {
-    if (fill.request === request || outcome.kind === 'failed') return this.resultOf(request, fill, outcome);
+    if (fill.request === request) {
+      this.fallback.note(request, outcome);
+      return this.resultOf(request, fill, outcome);
+    }
+    if (outcome.kind === 'failed') {
+      const loadsAgain = outcome.abort && request.aborts < MOST_ABORTS[outcome.abort];
+      return loadsAgain ? this.read(request.afterAbort(), asResult) : this.resultOf(request, fill, outcome);
+    }
     // Whatever it finds or loads now is read after it asked, so it comes too late only once.
     if (this.cameTooLate(request, fill, outcome)) return this.read(request, asResult);
     const isUnprovable = this.nested.isUnprovable(request, fill, outcome);
@@ -137,10 +151,10 @@ export class ReadThrough {
     return new EntryResult(isFresh ? 'HIT' : 'STALE', entry, frozen, this.clock);
   }
 
-  private fromLoad(request: ReadRequest, fill: Fill, { value, thrown, entry, notes }: Loaded): CacheResult {
+  private fromLoad(request: ReadRequest, fill: Fill, { value, thrown, notFound, entry, notes }: Loaded): CacheResult {
     const { frozen } = request.policy;
     if (thrown) {
-      const isMissingId = request.call.batchLoader && !fill.request.call.batchLoader && isNotFound(value);
+      const isMissingId = request.call.batchLoader && !fill.request.call.batchLoader && notFound;
       if (isMissingId) return new OwnResult(undefined);
       throw value;
     }

@@ -1,6 +1,6 @@
-import { isNotFound } from '../../protection/client-errors.js';
 import type { Clock } from '../../support/clock.js';
 import { CacheGuardError } from '../../support/errors.js';
+import { boundKey } from '../../values/keys.js';
 import { callLoader } from '../load/call-loader.js';
 import type { LoadScope } from '../load/load-scope.js';
 import { LoaderContext } from '../load/loader-context.js';
@@ -40,7 +40,7 @@ export class Reader {
     const variant = this.keys.variantOf(scope, policy.partition);
     const entry = this.plainHit(key, variant, policy);
     if (entry) return Promise.resolve(entry.take(policy.frozen));
-    return Promise.resolve(this.read(key, variant, new CacheCall(policy, loader, undefined, args), undefined, take));
+    return Promise.resolve(this.read(key, variant, this.call(policy, loader, undefined, args), undefined, take));
   }
 
   /** The result, at once on an L1 hit. It may throw. */
@@ -54,7 +54,7 @@ export class Reader {
     const variant = this.keys.variantOf(scope, policy.partition);
     const entry = this.plainHit(key, variant, policy);
     if (entry) return new EntryResult('HIT', entry, policy.frozen, this.clock);
-    return this.read(key, variant, new CacheCall(policy, loader, undefined, args), undefined, asResult);
+    return this.read(key, variant, this.call(policy, loader, undefined, args), undefined, asResult);
   }
 
   /** One value for each id. */
@@ -71,7 +71,7 @@ export class Reader {
       throw new CacheGuardError('INVALID_USAGE', limit);
     }
     const keys = ids.map((id) => checkedName(keyOf(id as never), 'getOrLoadMany'));
-    const call = new CacheCall(policy, undefined, loader, rest);
+    const call = this.call(policy, undefined, loader, rest);
     if (ids.length === 0 || this.isBypassed()) return loadBatchDirectly(call, [...ids]);
 
     const variant = this.keys.variantOf(scope, policy.partition);
@@ -135,6 +135,16 @@ export class Reader {
     return this.readThrough.readAlone(request).then(deliver);
   }
 
+  private call(
+    policy: Policy,
+    loader: Loader | undefined,
+    batchLoader: BatchLoader | undefined,
+    args: readonly unknown[],
+  ): CacheCall {
+    const partition = this.keys.partitionOf(policy.partition);
+    return new CacheCall(policy, loader, batchLoader, args, partition && boundKey(partition));
+  }
+
   private request(key: string, variant: string | undefined, call: CacheCall, id: unknown): ReadRequest {
     const { policy } = call;
     const parent = this.scope.parent();
@@ -167,12 +177,7 @@ function take(result: CacheResult): unknown {
 }
 
 function takeIfFound(result: CacheResult): unknown {
-  try {
-    return result.take();
-  } catch (error) {
-    if (isNotFound(error)) return undefined;
-    throw error;
-  }
+  return result instanceof EntryResult && result.isNotFound ? undefined : result.take();
 }
 
 function valueIfFound(entry: Entry, { frozen }: Policy): unknown {

@@ -4,16 +4,14 @@ import { failed, type Outcome } from '../load/outcome.js';
 import type { Entry } from '../model/entry.js';
 import type { ReadRequest } from '../model/read-request.js';
 import type { LocalTier } from '../tiers/local-tier.js';
+import { Backoffs } from './backoffs.js';
 import { Scheduler } from './scheduler.js';
 import type { Singleflight } from './singleflight.js';
-
-const FIRST_BACKOFF_MS = 250;
-const LONGEST_BACKOFF_MS = 10_000;
 
 /** Reloads entries in the background, in the async context of the read that set it off. */
 export class Refresher {
   private readonly scheduler: Scheduler;
-  private readonly backoffs = new Map<string, { until: number; ms: number }>();
+  private readonly backoffs: Backoffs;
   private readonly planned = new WeakSet<Entry>();
   private closed = false;
 
@@ -21,15 +19,15 @@ export class Refresher {
     private readonly singleflight: Singleflight,
     private readonly local: LocalTier,
     private readonly clock: Clock,
-    private readonly mostKeys: number,
+    mostKeys: number,
   ) {
     this.scheduler = new Scheduler(clock, mostKeys);
+    this.backoffs = new Backoffs(clock, mostKeys, 0);
   }
 
   /** Stale-while-revalidate: refreshes the entry now, unless that is under way or has just failed. */
   refresh(request: ReadRequest, entry: Entry): void {
-    const backoff = this.backoffs.get(request.cacheKey.id);
-    if (!backoff || this.clock.now() >= backoff.until) this.start(request, entry);
+    if (!this.backoffs.isPaused(request.cacheKey.id)) this.start(request, entry);
   }
 
   /** Whether {@link refreshAhead} has seen the entry. */
@@ -44,7 +42,7 @@ export class Refresher {
     this.planned.add(entry);
     if (freshMs === Infinity || this.closed) return;
     const leadMs = Math.min(0.9 * freshMs, Math.max(0.25 * freshMs, 2 * loadMs + 50));
-    const dueAt = Math.max(entry.freshUntil - leadMs, this.backoffs.get(id)?.until ?? -Infinity);
+    const dueAt = Math.max(entry.freshUntil - leadMs, this.backoffs.until(id));
     // Each lookup of one Redis entry gives it a slightly different age.
     const isScheduled = Math.abs(dueAt - (this.scheduler.dueAt(id) ?? Infinity)) < 1;
     if (isScheduled || dueAt >= entry.freshUntil) return;
@@ -67,11 +65,13 @@ export class Refresher {
 
   private start(request: ReadRequest, entry: Entry): void {
     const fill = this.closed ? undefined : this.singleflight.refresh(request, entry);
-    void fill?.outcome.catch(failed).then((outcome: Outcome) => {
-      if (outcome.kind === 'failed') this.backOff(request, entry, outcome.error);
-      else if (fill.load?.isStale) this.backOff(request, entry, new Error('it depends on a load that failed'));
-      else this.backoffs.delete(request.cacheKey.id);
-    });
+    void fill?.outcome
+      .catch((error: unknown) => failed(error))
+      .then((outcome: Outcome) => {
+        if (outcome.kind === 'failed') this.backOff(request, entry, outcome.error);
+        else if (fill.load?.isStale) this.backOff(request, entry, new Error('it depends on a load that failed'));
+        else this.backoffs.succeeded(request.cacheKey.id);
+      });
   }
 
   /** An entry that has since been invalidated, replaced or evicted must be read again to earn its refresh. */
@@ -85,9 +85,7 @@ export class Refresher {
     if (this.closed) return;
     const { cacheKey, policy } = request;
     policy.group.logHidden('its old value was not refreshed', error);
-    const ms = Math.min(LONGEST_BACKOFF_MS, 2 * (this.backoffs.get(cacheKey.id)?.ms ?? FIRST_BACKOFF_MS / 2));
-    if (this.backoffs.size >= this.mostKeys) this.backoffs.clear();
-    this.backoffs.set(cacheKey.id, { until: this.clock.now() + ms, ms });
+    this.backoffs.failed(cacheKey.id);
     if (policy.strategy === 'refresh-ahead') this.refreshAhead(request, entry);
   }
 }

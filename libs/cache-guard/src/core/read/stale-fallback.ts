@@ -1,17 +1,53 @@
 import type { Clock } from '../../support/clock.js';
+import { isRefusal } from '../../support/errors.js';
+import type { Outcome } from '../load/outcome.js';
 import { EntryResult, OwnResult, type CacheResult } from '../model/cache-result.js';
 import type { Entry } from '../model/entry.js';
 import type { ReadRequest } from '../model/read-request.js';
 import type { LocalTier } from '../tiers/local-tier.js';
+import { Backoffs } from './backoffs.js';
 import type { Peeker } from './peeker.js';
+
+/** A failure or two may be a hiccup, after which the next read should get the fresh value. */
+const TOLERATED_FAILURES = 2;
 
 /** Stale-if-error: answers a read whose load failed, was refused or is slow with the stale value, or its fallback. */
 export class StaleFallback {
+  private readonly backoffs: Backoffs;
+
   constructor(
     private readonly local: LocalTier,
     private readonly peeker: Peeker,
     private readonly clock: Clock,
-  ) {}
+    mostKeys: number,
+  ) {
+    this.backoffs = new Backoffs(clock, mostKeys, TOLERATED_FAILURES);
+  }
+
+  /** Takes in how the fill that a request started has ended. A load that never ran says nothing about the source. */
+  note({ policy, cacheKey }: ReadRequest, outcome: Outcome): void {
+    if (policy.staleIfErrorMs === 0) return;
+    if (outcome.kind !== 'failed') return this.backoffs.succeeded(cacheKey.id);
+    const { error, abort } = outcome;
+    if (abort !== 'certain' && (!isRefusal(error) || error.code === 'TIMEOUT')) this.backoffs.failed(cacheKey.id);
+  }
+
+  /** Whether the entry's loads keep failing, so that its stale value should answer without another. */
+  isBackingOff({ policy, cacheKey }: ReadRequest): boolean {
+    return policy.staleIfErrorMs > 0 && this.backoffs.isPaused(cacheKey.id);
+  }
+
+  /** The stale value, if there is one, in place of a load. */
+  async stale(request: ReadRequest): Promise<CacheResult | undefined> {
+    const stale = await this.staleValue(request);
+    if (!stale || this.clock.now() < stale.freshUntil) return undefined;
+    request.policy.group.counters.misses++;
+    return this.serve(request, stale);
+  }
+
+  clear(): void {
+    this.backoffs.clear();
+  }
 
   /** The result of a failed or refused load. Rejects with its error if the policy offers none. */
   async afterFailure(request: ReadRequest, error: unknown): Promise<CacheResult> {

@@ -1,7 +1,6 @@
 import type { Clock, Timer } from '../../support/clock.js';
 import { isRefusal, messageOf } from '../../support/errors.js';
 import type { Log } from '../../support/log.js';
-import { isClientError } from '../../protection/client-errors.js';
 import type { Policy } from '../policy/policy.js';
 
 /** Leaves most of a name's slots to real requests. */
@@ -61,7 +60,7 @@ export class Warming {
         return;
       } catch (error) {
         const isLimit = isRefusal(error) && (error.code === 'RATE_LIMITED' || error.code === 'QUEUE_FULL');
-        if (!isLimit) return isClientError(error) ? undefined : this.warn(error);
+        if (!isLimit) return this.policy.classify(error) === 'failure' ? this.warn(error) : undefined;
         await this.pause(error.retryAfterMs);
       }
     }

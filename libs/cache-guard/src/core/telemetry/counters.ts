@@ -37,7 +37,7 @@ export function recordLatency(latency: LoadLatency, durationMs: number): void {
 interface Tallied {
   readonly counters: Counters;
   readonly latency: LoadLatency;
-  readonly limiter: { readonly running: number; readonly queued: number };
+  readonly bulkheads: { readonly running: number; readonly queued: number };
 }
 
 /** The figures of some names together, as new objects. */
@@ -46,14 +46,14 @@ export function sumFigures(parts: Iterable<Tallied>): Figures {
   const loadLatency = noLatency();
   let running = 0;
   let queued = 0;
-  for (const { counters, latency, limiter } of parts) {
+  for (const { counters, latency, bulkheads } of parts) {
     for (const name of Object.keys(counts) as (keyof Counters)[]) counts[name] += counters[name];
     loadLatency.count += latency.count;
     loadLatency.totalMs += latency.totalMs;
     loadLatency.maxMs = Math.max(loadLatency.maxMs, latency.maxMs);
     loadLatency.buckets.forEach((bucket, index) => (bucket.count += latency.buckets[index]!.count));
-    running += limiter.running;
-    queued += limiter.queued;
+    running += bulkheads.running;
+    queued += bulkheads.queued;
   }
   const hits = counts.memoryHits + counts.redisHits + counts.staleHits;
   return { ...counts, hitRatio: hits === 0 ? 0 : hits / (hits + counts.misses), running, queued, loadLatency };

@@ -22,11 +22,11 @@ export class EventStream {
   around(
     name: string,
     keyCount: number,
-    context: { background: boolean; signal: AbortSignal },
+    context: { background: boolean; watchSignal(): AbortSignal },
     run: () => unknown,
   ): unknown {
     if (this.wrappers.length === 0) return run();
-    const load = { name, keyCount, background: context.background, signal: context.signal };
+    const load = { name, keyCount, background: context.background, signal: context.watchSignal() };
     return this.wrappers.reduce<() => unknown>((inner, wrapper) => () => wrapper(load, async () => inner()), run)();
   }
 

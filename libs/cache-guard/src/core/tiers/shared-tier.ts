@@ -64,6 +64,8 @@ export interface Lease {
   giveUp(): void;
   /** Ends it with no load done. One of those who wait for it takes it over. */
   release(): void;
+  /** Releases it, but keeps its fence: it need not be ended, and may still store if nobody has filled the entry. */
+  unlock(): void;
 }
 
 /** How a key stood before a write, to tell afterwards whether another write overlapped. */

@@ -1,4 +1,5 @@
 import { describe, expect, it } from '@jest/globals';
+import { SystemClock } from '../../support/clock.js';
 import { Log } from '../../support/log.js';
 import { ValueCodec } from '../../values/codec.js';
 import { INDEPENDENT } from '../model/dependencies.js';
@@ -7,7 +8,7 @@ import type { AnyPolicy } from '../policy/policy-options.js';
 import { Policy } from '../policy/policy.js';
 import { EntryFactory } from './entry-factory.js';
 
-/** Values may have 100 bytes, and jitter adds half of its range. */
+/** Values may have 100 bytes, and jitter takes half of its range. */
 function draftOf(options: AnyPolicy, value: unknown, more = {}) {
   const warnings: string[] = [];
   const log = new Log({ log() {}, warn: (text) => warnings.push(text) });
@@ -22,7 +23,10 @@ function draftOf(options: AnyPolicy, value: unknown, more = {}) {
     ...more,
   };
   return {
-    ...new EntryFactory(new ValueCodec([]), 100, () => 0.5, log).draft({ policy, args: [7] }, product),
+    ...new EntryFactory(new ValueCodec([]), 100, () => 0.5, new SystemClock(), log).draft(
+      { policy, args: [7] },
+      product,
+    ),
     warnings,
   };
 }
@@ -33,8 +37,10 @@ const fail = (): never => {
 
 describe('a draft', () => {
   it.each<[AnyPolicy, unknown, number[]]>([
-    [{ logicalTtl: 100, ttl: 1000, staleIfError: 7, jitter: 0.2 }, 1, [110, 1100, 1107]],
-    [{ ttl: (seconds) => `${seconds}s`, jitter: '1s' }, 3, [3500, 3500, 3500]],
+    [{ logicalTtl: 100, ttl: 1000, staleIfError: 7, jitter: 0.2 }, 1, [90, 900, 907]],
+    [{ ttl: (seconds) => `${seconds}s`, jitter: '1s' }, 3, [2850, 2850, 2850]],
+    [{ ttl: 3000, jitter: '1s' }, 3, [3500, 3500, 3500]],
+    [{ ttl: () => -5 }, 3, [0, 0, 0]],
     [{ ttl: 'never', jitter: 0.2 }, 1, [Infinity, Infinity, Infinity]],
     [{ ttl: '1h' }, null, [60_000, 60_000, 60_000]],
     [{ ttl: 500 }, undefined, [500, 500, 500]],

@@ -1,13 +1,15 @@
+import type { Clock } from '../../support/clock.js';
 import { toMs } from '../../support/duration.js';
 import { messageOf } from '../../support/errors.js';
 import type { Log } from '../../support/log.js';
 import { is } from '../../support/rules.js';
 import type { ValueCodec } from '../../values/codec.js';
+import { HeldError } from '../../values/held-error.js';
 import { boundKey } from '../../values/keys.js';
 import type { Snapshot } from '../../values/snapshot.js';
 import { EVERYTHING, NONE, type Dependencies } from '../model/dependencies.js';
 import { isMissing, type Draft } from '../model/entry.js';
-import { lifetimeMs, type Policy } from '../policy/policy.js';
+import { DEFAULT_JITTER, lifetimeMs, type Policy } from '../policy/policy.js';
 
 const MOST_TAGS = 1000;
 const NOT_FOUND_TTL_MS = 60_000;
@@ -59,6 +61,7 @@ export class EntryFactory {
     private readonly codec: ValueCodec,
     private readonly maxValueBytes: number,
     private readonly random: () => number,
+    private readonly clock: Clock,
     private readonly log: Log,
   ) {}
 
@@ -69,6 +72,8 @@ export class EntryFactory {
     const snapshot = this.capture(policy, product);
     if (!snapshot) return undefined;
 
+    const bornAt = this.clock.now();
+    const madeAt = performance.now();
     let ownTags = NONE;
     let baseMs = 0;
     let option = 'tags';
@@ -87,20 +92,35 @@ export class EntryFactory {
 
     const share = this.random();
     const missing = isMissing(value, thrown);
-    const lifeMs = jittered(baseMs, policy.jitter, share, missing);
-    const freshMs = Math.min(lifeMs, jittered(policy.logicalTtlMs, policy.jitter, share, missing));
+    const lifeMs = jittered(baseMs, policy, share, missing);
+    const freshMs = Math.min(lifeMs, jittered(policy.logicalTtlMs, policy, share, missing));
     const keepMs = lifeMs > 0 ? lifeMs + policy.staleIfErrorMs : 0;
     const tags = union(ownTags, inherited.tags);
     const { builtFrom } = inherited;
-    return { snapshot, thrown, notes, tags, builtFrom, freshMs, lifeMs, keepMs, loadMs, memory: policy.memory };
+    return {
+      snapshot,
+      thrown,
+      notes,
+      tags,
+      builtFrom,
+      freshMs,
+      lifeMs,
+      keepMs,
+      loadMs,
+      memory: policy.memory,
+      bornAt,
+      madeAt,
+      localOnly: snapshot instanceof HeldError,
+    };
   }
 
-  private capture(policy: Policy, { value, isShared }: Product): Snapshot | undefined {
+  private capture(policy: Policy, { value, thrown, isShared }: Product): Snapshot | undefined {
     try {
       const snapshot = this.codec.capture(value, isShared ? Infinity : this.maxValueBytes);
       if (!snapshot) this.tooLarge(policy);
       return snapshot;
     } catch (error) {
+      if (thrown) return new HeldError(value, this.codec);
       this.notStored(policy, 'value', messageOf(error));
       return undefined;
     }
@@ -147,14 +167,22 @@ function baseLifeMs({ ttl, notFoundTtlMs }: Policy, { value, thrown }: Product):
 }
 
 function ttlOf(ttl: Policy['ttl'], value: unknown): number {
-  const ms = typeof ttl === 'number' ? ttl : lifetimeMs(ttl(value));
+  const given = typeof ttl === 'number' ? ttl : ttl(value);
+  // A time left, such as a token's, may have run out.
+  const ms = typeof given === 'number' ? Math.max(0, given) : lifetimeMs(given);
   if (Number.isNaN(ms)) throw new TypeError("it must return a duration or 'never'");
   return ms;
 }
 
-function jittered(ms: number, jitter: number | string, share: number, missing: boolean): number {
+function jittered(ms: number, { jitter, ttl }: Policy, share: number, missing: boolean): number {
   if (ms === 0 || ms === Infinity) return ms;
-  const mostMs = typeof jitter === 'number' ? ms * jitter : toMs(jitter);
+  if (typeof jitter === 'number') return shortened(ms, share * jitter * ms);
+  // A lifetime that was worked out from the result is a limit, even where the jitter says to add.
+  if (typeof ttl === 'function') return shortened(ms, share * Math.min(toMs(jitter), ms * DEFAULT_JITTER));
   // A duration chosen to spread long lifetimes must not multiply the short one of a missing row.
-  return Math.ceil(ms + share * (missing ? Math.min(mostMs, ms) : mostMs));
+  return Math.ceil(ms + share * (missing ? Math.min(toMs(jitter), ms) : toMs(jitter)));
+}
+
+function shortened(ms: number, byMs: number): number {
+  return Math.max(1, Math.floor(ms - byMs));
 }

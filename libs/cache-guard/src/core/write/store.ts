@@ -41,7 +41,7 @@ export class Store {
   /** Updates L1 now and Redis behind, and returns the entry. A result that is not stored removes the old value. */
   save(result: StoreRequest): Entry | undefined {
     const { cacheKey, draft, current, lease, proof } = result;
-    const entry = draft && new Entry(lease?.entryId ?? '', draft.snapshot, draft, this.clock.now());
+    const entry = draft && new Entry(lease?.entryId ?? '', draft.snapshot, draft, draft.bornAt);
     const withdraws = current && (!draft?.keepMs || result.missing) && this.hasStaleValue(result);
     if (current && draft?.keepMs && draft.memory) this.local.put(cacheKey, entry!);
     else if (current) this.local.remove(cacheKey.id);
@@ -53,15 +53,22 @@ export class Store {
     return entry;
   }
 
+  /** Stores a result whose callers have timed out, unless a later load has got there first. */
+  saveLate(result: StoreRequest): void {
+    const held = this.local.peek(result.cacheKey.id);
+    const isWanted = result.draft?.keepMs && !(held && this.clock.now() < held.freshUntil);
+    if (isWanted) this.save(result);
+  }
+
   /** Leaves both tiers as they are, and returns the entry that the result's callers share. */
   skip({ draft, lease }: StoreRequest): Entry | undefined {
     lease?.giveUp();
-    return draft && new Entry('', draft.snapshot, draft, this.clock.now());
+    return draft && new Entry('', draft.snapshot, draft, draft.bornAt);
   }
 
   /** Keeps in L1 what `set` has written. */
   saveWritten(cacheKey: CacheKey, draft: Draft, entryId: string): void {
-    if (draft.memory) this.local.put(cacheKey, new Entry(entryId, draft.snapshot, draft, this.clock.now()));
+    if (draft.memory) this.local.put(cacheKey, new Entry(entryId, draft.snapshot, draft, draft.bornAt));
   }
 
   /** Keeps the records that a proof rests on for as long as the entries that are stored with it. */
@@ -81,7 +88,7 @@ export class Store {
 
   // No async function: each would keep its whole request alive, and a batch has a store for every id.
   private saveInRedis({ cacheKey, draft, lease, proof }: StoreRequest, withdraws: boolean): Promise<void> {
-    const storable = draft?.keepMs ? draft : undefined;
+    const storable = draft?.keepMs && !draft.localOnly ? draft : undefined;
     let ending: Promise<boolean>;
     if (!lease) ending = Promise.resolve(true);
     else if (!storable) ending = lease.remove();

@@ -27,7 +27,7 @@ describe('the store, with no Redis', () => {
     ['changes nothing for a skipped result', 'skip', true, {}, 'old'],
   ] as const)('%s, and gives its callers an entry', async (_, method, current, metadata, held) => {
     const { store, codec, target, valueOf } = await setUp();
-    const draft = { ...METADATA, ...metadata, snapshot: codec.capture('new') };
+    const draft = { ...METADATA, bornAt: 0, madeAt: 0, localOnly: false, ...metadata, snapshot: codec.capture('new') };
     const result: StoreRequest = {
       ...target,
       draft,

@@ -69,13 +69,13 @@ export function expiryOf(keepMs: number): number {
   return keepMs > LONGEST_LIFE_MS ? -1 : Math.ceil(keepMs);
 }
 
-/** The text to store. `now` is on Redis's clock. */
-export function encodeEntry(draft: Draft, seal: Seal, now: number): string {
+/** The text to store. `storedAt` is when its lifetimes began, on Redis's clock. */
+export function encodeEntry(draft: Draft, seal: Seal, storedAt: number): string {
   const { freshMs, lifeMs, loadMs, thrown, memory, tags } = draft;
   const { epoch, stamp } = seal.version;
   const flags = (thrown ? THROWN : 0) | (memory ? 0 : NO_MEMORY);
   const start = `${VERSION}${seal.entryId}${epoch}${NOT_EXPIRED}`;
-  const times = [Math.round(now), storedLife(freshMs), storedLife(lifeMs), Math.round(loadMs)];
+  const times = [Math.floor(storedAt), storedLife(freshMs), storedLife(lifeMs), Math.round(loadMs)];
   const header = [start, ...times, flags, tags.length > 0 ? stamp : 0].join(' ');
   return `${header}${encodeExtras(draft, seal)}\n${draft.snapshot.text}`;
 }

@@ -58,7 +58,12 @@ export class EntryReader {
 
       const decoded = this.decode(queries, values, version);
       const doubtful = decoded.filter((reply) => !isSettled(reply, mirror));
-      if (doubtful.length > 0) await this.dropInvalidated(connection, doubtful, mirror);
+      if (doubtful.length > 0) {
+        const askedAt = performance.now();
+        await this.dropInvalidated(connection, doubtful, mirror);
+        const laterMs = performance.now() - askedAt;
+        for (const reply of decoded) reply.stored &&= { ...reply.stored, ageMs: reply.stored.ageMs + laterMs };
+      }
       claims.forEach((claimed, at) => {
         const reply = decoded[claimed.index]!;
         reply.lease = this.leases.take(connection, token, claimed, grants[at]!, reply);

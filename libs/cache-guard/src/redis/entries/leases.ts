@@ -40,6 +40,7 @@ type Ending = { readonly text: string; readonly ms: number } | 'remove' | 'give 
 class HeldLease implements Lease, Chained<HeldLease> {
   previous: HeldLease | undefined;
   next: HeldLease | undefined;
+  isLocked = true;
   private listener: (() => void) | undefined;
 
   constructor(
@@ -74,6 +75,10 @@ class HeldLease implements Lease, Chained<HeldLease> {
 
   release(): void {
     void this.leases.finish(this, 'release');
+  }
+
+  unlock(): void {
+    this.leases.unlock(this);
   }
 
   async renew(): Promise<void> {
@@ -165,12 +170,19 @@ export class Leases {
   ): string {
     if (draft.tags.length > 0) this.namespace.noteTaggedLife(draft.keepMs);
     const seal = { entryId: token, version, generation: cacheKey.variant === '' ? '' : generation, builtFrom };
-    return encodeEntry(draft, seal, this.namespace.clock.now());
+    return encodeEntry(draft, seal, this.namespace.clock.at(draft.madeAt));
   }
 
   finish(lease: HeldLease, ending: Ending): Promise<boolean> {
-    this.held.remove(lease);
+    if (lease.isLocked) this.held.remove(lease);
     return this.send(lease.connection, lease.grant, ending);
+  }
+
+  unlock(lease: HeldLease): void {
+    this.held.remove(lease);
+    lease.isLocked = false;
+    // With no generation named, the key's record stays.
+    void this.send(lease.connection, { ...lease.grant, generation: '' }, 'release');
   }
 
   private send(connection: Connection, grant: Grant, ending: Ending): Promise<boolean> {
