@@ -31,6 +31,8 @@ import { newToken } from './tokens.js';
 
 /** The pace of heartbeats and lease renewals. */
 const PULSE_MS = 500;
+/** In one pulse. More would take the time that a long queue of loads needs to get shorter. */
+const MOST_RENEWALS = { single: 20_000, cluster: 1000 };
 /** For an entry with no `ttl`. Nothing would ever remove the records of keys that it is no longer built from. */
 const LONGEST_RETENTION_MS = 30 * 24 * 3600 * 1000;
 /** A claim is one more argument on a single server, and one more command on a Cluster. */
@@ -93,6 +95,10 @@ class RedisTier implements SharedTier {
 
   get outboxSize(): number {
     return [...this.filters.values()].reduce((size, filter) => size + filter.outboxSize, this.outbox.size);
+  }
+
+  get isPublishing(): boolean {
+    return this.publisher.isPublishing;
   }
 
   get instances(): number {
@@ -198,7 +204,7 @@ class RedisTier implements SharedTier {
   }
 
   private pulse(connection: Connection): void {
-    this.leases.renewAll();
+    this.leases.renew(isCluster(connection.client) ? MOST_RENEWALS.cluster : MOST_RENEWALS.single);
     void attempt(connection, async () => {
       await this.heartbeat.beat(connection);
       // Every primary is asked, so that one whose failover no read has met does not outlast the recent changes.

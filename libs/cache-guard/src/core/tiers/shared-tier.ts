@@ -96,6 +96,8 @@ export interface SharedTier {
   readonly state: 'starting' | 'up' | 'away';
   /** How many changes wait for it to return. */
   readonly outboxSize: number;
+  /** Whether some of this instance's changes are on their way to it. */
+  readonly isPublishing: boolean;
   /** How many instances it last knew of. */
   readonly instances: number;
   /** After this many hits in a row, the claims beside a name's reads cost more than the round trip that they save. */

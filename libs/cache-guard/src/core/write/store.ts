@@ -41,6 +41,8 @@ export class Store {
   /** Updates L1 now and Redis behind, and returns the entry. A result that is not stored removes the old value. */
   save(result: StoreRequest): Entry | undefined {
     const { cacheKey, draft, current, lease, proof } = result;
+    // Redis can judge a result that was overtaken here, but only once it has every invalidation that was made here.
+    if (!current && this.shared?.isPublishing) return this.skip(result, 'release');
     const entry = draft && new Entry(lease?.entryId ?? '', draft.snapshot, draft, this.clock.now());
     const withdraws = current && (!draft?.keepMs || result.missing) && this.hasStaleValue(result);
     if (current && draft?.keepMs && draft.memory) this.local.put(cacheKey, entry!);
@@ -54,8 +56,8 @@ export class Store {
   }
 
   /** Leaves both tiers as they are, and returns the entry that the result's callers share. */
-  skip({ draft, lease }: StoreRequest): Entry | undefined {
-    lease?.giveUp();
+  skip({ draft, lease }: StoreRequest, ending: 'giveUp' | 'release' = 'giveUp'): Entry | undefined {
+    lease?.[ending]();
     return draft && new Entry('', draft.snapshot, draft, this.clock.now());
   }
 

@@ -26,6 +26,7 @@ interface KeyWork {
 export class Publisher {
   private readonly batcher: Batcher<readonly Change[], boolean>;
   private readonly sweeper: Sweeper;
+  private unanswered = 0;
 
   constructor(
     private readonly connections: ConnectionManager,
@@ -38,12 +39,19 @@ export class Publisher {
     this.sweeper = new Sweeper(namespace);
     this.batcher = new Batcher(tick, 'writes', async (requests) => {
       const sent = await this.sendNow(requests.flat());
+      this.unanswered -= requests.length;
       return requests.map(() => sent);
     });
   }
 
+  get isPublishing(): boolean {
+    return this.unanswered > 0;
+  }
+
   publish(changes: readonly Change[]): Promise<boolean> {
-    return this.connections.isCutOff ? this.sendNow(changes) : this.batcher.add(changes);
+    if (this.connections.isCutOff) return this.sendNow(changes);
+    this.unanswered++;
+    return this.batcher.add(changes);
   }
 
   /** Sends what waits in the outbox. */

@@ -146,8 +146,9 @@ export class Leases {
     return this.endings.drain();
   }
 
-  renewAll(): void {
-    this.held.forEach((lease) => void lease.renew());
+  /** Renews the oldest leases, whose loads are running or next in line. One that lapses can still store. */
+  renew(most: number): void {
+    for (let lease = this.held.first; lease && most-- > 0; lease = lease.next) void lease.renew();
   }
 
   /** Gives back, on a new connection, the leases that earlier ones left. */
