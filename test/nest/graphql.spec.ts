@@ -8,9 +8,15 @@ import { serve } from './harness.js';
 
 const typeDefs = `
   type Author { id: Int, load: Int, book(n: Int): String, plain(n: Int): String }
-  type Query { author(id: Int): Author, mine: Int, team(id: Int): String, uncached: Int, composed: Int }
+  type Query { author(id: Int): Author, mine: Int, team(id: Int): String, uncached: Int, composed: Int,
+    keyed: Author, rest: Author, agent: String }
   type Mutation { touch(id: Int): Boolean }
 `;
+
+/** A row with only the columns that the query selects. */
+function selected(info: any, value: number) {
+  return Object.fromEntries(info.fieldNodes[0].selectionSet.selections.map(({ name }: any) => [name.value, value]));
+}
 
 async function authors() {
   let loads = 0;
@@ -55,6 +61,24 @@ async function authors() {
     @Query()
     composed() {
       return this.mine();
+    }
+
+    @Query()
+    @Cacheable({ scope: 'public', key: () => 'keyed' })
+    async keyed(_root: unknown, _args: unknown, _context: unknown, info: any) {
+      return selected(info, ++loads);
+    }
+
+    @Query()
+    @Cacheable({ scope: 'public' })
+    async rest(...args: any[]) {
+      return selected(args[3], ++loads);
+    }
+
+    @Query()
+    @Cacheable({ key: () => 'agent' })
+    async agent(@Context() context: any) {
+      return `${context.req.headers['user-agent']} #${++loads}`;
     }
 
     @Mutation()
@@ -106,6 +130,19 @@ describe('GraphQL', () => {
     const { ask } = await authors();
     const team = (name: string) => ask('{ team(id: 1) }', { team: name });
     expect([await team('a'), await team('b'), await team('a')]).toEqual(['a.1 #1', 'b.1 #2', 'a.1 #1']);
+  });
+
+  it.each(['keyed', 'rest'])('keeps apart the selections of %s, which can see `info`', async (field) => {
+    const { ask } = await authors();
+    const rows = [];
+    for (const columns of ['id', 'id load', 'id']) rows.push(await ask(`{ ${field} { ${columns} } }`));
+    expect(rows).toEqual([{ id: 1 }, { id: 2, load: 2 }, { id: 1 }]);
+  });
+
+  it('keeps callers apart by a neutral header that a private resolver reads', async () => {
+    const { ask } = await authors();
+    const agent = (name: string) => ask('{ agent }', { 'user-agent': name });
+    expect([await agent('a'), await agent('b'), await agent('a')]).toEqual(['a #1', 'b #2', 'a #1']);
   });
 
   it('is untouched by the app-wide interceptor', async () => {

@@ -108,15 +108,15 @@ describe.each(PLATFORMS)('CacheGuardInterceptor on %s', (platform) => {
     class Counted {
       @Get()
       read(@Res({ passthrough: true }) response: any) {
-        response.status(206).header('X-Load', `${load().load}`);
+        response.status(203).header('X-Load', `${load().load}`);
         return [];
       }
     }
     const { get, clock, logs } = await appWide(Counted, { options: { defaults: { logicalTtl: '1s' } } });
     await get('/');
-    expect(await get('/')).toMatchObject({ status: 206, cache: 'HIT', headers: { 'x-load': '1' } });
+    expect(await get('/')).toMatchObject({ status: 203, cache: 'HIT', headers: { 'x-load': '1' } });
     await clock.advance('2s');
-    expect(await get('/')).toMatchObject({ status: 206, cache: 'MISS', headers: { 'x-load': '2' } });
+    expect(await get('/')).toMatchObject({ status: 203, cache: 'MISS', headers: { 'x-load': '2' } });
     expect(logs).toEqual([]);
   });
 

@@ -237,19 +237,19 @@ describe.each(PLATFORMS)('a @Cacheable route on %s', (platform) => {
       @Get(':kind')
       @Cacheable({ ...PUBLIC, key: (kind) => kind })
       async part(@Param('kind') kind: string, @Res({ passthrough: true }) response: any) {
-        response.status(kind === 'broken' ? 500 : 206).header('X-Total', '50');
+        response.status(kind === 'broken' ? 500 : 203).header('X-Total', '50');
         if (kind === 'cookie') response.header('Set-Cookie', `visitor=${++visitor}`);
         return { visitor };
       }
     }
     const { get } = await serve(platform, { controllers: [Partial] });
     await get('/plain');
-    expect(await get('/plain')).toMatchObject({ status: 206, cache: 'HIT', headers: { 'x-total': '50' } });
+    expect(await get('/plain')).toMatchObject({ status: 203, cache: 'HIT', headers: { 'x-total': '50' } });
 
     const replies = [...(await Promise.all([get('/cookie'), get('/cookie')])), await get('/cookie')];
     expect(new Set(replies.map(({ body }) => body.visitor)).size).toBe(3);
     for (const { status, headers, body } of replies) {
-      expect([status, headers['x-total'], headers['set-cookie']]).toEqual([206, '50', [`visitor=${body.visitor}`]]);
+      expect([status, headers['x-total'], headers['set-cookie']]).toEqual([203, '50', [`visitor=${body.visitor}`]]);
     }
     await get('/broken');
     expect(await get('/broken')).toMatchObject({ status: 500, cache: 'MISS' });

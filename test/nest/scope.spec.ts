@@ -60,7 +60,7 @@ describe.each(PLATFORMS)('scope on %s', (platform) => {
     const { load, session, logs } = await me();
     session.user = { can: () => true };
     expect([await load(), await load()]).toEqual([1, 2]);
-    expect(logs).toEqual([expect.stringMatching(/Me\.me is not cached: request\.user .* scope/)]);
+    expect(logs).toEqual([expect.stringMatching(/Me\.me is not cached: request\.user .* "scope"/)]);
   });
 
   it('shares among requests that differ only in transport, tracing and browser headers, or in their order', async () => {
@@ -103,7 +103,7 @@ describe.each(PLATFORMS)('scope on %s', (platform) => {
     for (const scope of [undefined, 'private'] as const) {
       const { load, logs } = await me(scope);
       for (const token of ['secret-1', 'secret-2', 'secret-3']) await load({ 'x-token': token, 'x-same': '1' });
-      expect(logs).toEqual(scope ? [] : [expect.stringMatching(/Me\.me .* header "x-token"\. .*scope: 'public'/)]);
+      expect(logs).toEqual(scope ? [] : [expect.stringMatching(/Me\.me .* header "x-token"\. .*scope: 'private'/)]);
       expect(logs.join()).not.toContain('secret');
     }
   });
@@ -121,6 +121,15 @@ describe.each(PLATFORMS)('scope on %s', (platform) => {
       loads.push(await load(headers));
     }
     expect(loads).toEqual([1, 1, 2, 3, 4, 2]);
+  });
+
+  it.each<[string, (id: string) => any]>([
+    ['a number', Number],
+    ['a BigInt', BigInt],
+    ['an ObjectId', (id) => ({ toHexString: () => id })],
+  ])('takes %s from a function', async (_name, owner) => {
+    const { load } = await me((request) => owner(request.headers.id));
+    expect([await load({ id: '1' }), await load({ id: '2' }), await load({ id: '1' })]).toEqual([1, 2, 1]);
   });
 
   it('fails rather than share when the function returns an object', async () => {

@@ -54,8 +54,8 @@ describe('start-up', () => {
     ['a POST route with no key', Cacheable(), { on: [Post()] }, /give it a "key"/],
     ['a constant key with a parameter', Cacheable({ key: 'k' }), { params: [undefined] }, /constant.*function/],
     ['a constant key with @Param', Cacheable({ key: 'k' }), { on: GET, params: [Param('id')] }, /constant/],
-    ['@Req with no key', Cacheable(), { on: GET, params: [Req()] }, /Give it a "key"/],
-    ['@Res with no key', Cacheable(), { on: GET, params: PASSTHROUGH }, /Give it a "key"/],
+    ['a public @Req with no key', Cacheable({ scope: 'public' }), { on: GET, params: [Req()] }, /Give it a "key"/],
+    ['a scoped @Res with no key', Cacheable({ scope: key }), { on: GET, params: PASSTHROUGH }, /Give it a "key"/],
     ['@Context with no key', Cacheable(), { on: QUERY, params: [Args('id'), Context()] }, /Give it a "key"/],
     ['@Info with no key', Cacheable(), { on: QUERY, params: [Info()] }, /Give it a "key"/],
     ['a plain context with no key', Cacheable(), { on: QUERY, params: Array(3).fill(undefined) }, /Give it a "key"/],
@@ -100,6 +100,7 @@ describe('start-up', () => {
     ['a POST search with a key', Cacheable({ key }), { on: [Post()] }],
     ['@Req with a key, also when refreshed', Cacheable({ key, logicalTtl: 1 }), { on: GET, params: [Req()] }],
     ['a constant key with only @Res', Cacheable({ key: 'k' }), { on: GET, params: PASSTHROUGH }],
+    ['a private @Req with a constant key', Cacheable({ key: 'me' }), { on: GET, params: [Req()] }],
     ['a synchronous route', Cacheable(), { on: GET, returns: String }],
     ['warm under public defaults', Cacheable({ warm }), { on: GET, options: { defaults: { scope: 'public' } } }],
     ['a provider under private defaults', Cacheable(), { options: { defaults: { scope: 'private' } } }],
@@ -158,6 +159,7 @@ describe('start-up', () => {
 
   it.each<[object, RegExp]>([
     [{ ttl: 5 }, /"ttl" of CacheGuardModule\.forRoot is 5/],
+    [{ ignore: { headers: ['*'] } }, /"ignore\.headers" .* prefixes/],
     [{ defaults: { scope: 'all' } }, /"defaults\.scope" .* is 'all'/],
     [{ defaults: { ttl: 'soon' } }, /"defaults\.ttl" .* is 'soon'/],
     [{ redis: 'redis://127.0.0.1:1', namespace: undefined }, /namespace/],

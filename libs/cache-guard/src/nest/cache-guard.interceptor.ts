@@ -7,19 +7,28 @@ import { CacheGuardApp } from './discovery/app.js';
 import type { Explorer } from './discovery/explorer.js';
 import { isThenable } from './handlers/invoker.js';
 import { InterceptedRoute } from './http/intercepted-route.js';
+import type { HttpRequest } from './http/messages.js';
+import { isUnsafe, PathInvalidation } from './http/path-invalidation.js';
 import { claim } from './internals/execution-context.js';
 import { describeMethod } from './internals/method-info.js';
 import { CACHE_INTERCEPTOR } from './internals/route-pipeline.js';
 
+/** What the interceptor does for one route. `cached` is undefined for a route that it does not cache. */
+interface Route {
+  readonly cached: InterceptedRoute | undefined;
+  readonly writes: PathInvalidation;
+}
+
 /**
  * Caches the GET routes that have no `@Cacheable`: by path and sorted query, under the module's `defaults`, and
- * privately unless `defaults.scope` says otherwise. Bind it to a route, a controller or the app.
+ * privately unless `defaults.scope` says otherwise. A write behind it invalidates its own path. Bind it to a route, a
+ * controller or the app.
  */
 @Injectable()
 export class CacheGuardInterceptor implements NestInterceptor {
   static readonly [CACHE_INTERCEPTOR] = true;
-  // Keyed by class too, since subclasses share inherited methods. `null` marks a route that is not cached.
-  private readonly routes = new Map<Type, Map<unknown, InterceptedRoute | null>>();
+  // Keyed by class too, since subclasses share inherited methods. `null` marks a handler that is not a method.
+  private readonly routes = new Map<Type, Map<unknown, Route | null>>();
 
   constructor(
     @Inject(CacheGuardApp) private readonly app: CacheGuardApp,
@@ -31,19 +40,23 @@ export class CacheGuardInterceptor implements NestInterceptor {
     const route = this.routeOf(context.getClass(), context.getHandler());
     // If it is bound twice, only the outer one caches: the inner one would wait for the outer one's load.
     if (route === null || !claim(context)) return next.handle();
-    const result = route.respond(context.getArgByIndex(0), context.getArgByIndex(1), () => next.handle());
+    const request = context.getArgByIndex<HttpRequest>(0);
+    if (isUnsafe(request)) return route.writes.around(request, context.getArgByIndex(1), next.handle());
+    if (!route.cached) return next.handle();
+    const result = route.cached.respond(request, context.getArgByIndex(1), () => next.handle());
     if (isObservable(result)) return result;
     return isThenable(result) ? from(result) : of(result);
   }
 
-  private routeOf(type: Type, method: unknown): InterceptedRoute | null {
+  private routeOf(type: Type, method: unknown): Route | null {
     const known = this.routes.get(type)?.get(method);
     if (known !== undefined) return known;
     const name = new MetadataScanner().getAllMethodNames(type.prototype).find((n) => type.prototype[n] === method);
     const [provider] = this.explorer.providers.ofType(type);
     const info = name === undefined ? undefined : describeMethod(type, name);
-    const route =
-      provider && info && InterceptedRoute.accepts(info) ? new InterceptedRoute(this.app, provider, info) : null;
+    const cached =
+      provider && info && InterceptedRoute.accepts(info) ? new InterceptedRoute(this.app, provider, info) : undefined;
+    const route = info ? { cached, writes: new PathInvalidation(this.app.cache, info) } : null;
     this.routes.set(type, (this.routes.get(type) ?? new Map()).set(method, route));
     return route;
   }

@@ -18,7 +18,7 @@ export function createCache(
   sandbox?: Sandbox,
 ): Cache {
   checkOptions(options, MODULE_RULES, WHERE);
-  const { redis, namespace, redisTimeout, defaults: scopedDefaults, types = [], ...rest } = options;
+  const { redis, namespace, redisTimeout, defaults: scopedDefaults, types = [], ignore, ...rest } = options;
   const { scope, ...defaults } = scopedDefaults ?? {};
   const log = new Log(new Logger('CacheGuard'));
   const shared = createRedisTier({ redis, namespace, redisTimeout }, log, WHERE);

@@ -2,6 +2,7 @@ import { Inject, Injectable } from '@nestjs/common';
 import { ApplicationConfig, HttpAdapterHost } from '@nestjs/core';
 import { Cache } from '../../core/cache.js';
 import type { AnyPolicy } from '../../core/policy/policy-options.js';
+import { Ignored } from '../http/ignored.js';
 import { ResponseSender } from '../http/response-sender.js';
 import type { CacheScope } from '../http/scope.js';
 import type { Patches } from '../internals/patches.js';
@@ -13,6 +14,7 @@ import { Startup } from './startup.js';
 @Injectable()
 export class CacheGuardApp {
   readonly defaults: AnyPolicy & { scope?: CacheScope };
+  readonly ignored: Ignored;
   readonly startup: Startup;
   private responseSender?: ResponseSender;
 
@@ -24,6 +26,7 @@ export class CacheGuardApp {
     @Inject(MODULE_OPTIONS_TOKEN) options: CacheGuardModuleOptions,
   ) {
     this.defaults = options.defaults ?? {};
+    this.ignored = new Ignored(options.ignore);
     this.startup = new Startup(cache.clock);
   }
 

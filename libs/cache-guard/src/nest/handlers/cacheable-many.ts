@@ -1,6 +1,7 @@
 import type { BatchLoader } from '../../core/model/loader.js';
 import type { Call } from '../decorators/decoration.js';
 import type { MethodHandler, DecoratedMethod } from '../discovery/decorated-method.js';
+import { requestIn } from '../http/scope.js';
 import { misuse } from '../misuse.js';
 import { CachedMethod } from './cached-method.js';
 import { lastOf } from './observables.js';
@@ -23,14 +24,19 @@ function readerOf(method: CachedMethod, instance: object): Call {
   return async (args) => {
     const [ids, ...rest] = args;
     if (!Array.isArray(ids)) throw misuse(decorated.where, 'its first argument is not an array. Pass the ids as one');
-    const variant = method.variantFor(instance);
-    if (variant === undefined || !method.applies(args)) return invoker.load(instance, args);
+    const source = method.sourceFor(instance);
+    const scoped = method.scope.variantOf(source);
+    if (scoped === undefined || !method.applies(args)) return invoker.load(instance, args);
     const keys = new Map(ids.map((id) => [id, method.keyOf([id, ...rest])]));
     if ([...keys.values()].includes(undefined)) return invoker.load(instance, args);
 
     const distinct = [...keys.keys()];
-    const loader: BatchLoader = (missing, context, held) =>
-      invoker.load(instance, [missing, ...held], context).then(lastOf);
+    const watched = method.scope.private && method.reader.forBatch(requestIn(source)!, scoped);
+    const variant = watched?.variant ?? scoped;
+    const loader: BatchLoader = (missing, context, held) => {
+      const run = (): unknown => invoker.load(instance, [missing, ...held], context).then(lastOf);
+      return watched ? watched.load(context, run) : run();
+    };
     const slots = await cache.values(distinct, (id) => keys.get(id)!, variant, policy, loader, rest);
     const found = new Map<unknown, unknown>();
     slots.forEach((value, index) => value !== undefined && found.set(distinct[index], value));

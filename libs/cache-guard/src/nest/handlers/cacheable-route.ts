@@ -2,15 +2,16 @@ import type { Loader } from '../../core/model/loader.js';
 import type { Call } from '../decorators/decoration.js';
 import type { MethodHandler } from '../discovery/decorated-method.js';
 import { CachedRoute } from '../http/cached-route.js';
-import { locationOf } from '../http/location.js';
 import type { HttpRequest, HttpResponse } from '../http/messages.js';
 import { lastResult } from '../http/response-recorder.js';
-import { SHARED } from '../http/scope.js';
+import { SHARED, type Scope } from '../http/scope.js';
+import { StorageRules } from '../http/storage-rules.js';
 import { isRouteCall } from '../internals/extra-params.js';
 import { PARAM, takes, type MethodInfo } from '../internals/method-info.js';
 import { interceptorsOf, isCacheInterceptor, sendsResult } from '../internals/route-pipeline.js';
 import type { CachedMethod } from './cached-method.js';
 import { observe } from './observables.js';
+import { RouteArguments } from './route-arguments.js';
 
 /** Implements `@Cacheable` on an HTTP route. Guards and pipes have run, so the key is made of validated arguments. */
 export function prepareRoute(method: CachedMethod): MethodHandler {
@@ -20,8 +21,16 @@ export function prepareRoute(method: CachedMethod): MethodHandler {
     request: provider.perRequest || takes(info, PARAM.request, PARAM.response),
     response: provider.perRequest || takes(info, PARAM.response),
   };
-  const route = new CachedRoute(app, method.policy, access);
-  const implicitInputsOf = provider.perRequest ? wholeLocation : untakenParams(info);
+  const { scope } = method;
+  const route = new CachedRoute(
+    app,
+    method.policy,
+    method.reader,
+    access,
+    new StorageRules(info, scope.isPublic, true),
+  );
+  const routeArguments = new RouteArguments(info, scope.private !== undefined, method.options.key !== undefined);
+  const implicitInputsOf = provider.perRequest ? wholeLocation(scope) : untakenParams(info);
   const isOutermost = info.method === decoration.wrapper && !info.overridden;
   let skipsInterceptors: boolean | undefined;
 
@@ -29,17 +38,21 @@ export function prepareRoute(method: CachedMethod): MethodHandler {
     const request = all[arity] as HttpRequest;
     const response = all[arity + 1] as HttpResponse;
     const args = all.slice(0, arity);
-    const variant = method.variantOf(request);
+    const variant = scope.variantOf(request, routeArguments.forVariant(args));
     if (variant === undefined || !method.applies(args)) return run(args);
     const implicitInputs = implicitInputsOf(request);
-    const key = method.keyOf(args, implicitInputs === undefined ? args : [...args, implicitInputs]);
+    const keyed = routeArguments.forKey(args);
+    const key = method.keyOf(args, implicitInputs === undefined ? keyed : [...keyed, implicitInputs]);
     if (key === undefined) return run(args);
 
     // Global interceptors can be added until the app starts, so they are checked at the first request.
     skipsInterceptors ??=
       isOutermost && sendsResult(info) && interceptorsOf(app.config, info).every(isCacheInterceptor);
     const sentDirectly = skipsInterceptors && Reflect.get(instance, decoration.name) === decoration.wrapper;
-    const result = route.respond({ key, variant, args, request, response, sentDirectly }, run);
+    const result = route.respond(
+      { key, variant, args, request, response, sentDirectly },
+      routeArguments.withSession(run, request),
+    );
     // An outer decorator expects a Promise, even for a hit.
     return sentDirectly ? result : Promise.resolve(result);
   }
@@ -52,7 +65,7 @@ export function prepareRoute(method: CachedMethod): MethodHandler {
     return key === undefined ? run(args) : method.cache.value(key, SHARED, method.policy, loader, args);
   }
 
-  const isCachedForOthers = method.isPublic && returns === 'promise' && !access.request;
+  const isCachedForOthers = scope.isPublic && returns === 'promise' && !access.request;
   const runOn =
     (instance: object): Call =>
     (args) =>
@@ -71,8 +84,8 @@ export function prepareRoute(method: CachedMethod): MethodHandler {
 }
 
 /** A request-scoped controller can read any part of the URL, so the whole URL goes into its key. */
-function wholeLocation(request: HttpRequest): unknown {
-  return [locationOf(request), { ...request.hosts }];
+function wholeLocation(scope: Scope): (request: HttpRequest) => unknown {
+  return (request) => [scope.locationOf(request), { ...request.hosts }];
 }
 
 /** The parameters of the path and host that are not arguments, as when a guard reads the shop from `/shops/:shop`. */

@@ -1,15 +1,16 @@
 import type { Loader } from '../../core/model/loader.js';
 import type { Call } from '../decorators/decoration.js';
 import type { MethodHandler, DecoratedMethod } from '../discovery/decorated-method.js';
-import { SHARED } from '../http/scope.js';
+import { requestIn, SHARED } from '../http/scope.js';
 import { PLAIN_ARGUMENTS } from '../internals/context-params.js';
-import { splitResolverCall } from '../internals/extra-params.js';
+import { splitResolverCall, type ResolverCall } from '../internals/extra-params.js';
 import { prepareRoute } from './cacheable-route.js';
 import { CachedMethod } from './cached-method.js';
 import { READ_RULES } from './options.js';
+import { ResolverInputs } from './resolver-inputs.js';
 
-/** Reads one call's value from the cache, or calls straight through where it has no key or no variant. */
-type Read = (args: unknown[], variant: string | undefined) => unknown;
+/** Reads one call's value from the cache, or calls straight through where it has no key or no variant. `source` has its request. */
+type Read = (args: unknown[], variant: string | undefined, source?: unknown) => unknown;
 
 /** Implements `@Cacheable`. */
 export function prepareCacheable(decorated: DecoratedMethod): MethodHandler {
@@ -28,7 +29,8 @@ function bindMethod(method: CachedMethod, instance: object): Call {
   const read = readerOf(method, instance);
   return method.invoker.shaped((args) => {
     try {
-      return read(args, method.variantFor(instance));
+      const source = method.sourceFor(instance);
+      return read(args, method.scope.variantOf(source), source);
     } catch (error) {
       return Promise.reject(error);
     }
@@ -38,15 +40,19 @@ function bindMethod(method: CachedMethod, instance: object): Call {
 function bindResolver(method: CachedMethod, instance: object): Call {
   const { info, decoration } = method.decorated;
   const read = readerOf(method, instance);
-  const asResolver = method.invoker.shaped(([args, context]) => read(args as unknown[], method.variantOf(context)));
+  const inputs = new ResolverInputs(method);
+  const asResolver = method.invoker.shaped(([given]) => {
+    const call = given as ResolverCall;
+    return read(call.args, inputs.variantOf(call), call.context);
+  });
   // A call from other code has no request to take a scope from, and a synchronous method must stay synchronous.
-  const isCachedForOthers = method.isPublic && (info.returns === 'promise' || info.returns === 'observable');
+  const isCachedForOthers = method.scope.isPublic && (info.returns === 'promise' || info.returns === 'observable');
   const asMethod: Call = isCachedForOthers
     ? bindMethod(method, instance)
     : (args) => decoration.original.apply(instance, args);
   return (args) => {
     const call = splitResolverCall(args, info);
-    return call ? asResolver([call.args, call.context]) : asMethod(args);
+    return call ? asResolver([call]) : asMethod(args);
   };
 }
 
@@ -55,10 +61,12 @@ function readerOf(method: CachedMethod, instance: object): Read {
   const { role, params } = method.decorated.info;
   const loader: Loader = (context, args) => invoker.load(instance, args, context);
   const plain = params.length === 0 ? PLAIN_ARGUMENTS[role] : undefined;
-  return (args, variant) => {
+  return (args, variant, source) => {
     if (variant === undefined || !method.applies(args)) return invoker.call(instance, args);
     const key = method.keyOf(args, plain === undefined ? args : withoutContext(args, plain));
-    return key === undefined ? invoker.call(instance, args) : cache.value(key, variant, policy, loader, args);
+    if (key === undefined) return invoker.call(instance, args);
+    if (!method.scope.private) return cache.value(key, variant, policy, loader, args);
+    return (async () => (await method.reader.result(requestIn(source)!, { key, variant, args, loader })).take())();
   };
 }
 

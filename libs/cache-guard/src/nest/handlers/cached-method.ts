@@ -4,7 +4,8 @@ import type { Policy } from '../../core/policy/policy.js';
 import { messageOf } from '../../support/errors.js';
 import { checkOptions, type Rules } from '../../support/rules.js';
 import type { DecoratedMethod } from '../discovery/decorated-method.js';
-import { SHARED, variantsBy, type VariantOf } from '../http/scope.js';
+import { Scope } from '../http/scope.js';
+import { VariantReader } from '../http/variant-reader.js';
 import { misuse } from '../misuse.js';
 import { checkCachedMethod } from './checks.js';
 import { DefaultKeys } from './default-keys.js';
@@ -18,8 +19,8 @@ export class CachedMethod {
   readonly options: ReadOptions;
   readonly policy: Policy;
   readonly invoker: Invoker;
-  readonly isPublic: boolean;
-  readonly variantOf: VariantOf;
+  readonly scope: Scope;
+  readonly reader: VariantReader;
   /** Undefined for an instance that belongs to no provider, since its keys could collide with another instance's. */
   private readonly defaultKeys: DefaultKeys | undefined;
 
@@ -38,8 +39,8 @@ export class CachedMethod {
     this.policy = app.cache.policy(onLastValue({ ...options, bloom }), where, name, known);
     checkCachedMethod({ ...decorated, options, policy: this.policy, scope });
     this.invoker = new Invoker(decorated);
-    this.isPublic = scope === 'public';
-    this.variantOf = variantsBy(scope, app.cache, where);
+    this.scope = new Scope(scope, app, where, provider.perRequest);
+    this.reader = new VariantReader(app.cache, this.policy, this.scope.private);
     this.defaultKeys = provider.label ? new DefaultKeys(provider.label, info, app.cache.codec) : undefined;
   }
 
@@ -61,9 +62,9 @@ export class CachedMethod {
     }
   }
 
-  /** The variant that calls on this instance read, for calls that have no request among their arguments. */
-  variantFor(instance: object): string | undefined {
-    return this.isPublic ? SHARED : this.variantOf(this.decorated.provider.requestOf(instance));
+  /** What `scope` looks at, for calls on this instance that have no request among their arguments. */
+  sourceFor(instance: object): unknown {
+    return this.scope.isPublic ? undefined : this.decorated.provider.requestOf(instance);
   }
 
   /** Makes `read` load each of the argument lists that `warm` gives, once the app's providers are ready. */

@@ -1,13 +1,14 @@
 import { RequestMethod } from '@nestjs/common';
 import type { Policy } from '../../core/policy/policy.js';
 import type { DecoratedMethod } from '../discovery/decorated-method.js';
-import type { CacheScope } from '../http/scope.js';
+import { isPrivate, type CacheScope } from '../http/scope.js';
 import { CONTEXT_PARAMS, PLAIN_ARGUMENTS } from '../internals/context-params.js';
 import { sendsOwnResponse } from '../internals/extra-params.js';
 import { PARAM, takes } from '../internals/method-info.js';
 import { isSse } from '../internals/route-pipeline.js';
 import { misuse } from '../misuse.js';
 import type { ReadOptions } from './options.js';
+import { SCOPED_PARAMS } from './route-arguments.js';
 
 /** The HTTP methods that may carry a search in their body. */
 const SEARCHES = ['POST', 'SEARCH', 'QUERY'];
@@ -42,15 +43,17 @@ const returnsItsBody: Check = ({ info }) => {
   return isStream && 'a stream (@Sse, StreamableFile) can be read only once. Cache the provider that it reads from';
 };
 
-const hasUsableKey: Check = ({ info, options: { key } }) => {
+const hasUsableKey: Check = ({ info, options: { key }, scope }) => {
   const { role, params, arity } = info;
+  const isPrivateRoute = role === 'route' && isPrivate(scope);
   const takesContext =
     params.length > 0 ? takes(info, ...(CONTEXT_PARAMS[role] ?? [])) : arity > (PLAIN_ARGUMENTS[role] ?? Infinity);
-  if (key === undefined && takesContext) {
+  if (key === undefined && takesContext && !isPrivateRoute) {
     return 'a request, response or context is among its arguments, and cannot be part of a key. Give it a "key"';
   }
-  // The response object is not an input, so it need not be part of the key.
-  const inputs = role === 'route' && takes(info, PARAM.response) ? arity - 1 : arity;
+  // The response is not an input, and a private scope tells requests and sessions apart by itself.
+  const needNoKey = isPrivateRoute ? SCOPED_PARAMS : role === 'route' ? [PARAM.response] : [];
+  const inputs = arity - params.filter(({ type }) => needNoKey.includes(type)).length;
   return (
     typeof key === 'string' &&
     inputs > 0 &&

@@ -1,14 +1,19 @@
 import type { CacheResult } from '../../core/model/cache-result.js';
 import type { Policy } from '../../core/policy/policy.js';
 import { isClientError } from '../../protection/client-errors.js';
+import { digest } from '../../values/keys.js';
 import type { Snapshot } from '../../values/snapshot.js';
 import type { Call } from '../decorators/decoration.js';
 import type { CacheGuardApp } from '../discovery/app.js';
+import { hasLifetime, keptPrivate } from './cache-control.js';
 import type { HttpRequest, HttpResponse } from './messages.js';
+import { fingerprintOf, inputsOf, type Inputs } from './request-inputs.js';
 import { applyMeta, type ResponseMeta } from './response-meta.js';
 import { ResponseRecorder, type HandlerAccess, type RecordedRoute } from './response-recorder.js';
 import { PendingResponse, type SerializedBody } from './response-sender.js';
 import { SHARED } from './scope.js';
+import type { StorageRules } from './storage-rules.js';
+import type { VariantReader } from './variant-reader.js';
 
 /** The cache read for one request. */
 interface RouteRead {
@@ -29,15 +34,27 @@ export class CachedRoute implements RecordedRoute {
   constructor(
     private readonly app: CacheGuardApp,
     private readonly policy: Policy,
+    private readonly reader: VariantReader,
     readonly access: HandlerAccess,
+    readonly rules: StorageRules,
   ) {}
 
   /** The route's return value: synchronous for an L1 hit, else a Promise. `run` calls the handler. */
   respond(read: RouteRead, run: Call): unknown {
-    const { cache } = this.app;
-    const recorder = new ResponseRecorder(read.request, read.response, this);
+    const { key, args, request, response } = read;
+    if (this.optsOut(response)) {
+      this.keepPrivate(read);
+      return run(args as unknown[]);
+    }
+    const recorder = new ResponseRecorder(request, response, this);
     const loader = recorder.loaderOf(run);
-    const result = cache.result(read.key, read.variant, this.policy, loader, read.args);
+    const result = this.reader.result(request, {
+      key,
+      variant: this.variantOf(read),
+      args,
+      loader,
+      response: recorder,
+    });
     if (!('then' in result)) {
       recorder.end();
       return this.finish(result, read);
@@ -56,6 +73,19 @@ export class CachedRoute implements RecordedRoute {
     return this.app.sender.adapter.isHeadersSent(response);
   }
 
+  optsOut(response: HttpResponse, meta?: ResponseMeta): boolean {
+    const objection = this.rules.objection(response, meta);
+    if (objection && this.rules.isChosen) {
+      const { name } = this.policy;
+      this.app.cache.log.warnOnce(`response of ${name}`, `A response of "${name}" is not cached: ${objection}.`);
+    }
+    return objection !== undefined;
+  }
+
+  inputsOf(request: HttpRequest, names: readonly string[]): Inputs {
+    return inputsOf(request, names, this.app.cache.codec);
+  }
+
   // Start-up refuses @Res with a refresh, but a handler can reach its response in other ways, such as `request.res`.
   mayStoreMeta(): boolean {
     const { strategy, name } = this.policy;
@@ -65,10 +95,18 @@ export class CachedRoute implements RecordedRoute {
     return false;
   }
 
+  /** The scope's variant, with the headers that `Vary` names already. */
+  private variantOf({ variant, request, response }: RouteRead): string {
+    const names = this.rules.variedBefore(response);
+    return names.length === 0 ? variant : digest(`${variant} ${fingerprintOf(this.inputsOf(request, names))}`);
+  }
+
   /** Ends the recording. False if the response bypasses the cache, or was sent during the load, as by a timeout. */
-  private endAfterWait({ response }: RouteRead, recorder: ResponseRecorder): boolean {
+  private endAfterWait(read: RouteRead, recorder: ResponseRecorder): boolean {
     recorder.end();
-    return !recorder.bypassed && !this.isSent(response);
+    if (this.isSent(read.response)) return false;
+    if (recorder.bypassed && recorder.meta) this.keepPrivate(read);
+    return !recorder.bypassed;
   }
 
   private finish(result: CacheResult, read: RouteRead): unknown {
@@ -79,17 +117,17 @@ export class CachedRoute implements RecordedRoute {
     return sender.returnValueOf(new PendingResponse(request, result, this.bodies), response, sentDirectly);
   }
 
-  private setCacheHeaders({ response, variant }: RouteRead, status: CacheResult['status'], ageMs: number): void {
+  private setCacheHeaders(read: RouteRead, status: CacheResult['status'], ageMs: number): void {
     const { sender } = this.app;
+    const { response } = read;
     sender.setHeader(response, 'X-Cache', status);
-    sender.setHeader(response, 'Age', `${Math.floor(ageMs / 1000)}`);
-    if (variant !== SHARED) sender.setHeader(response, 'Cache-Control', keptPrivate(response));
+    if (!hasLifetime(response)) sender.setHeader(response, 'Age', `${Math.floor(ageMs / 1000)}`);
+    this.keepPrivate(read);
   }
-}
 
-/** The route's own `Cache-Control` with `private` added, unless it already says who may store the response. */
-function keptPrivate(response: HttpResponse): string {
-  const own = response.getHeader('cache-control')?.toString();
-  if (own === undefined) return 'private';
-  return /\b(private|public|no-store)\b/i.test(own) ? own : `private, ${own}`;
+  /** Keeps a scoped response out of shared caches further on. */
+  private keepPrivate({ response, variant }: RouteRead): void {
+    if (variant === SHARED) return;
+    this.app.sender.setHeader(response, 'Cache-Control', keptPrivate(response.getHeader('cache-control')));
+  }
 }

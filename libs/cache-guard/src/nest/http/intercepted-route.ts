@@ -13,22 +13,23 @@ import {
   CACHE_INTERCEPTOR,
   isSse,
   pathsOf,
+  redirects,
   sendsResult,
 } from '../internals/route-pipeline.js';
 import { CachedRoute } from './cached-route.js';
-import { locationOf } from './location.js';
 import type { HttpRequest, HttpResponse } from './messages.js';
-import { variantsBy, type VariantOf } from './scope.js';
+import { pathTagOf } from './path-invalidation.js';
+import { Scope } from './scope.js';
+import { StorageRules } from './storage-rules.js';
+import { VariantReader } from './variant-reader.js';
 
 const PROBE_PATH = /(^|\/)_?(health|healthz|health-?check|livez|liveness|ready|readyz|readiness|metrics)(\/|$)/i;
-const METRICS_TYPE = /openmetrics|version=0\.0\.4/;
-const NO_ARGS: readonly unknown[] = [];
 
 /** A GET route that `CacheGuardInterceptor` caches, by its URL and under the module's defaults. */
 export class InterceptedRoute {
   private readonly route: CachedRoute;
   private readonly keyPrefix: string;
-  private readonly variantOf: VariantOf;
+  private readonly scope: Scope;
   private readonly sentDirectly: boolean;
   /** The inputs besides the URL that the handler asks for by name. */
   private readonly inputs: MethodInfo['params'];
@@ -44,11 +45,15 @@ export class InterceptedRoute {
     const access = {
       request: isOpen || takes(info, PARAM.request, PARAM.response),
       response: isOpen || takes(info, PARAM.response),
-      optsOut,
     };
-    this.route = new CachedRoute(app, policyOf(app, where, name, access.response), access);
+    const policy = policyOf(app, where, name, access.response);
+    this.scope = new Scope(app.defaults.scope, app, where, provider.perRequest);
+    const namedQueries = info.params.filter(
+      ({ type, data }) => type === PARAM.query && typeof data === 'string' && data && !app.ignored.query.has(data),
+    );
+    const reader = new VariantReader(app.cache, policy, this.scope.private, namedQueries.length);
+    this.route = new CachedRoute(app, policy, reader, access, new StorageRules(info, this.scope.isPublic, false));
     this.keyPrefix = `${provider.label ?? info.type.name}.${String(info.name)}:`;
-    this.variantOf = variantsBy(app.defaults.scope, app.cache, where);
     this.sentDirectly = isCacheInterceptor(interceptors[0]) && sendsResult(info);
     this.inputs = info.params.filter(({ type, data }) => type === PARAM.ip || (type === PARAM.header && data));
   }
@@ -62,6 +67,7 @@ export class InterceptedRoute {
       ![type, method].some((holder) => Reflect.getMetadata(NO_CACHE, holder)) &&
       !pathsOf(info).some((path) => PROBE_PATH.test(path)) &&
       !isSse(info) &&
+      !redirects(info) &&
       !sendsOwnResponse(info) &&
       !takes(info, PARAM.next)
     );
@@ -69,10 +75,11 @@ export class InterceptedRoute {
 
   /** The route's result, or a Promise of it. `run` gives the Observable of everything inside the interceptor. */
   respond(request: HttpRequest, response: HttpResponse, run: Call): unknown {
-    const variant = optsOut(response) ? undefined : this.variantOf(request);
+    const variant = this.route.optsOut(response) ? undefined : this.scope.variantOf(request);
     if (variant === undefined) return run([]);
-    const key = this.keyPrefix + this.inputsOf(request) + locationOf(request);
-    return this.route.respond({ key, variant, args: NO_ARGS, request, response, sentDirectly: this.sentDirectly }, run);
+    const key = this.keyPrefix + this.inputsOf(request) + this.scope.locationOf(request);
+    const args = [pathTagOf(request)];
+    return this.route.respond({ key, variant, args, request, response, sentDirectly: this.sentDirectly }, run);
   }
 
   private inputsOf(request: HttpRequest): string {
@@ -84,20 +91,17 @@ export class InterceptedRoute {
   }
 }
 
-function optsOut(response: HttpResponse): boolean {
-  const says = (header: string, pattern: RegExp): boolean => {
-    const value = response.getHeader(header);
-    return value !== undefined && pattern.test(`${value}`);
-  };
-  return says('cache-control', /no-store/i) || says('content-type', METRICS_TYPE);
-}
-
-/** The defaults; but with no background load for a route that cannot run without its request. */
+/** The defaults, with the path's tag; but with no background load for a route that cannot run without its request. */
 function policyOf({ cache, defaults }: CacheGuardApp, where: string, name: string, needsRequest: boolean): Policy {
-  const policy = cache.policy({}, where, name);
+  const tags = (result: unknown, pathTag: string): readonly string[] => {
+    const own = typeof defaults.tags === 'function' ? defaults.tags(result) : (defaults.tags ?? []);
+    // Anything but an array is left for the core to report.
+    return Array.isArray(own) ? [...own, pathTag] : own;
+  };
+  const policy = cache.policy({ tags }, where, name);
   const needsCaller = needsRequest || (policy.strategy === 'refresh-ahead' && defaults.scope !== 'public');
   if (!needsCaller) return policy;
   const ttl = defaults.logicalTtl ?? defaults.ttl;
   const softTimeout = policy.softTimeoutMs === undefined ? undefined : 2 * policy.timeoutMs;
-  return cache.policy({ strategy: 'mutex', ttl, softTimeout }, where, name);
+  return cache.policy({ strategy: 'mutex', ttl, softTimeout, tags }, where, name);
 }

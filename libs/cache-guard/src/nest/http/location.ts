@@ -1,17 +1,19 @@
 import { unescape } from 'node:querystring';
+import type { NameList } from './ignored.js';
 import type { HttpRequest } from './messages.js';
 
 /** Parsers drop the parameters past their limit, so in a longer query the order could matter. */
 const MOST_SORTED = 100;
 
-/** The path with its query sorted by name. Values of one name keep their order, which a handler can see. */
-export function locationOf(request: HttpRequest): string {
+/** The path with its query sorted by name, less `ignored`. Values of one name keep their order, which a handler sees. */
+export function locationOf(request: HttpRequest, ignored?: NameList): string {
   const url = request.originalUrl ?? request.url;
   const start = url.indexOf('?') + 1;
-  if (start === 0 || !url.includes('&', start) || url.includes('#')) return url;
+  if (start === 0 || (!ignored && !url.includes('&', start)) || url.includes('#')) return url;
   const pairs = url.slice(start).split('&');
   if (pairs.length > MOST_SORTED) return url;
-  const named = pairs.map((pair) => ({ pair, name: nameOf(pair) }));
+  const named = pairs.map((pair) => ({ pair, name: nameOf(pair) })).filter(({ name }) => !ignored?.has(name));
+  if (named.length === 0) return url.slice(0, start - 1);
   named.sort((a, b) => (a.name < b.name ? -1 : a.name > b.name ? 1 : 0));
   return url.slice(0, start) + named.map(({ pair }) => pair).join('&');
 }

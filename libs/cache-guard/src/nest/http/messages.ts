@@ -11,6 +11,7 @@ export interface HttpRequest {
   /** The parameters of a controller's `host`. */
   readonly hosts?: Readonly<Record<string, unknown>>;
   readonly user?: unknown;
+  readonly session?: Record<string, unknown>;
 }
 
 /** The value of a response header. */

@@ -13,5 +13,31 @@ const BROWSER = `dnt postman-token purpose referer sec-ch-ua sec-ch-ua-mobile se
   sec-fetch-mode sec-fetch-site sec-fetch-storage-access sec-fetch-user sec-gpc sec-purpose upgrade-insecure-requests
   user-agent`;
 
-/** The request headers that do not identify the caller. Every other header is part of a private variant. */
-export const NEUTRAL_HEADERS: ReadonlySet<string> = new Set(`${TRANSPORT} ${TRACING} ${BROWSER}`.split(/\s+/));
+// Not whole prefixes such as `x-vercel-`: those also carry the country, or the user whom the platform signed in.
+const PLATFORMS = `akamai-origin-hop akamai-grn cf-connecting-ipv6 cf-pseudo-ipv4 client-ip cloudfront-forwarded-proto
+  cloudfront-viewer-address cloudfront-viewer-http-version cloudfront-viewer-tls connect-time do-connecting-ip
+  fastly-client-ip fastly-ff fly-client-ip fly-forwarded-port fly-forwarded-proto fly-forwarded-ssl fly-request-id
+  fly-traceparent fly-tracestate function-execution-id kong-request-id max-forwards render-proxy-ttl request-context
+  rndr-id total-route-time x-amzn-request-id x-amzn-requestid x-appengine-request-log-id x-appgw-trace-id x-arr-log-id
+  x-azure-clientip x-azure-requestchain* x-azure-socketip x-client-ip x-client-port x-fd-ref x-forwarded-ssl
+  x-kong-request-id x-ms-client-request-id x-ms-request-id x-nf-client-connection-ip x-nf-request-id x-railway-edge
+  x-railway-request-id x-timer x-varnish x-vercel-forwarded-for x-vercel-id x-vercel-proxied-for
+  x-vercel-proxy-signature*`;
+
+const ANALYTICS_COOKIES = `_ga _ga_* _gid _gat _gat_* _gac_* _gcl_* _dc_gtm_* __utm* __gads __gpi _fbp _fbc _clck _clsk
+  _uetsid _uetvid _hj* _pk_* _ttp _pin_unauth _rdt_uuid _scid _dd_s __hstc __hssc __hssrc hubspotutk ajs_anonymous_id
+  amp_* AMP_* mp_* ph_phc_* ai_session ai_user`;
+
+const PROXY_COOKIES = `AWSALB AWSALBCORS AWSALBTG AWSALBTGCORS AWSALBAPP-* AWSELB AWSELBCORS ARRAffinity
+  ARRAffinitySameSite ApplicationGatewayAffinity* ASLBSA ASLBSACORS GCLB GCILB INGRESSCOOKIE __cf_bm __cflb _cfuvid
+  cf_clearance _abck ak_bmsc bm_sv bm_sz`;
+
+const TRACKING_PARAMETERS = `utm_* gclid gclsrc gad_source gad_campaignid gbraid wbraid dclid srsltid _ga _gl fbclid
+  igshid msclkid ttclid twclid li_fat_id yclid mc_cid mc_eid mkt_tok _hsenc _hsmi`;
+
+/** What does not identify a caller, and so splits a private response only if its handler reads it. */
+export const NEUTRAL_NAMES = {
+  headers: `${TRANSPORT} ${TRACING} ${BROWSER} ${PLATFORMS}`.split(/\s+/),
+  cookies: `${ANALYTICS_COOKIES} ${PROXY_COOKIES}`.split(/\s+/),
+  query: TRACKING_PARAMETERS.split(/\s+/),
+} as const;

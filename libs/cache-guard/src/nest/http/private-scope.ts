@@ -1,56 +1,112 @@
 import type { Cache } from '../../core/cache.js';
 import { messageOf } from '../../support/errors.js';
 import { argumentsKey, digest } from '../../values/keys.js';
+import { attachedNames, rawOf, sessionContents } from '../internals/request-properties.js';
+import { unwatched } from '../internals/request-watch.js';
+import { cookieName, cookiePairs } from './cookies.js';
+import type { Ignored } from './ignored.js';
 import { locationOf } from './location.js';
 import type { HttpRequest } from './messages.js';
-import { NEUTRAL_HEADERS } from './neutral-headers.js';
+import { inputText, type Inputs } from './request-inputs.js';
+import { SplitDetector } from './split-detector.js';
 
-const CURE = `Where the response is the same for all, set scope: 'public'; else set scope: (request) => the caller's id`;
+const CURE = `Set "scope" to a function that returns all that the response depends on, such as the caller's id and language`;
 
-/** Keeps apart requests that differ in host name, path, query, user or any header that is not neutral. */
+/** What a constructor may have read from its request, before any watch began. */
+const READ_EARLY = ['request.ip', 'request.protocol', 'header:host', 'header:user-agent', 'header:referer'];
+/** Properties that are new in every request. */
+const PER_REQUEST =
+  /^_?(id|(req|request|correlation|trace|session)_?id|start_?(time|at|edAt)?|(signed)?cookies|session)$/i;
+
+/**
+ * Keeps apart requests that differ in host name, path, query, user, session, or any header or cookie that is not
+ * neutral. What else a handler reads from its request is added by `VariantReader`.
+ */
 export class PrivateScope {
-  private first?: { headers: HttpRequest['headers']; names: string[]; text: string };
+  private readonly splits: SplitDetector;
 
   constructor(
     private readonly cache: Cache,
+    private readonly ignored: Ignored,
     private readonly where: string,
-    /** The scope is only the default, so warn once when a header splits the cache into variants. */
-    private reportsSplit: boolean,
-  ) {}
+    private readonly traits: { isDefault: boolean; perRequest: boolean },
+  ) {
+    this.splits = new SplitDetector(cache.log, where, traits.isDefault);
+  }
 
-  /** `contextUser` is the user of a GraphQL context, which need not be on its request. */
-  variantOf(source: unknown, contextUser: unknown): string | undefined {
-    const request = source as HttpRequest | undefined;
-    if (request?.headers === undefined || request.url === undefined) {
-      return this.uncached('a private scope needs an HTTP request, and this call has none');
+  /** `given` is what else the handler gets from this caller, such as the user of a GraphQL context. */
+  variantOf(request: HttpRequest | undefined, given: readonly unknown[]): string | undefined {
+    return unwatched(() => {
+      if (request?.headers === undefined || request.url === undefined) {
+        return this.uncached('a private scope needs an HTTP request, and this call has none');
+      }
+      const caller = this.callerOf(request);
+      const more = given.length === 0 ? '' : this.textOf(given, 'an argument cannot be told from others');
+      if (caller === undefined || more === undefined) return undefined;
+      // A read of a property that is absent cannot be watched, so which ones are there always counts.
+      let text = `${caller}\n${more}\n${attachedNames(request)}\n${attachedNames(rawOf(request))}\n`;
+      this.eachSent(request, (kind, name, value) => (text += `${kind}:${name}=${value.length}.${value}`));
+      return digest(this.traits.perRequest ? text + this.readEarly(request) : text);
+    });
+  }
+
+  /** The text of the user, the session and the URL; undefined if they cannot be compared. */
+  callerOf(request: HttpRequest): string | undefined {
+    const parts = [request.user, sessionContents(request), request.hostname, this.locationOf(request)];
+    return this.textOf(parts, 'request.user or the session cannot be told from those of other users');
+  }
+
+  /** The path and sorted query, without tracking parameters. */
+  locationOf(request: HttpRequest): string {
+    return locationOf(request, this.ignored.query);
+  }
+
+  /** Whether every variant has this input already. */
+  covers(input: string): boolean {
+    if (input.startsWith('cookie:')) return !this.ignored.cookies.has(input.slice('cookie:'.length));
+    if (!input.startsWith('header:') || input === 'header:cookie') return false;
+    return !this.ignored.headers.has(input.slice('header:'.length));
+  }
+
+  /** Whether a miss may be stored. `caller` is what `callerOf` gave before the handler ran. */
+  admits(request: HttpRequest, caller: string | undefined, read: Inputs): boolean {
+    // A hit would skip the handler's change to the session, such as signing out.
+    if (caller === undefined || caller !== this.callerOf(request)) return false;
+    const unknown = [...read].find(([, value]) => value === undefined)?.[0];
+    if (unknown) this.uncached(`it reads ${JSON.stringify(unknown)}, which cannot be told from that of other requests`);
+    const sent: Inputs = new Map();
+    this.eachSent(request, (kind, name, value) => sent.set(`${kind}:${name}`, value));
+    return !unknown && this.splits.admits(caller, sent, read);
+  }
+
+  private eachSent(request: HttpRequest, visit: (kind: string, name: string, value: string) => void): void {
+    const { headers } = request;
+    const names = Object.keys(headers).filter((name) => name !== 'cookie' && !this.ignored.headers.has(name));
+    for (const name of names.sort()) visit('header', name, `${headers[name]}`);
+    if (headers.cookie === undefined || this.ignored.headers.has('cookie')) return;
+    for (const pair of cookiePairs(request)) {
+      const name = cookieName(pair);
+      if (!this.ignored.cookies.has(name)) visit('cookie', name, pair);
     }
-    const { headers, user } = request;
-    let users: string;
+  }
+
+  private readEarly(request: HttpRequest): string {
+    const attached = (label: string, holder: object | undefined): string[] =>
+      attachedNames(holder).flatMap((name) => (PER_REQUEST.test(name) ? [] : `${label}.${name}`));
+    const inputs = [...READ_EARLY, ...attached('request', request), ...attached('raw', rawOf(request))];
+    return JSON.stringify(inputs.map((input) => inputText(request, input, this.cache.codec)));
+  }
+
+  private textOf(values: readonly unknown[], problem: string): string | undefined {
     try {
-      users = argumentsKey(contextUser === user ? [user] : [user, contextUser], this.cache.codec);
+      return argumentsKey(values, this.cache.codec);
     } catch (error) {
-      return this.uncached(`request.user cannot be told from other users (${messageOf(error)})`);
+      return this.uncached(`${problem} (${messageOf(error)})`);
     }
-    const names = Object.keys(headers).filter((name) => !NEUTRAL_HEADERS.has(name));
-    const text = JSON.stringify(names.sort().map((name) => [name, headers[name]]));
-    if (this.reportsSplit) this.watchForSplit(headers, names, text);
-    return digest(`${text}${JSON.stringify([request.hostname, locationOf(request)])}${users}`);
   }
 
   private uncached(reason: string): undefined {
     this.cache.log.warnOnce(`scope ${this.where}`, `${this.where} is not cached: ${reason}. ${CURE}.`);
     return undefined;
-  }
-
-  private watchForSplit(headers: HttpRequest['headers'], names: string[], text: string): void {
-    const first = (this.first ??= { headers, names, text });
-    if (first.text === text) return;
-    const splitting = [...new Set([...first.names, ...names])].filter((n) => `${first.headers[n]}` !== `${headers[n]}`);
-    this.reportsSplit = false;
-    this.first = undefined;
-    const shown = splitting.slice(0, 5).map((name) => `"${name.slice(0, 60)}"`);
-    this.cache.log.warn(
-      `${this.where} keeps a separate response for each value of the header ${shown.join(', ')}. ${CURE}.`,
-    );
   }
 }

@@ -6,6 +6,13 @@ import type { ResponseSender } from './response-sender.js';
 export interface ResponseMeta {
   status?: number;
   headers: [name: string, value: HeaderValue | null][];
+  /** The inputs of the request that the result depends on beyond its variant, and the hash of their values. */
+  inputs?: { names: readonly string[]; fingerprint: string };
+}
+
+/** What a handler did to a header, which is named in lower case. */
+export function headerIn(meta: ResponseMeta | undefined, name: string): HeaderValue | null | undefined {
+  return meta?.headers.find(([other]) => other === name)?.[1];
 }
 
 /** A response's status, headers and cookies before its handler ran, to compare with afterwards. */

@@ -1,45 +1,57 @@
-import { HttpStatus, StreamableFile } from '@nestjs/common';
+import { StreamableFile } from '@nestjs/common';
 import { isObservable, lastValueFrom } from 'rxjs';
 import type { LoadContext, Loader } from '../../core/model/loader.js';
 import type { Call } from '../decorators/decoration.js';
 import { untilAborted } from '../handlers/observables.js';
 import type { HttpRequest, HttpResponse } from './messages.js';
-import { ResponseBaseline } from './response-meta.js';
+import type { Inputs } from './request-inputs.js';
+import { ResponseBaseline, type ResponseMeta } from './response-meta.js';
+import type { StorageRules } from './storage-rules.js';
+import type { ResponseSource } from './variant-reader.js';
 
 /** Whether a route's handler has access to the request and the response. */
 export interface HandlerAccess {
   readonly request: boolean;
   readonly response: boolean;
-  /** Whether the handler has marked the response as not cacheable, as with `Cache-Control: no-store`. */
-  optsOut?(response: HttpResponse): boolean;
 }
 
 /** What a recorder needs from its route. */
 export interface RecordedRoute {
   readonly access: HandlerAccess;
+  readonly rules: StorageRules;
   isSent(response: HttpResponse): boolean;
+  /** Whether the response's status or headers keep it out of the cache. `meta` is what the handler set. */
+  optsOut(response: HttpResponse, meta?: ResponseMeta): boolean;
+  inputsOf(request: HttpRequest, names: readonly string[]): Inputs;
   /** Whether a result may be stored along with the status and headers that its handler set. */
   mayStoreMeta(): boolean;
 }
 
 /** On a miss, records the status and headers that the handler sets, and decides whether its result is cacheable. */
-export class ResponseRecorder {
+export class ResponseRecorder implements ResponseSource {
   /** The result is a stream, or has opted out: the cache adds nothing to the response. */
   bypassed = false;
+  meta: ResponseMeta | undefined;
+  varied: Inputs | undefined;
   private readonly mayLackBody: boolean;
 
   constructor(
-    request: HttpRequest,
+    private request: HttpRequest | undefined,
     private response: HttpResponse | undefined,
     private readonly route: RecordedRoute,
   ) {
     // A handler that sees the request may leave out the body for HEAD.
-    this.mayLackBody = route.access.request && request.method === 'HEAD';
+    this.mayLackBody = route.access.request && request?.method === 'HEAD';
   }
 
   /** Releases the response once the request has its result. A load may still be running, or start later. */
   end(): void {
+    this.request = undefined;
     this.response = undefined;
+  }
+
+  accepts(meta: ResponseMeta): boolean {
+    return this.route.rules.accepts(meta);
   }
 
   /** The handler as a loader. The cache may keep it for refreshes, so it holds on to neither request nor response. */
@@ -61,17 +73,17 @@ export class ResponseRecorder {
   /** Stores the response's status and headers with the entry; false if the result must not be shared. */
   private record(context: LoadContext, baseline: ResponseBaseline | undefined): boolean {
     const { response } = this;
-    const { access } = this.route;
+    const { access, rules } = this.route;
     const isComplete = !this.bypassed && !this.mayLackBody;
     if (!baseline || !response || this.route.isSent(response)) return isComplete && !access.response;
 
-    this.bypassed ||= access.optsOut?.(response) ?? false;
+    const meta = (this.meta = baseline.changes());
+    this.bypassed ||= this.route.optsOut(response, meta);
     if (!isComplete || this.bypassed || baseline.hasSetCookie()) return false;
-    const meta = baseline.changes();
     if (meta && !this.route.mayStoreMeta()) return false;
     if (meta) context.annotate(meta);
-    const status = meta?.status ?? HttpStatus.OK;
-    return status < HttpStatus.BAD_REQUEST && status !== HttpStatus.NOT_MODIFIED;
+    this.varied = this.route.inputsOf(this.request!, rules.variedBy(meta));
+    return rules.storesStatus(response);
   }
 }
 

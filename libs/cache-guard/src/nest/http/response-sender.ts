@@ -8,6 +8,7 @@ import { express } from '../internals/express.js';
 import { Fastify } from '../internals/fastify.js';
 import type { Patches } from '../internals/patches.js';
 import type { Payload, Platform } from '../internals/platform.js';
+import { hasLifetime } from './cache-control.js';
 import type { HeaderValue, HttpRequest, HttpResponse } from './messages.js';
 
 /** Node sends a shorter string in one write with the headers, and a shorter Buffer would pin a shared slab. */
@@ -73,13 +74,17 @@ export class ResponseSender {
     const { request, result, bodies } = pending;
     const { platform } = this;
     const { snapshot } = result;
+    // An interceptor further out may have given it a lifetime since.
+    if (returned !== pending && hasLifetime(response)) response.removeHeader('age');
     const status = response.statusCode;
     const givenType = response.getHeader('content-type');
     const isEntry =
       snapshot && platform?.isRepeatable(response) && (returned === pending || snapshot.matches(returned));
     const body = isEntry ? bodies.get(snapshot) : undefined;
+    // For HEAD the platform drops the body itself. Given none, Fastify would put `Content-Length: 0` on a 304.
+    const keepsBody = request.method === 'HEAD';
     if (body?.status === status && body.givenType === givenType) {
-      if (this.applyEtag(request, response, body.etag)) return this.reply(response, undefined);
+      if (this.applyEtag(request, response, body.etag) && !keepsBody) return this.reply(response, undefined);
       return platform!.send(response, body.payload, body.wasText, body.type);
     }
 
@@ -89,7 +94,7 @@ export class ResponseSender {
       const etag = `W/"${digest(wasText ? payload : payload.toString('latin1'))}"`;
       const type = response.getHeader('content-type')?.toString();
       if (isEntry) bodies.set(snapshot, { payload: storable(payload), wasText, etag, type, status, givenType });
-      return this.applyEtag(request, response, etag) ? '' : payload;
+      return this.applyEtag(request, response, etag) && !keepsBody ? null : payload;
     });
     return this.reply(response, returned === pending ? result.take() : returned);
   }

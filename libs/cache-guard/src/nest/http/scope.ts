@@ -1,15 +1,22 @@
 import type { Cache } from '../../core/cache.js';
+import { ownerText } from '../../support/owner.js';
 import { is, type Rule } from '../../support/rules.js';
 import { digest } from '../../values/keys.js';
 import { misuse } from '../misuse.js';
+import type { Ignored } from './ignored.js';
+import { locationOf } from './location.js';
+import type { HttpRequest } from './messages.js';
 import { PrivateScope } from './private-scope.js';
 
 /**
  * Which callers share a route's or resolver's cached result. `'private'` keeps apart requests that differ in anything
- * that could identify the caller, `'public'` shares one entry, and a function keeps one for each string it returns.
+ * that the handler can answer from, `'public'` shares one entry, and a function keeps one for each id it returns.
  */
-// eslint-disable-next-line @typescript-eslint/no-explicit-any -- the request's type belongs to the app's platform
-export type CacheScope = 'private' | 'public' | ((request: any) => string | undefined);
+export type CacheScope =
+  | 'private'
+  | 'public'
+  // eslint-disable-next-line @typescript-eslint/no-explicit-any -- the request's type belongs to the app's platform
+  | ((request: any) => string | number | bigint | { toHexString(): string } | undefined);
 
 /** The validation rule for `scope`. */
 export const SCOPE_RULE: Rule = is.either(is.oneOf('private', 'public'), is.function);
@@ -17,25 +24,58 @@ export const SCOPE_RULE: Rule = is.either(is.oneOf('private', 'public'), is.func
 /** The variant that all callers share. */
 export const SHARED = '';
 
-/** The variant of an entry that a request, or a GraphQL context, reads; undefined where it is not to be cached. */
-export type VariantOf = (requestOrContext: unknown) => string | undefined;
+const NOTHING: readonly unknown[] = [];
 
-/** Turns a `scope` option into the function that applies it. Variants are hashed, since they may hold credentials. */
-export function variantsBy(scope: CacheScope | undefined, cache: Cache, where: string): VariantOf {
-  if (scope === 'public') return () => SHARED;
-  if (typeof scope !== 'function') {
-    const privateScope = new PrivateScope(cache, where, scope === undefined);
-    return (source) => privateScope.variantOf(requestIn(source), (source as { user?: unknown } | undefined)?.user);
+/** Applies the `scope` option of one method. Variants are hashed, since they may hold credentials. */
+export class Scope {
+  /** Set where the scope is `'private'`. */
+  readonly private: PrivateScope | undefined;
+  readonly isPublic: boolean;
+
+  constructor(
+    private readonly option: CacheScope | undefined,
+    { cache, ignored }: { cache: Cache; ignored: Ignored },
+    private readonly where: string,
+    perRequest: boolean,
+  ) {
+    const traits = { isDefault: option === undefined, perRequest };
+    this.private = isPrivate(option) ? new PrivateScope(cache, ignored, where, traits) : undefined;
+    this.isPublic = option === 'public';
   }
-  return (source) => {
-    const owner: unknown = source === undefined ? undefined : scope(requestIn(source));
-    if (owner === undefined || owner === null) return undefined;
-    // Any object would become the same text, and so would share one entry among all callers.
-    if (typeof owner === 'string' || typeof owner === 'number') return digest(`=${owner}`);
-    throw misuse(where, `"scope" returned a value of type ${typeof owner}. Return a string, or undefined`);
-  };
+
+  /**
+   * The variant that a request, or a GraphQL context, reads; undefined where it is not to be cached. A private one
+   * takes in `given`, the arguments that the key may lack.
+   */
+  variantOf(source: unknown, given = NOTHING): string | undefined {
+    if (this.isPublic) return SHARED;
+    const request = requestIn(source);
+    if (this.private) {
+      const user = (source as { user?: unknown } | undefined)?.user;
+      return this.private.variantOf(request, user === request?.user ? given : [user, ...given]);
+    }
+    const owner = source === undefined ? undefined : (this.option as (request: unknown) => unknown)(request);
+    // NaN is what `Number` makes of an id that is absent.
+    if (owner === undefined || owner === null || Number.isNaN(owner)) return undefined;
+    const text = ownerText(owner);
+    if (text !== undefined) return digest(`=${text}`);
+    // Any other object would become the same text, and so would share one entry among all callers.
+    const cure = 'Return a string, a number, a BigInt, an ObjectId or undefined';
+    throw misuse(this.where, `"scope" returned a value of type ${typeof owner}. ${cure}`);
+  }
+
+  /** The request's URL for a key. Only a private scope can leave out tracking parameters, as it notices their use. */
+  locationOf(request: HttpRequest): string {
+    return this.private ? this.private.locationOf(request) : locationOf(request);
+  }
 }
 
-function requestIn(source: unknown): unknown {
-  return (source as { req?: unknown } | undefined)?.req ?? source;
+/** Whether the option means `'private'`, on a route or resolver. */
+export function isPrivate(scope: CacheScope | undefined): boolean {
+  return scope === undefined || scope === 'private';
+}
+
+/** The request of a GraphQL context, or else the source itself. */
+export function requestIn(source: unknown): HttpRequest | undefined {
+  return ((source as { req?: unknown } | undefined)?.req ?? source) as HttpRequest | undefined;
 }

@@ -95,13 +95,19 @@ export function isRouteCall(args: unknown[], arity: number): boolean {
   return typeof response?.getHeader === 'function' && (args[arity] as HttpRequest | undefined)?.headers !== undefined;
 }
 
-/** Splits a call that GraphQL made into the method's arguments and the context; undefined for any other call. */
-export function splitResolverCall(
-  args: unknown[],
-  info: MethodInfo,
-): { args: unknown[]; context: unknown } | undefined {
+/** A call that GraphQL made: the method's own arguments, and the context and `info` of the call. */
+export interface ResolverCall {
+  readonly args: unknown[];
+  readonly context: unknown;
+  readonly info: unknown;
+}
+
+/** Splits a call that GraphQL made into its parts; undefined for any other call. */
+export function splitResolverCall(args: unknown[], info: MethodInfo): ResolverCall | undefined {
   const last = args.at(-1) as (Carrier & { fieldNodes?: unknown }) | undefined;
-  if (info.params.length === 0) return last?.fieldNodes ? { args, context: args.at(-2) } : undefined;
+  if (info.params.length === 0) return last?.fieldNodes ? { args, context: args.at(-2), info: last } : undefined;
   const resolverArguments = last?.[RESOLVER_ARGUMENTS];
-  return resolverArguments && { args: args.slice(0, -1), context: resolverArguments.at(-2) };
+  return (
+    resolverArguments && { args: args.slice(0, -1), context: resolverArguments.at(-2), info: resolverArguments.at(-1) }
+  );
 }

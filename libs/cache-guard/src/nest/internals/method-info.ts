@@ -18,6 +18,7 @@ export const PARAM = {
   query: 4,
   path: 5,
   header: 6,
+  session: 7,
   host: 10,
   ip: 11,
 } as const;

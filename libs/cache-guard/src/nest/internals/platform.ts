@@ -3,8 +3,8 @@ import type { HeaderValue, HttpResponse } from '../http/messages.js';
 /** A serialised body. */
 export type Payload = string | Buffer;
 
-/** Is given a serialised body before it is sent, and returns what to send. */
-export type Tap = (payload: Payload) => Payload;
+/** Is given a serialised body before it is sent, and returns what to send: `null` for no body. */
+export type Tap = (payload: Payload) => Payload | null;
 
 /** Captures the body that Express or Fastify serialises from a value, and sends it again for later hits. */
 export interface Platform<Response extends HttpResponse = HttpResponse> {

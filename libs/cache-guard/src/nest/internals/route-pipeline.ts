@@ -1,5 +1,6 @@
 import type { Type } from '@nestjs/common';
 import {
+  HEADERS_METADATA,
   INTERCEPTORS_METADATA,
   PATH_METADATA,
   REDIRECT_METADATA,
@@ -31,6 +32,17 @@ export function isCacheInterceptor(interceptor: Type | undefined): boolean {
 /** Whether Nest hands the route's result to the adapter as its body, not to a template or a redirect. */
 export function sendsResult({ method }: MethodInfo): boolean {
   return !Reflect.hasMetadata(RENDER_METADATA, method) && !Reflect.hasMetadata(REDIRECT_METADATA, method);
+}
+
+/** Whether the route has `@Header` with this name, given in lower case. */
+export function declaresHeader({ method }: MethodInfo, header: string): boolean {
+  const declared: { name: string }[] = Reflect.getMetadata(HEADERS_METADATA, method) ?? [];
+  return declared.some(({ name }) => name.toLowerCase() === header);
+}
+
+/** Whether the route has `@Redirect`, whose status and target are set only after every interceptor. */
+export function redirects({ method }: MethodInfo): boolean {
+  return Reflect.hasMetadata(REDIRECT_METADATA, method);
 }
 
 /** Whether the route has `@Sse`. */

@@ -1,0 +1,62 @@
+import type { ValueCodec } from '../../values/codec.js';
+import { argumentsKey, digest } from '../../values/keys.js';
+import { connectionOf, rawOf, sessionOf } from '../internals/request-properties.js';
+import { cookieName, cookiePairs } from './cookies.js';
+import { locationOf } from './location.js';
+import type { HttpRequest } from './messages.js';
+
+/** Inputs of a request, by name, each with the text of its value. `undefined` is a value that cannot be compared. */
+export type Inputs = Map<string, string | undefined>;
+
+/** The text of one input, such as `header:referer` or `request.ip`. Entries store these names, so they must not change. */
+export function inputText(request: HttpRequest, input: string, codec: ValueCodec): string | undefined {
+  try {
+    return argumentsKey([inputValue(request, input)], codec);
+  } catch {
+    return undefined;
+  }
+}
+
+/** The named inputs of a request. */
+export function inputsOf(request: HttpRequest, names: readonly string[], codec: ValueCodec): Inputs {
+  return new Map(names.map((name) => [name, inputText(request, name, codec)]));
+}
+
+/** A hash of the inputs; undefined if one of them cannot be compared. */
+export function fingerprintOf(inputs: Inputs): string | undefined {
+  let text = '';
+  for (const name of [...inputs.keys()].sort()) {
+    const value = inputs.get(name);
+    if (value === undefined) return undefined;
+    text += `${name.length}.${name}${value.length}.${value}`;
+  }
+  return digest(text);
+}
+
+function inputValue(request: HttpRequest, input: string): unknown {
+  const [, kind, name = ''] = /^([^:.]*)[:.]?(.*)$/s.exec(input)!;
+  switch (kind) {
+    case 'header':
+      return request.headers[name];
+    case 'headers':
+      return Object.entries(request.headers);
+    case 'cookie':
+      return cookiePairs(request).filter((pair) => cookieName(pair) === name);
+    case 'query':
+      return locationOf(request);
+    case 'url':
+      return request.originalUrl ?? request.url;
+    case 'socket':
+      return connectionOf(request);
+    case 'session id':
+      return sessionOf(request)?.id ?? sessionOf(request)?.sessionId;
+    case 'locals':
+      return (request as { res?: { locals?: unknown } }).res?.locals;
+    case 'request':
+      return Reflect.get(request, name);
+    case 'raw':
+      return Reflect.get(rawOf(request) ?? {}, name);
+    default:
+      throw new TypeError('An input that a later release named.');
+  }
+}

@@ -1,0 +1,89 @@
+import { HttpStatus } from '@nestjs/common';
+import type { MethodInfo } from '../internals/method-info.js';
+import { declaresHeader } from '../internals/route-pipeline.js';
+import { hasDirective, hasLifetime, membersOf } from './cache-control.js';
+import type { HeaderValue, HttpResponse } from './messages.js';
+import { headerIn, type ResponseMeta } from './response-meta.js';
+
+/** Those that may be stored though nobody gave them a lifetime (RFC 9110, 15.1). A thrown 404 is the core's matter. */
+const STORED_BY_DEFAULT = [200, 203, 204, 300, 301, 308];
+/** CORS and compression name these, and do their work anew on every hit. */
+const VARIED_BY_MIDDLEWARE = /^(origin|accept-encoding|access-control-request-.*)$/;
+const METRICS_TYPE = /openmetrics|version=0\.0\.4/;
+const NO_NAMES: readonly string[] = [];
+
+type Header = HeaderValue | null | undefined;
+
+/** Which of one route's responses may be stored, by their status and headers (RFC 9111, 3). */
+export class StorageRules {
+  private readonly declaresControl: boolean;
+  private readonly declaresVary: boolean;
+
+  constructor(
+    info: MethodInfo,
+    private readonly isPublic: boolean,
+    /** The route has `@Cacheable`, so its author asked for this cache. The interceptor has to be more careful. */
+    readonly isChosen: boolean,
+  ) {
+    this.declaresControl = declaresHeader(info, 'cache-control');
+    this.declaresVary = declaresHeader(info, 'vary');
+  }
+
+  /** What keeps the response, as it is now, out of the cache. `meta` is what its handler has set. */
+  objection(response: HttpResponse, meta?: ResponseMeta): string | undefined {
+    const control = response.getHeader('cache-control');
+    // Middleware that says `no-store` on everything speaks to browsers, and does not undo a `@Cacheable`.
+    const isOwn = !this.isChosen || this.declaresControl || headerIn(meta, 'cache-control') !== undefined;
+    const objection = this.objectionTo(response.statusCode, control, isOwn, response.getHeader('vary'));
+    if (objection || this.isChosen) return objection;
+    const type = response.getHeader('content-type');
+    if (type !== undefined && METRICS_TYPE.test(`${type}`)) return 'it holds metrics';
+    return isStaleAtOnce(control) ? 'it has no lifetime' : undefined;
+  }
+
+  /** Whether the status that a handler has left is one to store. */
+  storesStatus(response: HttpResponse): boolean {
+    const status = response.statusCode;
+    if (status >= HttpStatus.BAD_REQUEST || status === HttpStatus.NOT_MODIFIED) return false;
+    return this.isChosen || STORED_BY_DEFAULT.includes(status) || hasLifetime(response);
+  }
+
+  /** Whether a stored response may be sent. Release 0.1.0 stored these too, and recorded no inputs for `Vary`. */
+  accepts(meta: ResponseMeta): boolean {
+    const vary = headerIn(meta, 'vary');
+    if (!meta.inputs && membersOf(vary).length > 0) return false;
+    return this.objectionTo(meta.status, headerIn(meta, 'cache-control'), true, vary) === undefined;
+  }
+
+  /** The inputs that `Vary` names before the handler runs. */
+  variedBefore(response: HttpResponse): readonly string[] {
+    const vary = response.getHeader('vary');
+    if (vary === undefined) return NO_NAMES;
+    return asInputs(membersOf(vary).filter((name) => this.declaresVary || !VARIED_BY_MIDDLEWARE.test(name)));
+  }
+
+  /** The inputs that the handler has named in `Vary`. */
+  variedBy(meta: ResponseMeta | undefined): readonly string[] {
+    return asInputs(membersOf(headerIn(meta, 'vary')));
+  }
+
+  private objectionTo(status: number | undefined, control: Header, isOwn: boolean, vary: Header): string | undefined {
+    if (status === HttpStatus.PARTIAL_CONTENT) return 'it is a 206, which holds only a part';
+    if (membersOf(vary).includes('*')) return 'it says "Vary: *"';
+    if (control === undefined) return undefined;
+    if (this.isPublic && hasDirective(control, 'private')) {
+      return `it says "Cache-Control: private", and its scope is 'public'`;
+    }
+    return isOwn && hasDirective(control, 'no-store', 'no-cache') ? 'it says "no-store" or "no-cache"' : undefined;
+  }
+}
+
+function asInputs(headers: string[]): string[] {
+  return headers.map((name) => `header:${name}`);
+}
+
+function isStaleAtOnce(control: Header): boolean {
+  const members = membersOf(control);
+  const lifetime = members.find((m) => m.startsWith('s-maxage=')) ?? members.find((m) => m.startsWith('max-age='));
+  return lifetime !== undefined && !(Number(lifetime.split('=')[1]) > 0);
+}

@@ -1,0 +1,141 @@
+import type { HttpRequest } from '../http/messages.js';
+import type { Undo } from './patches.js';
+import { attachedNames, rawOf } from './request-properties.js';
+import { watchProperty } from './watch-property.js';
+
+/** Is told the name of each input that is read, before the reader can change it. `request-inputs.ts` has the names. */
+export type InputListener = (input: string) => void;
+
+/** The inputs behind the platforms' own properties. `undefined` marks what every private variant has already. */
+const INPUTS: Readonly<Record<string, string | undefined>> = {
+  ip: 'request.ip',
+  ips: 'request.ips',
+  protocol: 'request.protocol',
+  secure: 'request.protocol',
+  host: 'request.host',
+  port: 'request.host',
+  url: 'url',
+  originalUrl: 'url',
+  query: 'query',
+  rawHeaders: 'headers',
+  headersDistinct: 'headers',
+  socket: 'socket',
+  client: 'socket',
+  headers: undefined,
+  hostname: undefined,
+  path: undefined,
+};
+
+/** For objects that are watched field by field: the input behind one field, and behind all of them. */
+interface Fields {
+  one(name: string): string | undefined;
+  readonly all?: string;
+}
+
+const COOKIES: Fields = { one: (name) => `cookie:${name}`, all: 'header:cookie' };
+const FIELDS = new Map<string, Fields>([
+  ['headers', { one: (name) => `header:${name}`, all: 'headers' }],
+  ['cookies', COOKIES],
+  ['signedCookies', COOKIES],
+  ['session', { one: (name) => (/^(id|sessionId|encryptedSessionId)$/.test(name) ? 'session id' : undefined) }],
+]);
+
+const watches = new WeakMap<HttpRequest, RequestWatch>();
+let isPaused = false;
+
+/** Runs synchronous work whose reads of a request are not the handler's. */
+export function unwatched<T>(work: () => T): T {
+  const wasPaused = isPaused;
+  isPaused = true;
+  try {
+    return work();
+  } finally {
+    isPaused = wasPaused;
+  }
+}
+
+/**
+ * Reports what is read from one request while a handler runs. It changes the request itself, so it also sees reads by
+ * parameter decorators, injected providers and ambient context. Loads that overlap share it, and each hears every read.
+ */
+export class RequestWatch {
+  private readonly listeners = new Set<InputListener>();
+  private readonly undos = new Map<string, Undo>();
+  private readonly views = new Map<object, object>();
+
+  private constructor(private readonly request: HttpRequest) {}
+
+  /** Starts to tell `listener`, until `leave`. */
+  static join(request: HttpRequest, listener: InputListener): RequestWatch {
+    const watch = watches.get(request) ?? new RequestWatch(request);
+    watches.set(request, watch);
+    watch.listeners.add(listener);
+    watch.cover(request, 'request');
+    watch.cover(rawOf(request), 'raw');
+    const { res } = request as { res?: object };
+    if (res && 'locals' in res) watch.add(res, 'locals', 'locals', 'locals');
+    return watch;
+  }
+
+  /** Whether a watched object, such as the headers, was handed out, and so may be part of the result. */
+  get hasLentObjects(): boolean {
+    return this.views.size > 0;
+  }
+
+  /** The last listener to leave restores the request. */
+  leave(listener: InputListener): void {
+    this.listeners.delete(listener);
+    if (this.listeners.size > 0) return;
+    watches.delete(this.request);
+    for (const undo of this.undos.values()) undo();
+  }
+
+  private cover(holder: object | undefined, label: string): void {
+    if (holder === undefined) return;
+    for (const name in INPUTS) if (name in holder) this.add(holder, name, `${label}.${name}`, INPUTS[name]);
+    for (const name of attachedNames(holder)) {
+      const id = `${label}.${name}`;
+      this.add(holder, name, id, FIELDS.has(name) || id === 'request.user' ? undefined : id);
+    }
+  }
+
+  private add(holder: object, name: string, id: string, input: string | undefined): void {
+    if (this.undos.has(id)) return;
+    const fields = FIELDS.get(name);
+    const get = (read: () => unknown): unknown => {
+      if (isPaused) return read();
+      this.report(input);
+      // Fastify's `headers` only passes on those of Node's request, so here too the getter gives the plain object.
+      const value = unwatched(read);
+      return fields && isWatchable(name, value) ? this.viewOf(value, fields) : value;
+    };
+    this.undos.set(id, watchProperty(holder, name, { get, beforeSet: () => this.report(input) }));
+  }
+
+  // A Proxy, because a read of a header that is absent counts too.
+  private viewOf(target: object, fields: Fields): object {
+    const reportField = (name: string | symbol): void => {
+      if (typeof name === 'string') this.report(fields.one(name));
+    };
+    const view =
+      this.views.get(target) ??
+      new Proxy(target, {
+        get: (_, name) => (reportField(name), Reflect.get(target, name)),
+        has: (_, name) => (reportField(name), Reflect.has(target, name)),
+        getOwnPropertyDescriptor: (_, name) => (reportField(name), Reflect.getOwnPropertyDescriptor(target, name)),
+        ownKeys: () => (this.report(fields.all), Reflect.ownKeys(target)),
+      });
+    this.views.set(target, view);
+    return view;
+  }
+
+  private report(input: string | undefined): void {
+    if (input === undefined || isPaused) return;
+    unwatched(() => this.listeners.forEach((listener) => listener(input)));
+  }
+}
+
+/** Only sessions that are kept on the server have an id to watch, and those have a `cookie`. */
+function isWatchable(name: string, value: unknown): value is object {
+  return typeof value === 'object' && value !== null && (name !== 'session' || Object.hasOwn(value, 'cookie'));
+}
