@@ -238,6 +238,20 @@ describe.each(PLATFORMS.flatMap((platform) => WAYS.map((way) => [way, platform] 
       expect((await get('/', { 'user-agent': 'b' })).body.answer).toBe('b');
     });
 
+    it('serves a handler that clones its headers', async () => {
+      const { get } = await answering((request) => structuredClone(request.headers).referer);
+      for (const referer of ['a', 'b']) expect((await get('/', { referer })).body).toEqual({ answer: referer });
+    });
+
+    it('caches the 404 of a handler that reads a neutral header', async () => {
+      const { get } = await answering(({ headers }) => {
+        if (headers.referer === undefined && headers.lost) throw new NotFoundException();
+      });
+      await get('/');
+      for (let round = 0; round < 2; round++) await get('/', { lost: '1' });
+      expect(await get('/', { lost: '1' })).toMatchObject({ status: 404, cache: 'HIT' });
+    });
+
     it('leaves the request as it found it', async () => {
       let seen: any;
       let before: unknown;

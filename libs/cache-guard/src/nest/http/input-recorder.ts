@@ -29,10 +29,13 @@ export class InputRecorder {
       return result;
     } catch (error) {
       if (watch.hasLentObjects) this.readThrough(error);
-      throw error;
+      if (!watch.hasLentObjects || (error as Error | undefined)?.name !== 'DataCloneError') throw error;
     } finally {
       watch.leave(this.onRead);
     }
+    // `structuredClone` refuses the watch's proxies. A read may be repeated, but unwatched its result cannot be stored.
+    this.caller = undefined;
+    return run();
   }
 
   /** Whether the scope lets the result be stored. Ask once, after `record`. */

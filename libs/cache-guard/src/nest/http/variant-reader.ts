@@ -142,6 +142,8 @@ export class VariantReader {
         context.annotate({ headers: [], ...response?.meta, inputs: { names, fingerprint } } satisfies ResponseMeta);
       }
       const isSafe = covered && ((isCheckable && fingerprint) || names.every((name) => covered.includes(name)));
+      // The scope's own variant cannot hold this result, so from now on every request goes to a wider one.
+      if (fingerprint && !isSafe) this.primary = undefined;
       if (recorder?.admits() === false || !isSafe) context.keepPrivate();
     }
   }
