@@ -25,11 +25,6 @@ export function isClientError(error: unknown): boolean {
   return classifyError(error) !== 'failure';
 }
 
-/** Whether a thrown error says that there is no such thing. */
-export function isNotFound(error: unknown): boolean {
-  return classifyError(error) === 'not-found';
-}
-
 /** A not-found is cached, so wherever one is in doubt it is only a client error: neither kept nor counted. */
 function classify(error: unknown, depth: number): ErrorClass | undefined {
   if (!hasFields(error) || depth > MOST_WRAPPERS) return undefined;

@@ -55,7 +55,7 @@ export class LoadRunner {
 
   private fail(fill: Fill, { value, abort }: LoadResult): void {
     if (!abort) fill.takeLease()?.giveUp();
-    fill.end(failed(value, abort));
+    fill.end(failed(value, abort, !fill.load!.context.isPrivate));
   }
 
   private answer(fills: readonly Fill[], load: Load, result: LoadResult): void {

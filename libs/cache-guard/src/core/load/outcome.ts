@@ -42,12 +42,14 @@ export interface Failed {
   readonly error: unknown;
   /** The caller whose loader ran may have ended it, which is no reason for the others to fail. */
   readonly abort: Abort | undefined;
+  /** `false` if the loader said that its outcome is its own caller's alone. */
+  readonly shareable: boolean;
 }
 
 /** How the attempt to get one entry ended. */
 export type Outcome = Lookup | Filtered | Loaded | Failed;
 
 /** The outcome that gives every caller an error. */
-export function failed(error: unknown, abort?: Abort): Failed {
-  return { kind: 'failed', error, abort };
+export function failed(error: unknown, abort?: Abort, shareable = true): Failed {
+  return { kind: 'failed', error, abort, shareable };
 }

@@ -71,6 +71,7 @@ export class ReadThrough {
       return this.resultOf(request, fill, outcome);
     }
     if (outcome.kind === 'failed') {
+      if (!outcome.shareable) return this.readAlone(request);
       const loadsAgain = outcome.abort && request.aborts < MOST_ABORTS[outcome.abort];
       return loadsAgain ? this.read(request.afterAbort(), asResult) : this.resultOf(request, fill, outcome);
     }
