@@ -77,6 +77,19 @@ export function batches(scenario: Scenario): void {
     expect(await cache.getOrLoadMany([3], table().load, { key })).toEqual([{ id: 3 }]);
   });
 
+  for (const error of [new NotFoundException(), new Error('malformed id')]) {
+    scenario(`keeps one id's ${error.constructor.name} from those who share the batch's other ids`, async (fleet) => {
+      const { cache } = await fleet.start();
+      const load = (ids: number[]) => (ids.includes(9) ? Promise.reject(error) : table().load(ids));
+      const reads = await Promise.allSettled([
+        cache.getOrLoadMany([1, 9], load, { key }),
+        cache.getOrLoadMany([1, 3], load, { key }),
+        cache.getOrLoad(key(1), () => ({ id: 1 })),
+      ]);
+      expect(reads).toMatchObject([{ reason: error }, { value: [{ id: 1 }, { id: 3 }] }, { value: { id: 1 } }]);
+    });
+  }
+
   scenario('asks the Bloom filter about each id', async (fleet) => {
     const { cache } = await fleet.start();
     await cache.createBloomFilter('rows', { capacity: 100, source: () => [1, 3] });

@@ -12,13 +12,14 @@ async function failTen({ cache }: Instance, loader: () => Promise<never> = faili
   for (let id = 0; id < 10; id++) await outcome(cache.getOrLoad(`row:${id}`, loader));
 }
 
-/** Starts a probe that hangs until the source is opened, so that the breaker refuses other loads for as long. */
+/** Asks for three keys at once while the breaker is half-open. The probe among them hangs until `finish`. */
 async function holdProbe(instance: Instance) {
   await until(() => stateOf(instance) === 'half-open');
   const source = new Source();
-  const probe = instance.cache.getOrLoad('row:probe', () => source.query('ok'));
-  await until(() => source.queries === 1);
-  return { finish: () => (source.open(), probe) };
+  const load = (ids: string[]) => source.query(new Map(ids.map((id) => [id, 'ok'])));
+  const reads = times(3, (id) => outcome(instance.cache.getOrLoadMany([`row:probe${id}`], load, { key: String })));
+  await until(() => instance.cache.stats().refusals + source.queries === 3);
+  return { source, finish: () => (source.open(), Promise.all(reads)) };
 }
 
 export function breaker(scenario: Scenario): void {
@@ -28,12 +29,9 @@ export function breaker(scenario: Scenario): void {
     await cache.set('row:known', 'kept');
     await failTen(instance);
     expect(stateOf(instance)).toBe('open');
-    const probe = await holdProbe(instance);
-    expect(await outcome(cache.getOrLoad('row:new', () => 'loaded'))).toBe('BREAKER_OPEN');
     expect(await cache.getOrLoad('row:known', failing)).toBe('kept');
     expect(await cache.getOrLoad('user:1', () => 'loaded')).toBe('loaded');
     expect(await cache.getOrLoad('row:new', () => 'loaded', { breaker: false })).toBe('loaded');
-    await probe.finish();
   });
 
   scenario('lets one load probe, and closes when it succeeds', async (fleet) => {
@@ -41,20 +39,19 @@ export function breaker(scenario: Scenario): void {
     const { cache, events } = instance;
     await failTen(instance);
     const probe = await holdProbe(instance);
-    expect(await outcome(cache.getOrLoad('row:other', () => 'ok'))).toBe('BREAKER_OPEN');
-    await probe.finish();
+    expect((await probe.finish()).flat().sort()).toEqual(['BREAKER_OPEN', 'BREAKER_OPEN', 'ok']);
     expect(await cache.getOrLoad('row:other', () => 'ok')).toBe('ok');
     const states = events.flatMap((event) => (event.type === 'breaker' ? [event.state] : []));
     expect(states).toEqual(['open', 'half-open', 'closed']);
   });
 
   scenario('is not blocked by a probe that hangs', async (fleet) => {
-    const instance = await fleet.start({ defaults: { breaker: { resetTimeout: 50 } } });
+    const instance = await fleet.start();
     await failTen(instance);
-    await until(() => stateOf(instance) === 'half-open');
-    const hung = instance.cache.getOrLoad('row:hung', () => new Promise(() => {}), { timeout: 200 });
-    expect(await outcome(hung)).toBe('TIMEOUT');
+    const probe = await holdProbe(instance);
     await until(async () => (await outcome(instance.cache.getOrLoad('row:next', () => 'ok'))) === 'ok');
+    expect(probe.source.running).toBe(1);
+    await probe.finish();
   });
 
   scenario('stays closed for a hundred 4xx answers, but not for 429s', async (fleet) => {
@@ -77,13 +74,11 @@ export function breaker(scenario: Scenario): void {
     expect(await cache.getOrLoad('row:fine', () => 'ok')).toBe('ok');
   });
 
-  scenario('does not let one broken key take every probe', async (fleet) => {
-    const instance = await fleet.start({ defaults: { breaker: { resetTimeout: 50 } } });
+  scenario('does not let broken keys take every probe', async (fleet) => {
+    const instance = await fleet.start();
     await failTen(instance);
-    for (let round = 0; round < 2; round++) {
-      await until(() => stateOf(instance) === 'half-open');
-      expect(await outcome(instance.cache.getOrLoad('row:broken', failing))).toBe('down');
-    }
+    await until(() => stateOf(instance) === 'half-open');
+    for (const id of [0, 1, 0, 1]) await outcome(instance.cache.getOrLoad(`row:${id}`, failing));
     expect(await instance.cache.getOrLoad('row:fine', () => 'ok')).toBe('ok');
     expect(stateOf(instance)).toBe('closed');
   });

@@ -22,7 +22,11 @@ export function errorClasses(scenario: Scenario): void {
     const a = await fleet.start();
     const error = Object.assign(new NoSuchRow('no row'), { entityClass: Row });
     const row = Object.assign(new Row({ classify, tags: ['rows'] }), { value: error as unknown });
-    for (let read = 0; read < 3; read++) await expect(row.read(a)).rejects.toBe(error);
+    for (let read = 0; read < 3; read++) {
+      const thrown = await row.read(a).catch((caught) => caught);
+      expect([thrown instanceof NoSuchRow, thrown.message, thrown.entityClass]).toEqual([true, 'no row', Row]);
+      thrown.message += ' for this caller';
+    }
     await untilStored(a);
     if (fleet.hasRedis) expect((await fleet.keys()).filter((key) => key.includes(row.key))).toEqual([]);
     row.value = 'v2';

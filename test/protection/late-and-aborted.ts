@@ -68,10 +68,32 @@ export function lateAndAborted(scenario: Scenario): void {
 
   scenario('lets no number of aborts open the breaker, nor run once for every caller', async (fleet) => {
     const { cache } = await fleet.start();
+    await cache.getOrLoad('row:fine', () => 1);
     const aborted = () => sleep(1, 0, { signal: AbortSignal.abort() });
     for (let id = 0; id < 20; id++) await outcome(cache.getOrLoad(`row:${id}`, aborted));
     expect(cache.stats().names.row!.breaker).toBe('closed');
     await Promise.all(times(50, () => outcome(cache.getOrLoad('row:hot', aborted))));
-    expect(cache.stats().loads).toBe(20 + 4);
+    expect(cache.stats().loads).toBe(1 + 20 + 4);
+  });
+
+  scenario('opens the breaker for a source that only ever runs into the loader’s own deadline', async (fleet) => {
+    const { cache } = await fleet.start();
+    for (let id = 0; id < 10; id++)
+      await outcome(cache.getOrLoad(`row:${id}`, () => sleep(1, 0, { signal: AbortSignal.abort() })));
+    expect(cache.stats().names.row!.breaker).toBe('open');
+  });
+
+  scenario('lets a later load replace a late result', async (fleet) => {
+    const { b, row, finish } = await timedOutLoad(fleet);
+    row.value = 'v2';
+    const release = row.holdNextLoad();
+    const later = row.read(b);
+    await until(() => row.loads === 2);
+    const finishing = finish();
+    await until(async () => (await b.cache.get(row.key)) === 'v1');
+    release();
+    await Promise.all([later, finishing]);
+    await untilStored(b);
+    expect(await row.read(b)).toBe('v2');
   });
 }

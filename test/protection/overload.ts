@@ -40,10 +40,10 @@ export function overload(scenario: Scenario): void {
 
   scenario('refuses nothing for one slow round, as a cold pool makes', async (fleet) => {
     let queries = 0;
-    const queryMs = () => (queries++ < 8 ? 2000 : 10);
+    const queryMs = () => (queries++ < 8 ? 6000 : 10);
     const { clock, ask, endedWith } = await slowSource(fleet, { concurrency: 8, timeout: '10s' }, queryMs);
     await ask(400);
-    await clock.advance('3s');
+    await clock.advance('7s');
     expect(endedWith('ok')).toHaveLength(400);
   });
 

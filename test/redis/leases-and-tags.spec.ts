@@ -39,7 +39,7 @@ describe('the lease scripts', () => {
       ((await connection.run(CLAIM, { keys: [key], args: [token, `${replaces} ${force};`] })) as unknown[])[0];
     // The scripts read only the version and the id of an entry.
     const finish = (token: string, granted = token, ms = '600000') =>
-      connection.enqueue(FINISH, { key, fields: `${token} ${granted}  ${ms}`, text: `1${token}` });
+      connection.enqueue(FINISH, { key, fields: `${token} ${granted}  ${ms} `, text: `1${token}` });
     return { ...rest, connection, key, lease, generation, claim, finish };
   }
 

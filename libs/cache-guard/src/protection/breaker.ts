@@ -4,6 +4,8 @@ import { FailureWindow } from './failure-window.js';
 const MOST_FAILED_KEYS = 1000;
 /** Short, because errors that looked like an outage may have been a burst of bad requests. */
 const FIRST_PAUSE_MS = 80;
+/** A probe may be slow by itself, so after this long, or after the pause, another may run beside it. */
+const PROBE_PATIENCE_MS = 250;
 
 /** opossum's thresholds. */
 export interface BreakerOptions {
@@ -36,15 +38,16 @@ export class Breaker {
   private readonly window: FailureWindow;
   private readonly windowMs: number;
   private readonly longestPauseMs: number;
+  /** The keys that have failed. They may be broken on their own, so they must not take every probe. */
   private readonly failedAt = new Map<string, number>();
   private lastFailureAt = -Infinity;
   private pauseMs = 0;
   private probeAt = 0;
   private timer: NodeJS.Timeout | undefined;
-  private probing = false;
+  private lastSuccessAt = -Infinity;
+  /** When the next probe may start, and the next try of a key that has failed. */
+  private nextTryAt = { probe: 0, suspect: 0 };
   private shutDown = false;
-  /** The key whose probe failed last. It may be broken on its own, so it must not take every probe. */
-  private suspect: { key: string; nextTryAt: number } | undefined;
 
   constructor(
     options: BreakerOptions,
@@ -75,41 +78,44 @@ export class Breaker {
     return performance.now() - this.lastFailureAt > Math.max(this.windowMs, 2 * this.pauseMs);
   }
 
+  /** Whether a load has succeeded within the window. */
+  get hasRecentSuccess(): boolean {
+    return performance.now() - this.lastSuccessAt < this.windowMs;
+  }
+
   /** Lets a load of `key` start, or not. An admitted load must be reported or withdrawn. */
   admit(key: string): Admission | undefined {
     if (this.current === 'closed') return 'ordinary';
-    if (this.current === 'open' || this.probing) return undefined;
-    if (key !== this.suspect?.key) {
-      this.probing = true;
-      return 'probe';
-    }
-    // It gets a try as often as a probe would, but its failure does not shut the other keys out again.
+    // A suspect gets a try as often as a probe would, but its failure does not shut the other keys out again.
+    const admission = this.failedAt.has(key) ? 'suspect' : 'probe';
     const now = performance.now();
-    if (now < this.suspect.nextTryAt) return undefined;
-    this.suspect.nextTryAt = now + this.lengthenPause();
-    return 'suspect';
+    if (this.current === 'open' || now < this.nextTryAt[admission]) return undefined;
+    const isOverlap = admission === 'probe' && this.nextTryAt.probe > 0;
+    const pauseMs = admission === 'suspect' || isOverlap ? this.lengthenPause() : this.pauseMs;
+    this.nextTryAt[admission] = now + (admission === 'probe' ? Math.max(PROBE_PATIENCE_MS, pauseMs) : pauseMs);
+    return admission;
   }
 
   /** Takes the end of an admitted load. */
   report(admission: Admission, key: string, failed: boolean): void {
     if (this.shutDown) return;
     this.withdraw(admission);
-    if (failed) this.lastFailureAt = performance.now();
+    this[failed ? 'lastFailureAt' : 'lastSuccessAt'] = performance.now();
     if (admission === 'ordinary') {
       if (this.current !== 'closed') return;
       if (!failed) this.window.succeeded();
-      else if (!this.failedLately(key)) this.window.failed();
+      else if (!this.noteFailure(key)) this.window.failed();
     } else if (!failed) {
       this.reset();
     } else if (admission === 'probe' && this.current === 'half-open') {
-      this.suspect = { key, nextTryAt: 0 };
+      this.noteFailure(key);
       this.open();
     }
   }
 
   /** Takes the end of an admitted load that says nothing about the source. */
   withdraw(admission: Admission): void {
-    if (admission === 'probe') this.probing = false;
+    if (admission === 'probe') this.nextTryAt.probe = 0;
   }
 
   /** Stops its timers for good. */
@@ -132,7 +138,7 @@ export class Breaker {
     this.window.clear();
     this.failedAt.clear();
     this.pauseMs = 0;
-    this.suspect = undefined;
+    this.nextTryAt = { probe: 0, suspect: 0 };
     this.enter('closed');
   }
 
@@ -146,7 +152,8 @@ export class Breaker {
     if (state !== previous) this.onChange(state, previous);
   }
 
-  private failedLately(key: string): boolean {
+  /** Returns whether the key had failed within the window already. */
+  private noteFailure(key: string): boolean {
     const now = performance.now();
     if (now - (this.failedAt.get(key) ?? -Infinity) < this.windowMs) return true;
     if (this.failedAt.size >= MOST_FAILED_KEYS) this.failedAt.clear();

@@ -109,7 +109,7 @@ export class Limiter {
   private advance(): void {
     for (let permit; (permit = this.waitingNested.first) && this.hasRoomFor(permit);) this.dequeue(permit, 'running');
     for (let permit; (permit = this.waiting.first) && this.hasRoomFor(permit);) {
-      this.dequeue(permit, this.clock.now() + this.pace.lastMs > permit.endsAt ? 'late' : 'running');
+      this.dequeue(permit, this.clock.now() + this.pace.steadyMs > permit.endsAt ? 'late' : 'running');
     }
   }
 

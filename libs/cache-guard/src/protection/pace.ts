@@ -4,8 +4,7 @@
  * A refusal rests on it, so it errs on the short side: one slow round may be a cold pool or a busy event loop.
  */
 export class Pace {
-  /** The mean of the last round; 0 before there is one. */
-  lastMs = 0;
+  private lastMs = 0;
   private earlierMs = 0;
   private totalMs = 0;
   private count = 0;

@@ -5,14 +5,22 @@ const HELD_BYTES = 16_384;
 
 /**
  * A not-found error that cannot be encoded, such as TypeORM's, which holds its entity's class. It has no text, so only
- * L1 can keep it, and every caller gets the very same error, as those who share a load do.
+ * L1 can keep it. Each caller gets an error of the same class with the same fields.
  */
 export class HeldError extends Snapshot {
-  constructor(
-    private readonly error: unknown,
-    knowledge: Knowledge,
-  ) {
+  private readonly prototype: object | null;
+  private readonly fields: PropertyDescriptorMap;
+
+  private constructor(error: Error, knowledge: Knowledge) {
     super('', knowledge);
+    this.prototype = Object.getPrototypeOf(error);
+    this.fields = { ...Object.getOwnPropertyDescriptors(error), stack: { value: error.stack, writable: true } };
+  }
+
+  /** `undefined` where its fields are not all of its state. */
+  static of(error: unknown, knowledge: Knowledge): HeldError | undefined {
+    const isCopyable = typeof error === 'object' && error !== null && !knowledge.classes.of(error).problem;
+    return isCopyable ? new HeldError(error as Error, knowledge) : undefined;
   }
 
   override get bytes(): number {
@@ -20,6 +28,6 @@ export class HeldError extends Snapshot {
   }
 
   override copy(): unknown {
-    return this.error;
+    return Object.defineProperties(Object.setPrototypeOf(new Error(), this.prototype), this.fields);
   }
 }

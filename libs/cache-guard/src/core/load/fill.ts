@@ -132,6 +132,7 @@ export class Fill implements ChildRead {
   /** Gives its callers a refusal. A loader that is running may still store its result. */
   abandon(outcome: Failed): void {
     const lease = !this.ended && this.load?.fence ? this.takeLease() : undefined;
+    this.request.call.markAnswered();
     this.end(outcome);
     lease?.unlock();
     this.lateLease ??= lease;

@@ -26,7 +26,7 @@ const FAIR_SHARE_OF_TIMEOUT = 0.9;
 export interface LoadResult {
   readonly kind: 'value' | ErrorClass;
   readonly value: unknown;
-  /** Set where its own caller's signal may have ended it. */
+  /** Set where a signal ended it. */
   readonly abort?: Abort | undefined;
 }
 
@@ -90,6 +90,11 @@ export class Load implements ParentLoad, Chained<Load> {
     return this.awaited ?? [];
   }
 
+  /** How many entries it loads. */
+  get size(): number {
+    return this.requests.length;
+  }
+
   get isStrict(): boolean {
     return this.first.isStrict;
   }
@@ -119,11 +124,11 @@ export class Load implements ParentLoad, Chained<Load> {
     try {
       result = { kind: 'value', value: await this.call() };
     } catch (error) {
-      const kind = this.policy.classify(error);
-      result = { kind, value: error, abort: kind === 'failure' ? abortOf(error, this.first.args) : undefined };
+      const abort = abortOf(error, this.first.call.args);
+      result = { kind: abort === 'caller' ? 'failure' : this.policy.classify(error), value: error, abort };
     }
     // An error after its callers have gone is most likely the abort that this load was sent.
-    this.record(result, result.kind !== 'failure' || !(this.abandoned || isBlameless(result)));
+    this.record(result, result.kind !== 'failure' || !(this.abandoned || this.isBlameless(result)));
     return result;
   }
 
@@ -256,6 +261,14 @@ export class Load implements ParentLoad, Chained<Load> {
     });
   }
 
+  /**
+   * A nested read that was turned away has its own name's limits to blame, and an abort its caller. An unknown signal
+   * is more likely a loader's own deadline once the source has stopped answering.
+   */
+  private isBlameless({ value, abort }: LoadResult): boolean {
+    return isRefusal(value) || abort === 'caller' || (abort === 'unknown' && this.breaker?.hasRecentSuccess === true);
+  }
+
   private get parent(): ParentLoad | undefined {
     const { parent } = this.first;
     return parent?.ended ? undefined : parent;
@@ -264,9 +277,4 @@ export class Load implements ParentLoad, Chained<Load> {
   private keys(): string[] {
     return this.requests.map(({ cacheKey }) => cacheKey.key);
   }
-}
-
-/** A nested read that was turned away has its own name's limits to blame, and an abort its caller. */
-function isBlameless({ value, abort }: LoadResult): boolean {
-  return isRefusal(value) || abort === 'certain';
 }

@@ -30,7 +30,7 @@ export class CacheCall {
     return this.held !== undefined;
   }
 
-  /** Whether the caller has gone on with a stale or an ageing value, and so is free to reuse its arguments. */
+  /** Whether the caller has gone on with a stale value or a timeout, and so is free to reuse its arguments. */
   get isAnswered(): boolean {
     return this.answered;
   }

@@ -18,8 +18,8 @@ export class ReadRequest {
     readonly askedAt: number,
     /** The clock's time when it began. */
     readonly startedAt: number,
-    /** How many loads that it joined were aborted by the callers who started them. */
-    readonly aborts = 0,
+    /** How many loads that it joined have failed for another caller's sake. */
+    readonly retries = 0,
   ) {
     this.policy = call.policy;
   }
@@ -40,9 +40,9 @@ export class ReadRequest {
   }
 
   /** The same request, to be made again. */
-  afterAbort(): ReadRequest {
-    const { cacheKey, call, id, parent, askedAt, startedAt, aborts } = this;
-    return new ReadRequest(cacheKey, call, id, parent, askedAt, startedAt, aborts + 1);
+  retried(): ReadRequest {
+    const { cacheKey, call, id, parent, askedAt, startedAt, retries } = this;
+    return new ReadRequest(cacheKey, call, id, parent, askedAt, startedAt, retries + 1);
   }
 
   /** The same request for a refresh that starts at `now`, which no load waits for. */

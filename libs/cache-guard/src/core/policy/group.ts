@@ -48,7 +48,8 @@ export class Group {
     const now = performance.now();
     if (now < this.quietUntil) return;
     this.quietUntil = now + QUIET_MS;
-    this.log.warn(`A load of "${this.name}" failed, so ${consequence}: ${messageOf(error)}`);
+    // Drizzle lists a query's parameters on the second line.
+    this.log.warn(`A load of "${this.name}" failed, so ${consequence}: ${messageOf(error).trim().split('\n', 1)[0]}`);
   }
 
   /** Logs, once, that one of its policy's functions failed. */

@@ -1,4 +1,5 @@
 import type { Clock } from '../../support/clock.js';
+import { isRefusal } from '../../support/errors.js';
 import type { Fill } from '../load/fill.js';
 import type { Loaded, Outcome } from '../load/outcome.js';
 import { EntryResult, OwnResult, type CacheResult } from '../model/cache-result.js';
@@ -11,8 +12,8 @@ import type { Refresher } from './refresher.js';
 import type { Singleflight } from './singleflight.js';
 import type { StaleFallback } from './stale-fallback.js';
 
-/** A loader that always aborts itself must not run once for every caller, one after another. */
-const MOST_ABORTS = { certain: 3, possible: 1 };
+/** How often a caller loads again after somebody else's error. A source that hangs must not be tried once for each. */
+const MOST_RETRIES = { caller: Infinity, unknown: 3, deadline: 1, batch: 2 };
 
 /** Turns a result into what one kind of caller wants, such as the bare value. */
 export type Deliver<T> = (result: CacheResult) => T;
@@ -70,11 +71,10 @@ export class ReadThrough {
       this.fallback.note(request, outcome);
       return this.resultOf(request, fill, outcome);
     }
-    if (outcome.kind === 'failed') {
-      if (!outcome.shareable) return this.readAlone(request);
-      const loadsAgain = outcome.abort && request.aborts < MOST_ABORTS[outcome.abort];
-      return loadsAgain ? this.read(request.afterAbort(), asResult) : this.resultOf(request, fill, outcome);
-    }
+    const othersFault = faultOf(request, fill, outcome);
+    if (othersFault && request.retries < MOST_RETRIES[othersFault]) return this.read(request.retried(), asResult);
+    if (othersFault === 'batch' || (outcome.kind === 'failed' && !outcome.shareable)) return this.readAlone(request);
+    if (outcome.kind === 'failed') return this.resultOf(request, fill, outcome);
     // Whatever it finds or loads now is read after it asked, so it comes too late only once.
     if (this.cameTooLate(request, fill, outcome)) return this.read(request, asResult);
     const isUnprovable = this.nested.isUnprovable(request, fill, outcome);
@@ -162,6 +162,18 @@ export class ReadThrough {
     if (entry && (frozen || fill.request !== request)) return new EntryResult('MISS', entry, frozen, this.clock);
     return new OwnResult(value, entry?.snapshot, notes);
   }
+}
+
+/** Why an error may be none of this caller's business: another's signal ended the load, or another id of a batch did. */
+function faultOf(
+  { call }: ReadRequest,
+  { request, load }: Fill,
+  outcome: Outcome,
+): keyof typeof MOST_RETRIES | undefined {
+  if (call === request.call) return undefined;
+  if (outcome.kind === 'failed' && outcome.abort) return outcome.abort;
+  const threw = outcome.kind === 'failed' ? !isRefusal(outcome.error) : outcome.kind === 'loaded' && outcome.thrown;
+  return threw && request.call.batchLoader && load && load.size > 1 ? 'batch' : undefined;
 }
 
 /** Two callers of one key who name one filter mean the same id. */

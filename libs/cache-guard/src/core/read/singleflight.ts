@@ -113,9 +113,12 @@ export class Singleflight {
     if (!byKind.get(fill.kind)?.push(fill)) byKind.set(fill.kind, [fill]);
   }
 
-  private until(endsAt: number, fill: Fill, { policy, cacheKey }: ReadRequest): Promise<Outcome> {
+  private until(endsAt: number, fill: Fill, { policy, cacheKey, call }: ReadRequest): Promise<Outcome> {
     return new Promise((resolve, reject) => {
-      const timeOut = (): void => resolve(failed(timedOut(policy, () => [cacheKey.key])));
+      const timeOut = (): void => {
+        call.markAnswered();
+        resolve(failed(timedOut(policy, () => [cacheKey.key])));
+      };
       const timer = this.clock.after(Math.max(0, endsAt - this.clock.now()), timeOut);
       void fill.outcome.then(resolve, reject).then(() => timer.cancel());
     });

@@ -24,12 +24,12 @@ export class StaleFallback {
     this.backoffs = new Backoffs(clock, mostKeys, TOLERATED_FAILURES);
   }
 
-  /** Takes in how the fill that a request started has ended. A load that never ran says nothing about the source. */
+  /** Takes in how the fill that a request started has ended. Of the refusals, only a timeout counts. */
   note({ policy, cacheKey }: ReadRequest, outcome: Outcome): void {
     if (policy.staleIfErrorMs === 0) return;
     if (outcome.kind !== 'failed') return this.backoffs.succeeded(cacheKey.id);
     const { error, abort } = outcome;
-    if (abort !== 'certain' && (!isRefusal(error) || error.code === 'TIMEOUT')) this.backoffs.failed(cacheKey.id);
+    if (abort !== 'caller' && (!isRefusal(error) || error.code === 'TIMEOUT')) this.backoffs.failed(cacheKey.id);
   }
 
   /** Whether the entry's loads keep failing, so that its stale value should answer without another. */

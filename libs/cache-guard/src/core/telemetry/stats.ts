@@ -16,7 +16,7 @@ export interface Counters {
   bloomRejections: number;
   /** Calls of a loader; a batch is one. */
   loads: number;
-  /** Loads that threw, other than with a 4xx answer, or that ran past their timeout. */
+  /** Loads that threw, other than a not-found or a client error, or that ran past their timeout. */
   failures: number;
   /** Loads turned away by the breaker or a limit, or whose callers timed out. */
   refusals: number;

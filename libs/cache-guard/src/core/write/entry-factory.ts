@@ -120,9 +120,9 @@ export class EntryFactory {
       if (!snapshot) this.tooLarge(policy);
       return snapshot;
     } catch (error) {
-      if (thrown) return new HeldError(value, this.codec);
-      this.notStored(policy, 'value', messageOf(error));
-      return undefined;
+      const held = thrown ? HeldError.of(value, this.codec) : undefined;
+      if (!held) this.notStored(policy, 'value', messageOf(error));
+      return held;
     }
   }
 

@@ -107,7 +107,7 @@ local function isFencedOut(key, isHolder, generation, record, replaces)
   if record ~= generation and record ~= generation .. '-' then return true end
   return not isHolder and (entryIdOf(key) or replaces) ~= replaces
 end
-local function finish(key, text, token, generation, replaces, ms)
+local function finish(key, text, token, generation, replaces, ms, late)
   local lease, generationKey = key .. ':l', generationKeyOf(key)
   local held, awaited = holder(lease)
   local record = generation ~= '' and try('GET', generationKey)
@@ -122,20 +122,21 @@ local function finish(key, text, token, generation, replaces, ms)
     redis.call('DEL', generationKey)
   end
   local ends = held == token or stored
-  if ends then redis.call('DEL', lease) end
+  if ends and late ~= 'l' then redis.call('DEL', lease) end
   return (stands and ${FINISHED.stood} or 0) + (ends and awaited and ${FINISHED.awaited} or 0), stored
 end
 `;
 
 /**
  * Ends a lease. Unless the key was written since the claim, it first stores the text for `ms` (-1: for ever), or with
- * `ms` 0 removes the entry, or with no `ms` leaves it alone.
+ * `ms` 0 removes the entry, or with no `ms` leaves it alone. A `late` store ("l") leaves the lease to the later load that
+ * holds it, whose result then replaces this one.
  */
 export const FINISH: Script = batchScript(
   'Finish',
-  ['token', 'generation', 'replaces', 'ms'],
+  ['token', 'generation', 'replaces', 'ms', 'late'],
   `
-  return (finish(key, text, token, generation, replaces, ms))`,
+  return (finish(key, text, token, generation, replaces, ms, late))`,
   FINISH_HELPERS,
 );
 

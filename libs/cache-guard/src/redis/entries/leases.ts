@@ -176,7 +176,7 @@ export class Leases {
 
   finish(lease: HeldLease, ending: Ending): Promise<boolean> {
     if (lease.isLocked) this.held.remove(lease);
-    return this.send(lease.connection, lease.grant, ending);
+    return this.send(lease.connection, lease.grant, ending, !lease.isLocked);
   }
 
   unlock(lease: HeldLease): void {
@@ -186,10 +186,14 @@ export class Leases {
     void this.send(lease.connection, { ...lease.grant, generation: '' }, 'release');
   }
 
-  private send(connection: Connection, grant: Grant, ending: Ending): Promise<boolean> {
+  private send(connection: Connection, grant: Grant, ending: Ending, late = false): Promise<boolean> {
     const { text, ms } = typeof ending === 'object' ? ending : { text: undefined, ms: ending === 'remove' ? 0 : '' };
     // Joined, since a template would stay a tree of its pieces until it is sent, at several times the size.
-    const item = { key: grant.key, fields: [grant.token, grant.generation, grant.replaces, ms].join(' '), text };
+    const item = {
+      key: grant.key,
+      fields: [grant.token, grant.generation, grant.replaces, ms, late ? 'l' : ''].join(' '),
+      text,
+    };
     const released = ending === 'release';
     this.endings.begin();
     return connection.enqueue(FINISH, item).then((reply) => {
