@@ -154,6 +154,26 @@ describe.each(PLATFORMS)('HTTP caching rules on %s', (platform) => {
     expect(stored).toEqual([200, 204, 301]);
   });
 
+  it.each([
+    [{ expires: '0' }, undefined],
+    [{ expires: 'Thu, 01 Jan 1970 00:00:00 GMT' }, undefined],
+    [{ expires: 'Fri, 01 Jan 2100 00:00:00 GMT' }, 'HIT'],
+    [{ expires: '0', 'cache-control': 'max-age=60' }, 'HIT'],
+  ])('has the interceptor obey %j', async (headers, status) => {
+    @Controller()
+    @UseInterceptors(CacheGuardInterceptor)
+    class Page {
+      @Get()
+      read(@Res({ passthrough: true }) response: any) {
+        for (const [name, value] of Object.entries(headers)) response.header(name, value);
+        return 'page';
+      }
+    }
+    const { get } = await serve(platform, { controllers: [Page] });
+    await get('/');
+    expect((await get('/')).cache).toBe(status);
+  });
+
   describe('a write behind the interceptor', () => {
     async function notes() {
       const rows = new Set<string>();
@@ -197,6 +217,15 @@ describe.each(PLATFORMS)('HTTP caching rules on %s', (platform) => {
       expect((await get('/notes/refused')).cache).toBe('HIT');
       await cache.invalidateTags('all');
       expect((await get('/notes/a')).cache).toBe('MISS');
+    });
+
+    it('does not publish its path, which may hold a token', async () => {
+      const { call, cache } = await notes();
+      const events: unknown[] = [];
+      cache.events.subscribe((event) => events.push(event));
+      await call('POST', '/notes/secret');
+      expect(events).toEqual([expect.objectContaining({ type: 'invalidation' })]);
+      expect(JSON.stringify(events)).not.toContain('secret');
     });
 
     it('invalidates its Location', async () => {

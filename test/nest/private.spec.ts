@@ -252,6 +252,18 @@ describe.each(PLATFORMS.flatMap((platform) => WAYS.map((way) => [way, platform] 
       expect(await get('/', { lost: '1' })).toMatchObject({ status: 404, cache: 'HIT' });
     });
 
+    it('goes on hitting after one request has read its id', async () => {
+      const { get } = await answering(({ headers }) => {
+        if (headers.lost) throw new NotFoundException(`Quote ${headers['x-request-id']}`);
+        return 'found';
+      });
+      await get('/', { 'x-request-id': 'first' });
+      await get('/', { 'x-request-id': 'second', lost: '1' });
+      await get('/', { 'x-request-id': 'third' });
+      expect((await get('/', { 'x-request-id': 'fourth' })).cache).toBe('HIT');
+      expect((await get('/', { 'x-request-id': 'fifth', lost: '1' })).body.message).toBe('Quote fifth');
+    });
+
     it('leaves the request as it found it', async () => {
       let seen: any;
       let before: unknown;

@@ -18,7 +18,7 @@ import {
 } from '../internals/route-pipeline.js';
 import { CachedRoute } from './cached-route.js';
 import type { HttpRequest, HttpResponse } from './messages.js';
-import { pathTagOf } from './path-invalidation.js';
+import { pathTag } from './path-invalidation.js';
 import { Scope } from './scope.js';
 import { StorageRules } from './storage-rules.js';
 import { VariantReader } from './variant-reader.js';
@@ -78,7 +78,7 @@ export class InterceptedRoute {
     const variant = this.route.optsOut(response) ? undefined : this.scope.variantOf(request);
     if (variant === undefined) return run([]);
     const key = this.keyPrefix + this.inputsOf(request) + this.scope.locationOf(request);
-    const args = [pathTagOf(request)];
+    const args = [request.originalUrl ?? request.url];
     return this.route.respond({ key, variant, args, request, response, sentDirectly: this.sentDirectly }, run);
   }
 
@@ -93,10 +93,10 @@ export class InterceptedRoute {
 
 /** The defaults, with the path's tag; but with no background load for a route that cannot run without its request. */
 function policyOf({ cache, defaults }: CacheGuardApp, where: string, name: string, needsRequest: boolean): Policy {
-  const tags = (result: unknown, pathTag: string): readonly string[] => {
+  const tags = (result: unknown, url: string): readonly string[] => {
     const own = typeof defaults.tags === 'function' ? defaults.tags(result) : (defaults.tags ?? []);
     // Anything but an array is left for the core to report.
-    return Array.isArray(own) ? [...own, pathTag] : own;
+    return Array.isArray(own) ? [...own, pathTag(url)] : own;
   };
   const policy = cache.policy({ tags }, where, name);
   const needsCaller = needsRequest || (policy.strategy === 'refresh-ahead' && defaults.scope !== 'public');

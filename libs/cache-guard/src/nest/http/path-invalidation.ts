@@ -3,6 +3,7 @@ import { catchError, concatMap, share, type Observable } from 'rxjs';
 import type { Cache } from '../../core/cache.js';
 import { isClientError } from '../../protection/client-errors.js';
 import { messageOf } from '../../support/errors.js';
+import { digest } from '../../values/keys.js';
 import { decorationsOf } from '../decorators/decoration.js';
 import { sendsOwnResponse } from '../internals/extra-params.js';
 import type { MethodInfo } from '../internals/method-info.js';
@@ -11,11 +12,6 @@ import { isSse } from '../internals/route-pipeline.js';
 import type { HttpRequest, HttpResponse } from './messages.js';
 
 const SAFE_METHODS = new Set(['GET', 'HEAD', 'OPTIONS', 'TRACE', 'QUERY', 'SEARCH', 'PROPFIND']);
-
-/** The tag of the interceptor's entries for this request's path. */
-export function pathTagOf(request: HttpRequest): string {
-  return pathTag(request.originalUrl ?? request.url);
-}
 
 /** Whether a request may change something. */
 export function isUnsafe({ method }: HttpRequest): boolean {
@@ -72,8 +68,9 @@ export class PathInvalidation {
 }
 
 function tagsOf(request: HttpRequest, response: HttpResponse): string[] {
-  const tags = new Set([pathTagOf(request)]);
-  const base = `http://${request.hostname}${request.originalUrl ?? request.url}`;
+  const url = request.originalUrl ?? request.url;
+  const tags = new Set([pathTag(url)]);
+  const base = `http://${request.hostname}${url}`;
   for (const name of ['location', 'content-location']) {
     const target = response.getHeader(name)?.toString();
     if (target === undefined || !URL.canParse(target, base)) continue;
@@ -84,10 +81,11 @@ function tagsOf(request: HttpRequest, response: HttpResponse): string[] {
   return [...tags];
 }
 
-/** Routers take several spellings of a path for one. A tag that is too wide costs only a miss. */
-function pathTag(url: string): string {
+/** The tag of the interceptor's entries for a URL's path. It is hashed, since a path may hold a token. */
+export function pathTag(url: string): string {
   const end = url.indexOf('?');
   const path = end === -1 ? url : url.slice(0, end);
+  // Routers take several spellings of a path for one. A tag that is too wide costs only a miss.
   const plain = (path.includes('%') ? unescape(path) : path).toLowerCase();
-  return `http-path:${plain.endsWith('/') ? plain.slice(0, -1) : plain}`;
+  return `http-path:${digest(plain.endsWith('/') ? plain.slice(0, -1) : plain)}`;
 }

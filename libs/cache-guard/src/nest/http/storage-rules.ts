@@ -38,7 +38,7 @@ export class StorageRules {
     if (objection || this.isChosen) return objection;
     const type = response.getHeader('content-type');
     if (type !== undefined && METRICS_TYPE.test(`${type}`)) return 'it holds metrics';
-    return isStaleAtOnce(control) ? 'it has no lifetime' : undefined;
+    return isStaleAtOnce(control, response.getHeader('expires')) ? 'it has no lifetime' : undefined;
   }
 
   /** Whether the status that a handler has left is one to store. */
@@ -82,8 +82,10 @@ function asInputs(headers: string[]): string[] {
   return headers.map((name) => `header:${name}`);
 }
 
-function isStaleAtOnce(control: Header): boolean {
+/** `Expires` counts only without a `max-age`, and one that is no date is in the past (RFC 9111, 5.3). */
+function isStaleAtOnce(control: Header, expires: Header): boolean {
   const members = membersOf(control);
   const lifetime = members.find((m) => m.startsWith('s-maxage=')) ?? members.find((m) => m.startsWith('max-age='));
-  return lifetime !== undefined && !(Number(lifetime.split('=')[1]) > 0);
+  if (lifetime !== undefined) return !(Number(lifetime.split('=')[1]) > 0);
+  return expires !== undefined && !(Date.parse(`${expires}`) > Date.now());
 }

@@ -57,7 +57,7 @@ interface Load {
  * variant that has those inputs, and once they are known it goes there first.
  */
 export class VariantReader {
-  /** The inputs that entries of this method have depended on. */
+  /** The inputs that this method's last load, and the entries found since, depended on. */
   private names = NO_NAMES;
   /** Their fingerprint in the first such entry, which stays under the scope's own variant. */
   private primary: string | undefined;
@@ -137,6 +137,7 @@ export class VariantReader {
       const inputs: Inputs = new Map([...(recorder?.inputs ?? []), ...(response?.varied ?? [])]);
       const names = [...inputs.keys()];
       const fingerprint = names.length > 0 && names.length <= MOST_INPUTS ? fingerprintOf(inputs) : undefined;
+      this.forgetAllBut(inputs);
       if (fingerprint) {
         this.learn(names, isCheckable ? fingerprint : undefined);
         context.annotate({ headers: [], ...response?.meta, inputs: { names, fingerprint } } satisfies ResponseMeta);
@@ -153,6 +154,14 @@ export class VariantReader {
     if (added.length === 0 || this.names.length + added.length > MOST_INPUTS) return;
     this.primary = this.names.length === 0 ? fingerprint : undefined;
     this.names = [...this.names, ...added];
+  }
+
+  /** Or else one rare read, such as of the request's id for an error message, would split the method for good. */
+  private forgetAllBut(read: Inputs): void {
+    const kept = this.names.filter((name) => read.has(name));
+    if (kept.length === this.names.length) return;
+    this.names = kept;
+    this.primary = undefined;
   }
 
   private fingerprint(request: HttpRequest, names: readonly string[]): string | undefined {
