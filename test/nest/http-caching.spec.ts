@@ -1,6 +1,6 @@
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it, jest } from '@jest/globals';
 import { Controller, Get, Header, HttpCode, NotFoundException, Param, Post, Put, Req, Res } from '@nestjs/common';
-import { UseInterceptors } from '@nestjs/common';
+import { StreamableFile, UseInterceptors } from '@nestjs/common';
 import { Cacheable, CacheGuardInterceptor } from 'nestjs-cache-guard';
 import { tap } from 'rxjs';
 import { Cache } from '../../libs/cache-guard/src/core/cache.js';
@@ -226,6 +226,21 @@ describe.each(PLATFORMS)('HTTP caching rules on %s', (platform) => {
       await call('POST', '/notes/secret');
       expect(events).toEqual([expect.objectContaining({ type: 'invalidation' })]);
       expect(JSON.stringify(events)).not.toContain('secret');
+    });
+
+    it('does not hold back a stream, whose errors nobody would hear meanwhile', async () => {
+      @Controller()
+      @UseInterceptors(CacheGuardInterceptor)
+      class Reports {
+        @Post()
+        create() {
+          return new StreamableFile(Buffer.from('report'));
+        }
+      }
+      const { call, module } = await serve(platform, { controllers: [Reports] });
+      const invalidate = jest.spyOn(module.get(Cache), 'invalidateTags').mockReturnValue(new Promise(() => {}));
+      expect((await call('POST', '/', {}, undefined, AbortSignal.timeout(5000))).text).toBe('report');
+      expect(invalidate.mock.calls[0]).toEqual([[expect.any(String)]]);
     });
 
     it('invalidates its Location', async () => {

@@ -252,6 +252,39 @@ describe.each(PLATFORMS.flatMap((platform) => WAYS.map((way) => [way, platform] 
       expect(await get('/', { lost: '1' })).toMatchObject({ status: 404, cache: 'HIT' });
     });
 
+    it.each(['/path/me', '/named', '/whole'])('keeps callers apart by what a guard rewrote, at %s', async (path) => {
+      const rewrite = (request: any) => {
+        const place = request.headers['x-real-ip'];
+        if (request.params.place) request.params.place = place;
+        else Object.defineProperty(request, 'query', { value: { place }, configurable: true });
+      };
+      @Controller()
+      @UseGuards({ canActivate: (context: any) => (rewrite(context.getArgByIndex(0)), true) })
+      class Near {
+        @Get('path/:place')
+        @Cached()
+        async path(@Param('place') place: string) {
+          return place;
+        }
+
+        @Get('named')
+        @Cached()
+        async named(@Query('place') place: string) {
+          return place;
+        }
+
+        @Get('whole')
+        @Cached()
+        async whole(@Req() request: any) {
+          return request.query.place;
+        }
+      }
+      const { get } = await serve(platform, { controllers: [Near] });
+      const replies = [];
+      for (const place of ['a', 'b', 'a']) replies.push(await get(path, { 'x-real-ip': place }));
+      expect(replies.map(({ text, cache }) => `${text} ${cache}`)).toEqual(['a MISS', 'b MISS', 'a HIT']);
+    });
+
     it('goes on hitting after one request has read its id', async () => {
       const { get } = await answering(({ headers }) => {
         if (headers.lost) throw new NotFoundException(`Quote ${headers['x-request-id']}`);

@@ -75,7 +75,8 @@ export class InterceptedRoute {
 
   /** The route's result, or a Promise of it. `run` gives the Observable of everything inside the interceptor. */
   respond(request: HttpRequest, response: HttpResponse, run: Call): unknown {
-    const variant = this.route.optsOut(response) ? undefined : this.scope.variantOf(request);
+    if (this.route.optsOut(response)) return run([]);
+    const variant = this.scope.variantOf(request, this.scope.private?.parametersOf(request));
     if (variant === undefined) return run([]);
     const key = this.keyPrefix + this.inputsOf(request) + this.scope.locationOf(request);
     const args = [request.originalUrl ?? request.url];

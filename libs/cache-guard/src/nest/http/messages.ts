@@ -8,6 +8,7 @@ export interface HttpRequest {
   readonly ip?: string;
   readonly headers: Readonly<Record<string, string | string[] | undefined>>;
   readonly params?: Readonly<Record<string, unknown>>;
+  readonly query?: Readonly<Record<string, unknown>>;
   /** The parameters of a controller's `host`. */
   readonly hosts?: Readonly<Record<string, unknown>>;
   readonly user?: unknown;

@@ -10,6 +10,7 @@ import type { MethodInfo } from '../internals/method-info.js';
 import { onResponseClose } from '../internals/request-properties.js';
 import { isSse } from '../internals/route-pipeline.js';
 import type { HttpRequest, HttpResponse } from './messages.js';
+import { isStream } from './response-recorder.js';
 
 const SAFE_METHODS = new Set(['GET', 'HEAD', 'OPTIONS', 'TRACE', 'QUERY', 'SEARCH', 'PROPFIND']);
 
@@ -34,7 +35,7 @@ export class PathInvalidation {
     this.endsLater = this.isStream || sendsOwnResponse(info);
   }
 
-  /** The handler's results, each held back until the invalidation is done. */
+  /** The handler's results, each but a stream held back until the invalidation is done. */
   around(request: HttpRequest, response: HttpResponse, results: Observable<unknown>): Observable<unknown> {
     if (this.isSearch) return results;
     let done: string[] = [];
@@ -46,7 +47,12 @@ export class PathInvalidation {
     });
     if (this.isStream) return results;
     return results.pipe(
-      concatMap((result) => invalidate().then(() => result)),
+      concatMap(async (result) => {
+        const invalidated = invalidate();
+        // A stream that fails before the platform listens to it can end the process.
+        if (!isStream(result)) await invalidated;
+        return result;
+      }),
       catchError(async (error: unknown) => {
         // A handler that failed may have written; one that refused the request has not.
         if (!isClientError(error)) await invalidate();

@@ -61,6 +61,13 @@ export class PrivateScope {
     return locationOf(request, this.ignored.query);
   }
 
+  /** The parameters as the handler will get them, which middleware or a guard may have rewritten. */
+  parametersOf(request: HttpRequest): unknown[] {
+    // Express parses its query anew for each read, unless the app has replaced it.
+    const query = Object.hasOwn(request, 'query') ? Object.entries(request.query ?? {}) : [];
+    return [{ ...request.params }, Object.fromEntries(query.filter(([name]) => !this.ignored.query.has(name)))];
+  }
+
   /** Whether every variant has this input already. */
   covers(input: string): boolean {
     if (input.startsWith('cookie:')) return !this.ignored.cookies.has(input.slice('cookie:'.length));

@@ -43,7 +43,7 @@ function inputValue(request: HttpRequest, input: string): unknown {
     case 'cookie':
       return cookiePairs(request).filter((pair) => cookieName(pair) === name);
     case 'query':
-      return locationOf(request);
+      return [locationOf(request), { ...request.query }];
     case 'url':
       return request.originalUrl ?? request.url;
     case 'socket':

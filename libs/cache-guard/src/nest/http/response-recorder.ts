@@ -93,7 +93,8 @@ export async function lastResult(returned: unknown, context: LoadContext): Promi
   return isObservable(result) ? lastValueFrom(untilAborted(result, context.signal)) : result;
 }
 
-function isStream(result: unknown): boolean {
+/** Whether a result can be read only once. */
+export function isStream(result: unknown): boolean {
   if (typeof result !== 'object' || result === null) return false;
   return result instanceof StreamableFile || Symbol.asyncIterator in result || result instanceof Response;
 }
