@@ -1,6 +1,6 @@
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it, jest } from '@jest/globals';
 import { Controller, Get, Header, HttpCode, NotFoundException, Param, Post, Put, Req, Res } from '@nestjs/common';
-import { UseInterceptors } from '@nestjs/common';
+import { StreamableFile, UseInterceptors } from '@nestjs/common';
 import { Cacheable, CacheGuardInterceptor } from 'nestjs-cache-guard';
 import { tap } from 'rxjs';
 import { Cache } from '../../libs/cache-guard/src/core/cache.js';
@@ -154,6 +154,26 @@ describe.each(PLATFORMS)('HTTP caching rules on %s', (platform) => {
     expect(stored).toEqual([200, 204, 301]);
   });
 
+  it.each([
+    [{ expires: '0' }, undefined],
+    [{ expires: 'Thu, 01 Jan 1970 00:00:00 GMT' }, undefined],
+    [{ expires: 'Fri, 01 Jan 2100 00:00:00 GMT' }, 'HIT'],
+    [{ expires: '0', 'cache-control': 'max-age=60' }, 'HIT'],
+  ])('has the interceptor obey %j', async (headers, status) => {
+    @Controller()
+    @UseInterceptors(CacheGuardInterceptor)
+    class Page {
+      @Get()
+      read(@Res({ passthrough: true }) response: any) {
+        for (const [name, value] of Object.entries(headers)) response.header(name, value);
+        return 'page';
+      }
+    }
+    const { get } = await serve(platform, { controllers: [Page] });
+    await get('/');
+    expect((await get('/')).cache).toBe(status);
+  });
+
   describe('a write behind the interceptor', () => {
     async function notes() {
       const rows = new Set<string>();
@@ -197,6 +217,30 @@ describe.each(PLATFORMS)('HTTP caching rules on %s', (platform) => {
       expect((await get('/notes/refused')).cache).toBe('HIT');
       await cache.invalidateTags('all');
       expect((await get('/notes/a')).cache).toBe('MISS');
+    });
+
+    it('does not publish its path, which may hold a token', async () => {
+      const { call, cache } = await notes();
+      const events: unknown[] = [];
+      cache.events.subscribe((event) => events.push(event));
+      await call('POST', '/notes/secret');
+      expect(events).toEqual([expect.objectContaining({ type: 'invalidation' })]);
+      expect(JSON.stringify(events)).not.toContain('secret');
+    });
+
+    it('does not hold back a stream, whose errors nobody would hear meanwhile', async () => {
+      @Controller()
+      @UseInterceptors(CacheGuardInterceptor)
+      class Reports {
+        @Post()
+        create() {
+          return new StreamableFile(Buffer.from('report'));
+        }
+      }
+      const { call, module } = await serve(platform, { controllers: [Reports] });
+      const invalidate = jest.spyOn(module.get(Cache), 'invalidateTags').mockReturnValue(new Promise(() => {}));
+      expect((await call('POST', '/', {}, undefined, AbortSignal.timeout(5000))).text).toBe('report');
+      expect(invalidate.mock.calls[0]).toEqual([[expect.any(String)]]);
     });
 
     it('invalidates its Location', async () => {

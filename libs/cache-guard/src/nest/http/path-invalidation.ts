@@ -3,19 +3,16 @@ import { catchError, concatMap, share, type Observable } from 'rxjs';
 import type { Cache } from '../../core/cache.js';
 import { isClientError } from '../../protection/client-errors.js';
 import { messageOf } from '../../support/errors.js';
+import { digest } from '../../values/keys.js';
 import { decorationsOf } from '../decorators/decoration.js';
 import { sendsOwnResponse } from '../internals/extra-params.js';
 import type { MethodInfo } from '../internals/method-info.js';
 import { onResponseClose } from '../internals/request-properties.js';
 import { isSse } from '../internals/route-pipeline.js';
 import type { HttpRequest, HttpResponse } from './messages.js';
+import { isStream } from './response-recorder.js';
 
 const SAFE_METHODS = new Set(['GET', 'HEAD', 'OPTIONS', 'TRACE', 'QUERY', 'SEARCH', 'PROPFIND']);
-
-/** The tag of the interceptor's entries for this request's path. */
-export function pathTagOf(request: HttpRequest): string {
-  return pathTag(request.originalUrl ?? request.url);
-}
 
 /** Whether a request may change something. */
 export function isUnsafe({ method }: HttpRequest): boolean {
@@ -38,7 +35,7 @@ export class PathInvalidation {
     this.endsLater = this.isStream || sendsOwnResponse(info);
   }
 
-  /** The handler's results, each held back until the invalidation is done. */
+  /** The handler's results, each but a stream held back until the invalidation is done. */
   around(request: HttpRequest, response: HttpResponse, results: Observable<unknown>): Observable<unknown> {
     if (this.isSearch) return results;
     let done: string[] = [];
@@ -50,7 +47,12 @@ export class PathInvalidation {
     });
     if (this.isStream) return results;
     return results.pipe(
-      concatMap((result) => invalidate().then(() => result)),
+      concatMap(async (result) => {
+        const invalidated = invalidate();
+        // A stream that fails before the platform listens to it can end the process.
+        if (!isStream(result)) await invalidated;
+        return result;
+      }),
       catchError(async (error: unknown) => {
         // A handler that failed may have written; one that refused the request has not.
         if (!isClientError(error)) await invalidate();
@@ -72,8 +74,9 @@ export class PathInvalidation {
 }
 
 function tagsOf(request: HttpRequest, response: HttpResponse): string[] {
-  const tags = new Set([pathTagOf(request)]);
-  const base = `http://${request.hostname}${request.originalUrl ?? request.url}`;
+  const url = request.originalUrl ?? request.url;
+  const tags = new Set([pathTag(url)]);
+  const base = `http://${request.hostname}${url}`;
   for (const name of ['location', 'content-location']) {
     const target = response.getHeader(name)?.toString();
     if (target === undefined || !URL.canParse(target, base)) continue;
@@ -84,10 +87,11 @@ function tagsOf(request: HttpRequest, response: HttpResponse): string[] {
   return [...tags];
 }
 
-/** Routers take several spellings of a path for one. A tag that is too wide costs only a miss. */
-function pathTag(url: string): string {
+/** The tag of the interceptor's entries for a URL's path. It is hashed, since a path may hold a token. */
+export function pathTag(url: string): string {
   const end = url.indexOf('?');
   const path = end === -1 ? url : url.slice(0, end);
+  // Routers take several spellings of a path for one. A tag that is too wide costs only a miss.
   const plain = (path.includes('%') ? unescape(path) : path).toLowerCase();
-  return `http-path:${plain.endsWith('/') ? plain.slice(0, -1) : plain}`;
+  return `http-path:${digest(plain.endsWith('/') ? plain.slice(0, -1) : plain)}`;
 }
