@@ -1,0 +1,59 @@
+import { describe, expect, it } from '@jest/globals';
+import { PLATFORMS } from './app/settings.js';
+import { withPair, type Pair } from './pair.js';
+import { runDifferential } from './run.js';
+import { savingsOf, shortfalls } from './savings.js';
+import { EVERYTHING, type Traffic } from './traffic.js';
+
+// Release 0.1.0 is built on first use.
+const TIMEOUT_MS = 180_000;
+
+const run = (pair: Pair, requests: number, traffic: Traffic) => runDifferential(pair, { seed: 1, requests, traffic });
+
+describe.each(PLATFORMS)('an app with the cache and without, on %s', (platform) => {
+  it.concurrent(
+    'gives the same answers, most of them from the cache',
+    () =>
+      withPair(platform, 'present', async (pair) => {
+        const { examples, statuses, hits, notModified } = await run(pair, 2000, EVERYTHING);
+        expect(examples.slice(0, 3)).toEqual([]);
+        expect(shortfalls(await savingsOf(pair))).toEqual([]);
+        expect(Object.keys(statuses)).toEqual(expect.arrayContaining(['200', '201', '401', '403', '404', '500']));
+        expect(hits).toBeGreaterThan(500);
+        expect(notModified).toBeGreaterThan(50);
+      }),
+    TIMEOUT_MS,
+  );
+});
+
+describe('the same test on release 0.1.0', () => {
+  const quiet = { writes: [], badIds: false, noise: false } satisfies Partial<Traffic>;
+
+  it.concurrent(
+    "catches one user's page being shown to the next under the same cookie",
+    () =>
+      withPair('express', '0.1.0', async (pair) => {
+        expect((await run(pair, 150, { ...quiet, reads: ['me'] })).examples).toEqual([]);
+        const { examples } = await run(pair, 400, { ...quiet, reads: ['me'], writes: ['signIn'] });
+        expect(examples.length).toBeGreaterThan(0);
+        for (const { cached, plain, outcome } of examples) {
+          expect([outcome, cached.status, plain.status]).toEqual(['HIT', 200, 200]);
+          expect(JSON.parse(cached.body).id).not.toBe(JSON.parse(plain.body).id);
+        }
+      }),
+    TIMEOUT_MS,
+  );
+
+  it.concurrent(
+    'catches missing ids shutting a route for those that exist',
+    () =>
+      withPair('fastify', '0.1.0', async (pair) => {
+        // A lock-out shows only on a miss, hence the writes.
+        const { examples } = await run(pair, 600, { ...quiet, reads: ['product'], writes: ['reprice'], badIds: true });
+        expect(examples.map(({ cached }) => cached.status)).toEqual(examples.map(() => 503));
+        const lockedOut = examples.filter(({ plain }) => plain.status === 200);
+        expect(lockedOut.map(({ cached }) => cached.body)).toContainEqual(expect.stringContaining('BREAKER_OPEN'));
+      }),
+    TIMEOUT_MS,
+  );
+});
