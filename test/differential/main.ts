@@ -8,6 +8,7 @@ import { savingsOf, shortfalls, type Savings } from './savings.js';
 import { EVERYTHING } from './traffic.js';
 
 const EXAMPLES = 5;
+const PROGRESS_EVERY = 25_000;
 
 const text = { type: 'string' } as const;
 const { values } = parseArgs({ options: { seed: text, requests: text, platform: text } });
@@ -20,6 +21,15 @@ function wholeNumber(option: 'seed' | 'requests', otherwise: number): number {
 }
 
 const percent = (share: number) => `${(share * 100).toFixed(1)}%`;
+
+function progressOf(platform: string): (result: Result) => void {
+  let next = PROGRESS_EVERY;
+  return ({ requests, disagreements }) => {
+    if (requests < next) return;
+    console.error(`${platform}: ${next} requests in ${process.uptime().toFixed(0)} s, ${disagreements} disagreements`);
+    next += PROGRESS_EVERY;
+  };
+}
 
 function print(platform: string, result: Result, savings: Savings): void {
   const statuses = Object.entries(result.statuses).map(([status, count]) => `${count} x ${status}`);
@@ -49,7 +59,7 @@ const totals = { requests: 0, hitRatio: 0, disagreements: 0, shortfalls: 0 };
 await Promise.all(
   platforms.map((platform) =>
     withPair(platform, 'present', async (pair) => {
-      const result = await runDifferential(pair, plan);
+      const result = await runDifferential(pair, { ...plan, onProgress: progressOf(platform) });
       const savings = await savingsOf(pair);
       print(platform, result, savings);
       totals.requests += result.requests;

@@ -13,10 +13,9 @@ export async function withPair<T>(
 ): Promise<T> {
   const topology = await startSingle();
   const redis = topology.address as string;
-  const cached = new AppProcess({ platform, cache, redis });
-  const plain = new AppProcess({ platform, cache: 'none', redis });
+  const [cached, plain] = [new AppProcess(), new AppProcess()];
   try {
-    await Promise.all([cached.ready, plain.ready]);
+    await Promise.all([cached.start({ platform, cache, redis }), plain.start({ platform, cache: 'none', redis })]);
     return await work({ cached, plain });
   } finally {
     await Promise.all([cached.stop(), plain.stop()]);

@@ -6,7 +6,7 @@ import { Visitor, type Kind } from './visitor.js';
 const KINDS: Kind[] = ['browser', 'browser', 'browser', 'guest', 'guest', 'program'];
 const LARGEST_BURST = 64;
 const SCAN_LENGTH = 24;
-const SHARES = { scan: 0.04, badId: 0.02, head: 0.08, conditional: 0.25, change: 0.1, newcomer: 0.01 };
+const SHARES = { scan: 0.04, slowScan: 0.3, badId: 0.02, head: 0.08, conditional: 0.25, change: 0.1, newcomer: 0.01 };
 
 /** One request, to be sent to both apps. */
 export interface Step {
@@ -50,7 +50,9 @@ export function* rounds(random: Random, traffic: Traffic): Generator<Step[]> {
     }
     if (withBadIds.length > 0 && happens('scan')) {
       const [name, scanner] = [random.pick(withBadIds), random.pick(visitors)];
-      yield times(SCAN_LENGTH, () => read(BAD_READS[name](random), scanner));
+      const scan = times(SCAN_LENGTH, () => read(BAD_READS[name](random), scanner));
+      // One by one, they cannot share a load.
+      yield* happens('slowScan') ? scan.map((each) => [each]) : [scan];
       yield times(4, () => read(READS[name](random)));
     }
     const burst = times(1 + random.below(LARGEST_BURST), anyRead);

@@ -11,6 +11,8 @@ export interface Plan {
   seed: number;
   requests: number;
   traffic: Traffic;
+  /** Called after each round. */
+  onProgress?(result: Result): void;
 }
 
 /** What a run found. */
@@ -27,7 +29,7 @@ export interface Result {
 }
 
 /** Drives both apps with the same requests. */
-export async function runDifferential(pair: Pair, { seed, requests, traffic }: Plan): Promise<Result> {
+export async function runDifferential(pair: Pair, { seed, requests, traffic, onProgress }: Plan): Promise<Result> {
   const result: Result = { requests: 0, hits: 0, notModified: 0, statuses: {}, disagreements: 0, examples: [] };
   for (const round of rounds(new Random(seed), traffic)) {
     const steps = round.slice(0, requests - result.requests);
@@ -39,6 +41,7 @@ export async function runDifferential(pair: Pair, { seed, requests, traffic }: P
       if (each.notModified) result.notModified++;
       if (!each.agrees && result.disagreements++ < EXAMPLES) result.examples.push({ ...each, at: result.requests });
     }
+    onProgress?.(result);
   }
   return result;
 }

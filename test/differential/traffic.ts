@@ -43,7 +43,7 @@ export const BAD_READS = {
   product: (random) => `/products/${number(random)}`,
   prices: (random) => `/products/prices?ids=${[number(random), product(random)]}`,
   user: (random) => `/users/${random.pick([number(random), 'undefined'])}`,
-  productPage: (random) => `/shop/products/${number(random)}`,
+  productPage: (random) => `/shop/products/${random.pick(['', 'x'])}${number(random)}`,
   catalogue: (random) => `/shop/catalogue?page=p${number(random)}`,
   coupon: (random) => `/shop/coupons/${random.pick([number(random), WORLD.coupon.replace('7', '0')])}`,
   note: (random) => `/notes/n${number(random)}`,

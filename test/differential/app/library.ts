@@ -1,9 +1,6 @@
 import { Module, type CallHandler } from '@nestjs/common';
 import { importRelease, RELEASES, type Library } from '../../release/releases.js';
-import type { Settings } from './settings.js';
-
-/** This process's settings. */
-export const settings: Settings = JSON.parse(process.argv[2]!);
+import { settings } from './settings.js';
 
 /** Stand-ins that do nothing. `enabled: false` would leave the library's code in the app that it is compared with. */
 function noCache(): Library {

@@ -8,3 +8,6 @@ export interface Settings {
   cache: string;
   redis: string;
 }
+
+/** This process's settings, filled in before the app is imported. */
+export const settings = {} as Settings;

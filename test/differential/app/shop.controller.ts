@@ -1,4 +1,4 @@
-import { Controller, Get, Header, Param, ParseIntPipe, Query } from '@nestjs/common';
+import { Controller, Get, Header, Param, Query } from '@nestjs/common';
 import { ClsService } from 'nestjs-cls';
 import { DatabaseError } from 'pg';
 import { DataSource, QueryFailedError } from 'typeorm';
@@ -23,12 +23,12 @@ export class ShopController {
     private readonly cls: ClsService,
   ) {}
 
-  /** Nothing evicts it but the entry that it is built from. */
+  /** Nothing evicts it but the entry that it is built from. `+id` is what Nest's generator writes. */
   @Get('products/:id')
   @Cacheable(PUBLIC)
-  product(@Param('id', ParseIntPipe) id: number) {
+  product(@Param('id') id: string) {
     ran('public route');
-    return this.products.one(id);
+    return this.products.one(+id);
   }
 
   @Get('categories/:name')
