@@ -47,7 +47,7 @@ export const BAD_READS = {
   catalogue: (random) => `/shop/catalogue?page=p${number(random)}`,
   coupon: (random) => `/shop/coupons/${random.pick([number(random), WORLD.coupon.replace('7', '0')])}`,
   note: (random) => `/notes/n${number(random)}`,
-} satisfies Partial<typeof READS>;
+} satisfies Partial<Record<keyof typeof READS, (random: Random) => string>>;
 
 function toProduct(random: Random, method: string, body?: object): Write {
   const id = product(random);

@@ -41,14 +41,14 @@ export class PrivateController {
 
   @Get('language')
   @Cacheable()
-  language() {
+  async language() {
     ran('private route by language');
     return { language: this.cls.get('language') };
   }
 
   @Get('address')
   @Cacheable()
-  address(@Ip() ip: string) {
+  async address(@Ip() ip: string) {
     ran('private route by address');
     return { ip };
   }
@@ -56,7 +56,7 @@ export class PrivateController {
   /** What it reads depends on what it has read. */
   @Get('device')
   @Cacheable()
-  device(@Req() request: AppRequest) {
+  async device(@Req() request: AppRequest) {
     ran('private route by device');
     const agent = request.headers['user-agent']!;
     return agent.includes('Mobile') ? { agent, ip: request.ip } : { agent, protocol: request.protocol };
@@ -64,7 +64,7 @@ export class PrivateController {
 
   @Get('campaign')
   @Cacheable()
-  campaign(@Query('utm_source') source?: string, @Headers('referer') referer?: string) {
+  async campaign(@Query('utm_source') source?: string, @Headers('referer') referer?: string) {
     ran('private route by neutral values');
     return { source, referer };
   }
