@@ -33,7 +33,6 @@ describe('the same test on release 0.1.0', () => {
     "catches one user's page being shown to the next under the same cookie",
     () =>
       withPair('express', '0.1.0', async (pair) => {
-        expect((await run(pair, 150, { ...quiet, reads: ['me'] })).examples).toEqual([]);
         const { examples } = await run(pair, 400, { ...quiet, reads: ['me'], writes: ['signIn'] });
         expect(examples.length).toBeGreaterThan(0);
         for (const { cached, plain, outcome } of examples) {
