@@ -1,4 +1,4 @@
-import { MONGODB, MYSQL, NETWORK, POSTGRES } from './errors/drivers.js';
+import { MONGODB, MYSQL, NETWORK, POSTGRES, SQLITE } from './errors/drivers.js';
 import { MIKRO_ORM, MONGOOSE, PRISMA, SEQUELIZE, TYPEORM } from './errors/orms.js';
 import { hasFields, type ErrorClass, type Fields } from './errors/rule.js';
 import { HTTP_STATUS } from './errors/statuses.js';
@@ -6,7 +6,7 @@ import { HTTP_STATUS } from './errors/statuses.js';
 export type { ErrorClass };
 
 /** The first that knows an error decides. A status comes first, because the app chose it. */
-const RULES = [HTTP_STATUS, TYPEORM, PRISMA, MIKRO_ORM, SEQUELIZE, MONGOOSE, POSTGRES, MYSQL, MONGODB, NETWORK];
+const RULES = [HTTP_STATUS, TYPEORM, PRISMA, MIKRO_ORM, SEQUELIZE, MONGOOSE, POSTGRES, MYSQL, SQLITE, MONGODB, NETWORK];
 
 /** Also ends a cycle of causes. */
 const MOST_WRAPPERS = 8;

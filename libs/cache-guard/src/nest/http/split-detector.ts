@@ -56,7 +56,7 @@ export class SplitDetector {
       : `If it neither identifies the caller nor changes the response, add it to the module's "ignore"`;
     this.log.warnOnce(
       `run ${this.where}`,
-      `${this.where} has stopped storing responses until a value repeats: the ${shown(name)} is new in every request. ${cure}.`,
+      `${this.where} has stopped storing responses to requests with the ${shown(name)}, which is new in every request that has it. ${cure}.`,
     );
   }
 

@@ -17,6 +17,8 @@ const MYSQL_MISTAKES = new Map<unknown, RegExp>([
 const MYSQL_BAD_VALUES = new Set<unknown>([1139, 1265, 1267, 1300, 1366, 1411, 1525, 3854, 3988]);
 const MYSQL_AMBIGUOUS_COLUMN = 1052;
 
+const SQLITE_MISTAKES = /no such column: (NaN|Infinity)\b|datatype mismatch$|(UNIQUE|NULL|KEY|CHECK) constraint failed/;
+
 // A bad value, a duplicate key, a bad regular expression.
 const MONGO_BAD_VALUES = new Set<unknown>([2, 11_000, 51_091]);
 
@@ -60,4 +62,9 @@ export const MONGODB: Rule = {
 export const NETWORK: Rule = {
   classify: ({ code }) =>
     matches(code, /^E(CONN[A-Z]+|TIMEDOUT|PIPE|NOTFOUND|AI_AGAIN|(HOST|NET)UNREACH)$/) ? 'failure' : undefined,
+};
+
+/** SQLite's drivers, whose messages are the only thing that they have in common. */
+export const SQLITE: Rule = {
+  classify: ({ message }) => (matches(message, SQLITE_MISTAKES) ? 'client-error' : undefined),
 };
