@@ -43,6 +43,8 @@ export class Snapshot {
     try {
       if (this.text[0] === MARK && this.readPlan().isAmbiguous) return false;
       this.spare = this.copy();
+      // Most entries from Redis are copied once, and a plan that is kept outlives a young collection.
+      this.plan = NONE;
       return true;
     } catch {
       return false;

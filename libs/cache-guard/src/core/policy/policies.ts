@@ -52,9 +52,8 @@ export class Policies {
     if (last?.known === known && areSame(options, last)) return last.policy;
     checkOptions(options, known, where);
     const policy = new Policy(options, this.defaults, last?.policy.group ?? this.callGroup(name, options), where);
-    if (isComparable(options)) {
-      this.lastCalls.set(policy.name, { options: { ...options }, count: Object.keys(options).length, known, policy });
-    }
+    const copy = comparableCopyOf(options);
+    if (copy) this.lastCalls.set(policy.name, { options: copy, count: Object.keys(copy).length, known, policy });
     return policy;
   }
 
@@ -99,15 +98,11 @@ function areSame(options: AnyPolicy, last: LastCall): boolean {
       return false;
     count++;
   }
-  return count === last.count && isLiteral(options);
+  // An instance of a class may have getters, which the loop does not see.
+  return count === last.count && options.constructor === Object;
 }
 
-function isComparable(options: AnyPolicy): boolean {
-  for (const name in options) if (typeof options[name as keyof AnyPolicy] === 'object') return false;
-  return isLiteral(options);
-}
-
-/** Any other object may have options on its prototype. */
-function isLiteral(options: AnyPolicy): boolean {
-  return Object.getPrototypeOf(options) === Object.prototype;
+function comparableCopyOf(options: AnyPolicy): AnyPolicy | undefined {
+  for (const name in options) if (typeof options[name as keyof AnyPolicy] === 'object') return undefined;
+  return Object.getPrototypeOf(options) === Object.prototype ? { ...options } : undefined;
 }

@@ -63,9 +63,16 @@ export class PrivateScope {
 
   /** The parameters as the handler will get them, which middleware or a guard may have rewritten. */
   parametersOf(request: HttpRequest): unknown[] {
+    const { params } = request;
+    // A flat list, since strings are much cheaper to encode than objects.
+    const parameters: unknown[] = [];
+    for (const name in params) parameters.push(':', name, params[name]);
     // Express parses its query anew for each read, unless the app has replaced it.
-    const query = Object.hasOwn(request, 'query') ? Object.entries(request.query ?? {}) : [];
-    return [{ ...request.params }, Object.fromEntries(query.filter(([name]) => !this.ignored.query.has(name)))];
+    if (!Object.hasOwn(request, 'query')) return parameters;
+    const query = (request.query ?? {}) as Record<string, unknown>;
+    for (const name of Object.keys(query).sort())
+      if (!this.ignored.query.has(name)) parameters.push('?', name, query[name]);
+    return parameters;
   }
 
   /** Whether every variant has this input already. */
