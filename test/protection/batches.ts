@@ -90,6 +90,12 @@ export function batches(scenario: Scenario): void {
     });
   }
 
+  scenario('makes a few loads, not one each, for a hundred equal batches while the source is down', async (fleet) => {
+    const { cache } = await fleet.start();
+    const outcomes = await Promise.all(times(100, () => outcome(cache.getOrLoadMany([1, 2, 3], failing, { key }))));
+    expect([new Set(outcomes), cache.stats().loads]).toEqual([new Set(['down']), 3]);
+  });
+
   scenario('asks the Bloom filter about each id', async (fleet) => {
     const { cache } = await fleet.start();
     await cache.createBloomFilter('rows', { capacity: 100, source: () => [1, 3] });

@@ -77,9 +77,24 @@ export function breaker(scenario: Scenario): void {
   scenario('does not let broken keys take every probe', async (fleet) => {
     const instance = await fleet.start();
     await failTen(instance);
+    for (const key of ['row:0', 'row:1'])
+      await until(async () => (await outcome(instance.cache.getOrLoad(key, failing))) === 'down');
     await until(() => stateOf(instance) === 'half-open');
     for (const id of [0, 1, 0, 1]) await outcome(instance.cache.getOrLoad(`row:${id}`, failing));
     expect(await instance.cache.getOrLoad('row:fine', () => 'ok')).toBe('ok');
+    expect(stateOf(instance)).toBe('closed');
+  });
+
+  scenario('closes after an outage although a hot key stays broken and every key has failed', async (fleet) => {
+    const instance = await fleet.start({ defaults: { breaker: { resetTimeout: 20 } } });
+    const { cache } = instance;
+    await failTen(instance);
+    for (const key of ['row:0', 'row:1'])
+      await until(async () => (await outcome(cache.getOrLoad(key, failing))) === 'down');
+    // In one turn, and the broken key first.
+    const readBoth = () =>
+      Promise.all([cache.getOrLoad('row:0', failing), cache.getOrLoad('row:1', () => 'ok')].map(outcome));
+    await until(async () => (await readBoth())[1] === 'ok', 5000);
     expect(stateOf(instance)).toBe('closed');
   });
 

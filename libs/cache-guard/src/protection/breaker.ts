@@ -38,8 +38,11 @@ export class Breaker {
   private readonly window: FailureWindow;
   private readonly windowMs: number;
   private readonly longestPauseMs: number;
-  /** The keys that have failed. They may be broken on their own, so they must not take every probe. */
   private readonly failedAt = new Map<string, number>();
+  /** How many tries of each key have failed since it opened. A key may be broken on its own. */
+  private readonly strikes = new Map<string, number>();
+  /** The fewest strikes of a suspect that was refused since the last try. */
+  private fewestWaiting = Infinity;
   private lastFailureAt = -Infinity;
   private pauseMs = 0;
   private probeAt = 0;
@@ -86,14 +89,8 @@ export class Breaker {
   /** Lets a load of `key` start, or not. An admitted load must be reported or withdrawn. */
   admit(key: string): Admission | undefined {
     if (this.current === 'closed') return 'ordinary';
-    // A suspect gets a try as often as a probe would, but its failure does not shut the other keys out again.
-    const admission = this.failedAt.has(key) ? 'suspect' : 'probe';
-    const now = performance.now();
-    if (this.current === 'open' || now < this.nextTryAt[admission]) return undefined;
-    const isOverlap = admission === 'probe' && this.nextTryAt.probe > 0;
-    const pauseMs = admission === 'suspect' || isOverlap ? this.lengthenPause() : this.pauseMs;
-    this.nextTryAt[admission] = now + (admission === 'probe' ? Math.max(PROBE_PATIENCE_MS, pauseMs) : pauseMs);
-    return admission;
+    const strikes = this.strikes.get(key);
+    return strikes === undefined ? this.admitProbe() : this.admitSuspect(strikes);
   }
 
   /** Takes the end of an admitted load. */
@@ -107,9 +104,10 @@ export class Breaker {
       else if (!this.noteFailure(key)) this.window.failed();
     } else if (!failed) {
       this.reset();
-    } else if (admission === 'probe' && this.current === 'half-open') {
-      this.noteFailure(key);
-      this.open();
+    } else if (this.current !== 'closed') {
+      if (this.strikes.size >= MOST_FAILED_KEYS) this.strikes.clear();
+      this.strikes.set(key, (this.strikes.get(key) ?? 0) + 1);
+      if (admission === 'probe' && this.current === 'half-open') this.open();
     }
   }
 
@@ -125,6 +123,31 @@ export class Breaker {
     this.window.clear();
   }
 
+  private admitProbe(): Admission | undefined {
+    const now = performance.now();
+    if (this.current === 'open' || now < this.nextTryAt.probe) return undefined;
+    const isBesideAnother = this.nextTryAt.probe > 0;
+    this.nextTryAt.probe = now + Math.max(PROBE_PATIENCE_MS, isBesideAnother ? this.lengthenPause() : this.pauseMs);
+    return 'probe';
+  }
+
+  /**
+   * Suspects share a try in each pause, whose failure does not shut the other keys out again. One with fewer strikes
+   * that has asked goes first, for up to one more pause, or a broken hot key would take every try.
+   */
+  private admitSuspect(strikes: number): Admission | undefined {
+    const now = performance.now();
+    const dueAt =
+      this.nextTryAt.suspect + (strikes > this.fewestWaiting ? Math.max(PROBE_PATIENCE_MS, this.pauseMs) : 0);
+    if (this.current === 'open' || now < dueAt) {
+      this.fewestWaiting = Math.min(this.fewestWaiting, strikes);
+      return undefined;
+    }
+    this.fewestWaiting = Infinity;
+    this.nextTryAt.suspect = now + this.lengthenPause();
+    return 'suspect';
+  }
+
   private open(): void {
     const pauseMs = this.lengthenPause();
     this.probeAt = performance.now() + pauseMs;
@@ -137,6 +160,8 @@ export class Breaker {
     clearTimeout(this.timer);
     this.window.clear();
     this.failedAt.clear();
+    this.strikes.clear();
+    this.fewestWaiting = Infinity;
     this.pauseMs = 0;
     this.nextTryAt = { probe: 0, suspect: 0 };
     this.enter('closed');

@@ -73,7 +73,7 @@ export class ReadThrough {
     }
     const othersFault = faultOf(request, fill, outcome);
     if (othersFault && request.retries < MOST_RETRIES[othersFault]) return this.read(request.retried(), asResult);
-    if (othersFault === 'batch' || (outcome.kind === 'failed' && !outcome.shareable)) return this.readAlone(request);
+    if (outcome.kind === 'failed' ? !outcome.shareable : othersFault === 'batch') return this.readAlone(request);
     if (outcome.kind === 'failed') return this.resultOf(request, fill, outcome);
     // Whatever it finds or loads now is read after it asked, so it comes too late only once.
     if (this.cameTooLate(request, fill, outcome)) return this.read(request, asResult);
