@@ -4,6 +4,7 @@ import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { findRedisBinary } from './redis-binary.js';
+import { untilReady } from '../servers/until-ready.js';
 
 const PORT_ATTEMPTS = 20;
 const READY = /Ready to accept connections|Sentinel ID is/;
@@ -99,18 +100,6 @@ export class RedisProcess {
     if (child.pid !== undefined) this.child = child;
     child.once('exit', () => (this.child = undefined));
 
-    await new Promise<void>((resolve, reject) => {
-      let output = '';
-      const collect = (chunk: Buffer): void => {
-        output += chunk.toString();
-        if (!READY.test(output)) return;
-        child.stdout.off('data', collect);
-        resolve();
-      };
-      child.stdout.on('data', collect);
-      child.stderr.on('data', collect);
-      child.once('error', reject);
-      child.once('close', () => reject(new Error(`Redis did not start:\n${output}`)));
-    });
+    await untilReady(child, 'Redis', [child.stdout, child.stderr], READY);
   }
 }

@@ -1,6 +1,7 @@
 import { spawn, type ChildProcess } from 'node:child_process';
 import { randomInt } from 'node:crypto';
 import { rm } from 'node:fs/promises';
+import { untilReady } from './until-ready.js';
 
 const PORT_ATTEMPTS = 20;
 const PORT_TAKEN = /Address (already )?in use/;
@@ -78,18 +79,7 @@ export class ServerProcess {
     if (child.pid !== undefined) this.child = child;
     child.once('exit', () => (this.child = undefined));
 
-    await new Promise<void>((resolve, reject) => {
-      let output = '';
-      const collect = (chunk: Buffer): void => {
-        output += chunk.toString();
-        if (!ready.test(output)) return;
-        child.stderr.off('data', collect);
-        resolve();
-      };
-      child.stdout.resume();
-      child.stderr.on('data', collect);
-      child.once('error', reject);
-      child.once('close', () => reject(new Error(`${name} did not start:\n${output}`)));
-    });
+    child.stdout.resume();
+    await untilReady(child, name, [child.stderr], ready);
   }
 }

@@ -43,7 +43,7 @@ export class Store {
     const { cacheKey, draft, current, lease, proof } = result;
     // Redis can judge a result that was overtaken here, but only once it has every invalidation that was made here.
     if (!current && this.shared?.isPublishing) return this.skip(result, 'release');
-    const entry = draft && new Entry(lease?.entryId ?? '', draft.snapshot, draft, draft.bornAt);
+    const entry = draft && entryOf(draft, lease?.entryId ?? '');
     const withdraws = current && (!draft?.keepMs || result.missing) && this.hasStaleValue(result);
     if (current && draft?.keepMs && draft.memory) this.local.put(cacheKey, entry!);
     else if (current) this.local.remove(cacheKey.id);
@@ -65,12 +65,12 @@ export class Store {
   /** Leaves both tiers as they are, and returns the entry that the result's callers share. */
   skip({ draft, lease }: StoreRequest, ending: 'giveUp' | 'release' = 'giveUp'): Entry | undefined {
     lease?.[ending]();
-    return draft && new Entry('', draft.snapshot, draft, draft.bornAt);
+    return draft && entryOf(draft, '');
   }
 
   /** Keeps in L1 what `set` has written. */
   saveWritten(cacheKey: CacheKey, draft: Draft, entryId: string): void {
-    if (draft.memory) this.local.put(cacheKey, new Entry(entryId, draft.snapshot, draft, draft.bornAt));
+    if (draft.memory) this.local.put(cacheKey, entryOf(draft, entryId));
   }
 
   /** Keeps the records that a proof rests on for as long as the entries that are stored with it. */
@@ -122,4 +122,8 @@ export class Store {
     if (!old || this.clock.now() >= old.expiresAt + policy.staleIfErrorMs) return false;
     return !isMissing(old.snapshot.copy(), old.metadata.thrown);
   }
+}
+
+function entryOf(draft: Draft, fillId: string): Entry {
+  return new Entry(fillId, draft.snapshot, draft, draft.bornAt);
 }
