@@ -41,6 +41,15 @@ export class Child<Api extends Methods> {
     return result as Awaited<ReturnType<Api[Name]>>;
   }
 
+  /** Stops the process with SIGSTOP until `thaw`. Calls made meanwhile wait in its pipe. */
+  freeze(): void {
+    this.process.kill('SIGSTOP');
+  }
+
+  thaw(): void {
+    this.process.kill('SIGCONT');
+  }
+
   async stop(): Promise<void> {
     this.process.kill('SIGKILL');
     await this.ended;

@@ -82,14 +82,15 @@ export class Fleet {
 /** Declares a test that gets a fleet. Such tests mostly wait, so several run at once. */
 export type Scenario = (name: string, body: (fleet: Fleet) => Promise<void>) => void;
 
-/** Scenarios that each get a Redis of their own, to do with as they like. */
-export function withOwnRedis(start: () => Promise<Topology>): Scenario {
+/** Scenarios that each get a Redis of their own, to do with as they like. `concurrent` is as for a shared one. */
+export function withOwnRedis(start: () => Promise<Topology>, { concurrent = true } = {}): Scenario {
+  const test = concurrent ? it.concurrent : it;
   return (name, body) => {
     const run = async (): Promise<void> => {
       const topology = await start();
       await new Fleet(topology).run(body).finally(() => topology.stop());
     };
-    it.concurrent(name, run, SCENARIO_TIMEOUT_MS);
+    test(name, run, SCENARIO_TIMEOUT_MS);
   };
 }
 

@@ -21,6 +21,9 @@ export type InstanceOptions = CacheGuardModuleOptions & {
   connected?: boolean;
 };
 
+/** Options that leave `redisTimeout` to the library, for a test of timing. */
+export const DEFAULT_TIMEOUT = { redisTimeout: undefined };
+
 /** One Nest app with a cache, and all that it has logged and announced. */
 export interface Instance {
   app: TestingModule;

@@ -51,6 +51,15 @@ export class Child<Theirs extends Methods> extends Peer<Theirs> {
     this.exited = new Promise((resolve) => child.once('exit', resolve));
   }
 
+  /** Stops the process with SIGSTOP until `thaw`. Calls made meanwhile wait in its pipe. */
+  freeze(): void {
+    this.process.kill('SIGSTOP');
+  }
+
+  thaw(): void {
+    this.process.kill('SIGCONT');
+  }
+
   async kill(): Promise<void> {
     this.process.kill('SIGKILL');
     await this.exited;

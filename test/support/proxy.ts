@@ -4,16 +4,22 @@ import type { RedisAddress } from './redis-address.js';
 import type { Topology } from './topologies.js';
 
 const SUBSCRIBE = /\r\nsubscribe\r\n/i;
+/** How much of its traffic a throttled network holds. */
+const BUFFER_MS = 20;
 
 /** The links that a fault acts on. A link counts as a subscriber's from the moment that it asks to subscribe. */
 export type Links = 'all' | 'subscribers' | 'commands';
 
 type Fault = { links: Links } & (
-  { kind: 'cut' | 'silence' | 'hold' } | { kind: 'delay'; ms: number; repliesOnly: boolean }
+  | { kind: 'cut' | 'silence' | 'hold' }
+  | { kind: 'throttle'; bytesPerMs: number }
+  | { kind: 'delay'; ms: number; repliesOnly: boolean }
 );
 
 interface Link {
   subscriber: boolean;
+  /** It delivers nothing any more, whatever the fault. */
+  stranded?: boolean;
   sockets: Socket[];
   /** Bytes on their way, in order; `null` is the end of the stream. */
   queues: { to: Socket; isReply: boolean; chunks: { data: Buffer | null; dueAt: number }[]; timer?: NodeJS.Timeout }[];
@@ -23,6 +29,10 @@ interface Link {
 export class RedisProxy {
   /** How many bytes have come in, from either side. */
   bytes = 0;
+  /** When each connection came in. */
+  readonly connectedAt: number[] = [];
+  /** When a throttled network is next free, in each direction. */
+  private readonly freeAt = { commands: 0, replies: 0 };
   private readonly listeners = new Map<number, Server>();
   private readonly links = new Set<Link>();
   private fault: Fault | undefined;
@@ -64,6 +74,16 @@ export class RedisProxy {
     this.apply({ kind: 'delay', links, ms, repliesOnly });
   }
 
+  /** Gives all links together this bandwidth in each direction. A sender that is faster finds its socket full. */
+  throttle(megabitsPerSecond: number): void {
+    this.apply({ kind: 'throttle', links: 'all', bytesPerMs: (megabitsPerSecond * 1000) / 8 });
+  }
+
+  /** Silences the subscribers' open links for good, as a NAT that forgot them would. New links work. */
+  strandSubscribers(): void {
+    for (const link of this.links) link.stranded ||= link.subscriber;
+  }
+
   /** Holds new commands until the next call, and lets those held so far go on. Tells whether there were any. */
   holdCommands(): boolean {
     const anyHeld = [...this.links].some(({ queues }) => queues.some(({ chunks }) => chunks.length > 0));
@@ -87,11 +107,13 @@ export class RedisProxy {
   }
 
   private faultOn(link: Link): Fault | undefined {
+    if (link.stranded && this.fault?.kind !== 'cut') return { kind: 'silence', links: 'all' };
     const spared = link.subscriber ? 'commands' : 'subscribers';
     return this.fault?.links === spared ? undefined : this.fault;
   }
 
   private accept(client: Socket, port: number): void {
+    this.connectedAt.push(performance.now());
     const server = connect({ host: '127.0.0.1', port, noDelay: true });
     const link: Link = { subscriber: false, sockets: [client, server], queues: [] };
     this.links.add(link);
@@ -108,7 +130,16 @@ export class RedisProxy {
       if (data && !isReply && !link.subscriber) link.subscriber = SUBSCRIBE.test(data.toString('latin1', 0, 512));
       const fault = this.faultOn(link);
       const delayMs = fault?.kind === 'delay' && (isReply || !fault.repliesOnly) ? fault.ms : 0;
-      queue.chunks.push({ data, dueAt: performance.now() + delayMs });
+      let dueAt = performance.now() + delayMs;
+      if (data && fault?.kind === 'throttle') {
+        const direction = isReply ? 'replies' : 'commands';
+        dueAt = this.freeAt[direction] = Math.max(dueAt, this.freeAt[direction]) + data.length / fault.bytesPerMs;
+        if (dueAt > performance.now() + BUFFER_MS) {
+          from.pause();
+          setTimeout(() => from.resume(), dueAt - performance.now() - BUFFER_MS);
+        }
+      }
+      queue.chunks.push({ data, dueAt });
       this.deliver(link);
     };
     from.on('data', enqueue);

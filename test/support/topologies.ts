@@ -104,6 +104,22 @@ export async function startCluster({ replicas = false, persistent = false } = {}
       await until(async () => new RegExp(`^${id} .*slave`, 'm').test(await command(other, 'CLUSTER', 'NODES')));
     }
   }
+  return clusterOf(servers);
+}
+
+/** A Cluster whose one node has every slot, as a hosted one with a single endpoint appears. */
+export async function startOneNodeCluster(): Promise<Topology> {
+  const server = await RedisProcess.start({ config: ['cluster-enabled yes', `cluster-announce-ip ${HOST}`] });
+  await command(server, 'CLUSTER', 'ADDSLOTS', ...Array.from({ length: SLOTS }, (_, slot) => slot));
+  return clusterOf([server]);
+}
+
+/** Whether a replica is linked to its primary and has its data. */
+export async function isInSync(replica: RedisProcess): Promise<boolean> {
+  return (await command<string>(replica, 'INFO', 'replication')).includes('master_link_status:up');
+}
+
+async function clusterOf(servers: RedisProcess[]): Promise<Topology> {
   for (const server of servers) {
     await until(async () => (await command<string>(server, 'CLUSTER', 'INFO')).includes('cluster_state:ok'));
   }
@@ -111,11 +127,6 @@ export async function startCluster({ replicas = false, persistent = false } = {}
     nodes: servers.map(({ port }) => ({ host: HOST, port: route(port) })),
     options: { natMap: natMap(servers, route) },
   }));
-}
-
-/** Whether a replica is linked to its primary and has its data. */
-export async function isInSync(replica: RedisProcess): Promise<boolean> {
-  return (await command<string>(replica, 'INFO', 'replication')).includes('master_link_status:up');
 }
 
 function natMap(servers: RedisProcess[], route: Route): Record<string, { host: string; port: number }> {

@@ -65,6 +65,15 @@ export class RedisProcess {
     await new Promise((resolve) => child.once('exit', resolve).kill('SIGKILL'));
   }
 
+  /** Stops the process with SIGSTOP until `thaw`. Its sockets stay open, and nothing answers. */
+  freeze(): void {
+    this.child?.kill('SIGSTOP');
+  }
+
+  thaw(): void {
+    this.child?.kill('SIGCONT');
+  }
+
   /** Kills the server if it runs, and starts it on the same port. A `persistent` one keeps its data unless `empty`. */
   async restart({ empty = false } = {}): Promise<void> {
     await this.kill();

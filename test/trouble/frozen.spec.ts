@@ -1,0 +1,56 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { describe, expect } from '@jest/globals';
+import { withOwnRedis, type Fleet } from '../support/fleet.js';
+import { command } from '../support/redis-address.js';
+import { times } from '../support/row.js';
+import { startSingle } from '../support/topologies.js';
+import { until } from '../support/until.js';
+import { startChildApp } from './child-app.js';
+
+const FROZEN_MS = 4000;
+
+/** Freezes an app that has `v1` in L1. Gives the answers to reads that wait for it as it thaws, whose loader has `v2`. */
+async function readAfterThaw(fleet: Fleet, meanwhile: () => Promise<unknown>): Promise<string[]> {
+  const app = await startChildApp(fleet);
+  await until(async () => (await app.call('read', 'row:1', 'v1')) && (await app.call('stats')).memoryHits > 0);
+  await until(async () => (await fleet.keys()).some((key) => key.endsWith('{e:row:1}')));
+  app.freeze();
+  await meanwhile();
+  await sleep(FROZEN_MS);
+  const reads = times(5, () => app.call('read', 'row:1', 'v2'));
+  await sleep(50);
+  app.thaw();
+  const answers = await Promise.all(reads);
+  expect(await app.call('unhandled')).toEqual([]);
+  return answers;
+}
+
+describe('a process that was frozen for 4 s', () => {
+  const scenario = withOwnRedis(startSingle, { concurrent: false });
+
+  scenario('does not serve a key that was deleted after its subscriber was dropped', async (fleet) => {
+    const answers = await readAfterThaw(fleet, async () => {
+      await command(fleet.server, 'CLIENT', 'KILL', 'TYPE', 'pubsub');
+      expect(await (await fleet.start()).cache.delete('row:1')).toEqual({ propagated: true });
+    });
+    expect(answers).toEqual(times(5, () => 'v2'));
+  });
+
+  scenario('does not serve a key whose delete is behind many other messages', async (fleet) => {
+    const { cache } = await fleet.start();
+    const answers = await readAfterThaw(fleet, async () => {
+      for (let batch = 0; batch < 100; batch++) await cache.delete(times(1000, (id) => `other:${batch}:${id}`));
+      await cache.delete('row:1');
+    });
+    expect(answers).toEqual(times(5, () => 'v2'));
+  });
+
+  scenario('loads nothing again if nothing changed', async (fleet) => {
+    expect(await readAfterThaw(fleet, async () => undefined)).toEqual(times(5, () => 'v1'));
+  });
+
+  scenario('still answers if Redis has gone silent', async (fleet) => {
+    const answers = await readAfterThaw(fleet, async () => fleet.server.freeze());
+    expect(answers).toEqual(times(5, () => expect.stringMatching(/^v[12]$/)));
+  });
+});

@@ -1,0 +1,52 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { describe, expect } from '@jest/globals';
+import { ManualClock } from '../../libs/cache-guard/src/integrations/testing/manual-clock.js';
+import { withOwnRedis, type Fleet } from '../support/fleet.js';
+import { untilStored } from '../support/instance.js';
+import { INVALIDATIONS, Row } from '../support/row.js';
+import { countCommands } from '../support/server-view.js';
+import { startCluster, startSingle } from '../support/topologies.js';
+
+const STEP_MS = 250;
+
+/** An instance with a row in L1 and a filter, which nobody has called for 11 s. */
+async function startIdle(fleet: Fleet) {
+  const clock = new ManualClock();
+  /** Lets real time and the injected clock pass together. */
+  const pass = async (ms: number) => {
+    for (let passed = 0; passed < ms; passed += STEP_MS) await Promise.all([sleep(STEP_MS), clock.advance(STEP_MS)]);
+  };
+  const idle = await fleet.startProxied({ clock, redisTimeout: '1s' });
+  const row = new Row({ tags: ['rows'], ttl: '1h' });
+  await idle.cache.createBloomFilter('ids', { capacity: 1000, source: () => [1] });
+  await row.read(idle);
+  await untilStored(idle);
+  await pass(11_000);
+  return { idle, row, pass };
+}
+
+describe.each([
+  ['one Redis', () => startSingle()],
+  ['Cluster', () => startCluster()],
+])('an instance that has been idle for 10 s on %s', (_name, start) => {
+  const scenario = withOwnRedis(start);
+
+  scenario('sends about nothing, and keeps what it has', async (fleet) => {
+    const { idle, row, pass } = await startIdle(fleet);
+    const counts = await countCommands(fleet.topology.servers, () => pass(8000));
+    expect(counts.reduce((sum, count) => sum + count)).toBeLessThanOrEqual(4);
+    expect(idle.cache.stats().redis).toBe('up');
+    expect([await row.read(idle), row.loads]).toEqual(['v1', 1]);
+  });
+
+  for (const name of ['delete', 'invalidateTags', 'clear'] as const) {
+    scenario(`is right on its next read, though its subscriber died silently before a ${name}`, async (fleet) => {
+      const { idle, row, pass } = await startIdle(fleet);
+      idle.proxy.strandSubscribers();
+      row.value = 'v2';
+      expect(await INVALIDATIONS[name](await fleet.start(), row)).toEqual({ propagated: true });
+      await pass(3500);
+      expect(await row.read(idle)).toBe('v2');
+    });
+  }
+});
