@@ -3,12 +3,12 @@ import { findViolations } from './checker.js';
 import { entriesOf } from './history.js';
 import { MUTATIONS, withWorker, type Mechanism } from './mutants.js';
 import { PAGES } from './pages.js';
-import { runChaos } from './run.js';
+import { runChaos, type Plan } from './run.js';
 
 const TIMEOUT_MS = 120_000;
 
-function shortRun(without: Mechanism | undefined, faults: string[]) {
-  const plan = { topology: 'single' as const, seed: 1, instances: 2, operations: 10_000, faults };
+function shortRun(without: Mechanism | undefined, faults: string[], topology: Plan['topology'] = 'single') {
+  const plan = { topology, seed: 1, instances: 2, operations: 10_000, faults };
   return withWorker(without, (program) => runChaos({ ...plan, program }));
 }
 
@@ -31,6 +31,19 @@ describe('a short chaos run', () => {
       const reads = entriesOf(history, 'read');
       expect(reads.some((read) => read.transaction)).toBe(true);
       expect(new Set(reads.map((read) => PAGES.get(read.item)?.depth ?? 0))).toEqual(new Set([0, 1, 2]));
+      expect(findViolations(history).slice(0, 5)).toEqual([]);
+    },
+    TIMEOUT_MS,
+  );
+
+  it.concurrent(
+    'breaks no promise on a Cluster that pauses, reshards and loses a shard, with a frozen instance',
+    async () => {
+      const history = await shortRun(
+        undefined,
+        ['frozen instance', 'stopped Redis', 'reshard', 'killed shard'],
+        'cluster',
+      );
       expect(findViolations(history).slice(0, 5)).toEqual([]);
     },
     TIMEOUT_MS,

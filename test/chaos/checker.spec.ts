@@ -134,3 +134,12 @@ describe('the history checker', () => {
     expect(check(...history)).toEqual([]);
   });
 });
+
+describe('the checker, after a freeze', () => {
+  const freeze: Fault = { name: 'frozen', cutsOff: 1, freezes: true, start: 500, end: 5000 };
+
+  it('gives a thawed instance no time to catch up, unless it was cut off too', () => {
+    expect(check([write(), old(1, 5000)], [freeze])).toEqual([expect.stringContaining('a thawed process')]);
+    expect(check([write(), old(1, 5000)], [freeze, cut(1, 900)])).toEqual([]);
+  });
+});

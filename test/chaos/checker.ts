@@ -1,3 +1,4 @@
+import { avalanches } from './costs.js';
 import { doubledLoads } from './doubled-loads.js';
 import { entriesOf, type History, type Violation } from './history.js';
 import { nameOf } from './items.js';
@@ -15,6 +16,7 @@ export function findViolations(history: History): Violation[] {
     ...doubledLoads(history, timeline),
     ...unisolatedReads(history),
     ...failedCalls(history),
+    ...avalanches(history),
   ].sort((a, b) => a.at - b.at);
 }
 

@@ -1,24 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Failover } from '../support/failover.js';
+import { PAUSES, type Pause } from '../support/pauses.js';
 import { now } from '../support/peer.js';
 import type { Links } from '../support/proxy.js';
 import { command } from '../support/redis-address.js';
 import type { Topology } from '../support/topologies.js';
-import type { Fault } from './history.js';
-import type { Instances } from './instances.js';
-import type { Random } from './random.js';
-
-/** What faults act on. */
-export interface Stage {
-  topology: Topology;
-  instances: Instances;
-  random: Random;
-}
-
-/** Does harm and mends it. Gives what the checker must know; the fault ends with the call unless it says otherwise. */
-type Inflict = (stage: Stage) => Promise<Partial<Fault>>;
-
-const outageMs = (random: Random): number => 300 + random.below(1500);
+import { ON_CLUSTER } from './cluster-faults.js';
+import { outageMs, type Inflict } from './inflict.js';
 
 function onLinks(kind: 'cut' | 'silence' | 'delay', links: Links): Inflict {
   return async ({ instances, random }) => {
@@ -37,7 +25,7 @@ function restartRedis(empty: boolean): Inflict {
     await server.kill();
     await sleep(outageMs(random));
     await server.restart({ empty });
-    return { cutsOff: 'all' };
+    return { cutsOff: 'all', losesEntries: empty };
   };
 }
 
@@ -59,6 +47,23 @@ const killInstance: Inflict = async ({ instances, random }) => {
   return {};
 };
 
+function pauseRedis(pause: Pause): Inflict {
+  return async ({ topology, random }) => {
+    const ms = 300 + random.below(700);
+    await Promise.all((await topology.primaries()).map((primary) => pause(primary, ms)));
+    return { cutsOff: 'all' };
+  };
+}
+
+/** Often for longer than a lease lasts, and than a change may take to reach every instance. */
+const freezeInstance: Inflict = async ({ instances, random }) => {
+  const { number, child } = random.pick(instances.members);
+  child.freeze();
+  await sleep(2000 + random.below(2500));
+  child.thaw();
+  return { cutsOff: number, freezes: true };
+};
+
 const evictKeys: Inflict = async ({ topology, random }) => {
   for (const primary of await topology.primaries()) {
     const keys = (await command<string[]>(primary, 'KEYS', '*')).sort();
@@ -66,7 +71,7 @@ const evictKeys: Inflict = async ({ topology, random }) => {
     const victims = [...random.shuffled(keys).slice(0, 20), ...random.shuffled(records).slice(0, 1)];
     for (const key of victims) await command(primary, 'DEL', key);
   }
-  return {};
+  return { losesEntries: true };
 };
 
 const ON_LINKS: Record<string, Inflict> = {
@@ -82,6 +87,9 @@ const ON_LINKS: Record<string, Inflict> = {
 const ANYWHERE: Record<string, Inflict> = {
   ...ON_LINKS,
   'killed instance': killInstance,
+  'frozen instance': freezeInstance,
+  'stopped Redis': pauseRedis(PAUSES.SIGSTOP),
+  'paused clients': pauseRedis(PAUSES['CLIENT PAUSE']),
   'evicted keys': evictKeys,
   'flushed scripts': async ({ topology }) => (await topology.onPrimaries('SCRIPT', 'FLUSH'), {}),
 };
@@ -91,6 +99,8 @@ export const LINK_FAULTS = Object.keys(ON_LINKS);
 
 /** The faults that a topology can suffer, by name. */
 export function faultsOf(topology: Topology): Record<string, Inflict> {
-  if (topology.servers.length > 1) return { ...ANYWHERE, 'failover to a lagging replica': failOver };
+  const replicated = { ...ANYWHERE, 'failover to a lagging replica': failOver };
+  if (topology.sentinels.length > 0) return replicated;
+  if (topology.servers.length > 1) return { ...replicated, ...ON_CLUSTER };
   return { ...ANYWHERE, 'restart with data': restartRedis(false), 'restart empty': restartRedis(true) };
 }

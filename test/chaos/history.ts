@@ -55,7 +55,7 @@ export interface Load extends Span {
   failed: boolean;
 }
 
-/** A call that rejected or gave another's answer, or a process that crashed or did not end. */
+/** A call that rejected or gave another's answer, an unhandled rejection, or a process that crashed or did not end. */
 export interface Failure {
   type: 'failure';
   instance: number;
@@ -78,6 +78,14 @@ export interface Fault extends Span {
   cutsOff?: number | 'all';
   /** Whether Redis may have forgotten writes that it acknowledged meanwhile. */
   losesWrites?: boolean;
+  /** Whether it took entries out of Redis, which then have to be loaded again. */
+  losesEntries?: boolean;
+  /** Whether the instance that it cut off was frozen, with nothing wrong on its links. */
+  freezes?: boolean;
+  /** The Cluster slots that it struck, if not all. */
+  slots?: Set<number>;
+  /** Whether all was calm before and after it, so that its cost can be measured. */
+  alone?: boolean;
 }
 
 /** All that happened in one run. */

@@ -27,6 +27,7 @@ export class Instances {
   private readonly history: Omit<History, 'faults'> = { entries: [], lives: [] };
   private readonly source = new Source();
   private readonly reporting = new Set<number>();
+  private mayClear = false;
 
   constructor(
     private readonly program: string,
@@ -48,7 +49,14 @@ export class Instances {
       if (code) this.fail(number, `the process crashed with code ${code}`);
     });
     void child.call('run', number, proxy.address, seed);
+    if (this.mayClear) void child.call('allowClears');
     await until(() => this.reporting.has(number), BOOT_MS);
+  }
+
+  /** Adds `clear` to what the workers do. Its loads would hide those of a fault that is being measured. */
+  allowClears(): void {
+    this.mayClear = true;
+    for (const { child } of this.members) void child.call('allowClears');
   }
 
   async kill(member: Member): Promise<void> {

@@ -2,6 +2,7 @@
 import { randomInt } from 'node:crypto';
 import { parseArgs } from 'node:util';
 import { findViolations } from './checker.js';
+import { costsOf } from './costs.js';
 import type { History, Violation } from './history.js';
 import { MUTATIONS, withWorker } from './mutants.js';
 import { runChaos, TOPOLOGIES } from './run.js';
@@ -29,6 +30,10 @@ function print(history: History, violations: Violation[]): void {
   for (const name of new Set(history.faults.map((fault) => fault.name).sort())) {
     console.log(`  ${history.faults.filter((fault) => fault.name === name).length} x ${name}`);
   }
+  for (const { name, extraLoads, noise, reads, losesEntries } of costsOf(history)) {
+    const note = losesEntries ? ' (no limit, since entries were lost)' : '';
+    console.log(`  ${name}: ${extraLoads} ± ${noise} extra loads for ${reads} reads inside${note}`);
+  }
   for (const promise of new Set(violations.map((violation) => violation.promise))) {
     const broken = violations.filter((violation) => violation.promise === promise);
     console.log(`  BROKEN ${broken.length} x ${promise}`);
@@ -52,7 +57,7 @@ const totals = { operations: 0, faults: 0, violations: 0 };
 for (const topology of topologies) {
   console.log(`${topology}:`);
   const history = await withWorker(without, (program) =>
-    runChaos({ topology, program, seed, operations, instances: 4 }),
+    runChaos({ topology, program, seed, operations, instances: 4, measure: !without }),
   );
   const violations = findViolations(history);
   print(history, violations);

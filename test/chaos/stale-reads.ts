@@ -1,7 +1,7 @@
 import { groupBy } from './group-by.js';
 import { entriesOf, type History, type Read, type Violation, type Write } from './history.js';
 import { kindOf, nameOf } from './items.js';
-import type { Timeline } from './timeline.js';
+import { RECOVERY_MS, type Timeline } from './timeline.js';
 
 /** From `since` on, an instance must not answer with a version older than the write's. */
 interface Duty {
@@ -31,6 +31,12 @@ export function* staleReads(history: History, timeline: Timeline): Iterable<Viol
       // By the item and not by the row: a page in L1 hears late even of rows that are not.
       const appliesTo = (read: Read) => kindOf(read.item) === 'unremembered' && timeline.isConnected(instance, read);
       yield { promise: 'others follow at once with memory: false', since: write.end, write, appliesTo };
+      yield {
+        promise: 'a thawed process checks before it serves',
+        since: write.end + RECOVERY_MS,
+        write,
+        appliesTo: (read) => timeline.wasOnlyFrozen(instance, { start: write.end - RECOVERY_MS, end: read.end }),
+      };
     }
     const since = timeline.recoveredAt(durable ? [instance] : [instance, write.instance], write.end);
     // A queued invalidation dies with its process.

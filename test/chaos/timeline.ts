@@ -1,12 +1,12 @@
-import { entriesOf, overlap, type History, type Span, type Write } from './history.js';
+import { entriesOf, overlap, type Fault, type History, type Span, type Write } from './history.js';
 
 /** How long instances that reach Redis again may take to agree. */
 export const RECOVERY_MS = 3000;
 
 /** Who could reach Redis when. */
 export class Timeline {
-  private readonly outages: Span[][];
-  private readonly disturbances: Span[][];
+  private readonly outages: Fault[][];
+  private readonly disturbances: (Span & Pick<Fault, 'freezes'>)[][];
 
   constructor(private readonly history: History) {
     const aways = entriesOf(history, 'away');
@@ -34,6 +34,12 @@ export class Timeline {
   /** Whether the instance reached Redis throughout, and knew it: a stalled machine can look like an outage to it. */
   isConnected(instance: number, span: Span): boolean {
     return !this.disturbances[instance]!.some((disturbance) => overlap(disturbance, span));
+  }
+
+  /** Whether the instance was frozen in this span, and nothing else kept it from Redis. */
+  wasOnlyFrozen(instance: number, span: Span): boolean {
+    const met = this.disturbances[instance]!.filter((disturbance) => overlap(disturbance, span));
+    return met.length > 0 && met.every(({ freezes }) => freezes);
   }
 
   /** Whether nothing at all was amiss, nor still being mended. */

@@ -19,6 +19,11 @@ const entries: Entry[] = [];
 let cache: CacheGuardService;
 let instance: number;
 let stopping = false;
+let mayClear = false;
+
+function noteUnhandled(reason: unknown): void {
+  entries.push({ type: 'failure', instance, at: now(), message: `unhandled rejection: ${reason}` });
+}
 
 function observe(event: CacheGuardEvent): void {
   if (event.type === 'connection') entries.push({ type: 'away', instance, at: now(), away: event.state === 'away' });
@@ -32,6 +37,7 @@ async function runLane(random: Random): Promise<void> {
   const workload = new Workload(cache, reader, new Writer(cache, coordinator), random);
   while (!stopping) {
     const operation = random.weighted(OPERATIONS);
+    if (operation === 'clear' && !mayClear) continue;
     await workload.run(operation).catch((error) => {
       if (error !== SOURCE_ERROR)
         entries.push({ type: 'failure', instance, at: now(), message: `${operation}: ${error}` });
@@ -46,6 +52,7 @@ const methods = {
   /** Works until `stop`. */
   async run(number: number, address: RedisAddress, seed: number) {
     instance = number;
+    process.on('unhandledRejection', noteUnhandled);
     const booted = await bootCache(address, { namespace: 'chaos', partition: () => tenants.getStore() });
     cache = booted.cache;
     entries.push({ type: 'away', instance, at: now(), away: cache.stats().redis !== 'up' });
@@ -56,8 +63,12 @@ const methods = {
     clearInterval(reporter);
     await report();
     await booted.app.close();
+    // From here on one ends the process, which is reported as a crash.
+    process.off('unhandledRejection', noteUnhandled);
+    await report();
     process.channel!.unref();
   },
+  allowClears: () => void (mayClear = true),
   stop: () => void (stopping = true),
 };
 

@@ -3,10 +3,12 @@ import { command, type RedisAddress } from './redis-address.js';
 import { until } from './until.js';
 
 const HOST = '127.0.0.1';
-const SLOTS = 16_384;
 // So long that a busy machine sets off no failover; the tests order the ones that they want.
 const DOWN_AFTER_MS = 60_000;
 const REPLICATION = ['repl-diskless-sync-delay 0', 'repl-ping-replica-period 1'];
+
+/** How many slots a Cluster has. */
+export const SLOTS = 16_384;
 
 /** What the Sentinels call the primary. */
 export const GROUP = 'cache';

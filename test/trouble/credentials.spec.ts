@@ -23,7 +23,11 @@ function withLogin(address: RedisAddress, login: { username: string; password: s
 }
 
 const clients = async ({ topology }: Fleet) => clientsOf(...(await topology.primaries()));
-const usersOf = async (fleet: Fleet) => [...new Set((await clients(fleet)).map(({ user }) => user))];
+
+/** It waits, since the test's own connections take a moment to go. */
+async function untilAllAre(fleet: Fleet, username: string): Promise<void> {
+  await until(async () => [...new Set((await clients(fleet)).map(({ user }) => user))].join() === username);
+}
 
 function expectNoPassword({ logs, events, cache }: Instance): void {
   expect(JSON.stringify([logs, events, cache.stats()])).not.toContain('hunter');
@@ -41,14 +45,14 @@ describe.each([
       let login = await grant(fleet, 'app', 'hunter1');
       const [a, b] = await fleet.pair({ credentials: async () => login });
       await expectEverythingToWork(a, b);
-      expect(await usersOf(fleet)).toEqual(['app']);
+      await untilAllAre(fleet, 'app');
 
       login = await grant(fleet, 'app', 'hunter2');
       await fleet.topology.onPrimaries('CLIENT', 'KILL', 'USER', 'app');
       for (const { cache } of [a, b]) await until(async () => (await cache.clear()).propagated);
       await untilConnected(a.cache, b.cache);
       await expectEverythingToWork(a, b);
-      expect(await usersOf(fleet)).toEqual(['app']);
+      await untilAllAre(fleet, 'app');
       expectNoPassword(a);
     });
 
@@ -58,7 +62,8 @@ describe.each([
       let asked = 0;
       const a = await fleet.start({ clock, credentials: async () => (asked++, login) });
       await new Row().read(a);
-      const [before, askedBefore] = [await clients(fleet), asked];
+      const before = (await clients(fleet)).filter(({ user }) => user === 'first');
+      const askedBefore = asked;
 
       // Another user, since that shows in CLIENT LIST.
       login = await grant(fleet, 'second', 'hunter2');
@@ -66,7 +71,7 @@ describe.each([
         await clock.advance('1m');
         await a.cache.delete('key');
       }
-      await until(async () => (await usersOf(fleet)).join() === 'second');
+      await untilAllAre(fleet, 'second');
       // Under RESP2 a subscriber cannot send AUTH, so that one may have been replaced.
       const kept = before.filter(({ subscriber }) => !subscriber).map((client) => ({ ...client, user: 'second' }));
       expect(await clients(fleet)).toEqual(expect.arrayContaining(kept));

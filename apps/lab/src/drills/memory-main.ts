@@ -7,7 +7,7 @@ const KEYS_AT_ONCE = 50;
 const IDS_CHECKED = 10_000;
 
 async function withCache<T>(redis: string | undefined, work: (cache: CacheGuardService) => Promise<T>): Promise<T> {
-  const module = CacheGuardModule.forRoot({ namespace: 'memory', redis, redisTimeout: '2s' });
+  const module = CacheGuardModule.forRoot({ namespace: 'memory', redis });
   const app = await NestFactory.createApplicationContext(module, { logger: ['fatal'] });
   return work(app.get(CacheGuardService)).finally(() => app.close());
 }

@@ -38,8 +38,7 @@ export class Rig {
     const config = {
       ...shop,
       warmProducts,
-      // The drills saturate the machine, and a Redis that is only short of CPU must not be taken for a dead one.
-      cache: { ...shop.cache, redisTimeout: '2s', ...cache },
+      cache: { ...shop.cache, ...cache },
     };
     this.urls = await this.onEach((instance) => instance.call('start', config, queryDelayMs));
   }
