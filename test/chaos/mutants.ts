@@ -10,15 +10,15 @@ export const MUTATIONS = {
   /** An entry in L1 outlives the keys that it was built from. */
   dependents: { file: 'core/write/invalidator.js', cut: /local\.deleteDependents\(name\);/ },
   /** An entry in Redis outlives the keys that it was built from. */
-  generations: { file: 'redis/entries/entry-reader.js', cut: / \|\| builtFrom\.some\(.*generations\[index\]\)/ },
+  generations: { file: 'redis/entries/entry-validator.js', cut: / \|\| builtFrom\.some\(.*generations\[index\]\)/ },
   /** What a loader read from L1 is taken to be current. */
   proof: { file: 'core/read/nested-reads.js', cut: /if \(!isStillValid\(reply, entry\)\) \{[^}]*\}/ },
   /** L1 is trusted after messages were missed. */
   recheck: { file: 'core/write/invalidator.js', cut: /(?<=closeGap\(\) \{[^}]*)this\.dropAll\(\);/ },
   /** What Redis did not acknowledge is dropped. */
-  outbox: { file: 'redis/bus/outbox.js', cut: /this\.waiting\.add\(changes\);/ },
+  outbox: { file: 'redis/bus/outbox.js', cut: /this\.queues\[queue\]\.add\(changes\);/ },
   /** A new primary is trusted to have all that the old one acknowledged. */
-  replay: { file: 'redis/redis-tier.js', cut: /this\.outbox\.requeueRecent\(\);/ },
+  replay: { file: 'redis/wiring.js', cut: /await replay\.prepare\(shard, connection\);/ },
 };
 
 /** A mechanism that can be taken out. */

@@ -129,14 +129,18 @@ describe('invalidations made while Redis is away', () => {
     expect(a.cache.stats().outbox).toBe(2);
   });
 
-  scenario('become one clear when there are too many', async (fleet) => {
+  scenario('become one clear past a million', async (fleet) => {
     const [a, b] = [await fleet.startProxied(), await fleet.start()];
-    const rows = [new Row({}, 'row:0'), new Row({}, 'row:199999'), new Row({}, 'never deleted')];
+    const rows = [new Row({}, 'row:0'), new Row({}, 'row:1000999'), new Row({}, 'never deleted')];
     for (const row of rows) await row.readOn(a, b);
     a.proxy.cut();
+    await until(() => a.cache.stats().redis === 'away');
     for (const row of rows) row.value = 'v2';
-    for (let batch = 0; batch < 200; batch++) await a.cache.delete(times(1000, (id) => `row:${batch * 1000 + id}`));
-    expect(a.cache.stats().outbox).toBeLessThanOrEqual(20_000);
+    const deleteBatch = (batch: number) => a.cache.delete(times(1000, (id) => `row:${batch * 1000 + id}`));
+    for (let batch = 0; batch < 1000; batch++) await deleteBatch(batch);
+    expect(a.cache.stats().outbox).toBe(1_000_000);
+    await deleteBatch(1000);
+    expect(a.cache.stats().outbox).toBe(1);
     a.proxy.heal();
     for (const row of rows) await row.untilCurrentOn(b);
   });

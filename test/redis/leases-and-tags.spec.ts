@@ -1,6 +1,6 @@
 import { describe, expect } from '@jest/globals';
 import { ClientFactory } from '../../libs/cache-guard/src/redis/connection/client-factory.js';
-import { Connection } from '../../libs/cache-guard/src/redis/connection/connection.js';
+import { Connector } from '../../libs/cache-guard/src/redis/connection/connector.js';
 import {
   CLAIM,
   FINISH,
@@ -25,9 +25,9 @@ async function connect(fleet: Fleet) {
   const { cache } = await fleet.start();
   const clients = new ClientFactory(fleet.topology.address as string, 5000, 'a test');
   const keys = new Keyspace(clients.keyPrefix, fleet.namespace, clients.database);
-  const connection = new Connection(clients, new Tick(), { silenceMs: 5000, connectMs: 5000 });
-  fleet.atEnd(() => connection.end('the test is over'));
-  await connection.open(keys.head, [keys.channel], () => undefined);
+  const connector = new Connector(clients, undefined, new Tick(), { silenceMs: 5000, connectMs: 5000 }, Math.random);
+  fleet.atEnd(() => connector.close());
+  const connection = await connector.connect(undefined);
   return { cache, keys, connection, redis: connection.client };
 }
 
@@ -36,10 +36,19 @@ describe('the lease scripts', () => {
     const { keys, connection, ...rest } = await connect(fleet);
     const [key, lease, generation] = keys.entryKeys({ key: 'k', variant });
     const claim = async (token: string, replaces = '', force = '') =>
-      ((await connection.run(CLAIM, { keys: [key], args: [token, `${replaces} ${force};`] })) as unknown[])[0];
+      (
+        (await connection.run(CLAIM, {
+          keys: [key, lease, generation],
+          args: [token, `${replaces} ${force};`],
+        })) as unknown[]
+      )[0];
     // The scripts read only the version and the id of an entry.
     const finish = (token: string, granted = token, ms = '600000') =>
-      connection.enqueue(FINISH, { key, fields: `${token} ${granted}  ${ms} `, text: `1${token}` });
+      connection.enqueue(FINISH, {
+        keys: [key, lease, generation],
+        fields: `${token} ${granted}  ${ms} `,
+        text: `1${token}`,
+      });
     return { ...rest, connection, key, lease, generation, claim, finish };
   }
 
@@ -71,13 +80,13 @@ describe('the lease scripts', () => {
   });
 
   scenario('renew a lease only for its holder, and say whether it is awaited', async (fleet) => {
-    const { connection, redis, key, lease, claim } = await setUp(fleet);
-    const renew = (token: string) => connection.enqueue(RENEW, { key, fields: token });
+    const { connection, redis, generation, lease, claim } = await setUp(fleet);
+    const renew = (token: string) => connection.enqueue(RENEW, { keys: [lease, generation], fields: token });
     await claim(A);
-    expect(await renew(A)).toBeNull();
+    expect(await renew(A)).toBe(0);
     await claim(B);
     await redis.persist(lease);
-    expect([await renew(B), await redis.pttl(lease), await renew(A)]).toEqual([null, -1, 1]);
+    expect([await renew(B), await redis.pttl(lease), await renew(A)]).toEqual([0, -1, 1]);
     expect(await redis.pttl(lease)).toBeGreaterThan(0);
   });
 
@@ -90,8 +99,9 @@ describe('the lease scripts', () => {
   scenario("keep a variant's generation for as long as the variant", async (fleet) => {
     const { redis, generation, claim, finish } = await setUp(fleet, 'x');
     await claim(A);
-    await finish(A, A, '-1');
-    expect([await redis.get(generation), await redis.pttl(generation)]).toEqual([A, -1]);
+    await finish(A, A, '900000000');
+    expect(await redis.get(generation)).toBe(A);
+    expect(await redis.pttl(generation)).toBeGreaterThan(800_000_000);
   });
 
   scenario('leave nothing of a released lease, except a generation that another relies on', async (fleet) => {
@@ -100,7 +110,7 @@ describe('the lease scripts', () => {
     await finish(A, A, '');
     expect(await redis.exists(key, lease, generation)).toBe(0);
     await claim(B);
-    expect(await connection.enqueue(OBSERVE, { key: generation, fields: `${C} 60000` })).toBe(B);
+    expect(await connection.enqueue(OBSERVE, { keys: [generation], fields: `${C} 60000` })).toBe(B);
     await finish(B, B, '');
     expect(await redis.mget(key, lease, generation)).toEqual([null, null, B]);
   });

@@ -214,6 +214,7 @@ export class Cache {
       invalidations: this.parts.invalidator.count,
       memory: local.size,
       redis: connection,
+      shardsAway: shared?.shardsAway ?? 0,
       bus: connection,
       outbox: shared?.outboxSize ?? 0,
       warming: this.warmings.some((warming) => !warming.ended),

@@ -71,7 +71,7 @@ export function wire(options: CacheOptions, environment: Environment, isCaching:
 
   const invalidations = new InvalidationLog();
   const news = new LeaseNews();
-  const local = new LocalTier(options.memory ?? {}, invalidations, clock);
+  const local = new LocalTier(options.memory ?? {}, invalidations, clock, shared?.trust);
   const lookups = new Lookups(shared, local, invalidations, codec, clock);
 
   const factory = new EntryFactory(codec, options.maxValueBytes ?? DEFAULT_MAX_VALUE_BYTES, random, clock, log);

@@ -18,10 +18,19 @@ export function createCache(
   sandbox?: Sandbox,
 ): Cache {
   checkOptions(options, MODULE_RULES, WHERE);
-  const { redis, namespace, redisTimeout, defaults: scopedDefaults, types = [], ignore, ...rest } = options;
+  const {
+    redis,
+    namespace,
+    redisTimeout,
+    credentials,
+    defaults: scopedDefaults,
+    types = [],
+    ignore,
+    ...rest
+  } = options;
   const { scope, ...defaults } = scopedDefaults ?? {};
   const log = new Log(new Logger('CacheGuard'));
-  const shared = createRedisTier({ redis, namespace, redisTimeout }, log, WHERE);
+  const shared = createRedisTier({ redis, namespace, redisTimeout, credentials }, { log, clock, random }, WHERE);
   return new Cache(
     { ...rest, defaults, types: [HttpException, NotFoundException, Emissions, ...types] },
     { log, ...(sandbox ?? { clock, random, shared }) },

@@ -31,7 +31,8 @@ function encode({ value, ...terms }: { value: unknown }, generation = ''): strin
   return encodeEntry({ ...terms, keepMs: 1, snapshot: codec.capture(value) } as never, seal, NOW);
 }
 
-const message = (changes: Change[]) => `1 changes ${EPOCH} 9 ${encodeChanges(SENDER!, changes)}`;
+const message = (changes: Change[]) =>
+  `1 changes ${EPOCH} 9 ${SENDER} ${encodeChanges(changes, { serial: 3, isParked: false })}`;
 
 /** A valid text with a few stretches replaced, which gets further into a decoder than random text does. */
 function damaged(valid: fc.Arbitrary<string>): fc.Arbitrary<string> {
@@ -93,7 +94,7 @@ describe('a message on the bus', () => {
     const misshapen = fc.json({ maxDepth: 3 }).map((json) => `1 changes ${EPOCH} 9 ${SENDER} ${json}`);
     const texts = fc.oneof(
       damaged(changeLists.map(message)),
-      damaged(fc.constant(`1 beat ${EPOCH} 9`)),
+      damaged(fc.constant(`1 beat ${EPOCH} 9 ${SENDER}`)),
       misshapen,
       text,
     );

@@ -13,8 +13,12 @@ export class Keyspace {
   readonly head: string;
   readonly tags: string;
   readonly instances: string;
+  /** Exists from a `clear` until its entries have been removed. */
+  readonly sweep: string;
   /** Pub/Sub knows no database numbers, so the number is part of the name. */
   readonly channel: string;
+  /** A channel in the head's slot, for servers on which a script may publish to no other. */
+  readonly headChannel: string;
   /** Matches every entry, lease and generation, and nothing else. */
   readonly entryPattern: string;
   private readonly prefix: string;
@@ -26,6 +30,8 @@ export class Keyspace {
     this.head = `${this.prefix}{ns}:head`;
     this.tags = `${this.prefix}{ns}:tags`;
     this.instances = `${this.prefix}{ns}:instances`;
+    this.sweep = `${this.prefix}{ns}:sweep`;
+    this.headChannel = `${this.prefix}{ns}:bus:${database}`;
     this.channel = `${this.prefix}bus:${database}`;
     this.entryPattern = `${this.entryPrefix.replace(/[\\*?[\]]/g, '\\$&')}*`;
   }
@@ -50,6 +56,11 @@ export class Keyspace {
   filterKeys(name: string): [bitmap: string, build: string, upload: string] {
     const bitmap = `${this.prefix}{b:${name}}`;
     return [bitmap, `${bitmap}:build`, `${bitmap}:upload`];
+  }
+
+  /** The start of a shard's own keys. The number is chosen so that they land on it. */
+  shard(number: number): string {
+    return `${this.prefix}{s:${number}}`;
   }
 
   bucket(name: string): string {

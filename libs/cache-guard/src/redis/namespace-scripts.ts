@@ -1,6 +1,6 @@
-import { NOT_EXPIRED, OFFSETS } from './entries/entry-format.js';
-import { LEASE_MS } from './entries/lease-scripts.js';
-import { batchScript, LUA_TOKEN, script, type Script } from './connection/script.js';
+import { LONGEST_EXPIRY_MS, NOT_EXPIRED, OFFSETS } from './entries/entry-format.js';
+import { GENERATION_MS, LEASE_MS } from './entries/lease-scripts.js';
+import { batchScript, forReads, LUA_TOKEN, script, type Script } from './connection/script.js';
 
 /** The most tag records that a namespace keeps. */
 const MOST_TAG_RECORDS = 250_000;
@@ -46,9 +46,9 @@ end
 `;
 
 /**
- * The heartbeat. Keys: head, ledger, instances. Creates the head if need be, tidies the ledger, counts the caller as
+ * The heartbeat. Keys: head, ledger, instances, sweep. Creates the head if need be, tidies the ledger, counts the caller as
  * an instance, and sends the bus's position down the caller's own channel. Replies with the head, the number of
- * instances and the time in microseconds.
+ * instances, the time in microseconds, and 1 if a sweep is due.
  */
 export const BEAT: Script = script(
   'Beat',
@@ -64,8 +64,8 @@ if hasFloor(KEYS[2]) then prune(KEYS[2], head, now) end
 if not try('ZREMRANGEBYSCORE', KEYS[3], '-inf', whole(now - ${INSTANCE_TTL_MS} * 1000)) then redis.call('DEL', KEYS[3]) end
 redis.call('ZADD', KEYS[3], whole(now), instance)
 redis.call('PEXPIRE', KEYS[3], ${INSTANCE_TTL_MS})
-redis.call('PUBLISH', channel, '1 beat ' .. head.epoch .. ' ' .. whole(head.sequence))
-return { headText(head), redis.call('ZCARD', KEYS[3]), whole(now) }`,
+redis.call('PUBLISH', channel, '1 beat ' .. head.epoch .. ' ' .. whole(head.sequence) .. ' ' .. token)
+return { headText(head), redis.call('ZCARD', KEYS[3]), whole(now), redis.call('EXISTS', KEYS[4]) }`,
 );
 
 /**
@@ -73,10 +73,10 @@ return { headText(head), redis.call('ZCARD', KEYS[3]), whole(now) }`,
  *
  * - `delete`: removes the entry, its lease, and the generation that its variants depend on;
  * - `expire`, a time, a token: marks the entry and the generation as expired, and removes the lease;
- * - `grant`, a token, flags: a delete, which then leases the entry to a writer. It follows a `delete` or `check`;
+ * - `grant`, a token, "g" or nothing: follows a `delete` or `check`, and gives a writer the lease, and with "g" a generation;
  * - `check`, a generation: a delete, after which `grant` refuses unless that generation still stood.
  *
- * If two more keys follow, the head and the ledger, it also stamps tags, starts an epoch for a `clear`, and numbers and
+ * If three more keys follow, the head, the ledger and the sweep, it also stamps tags, starts an epoch for a `clear`, and numbers and
  * publishes the message. Replies with 1 or 0 for each change to a key, and then with the head.
  */
 export const CHANGE: Script = script(
@@ -96,7 +96,7 @@ for i = 0, count - 1 do
   elseif action == 'grant' then
     if intact then
       redis.call('SET', lease, first, 'PX', ${LEASE_MS})
-      if second == 'v' then redis.call('SET', generationKey, first, 'PX', ${LEASE_MS}) end
+      if second == 'g' then redis.call('SET', generationKey, first .. '-', 'PX', ${GENERATION_MS}) end
     end
   else
     intact = action == 'delete' or try('GET', generationKey) == first
@@ -110,7 +110,10 @@ local headKey, ledger, at = KEYS[count * 3 + 1], KEYS[count * 3 + 2], count * 3 
 local channel, message, token, clears, leastStamp = unpack(ARGV, at, at + 4)
 local now = micros()
 local head = readHead(headKey, ledger, token, now)
-if clears == '1' then head.epoch = token end
+if clears == '1' then
+  head.epoch = token
+  redis.call('SET', KEYS[count * 3 + 3], token, 'PX', ${LONGEST_EXPIRY_MS})
+end
 if #ARGV > at + 4 then
   if not hasFloor(ledger) then redis.call('ZADD', ledger, whole(-head.stamp), '${FLOOR_MEMBER}') end
   head.stamp = math.max(head.stamp + 1, tonumber(leastStamp) + 1, now)
@@ -130,9 +133,10 @@ return replies`,
  * still has that epoch and stamp. Otherwise with
  * the epoch, the stamp above which the reply is complete, the head's stamp, and the newer records, newest first.
  */
-export const TAG_CHANGES: Script = script(
-  'TagChanges',
-  `local epoch, stamp = string.match(try('GET', KEYS[1]) or '', '^1 (${LUA_TOKEN}) %d+ (%d+) %d+$')
+export const TAG_CHANGES: Script = forReads(
+  script(
+    'TagChanges',
+    `local epoch, stamp = string.match(try('GET', KEYS[1]) or '', '^1 (${LUA_TOKEN}) %d+ (%d+) %d+$')
 if not epoch or (epoch == ARGV[1] and stamp == ARGV[2]) then return false end
 local floor = try('ZSCORE', KEYS[2], '${FLOOR_MEMBER}')
 if not floor then return { epoch, stamp, stamp, {} } end
@@ -140,28 +144,52 @@ local from = math.max(0, -tonumber(floor), epoch == ARGV[1] and tonumber(ARGV[2]
 local records = redis.call('ZRANGE', KEYS[2], '+inf', '(' .. whole(from), 'BYSCORE', 'REV', 'LIMIT', 0, ARGV[3], 'WITHSCORES')
 if #records == 2 * tonumber(ARGV[3]) then from = tonumber(records[#records]) end
 return { epoch, whole(from), stamp, records }`,
+  ),
 );
 
-/** Removes an entry of another epoch, or a generation record that would otherwise stay for ever. */
+/** Removes an entry of another epoch, or a generation record that would otherwise stay for years. */
 export const SWEEP: Script = batchScript(
   'Sweep',
+  ['key'],
   ['epoch'],
   `
   local found = string.match(try('GETRANGE', key, 0, ${OFFSETS.terms}) or '', '^1${LUA_TOKEN}(${LUA_TOKEN})%d+ $')
-  if found == epoch or (not found and redis.call('PTTL', key) >= 0) then return 0 end
+  local left = not found and redis.call('PTTL', key)
+  if found == epoch or (left and left >= 0 and left < ${LONGEST_EXPIRY_MS / 2}) then return 0 end
   return redis.call('UNLINK', key)`,
 );
 
+/**
+ * Keys: the sweep and its lock. Takes or renews the lock for the instance in ARGV[1], and replies with the epoch whose
+ * `clear` is still to be swept; with nothing if there is none, or another instance is at it. ARGV[2] is an epoch that
+ * the caller has finished.
+ */
+export const SWEEP_TURN: Script = script(
+  'SweepTurn',
+  `local due, holder = try('GET', KEYS[1]), try('GET', KEYS[2])
+if holder and holder ~= ARGV[1] and redis.call('PTTL', KEYS[2]) >= 0 then return false end
+redis.call('DEL', KEYS[2])
+if not due or due == ARGV[2] then
+  redis.call('DEL', KEYS[1])
+  return false
+end
+try('SET', KEYS[2], ARGV[1], 'PX', ${LEASE_MS})
+return due`,
+);
+
 /** The common token bucket. Takes a token and replies 0; or the milliseconds until there is one; or -1 if Redis is full. */
-export const TAKE_TOKEN: Script = batchScript(
-  'TakeToken',
-  ['perSecond', 'burst'],
-  `
+export const TAKE_TOKEN: Script = forReads(
+  batchScript(
+    'TakeToken',
+    ['key'],
+    ['perSecond', 'burst'],
+    `
   local perMicro, size = tonumber(perSecond) / 1000000, tonumber(burst)
   local left, at = string.match(try('GET', key) or '', '^1 (%d+%.%d+) (%d+)$')
   local tokens = left and math.min(size, tonumber(left) + math.max(0, now - tonumber(at)) * perMicro) or size
   if tokens < 1 then return math.ceil((1 - tokens) / perMicro / 1000) end
   local state = string.format('1 %.9f %.0f', tokens - 1, now)
   return try('SET', key, state, 'PX', whole(math.ceil(size / perMicro / 1000) + 1000)) and 0 or -1`,
-  'local now = micros()',
+    'local now = micros()',
+  ),
 );

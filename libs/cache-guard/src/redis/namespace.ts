@@ -21,13 +21,19 @@ export class Namespace {
   longestTaggedMs = 0;
   /** Whether any instance is known to have stored a tagged entry. */
   hasTaggedEntries = false;
+  /** The channel of the bus, which the subscriber finds out. */
+  channel = '';
+  /** The version that was last fetched, for as long as the bus says of no newer one. */
+  knownVersion: NamespaceVersion | undefined;
+  /** How often `knownVersion` has been dropped. A fetch during which this grew may have missed the reason. */
+  doubts = 0;
   private lastHead: { raw: unknown; version: NamespaceVersion } | undefined;
 
   constructor(readonly keys: Keyspace) {}
 
   /** The channel on which only this instance listens. */
   get ownChannel(): string {
-    return `${this.keys.channel}:${this.instance}`;
+    return `${this.keys.headChannel}:${this.instance}`;
   }
 
   /** Takes in the head as Redis gave it. */
@@ -36,10 +42,18 @@ export class Namespace {
     const version = parseHead(raw);
     if (!version) return undefined;
     this.lastHead = { raw, version };
+    if (version.epoch !== this.knownVersion?.epoch || version.stamp > this.knownVersion.stamp)
+      this.knownVersion = undefined;
     this.highestStamp = version.epoch === this.epoch ? Math.max(this.highestStamp, version.stamp) : version.stamp;
     this.epoch = version.epoch;
     this.hasTaggedEntries ||= hasTaggedLife(raw as string);
     return version;
+  }
+
+  /** Notes that the version may have changed. */
+  doubtVersion(): void {
+    this.knownVersion = undefined;
+    this.doubts++;
   }
 
   noteTaggedLife(ms: number): void {

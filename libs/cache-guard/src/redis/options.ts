@@ -2,6 +2,12 @@ import type { Cluster, Redis, RedisOptions } from 'ioredis';
 import type { Duration } from '../support/duration.js';
 import { is, isRecord, rules, type Rules } from '../support/rules.js';
 
+/** A login to Redis. */
+export interface RedisCredentials {
+  username?: string;
+  password: string;
+}
+
 /** The options of a cache that concern Redis. */
 export interface RedisCacheOptions {
   /** A URL, ioredis options, or a client that the app owns and that is only copied. Without it: memory only. */
@@ -10,6 +16,8 @@ export interface RedisCacheOptions {
   namespace?: string;
   /** The longest that a call waits on a silent Redis. By default `'250ms'`. */
   redisTimeout?: Duration;
+  /** For tokens that expire. It is asked for each connection, and every two minutes for those that are open. */
+  credentials?: () => RedisCredentials | Promise<RedisCredentials>;
 }
 
 function isRedisUrl(value: unknown): boolean {
@@ -31,4 +39,5 @@ export const REDIS_RULES: Rules = rules({
   },
   namespace: is.text,
   redisTimeout: is.positiveDuration,
+  credentials: { ...is.function, secret: true },
 });

@@ -1,217 +1,184 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
+import type { BloomStore } from '../bloom/bloom-store.js';
 import type { CacheKey } from '../core/model/cache-key.js';
 import type { Change } from '../core/model/change.js';
 import type { Draft } from '../core/model/entry.js';
 import type { Observation, Query, Reply, SharedTier, SharedTierListener, Written } from '../core/tiers/shared-tier.js';
-import { Tick } from '../support/batcher.js';
-import type { BloomStore } from '../bloom/bloom-store.js';
+import { Trust } from '../core/tiers/trust.js';
+import type { Environment } from '../core/wiring.js';
 import { burstOf, type RateLimit } from '../protection/token-bucket.js';
+import { Tick } from '../support/batcher.js';
 import { toMs } from '../support/duration.js';
-import type { Log } from '../support/log.js';
 import { invalidOption } from '../support/rules.js';
 import { RedisBloomStore } from './bloom/redis-bloom-store.js';
-import { Bus } from './bus/bus.js';
-import { ClientFactory, isCluster } from './connection/client-factory.js';
-import { LONGEST_LIFE_MS } from './entries/entry-format.js';
-import { EntryReader } from './entries/entry-reader.js';
-import { Heartbeat } from './bus/heartbeat.js';
-import { Keyspace } from './keyspace.js';
+import { ClientFactory } from './connection/client-factory.js';
+import { Connector } from './connection/connector.js';
+import { CredentialSource } from './connection/credentials.js';
+import type { Script } from './connection/script.js';
+import { expiryOf } from './entries/entry-format.js';
 import { GENERATION_MS, OBSERVE, RETAIN } from './entries/lease-scripts.js';
-import { Leases } from './entries/leases.js';
-import { replicationIdOf } from './connection/replication-id.js';
-import { attempt, ConnectionManager } from './connection/connection-manager.js';
+import { Keyspace } from './keyspace.js';
 import { TAKE_TOKEN } from './namespace-scripts.js';
 import { Namespace } from './namespace.js';
 import type { RedisCacheOptions } from './options.js';
-import { Outbox } from './bus/outbox.js';
-import { SetSender } from './bus/set-sender.js';
-import { Publisher } from './bus/publisher.js';
-import type { Connection, Timeouts } from './connection/connection.js';
 import { newToken } from './tokens.js';
+import { wire, type Parts } from './wiring.js';
 
-/** The pace of heartbeats and lease renewals. */
-const PULSE_MS = 500;
-/** In one pulse. More would take the time that a long queue of loads needs to get shorter. */
-const MOST_RENEWALS = { single: 20_000, cluster: 1000 };
 /** For an entry with no `ttl`. Nothing would ever remove the records of keys that it is no longer built from. */
 const LONGEST_RETENTION_MS = 30 * 24 * 3600 * 1000;
-/** A claim is one more argument on a single server, and one more command on a Cluster. */
-const CLAIM_STREAK = { single: 1000, cluster: 20 };
+/** A claim is a few more arguments on a single server, and one more command on a sharded one. */
+const CLAIM_STREAK = { whole: 1000, sharded: 20 };
 
 /** The shared tier for the `redis` option, or `undefined` without one. It opens nothing yet. */
-export function createRedisTier(options: RedisCacheOptions, log: Log, where: string): SharedTier | undefined {
-  const { redis, namespace, redisTimeout = 250 } = options;
+export function createRedisTier(
+  options: RedisCacheOptions,
+  environment: Environment,
+  where: string,
+): SharedTier | undefined {
+  const { redis, namespace, redisTimeout = 250, credentials } = options;
   if (!redis) return undefined;
   if (namespace === undefined) {
     throw invalidOption(where, 'namespace', namespace, 'it is required with "redis", to keep apps apart');
   }
+  const { clock, log, random } = environment;
   const silenceMs = toMs(redisTimeout);
   const timeouts = { silenceMs, connectMs: Math.max(1000, 2 * silenceMs) };
   const clients = new ClientFactory(redis, timeouts.connectMs, where);
+  const logins = credentials && new CredentialSource(credentials, clock, log);
+  const connector = new Connector(clients, logins, new Tick(), timeouts, random);
   const keys = new Keyspace(clients.keyPrefix, namespace, clients.database);
-  return new RedisTier(clients, new Namespace(keys), timeouts, log);
+  return new RedisTier(new Namespace(keys), connector, environment);
 }
 
-/** Redis as the shared tier: its parts put together, and what each new connection goes through. */
+/** Redis as the shared tier. */
 class RedisTier implements SharedTier {
-  readonly tick = new Tick();
-  readonly claimStreak: number;
-  private readonly connections: ConnectionManager;
-  private readonly outbox = new Outbox();
-  private readonly bus: Bus;
-  private readonly heartbeat: Heartbeat;
-  private readonly reader: EntryReader;
-  private readonly leases: Leases;
-  private readonly sets: SetSender;
-  private readonly publisher: Publisher;
+  readonly trust = new Trust();
+  readonly tick: Tick;
+  private readonly parts: Parts;
   private readonly filters = new Map<string, RedisBloomStore>();
-  /** The primaries of the last connection; `null` before the first. */
-  private replicationId: string | undefined | null = null;
+  private isClosed = false;
 
   constructor(
-    clients: ClientFactory,
-    private readonly namespace: Namespace,
-    timeouts: Timeouts,
-    private readonly log: Log,
+    namespace: Namespace,
+    private readonly connector: Connector,
+    private readonly environment: Environment,
   ) {
-    this.claimStreak = clients.isCluster ? CLAIM_STREAK.cluster : CLAIM_STREAK.single;
-    this.bus = new Bus(namespace.instance, this.outbox);
-    const hooks = {
-      open: (connection: Connection) => this.open(connection),
-      catchUp: (connection: Connection, afterOutage: boolean) => this.catchUp(connection, afterOutage),
-      changed: (state: 'up' | 'away') => this.bus.listener?.connection(state),
-    };
-    this.connections = new ConnectionManager(clients, this.tick, timeouts, hooks, log);
-    this.heartbeat = new Heartbeat(namespace, this.bus);
-    this.leases = new Leases(namespace);
-    this.reader = new EntryReader(namespace, this.heartbeat, this.leases);
-    this.sets = new SetSender(namespace, this.leases, timeouts.silenceMs);
-    this.publisher = new Publisher(this.connections, namespace, this.outbox, this.reader, this.sets, this.tick);
+    this.tick = connector.tick;
+    this.parts = wire(namespace, connector, this.trust, this.tick, environment);
   }
 
   get state(): SharedTier['state'] {
-    return this.connections.state;
+    return this.parts.availability.state;
+  }
+
+  get shardsAway(): number {
+    return this.state === 'up' ? this.parts.router.shards.filter(({ ready }) => !ready).length : 0;
   }
 
   get outboxSize(): number {
-    return [...this.filters.values()].reduce((size, filter) => size + filter.outboxSize, this.outbox.size);
+    return this.parts.upkeep.outboxSize;
   }
 
   get isPublishing(): boolean {
-    return this.publisher.isPublishing;
+    return this.parts.publisher.isPublishing;
   }
 
   get instances(): number {
-    return this.namespace.instances;
+    return this.parts.namespace.instances;
+  }
+
+  get claimStreak(): number {
+    return this.parts.router.isSharded ? CLAIM_STREAK.sharded : CLAIM_STREAK.whole;
   }
 
   listen(listener: SharedTierListener): void {
-    this.bus.listener = listener;
+    this.parts.bus.listener = listener;
   }
 
   start(): Promise<void> {
-    return this.connections.start();
+    return this.parts.availability.start();
   }
 
   async close(): Promise<void> {
-    if (this.connections.state === 'up') {
-      const { keys, instance } = this.namespace;
-      // This tick's batches go out first: released leases, and changes that nobody awaited.
-      await nextTurn();
-      await this.connections.use((connection) =>
-        connection.watch(connection.client.zrem(keys.instances, instance), keys.instances),
-      );
-      await Promise.all([this.connections.drain(), this.leases.drain()]);
+    const { namespace, router, availability, trustKeeper, upkeep, pulse } = this.parts;
+    if (this.isClosed) return;
+    this.isClosed = true;
+    if (this.state !== 'starting') {
+      await upkeep.finish();
+      await router.useHead((connection) => connection.send('zrem', [namespace.keys.instances, namespace.instance]));
     }
-    this.connections.close();
+    pulse.stop();
+    trustKeeper.close();
+    availability.close();
+    this.connector.close();
     const lost = this.outboxSize;
-    if (lost > 0) this.log.warnOnce('lost', `Closing while Redis is away: ${lost} queued changes never reached it.`);
+    if (lost > 0) this.environment.log.warn(`Closing while Redis is away: ${lost} queued changes never reached it.`);
   }
 
-  read(queries: readonly Query[]): Promise<readonly Reply[] | undefined> {
-    return this.connections.use((connection) => this.reader.read(connection, queries));
+  confirm(): Promise<void> {
+    return this.parts.trustKeeper.confirm();
+  }
+
+  read(queries: readonly Query[]): Promise<readonly (Reply | undefined)[] | undefined> {
+    return this.use(() => this.parts.reader.read(queries));
   }
 
   retain(keys: Iterable<string>, ms: number): void {
-    const { connection } = this.connections;
-    const fields = `${Math.ceil(ms === Infinity ? LONGEST_RETENTION_MS : Math.min(ms, LONGEST_LIFE_MS))}`;
-    for (const key of keys) void connection?.enqueue(RETAIN, { key: this.namespace.keys.generation(key), fields });
+    const fields = `${expiryOf(ms === Infinity ? LONGEST_RETENTION_MS : ms)}`;
+    for (const key of keys) void this.enqueue(RETAIN, this.parts.namespace.keys.generation(key), fields);
   }
 
   publish(changes: readonly Change[]): Promise<boolean> {
-    return this.publisher.publish(changes);
+    this.parts.pulse.use();
+    return this.parts.publisher.publish(changes);
   }
 
   observe(key: string): Promise<Observation | undefined> {
-    return this.connections.use(async (connection) => {
-      const item = { key: this.namespace.keys.generation(key), fields: `${newToken()} ${GENERATION_MS}` };
+    const { namespace, head } = this.parts;
+    return this.use(async () => {
       const [version, generation] = await Promise.all([
-        this.reader.version(connection),
-        connection.enqueue(OBSERVE, item),
+        head.fetch(false),
+        this.enqueue(OBSERVE, namespace.keys.generation(key), `${newToken()} ${GENERATION_MS}`),
       ]);
       return version && typeof generation === 'string' ? { version, generation } : undefined;
     });
   }
 
   async write(cacheKey: CacheKey, draft: Draft, observation: Observation | undefined): Promise<Written> {
-    const change = this.sets.changeFor(cacheKey, draft, observation);
-    const propagated = await this.publisher.publish([change]);
-    await this.sets.quiet();
+    const { sets } = this.parts;
+    const change = sets.changeFor(cacheKey, draft, observation);
+    const propagated = await this.publish([change]);
+    await sets.quiet();
     return { propagated, entryId: change.stored ? change.grant.token : undefined };
   }
 
   async sync(): Promise<void> {
-    await this.connections.use((connection) => this.heartbeat.beatAnew(connection));
+    await this.use(() => this.parts.availability.check());
   }
 
   async takeToken(name: string, limit: RateLimit): Promise<number | undefined> {
-    const item = { key: this.namespace.keys.bucket(name), fields: `${limit.perSecond} ${burstOf(limit)}` };
-    const waitMs = (await this.connections.use((connection) => connection.enqueue(TAKE_TOKEN, item))) as
-      number | undefined;
-    return waitMs === -1 ? undefined : waitMs;
+    const bucket = this.parts.namespace.keys.bucket(name);
+    const waitMs = await this.use(() => this.enqueue(TAKE_TOKEN, bucket, `${limit.perSecond} ${burstOf(limit)}`));
+    return waitMs === -1 ? undefined : (waitMs as number | undefined);
   }
 
   bloomStore(name: string): BloomStore {
+    const { namespace, router, availability, pulse, upkeep } = this.parts;
     let store = this.filters.get(name);
-    if (!store)
-      this.filters.set(
-        name,
-        (store = new RedisBloomStore(this.connections, this.namespace.keys.filterKeys(name), this.tick)),
-      );
+    if (!store) {
+      store = new RedisBloomStore(router, availability, pulse, namespace.keys.filterKeys(name), this.tick);
+      this.filters.set(name, store);
+      upkeep.backlogs.push(store);
+      if (this.state !== 'starting') void store.catchUp();
+    }
     return store;
   }
 
-  private async open(connection: Connection): Promise<void> {
-    const { keys, ownChannel } = this.namespace;
-    await this.sets.quiet();
-    if (connection.ended) return;
-    await connection.open(keys.head, [keys.channel, ownChannel], (text) => this.bus.receive(text));
-    const replicationId = await replicationIdOf(connection);
-    if (this.replicationId !== null && (replicationId === undefined || replicationId !== this.replicationId)) {
-      this.outbox.requeueRecent();
-      this.bus.forgetPosition();
-      for (const filter of this.filters.values()) filter.distrust();
-    }
-    this.replicationId = replicationId;
-    await this.heartbeat.beat(connection);
-    const pulse = setInterval(() => this.pulse(connection), PULSE_MS);
-    void connection.ending.then(() => clearInterval(pulse));
+  private use<T>(work: () => Promise<T>): Promise<T | undefined> {
+    this.parts.pulse.use();
+    return this.parts.availability.use(work);
   }
 
-  private async catchUp(connection: Connection, afterOutage: boolean): Promise<void> {
-    const filters = Array.from(this.filters.values(), (filter) => filter.catchUp(connection, afterOutage));
-    await Promise.all([this.publisher.replay(), this.leases.releaseOrphans(connection), ...filters]);
-  }
-
-  private pulse(connection: Connection): void {
-    this.leases.renew(isCluster(connection.client) ? MOST_RENEWALS.cluster : MOST_RENEWALS.single);
-    void attempt(connection, async () => {
-      await this.heartbeat.beat(connection);
-      // Every primary is asked, so that one whose failover no read has met does not outlast the recent changes.
-      if (isCluster(connection.client) && (await replicationIdOf(connection)) !== this.replicationId) {
-        throw new Error('a primary changed');
-      }
-      this.outbox.age();
-    });
+  private async enqueue(script: Script, key: string, fields: string): Promise<unknown> {
+    return this.parts.router.shardOf(key)?.ready?.enqueue(script, { keys: [key], fields });
   }
 }

@@ -28,6 +28,8 @@ export class Fill implements ChildRead {
   nested: boolean;
   /** Callers other than its own have joined. */
   isShared = false;
+  /** One of its callers is a strict read. */
+  isStrict: boolean;
   /** Set while it is held back; resolves when it may load. */
   turn: Promise<void> | undefined = undefined;
   /** What a load that outlasted its callers stores with. */
@@ -50,6 +52,7 @@ export class Fill implements ChildRead {
   ) {
     this.outcome = new Promise((resolve) => (this.resolve = resolve));
     this.nested = request.parent !== undefined;
+    this.isStrict = request.isStrict;
   }
 
   /** Whether an invalidation came after its loader began, so that a new caller must not wait for it. */
@@ -59,6 +62,7 @@ export class Fill implements ChildRead {
 
   join(request: ReadRequest): void {
     this.isShared = true;
+    this.isStrict ||= request.isStrict;
     if (this.missed) countMiss(request, true);
     else (this.uncounted ??= []).push(request);
   }

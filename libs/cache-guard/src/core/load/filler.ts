@@ -85,6 +85,7 @@ export class Filler {
       claim: claim || undefined,
       pinMs: parent?.longestMs ?? 0,
       tagged: policy.tags !== undefined,
+      asker: fill,
       use: fill.kind === 'private' ? 'reply' : policy.memory ? 'memory' : 'entry',
     };
   }

@@ -10,5 +10,10 @@ export interface Change {
 /** Every kind of {@link Change}. */
 export const CHANGE_KINDS = ['delete', 'expire', 'tag', 'clear', 'forget'] as const;
 
+/** Whether it changes a key in Redis. */
+export function isOfKey({ kind }: Change): boolean {
+  return kind === 'delete' || kind === 'expire';
+}
+
 /** The change that invalidates the whole namespace. */
 export const CLEAR: Change = { kind: 'clear', name: '' };

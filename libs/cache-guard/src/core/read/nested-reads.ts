@@ -49,12 +49,13 @@ export class NestedReads {
   }
 
   /** Asks Redis whether the entry is still the valid one. */
-  private async confirm({ cacheKey, parent, policy }: ReadRequest, entry: Entry): Promise<Proof | undefined> {
+  private async confirm(asker: ReadRequest, entry: Entry): Promise<Proof | undefined> {
+    const { cacheKey, parent, policy } = asker;
     const storing = this.store.pending(entry);
     if (storing) await storing;
     if (!this.lookups.isAvailable) return undefined;
     const tagged = entry.metadata.tags.length > 0 || policy.tags !== undefined;
-    const reply = await this.lookups.inspect({ cacheKey, claim: undefined, pinMs: parent!.longestMs, tagged });
+    const reply = await this.lookups.inspect({ cacheKey, claim: undefined, pinMs: parent!.longestMs, tagged, asker });
     if (!reply) return undefined;
     if (!isStillValid(reply, entry)) {
       // Redis has lost or replaced it. The next load reads it afresh, and so can be stored.

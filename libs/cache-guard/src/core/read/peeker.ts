@@ -22,6 +22,8 @@ export class Peeker {
   async peek(request: ReadRequest): Promise<Entry | undefined> {
     const { cacheKey, policy, parent } = request;
     const { counters } = policy.group;
+    const confirming = this.lookups.confirming(request);
+    if (confirming) await confirming;
     const held = request.isStrict && this.lookups.isAvailable ? undefined : this.local.peek(cacheKey.id);
     if (held && this.clock.now() < held.freshUntil) {
       counters.memoryHits++;

@@ -38,6 +38,8 @@ export class ReadThrough {
 
   /** Answers at once from L1, or else when the entry's fill has ended. A caller that joins costs one `then`. */
   read<T>(request: ReadRequest, deliver: Deliver<T>, mayBackOff = true): T | Promise<T> {
+    const confirming = this.lookups.confirming(request);
+    if (confirming) return confirming.then(() => this.read(request, deliver, mayBackOff));
     const held = this.fromMemory(request);
     if (held) return deliver(held);
     if (mayBackOff && this.fallback.isBackingOff(request)) {

@@ -64,6 +64,8 @@ export interface Stats extends Figures {
   /** The size of L1. */
   memory: { entries: number; bytes: number };
   redis: ConnectionState;
+  /** How many primaries of a Cluster are away while `redis` is up. Their keys are not cached in Redis meanwhile. */
+  shardsAway: number;
   /** Whether other instances' invalidations are being heard. */
   bus: ConnectionState;
   /** Invalidations and Bloom additions that wait for Redis. */

@@ -8,6 +8,7 @@ import type { Entry } from '../model/entry.js';
 import type { MemoryOptions } from '../policy/cache-options.js';
 import type { HotKey } from '../telemetry/stats.js';
 import type { InvalidationLog } from './invalidation-log.js';
+import { Trust } from './trust.js';
 
 /** About what an entry's own objects take, besides its value, id and dependencies. */
 const ENTRY_BYTES = 400;
@@ -41,6 +42,7 @@ export class LocalTier {
     { maxEntries = 10_000, maxBytes = 128 * 2 ** 20, ttl }: MemoryOptions,
     private readonly invalidations: InvalidationLog,
     private readonly clock: Clock,
+    private readonly trust = new Trust(),
   ) {
     this.residents = new MemoryCache({ maxEntries, maxBytes }, (id, resident) => this.unindex(id, resident));
     this.ttlMs = ttl === undefined ? Infinity : toMs(ttl);
@@ -50,12 +52,13 @@ export class LocalTier {
     return { entries: this.residents.size, bytes: this.residents.bytes };
   }
 
-  /** The entry, if it is fresh and `isWanted`; that counts as a hit. Eviction counts it as a use either way. */
+  /** The entry, if it is fresh, trusted and `isWanted`; that counts as a hit. Eviction counts it as a use either way. */
   hit(id: string, isWanted: (entry: Entry) => boolean): Entry | undefined {
     const resident = this.residents.get(id);
     if (resident === undefined) return undefined;
     const now = this.clock.now();
-    if (now >= resident.entry.freshUntil || !this.isValid(resident, now) || !isWanted(resident.entry)) return undefined;
+    if (now >= resident.entry.freshUntil || !this.trust.holds(now)) return undefined;
+    if (!this.isValid(resident, now) || !isWanted(resident.entry)) return undefined;
     resident.hits++;
     return resident.entry;
   }

@@ -3,6 +3,7 @@ import type { Clock } from '../../support/clock.js';
 import type { ValueCodec } from '../../values/codec.js';
 import { INDEPENDENT } from '../model/dependencies.js';
 import { Entry } from '../model/entry.js';
+import type { ReadRequest } from '../model/read-request.js';
 import type { Fence, InvalidationLog } from './invalidation-log.js';
 import type { LocalTier } from './local-tier.js';
 import { isReachable, type Query, type Reply, type SharedTier } from './shared-tier.js';
@@ -54,6 +55,13 @@ export class Lookups {
   /** `false` without Redis, and while it is away. */
   get isAvailable(): boolean {
     return isReachable(this.shared);
+  }
+
+  /** Set after a freeze or an idle time, in which invalidations may have gone unheard. A read must wait for it. */
+  confirming({ call, startedAt }: ReadRequest): Promise<void> | undefined {
+    if (!this.shared || this.shared.trust.holds(startedAt)) return undefined;
+    call.holdArguments();
+    return this.shared.confirm();
   }
 
   /** Whether to ask for the lease beside the entry, after this many hits in a row. */

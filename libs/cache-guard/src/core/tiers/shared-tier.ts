@@ -5,6 +5,7 @@ import type { CacheKey } from '../model/cache-key.js';
 import type { Change } from '../model/change.js';
 import type { NamespaceVersion, Proof } from '../model/dependencies.js';
 import type { Draft, EntryMetadata } from '../model/entry.js';
+import type { Trust } from './trust.js';
 
 /** A request for an entry's lease, which is granted only if the entry is missing or is the one to be replaced. */
 export interface Claim {
@@ -22,6 +23,8 @@ export interface Query {
   readonly pinMs: number;
   /** The entry probably has tags. */
   readonly tagged: boolean;
+  /** Asked when the query is sent: whether it must see an invalidation that has not been heard here yet. */
+  readonly asker: { readonly isStrict: boolean };
 }
 
 /** A valid entry from the shared tier, its value still encoded. */
@@ -45,7 +48,7 @@ export interface Reply {
   readonly generation: string | undefined;
   /**
    * The lease, if it was granted. A number says to ask again, at the latest after that many milliseconds: another
-   * holds the lease, or (0) it was not asked for the entry that is there. `undefined`: Redis is full, so load without.
+   * holds the lease, or (0) it was not asked for the entry that is there. `undefined`: Redis could grant none, so load without.
    */
   readonly lease: Lease | number | undefined;
 }
@@ -88,6 +91,8 @@ export interface SharedTierListener {
   changed(changes: readonly Change[]): void;
   /** Changes may have gone unheard. */
   missed(): void;
+  /** The same, and there is no telling when Redis can be read again. */
+  distrust(): void;
   /** A lease that somebody waited for has ended, with its load or else `released` before that. */
   leaseEnded(key: string, variant: string, released: boolean): void;
   connection(state: 'up' | 'away'): void;
@@ -96,6 +101,9 @@ export interface SharedTierListener {
 /** The tier that instances share: Redis. No method rejects; `undefined` means that the tier could not help. */
 export interface SharedTier {
   readonly state: 'starting' | 'up' | 'away';
+  /** How many of its shards are away while it is up. */
+  readonly shardsAway: number;
+  readonly trust: Trust;
   /** How many changes wait for it to return. */
   readonly outboxSize: number;
   /** Whether some of this instance's changes are on their way to it. */
@@ -111,7 +119,9 @@ export interface SharedTier {
   start(): Promise<void>;
   close(): Promise<void>;
 
-  read(queries: readonly Query[]): Promise<readonly Reply[] | undefined>;
+  /** Resolves when `trust` holds again. */
+  confirm(): Promise<void>;
+  read(queries: readonly Query[]): Promise<readonly (Reply | undefined)[] | undefined>;
   /** Keeps the generation records of these keys for at least `ms`. */
   retain(keys: Iterable<string>, ms: number): void;
   /** Applies and broadcasts changes; `false` if they had to be queued. */

@@ -89,6 +89,10 @@ export class Invalidator implements SharedTierListener {
     if (this.shared?.state === 'up') this.closeGap();
   }
 
+  distrust(): void {
+    this.dropAll();
+  }
+
   leaseEnded(key: string, variant: string, released: boolean): void {
     this.news.tell(key, released ? 'freed' : 'ended', variant);
   }

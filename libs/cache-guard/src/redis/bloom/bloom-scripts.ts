@@ -1,5 +1,5 @@
 import type { BloomBitmap } from '../../bloom/bloom-bitmap.js';
-import { script, type Script } from '../connection/script.js';
+import { forReads, script, type Script } from '../connection/script.js';
 import { TOKEN_LENGTH } from '../tokens.js';
 
 /** How long a build outlives its last renewal. */
@@ -38,9 +38,10 @@ local function isBuilder(token) return try('GETRANGE', build, 0, ${TOKEN_LENGTH 
 `;
 
 /** Replies, for each fingerprint, with 0 if it is certainly absent and otherwise with 1. */
-export const ASK: Script = script(
-  'BloomAsk',
-  `${HELPERS}
+export const ASK: Script = forReads(
+  script(
+    'BloomAsk',
+    `${HELPERS}
 local shape, replies = shapeOf(filter), {}
 for i = 1, #ARGV / 2 do
   local first, second, found, probe = tonumber(ARGV[i * 2 - 1]), tonumber(ARGV[i * 2]), 1, 0
@@ -51,6 +52,7 @@ for i = 1, #ARGV / 2 do
   replies[i] = found
 end
 return replies`,
+  ),
 );
 
 /** Adds fingerprints to the filter and to a build under way. */
@@ -66,17 +68,19 @@ if redis.call('EXISTS', build) == 1 then try('APPEND', build, ' ' .. table.conca
 return 1`,
 );
 
-/** Arguments: a token, and the age (-1: any) below which the filter will do. Replies with a word or the last count. */
+/** Arguments: a token, and the age (-1: any) below which the filter will do. Replies with a word, and for "fresh" the
+ * filter's age, or for "granted" the last build's count. */
 export const BEGIN: Script = script(
   'BloomBegin',
   `${HELPERS}
 local shape, maxAge = shapeOf(filter), tonumber(ARGV[2])
-if shape and (maxAge < 0 or math.abs(micros() / 1000 - shape.builtAt) < maxAge) then return 'fresh' end
+local age = shape and math.floor(math.abs(micros() / 1000 - shape.builtAt))
+if age and (maxAge < 0 or age < maxAge) then return { 'fresh', age } end
 local left = redis.call('PTTL', build)
-if left >= 0 and left <= ${BUILD_MS} then return 'busy' end
-if not try('SET', build, ARGV[1], 'PX', ${BUILD_MS}) then return 'away' end
+if left >= 0 and left <= ${BUILD_MS} then return { 'busy' } end
+if not try('SET', build, ARGV[1], 'PX', ${BUILD_MS}) then return { 'away' } end
 redis.call('UNLINK', upload)
-return shape and shape.count or 0`,
+return { 'granted', shape and shape.count or 0 }`,
 );
 
 /** Arguments: the token, and optionally bytes to append to the upload. Renews the build, and replies 1 if all went well. */

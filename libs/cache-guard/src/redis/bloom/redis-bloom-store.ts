@@ -1,12 +1,16 @@
 import type { BloomBitmap, Fingerprint } from '../../bloom/bloom-bitmap.js';
 import type { BloomBuild, BloomStore } from '../../bloom/bloom-store.js';
 import { Batcher, type Tick } from '../../support/batcher.js';
-import { ADD, ASK, BEGIN, bloomHeader, BUILD_MS, CONTINUE, END } from './bloom-scripts.js';
-import { attempt, type ConnectionManager } from '../connection/connection-manager.js';
-import type { Script } from '../connection/script.js';
+import type { Availability } from '../availability.js';
+import { chunks, sendInChunks } from '../connection/chunks.js';
+import type { Argument } from '../connection/command.js';
 import type { Connection } from '../connection/connection.js';
-import { chunks, sendInChunks } from '../connection/slots.js';
+import { continues } from '../connection/history.js';
+import type { Router } from '../connection/router.js';
+import type { Script } from '../connection/script.js';
+import type { Pulse } from '../pulse.js';
 import { newToken } from '../tokens.js';
+import { ADD, ASK, BEGIN, bloomHeader, BUILD_MS, CONTINUE, END } from './bloom-scripts.js';
 
 const MOST_QUEUED = 10_000;
 const UPLOAD_BYTES = 1 << 20;
@@ -19,10 +23,16 @@ export class RedisBloomStore implements BloomStore {
   private queued: Fingerprint[] = [];
   /** Additions were lost, so the filter in Redis must go; the next check then rebuilds it. */
   private mustDrop = false;
+  private isCatchingUp = false;
+  /** The connection to its shard when it last looked; `null` if there was none then, nor ever before. */
+  private last: Connection | null | undefined;
   private trustedFrom = 0;
+  private builtAt = -Infinity;
 
   constructor(
-    private readonly connections: ConnectionManager,
+    private readonly router: Router,
+    private readonly availability: Availability,
+    private readonly pulse: Pulse,
     private readonly keys: string[],
     tick: Tick,
   ) {
@@ -35,54 +45,90 @@ export class RedisBloomStore implements BloomStore {
   }
 
   mightContain(prints: readonly Fingerprint[]): Promise<boolean[]> {
-    const isTrusted = this.connections.state !== 'away' && performance.now() >= this.trustedFrom;
-    return isTrusted ? this.questions.addAll(prints) : Promise.resolve(prints.map(() => true));
+    this.pulse.use();
+    const mayAsk = this.availability.state !== 'away' && this.isTrusted;
+    return mayAsk ? this.questions.addAll(prints) : Promise.resolve(prints.map(() => true));
   }
 
-  add(prints: readonly Fingerprint[]): Promise<boolean> {
-    return this.connections.send(
-      (connection) =>
-        Promise.all(chunks(prints, undefined).map(({ items }) => this.run(connection, ADD, items.flat()))),
-      () => {
-        if (this.mustDrop || this.queued.length + prints.length > MOST_QUEUED) this.distrust();
-        else this.queued.push(...prints);
-      },
-    );
+  async add(prints: readonly Fingerprint[]): Promise<boolean> {
+    this.pulse.use();
+    if (this.availability.state === 'starting') await this.availability.start();
+    const isSent = await this.send(prints);
+    if (!isSent && (this.mustDrop || this.queued.length + prints.length > MOST_QUEUED)) this.distrust();
+    else if (!isSent) this.queued.push(...prints);
+    return isSent;
   }
 
   async begin(maxAgeMs: number): Promise<BloomBuild | 'fresh' | 'busy' | 'away'> {
+    // Nobody asks an idle instance's filter, so whether it has gone missing can wait.
+    if (this.pulse.isIdle && performance.now() - this.builtAt < maxAgeMs) return 'fresh';
     const token = newToken();
-    const begun = await this.connections.use(async (connection) => {
-      const reply = await this.run(connection, BEGIN, [token, maxAgeMs === Infinity ? -1 : maxAgeMs]);
-      return typeof reply === 'number' ? this.build(connection, token, reply) : (reply as 'fresh' | 'busy' | 'away');
-    });
-    return begun ?? 'away';
+    const begin = async (connection: Connection): ReturnType<BloomStore['begin']> => {
+      const args = [token, maxAgeMs === Infinity ? -1 : maxAgeMs];
+      const [word, number] = (await this.run(connection, BEGIN, args)) as [
+        'fresh' | 'busy' | 'away' | 'granted',
+        number,
+      ];
+      if (word === 'fresh') this.builtAt = performance.now() - number;
+      return word === 'granted' ? this.build(connection, token, number) : word;
+    };
+    return (await this.availability.use(() => this.router.use(this.keys[0]!, begin))) ?? 'away';
   }
 
-  /** Notes that the filter in Redis may lack ids that were added. */
-  distrust(): void {
+  /** Looks whether its shard has had an outage, and sends what that has missed. A pause is no outage. */
+  async catchUp(): Promise<void> {
+    const connection = this.router.shardOf(this.keys[0]!)?.connection;
+    if (connection && connection !== this.last && this.last !== undefined) {
+      this.trustedFrom = performance.now() + CATCH_UP_MS;
+      if (this.last && !continues(this.last.history, connection.history)) this.distrust();
+    }
+    this.last = connection ?? this.last ?? null;
+    if (!connection || connection.trouble || this.outboxSize === 0 || this.isCatchingUp) return;
+
+    this.isCatchingUp = true;
+    const { queued, mustDrop } = this;
+    const count = queued.length;
+    const isSent = mustDrop
+      ? await connection.send('unlink', this.keys).then(
+          () => true,
+          () => false,
+        )
+      : await this.send(queued.slice());
+    if (isSent && queued === this.queued) {
+      queued.splice(0, count);
+      this.mustDrop = false;
+    }
+    this.isCatchingUp = false;
+  }
+
+  private get isTrusted(): boolean {
+    return this.outboxSize === 0 && performance.now() >= this.trustedFrom;
+  }
+
+  private distrust(): void {
     this.mustDrop = true;
     this.queued = [];
   }
 
-  /** Sends what Redis has missed. */
-  async catchUp(connection: Connection, afterOutage: boolean): Promise<void> {
-    if (afterOutage) this.trustedFrom = performance.now() + CATCH_UP_MS;
-    if (this.mustDrop) await connection.watch(connection.client.unlink(this.keys), this.keys[0]!);
-    this.mustDrop = false;
-    await this.add(this.queued.splice(0));
+  private async send(prints: readonly Fingerprint[]): Promise<boolean> {
+    const add = (connection: Connection): Promise<unknown> =>
+      Promise.all(chunks(prints).map(({ items }) => this.run(connection, ADD, items.flat())));
+    const { connection, ready } = this.router.shardOf(this.keys[0]!) ?? {};
+    // A paused Redis then has them before any instance asks it again.
+    if (connection && !ready) add(connection).catch(() => undefined);
+    return (await this.router.use(this.keys[0]!, add)) !== undefined;
   }
 
   private async ask(prints: Fingerprint[]): Promise<boolean[]> {
-    const replies = await this.connections.use((connection) =>
-      sendInChunks(prints, undefined, (some) => this.run(connection, ASK, some.flat()) as Promise<number[]>),
-    );
+    const ask = async (connection: Connection): Promise<number[]> =>
+      this.isTrusted ? sendInChunks(prints, (some) => this.run(connection, ASK, some.flat()) as Promise<number[]>) : [];
+    const replies = await this.availability.use(() => this.router.use(this.keys[0]!, ask));
     return prints.map((_, index) => replies?.[index] !== 0);
   }
 
   private build(connection: Connection, token: string, previousCount: number): BloomBuild {
     const step = async (script: Script, ...bytes: Buffer[]): Promise<boolean> =>
-      (await attempt(connection, () => this.run(connection, script, [token, ...bytes]))) === 1;
+      (await this.run(connection, script, [token, ...bytes]).catch(() => 0)) === 1;
     const renewal = setInterval(() => void step(CONTINUE), BUILD_MS / 6).unref();
     return {
       previousCount,
@@ -100,7 +146,7 @@ export class RedisBloomStore implements BloomStore {
     };
   }
 
-  private run(connection: Connection, script: Script, args: (string | number | Buffer)[]): Promise<unknown> {
+  private run(connection: Connection, script: Script, args: Argument[]): Promise<unknown> {
     return connection.run(script, { keys: this.keys, args });
   }
 }

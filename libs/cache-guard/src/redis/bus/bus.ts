@@ -1,16 +1,19 @@
 import type { SharedTierListener } from '../../core/tiers/shared-tier.js';
+import type { Namespace } from '../namespace.js';
+import type { Journal } from './journal.js';
 import { decodeMessage, type Position } from './messages.js';
 import type { Outbox } from './outbox.js';
 
 /** Passes on what the subscriber hears. Changes are numbered, so a lost one shows at the next message or heartbeat. */
 export class Bus {
   listener: SharedTierListener | undefined;
-  /** Called when this instance's own heartbeat comes back. */
-  onBeat: (() => void) | undefined;
+  /** Called when one of this instance's own heartbeats comes back. */
+  onBeat: ((token: string) => void) | undefined;
   private position: Position | undefined;
 
   constructor(
-    private readonly instance: string,
+    private readonly namespace: Namespace,
+    private readonly journal: Journal,
     private readonly outbox: Outbox,
   ) {}
 
@@ -20,13 +23,16 @@ export class Bus {
     if (message.type === 'ended') return this.listener?.leaseEnded(message.key, message.variant, message.released);
     if (message.type === 'beat') {
       this.moveTo(message, 0, false);
-      return this.onBeat?.();
+      return this.onBeat?.(message.token);
     }
-    const { changes, sender } = message;
+    const { changes } = message;
     const clears = changes.some(({ kind }) => kind === 'clear');
     this.moveTo(message, 1, clears);
-    if (sender === this.instance) return;
-    this.outbox.remember(changes);
+    if (message.sender === this.namespace.instance) return;
+    if (clears || changes.some(({ kind }) => kind === 'tag')) this.namespace.doubtVersion();
+    this.journal.add(message);
+    if (message.isParked) this.outbox.add('heard', changes);
+    else this.outbox.hearApplied(changes);
     this.listener?.changed(changes);
   }
 
@@ -39,6 +45,8 @@ export class Bus {
     const last = this.position;
     this.position = { epoch, sequence };
     const follows = last !== undefined && sequence === last.sequence + step && (startsEpoch || epoch === last.epoch);
-    if (!follows) this.listener?.missed();
+    if (follows) return;
+    this.namespace.doubtVersion();
+    this.listener?.missed();
   }
 }

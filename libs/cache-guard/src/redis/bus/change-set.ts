@@ -1,32 +1,50 @@
 import { CLEAR, type Change } from '../../core/model/change.js';
 
-const MOST_CHANGES = 10_000;
+/** The most changes that are kept for Redis in one place. More become one `clear`. */
+export const MOST_CHANGES = 1_000_000;
 
 /** Changes to send later, each once. Too many become one `clear`, which covers them all. */
 export class ChangeSet {
-  private readonly changes = new Map<string, Change>();
-  private clears = false;
+  clears = false;
+  private readonly keys = new Map<string, 'delete' | 'expire'>();
+  private readonly tags = new Set<string>();
 
   get size(): number {
-    return this.clears ? 1 : this.changes.size;
+    return this.clears ? 1 : this.keys.size + this.tags.size;
   }
 
   add(changes: Iterable<Change>): void {
+    const { keys, tags } = this;
     for (const { kind, name } of changes) {
       if (this.clears) return;
-      if (kind !== 'forget') this.changes.set(`${kind} ${name}`, { kind, name });
-      if (kind === 'clear' || this.changes.size > MOST_CHANGES) {
+      if (kind === 'tag') tags.add(name);
+      else if (kind === 'delete' || (kind === 'expire' && !keys.has(name))) keys.set(name, kind);
+      if (kind === 'clear' || this.size > MOST_CHANGES) {
         this.clears = true;
-        this.changes.clear();
+        keys.clear();
+        tags.clear();
       }
     }
   }
 
-  /** Empties the set and returns what it held. */
-  take(): Change[] {
-    const taken = this.clears ? [CLEAR] : [...this.changes.values()];
-    this.clears = false;
-    this.changes.clear();
-    return taken;
+  /** Forgets the changes to keys that these make needless. */
+  remove(changes: Iterable<Change>): void {
+    if (this.keys.size === 0) return;
+    for (const { kind, name } of changes) if (kind === 'delete' || this.keys.get(name) === kind) this.keys.delete(name);
+  }
+
+  touchesKey(key: string): boolean {
+    return this.clears || this.keys.has(key);
+  }
+
+  touchesTag(tag: string): boolean {
+    return this.clears || this.tags.has(tag);
+  }
+
+  /** Tags come first, since an entry that is rebuilt after its key has gone must not use one whose tag has not. */
+  *[Symbol.iterator](): Iterator<Change> {
+    if (this.clears) yield CLEAR;
+    for (const name of this.tags) yield { kind: 'tag', name };
+    for (const [name, kind] of this.keys) yield { kind, name };
   }
 }

@@ -4,7 +4,7 @@ import { TOKEN_LENGTH } from '../tokens.js';
 
 const TOKEN = `([\\w-]{${TOKEN_LENGTH}})`;
 const CHANGES = new RegExp(`^1 changes ${TOKEN} (\\d{1,16}) ${TOKEN} `);
-const BEAT = new RegExp(`^1 beat ${TOKEN} (\\d{1,16})$`);
+const BEAT = new RegExp(`^1 beat ${TOKEN} (\\d{1,16}) ${TOKEN}$`);
 const LEASE_ENDED = /^1 ended (\d{1,5}) /;
 
 /** A place in the namespace's history: the epoch, and the number of a `changes` message. */
@@ -13,15 +13,41 @@ export interface Position {
   readonly sequence: number;
 }
 
+/** Changes as one instance put them on the bus. */
+export interface Announcement {
+  readonly sender: string;
+  /** Its number among its sender's. The first release gives none. */
+  readonly serial: number | undefined;
+  /** The changes, and how many they are. */
+  readonly json: string;
+  readonly count: number;
+}
+
+/** What a sender says of its changes. `isParked`: their keys' shard has not got them. */
+interface Remarks {
+  readonly serial: number | undefined;
+  readonly isParked: boolean;
+}
+
+/** The first change is followed by the remarks, which the first release reads past. */
+type Encoded = [kind: Change['kind'], name: string, serial?: number, isParked?: 1][];
+
 /** A message on the bus. */
 type Message =
-  | ({ readonly type: 'changes'; readonly sender: string; readonly changes: Change[] } & Position)
-  | ({ readonly type: 'beat' } & Position)
+  | ({ readonly type: 'changes'; readonly changes: Change[] } & Announcement & Remarks & Position)
+  | ({ readonly type: 'beat'; readonly token: string } & Position)
   | { readonly type: 'ended'; readonly key: string; readonly variant: string; readonly released: boolean };
 
-/** What follows the position in a `changes` message. The script that numbers the message writes the rest. */
-export function encodeChanges(sender: string, changes: readonly Change[]): string {
-  return `${sender} ${JSON.stringify(changes.map(({ kind, name }) => [kind, name]))}`;
+/** The end of a `changes` message. The position and the sender stand before it. */
+export function encodeChanges(changes: readonly Change[], remarks?: Remarks): string {
+  const encoded: Encoded = changes.map(({ kind, name }) => [kind, name]);
+  if (remarks) encoded[0]?.push(remarks.serial, ...(remarks.isParked ? [1] : []));
+  return JSON.stringify(encoded);
+}
+
+/** The changes of an announcement that has been read before. */
+export function decodeChanges(json: string): Change[] {
+  return parseChanges(json)!.changes;
 }
 
 /** The message that wakes a lease's waiters. A leading zero, which every release reads past, says `released`. */
@@ -42,19 +68,22 @@ export function decodeMessage(text: string): Message | undefined {
     };
   }
   const beat = BEAT.exec(text);
-  if (beat) return { type: 'beat', epoch: beat[1]!, sequence: Number(beat[2]) };
+  if (beat) return { type: 'beat', epoch: beat[1]!, sequence: Number(beat[2]), token: beat[3]! };
   const head = CHANGES.exec(text);
-  const changes = head && parseChanges(text.slice(head[0].length));
-  if (!changes) return undefined;
-  return { type: 'changes', epoch: head[1]!, sequence: Number(head[2]), sender: head[3]!, changes };
+  if (!head) return undefined;
+  const json = text.slice(head[0].length);
+  const parsed = parseChanges(json);
+  const position = { epoch: head[1]!, sequence: Number(head[2]) };
+  return parsed && { type: 'changes', ...position, sender: head[3]!, json, count: parsed.changes.length, ...parsed };
 }
 
-function parseChanges(json: string): Change[] | undefined {
+function parseChanges(json: string): ({ changes: Change[] } & Remarks) | undefined {
   try {
-    const changes = (JSON.parse(json) as [Change['kind'], string][]).map(([kind, name]) => ({ kind, name }));
-    return changes.every(({ kind, name }) => CHANGE_KINDS.includes(kind) && typeof name === 'string')
-      ? changes
-      : undefined;
+    const encoded = JSON.parse(json) as Encoded;
+    const changes = encoded.map(([kind, name]) => ({ kind, name }));
+    if (!changes.every(({ kind, name }) => CHANGE_KINDS.includes(kind) && typeof name === 'string')) return undefined;
+    const [, , serial, isParked] = encoded[0]!;
+    return { changes, serial: Number.isSafeInteger(serial) ? serial : undefined, isParked: isParked === 1 };
   } catch {
     return undefined;
   }

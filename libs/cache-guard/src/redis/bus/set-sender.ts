@@ -10,13 +10,16 @@ import type { Namespace } from '../namespace.js';
 import { newToken } from '../tokens.js';
 
 const LONGEST_WINDOW_MS = 500;
+/** A larger upload could miss the window and have to be repeated, or outlast its lease. */
+const LARGE_CHARS = 256 * 1024;
 
 /** A `set`: a delete that also takes the entry's lease, under which the value is then stored. */
 export interface SetChange extends Change {
   readonly grant: Grant;
   readonly draft: Draft;
   readonly observation: Observation | undefined;
-  granted: boolean;
+  /** The connection on which Redis granted the lease. */
+  grantedBy: Connection | undefined;
   stored: boolean;
 }
 
@@ -46,32 +49,35 @@ export class SetSender {
 
   changeFor(cacheKey: CacheKey, draft: Draft, observation: Observation | undefined): SetChange {
     const token = newToken();
-    const generation = cacheKey.variant === '' ? '' : token;
-    const grant = { cacheKey, key: this.namespace.keys.entry(cacheKey), token, generation, replaces: '' };
-    return { kind: 'delete', name: cacheKey.key, grant, draft, observation, granted: false, stored: false };
+    const generation = cacheKey.variant === '' && draft.snapshot.text.length <= LARGE_CHARS ? '' : token;
+    const grant = { cacheKey, keys: this.namespace.keys.entryKeys(cacheKey), token, generation, replaces: '' };
+    return { kind: 'delete', name: cacheKey.key, grant, draft, observation, grantedBy: undefined, stored: false };
   }
 
-  /** Sends the values now, behind their changes and without waiting for the leases. */
+  /** Sends the values now, behind their changes and without waiting for the leases, unless they are large. */
   async sendAhead(connection: Connection, sets: readonly SetChange[]): Promise<void> {
+    if (sets.reduce((chars, { draft }) => chars + draft.snapshot.text.length, 0) > LARGE_CHARS) return;
     const sentAt = performance.now();
     const writes = sets.map(({ grant, draft, observation }) => ({ grant, draft, version: observation?.version }));
     const stored = await this.leases.write(connection, writes, Math.floor(this.namespace.clock.now() + this.windowMs));
     // The second window allows for an error in this instance's estimate of Redis's time.
-    if (connection.ended) this.quietAt = Math.max(this.quietAt, sentAt + 2 * this.windowMs);
-    else sets.forEach((set, index) => (set.stored = stored[index]!));
+    if (stored.includes(undefined)) this.quietAt = Math.max(this.quietAt, sentAt + 2 * this.windowMs);
+    sets.forEach((set, index) => (set.stored = stored[index] ?? false));
   }
 
-  /** Stores the values that have a lease and are not stored yet. */
-  async sendGranted(connection: Connection, sets: readonly SetChange[], version: NamespaceVersion): Promise<void> {
+  /** Stores the values that have a lease and are not stored yet. Without a version it gives the leases back. */
+  async sendGranted(sets: readonly SetChange[], version: NamespaceVersion | undefined): Promise<void> {
     const send = async (set: SetChange): Promise<void> => {
-      set.stored = await this.leases.hold(connection, set.grant, set.observation?.version ?? version).store(set.draft);
+      if (!version) return this.leases.orphan(set.grant);
+      const lease = this.leases.hold(set.grantedBy!, set.grant, set.observation?.version ?? version);
+      set.stored = await lease.store(set.draft);
     };
-    await Promise.all(sets.filter(({ granted, stored }) => granted && !stored).map(send));
+    await Promise.all(sets.filter(({ grantedBy, stored }) => grantedBy && !stored).map(send));
   }
 
-  /** Resolves when Redis will no longer take a value that got no reply. */
-  async quiet(): Promise<void> {
+  /** Set while Redis could still take a value that got no reply; resolves when it no longer will. */
+  quiet(): Promise<void> | undefined {
     const leftMs = this.quietAt - performance.now();
-    if (leftMs > 0) await sleep(leftMs);
+    return leftMs > 0 ? sleep(leftMs) : undefined;
   }
 }

@@ -1,13 +1,19 @@
-import { Redis, type Cluster, type ClusterNode, type RedisOptions } from 'ioredis';
+import { Redis, type Cluster, type RedisOptions } from 'ioredis';
 import { invalidOption } from '../../support/rules.js';
 import type { RedisCacheOptions } from '../options.js';
 
-/** A connection for commands. */
-export type Client = Redis | Cluster;
+/** Where a Cluster node is. A start-up node may bring options of its own, such as a password from its URL. */
+export type Address = RedisOptions & { host: string; port: number };
+
+/** The two private methods through which a Cluster client applies its `dnsLookup`, `useSRVRecords` and `natMap`. */
+interface ClusterInternals {
+  resolveStartupNodeHostnames(): Promise<Address[]>;
+  natMapper(address: Address): Address;
+}
 
 // A connection serves until its first fault and is then replaced, so ioredis must not queue, resend or reconnect:
 // a command that it sent late could undo an invalidation.
-const OVERRIDES: RedisOptions = {
+const OVERRIDES = {
   lazyConnect: true,
   keyPrefix: '',
   enableOfflineQueue: false,
@@ -23,20 +29,21 @@ const OVERRIDES: RedisOptions = {
   socketTimeout: undefined,
   disconnectTimeout: 0,
   stringNumbers: false,
+  replyMapping: 'legacy',
+  maintNotifications: 'disabled',
+  disableClientInfo: true,
+  readOnly: false,
   role: 'master',
   failoverDetector: true,
-};
+} as RedisOptions;
 
-/** Whether the client is a Cluster. It may come from another copy of ioredis, so `instanceof` would not do. */
-export function isCluster(client: Client): client is Cluster {
-  return client.isCluster;
-}
-
-/** Makes the cache's own connections from the `redis` option. A client that the app owns is only copied. */
+/** Makes the cache's own clients from the `redis` option, each for one server. A client that the app owns is only read. */
 export class ClientFactory {
   readonly keyPrefix: string;
   readonly database: number;
-  private readonly template: Client;
+  readonly isCluster: boolean;
+  private readonly template: Redis | Cluster;
+  private readonly options: RedisOptions;
   private attempts = 0;
 
   constructor(
@@ -48,53 +55,40 @@ export class ClientFactory {
     else if (!('duplicate' in redis)) this.template = new Redis({ ...redis, lazyConnect: true });
     else if (typeof redis.isCluster === 'boolean' && 'status' in redis) this.template = redis;
     else throw invalidOption(where, 'redis', '(hidden)', 'it is a client, but not one of ioredis');
+    // The client may come from another copy of ioredis, so `instanceof` would not do.
+    this.isCluster = this.template.isCluster;
+    this.options = this.isCluster ? { ...(this.template as Cluster).options.redisOptions } : this.template.options;
     this.keyPrefix = String(this.template.options.keyPrefix ?? '');
-    this.database = isCluster(this.template) ? 0 : Number(this.template.options.db ?? 0);
+    this.database = this.isCluster ? 0 : Number(this.options.db ?? 0);
   }
 
-  get isCluster(): boolean {
-    return isCluster(this.template);
-  }
-
-  /** A new connection for commands, not yet open. */
-  commands(): Client {
-    const { template } = this;
-    this.attempts++;
-    if (!isCluster(template)) return this.copyOf(template);
-    const seeds = (template as unknown as { startupNodes: ClusterNode[] }).startupNodes;
-    return template.duplicate(this.rotated(seeds), {
-      lazyConnect: true,
-      keyPrefix: '',
-      scaleReads: 'master',
-      enableOfflineQueue: false,
-      enableReadyCheck: false,
-      enableAutoPipelining: false,
-      shardedSubscribers: false,
-      clusterRetryStrategy: () => null,
-      retryDelayOnFailover: 0,
-      slotsRefreshTimeout: this.connectMs / 2,
-      // A node connects on its first command, which therefore has to queue.
-      redisOptions: { ...template.options.redisOptions, ...OVERRIDES, enableOfflineQueue: true },
-    });
-  }
-
-  /** A new connection to the server of `node`, for the subscriber. */
-  subscriber(node: Redis): Redis {
-    return this.copyOf(isCluster(this.template) ? node : this.template);
-  }
-
-  private copyOf(client: Redis): Redis {
-    const { sentinels } = client.options;
-    return client.duplicate({
+  /** A new client, not yet connected: for the one server, or for a node of the Cluster. */
+  create(address?: Address, more?: RedisOptions): Redis {
+    const { sentinels } = this.options;
+    return new Redis({
+      ...this.options,
+      ...address,
       ...OVERRIDES,
+      db: this.database,
       connectTimeout: this.connectMs,
       ...(sentinels && { sentinels: this.rotated(sentinels), sentinelCommandTimeout: this.connectMs / 2 }),
+      ...more,
     });
   }
 
-  /** Each attempt begins with another server, so that a silent one cannot use up them all. */
+  /** The Cluster's start-up nodes. */
+  seeds(): Promise<Address[]> {
+    return (this.template as unknown as ClusterInternals).resolveStartupNodeHostnames();
+  }
+
+  /** Where to reach a node that the Cluster knows under this address. */
+  mapped(address: Address): Address {
+    return (this.template as unknown as ClusterInternals).natMapper(address);
+  }
+
+  /** Each attempt begins with another Sentinel, so that a silent one cannot use up them all. */
   private rotated<T>(servers: readonly T[]): T[] {
-    const first = (this.attempts - 1) % servers.length;
+    const first = this.attempts++ % servers.length;
     return [...servers.slice(first), ...servers.slice(0, first)];
   }
 }

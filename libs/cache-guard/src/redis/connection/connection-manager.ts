@@ -1,138 +1,122 @@
-import type { Tick } from '../../support/batcher.js';
-import { messageOf } from '../../support/errors.js';
-import type { Log } from '../../support/log.js';
-import type { ClientFactory } from './client-factory.js';
-import { Connection, type Timeouts } from './connection.js';
+import type { Backoff } from './backoff.js';
+import type { Address } from './client-factory.js';
+import type { Connection } from './connection.js';
+import type { Connector } from './connector.js';
 
-const RETRY_MS = 200;
+/** How long a connection is silent before a second one is tried beside it, and the pause between such trials. */
+const TRIAL_MS = 1000;
+/** How long the silent connection has to answer once the trial has. After a pause they answer together. */
+const GRACE_MS = 200;
+/** What is sent to a silent server piles up, so it is given up after this many trials. */
+const MOST_TRIALS = 30;
 
-/** What is done with each new connection. */
-interface ConnectionHooks {
-  /** Connects it, and learns where the namespace stands. */
-  open(connection: Connection): Promise<void>;
-  /** Sends what Redis has missed. Changes go out directly meanwhile, but nothing is read yet. */
-  catchUp(connection: Connection, afterOutage: boolean): Promise<void>;
-  changed(state: 'up' | 'away'): void;
+/** What is done with one server's connections. */
+export interface ConnectionHooks {
+  readonly isSubscriber?: boolean;
+  /** Makes a new connection fit to serve. */
+  prepare(connection: Connection): Promise<void>;
+  /** `ready` or `trouble` has changed. */
+  changed(): void;
+  turnedAway?(connection: Connection, error: unknown): void;
 }
 
-/** Keeps a connection open for as long as the app runs, and knows whether Redis is up or away. */
+/**
+ * Keeps one connection to one server.
+ *
+ * Slow is not dead: a silent connection is replaced only when a new one gets an answer that it does not. In a pause
+ * neither does, so the connection and its leases last.
+ */
 export class ConnectionManager {
-  state: 'starting' | 'up' | 'away' = 'starting';
-  /** The connection that changes may be sent on. */
-  private writable: Connection | undefined;
-  private readonly sending = new Set<Promise<unknown>>();
-  private current: Connection | undefined;
-  private started: Promise<void> | undefined;
-  private endStart: (() => void) | undefined;
+  /** The connection that was prepared and has not ended. It may be silent. */
+  connection: Connection | undefined;
+  /** Whether an attempt to connect has failed since there last was a connection. */
+  hasFailed = false;
+  private cause: unknown;
+  private readonly backoff: Backoff;
   private timer: NodeJS.Timeout | undefined;
-  private closed = false;
+  private isConnecting = false;
+  private isClosed = false;
 
   constructor(
-    private readonly clients: ClientFactory,
-    private readonly tick: Tick,
-    private readonly timeouts: Timeouts,
+    private readonly connector: Connector,
+    readonly address: Address | undefined,
     private readonly hooks: ConnectionHooks,
-    private readonly log: Log,
-  ) {}
-
-  /** The connection, while Redis is up. */
-  get connection(): Connection | undefined {
-    return this.state === 'up' ? this.writable : undefined;
+  ) {
+    this.backoff = connector.backoff();
   }
 
-  /** Resolves when Redis is up or known to be away. */
-  start(): Promise<void> {
-    return (this.started ??= new Promise((resolve) => {
-      if (this.closed) return resolve();
-      this.endStart = resolve;
-      void this.connect();
-    }));
+  /** The connection, while it answers. */
+  get ready(): Connection | undefined {
+    return this.connection?.trouble === undefined ? this.connection : undefined;
   }
 
-  /** Runs `work` if Redis is up. Resolves to `undefined` if it is not, or turns out not to be. */
-  use<T>(work: (connection: Connection) => Promise<T>): Promise<T | undefined> {
-    if (this.state === 'starting') return this.start().then(() => this.use(work));
-    return this.connection ? attempt(this.connection, work) : Promise.resolve(undefined);
+  /** Why it is not ready; `undefined` also during the first attempt. */
+  get trouble(): unknown {
+    return this.connection ? this.connection.trouble : this.cause;
   }
 
-  /** Sends changes, also while catching up. If they may not have arrived, `queue` is called before anything reconnects. */
-  async send(work: (connection: Connection) => Promise<unknown>, queue: () => void): Promise<boolean> {
-    if (this.state === 'starting' && !this.writable) await this.start();
-    const sending = this.writable && attempt(this.writable, (connection) => work(connection).then(() => true));
-    if (sending) this.sending.add(sending);
-    const sent = sending && (await sending);
-    if (sending) this.sending.delete(sending);
-    if (!sent) queue();
-    return sent ?? false;
-  }
-
-  /** Resolves when the changes that are being sent have arrived or been queued. */
-  async drain(): Promise<void> {
-    await Promise.all(this.sending);
-  }
-
-  /** Whether a change that is made now would be queued. */
-  get isCutOff(): boolean {
-    return this.state === 'away' && !this.writable;
-  }
-
-  close(): void {
-    this.closed = true;
-    this.state = 'away';
-    this.writable = undefined;
+  /** Connects now, unless it is connected or connecting. */
+  connect(): void {
+    if (this.connection || this.isConnecting || this.isClosed) return;
     clearTimeout(this.timer);
-    this.current?.end(new Error('the cache was closed'));
-    this.endStart?.();
+    void this.attempt();
   }
 
-  private async connect(): Promise<void> {
-    const connection = (this.current = new Connection(this.clients, this.tick, this.timeouts));
-    void connection.ending.then((reason) => this.lose(reason));
-    await attempt(connection, async () => {
-      await this.hooks.open(connection);
-      if (connection.ended) return;
-      this.writable = connection;
-      await this.hooks.catchUp(connection, this.state === 'away');
-      if (!connection.ended) this.becomeUp();
-    });
+  close(reason: unknown): void {
+    this.isClosed = true;
+    clearTimeout(this.timer);
+    this.connection?.end(reason);
   }
 
-  private lose(reason: unknown): void {
-    this.writable = undefined;
-    if (this.closed) return;
-    this.becomeAway(reason);
-    this.timer = setTimeout(() => void this.connect(), RETRY_MS);
+  private async attempt(): Promise<void> {
+    const { hooks } = this;
+    const listener = { changed: (changed: Connection) => this.follow(changed), turnedAway: hooks.turnedAway };
+    let connection: Connection | undefined;
+    this.isConnecting = true;
+    this.backoff.attempt();
+    try {
+      connection = await this.connector.connect(this.address, listener, hooks.isSubscriber);
+      await hooks.prepare(connection);
+      if (connection.trouble || this.isClosed) throw connection.trouble ?? new Error('it is no longer needed');
+      this.connection = connection;
+    } catch (error) {
+      connection?.end(error);
+      this.retry(error);
+    }
+    this.isConnecting = false;
+    this.hasFailed = !this.connection;
+    if (!this.isClosed) hooks.changed();
   }
 
-  private becomeUp(): void {
-    if (this.state === 'away') this.log.info('Redis is back, and the changes made meanwhile have been sent.');
-    this.enter('up');
+  private follow(connection: Connection): void {
+    if (connection !== this.connection) return;
+    clearTimeout(this.timer);
+    if (connection.ended) {
+      this.connection = undefined;
+      this.backoff.resetIfStable();
+      this.retry(connection.trouble);
+    } else if (connection.trouble) {
+      this.doubt(connection, connection.trouble, MOST_TRIALS, TRIAL_MS * connection.allowance);
+    }
+    if (!this.isClosed) this.hooks.changed();
   }
 
-  private becomeAway(reason: unknown): void {
-    if (this.state === 'away') return;
-    // Redis repeats the arguments of a command that it does not know, and those may be a password.
-    const cause = messageOf(reason).split(', with args')[0];
-    this.log.warn(`Redis is away (${cause}). Until it returns, L1 and the loaders answer and changes are queued.`);
-    this.enter('away');
+  private retry(cause: unknown): void {
+    this.cause = cause;
+    if (!this.isClosed) this.timer = setTimeout(() => this.connect(), this.backoff.delayMs(cause));
   }
 
-  private enter(state: 'up' | 'away'): void {
-    this.state = state;
-    this.endStart?.();
-    this.hooks.changed(state);
-  }
-}
-
-/** Runs `work` on the connection. A failure ends the connection and resolves to `undefined`. */
-export async function attempt<T>(
-  connection: Connection,
-  work: (connection: Connection) => Promise<T>,
-): Promise<T | undefined> {
-  try {
-    return connection.ended ? undefined : await work(connection);
-  } catch (error) {
-    connection.end(error);
-    return undefined;
+  private doubt(connection: Connection, silence: unknown, trials: number, delayMs: number): void {
+    const trial = async (): Promise<void> => {
+      const startedAt = performance.now();
+      // A script, since a server that is paused for writes still lets clients log in.
+      const answers = await this.connector
+        .once(this.address, ({ client }) => client.eval('return 1', 0))
+        .catch(() => 0);
+      if (connection.trouble !== silence || connection.ended) return;
+      if (answers || trials === 1) this.timer = setTimeout(() => connection.end(silence), GRACE_MS);
+      else this.doubt(connection, silence, trials - 1, Math.max(0, startedAt + TRIAL_MS - performance.now()));
+    };
+    this.timer = setTimeout(() => void trial(), delayMs);
   }
 }

@@ -1,12 +1,12 @@
-import slotOf from 'cluster-key-slot';
 import type { Redis } from 'ioredis';
 import { Batcher, type Tick } from '../../support/batcher.js';
-import { isCluster, type Client, type ClientFactory } from './client-factory.js';
-import { batchCall, type ScriptCall, type Item, type Script } from './script.js';
-import { sendInChunks } from './slots.js';
+import { messageOf } from '../../support/errors.js';
+import { sendInChunks } from './chunks.js';
+import { DiscreetCommand, type Argument } from './command.js';
+import { isAboutKey } from './errors.js';
+import type { History } from './history.js';
+import { batchCall, type Item, type Script, type ScriptCall } from './script.js';
 import { Watchdog, type Pending } from './watchdog.js';
-
-type ScriptCommands = Record<string, ((...args: unknown[]) => Promise<unknown>) | undefined>;
 
 /** The limits on waiting for Redis. */
 export interface Timeouts {
@@ -16,86 +16,101 @@ export interface Timeouts {
   readonly connectMs: number;
 }
 
-/** One pair of connections, for commands and for the bus. Any error or silence ends it, and all that waits on it. */
+/** What a connection tells its owner. */
+export interface ConnectionListener {
+  /** It has fallen silent, answers again, or has ended. */
+  changed(connection: Connection): void;
+  /** The server has turned a key away, as a Cluster node does with a slot that it does not serve. */
+  turnedAway?(connection: Connection, error: unknown): void;
+}
+
+/**
+ * One socket to one server. An error ends it, and all that waits on it. Silence only ends the waiting: what was sent
+ * stays on its way, in order, and the connection serves again once the server answers.
+ */
 export class Connection {
-  readonly client: Client;
-  /** Resolves with the reason when it has ended. */
-  readonly ending: Promise<unknown>;
+  /** Whether the server wants the keys of each command in one slot. */
+  isSharded = false;
+  history: History | undefined;
   ended = false;
-  private subscriber: Redis | undefined;
-  private clusterPrimaries: ReadonlySet<Redis> | undefined;
+  private reason: unknown;
   private readonly watchdog: Watchdog;
   private readonly openingWatchdog: Watchdog;
   private readonly batchers = new Map<Script, Batcher<Item, unknown>>();
-  private corked: Redis['stream'][] | undefined;
-  private announceEnd!: (reason: unknown) => void;
+  private readonly loaded = new Set<Script>();
+  private isCorked = false;
 
   constructor(
-    private readonly clients: ClientFactory,
+    readonly client: Redis,
     private readonly tick: Tick,
     { silenceMs, connectMs }: Timeouts,
+    private readonly listener: ConnectionListener,
   ) {
-    this.ending = new Promise((resolve) => (this.announceEnd = resolve));
-    this.watchdog = new Watchdog(silenceMs, (error) => this.end(error));
-    this.openingWatchdog = new Watchdog(connectMs, (error) => this.end(error));
-    this.client = this.own(clients.commands());
+    const received = (): number => client.stream?.bytesRead ?? 0;
+    this.watchdog = new Watchdog(silenceMs, received, () => listener.changed(this));
+    this.openingWatchdog = new Watchdog(connectMs, received, () => this.end(this.openingWatchdog.silence));
+    client.on('error', (error: unknown) => this.end(error));
+    client.on('close', () => this.end(new Error('the connection was closed')));
+    // A socket that was still being looked up when the connection ended must not stay open.
+    client.on('connect', () => this.ended && client.disconnect());
   }
 
-  /** Connects and subscribes. On a Cluster, the subscriber goes to the node that holds `busKey`. */
-  async open(busKey: string, channels: string[], onMessage: (text: string) => void): Promise<void> {
-    await this.watchOpening(this.client.connect());
-    if (isCluster(this.client)) this.clusterPrimaries = new Set(this.primaries());
-    const subscriber = (this.subscriber = this.own(this.clients.subscriber(this.nodeOf(busKey)!)));
-    subscriber.on('message', (_channel: string, text: string) => this.ended || onMessage(text));
-    await this.watchOpening(subscriber.connect());
-    await this.watchOpening(subscriber.subscribe(...channels));
+  /** Why it cannot serve now; `undefined` if it can. */
+  get trouble(): unknown {
+    return this.ended ? this.reason : this.watchdog.silence;
   }
 
-  /** The servers that take writes. */
-  primaries(): Redis[] {
-    return isCluster(this.client) ? this.client.nodes('master') : [this.client];
+  /** How many timeouts its oldest command may take, by its size. */
+  get allowance(): number {
+    return this.watchdog.allowance;
   }
 
-  /** Waits for a reply from the server that holds `key`. */
-  watch<T>(reply: Promise<T>, key: string): Promise<T> {
-    return this.supervise(reply, this.watchdog, () => this.nodeOf(key)?.stream?.bytesRead ?? 0);
-  }
-
-  /** Waits for something that may need a connection to be opened first. */
-  watchOpening<T>(reply: Promise<T>): Promise<T> {
-    return this.supervise(reply, this.openingWatchdog, () => 0);
+  /** Waits for a step of connecting. Silence ends the connection, but an error is the caller's to judge. */
+  opening<T>(reply: Promise<T>): Promise<T> {
+    return this.supervise(reply, this.openingWatchdog, 0, false);
   }
 
   /** Waits for a message on the bus. */
-  watchBus<T>(message: Promise<T>): Promise<T> {
-    return this.supervise(message, this.watchdog, () => this.subscriber?.stream.bytesRead ?? 0);
+  watch<T>(message: Promise<T>): Promise<T> {
+    return this.supervise(message, this.watchdog, 0, false);
   }
 
-  /** The values of the keys, in as few commands as the slots allow. */
-  getAll(keys: readonly string[]): Promise<(string | null)[]> {
-    this.cork();
-    const send = (some: readonly string[]): Promise<(string | null)[]> =>
-      this.watch(this.client.mget(some as string[]), some[0]!);
-    return sendInChunks(keys, isCluster(this.client) ? (key) => key : undefined, send);
+  /** Sends a command that is part of a read. */
+  read<T>(name: string, args: Argument[]): Promise<T> {
+    return this.supervise(this.write(name, args, args.length) as Promise<T>, this.watchdog, 0, true);
+  }
+
+  /** Sends any other command. */
+  send<T>(name: string, args: Argument[]): Promise<T> {
+    return this.supervise(this.write(name, args, args.length) as Promise<T>, this.watchdog, 0, false);
   }
 
   /** Runs a script now. */
   run(script: Script, { keys, args }: ScriptCall): Promise<unknown> {
-    const commands = this.client as unknown as ScriptCommands;
-    if (!commands[script.name]) this.client.defineCommand(script.name, { lua: script.lua });
-    this.cork();
-    return this.watch(commands[script.name]!(keys.length, keys, args), keys[0]!);
+    const send = (): Promise<unknown> => {
+      const isLoaded = this.loaded.has(script);
+      this.loaded.add(script);
+      const all = [isLoaded ? script.sha : script.lua, keys.length, ...keys, ...args];
+      return this.write(isLoaded ? 'evalsha' : 'eval', all, 2);
+    };
+    const reply = send().catch((error: unknown) => {
+      if (!messageOf(error).startsWith('NOSCRIPT')) throw error;
+      this.loaded.clear();
+      return send();
+    });
+    return this.supervise(reply, this.watchdog, script.isRead ? 0 : sizeOf(args), script.isRead);
   }
 
-  /** Runs a batch script now, with `moreKeys` behind the items' own. It has no replies if the connection ends. */
-  async runBatch(script: Script, items: readonly Item[], moreKeys: readonly string[] = []): Promise<unknown[]> {
-    if (this.ended) return [];
+  /** Runs a batch script now, with `moreKeys` behind the items' own. An item that got no reply has `undefined`. */
+  runBatch(script: Script, items: readonly Item[], moreKeys: readonly string[] = []): Promise<unknown[]> {
     const send = (some: readonly Item[]): Promise<unknown[]> =>
-      this.run(script, batchCall(some, moreKeys)) as Promise<unknown[]>;
-    return this.sendBySlot(items, send, ({ text }) => text?.length ?? 0).catch(() => []);
+      (this.run(script, batchCall(some, moreKeys)) as Promise<unknown[]>).catch(() => some.map(() => undefined));
+    // An item's last key is the same for all items that are sure to share a slot.
+    const groupOf = this.isSharded ? ({ keys }: Item): string => keys.at(-1)! : undefined;
+    return sendInChunks(items, send, groupOf, ({ text }) => text?.length ?? 0);
   }
 
-  /** Runs a batch script for this item and the others of this tick. Resolves to `undefined` if the connection ends. */
+  /** Runs a batch script for this item and the others of this tick. Resolves to `undefined` if no reply comes. */
   enqueue(script: Script, item: Item): Promise<unknown> {
     let batcher = this.batchers.get(script);
     if (!batcher) {
@@ -105,74 +120,59 @@ export class Connection {
     return batcher.add(item);
   }
 
-  /** Sends the items in as few commands as their slots and sizes allow, and returns one reply for each. */
-  sendBySlot<T extends { key: string }, Reply>(
-    items: readonly T[],
-    send: (items: readonly T[]) => Promise<Reply[]>,
-    bytesOf?: (item: T) => number,
-  ): Promise<Reply[]> {
-    return sendInChunks(items, isCluster(this.client) ? ({ key }) => key : undefined, send, bytesOf);
-  }
-
   end(reason: unknown): void {
     if (this.ended) return;
     this.ended = true;
-    this.announceEnd(reason);
+    this.reason = reason;
     this.watchdog.abort(reason);
     this.openingWatchdog.abort(reason);
     this.client.disconnect();
-    this.subscriber?.disconnect();
+    this.listener.changed(this);
   }
 
-  /** Makes the commands of one tick one write for each server. */
-  private cork(): void {
-    if (this.corked) return;
-    this.corked = this.primaries().map(({ stream }) => stream);
-    for (const socket of this.corked) socket?.cork();
-    process.nextTick(this.uncork);
+  /** The commands of one tick become one write to the socket. */
+  private write(name: string, args: Argument[], shown: number): Promise<unknown> {
+    if (this.ended) return Promise.reject(this.reason);
+    if (!this.isCorked) {
+      this.isCorked = true;
+      this.client.stream.cork();
+      process.nextTick(this.uncork);
+    }
+    const command = new DiscreetCommand(name, args, shown);
+    this.client.sendCommand(command);
+    return command.promise;
   }
 
   private readonly uncork = (): void => {
-    for (const socket of this.corked!) socket?.uncork();
-    this.corked = undefined;
+    this.isCorked = false;
+    this.client.stream.uncork();
   };
 
-  private supervise<T>(reply: Promise<T>, watchdog: Watchdog, progress: () => number): Promise<T> {
+  private supervise<T>(reply: Promise<T>, watchdog: Watchdog, bytes: number, isRead: boolean): Promise<T> {
     return new Promise((resolve, reject) => {
-      const operation: Pending = { progress, reject, previous: undefined, next: undefined };
-      if (this.ended) reject(new Error('the connection has ended'));
+      const operation: Pending = { bytes, isRead, addedAt: 0, reject, previous: undefined, next: undefined };
+      if (this.ended) reject(this.reason);
       else watchdog.add(operation);
       reply.then(
         (value) => {
-          if (this.ended) return;
-          if (this.hasNewPrimary()) return this.end(new Error('a primary changed'));
-          watchdog.remove(operation);
+          if (!this.ended) watchdog.remove(operation);
           resolve(value);
         },
-        (error: unknown) => this.end(error),
+        (error: unknown) => {
+          if (watchdog === this.watchdog) this.judge(error);
+          if (!this.ended) watchdog.remove(operation);
+          reject(error);
+        },
       );
     });
   }
 
-  /** A Cluster client follows a failover without a word, but the new primary may have missed invalidations. */
-  private hasNewPrimary(): boolean {
-    const known = this.clusterPrimaries;
-    return known !== undefined && this.primaries().some((primary) => !known.has(primary));
+  private judge(error: unknown): void {
+    if (isAboutKey(error)) this.listener.turnedAway?.(this, error);
+    else this.end(error);
   }
+}
 
-  private nodeOf(key: string): Redis | undefined {
-    const { client } = this;
-    if (!isCluster(client)) return client;
-    const address = client.slots[slotOf(key)]?.[0];
-    const primaries = this.primaries();
-    return primaries.find(({ options }) => `${options.host}:${options.port}` === address) ?? primaries[0];
-  }
-
-  private own<C extends Client>(client: C): C {
-    client.on('error', (error: unknown) => this.end(error));
-    client.on('close', () => this.end(new Error('the connection was closed')));
-    // A connection that was still being looked up when the connection ended must not stay open.
-    client.on('connect', () => this.ended && client.disconnect());
-    return client;
-  }
+function sizeOf(args: readonly Argument[]): number {
+  return args.reduce<number>((bytes, argument) => bytes + (typeof argument === 'number' ? 0 : argument.length), 0);
 }

@@ -1,20 +1,25 @@
+import { createHash } from 'node:crypto';
 import { TOKEN_LENGTH } from '../tokens.js';
+import type { Argument } from './command.js';
 
-/** A Lua script. */
+/** A Lua script. It touches only the keys that it is given, and publishes only to a channel that the server allows. */
 export interface Script {
-  readonly name: string;
   readonly lua: string;
+  readonly sha: string;
+  /** It is part of a read, whose caller would rather load than wait for it. */
+  readonly isRead: boolean;
 }
 
 /** The keys and arguments of one call of a script. */
 export interface ScriptCall {
   readonly keys: readonly string[];
-  readonly args: readonly (string | number | Buffer)[];
+  readonly args: readonly Argument[];
 }
 
 /** One item of a batch. */
 export interface Item {
-  readonly key: string;
+  /** They share a slot. */
+  readonly keys: readonly string[];
   /** Its small arguments, with a space between them. They hold no space or semicolon of their own. */
   readonly fields: string;
   readonly text?: string;
@@ -30,8 +35,10 @@ const PRELUDE = `
 local function try(...)
   local reply = redis.pcall(...)
   if type(reply) ~= 'table' or not reply.err then return reply end
-  if string.find(reply.err, 'WRONGTYPE') or string.find(reply.err, 'OOM') then return false end
-  error(reply)
+  for _, harmless in ipairs({ 'WRONGTYPE', 'OOM', 'Out of memory' }) do
+    if string.find(reply.err, harmless) then return false end
+  end
+  error(reply.err, 0)
 end
 local function force(key) redis.call('PERSIST', key) end
 local function whole(number) return string.format('%.0f', number) end
@@ -41,26 +48,33 @@ local function micros()
 end
 `;
 
-/** Makes a script that can use the common helpers. */
+/** Makes a script that can use the common helpers. Its name shows in Redis's slow log. */
 export function script(name: string, body: string): Script {
-  return { name: `cacheGuard${name}`, lua: PRELUDE + body };
+  const lua = `-- cache-guard ${name}${PRELUDE}${body}`;
+  return { lua, sha: createHash('sha1').update(lua).digest('hex'), isRead: false };
+}
+
+/** The same script, as part of a read. */
+export function forReads(made: Script): Script {
+  return { ...made, isRead: true };
 }
 
 /**
  * Makes a script that runs `item` for each item of a batch and replies with what each returned. `item` is the body of
- * a function of `key`, `text` and the named fields; `setup` runs once before.
+ * a function of the named keys, `text` and the named fields; `setup` runs once before.
  */
-export function batchScript(name: string, fields: string[], item: string, setup = ''): Script {
+export function batchScript(name: string, keys: string[], fields: string[], item: string, setup = ''): Script {
   const names = fields.join(', ');
+  const ownKeys = keys.map((_, index) => `KEYS[(i - 1) * ${keys.length} + ${index + 1}]`).join(', ');
   return script(
     name,
     `${setup}
-local function item(key, text, ${names})${item}
+local function item(${keys.join(', ')}, text, ${names})${item}
 end
 local replies, i = {}, 0
 for ${names} in string.gmatch(ARGV[1], '${fields.map(() => '([^ ;]*)').join(' ')};') do
   i = i + 1
-  replies[i] = item(KEYS[i], ARGV[i + 1], ${names})
+  replies[i] = item(${ownKeys}, ARGV[i + 1], ${names})
 end
 return replies`,
   );
@@ -70,10 +84,10 @@ return replies`,
 export function batchCall(items: readonly Item[], moreKeys: readonly string[]): ScriptCall {
   const keys: string[] = [];
   const args = [''];
-  for (const { key, fields, text } of items) {
-    keys.push(key);
-    args[0] += `${fields};`;
-    args.push(text ?? '');
+  for (const item of items) {
+    keys.push(...item.keys);
+    args[0] += `${item.fields};`;
+    args.push(item.text ?? '');
   }
   // Only items that store have a text.
   if (items.every(({ text }) => text === undefined)) args.length = 1;

@@ -29,8 +29,11 @@ const SPACE = 0x20;
 const DIGIT_ZERO = 0x30;
 const NO_EXTRAS: Extras = ['', []];
 
-/** Redis refuses an expiry that overflows; anything this far off is for ever. */
-export const LONGEST_LIFE_MS = 1e14;
+/** A life this long is stored as for ever. */
+const LONGEST_LIFE_MS = 1e14;
+
+/** Five years. Even an entry with no `ttl` gets an expiry, or Redis's `volatile` policies could not evict it. */
+export const LONGEST_EXPIRY_MS = 5 * 365 * 24 * 3600 * 1000;
 
 /** The digits of a stamp, which counts microseconds. */
 export const STAMP_LENGTH = 16;
@@ -64,9 +67,9 @@ export function formatTime(ms: number): string {
   return String(Math.floor(ms)).padStart(TIME_LENGTH, '0');
 }
 
-/** A time to keep a key, as the scripts take it: -1 is for ever. */
+/** A time to keep a key, as the scripts take it. */
 export function expiryOf(keepMs: number): number {
-  return keepMs > LONGEST_LIFE_MS ? -1 : Math.ceil(keepMs);
+  return Math.min(LONGEST_EXPIRY_MS, Math.ceil(keepMs));
 }
 
 /** The text to store. `storedAt` is when its lifetimes began, on Redis's clock. */

@@ -1,138 +1,140 @@
 import type { NamespaceVersion } from '../../core/model/dependencies.js';
 import type { Query, Reply } from '../../core/tiers/shared-tier.js';
-import type { Heartbeat } from '../bus/heartbeat.js';
+import type { Outbox } from '../bus/outbox.js';
+import { sendInChunks } from '../connection/chunks.js';
 import type { Connection } from '../connection/connection.js';
+import type { Router } from '../connection/router.js';
 import type { Item } from '../connection/script.js';
 import type { Namespace } from '../namespace.js';
 import { newToken } from '../tokens.js';
 import { decodeEntry, entryIdOf, type DecodedEntry } from './entry-format.js';
+import type { EntryValidator } from './entry-validator.js';
+import type { HeadReader } from './head-reader.js';
 import { GENERATION_MS, OBSERVE } from './lease-scripts.js';
 import type { Claimed, Leases } from './leases.js';
-import { TagMirror } from './tag-mirror.js';
 
-/** A reply that is still being put together. */
-interface OpenReply extends Reply {
-  stored: DecodedEntry | undefined;
-  lease: Reply['lease'];
-}
-
-/** Reads entries, claims their leases, and decides which are still valid. */
-export class EntryReader {
-  private readonly mirrors = new WeakMap<Connection, TagMirror>();
+/** One query on its way through a read. */
+class Row {
+  /** What Redis holds; `undefined` where it has not said, or its word does not count. */
+  raw: string | null | undefined = undefined;
+  record: string | null = null;
+  stored: DecodedEntry | undefined = undefined;
+  claimed: Claimed | undefined = undefined;
 
   constructor(
-    private readonly namespace: Namespace,
-    private readonly heartbeat: Heartbeat,
-    private readonly leases: Leases,
+    readonly query: Query,
+    readonly key: string,
   ) {}
 
-  /** One round trip. An entry that was built from others, or is older than the tag mirror, takes one more. */
-  async read(connection: Connection, queries: readonly Query[]): Promise<Reply[] | undefined> {
+  get needsRecord(): boolean {
+    return this.query.cacheKey.variant !== '' || this.query.pinMs > 0;
+  }
+}
+
+/** Reads entries and claims their leases, in one round trip. */
+export class EntryReader {
+  constructor(
+    private readonly namespace: Namespace,
+    private readonly router: Router,
+    private readonly head: HeadReader,
+    private readonly validator: EntryValidator,
+    private readonly leases: Leases,
+    private readonly outbox: Outbox,
+  ) {}
+
+  /** A query whose shard is away, or whose key has a change that Redis still lacks, gets no reply. */
+  async read(queries: readonly Query[]): Promise<(Reply | undefined)[]> {
     const { keys, hasTaggedEntries } = this.namespace;
+    const { unsent } = this.outbox;
+    const rows = queries.map((query) => new Row(query, keys.entry(query.cacheKey)));
+    const asked =
+      unsent.length === 0
+        ? rows
+        : rows.filter(({ query }) => !unsent.some((set) => set.touchesKey(query.cacheKey.key)));
+    const withTags = hasTaggedEntries || queries.some(({ tagged }) => tagged);
+    const version = await (this.router.isSharded ? this.fromShards(asked, withTags) : this.fromOne(asked, withTags));
+
+    const checking = version && this.validator.dropInvalidated(asked, version, unsent);
+    if (checking) for (const row of await checking) row.raw = undefined;
+    return rows.map((row) => this.replyOf(row, version));
+  }
+
+  /** The head comes in the same command as the entries. */
+  private async fromOne(rows: Row[], withTags: boolean): Promise<NamespaceVersion | undefined> {
+    const read = await this.router.useHead((connection) =>
+      Promise.all([this.fetch(connection, rows, true), withTags && this.head.mirrorOf(connection).update()]),
+    );
+    return this.decode(rows, read && (this.namespace.readHead(read[0]) ?? (await this.head.restore())));
+  }
+
+  /** The head is read only if it may have changed, or for a strict read, which cannot wait for the bus to say so. */
+  private async fromShards(rows: Row[], withTags: boolean): Promise<NamespaceVersion | undefined> {
+    const known = rows.some(({ query }) => query.asker.isStrict) ? undefined : this.head.known(withTags);
+    const [version] = await Promise.all([
+      known ?? this.head.fetch(withTags),
+      ...rows.map((row) => this.router.use(row.key, (connection) => this.fetch(connection, [row], false))),
+    ]);
+    this.decode(rows, version);
+    const isStrictByWriter = known && rows.some(({ stored }) => stored?.memory === false);
+    return isStrictByWriter ? this.decode(rows, await this.head.fetch(withTags)) : version;
+  }
+
+  /** Fills the rows in, and resolves to the head if that was asked for. */
+  private async fetch(connection: Connection, rows: readonly Row[], withHead: boolean): Promise<unknown> {
+    const { keys } = this.namespace;
+    const wanted = withHead ? [keys.head] : [];
+    const pins: Item[] = [];
+    const claims: Claimed[] = [];
     // Two tokens, or a claim could bring back a record that a delete removed just after the pin had made it.
     const token = newToken();
     const pinToken = newToken();
-    const wanted = [keys.head];
-    const pins: Item[] = [];
-    const claims: Claimed[] = [];
-    queries.forEach(({ cacheKey, claim, pinMs }, index) => {
-      const key = keys.entry(cacheKey);
-      wanted.push(key);
-      if (cacheKey.variant !== '' || pinMs > 0) wanted.push(keys.generation(cacheKey.key));
-      if (pinMs > 0) pins.push({ key: wanted.at(-1)!, fields: `${pinToken} ${Math.ceil(pinMs) + GENERATION_MS}` });
-      if (claim) claims.push({ cacheKey, key, claim, index });
-    });
-
-    const mirror = this.mirrorOf(connection);
-    let replies: OpenReply[] | undefined;
-    try {
-      // The values do not pass through Lua, which would cost Redis several times as much.
-      if (pins.length > 0) void connection.runBatch(OBSERVE, pins);
-      const [values, grants] = await Promise.all([
-        connection.getAll(wanted),
-        claims.length > 0 ? this.leases.claim(connection, token, claims) : [],
-        (hasTaggedEntries || queries.some(({ tagged }) => tagged)) && mirror.update(),
-      ]);
-      const version = this.namespace.readHead(values[0]) ?? (await this.restoreHead(connection));
-      if (!version) return undefined;
-
-      const decoded = this.decode(queries, values, version);
-      const doubtful = decoded.filter((reply) => !isSettled(reply, mirror));
-      if (doubtful.length > 0) {
-        const askedAt = performance.now();
-        await this.dropInvalidated(connection, doubtful, mirror);
-        const laterMs = performance.now() - askedAt;
-        for (const reply of decoded) reply.stored &&= { ...reply.stored, ageMs: reply.stored.ageMs + laterMs };
-      }
-      claims.forEach((claimed, at) => {
-        const reply = decoded[claimed.index]!;
-        reply.lease = this.leases.take(connection, token, claimed, grants[at]!, reply);
-      });
-      return (replies = decoded);
-    } finally {
-      if (!replies) this.leases.abandon(connection, token, claims);
+    for (const row of rows) {
+      const { cacheKey, claim, pinMs } = row.query;
+      wanted.push(row.key);
+      if (row.needsRecord) wanted.push(keys.generation(cacheKey.key));
+      if (pinMs > 0) pins.push({ keys: wanted.slice(-1), fields: `${pinToken} ${Math.ceil(pinMs) + GENERATION_MS}` });
+      if (row.claimed) this.leases.abandon(row.claimed);
+      if (claim) claims.push((row.claimed = { connection, cacheKey, token, claim, granted: undefined }));
     }
+    if (pins.length > 0) void connection.runBatch(OBSERVE, pins);
+    // The values do not pass through Lua, which would cost Redis several times as much.
+    const getting = sendInChunks(wanted, (some) => connection.read<(string | null)[]>('mget', some as string[]));
+    const values = await (claims.length > 0
+      ? afterBoth(getting, this.leases.claim(connection, token, claims))
+      : getting);
+
+    let at = withHead ? 1 : 0;
+    for (const row of rows) {
+      row.raw = values[at++] ?? null;
+      if (row.needsRecord) row.record = values[at++] || null;
+    }
+    return values[0];
   }
 
-  /** The namespace as it stands now. */
-  async version(connection: Connection): Promise<NamespaceVersion | undefined> {
-    return (await this.head(connection)) ?? this.restoreHead(connection);
-  }
-
-  private decode(queries: readonly Query[], values: (string | null)[], version: NamespaceVersion): OpenReply[] {
+  private decode(rows: readonly Row[], version: NamespaceVersion | undefined): NamespaceVersion | undefined {
+    if (!version) return undefined;
     const now = this.namespace.clock.now();
-    let at = 1;
-    return queries.map(({ cacheKey: { variant }, pinMs }) => {
-      const raw = values[at++] ?? null;
-      const record = variant !== '' || pinMs > 0 ? values[at++] || null : null;
-      const stored = raw === null ? undefined : decodeEntry(raw, version.epoch, variant === '' ? '' : record, now);
-      return { version, entryId: entryIdOf(raw), stored, generation: (pinMs > 0 && record) || undefined, lease: 0 };
-    });
-  }
-
-  private async dropInvalidated(connection: Connection, replies: OpenReply[], mirror: TagMirror): Promise<void> {
-    const tags = new Set<string>();
-    const sources = new Set<string>();
-    for (const { stored, version } of replies) {
-      if (!mirror.areUntouched(stored!.tags, stored!.stamp, version)) for (const tag of stored!.tags) tags.add(tag);
-      for (const key of stored!.builtFrom) sources.add(key);
+    for (const row of rows) {
+      const generation = row.query.cacheKey.variant === '' ? '' : row.record;
+      row.stored = row.raw ? decodeEntry(row.raw, version.epoch, generation, now) : undefined;
     }
-    const keys = [...sources];
-    const [stamps, records] = await Promise.all([
-      mirror.fetch([...tags]),
-      connection.getAll(keys.map((key) => this.namespace.keys.generation(key))),
-    ]);
-    const recordOf = new Map(keys.map((key, index) => [key, records[index]]));
-    for (const reply of replies) {
-      const { tags, stamp, builtFrom, generations } = reply.stored!;
-      const hasNewerTag = tags.some((tag) => (stamps.get(tag) ?? 0) > stamp);
-      if (hasNewerTag || builtFrom.some((key, index) => recordOf.get(key) !== generations[index]))
-        reply.stored = undefined;
-    }
+    return version;
   }
 
-  private mirrorOf(connection: Connection): TagMirror {
-    let mirror = this.mirrors.get(connection);
-    if (!mirror) this.mirrors.set(connection, (mirror = new TagMirror(connection, this.namespace.keys)));
-    return mirror;
-  }
-
-  private async head(connection: Connection): Promise<NamespaceVersion | undefined> {
-    return this.namespace.readHead((await connection.getAll([this.namespace.keys.head]))[0]);
-  }
-
-  /** After a flush or an eviction, a heartbeat begins a new epoch. */
-  private async restoreHead(connection: Connection): Promise<NamespaceVersion | undefined> {
-    await this.heartbeat.beatAnew(connection);
-    return this.head(connection);
+  private replyOf(
+    { query, raw, record, stored, claimed }: Row,
+    version: NamespaceVersion | undefined,
+  ): Reply | undefined {
+    if (!version || raw === undefined) return claimed && void this.leases.abandon(claimed);
+    const entryId = entryIdOf(raw);
+    const lease = claimed ? this.leases.take(claimed, entryId, version) : 0;
+    return { version, entryId, stored, generation: (query.pinMs > 0 && record) || undefined, lease };
   }
 }
 
-/** Drops an entry that the mirror knows to be invalid; `false` if Redis must be asked about it. */
-function isSettled(reply: OpenReply, mirror: TagMirror): boolean {
-  const { stored, version } = reply;
-  if (!stored) return true;
-  const untouched = mirror.areUntouched(stored.tags, stored.stamp, version);
-  if (untouched === false) reply.stored = undefined;
-  return untouched === false || (untouched === true && stored.builtFrom.length === 0);
+/** The first's result, but not before the second has ended, also if the first fails. */
+function afterBoth<T>(first: Promise<T>, second: Promise<unknown>): Promise<T> {
+  const then = (): Promise<T> => first;
+  first.catch(() => undefined);
+  return second.then(then);
 }

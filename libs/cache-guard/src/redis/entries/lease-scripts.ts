@@ -1,4 +1,4 @@
-import { batchScript, LUA_TOKEN, script, type Script } from '../connection/script.js';
+import { batchScript, forReads, LUA_TOKEN, script, type Script } from '../connection/script.js';
 import { TOKEN_LENGTH } from '../tokens.js';
 import { OFFSETS, STAMP_LENGTH } from './entry-format.js';
 
@@ -6,6 +6,8 @@ import { OFFSETS, STAMP_LENGTH } from './entry-format.js';
 export const LEASE_MS = 2500;
 /** How long a generation record outlives the last renewal of a load or the start of a write that relies on it. */
 export const GENERATION_MS = 60_000;
+
+const ENTRY_KEYS = ['key', 'lease', 'generationKey'];
 
 // A lease says who loads: it is its holder's token, with "!" behind it once somebody waits. A key's generation record
 // says whether the result may be stored: any write to the key removes or changes it. It outlasts the lease, so a load
@@ -22,11 +24,9 @@ local function entryIdOf(key)
   local start = try('GETRANGE', key, 0, ${OFFSETS.epoch - 1}) or ''
   return start ~= '' and string.match(start, '^1(${LUA_TOKEN})')
 end
-local function generationKeyOf(entry) return string.match(entry, '^.*}') .. ':g' end
 local function outlive(key, ms)
   local left = redis.call('PTTL', key)
-  if left < 0 then return end
-  if ms < 0 then redis.call('PERSIST', key) elseif left < ms then redis.call('PEXPIRE', key, whole(ms)) end
+  if left >= 0 and left < ms then redis.call('PEXPIRE', key, whole(ms)) end
 end
 local function generationOf(key, token, mark, ms)
   if try('SET', key, token .. mark, 'NX', 'PX', ms) then return token end
@@ -42,22 +42,24 @@ end
 `;
 
 /**
- * Claims the lease of each entry that is missing or is to be replaced. The arguments are a token for all of them and,
- * unless every claim is plain, for each the id that it replaces and "f" to force it.
+ * Claims the lease of each entry that is missing or is to be replaced. The keys are the entries, then their leases and
+ * then their generation records. The arguments are a token for all of them and, unless every claim is plain, for each
+ * the id that it replaces and "f" to force it.
  *
  * Replies for each entry with the key's generation if it may load (1 where that is the token); with 0 if another entry
  * is there; with -1 if Redis is full; or else with the milliseconds, 2 or more, left of another's lease. A single 0
  * stands for all of them.
  */
-export const CLAIM: Script = script(
-  'Claim',
-  `if not ARGV[2] and redis.call('EXISTS', unpack(KEYS)) == #KEYS then return 0 end
+export const CLAIM: Script = forReads(
+  script(
+    'Claim',
+    `local count = math.floor(#KEYS / 3)
+if not ARGV[2] and redis.call('EXISTS', unpack(KEYS, 1, count)) == count then return 0 end
 ${LEASE_HELPERS}
 local token = ARGV[1]
-local function claim(key, replaces, force)
+local function claim(key, lease, generationKey, replaces, force)
   local id = entryIdOf(key)
   if id and id ~= replaces then return 0 end
-  local lease = key .. ':l'
   if not try('SET', lease, token, 'NX', 'PX', '${LEASE_MS}') then
     local held, awaited = holder(lease)
     local left = redis.call('PTTL', lease)
@@ -68,37 +70,38 @@ local function claim(key, replaces, force)
       return left + 2
     end
   end
-  local generation = generationOf(generationKeyOf(key), token, '-', '${GENERATION_MS}')
+  local generation = generationOf(generationKey, token, '-', '${GENERATION_MS}')
   return generation == token and 1 or generation or -1
 end
 local replies, fields = {}, string.gmatch(ARGV[2] or '', '([^ ;]*) ([^ ;]*);')
-for i, key in ipairs(KEYS) do replies[i] = claim(key, fields()) end
+for i = 1, count do replies[i] = claim(KEYS[i], KEYS[count + i], KEYS[2 * count + i], fields()) end
 return replies`,
+  ),
 );
 
 /** Extends a load's generation, and its lease if that is still the caller's. Replies 1 if somebody waits for it. */
 export const RENEW: Script = batchScript(
   'Renew',
+  ['lease', 'generationKey'],
   ['token'],
   `
-  outlive(generationKeyOf(key), ${GENERATION_MS})
-  local held, awaited = holder(key .. ':l')
-  if held ~= token then return false end
-  redis.call('PEXPIRE', key .. ':l', ${LEASE_MS})
-  return awaited`,
+  outlive(generationKey, ${GENERATION_MS})
+  local held, awaited = holder(lease)
+  if held ~= token then return 0 end
+  redis.call('PEXPIRE', lease, ${LEASE_MS})
+  return awaited and 1 or 0`,
   LEASE_HELPERS,
 );
 
 /** The flags in the replies of {@link FINISH} and {@link WRITE}. */
 export const FINISHED = { stood: 1, awaited: 2 } as const;
 
-// A `set` of a plain entry has no generation, and is fenced by its lease alone. A load that does not hold the lease,
+// A small `set` of a plain entry has no generation, and is fenced by its lease alone. A load that does not hold the lease,
 // since it was forced or its lease lapsed, gives way to whoever has filled the entry meanwhile.
 const FINISH_HELPERS = `${LEASE_HELPERS}
 local full = false
 local function put(key, text, ms)
-  if not full and ms == '-1' then full = not try('SET', key, text)
-  elseif not full then full = not try('SET', key, text, 'PX', ms) end
+  if not full then full = not try('SET', key, text, 'PX', ms) end
   if full then redis.call('DEL', key) end
   return not full
 end
@@ -107,8 +110,7 @@ local function isFencedOut(key, isHolder, generation, record, replaces)
   if record ~= generation and record ~= generation .. '-' then return true end
   return not isHolder and (entryIdOf(key) or replaces) ~= replaces
 end
-local function finish(key, text, token, generation, replaces, ms, late)
-  local lease, generationKey = key .. ':l', generationKeyOf(key)
+local function finish(key, lease, generationKey, text, token, generation, replaces, ms, late)
   local held, awaited = holder(lease)
   local record = generation ~= '' and try('GET', generationKey)
   local stands, stored = true, false
@@ -128,15 +130,16 @@ end
 `;
 
 /**
- * Ends a lease. Unless the key was written since the claim, it first stores the text for `ms` (-1: for ever), or with
+ * Ends a lease. Unless the key was written since the claim, it first stores the text for `ms`, or with
  * `ms` 0 removes the entry, or with no `ms` leaves it alone. A `late` store ("l") leaves the lease to the later load that
  * holds it, whose result then replaces this one.
  */
 export const FINISH: Script = batchScript(
   'Finish',
+  ENTRY_KEYS,
   ['token', 'generation', 'replaces', 'ms', 'late'],
   `
-  return (finish(key, text, token, generation, replaces, ms, late))`,
+  return (finish(key, lease, generationKey, text, token, generation, replaces, ms, late))`,
   FINISH_HELPERS,
 );
 
@@ -147,10 +150,11 @@ export const FINISH: Script = batchScript(
  */
 export const WRITE: Script = batchScript(
   'Write',
+  ENTRY_KEYS,
   ['token', 'generation', 'ms', 'stampAt', 'deadline'],
   `
   if not epoch or now > tonumber(deadline) then return 0 end
-  local flags, stored = finish(key, text, token, generation, '', ms)
+  local flags, stored = finish(key, lease, generationKey, text, token, generation, '', ms)
   if stored and stampAt ~= '' then
     redis.call('SETRANGE', key, ${OFFSETS.epoch}, epoch)
     if stampAt ~= '0' then redis.call('SETRANGE', key, stampAt, string.format('%0${STAMP_LENGTH}.0f', stamp)) end
@@ -162,17 +166,21 @@ local epoch, stamp = string.match(try('GET', KEYS[#KEYS]) or '', '^1 (${LUA_TOKE
 );
 
 /** Replies with a generation record, which it creates if need be and keeps for at least `ms`. */
-export const OBSERVE: Script = batchScript(
-  'Observe',
-  ['token', 'ms'],
-  `
+export const OBSERVE: Script = forReads(
+  batchScript(
+    'Observe',
+    ['key'],
+    ['token', 'ms'],
+    `
   return generationOf(key, token, '', ms) or ''`,
-  LEASE_HELPERS,
+    LEASE_HELPERS,
+  ),
 );
 
 /** Keeps a generation record, if there is one, for at least `ms`. */
 export const RETAIN: Script = batchScript(
   'Retain',
+  ['key'],
   ['ms'],
   `
   outlive(key, tonumber(ms))

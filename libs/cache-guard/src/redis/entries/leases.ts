@@ -5,8 +5,10 @@ import type { Claim, Lease, Reply } from '../../core/tiers/shared-tier.js';
 import { Chain, type Chained } from '../../support/chain.js';
 import { WorkCounter } from '../../support/work-counter.js';
 import { encodeLeaseEnded } from '../bus/messages.js';
-import { attempt } from '../connection/connection-manager.js';
+import { sendInChunks } from '../connection/chunks.js';
 import type { Connection } from '../connection/connection.js';
+import { isReplyError } from '../connection/errors.js';
+import type { Router } from '../connection/router.js';
 import type { Namespace } from '../namespace.js';
 import { encodeEntry, expiryOf, PLACEHOLDER_VERSION, stampOffsetOf } from './entry-format.js';
 import { CLAIM, FINISH, FINISHED, RENEW, WRITE } from './lease-scripts.js';
@@ -14,11 +16,11 @@ import { CLAIM, FINISH, FINISHED, RENEW, WRITE } from './lease-scripts.js';
 /** What Redis granted, or may have. */
 export interface Grant {
   readonly cacheKey: CacheKey;
-  /** The entry's key in Redis. */
-  readonly key: string;
+  /** The entry's keys in Redis. */
+  readonly keys: readonly [entry: string, lease: string, generation: string];
   /** The lease's token, which becomes the entry's id. */
   readonly token: string;
-  /** The key's generation record; `''` for a `set` of a plain entry. */
+  /** The key's generation record; `''` for a small `set` of a plain entry. */
   readonly generation: string;
   /** The id of the entry that was there. */
   readonly replaces: string;
@@ -26,21 +28,26 @@ export interface Grant {
 
 /** One entry's part in a claim. */
 export interface Claimed {
+  readonly connection: Connection;
   readonly cacheKey: CacheKey;
-  readonly key: string;
+  readonly token: string;
   readonly claim: Claim;
-  /** Its place among the queries. */
-  readonly index: number;
+  /** Its reply from {@link CLAIM}, if one came. */
+  granted: string | number | undefined;
 }
 
 /** How a lease ends: with a text to keep for so many milliseconds, with the entry removed, or with neither. */
 type Ending = { readonly text: string; readonly ms: number } | 'remove' | 'give up' | 'release';
 
-/** A lease that Redis granted. It dies with its connection: another primary may have missed its removal. */
+/** What its waiters are told. `always` is for one that Redis may have ended already, in a reply that came too late. */
+type Waking = 'ended' | 'released' | 'always';
+
+/** A lease that Redis granted. It can store only through that connection: another primary may have missed its removal. */
 class HeldLease implements Lease, Chained<HeldLease> {
   previous: HeldLease | undefined;
   next: HeldLease | undefined;
   isLocked = true;
+  isOrphan = false;
   private listener: (() => void) | undefined;
 
   constructor(
@@ -82,42 +89,49 @@ class HeldLease implements Lease, Chained<HeldLease> {
   }
 
   async renew(): Promise<void> {
-    if (await this.connection.enqueue(RENEW, { key: this.grant.key, fields: this.grant.token })) this.listener?.();
+    const { connection, grant } = this;
+    if (connection.trouble) return;
+    if (await connection.enqueue(RENEW, { keys: grant.keys.slice(1), fields: grant.token })) this.listener?.();
   }
 }
 
 /** Claims leases, renews those that this instance holds, and ends them. */
 export class Leases {
   private readonly held = new Chain<HeldLease>();
-  /** Leases that Redis may still hold for a connection that has ended. Waiting them out would take seconds. */
-  private readonly orphans: Grant[] = [];
+  /** Leases that Redis may hold though nobody will use them. Waiting them out would take seconds. */
+  private orphans: { grant: Grant; wakes: Waking }[] = [];
   private readonly endings = new WorkCounter();
 
-  constructor(private readonly namespace: Namespace) {}
+  constructor(
+    private readonly namespace: Namespace,
+    private readonly router: Router,
+  ) {}
 
-  /** Sends the claims now. The replies are those of {@link CLAIM}, one for each. */
-  claim(connection: Connection, token: string, claims: readonly Claimed[]): Promise<(string | number)[]> {
-    return connection.sendBySlot(claims, (some) => claimSome(connection, token, some));
+  /** Whether it has leases to renew. */
+  get isBusy(): boolean {
+    return this.held.size > 0;
   }
 
-  /** What one reply of {@link CLAIM} gives its caller. */
-  take(
-    connection: Connection,
-    token: string,
-    { cacheKey, key }: Claimed,
-    granted: string | number,
-    { version, entryId }: Reply,
-  ): Reply['lease'] {
-    const generation = granted === 1 ? token : granted;
-    if (typeof generation === 'number') return generation === -1 ? undefined : generation;
-    return this.hold(connection, { cacheKey, key, token, generation, replaces: entryId }, version);
+  /** Sends the claims now, and notes each one's reply in it. They share a slot where they must. Never rejects. */
+  claim(connection: Connection, token: string, claims: readonly Claimed[]): Promise<unknown> {
+    return sendInChunks(claims, (some) => this.claimSome(connection, token, some));
   }
 
-  /** Gives back whatever the claims were granted, where their read could not be completed. */
-  abandon(connection: Connection, token: string, claims: readonly Claimed[]): void {
-    for (const { cacheKey, key } of claims) {
-      void this.send(connection, { cacheKey, key, token, generation: token, replaces: '' }, 'release');
-    }
+  /** What a claim gives its caller, who found the entry `replaces` beside it. */
+  take(claimed: Claimed, replaces: string, version: NamespaceVersion): Reply['lease'] {
+    const { granted } = claimed;
+    if (isGranted(granted)) return this.hold(claimed.connection, this.grantOf(claimed, replaces), version);
+    return granted === -1 ? undefined : (granted as number | undefined);
+  }
+
+  /** Gives back what a claim was granted, where its read could not be completed. */
+  abandon(claimed: Claimed): void {
+    if (isGranted(claimed.granted)) void this.send(claimed.connection, this.grantOf(claimed, ''), 'release');
+  }
+
+  /** Has a lease given back once its shard is ready. */
+  orphan(grant: Grant, wakes: Waking = 'released'): void {
+    this.orphans.push({ grant, wakes });
   }
 
   /** Keeps a granted lease alive until it is ended, which must happen exactly once. */
@@ -129,21 +143,21 @@ export class Leases {
 
   /**
    * Sends the stores of `set`s now, behind the change that grants their leases. A write with no version gets the
-   * namespace's from Redis. Resolves to whether each was stored.
+   * namespace's from Redis. Resolves to whether each was stored; to `undefined` where no reply came.
    */
   async write(
     connection: Connection,
     writes: readonly { grant: Grant; draft: Draft; version: NamespaceVersion | undefined }[],
     deadline: number,
-  ): Promise<boolean[]> {
+  ): Promise<(boolean | undefined)[]> {
     const items = writes.map(({ grant, draft, version }) => {
       const text = this.encode(draft, grant, version ?? PLACEHOLDER_VERSION, undefined);
       const stampAt = version ? '' : draft.tags.length > 0 ? stampOffsetOf(text) : 0;
       const fields = `${grant.token} ${grant.generation} ${expiryOf(draft.keepMs)} ${stampAt} ${deadline}`;
-      return { key: grant.key, fields, text };
+      return { keys: grant.keys, fields, text };
     });
     const replies = await connection.runBatch(WRITE, items, [this.namespace.keys.head]);
-    return writes.map(({ grant }, index) => this.finished(connection, grant, replies[index], false));
+    return writes.map(({ grant }, index) => this.finished(grant, replies[index], 'ended'));
   }
 
   /** Resolves when Redis has taken the leases that were ended, and their waiters have been told. */
@@ -156,11 +170,21 @@ export class Leases {
     for (let lease = this.held.first; lease && most-- > 0; lease = lease.next) void lease.renew();
   }
 
-  /** Gives back, on a new connection, the leases that earlier ones left. */
-  async releaseOrphans(connection: Connection): Promise<void> {
-    const orphans = this.orphans.splice(0);
-    this.held.forEach((lease) => lease.connection.ended && orphans.push(lease.grant));
-    await Promise.all(orphans.map((grant) => this.send(connection, grant, 'release')));
+  /** Gives back the orphans whose shards are ready. */
+  releaseOrphans(): void {
+    this.orphans = this.orphans.filter(({ grant, wakes }) => {
+      const connection = this.router.shardOf(grant.keys[0])?.ready;
+      if (connection) void this.send(connection, grant, 'release', false, wakes);
+      return !connection;
+    });
+  }
+
+  /** Notes the leases whose connections have ended, while their loads run on. */
+  findOrphans(): void {
+    this.held.forEach((lease) => {
+      if (lease.connection.ended && !lease.isOrphan) this.orphan(lease.grant);
+      lease.isOrphan = lease.connection.ended;
+    });
   }
 
   encode(
@@ -186,50 +210,58 @@ export class Leases {
     void this.send(lease.connection, { ...lease.grant, generation: '' }, 'release');
   }
 
-  private send(connection: Connection, grant: Grant, ending: Ending, late = false): Promise<boolean> {
+  private send(connection: Connection, grant: Grant, ending: Ending, late = false, wakes?: Waking): Promise<boolean> {
     const { text, ms } = typeof ending === 'object' ? ending : { text: undefined, ms: ending === 'remove' ? 0 : '' };
     // Joined, since a template would stay a tree of its pieces until it is sent, at several times the size.
-    const item = {
-      key: grant.key,
-      fields: [grant.token, grant.generation, grant.replaces, ms, late ? 'l' : ''].join(' '),
-      text,
-    };
-    const released = ending === 'release';
+    const fields = [grant.token, grant.generation, grant.replaces, ms, late ? 'l' : ''].join(' ');
+    wakes ??= ending === 'release' ? 'released' : 'ended';
     this.endings.begin();
-    return connection.enqueue(FINISH, item).then((reply) => {
-      const stood = this.finished(connection, grant, reply, released);
+    return connection.enqueue(FINISH, { keys: grant.keys, fields, text }).then((reply) => {
+      const stood = this.finished(grant, reply, wakes);
       this.endings.end();
-      return stood;
+      // Without an answer nothing is known against the value, as in any outage.
+      return stood ?? true;
     });
   }
 
-  private finished(connection: Connection, grant: Grant, reply: unknown, released: boolean): boolean {
-    if (typeof reply !== 'number') {
-      this.orphans.push(grant);
-      // Without an answer nothing is known against the value, as in any outage.
-      return true;
-    }
-    if (reply & FINISHED.awaited) void this.wakeWaiters(connection, encodeLeaseEnded(grant.cacheKey, released));
+  /** Takes in the reply to a lease's end, and says whether its fence stood. */
+  private finished(grant: Grant, reply: unknown, wakes: Waking): boolean | undefined {
+    if (typeof reply !== 'number') return void this.orphan(grant, 'always');
+    if (reply & FINISHED.awaited || wakes === 'always') void this.wakeWaiters(grant.cacheKey, wakes !== 'ended');
     return (reply & FINISHED.stood) !== 0;
   }
 
-  private async wakeWaiters(connection: Connection, message: string): Promise<void> {
-    const { channel } = this.namespace.keys;
+  private async wakeWaiters(cacheKey: CacheKey, released: boolean): Promise<void> {
+    const args = [this.namespace.channel, encodeLeaseEnded(cacheKey, released)];
     this.endings.begin();
-    await attempt(connection, () => connection.watch(connection.client.publish(channel, message), channel));
+    await this.router.useHead((connection) => connection.send('publish', args));
     this.endings.end();
+  }
+
+  private async claimSome(connection: Connection, token: string, claims: readonly Claimed[]): Promise<never[]> {
+    const args = [token];
+    if (claims.some(({ claim }) => claim.replaces !== undefined || claim.force)) {
+      args.push(claims.map(({ claim }) => `${claim.replaces ?? ''} ${claim.force ? 'f' : ''};`).join(''));
+    }
+    const keys = new Array<string>(3 * claims.length);
+    claims.forEach(({ cacheKey }, at) => {
+      [keys[at], keys[claims.length + at], keys[2 * claims.length + at]] = this.namespace.keys.entryKeys(cacheKey);
+    });
+    try {
+      const reply = await connection.run(CLAIM, { keys, args });
+      claims.forEach((claimed, at) => (claimed.granted = Array.isArray(reply) ? reply[at] : 0));
+    } catch (error) {
+      if (!isReplyError(error)) for (const claimed of claims) this.orphan(this.grantOf(claimed, ''));
+    }
+    return [];
+  }
+
+  private grantOf({ cacheKey, token, granted }: Claimed, replaces: string): Grant {
+    const generation = typeof granted === 'string' ? granted : token;
+    return { cacheKey, keys: this.namespace.keys.entryKeys(cacheKey), token, generation, replaces };
   }
 }
 
-async function claimSome(
-  connection: Connection,
-  token: string,
-  claims: readonly Claimed[],
-): Promise<(string | number)[]> {
-  const args = [token];
-  if (claims.some(({ claim }) => claim.replaces !== undefined || claim.force)) {
-    args.push(claims.map(({ claim }) => `${claim.replaces ?? ''} ${claim.force ? 'f' : ''};`).join(''));
-  }
-  const reply = await connection.run(CLAIM, { keys: claims.map(({ key }) => key), args });
-  return Array.isArray(reply) ? reply : claims.map(() => 0);
+function isGranted(reply: Claimed['granted']): boolean {
+  return reply === 1 || typeof reply === 'string';
 }

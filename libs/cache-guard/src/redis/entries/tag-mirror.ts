@@ -2,7 +2,7 @@ import type { NamespaceVersion } from '../../core/model/dependencies.js';
 import type { Connection } from '../connection/connection.js';
 import type { Keyspace } from '../keyspace.js';
 import { FLOOR_MEMBER, TAG_CHANGES } from '../namespace-scripts.js';
-import { sendInChunks } from '../connection/slots.js';
+import { sendInChunks } from '../connection/chunks.js';
 import { messageOf } from '../../support/errors.js';
 
 /** The most tag records that an instance copies. */
@@ -34,34 +34,33 @@ export class TagMirror {
   async update(): Promise<void> {
     const isAlone = this.updates++ === 0;
     const args = [this.epoch, this.upTo, isAlone ? MOST_FETCHED.alone : MOST_FETCHED.beside];
-    const changes = (await this.connection.run(TAG_CHANGES, {
-      keys: [this.keys.head, this.keys.tags],
-      args,
-    })) as Changes | null;
-    this.updates--;
+    const updating = this.connection.run(TAG_CHANGES, { keys: [this.keys.head, this.keys.tags], args });
+    const changes = (await updating.finally(() => this.updates--)) as Changes | null;
     if (changes && (isAlone || this.follows(changes))) this.apply(changes);
+  }
+
+  /** Whether it has every record up to this version. */
+  reaches(version: NamespaceVersion): boolean {
+    return version.epoch === this.epoch && version.stamp <= this.upTo;
   }
 
   /** Whether none of the tags was invalidated between `stamp` and `version`; `undefined` if it cannot tell. */
   areUntouched(tags: readonly string[], stamp: number, version: NamespaceVersion): boolean | undefined {
     if (tags.length === 0 || stamp >= version.stamp) return true;
-    if (version.epoch !== this.epoch || stamp < this.from || version.stamp > this.upTo) return undefined;
+    if (stamp < this.from || !this.reaches(version)) return undefined;
     return tags.every((tag) => (this.stamps.get(tag) ?? 0) <= stamp);
   }
 
   /** Asks the ledger when each tag may last have been invalidated: by its record, else by the floor. */
   async fetch(tags: readonly string[]): Promise<Map<string, number>> {
-    const stamps = await sendInChunks(tags, undefined, (some) => this.fetchSome(some));
+    const stamps = await sendInChunks(tags, (some) => this.fetchSome(some));
     return new Map(tags.map((tag, index) => [tag, stamps[index]!]));
   }
 
   private async fetchSome(tags: readonly string[]): Promise<number[]> {
     const { connection, keys } = this;
     const members = [FLOOR_MEMBER, ...tags.map((tag) => `#${tag}`)];
-    const scores = await connection.watch(
-      connection.client.zmscore(keys.tags, members).catch(unlessWrongType),
-      keys.tags,
-    );
+    const scores = await connection.read<(string | null)[]>('zmscore', [keys.tags, ...members]).catch(unlessWrongType);
     // With no ledger, any tag may have been invalidated just now.
     const floor = scores[0] ? -Number(scores[0]) : Infinity;
     return tags.map((_, index) => Math.max(floor, Number(scores[index + 1] ?? 0)));

@@ -1,5 +1,3 @@
-import slotOf from 'cluster-key-slot';
-
 /** Redis serves nobody else during a command, so no command gets more items, or many more bytes, than this. */
 const MOST_ITEMS = 1000;
 const MOST_BYTES = 1 << 20;
@@ -11,20 +9,20 @@ export interface Chunk<T> {
   bytes: number;
 }
 
-/** Splits items into commands, keeping their order. On a Cluster a command stays within one slot. */
+/** Splits items into commands, keeping their order. With `groupOf`, a command holds the items of one group. */
 export function chunks<T>(
   items: readonly T[],
-  keyOf: ((item: T) => string) | undefined,
+  groupOf?: (item: T) => string,
   bytesOf?: (item: T) => number,
 ): Chunk<T>[] {
   const all: Chunk<T>[] = [];
-  const open = new Map<number, Chunk<T>>();
+  const open = new Map<string | undefined, Chunk<T>>();
   items.forEach((item, index) => {
-    const slot = keyOf ? slotOf(keyOf(item)) : 0;
-    let chunk = open.get(slot);
+    const group = groupOf?.(item);
+    let chunk = open.get(group);
     if (!chunk || chunk.items.length >= MOST_ITEMS || chunk.bytes >= MOST_BYTES) {
       chunk = { items: [], indexes: [], bytes: 0 };
-      open.set(slot, chunk);
+      open.set(group, chunk);
       all.push(chunk);
     }
     chunk.items.push(item);
@@ -37,12 +35,12 @@ export function chunks<T>(
 /** Sends the items as {@link chunks}, all at once, and puts the replies back in the items' order. */
 export function sendInChunks<T, Reply>(
   items: readonly T[],
-  keyOf: ((item: T) => string) | undefined,
   send: (items: readonly T[]) => Promise<Reply[]>,
+  groupOf?: (item: T) => string,
   bytesOf?: (item: T) => number,
 ): Promise<Reply[]> {
-  const isOneCommand = items.length === 1 || (items.length > 1 && items.length <= MOST_ITEMS && !keyOf && !bytesOf);
-  return isOneCommand ? send(items) : gather(chunks(items, keyOf, bytesOf), send);
+  const fitsOne = items.length === 1 || (items.length > 1 && items.length <= MOST_ITEMS && !groupOf && !bytesOf);
+  return fitsOne ? send(items) : gather(chunks(items, groupOf, bytesOf), send);
 }
 
 async function gather<T, Reply>(parts: Chunk<T>[], send: (items: T[]) => Promise<Reply[]>): Promise<Reply[]> {

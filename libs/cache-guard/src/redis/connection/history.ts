@@ -1,0 +1,49 @@
+import type { Redis } from 'ioredis';
+import { isReplyError, unsupported } from './errors.js';
+
+/** What tells whether a primary still has every write that it acknowledged. A restart or a failover may lose some. */
+export interface History {
+  /** The server's process. */
+  readonly runId: string;
+  /** The primary that it last took over from; `''` if none, or if it no longer says. */
+  readonly promotedFrom: string;
+}
+
+/** A connection, as far as its history goes. */
+interface Followed {
+  readonly history: History | undefined;
+  send<T>(name: string, args: string[]): Promise<T>;
+  end(reason: unknown): void;
+}
+
+/** `undefined` where Redis does not tell, as for a user who may not run INFO. */
+export async function historyOf(client: Redis): Promise<History | undefined> {
+  try {
+    const [server, replication] = await Promise.all([client.info('server'), client.info('replication')]);
+    const runId = /^run_id:(\w+)/m.exec(server)?.[1];
+    return runId === undefined ? undefined : withReplication(runId, replication);
+  } catch (error) {
+    if (isReplyError(error)) return undefined;
+    throw unsupported('INFO', error);
+  }
+}
+
+/** Ends a connection whose server has been a replica since it was opened. */
+export async function checkHistory(connection: Followed): Promise<void> {
+  const { history } = connection;
+  const info = history && (await connection.send<string>('info', ['replication']).catch(() => undefined));
+  if (info && !continues(history, withReplication(history.runId, info)))
+    connection.end(new Error('its role has changed'));
+}
+
+function withReplication(runId: string, info: string): History | undefined {
+  // Its own replication id would not do: that also changes when a first replica or a backup attaches.
+  const promotedFrom = /^master_replid2:0*(\w*)/m.exec(info)?.[1];
+  return /^role:master/m.test(info) && promotedFrom !== undefined ? { runId, promotedFrom } : undefined;
+}
+
+/** Whether the later primary is known to have all that the earlier one had. */
+export function continues(earlier: History | undefined, later: History | undefined): boolean {
+  if (!earlier || earlier.runId !== later?.runId) return false;
+  return later.promotedFrom === '' || later.promotedFrom === earlier.promotedFrom;
+}

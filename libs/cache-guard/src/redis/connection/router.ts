@@ -1,0 +1,178 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import slotOf from 'cluster-key-slot';
+import type { Keyspace } from '../keyspace.js';
+import type { Address } from './client-factory.js';
+import { ConnectionManager } from './connection-manager.js';
+import type { Connection } from './connection.js';
+import type { Connector } from './connector.js';
+import { Discovery, nameOf, type SlotRange } from './discovery.js';
+import { hasMoved, isMigrating, SetupError } from './errors.js';
+import { continues, historyOf, type History } from './history.js';
+import { refusesManySlots, spansSlots } from './probe.js';
+
+const SLOTS = 16384;
+const MOST_REDIRECTS = 2;
+const MIGRATION_POLL_MS = 10;
+
+/** One primary, with the slots that it serves. A server that is no Cluster is the only shard. */
+export type Shard = ConnectionManager;
+
+/** What the router tells the tier. */
+export interface RouterListener {
+  /** A primary is about to serve that may lack writes which were acknowledged. It is not used until this resolves. */
+  replaced(shard: Shard, connection: Connection): Promise<void>;
+  /** A shard has come or gone, or slots have moved. */
+  changed(): void;
+}
+
+/**
+ * Sends each key to its primary. Each has a connection of its own, so one that is lost costs only its slots.
+ *
+ * A slot that is migrating counts as away. A script's keys would have to be all on one side, and a lease is usually
+ * on neither, so following ASK would gain next to nothing.
+ */
+export class Router {
+  /** Whether a command must keep to one slot. */
+  isSharded = false;
+  /** How often a shard has become ready. */
+  recoveries = 0;
+  private readonly byName = new Map<string, Shard>();
+  private readonly discovery: Discovery | undefined;
+  /** The shard of each slot, on a Cluster. */
+  private owners: (Shard | undefined)[] = [];
+  private only: Shard | undefined;
+  private discoveryError: unknown;
+
+  constructor(
+    private readonly connector: Connector,
+    private readonly keys: Keyspace,
+    private readonly listener: RouterListener,
+  ) {
+    if (!connector.clients.isCluster) return;
+    this.isSharded = spansSlots(keys);
+    this.discovery = new Discovery(connector, {
+      connections: () => this.shards.flatMap(({ ready }) => ready ?? []),
+      found: (ranges) => this.assign(ranges),
+      failed: (error) => {
+        this.discoveryError = error;
+        this.changed();
+      },
+    });
+  }
+
+  get shards(): Shard[] {
+    return [...this.byName.values()];
+  }
+
+  /** The shard of the namespace's head, and so of its tags and its bus. */
+  get head(): Shard | undefined {
+    return this.shardOf(this.keys.head);
+  }
+
+  /** Why the head's shard is not ready; `undefined` also during the first attempt. */
+  get trouble(): unknown {
+    return this.head ? this.head.trouble : this.discoveryError;
+  }
+
+  /** Whether every shard is ready. */
+  get isWhole(): boolean {
+    return this.head !== undefined && this.shards.every(({ ready }) => ready);
+  }
+
+  /** Connects whatever is not connected, now. */
+  connect(): void {
+    if (!this.discovery) this.only ??= this.add('', undefined, true);
+    else if (!this.isWhole) void this.discovery.refresh();
+    for (const shard of this.shards) shard.connect();
+  }
+
+  close(): void {
+    this.discovery?.close();
+    for (const shard of this.shards) shard.close(new Error('the cache was closed'));
+  }
+
+  shardOf(key: string): Shard | undefined {
+    return this.only ?? this.owners[slotOf(key)];
+  }
+
+  /** Runs `work` on the key's shard, and again if the slot has moved. `undefined` if that fails or is not ready. */
+  async use<T>(key: string, work: (connection: Connection) => Promise<T>): Promise<T | undefined> {
+    for (let redirects = 0; redirects <= MOST_REDIRECTS; redirects++) {
+      const connection = this.shardOf(key)?.ready;
+      try {
+        return connection && (await work(connection));
+      } catch (error) {
+        if (!hasMoved(error)) break;
+        await this.discovery?.refresh(connection);
+      }
+    }
+    return undefined;
+  }
+
+  /** The same for the head's keys. Everything needs those, so a migration of their slot is waited out for a while. */
+  useHead<T>(work: (connection: Connection) => Promise<T>): Promise<T | undefined> {
+    if (!this.discovery) return this.use(this.keys.head, work);
+    const giveUpAt = performance.now() + this.connector.timeouts.silenceMs;
+    const persist = (connection: Connection): Promise<T> =>
+      work(connection).catch(async (error: unknown) => {
+        if (!isMigrating(error) || performance.now() > giveUpAt) throw error;
+        await sleep(MIGRATION_POLL_MS);
+        return persist(connection);
+      });
+    return this.use(this.keys.head, persist);
+  }
+
+  private assign(ranges: readonly SlotRange[]): void {
+    const isFirst = this.owners.length === 0;
+    const headSlot = slotOf(this.keys.head);
+    const used = ranges.filter(({ first, last }) => this.isSharded || (first <= headSlot && headSlot <= last));
+    this.owners = new Array<Shard | undefined>(SLOTS).fill(undefined);
+    for (const { first, last, address } of used) {
+      const name = nameOf(address);
+      this.owners.fill(this.byName.get(name) ?? this.add(name, address, isFirst), first, last + 1);
+    }
+    const serving = new Set(this.owners);
+    for (const [name, shard] of this.byName) {
+      if (serving.has(shard)) continue;
+      this.byName.delete(name);
+      shard.close(new Error('it is no longer a primary'));
+    }
+    this.discoveryError = new Error("no node serves the namespace's slot");
+    this.changed();
+  }
+
+  private add(name: string, address: Address | undefined, isFirst: boolean): Shard {
+    let last: { history: History | undefined } | undefined = isFirst ? undefined : { history: undefined };
+    const shard: Shard = new ConnectionManager(this.connector, address, {
+      prepare: async (connection) => {
+        connection.isSharded = this.discovery ? this.isSharded : await refusesManySlots(connection, this.keys);
+        connection.history = await connection.opening(historyOf(connection.client));
+        this.isSharded = connection.isSharded;
+        if (last && !continues(last.history, connection.history)) await this.listener.replaced(shard, connection);
+        last = { history: connection.history };
+      },
+      changed: () => {
+        if (shard.ready) this.recoveries++;
+        this.changed();
+      },
+      turnedAway: (connection, error) => this.turnedAway(connection, error),
+    });
+    this.byName.set(name, shard);
+    shard.connect();
+    return shard;
+  }
+
+  private turnedAway(connection: Connection, error: unknown): void {
+    if (!this.discovery && hasMoved(error)) {
+      connection.end(new SetupError('it is one node of a Cluster, so "redis" must be an ioredis Cluster'));
+    } else if (!isMigrating(error)) {
+      this.discovery?.refreshSoon();
+    }
+  }
+
+  private changed(): void {
+    if (this.isWhole && !this.owners.includes(undefined)) this.discovery?.rest();
+    else if (!this.isWhole || this.isSharded) this.discovery?.refreshSoon();
+    this.listener.changed();
+  }
+}

@@ -1,0 +1,93 @@
+import type { NamespaceVersion } from '../../core/model/dependencies.js';
+import type { ChangeSet } from '../bus/change-set.js';
+import { sendInChunks } from '../connection/chunks.js';
+import type { Router } from '../connection/router.js';
+import type { Keyspace } from '../keyspace.js';
+import type { DecodedEntry } from './entry-format.js';
+import type { HeadReader } from './head-reader.js';
+import type { TagMirror } from './tag-mirror.js';
+
+/** Something that holds an entry until it is found to be invalid. */
+interface Holder {
+  stored: DecodedEntry | undefined;
+}
+
+/** Checks entries against their tags and the keys that they were built from. */
+export class EntryValidator {
+  constructor(
+    private readonly keys: Keyspace,
+    private readonly router: Router,
+    private readonly head: HeadReader,
+  ) {}
+
+  /**
+   * Drops the entries that were invalidated. One that was built from others, or is older than the tag mirror, takes a
+   * round trip; it then resolves to the holders whose entries could not be checked, since a shard is away.
+   */
+  dropInvalidated<T extends Holder>(
+    holders: readonly T[],
+    version: NamespaceVersion,
+    unsent: readonly ChangeSet[],
+  ): Promise<T[]> | undefined {
+    const { mirror } = this.head;
+    const doubtful = holders.filter((holder) => !isSettled(holder, version, mirror, unsent));
+    return doubtful.length > 0 ? this.ask(holders, doubtful, version, mirror) : undefined;
+  }
+
+  private async ask<T extends Holder>(
+    holders: readonly T[],
+    doubtful: readonly T[],
+    version: NamespaceVersion,
+    mirror: TagMirror | undefined,
+  ): Promise<T[]> {
+    const tags = new Set<string>();
+    const sources = new Set<string>();
+    for (const { stored } of doubtful) {
+      if (!mirror?.areUntouched(stored!.tags, stored!.stamp, version)) for (const tag of stored!.tags) tags.add(tag);
+      for (const key of stored!.builtFrom) sources.add(key);
+    }
+    const askedAt = performance.now();
+    const [stamps, records] = await Promise.all([
+      this.router.useHead((connection) => this.head.mirrorOf(connection).fetch([...tags])),
+      this.records([...sources]),
+    ]);
+    const unknown = doubtful.filter((holder) => {
+      const { tags, stamp, builtFrom, generations } = holder.stored!;
+      if (!stamps || builtFrom.some((key) => records.get(key) === undefined)) return true;
+      const hasNewerTag = tags.some((tag) => (stamps.get(tag) ?? 0) > stamp);
+      if (hasNewerTag || builtFrom.some((key, index) => records.get(key) !== generations[index]))
+        holder.stored = undefined;
+      return false;
+    });
+    const laterMs = performance.now() - askedAt;
+    for (const holder of holders) holder.stored &&= { ...holder.stored, ageMs: holder.stored.ageMs + laterMs };
+    return unknown;
+  }
+
+  /** Each key's generation record: `null` if there is none, `undefined` if its shard is away. */
+  private async records(keys: readonly string[]): Promise<Map<string, string | null | undefined>> {
+    const { router } = this;
+    const get = async (some: readonly string[]): Promise<(string | null | undefined)[]> =>
+      (await router.use(some[0]!, (connection) => connection.read<(string | null)[]>('mget', some as string[]))) ?? [];
+    const wanted = keys.map((key) => this.keys.generation(key));
+    const records = await sendInChunks(wanted, get, router.isSharded ? (key) => key : undefined);
+    return new Map(keys.map((key, index) => [key, records[index]]));
+  }
+}
+
+/** Drops an entry that this instance knows to be invalid; `false` if Redis must be asked about it. */
+function isSettled(
+  holder: Holder,
+  version: NamespaceVersion,
+  mirror: TagMirror | undefined,
+  unsent: readonly ChangeSet[],
+): boolean {
+  if (!holder.stored) return true;
+  const { tags, stamp, builtFrom } = holder.stored;
+  if (tags.length + builtFrom.length === 0) return true;
+  const touches = (set: ChangeSet): boolean =>
+    tags.some((tag) => set.touchesTag(tag)) || builtFrom.some((key) => set.touchesKey(key));
+  const untouched = !unsent.some(touches) && mirror?.areUntouched(tags, stamp, version);
+  if (untouched === false) holder.stored = undefined;
+  return untouched === false || (untouched === true && builtFrom.length === 0);
+}

@@ -1,0 +1,98 @@
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
+import type { Availability } from './availability.js';
+import type { Heartbeat } from './bus/heartbeat.js';
+import type { Journal } from './bus/journal.js';
+import type { Outbox } from './bus/outbox.js';
+import type { Publisher } from './bus/publisher.js';
+import type { Replay } from './bus/replay.js';
+import { checkHistory } from './connection/history.js';
+import type { Router, Shard } from './connection/router.js';
+import type { Leases } from './entries/leases.js';
+import { PULSE_MS } from './pulse.js';
+
+/** In one pulse. More would take the time that a long queue of loads needs to get shorter. */
+const MOST_RENEWALS = { whole: 20_000, sharded: 1000 };
+/** How long `close` waits for a Redis that is away, if there are changes for it. */
+const LAST_TRY_MS = 1000;
+const LAST_TRY_POLL_MS = 10;
+
+interface Parts {
+  readonly router: Router;
+  readonly availability: Availability;
+  readonly heartbeat: Heartbeat;
+  readonly leases: Leases;
+  readonly journal: Journal;
+  readonly outbox: Outbox;
+  readonly publisher: Publisher;
+  readonly replay: Replay;
+}
+
+/** Something that keeps writes of its own for Redis, as a Bloom filter does. */
+export interface Backlog {
+  readonly outboxSize: number;
+  catchUp(): Promise<void>;
+}
+
+/** What the tier does by itself: at each pulse, when a shard comes back, and at the end. */
+export class Upkeep {
+  readonly backlogs: Backlog[] = [];
+  private recoveries = 0;
+  private isChecking = false;
+
+  constructor(private readonly parts: Parts) {}
+
+  /** How many changes and additions wait for Redis. */
+  get outboxSize(): number {
+    return this.backlogs.reduce((size, { outboxSize }) => size + outboxSize, this.parts.outbox.size);
+  }
+
+  /** Sends what Redis has missed, as far as it can be reached. */
+  catchUp(): void {
+    const { router, availability, leases, outbox, publisher, replay } = this.parts;
+    for (const backlog of this.backlogs) void backlog.catchUp();
+    if (availability.state !== 'up') return;
+    const hasRecovered = this.recoveries !== router.recoveries;
+    this.recoveries = router.recoveries;
+    if (hasRecovered) leases.findOrphans();
+    leases.releaseOrphans();
+    replay.run();
+    void publisher.flush('queued');
+    // These may be a million, so they are not gone through while their shard is known to be away.
+    if (hasRecovered || router.isWhole || outbox.clears('parked')) void publisher.flush('parked');
+  }
+
+  /** Unless it `isDue`, it sends only what Redis has missed. */
+  async pulse(isDue: boolean): Promise<void> {
+    const { router, availability, heartbeat, leases, journal, outbox, publisher } = this.parts;
+    leases.renew(router.isSharded ? MOST_RENEWALS.sharded : MOST_RENEWALS.whole);
+    this.catchUp();
+    if (availability.state !== 'up') return;
+    // Only at a pulse, so that their author comes first.
+    if (router.isWhole || outbox.clears('heard')) void publisher.flush('heard');
+    const beating = isDue && heartbeat.beat();
+    if (this.isChecking) return;
+    this.isChecking = true;
+    if (isDue) await Promise.all([beating, ...router.shards.map((shard) => this.check(shard))]);
+    this.isChecking = false;
+    if (availability.state === 'up' && router.isWhole) journal.age(PULSE_MS);
+  }
+
+  /** Sends all that is still to be sent, with one last try for a Redis that is away. */
+  async finish(): Promise<void> {
+    const { router, availability, leases, publisher, replay } = this.parts;
+    // This tick's batches go out first: released leases, and changes that nobody awaited.
+    await nextTurn();
+    await publisher.drain();
+    if (this.outboxSize > 0) availability.reconnect();
+    for (const end = performance.now() + LAST_TRY_MS; this.outboxSize > 0 && performance.now() < end;) {
+      this.catchUp();
+      await Promise.all([publisher.drain(), sleep(LAST_TRY_POLL_MS)]);
+    }
+    await Promise.all([leases.drain(), ...router.shards.map((shard) => replay.vouch(shard))]);
+  }
+
+  private async check(shard: Shard): Promise<void> {
+    // A Cluster node may be demoted and promoted again with its connections open.
+    await Promise.all([this.parts.replay.vouch(shard), shard.address && shard.ready && checkHistory(shard.ready)]);
+  }
+}

@@ -1,0 +1,114 @@
+import type { Trust } from '../core/tiers/trust.js';
+import type { Environment } from '../core/wiring.js';
+import type { Tick } from '../support/batcher.js';
+import { Availability } from './availability.js';
+import { Bus } from './bus/bus.js';
+import { ChangeScript } from './bus/change-script.js';
+import { ChangeSender } from './bus/change-sender.js';
+import { Heartbeat } from './bus/heartbeat.js';
+import { Journal } from './bus/journal.js';
+import { Outbox } from './bus/outbox.js';
+import { Publisher } from './bus/publisher.js';
+import { Replay } from './bus/replay.js';
+import { SetSender } from './bus/set-sender.js';
+import { Subscriber } from './bus/subscriber.js';
+import { TrustKeeper } from './bus/trust-keeper.js';
+import { Watermarks } from './bus/watermarks.js';
+import type { Connector } from './connection/connector.js';
+import { authenticate } from './connection/credentials.js';
+import { Router } from './connection/router.js';
+import { EntryReader } from './entries/entry-reader.js';
+import { EntryValidator } from './entries/entry-validator.js';
+import { HeadReader } from './entries/head-reader.js';
+import { Leases } from './entries/leases.js';
+import { Sweeper } from './entries/sweeper.js';
+import type { Namespace } from './namespace.js';
+import { OutageLog } from './outage-log.js';
+import { Pulse } from './pulse.js';
+import { Upkeep } from './upkeep.js';
+
+/** The parts that `RedisTier` calls. */
+export interface Parts {
+  readonly namespace: Namespace;
+  readonly router: Router;
+  readonly bus: Bus;
+  readonly availability: Availability;
+  readonly trustKeeper: TrustKeeper;
+  readonly outbox: Outbox;
+  readonly head: HeadReader;
+  readonly reader: EntryReader;
+  readonly sets: SetSender;
+  readonly publisher: Publisher;
+  readonly upkeep: Upkeep;
+  readonly pulse: Pulse;
+}
+
+/** Puts the Redis tier together, from the connections up to the reads and writes. It opens nothing yet. */
+export function wire(
+  namespace: Namespace,
+  connector: Connector,
+  trust: Trust,
+  tick: Tick,
+  { log, clock }: Environment,
+): Parts {
+  const { silenceMs } = connector.timeouts;
+  const journal = new Journal();
+  const outbox = new Outbox();
+  const bus = new Bus(namespace, journal, outbox);
+
+  const router: Router = new Router(connector, namespace.keys, {
+    replaced: async (shard, connection) => {
+      if (shard === router.head) bus.forgetPosition();
+      await replay.prepare(shard, connection);
+    },
+    changed: () => availability.update(),
+  });
+  const sweeper = new Sweeper(namespace, router);
+  const subscriber = new Subscriber(connector, namespace, bus, () => availability.update());
+  const heartbeat: Heartbeat = new Heartbeat(namespace, router, subscriber, bus, {
+    failed: (error) => availability.beatFailed(error),
+    sweepIsDue: () => void sweeper.sweep(),
+  });
+  const availability = new Availability(
+    router,
+    subscriber,
+    heartbeat,
+    connector.backoff(),
+    new OutageLog(log),
+    (state) => {
+      pulse.start();
+      upkeep.catchUp();
+      if (state) bus.listener?.connection(state);
+      trustKeeper.update();
+    },
+  );
+  const trustKeeper = new TrustKeeper(trust, availability, clock, silenceMs, () => {
+    namespace.doubtVersion();
+    bus.listener?.distrust();
+  });
+
+  const leases = new Leases(namespace, router);
+  const head = new HeadReader(namespace, router, heartbeat);
+  const validator = new EntryValidator(namespace.keys, router, head);
+  const reader = new EntryReader(namespace, router, head, validator, leases, outbox);
+  const sets = new SetSender(namespace, leases, silenceMs);
+  const sender = new ChangeSender(router, new ChangeScript(namespace, journal, leases, sweeper), head, sets);
+  const publisher = new Publisher(availability, sender, outbox, tick);
+  const replay = new Replay(namespace, router, journal, new Watermarks(namespace, router), outbox, publisher);
+
+  const upkeep = new Upkeep({ router, availability, heartbeat, leases, journal, outbox, publisher, replay });
+  const pulse = new Pulse(trust, {
+    isBusy: () => leases.isBusy,
+    pulse: (isDue) => {
+      trustKeeper.pulse(pulse.isIdle);
+      void upkeep.pulse(isDue);
+    },
+  });
+  connector.keepLoggedIn((credentials) =>
+    Promise.all([
+      heartbeat.between(() => subscriber.authenticate(credentials)),
+      ...router.shards.map(({ ready }) => ready && authenticate(ready, credentials)),
+    ]),
+  );
+  return { namespace, router, bus, availability, trustKeeper, outbox, head, reader, sets, publisher, upkeep, pulse };
+}
