@@ -15,8 +15,9 @@ const layers = {
   bloom: ['support'],
   core: ['support', 'values', 'memory', 'protection', 'bloom'],
   redis: ['support', 'values', 'protection', 'bloom', 'core', 'ioredis'],
-  nest: ['support', 'values', 'protection', 'bloom', 'core', 'redis', 'ioredis', '@nestjs'],
-  integrations: ['support', 'protection', 'core', 'nest', '@nestjs'],
+  nest: ['support', 'values', 'protection', 'bloom', 'core', 'redis', 'integrations/databases', 'ioredis', '@nestjs'],
+  integrations: ['support', 'values', 'protection', 'core', 'nest', '@nestjs'],
+  'integrations/databases': ['support', 'values', 'core'],
 };
 
 // Each folder of core/ may import only those after it. None may import cache.ts, which wires them together.

@@ -4,6 +4,7 @@ import { withSharedRedis } from '../support/fleet.js';
 import type { Topology } from '../support/topologies.js';
 import { entries } from './entries.js';
 import { invalidations } from './invalidations.js';
+import { libraryValues } from './library-values.js';
 import { nestedEntries } from './nested-entries.js';
 import { protection } from './protection.js';
 import { importRelease, RELEASES, type Library } from './releases.js';
@@ -27,6 +28,7 @@ export function describeReleases(topology: string, start: () => Promise<Topology
         describe('protection', () => protection(scenario, from, to));
       });
     }
+    describe('values of libraries', () => libraryValues(scenario, old, present));
     describe('nested entries', () => nestedEntries(scenario, old, present));
   });
 }

@@ -1,16 +1,8 @@
-import { createRequire } from 'node:module';
-import { PrismaPg } from '@prisma/adapter-pg';
-import { getPrismaClient } from '@prisma/client/runtime/client';
+import { prismaClient } from '../../support/prisma.js';
 import type { SqlClient } from '../client.js';
 import { HUGE, ITEM } from './items.js';
 
-const require = createRequire(import.meta.url);
-const COMPILER = '@prisma/client/runtime/query_compiler_fast_bg.postgresql';
-
 const SCHEMA = `
-datasource db {
-  provider = "postgresql"
-}
 model Item {
   id    Int    @id
   token String @db.Uuid
@@ -24,26 +16,9 @@ const fields = Object.entries({ id: 'Int', token: 'String', name: 'String' }).ma
   kind: 'scalar',
 }));
 
-// What `prisma generate` writes, less the graph that lets queries share a plan. Installing that command downloads an engine.
-const PrismaClient = getPrismaClient({
-  previewFeatures: [],
-  clientVersion: require('@prisma/client/package.json').version,
-  engineVersion: '',
-  activeProvider: 'postgresql',
-  inlineSchema: SCHEMA,
-  runtimeDataModel: { models: { Item: { fields, dbName: 'items' } }, enums: {}, types: {} } as never,
-  parameterizationSchema: { strings: [], graph: 'AAAA' },
-  compilerWasm: {
-    getRuntime: async () => require(`${COMPILER}.js`),
-    getQueryCompilerWasmModule: async () =>
-      new (globalThis as any).WebAssembly.Module(Buffer.from(require(`${COMPILER}.wasm-base64.js`).wasm, 'base64')),
-    importName: './query_compiler_fast_bg.js',
-  },
-});
-
 /** Prisma on PostgreSQL, through its driver adapter. */
 export async function connectPrisma(url: string): Promise<SqlClient> {
-  const prisma: any = new PrismaClient({ adapter: new PrismaPg({ connectionString: url }) });
+  const prisma = prismaClient(url, SCHEMA, { Item: { fields, dbName: 'items' } });
   const { item } = prisma;
   return {
     find: (id) => item.findUniqueOrThrow({ where: { id: Number(id) } }),

@@ -72,12 +72,15 @@ export class CacheGuardModule
 
   onModuleInit(): Promise<void> {
     return this.startUp(async () => {
+      this.app.databases.discover(this.explorer.providers.values());
       await this.explorer.bindAll(this.app);
       await this.app.cache.start();
     });
   }
 
   onApplicationBootstrap(): Promise<void> {
+    // Again, for the clients that were made or connected in another module's `onModuleInit`.
+    this.app.databases.discover(this.explorer.providers.values());
     return this.app.startup.run();
   }
 

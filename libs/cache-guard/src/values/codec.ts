@@ -1,18 +1,26 @@
+import type { Log } from '../support/log.js';
 import { Classes } from './classes/classes.js';
 import { Encoder } from './encode/encoder.js';
 import { MARK } from './encode/format.js';
 import { Shapes } from './clone/shapes.js';
+import { adapterOf } from './libraries/libraries.js';
 import { Snapshot, type Knowledge } from './snapshot.js';
 import type { KnownType } from './classes/types.js';
 import { Path } from './encode/unkeepable.js';
+
+// The text comes from Redis, so only what reads as a name goes to the log.
+const NAME_IN_ID = /^((?:[a-z-]+:)?([\w$]{1,100}))#/;
 
 /** Turns values into snapshots, and stored text back into them. Each cache has its own. */
 export class ValueCodec implements Knowledge {
   readonly classes: Classes;
   readonly shapes = new Shapes();
 
-  constructor(types: readonly KnownType[]) {
-    this.classes = new Classes(types);
+  constructor(
+    types: readonly KnownType[],
+    private readonly log?: Log,
+  ) {
+    this.classes = new Classes(types, adapterOf);
   }
 
   /** Checks and encodes a value as it is now, and learns its classes. Throws only UnkeepableValueError. */
@@ -28,7 +36,7 @@ export class ValueCodec implements Knowledge {
     const snapshot = new Snapshot(Object.is(tree, value) ? json : MARK + json, this);
     // A faulty `decode` must show now, while the value can still be returned uncached.
     if (encoder.usedCodec && !snapshot.verify()) {
-      const cure = 'make each "decode" in "types" return an instance from what its "encode" gives';
+      const cure = 'make each "decode" in "types" return an instance from what its "encode" gives, or use plain data';
       path.refuse('cannot be decoded again', cure);
     }
     return snapshot;
@@ -37,6 +45,19 @@ export class ValueCodec implements Knowledge {
   /** Reads stored text. It gives `undefined` for text that is unreadable or holds a class or field not known here. */
   restore(text: string): Snapshot | undefined {
     const snapshot = new Snapshot(text, this);
-    return snapshot.verify() && snapshot.fitsClasses ? snapshot : undefined;
+    if (snapshot.verify()) return snapshot.fitsClasses ? snapshot : undefined;
+    if (snapshot.unknownId !== undefined) this.reportUnknown(snapshot.unknownId);
+    return undefined;
+  }
+
+  private reportUnknown(id: string): void {
+    const [, qualified, name] = NAME_IN_ID.exec(id) ?? [];
+    // Another version of a known class is a deploy, which "types" would not cure.
+    if (qualified === undefined || this.classes.hasName(qualified)) return;
+    this.log?.infoOnce(
+      `unknown class ${name}`,
+      `An entry in Redis holds an instance of ${name}, a class that this instance has not met, so it is a miss. ` +
+        'List the class in the "types" option to read such entries from the start.',
+    );
   }
 }

@@ -19,6 +19,8 @@ const NOTHING_SHARED: unknown[] = [];
 export class Snapshot {
   /** After {@link verify}: false if the text may be of another version of a class, or of a twin. */
   fitsClasses = true;
+  /** After a failed {@link verify}: the id of a class in the text that is not known here. */
+  unknownId: string | undefined;
   /** Read from the text only when a second copy is asked for, as many entries never are. */
   private plan: Part | typeof NONE = NONE;
   private hasReferences = false;
@@ -104,7 +106,11 @@ export class Snapshot {
 
   private readPlan(): Planner {
     const planner = new Planner(this.knowledge.classes, this.knowledge.shapes);
-    this.plan = planner.read(this.text);
+    try {
+      this.plan = planner.read(this.text);
+    } finally {
+      this.unknownId = planner.unknownId;
+    }
     this.hasReferences = planner.hasReferences;
     this.fitsClasses = planner.fitsClasses;
     return planner;

@@ -2,6 +2,7 @@ import { Inject, Injectable } from '@nestjs/common';
 import { ApplicationConfig, HttpAdapterHost } from '@nestjs/core';
 import { Cache } from '../../core/cache.js';
 import type { AnyPolicy } from '../../core/policy/policy-options.js';
+import { Databases } from '../../integrations/databases/databases.js';
 import { Ignored } from '../http/ignored.js';
 import { ResponseSender } from '../http/response-sender.js';
 import type { CacheScope } from '../http/scope.js';
@@ -14,6 +15,7 @@ import { Startup } from './startup.js';
 @Injectable()
 export class CacheGuardApp {
   readonly defaults: AnyPolicy & { scope?: CacheScope };
+  readonly databases: Databases;
   readonly ignored: Ignored;
   readonly startup: Startup;
   private responseSender?: ResponseSender;
@@ -26,6 +28,7 @@ export class CacheGuardApp {
     @Inject(MODULE_OPTIONS_TOKEN) options: CacheGuardModuleOptions,
   ) {
     this.defaults = options.defaults ?? {};
+    this.databases = new Databases(cache.codec.classes, cache.log);
     this.ignored = new Ignored(options.ignore);
     this.startup = new Startup(cache.clock);
   }

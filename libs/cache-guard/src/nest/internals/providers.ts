@@ -37,6 +37,11 @@ export class Providers {
     return owners.map((wrapper) => this.providerOf(wrapper));
   }
 
+  /** What the app's singleton providers have built or were given, whatever it is. */
+  values(): unknown[] {
+    return this.wrappers().map((wrapper) => wrapper.instance);
+  }
+
   /** Resolves when the request-scoped providers found so far will be given their requests. */
   async settled(): Promise<void> {
     await Promise.all(this.injections);

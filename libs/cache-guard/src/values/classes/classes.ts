@@ -1,39 +1,73 @@
-import { BARE, customKind, ERRORS, kindOf, type Kind } from '../encode/kind.js';
+import { adaptedKind, BARE, classOf, customKind, ERRORS, kindOf, type Kind } from '../encode/kind.js';
+import type { Problem } from '../encode/unkeepable.js';
+import type { Adapter, MappedClass } from './adapter.js';
 import type { Class, KnownType } from './types.js';
 
 const MAX_CLASSES = 10_000;
 
-/** The classes that one cache knows: those in `types`, and those it has met in values. */
+/** Says how to keep a class if it is one of a certain library's, or why it cannot be kept. */
+export type Recogniser = (type: Class) => Adapter | Problem | undefined;
+
+/** The classes that one cache knows: those in `types`, those that its ORMs map, and those it has met in values. */
 export class Classes {
+  /** The classes that were met, by prototype and by id. */
   private readonly byPrototype = new WeakMap<object, Kind>();
   private readonly byId = new Map<string, Kind>();
+  /** The mapped classes that no value has held yet. One that is never cached must not make a twin of another. */
+  private readonly expected = new Map<string, Set<Kind>>();
+  /** Every class that was examined, met or not. */
+  private readonly kinds = new WeakMap<object, Kind>();
 
-  constructor(types: readonly KnownType[]) {
-    for (const type of types) if (typeof type !== 'function') this.add(type.type.prototype, customKind(type));
-    for (const type of [...ERRORS, ...types])
+  constructor(
+    types: readonly KnownType[],
+    private readonly recognise?: Recogniser,
+  ) {
+    for (const type of types) if (typeof type !== 'function') this.kinds.set(type.type.prototype, customKind(type));
+    for (const type of [...ERRORS, ...types]) {
       if (typeof type === 'function') this.learn(type.prototype as object, type);
+      else this.learn(type.type.prototype);
+    }
   }
 
   /** How to keep this object. Its class is known from then on. */
   of(value: object): Kind {
     const prototype = Object.getPrototypeOf(value) as object | null;
-    return prototype === null ? BARE : this.learn(prototype);
+    return prototype === null ? BARE : (this.byPrototype.get(prototype) ?? this.learn(prototype));
   }
 
-  /** The first class that was met under this id. */
+  /** The first class that was met under this id, or else the only mapped one. */
   named(id: string): Kind | undefined {
-    return this.byId.get(id);
+    const met = this.byId.get(id);
+    if (met !== undefined) return met;
+    const [only, other] = this.expected.get(id) ?? [];
+    return other === undefined ? only : undefined;
   }
 
-  private learn(prototype: object, type?: Class): Kind {
-    return this.byPrototype.get(prototype) ?? this.add(prototype, kindOf(prototype, this.hasCodec, type));
+  /** Whether a class of this name is known, in whatever version. */
+  hasName(name: string): boolean {
+    return [...this.byId.keys(), ...this.expected.keys()].some((id) => id.startsWith(`${name}#`));
   }
 
-  private readonly hasCodec = (prototype: object): boolean => this.byPrototype.get(prototype)?.codec !== undefined;
+  /** Makes an ORM's class readable before any value has held it. */
+  expect({ type, fields = [], adapter }: MappedClass): void {
+    const prototype = type.prototype as object;
+    const kind = this.kindOf(prototype, type);
+    const kinds = [kind];
+    if (adapter && !kind.adapter && !kind.codec) {
+      kinds.push(adaptedKind(adapter));
+      this.kinds.set(prototype, kinds[1]!);
+      this.byPrototype.delete(prototype);
+    }
+    for (const each of kinds) {
+      each.schema?.declare(fields);
+      if (typeof each.id === 'string') this.expected.set(each.id, (this.expected.get(each.id) ?? new Set()).add(each));
+    }
+  }
 
-  private add(prototype: object, kind: Kind): Kind {
-    this.byPrototype.set(prototype, kind);
-    if (typeof kind.id !== 'string') return kind;
+  /** Notes that a value holds this class, so that its id can come to mean no other. */
+  meet(kind: Kind): void {
+    if (kind.isMet || typeof kind.id !== 'string') return;
+    kind.isMet = true;
     const first = this.byId.get(kind.id);
     if (first !== undefined && first.prototype !== kind.prototype) {
       // Stored text could mean either of the two, so neither is written or read again.
@@ -46,6 +80,26 @@ export class Classes {
     } else {
       this.byId.set(kind.id, kind);
     }
+  }
+
+  private learn(prototype: object, type?: Class): Kind {
+    const kind = this.kindOf(prototype, type);
+    this.byPrototype.set(prototype, kind);
+    this.meet(kind);
     return kind;
   }
+
+  private kindOf(prototype: object, type = classOf(prototype)): Kind {
+    let kind = this.kinds.get(prototype);
+    if (kind !== undefined) return kind;
+    const found = type && this.recognise?.(type);
+    if (found === undefined) kind = kindOf(prototype, this.hasCodec, type);
+    else if ('fault' in found) kind = { prototype, base: 'Object', problem: found };
+    // A library may derive a class for one query. Its instances are kept as those of the class that it came from.
+    else kind = found.type.prototype === prototype ? adaptedKind(found) : this.kindOf(found.type.prototype, found.type);
+    this.kinds.set(prototype, kind);
+    return kind;
+  }
+
+  private readonly hasCodec = (prototype: object): boolean => this.kinds.get(prototype)?.codec !== undefined;
 }

@@ -73,8 +73,8 @@ describe('TypeORM entities with decimal.js columns', () => {
     expect(Object.isFrozen(Decimal)).toBe(false);
   });
 
-  it.each([[[]], [[Decimal]]])('are refused until Decimal has a codec (types: %p)', async (known) => {
+  it('need no codec for Decimal', async () => {
     const loaded = await load();
-    expect(() => new ValueCodec(known).capture(loaded)).toThrow(/^value\.purchases\[0\]\.total.*type, encode, decode/);
+    expect(new ValueCodec([]).capture(loaded).copy()).toStrictEqual(loaded);
   });
 });

@@ -1,5 +1,6 @@
 import { digest } from '../digest.js';
 import { NO_STAMP } from '../encode/format.js';
+import type { Adapter } from './adapter.js';
 import { sourceOf } from './class-source.js';
 import { transformerRulesOf } from './class-transformer.js';
 import { declaredFieldsOf } from './declared-fields.js';
@@ -24,6 +25,8 @@ interface Declaration {
 export class Schema {
   /** The fields that were seen or found declared, each with the stamp of its own metadata. */
   private readonly known = new Map<string, string>();
+  /** The fields that an ORM maps. */
+  private readonly mapped = new Set<string>();
   private hasDecoratedField = false;
   /** Its field names have proved to be data, so a new one says nothing about the class. */
   private isDictionary = false;
@@ -33,8 +36,13 @@ export class Schema {
     private readonly prototype: object,
     /** The class, then its parents, without the built-in ones. */
     private readonly lineage: readonly Class[],
-    private readonly codec?: TypeCodec,
+    private readonly encoding: { readonly codec?: TypeCodec; readonly adapter?: Adapter } = {},
   ) {}
+
+  /** Notes fields that the class is known to have. */
+  declare(fields: readonly string[]): void {
+    for (const field of fields) this.mapped.add(field);
+  }
 
   /** Notes the fields of an instance that this process made, and gives the stamp to store with it. */
   learn(fields: readonly string[]): string {
@@ -50,11 +58,11 @@ export class Schema {
 
   /** Whether it reads an instance with no stamp although it writes one, as 0.1.0 stamped no `encode`. */
   get readsUnstamped(): boolean {
-    return this.codec !== undefined && !this.declaration.hasDecorators;
+    return this.encoding.codec !== undefined && !this.declaration.hasDecorators;
   }
 
   private has(field: string): boolean {
-    if (this.isDictionary || this.known.has(keyOf(field))) return true;
+    if (this.isDictionary || this.known.has(keyOf(field)) || this.mapped.has(field)) return true;
     return this.declaration.fields.has(field) || isDecorated(this.prototype, field);
   }
 
@@ -77,7 +85,8 @@ export class Schema {
   }
 
   private readDeclaration(): Declaration {
-    const { prototype, lineage, codec } = this;
+    const { prototype, lineage } = this;
+    const { codec, adapter } = this.encoding;
     const rules = transformerRulesOf(lineage);
     const decorators = [...rules.map((rule) => textOf(rule)), ...metadataOf(lineage[0]!), ...metadataOf(prototype)];
     const behaviour = codec ? [textOf(Reflect.get(codec, 'encode'))] : lineage.flatMap(addedMembersOf);
@@ -85,9 +94,10 @@ export class Schema {
       fields: new Set([
         ...lineage.flatMap((type) => declaredFieldsOf(sourceOf(type))),
         ...rules.flatMap(({ propertyName }) => propertyName ?? []),
+        ...(adapter?.fields() ?? []),
       ]),
       hasDecorators: decorators.length > 0,
-      stamp: stampOf([...decorators, ...behaviour]),
+      stamp: stampOf([...decorators, ...behaviour, ...(adapter?.traits?.() ?? [])]),
     };
   }
 }

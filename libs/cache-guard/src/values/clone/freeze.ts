@@ -29,9 +29,9 @@ export function freeze(root: unknown, classes: Classes): boolean {
   const include = (part: unknown): unknown => typeof part === 'object' && parts.add(part);
   for (const part of parts) {
     if (typeof part !== 'object' || part === null) continue;
-    const { base, codec } = classes.of(part);
-    // What `decode` made may point at its library's own state, which is not ours to freeze.
-    if (codec !== undefined || LEAVES.has(base)) {
+    const { base, codec, adapter } = classes.of(part);
+    // What `decode` or an adapter made may point at its library's own state, which is not ours to freeze.
+    if (codec !== undefined || adapter !== undefined || LEAVES.has(base)) {
       whole = false;
       continue;
     }

@@ -1,5 +1,6 @@
 import { isRecord } from '../../support/rules.js';
 import type { Classes } from '../classes/classes.js';
+import { AdaptedPlan } from './adapted-plan.js';
 import { DatePlan, ListPlan, ObjectPlan, ReferencePlan } from './common-plans.js';
 import { fieldsOf, isTagged, MARK, MAX_DEPTH, NO_STAMP, TAG } from '../encode/format.js';
 import { BARE, type Kind } from '../encode/kind.js';
@@ -24,6 +25,8 @@ export class Planner {
   isAmbiguous = false;
   /** Whether each instance has only fields that are known on its class here, and the stamp of that class. */
   fitsClasses = true;
+  /** The id that stopped the reading, as no class has it here. */
+  unknownId: string | undefined;
   /** The stamp that was last read for each class. */
   private stamps: Map<Kind, unknown> | undefined;
   /** Every object's plan, in the order in which the encoder numbered them. */
@@ -125,6 +128,13 @@ export class Planner {
         this.checkStamp(kind, node[3], kind.schema?.expect([]));
         return plan;
       }
+      case TAG.adapted: {
+        const kind = this.kind(content);
+        check(kind.adapter !== undefined);
+        const fields = this.fields(node[2], Object.prototype);
+        this.checkStamp(kind, node[3], kind.schema!.expect(fields.shape.keys));
+        return new AdaptedPlan(kind.adapter, fields);
+      }
       default: {
         const leaf = LEAVES.get((node[0] as string).slice(MARK.length));
         check(leaf !== undefined && typeof content === 'string');
@@ -134,8 +144,8 @@ export class Planner {
   }
 
   private instance(kind: Kind, state: unknown, stamp: unknown): Plan {
-    const { prototype, base, codec, schema } = kind;
-    check(codec === undefined && typeof state === 'object' && state !== null);
+    const { prototype, base, codec, adapter, schema } = kind;
+    check(codec === undefined && adapter === undefined && typeof state === 'object' && state !== null);
     check(base === (!Array.isArray(state) ? 'Object' : isTagged(state) ? BASE_OF_TAG.get(state[0]) : 'Array'));
     const plan = this.object(state, prototype);
     if (schema !== undefined) {
@@ -152,6 +162,7 @@ export class Planner {
     if (written !== undefined) (this.stamps ??= new Map()).set(kind, written);
     const stamp = written ?? this.stamps?.get(kind) ?? NO_STAMP;
     if (stamp !== expected && !(stamp === NO_STAMP && kind.schema?.readsUnstamped)) this.fitsClasses = false;
+    else if (!kind.isMet) this.classes.meet(kind);
   }
 
   private reference(ordinal: unknown): Plan {
@@ -163,6 +174,7 @@ export class Planner {
 
   private kind(id: unknown): Kind {
     const kind = this.classes.named(id as string);
+    if (kind === undefined && typeof id === 'string') this.unknownId = id;
     check(kind !== undefined);
     this.isAmbiguous ||= kind.problem !== undefined;
     return kind;

@@ -1,13 +1,13 @@
 import { types } from 'node:util';
+import type { Adapter, Fields } from '../classes/adapter.js';
 import type { Classes } from '../classes/classes.js';
 import { fieldsOf, isTagged, MARK, MAX_DEPTH, NO_STAMP, TAG } from './format.js';
 import { isGuard } from '../clone/freeze.js';
 import type { Kind } from './kind.js';
 import { LEAVES } from './leaves.js';
+import { dataOfPrismaResult } from '../libraries/prisma.js';
 import { fieldOf, isList, itemOf, keysOf, refuseSymbolKeys } from './properties.js';
 import { REGISTER, UnkeepableValueError, type Path, type Step } from './unkeepable.js';
-
-type Fields = Record<string, unknown>;
 
 const { isProxy } = types;
 const LEAVE_OUT = 'leave it out';
@@ -18,7 +18,7 @@ const ENCODED: Step = { place: 'encoded' };
  * same object, so that an ordinary value costs one walk and no copy.
  */
 export class Encoder {
-  /** Whether the `encode` of a class in `types` was used. */
+  /** Whether the `encode` of a class in `types`, or an adapter, was used. */
   usedCodec = false;
   /** The objects met so far, numbered in the order in which a reader meets them. */
   protected readonly ordinals = new Map<object, number>();
@@ -62,13 +62,20 @@ export class Encoder {
   protected object(value: object): unknown {
     const ordinal = this.ordinals.get(value);
     if (ordinal !== undefined) {
-      if (this.encoding.includes(value)) this.path.refuse('is inside its own encoded form', 'leave it out in "encode"');
+      if (this.encoding.includes(value)) {
+        const cure = this.classes.of(value).codec ? 'leave it out in "encode"' : 'break the cycle, or use plain data';
+        this.path.refuse('is inside its own encoded form', cure);
+      }
       return [TAG.reference, ordinal];
     }
     if (this.path.steps.length >= MAX_DEPTH)
       this.path.refuse(`is nested deeper than ${MAX_DEPTH} levels`, 'flatten it');
-    if (isProxy(value)) this.path.refuse('is a proxy', 'copy its data into a plain object');
     this.ordinals.set(value, this.count++);
+    if (isProxy(value)) {
+      return this.record(
+        dataOfPrismaResult(value) ?? this.path.refuse('is a proxy', 'copy its data into a plain object'),
+      );
+    }
 
     const kind = this.classes.of(value);
     if (kind.problem !== undefined) this.path.refuse(kind.problem.fault, kind.problem.cure);
@@ -79,6 +86,8 @@ export class Encoder {
       this.encoding.pop();
       return this.stamped([TAG.custom, kind.id, encoded], kind);
     }
+    if (kind.adapter !== undefined)
+      return this.stamped([TAG.adapted, kind.id, this.adapted(value, kind.adapter)], kind);
     const state = this.state(value, kind);
     if (kind.id === undefined) return state;
     // Spreading drops the prototype, and with it any toJSON.
@@ -124,8 +133,22 @@ export class Encoder {
     return node;
   }
 
+  private adapted(value: object, adapter: Adapter): Fields {
+    const problem = adapter.problem?.(value);
+    if (problem !== undefined) this.path.refuse(problem.fault, problem.cure);
+    this.usedCodec = true;
+    if (!adapter.blank) this.encoding.push(value);
+    const encoded = this.record(adapter.split(value));
+    if (!adapter.blank) this.encoding.pop();
+    return encoded;
+  }
+
+  private record(fields: object): Fields {
+    return this.fields(fields as Fields, keysOf(fields, this.path));
+  }
+
   private state(value: object, { base }: Kind): unknown {
-    if (base === 'Object') return this.fields(value as Fields, keysOf(value, this.path));
+    if (base === 'Object') return this.record(value);
     if (Array.isArray(value)) return this.array(value);
     if (base === 'Error') return this.error(value);
     const leaf = LEAVES.get(base);
@@ -153,7 +176,7 @@ export class Encoder {
   private array(value: unknown[]): unknown {
     const { length } = value;
     if (!isList(value) || isTagged(value)) {
-      return [TAG.array, length, { ...this.fields(value as unknown as Fields, keysOf(value, this.path)) }];
+      return [TAG.array, length, { ...this.record(value) }];
     }
     refuseSymbolKeys(value, this.path);
     let encoded = value;

@@ -15,6 +15,7 @@ export const TAG = {
   error: '~Error',
   class: '~class',
   custom: '~custom',
+  adapted: '~adapted',
   reference: '~ref',
 } as const;
 

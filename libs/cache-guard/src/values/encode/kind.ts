@@ -1,3 +1,4 @@
+import type { Adapter } from '../classes/adapter.js';
 import { hasPrivateState, isNative, sourceOf } from '../classes/class-source.js';
 import { Schema } from '../classes/schema.js';
 import { digest } from '../digest.js';
@@ -14,10 +15,13 @@ export interface Kind {
   /** Names the prototype in stored text: `null` for no prototype, `undefined` where `base` says it all. */
   readonly id?: string | null;
   readonly codec?: TypeCodec;
+  readonly adapter?: Adapter;
   /** Set for every class that is not built in. */
   readonly schema?: Schema;
   /** Set where they cannot be kept. */
   problem?: Problem;
+  /** A value has held it, or it is in `types`. */
+  isMet?: boolean;
 }
 
 /** The engine's own error classes that every cache knows. */
@@ -33,8 +37,22 @@ export const BARE: Kind = { prototype: null, base: 'Object', id: null };
 export function customKind(codec: TypeCodec): Kind {
   const { type } = codec;
   const prototype = type.prototype as object;
-  const schema = new Schema(prototype, [type, ...parentsOf(prototype)], codec);
+  const schema = new Schema(prototype, [type, ...parentsOf(prototype)], { codec });
   return { prototype, base: 'Object', id: idOf(type, [sourceOf(type)]), codec, schema };
+}
+
+/** The kind of a class that a library's adapter takes apart and rebuilds. */
+export function adaptedKind(adapter: Adapter): Kind {
+  const { library, type, covers, identity = '' } = adapter;
+  const prototype = type.prototype as object;
+  const lineage = [type, ...parentsOf(prototype)];
+  const sources = lineage.map(sourceOf);
+  if (sources.slice(0, covers && lineage.indexOf(covers)).some(hasPrivateState)) {
+    const fault = `is an instance of ${type.name}, which has #private state`;
+    return { prototype, base: 'Object', problem: { fault, cure: REGISTER } };
+  }
+  const id = `${library}:${idOf(type, [...sources, identity])}`;
+  return { prototype, base: 'Object', id, adapter, schema: new Schema(prototype, lineage, { adapter }) };
 }
 
 /** Works out how to keep the objects with this prototype. `type` is its class, where the prototype does not say. */
@@ -85,7 +103,8 @@ function isBuiltIn(type: Class): boolean {
   return type === Buffer || type === URL || isNative(type);
 }
 
-function classOf(prototype: object): Class | undefined {
+/** The class that a prototype names as its own. */
+export function classOf(prototype: object): Class | undefined {
   const type = ownValue(prototype, 'constructor');
   return typeof type === 'function' && type.prototype === prototype ? type : undefined;
 }

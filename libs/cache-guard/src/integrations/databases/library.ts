@@ -1,0 +1,13 @@
+import type { MappedClass } from '../../values/classes/adapter.js';
+
+/** One row of the table of database libraries: all that the cache knows of one, without importing it. */
+export interface DatabaseLibrary<Client extends object = object> {
+  readonly name: string;
+  /**
+   * The client that an object is, or stands for; `undefined` if it is nothing of this library. It is asked about
+   * every provider, so until it is sure it reads only with `ownValue`, which runs no getter.
+   */
+  clientOf(candidate: object): Client | undefined;
+  /** The classes that the client's results are made of, as far as it knows them now. */
+  classesOf(client: Client): MappedClass[];
+}

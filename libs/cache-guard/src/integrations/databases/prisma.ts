@@ -1,0 +1,20 @@
+import type { DatabaseLibrary } from './library.js';
+import { holds } from './marks.js';
+
+interface PrismaClient {
+  readonly _requestHandler: { unpack(response: object, path: string[]): object };
+}
+
+/** Prisma: a client, or one that `$extends` made. Its rows are plain, but for their Decimals. */
+export const prisma: DatabaseLibrary<PrismaClient> = {
+  name: 'Prisma',
+  clientOf(candidate) {
+    const isBase = holds(candidate, '_extensions', '_originalClient', '_requestHandler');
+    return isBase || holds(candidate, '_extensions', '_appliedParent') ? (candidate as PrismaClient) : undefined;
+  },
+  classesOf(client) {
+    // The client does not show its Decimal class, but makes one of it from this response.
+    const decimal = client._requestHandler.unpack({ result: { $type: 'Decimal', value: '0' } }, []);
+    return [{ type: decimal.constructor }];
+  },
+};

@@ -1,0 +1,43 @@
+import type { MappedClass } from '../../values/classes/adapter.js';
+import type { Class } from '../../values/classes/types.js';
+import { ownValue } from '../../values/encode/properties.js';
+import { lazyEntity, type Relation, type RelationLoader } from '../../values/libraries/typeorm.js';
+import type { DatabaseLibrary } from './library.js';
+
+interface DataSource {
+  readonly entityMetadatas: readonly EntityMetadata[];
+  readonly relationLoader: RelationLoader;
+}
+
+interface Mapping {
+  readonly columns: readonly Relation[];
+  readonly relations: readonly Relation[];
+  readonly embeddeds: readonly (Mapping & Relation & { readonly type: unknown })[];
+}
+
+interface EntityMetadata extends Mapping {
+  readonly target: unknown;
+  readonly ownColumns: readonly Relation[];
+  readonly relationIds: readonly Relation[];
+  readonly lazyRelations: readonly Relation[];
+}
+
+/** TypeORM: a DataSource, with its entities and their embedded classes. */
+export const typeOrm: DatabaseLibrary<DataSource> = {
+  name: 'TypeORM',
+  clientOf: (candidate) =>
+    ownValue(candidate, '@instanceof') === Symbol.for('DataSource') ? (candidate as DataSource) : undefined,
+  classesOf: ({ entityMetadatas, relationLoader }) =>
+    entityMetadatas.flatMap((entity) => {
+      const { target, ownColumns, relationIds, lazyRelations } = entity;
+      const [own, ...embedded] = mappedClasses(target, { ...entity, columns: [...ownColumns, ...relationIds] });
+      const adapter = lazyRelations.length > 0 ? lazyEntity(target as Class, lazyRelations, relationLoader) : undefined;
+      // An EntitySchema without a class, and a join table, have a name as their target.
+      return [{ ...own!, adapter }, ...embedded].filter(({ type }) => typeof type === 'function');
+    }),
+};
+
+function mappedClasses(type: unknown, { columns, relations, embeddeds }: Mapping): MappedClass[] {
+  const fields = [...columns, ...relations, ...embeddeds].map(({ propertyName }) => propertyName);
+  return [{ type: type as Class, fields }, ...embeddeds.flatMap((embedded) => mappedClasses(embedded.type, embedded))];
+}

@@ -1,0 +1,67 @@
+import type { Problem } from '../encode/unkeepable.js';
+import type { Class } from './types.js';
+
+/** An object's properties by name. */
+export type Fields = Record<string, unknown>;
+
+/** How to keep the instances of a library's class, or of an ORM's entity, that cannot be copied field by field. */
+export interface Adapter<T extends object = object> {
+  /** Starts the class's id in stored text. */
+  readonly library: string;
+  /** The class of the copies. */
+  readonly type: Class;
+  /** The adapter answers for the private state of this class and its parents, and of no class below it. */
+  readonly covers?: Class;
+  /** Tells apart the classes that a library makes from one source, such as the models of two databases. */
+  readonly identity?: string;
+  /** The fields that `split` is known to give. Asked at first use, as is `traits`. */
+  fields(): readonly string[];
+  /** The parts of the class's mapping that a reader must share with the writer. */
+  traits?(): readonly string[];
+  /** Why this one instance cannot be kept. */
+  problem?(value: T): Problem | undefined;
+  /** Takes an instance apart into values that the cache can keep. */
+  split(value: T): Fields;
+  /** An empty instance for `join` to fill. Only with it may the fields lead back to the instance. */
+  blank?(): T;
+  /** Makes an instance from its own copy of the fields. In a cycle, an instance among them may still be blank. */
+  join(fields: Fields, blank: T): T;
+}
+
+/** A class that an ORM maps, or makes values of. */
+export interface MappedClass {
+  readonly type: Class;
+  /** Its mapped fields, which its source may not show. */
+  readonly fields?: readonly string[];
+  /** For a class that only its database client can tell how to keep. */
+  readonly adapter?: Adapter;
+}
+
+/** Copies an object's own properties, but for those named. It copies them as they are, so an odd one is still refused. */
+export function ownFields(value: object, except: readonly string[] = []): Fields {
+  const fields: Fields = {};
+  for (const key of Reflect.ownKeys(value)) {
+    if (except.includes(key as string)) continue;
+    const property = Reflect.getOwnPropertyDescriptor(value, key)!;
+    Reflect.defineProperty(fields, key, 'value' in property ? { ...property, ...CHANGEABLE } : property);
+  }
+  return fields;
+}
+
+const CHANGEABLE = { writable: true, configurable: true };
+
+/** Gives an object these fields, past any setter of its class. */
+export function withFields<T extends object>(value: T, fields: Fields): T {
+  return Object.defineProperties(value, Object.getOwnPropertyDescriptors(fields));
+}
+
+/** Whether a value is an object literal, of any realm. */
+export function isLiteral(value: unknown): value is Fields {
+  const prototype: unknown = typeof value === 'object' && value !== null && Object.getPrototypeOf(value);
+  return prototype === null || (prototype !== false && Object.getPrototypeOf(prototype) === null);
+}
+
+/** The same keys with other values. */
+export function mapFields(fields: object, change: (value: unknown) => unknown): Fields {
+  return Object.fromEntries(Object.entries(fields).map(([key, value]) => [key, change(value)]));
+}

@@ -1,0 +1,28 @@
+import { createRequire } from 'node:module';
+import { PrismaPg } from '@prisma/adapter-pg';
+import { getPrismaClient } from '@prisma/client/runtime/client';
+
+const require = createRequire(import.meta.url);
+const COMPILER = '@prisma/client/runtime/query_compiler_fast_bg.postgresql';
+
+/** A Prisma client on PostgreSQL, for these models: as the schema's text, and as the generator lists them. */
+export function prismaClient(url: string, schema: string, models: object): any {
+  // What `prisma generate` writes, less the graph that lets queries share a plan. Installing that command downloads an engine.
+  const PrismaClient = getPrismaClient({
+    previewFeatures: [],
+    clientVersion: require('@prisma/client/package.json').version,
+    engineVersion: '',
+    activeProvider: 'postgresql',
+    inlineSchema: `datasource db {\n  provider = "postgresql"\n}\n${schema}`,
+    runtimeDataModel: { models, enums: {}, types: {} } as never,
+    parameterizationSchema: { strings: [], graph: 'AAAA' },
+    compilerWasm: {
+      getRuntime: async () => require(`${COMPILER}.js`),
+      getQueryCompilerWasmModule: async () =>
+        new (globalThis as any).WebAssembly.Module(Buffer.from(require(`${COMPILER}.wasm-base64.js`).wasm, 'base64')),
+      importName: './query_compiler_fast_bg.js',
+    },
+  });
+
+  return new PrismaClient({ adapter: new PrismaPg({ connectionString: url }) });
+}
