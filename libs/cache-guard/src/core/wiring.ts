@@ -63,7 +63,7 @@ export interface Parts {
 /** Puts one cache together, from the tiers up to the reads. */
 export function wire(options: CacheOptions, environment: Environment, isCaching: () => boolean): Parts {
   const { log, clock, random, shared } = environment;
-  const codec = new ValueCodec(options.types ?? []);
+  const codec = new ValueCodec(options.types ?? [], log);
   const events = new EventStream();
   const keys = new CacheKeys(options.partition, options.version);
   const policies = new Policies(options.defaults ?? NO_POLICY, log, events, clock);
