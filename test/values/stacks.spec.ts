@@ -51,6 +51,8 @@ describe.each(STACKS)('$name', ({ name: library, connect, cases, saves = [], use
       await untilStored(a);
       yield [await b.cache.get('value'), there!] as const;
       yield [await b.cache.getOrLoad('value', notLoaded), there!] as const;
+      await b.cache.set('copy of a copy', await b.cache.get('value'));
+      yield [await b.cache.get('copy of a copy'), there!] as const;
       yield [
         await (await start(fleet, 1)).cache.getOrLoad('value', notLoaded, { frozen: true }),
         there!,

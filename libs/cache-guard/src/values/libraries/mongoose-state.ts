@@ -76,12 +76,10 @@ function mark(document: Document, marks: Marks, model: Model): void {
 
 function markPopulated(document: Document, { populated = [] }: Marks, { db }: Model): void {
   for (const [path, value, name, lean] of populated) {
-    // The key of the model is a symbol that Mongoose keeps to itself.
-    const get = (own: object, key: PropertyKey): unknown =>
-      isModelKey(key) ? db.models[name!] : Reflect.get(own, key);
-    (document.$__.populated ??= {})[path] = {
-      value,
-      options: new Proxy({ path, options: { lean } }, { get }) as Fields,
-    };
+    const model = db.models[name!];
+    // Mongoose looks the model up under a symbol that it keeps to itself.
+    const get = (own: object, key: PropertyKey): unknown => (isModelKey(key) ? model : Reflect.get(own, key));
+    const options = new Proxy({ path, model, options: { lean } }, { get }) as Fields;
+    (document.$__.populated ??= {})[path] = { value, options };
   }
 }
