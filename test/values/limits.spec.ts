@@ -127,6 +127,19 @@ describe('a cached MikroORM entity', () => {
     expect((await read()).toJSON()).toMatchObject({ title: 'First', tags: [{ id: 1 }] });
   });
 
+  scenario('is written by em.transactional, and after a change in place by em.persist', async (fleet) => {
+    const { em, read } = await start(fleet);
+    await em.fork().transactional(async (inside: any) => {
+      const book = await read();
+      book.title = 'Changed';
+      const author = await book.author.load();
+      author.address.city = 'Bergen';
+      inside.persist(author);
+    });
+    const written = await rows('SELECT title, address_city FROM books, authors WHERE books.id = 1');
+    expect(written).toEqual([{ title: 'Changed', address_city: 'Bergen' }]);
+  });
+
   scenario("does not answer the request's own queries", async (fleet) => {
     const { em, inRequest, read, Book } = await start(fleet);
     await sql.query("UPDATE books SET title = 'Newer'");

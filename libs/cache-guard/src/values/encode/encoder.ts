@@ -1,6 +1,7 @@
 import { types } from 'node:util';
 import type { Adapter, Fields } from '../classes/adapter.js';
 import type { Classes } from '../classes/classes.js';
+import type { TypeCodec } from '../classes/types.js';
 import { fieldsOf, isTagged, MARK, MAX_DEPTH, NO_STAMP, TAG } from './format.js';
 import { isGuard } from '../clone/freeze.js';
 import type { Kind } from './kind.js';
@@ -61,35 +62,19 @@ export class Encoder {
 
   protected object(value: object): unknown {
     const ordinal = this.ordinals.get(value);
-    if (ordinal !== undefined) {
-      if (this.encoding.includes(value)) {
-        const cure = this.classes.of(value).codec ? 'leave it out in "encode"' : 'break the cycle, or use plain data';
-        this.path.refuse('is inside its own encoded form', cure);
-      }
-      return [TAG.reference, ordinal];
-    }
+    if (ordinal !== undefined) return this.reference(value, ordinal);
     if (this.path.steps.length >= MAX_DEPTH)
       this.path.refuse(`is nested deeper than ${MAX_DEPTH} levels`, 'flatten it');
     this.ordinals.set(value, this.count++);
-    if (isProxy(value)) {
-      return this.record(
-        dataOfPrismaResult(value) ?? this.path.refuse('is a proxy', 'copy its data into a plain object'),
-      );
-    }
+    if (isProxy(value)) return this.proxy(value);
 
     const kind = this.classes.of(value);
     if (kind.problem !== undefined) this.path.refuse(kind.problem.fault, kind.problem.cure);
-    if (kind.codec !== undefined) {
-      this.usedCodec = true;
-      this.encoding.push(value);
-      const encoded = this.child(kind.codec.encode(value), ENCODED);
-      this.encoding.pop();
-      return this.stamped([TAG.custom, kind.id, encoded], kind);
-    }
+    if (kind.id === undefined) return this.state(value, kind);
+    if (kind.codec !== undefined) return this.stamped([TAG.custom, kind.id, this.custom(value, kind.codec)], kind);
     if (kind.adapter !== undefined)
       return this.stamped([TAG.adapted, kind.id, this.adapted(value, kind.adapter)], kind);
     const state = this.state(value, kind);
-    if (kind.id === undefined) return state;
     // Spreading drops the prototype, and with it any toJSON.
     return this.stamped([TAG.class, kind.id, state === value ? ownCopy(value) : state], kind);
   }
@@ -131,6 +116,26 @@ export class Encoder {
     const node = this.node(value);
     this.path.steps.pop();
     return node;
+  }
+
+  private reference(value: object, ordinal: number): unknown {
+    if (!this.encoding.includes(value)) return [TAG.reference, ordinal];
+    const cure = this.classes.of(value).codec ? 'leave it out in "encode"' : 'break the cycle, or use plain data';
+    return this.path.refuse('is inside its own encoded form', cure);
+  }
+
+  private proxy(value: object): Fields {
+    return this.record(
+      dataOfPrismaResult(value) ?? this.path.refuse('is a proxy', 'copy its data into a plain object'),
+    );
+  }
+
+  private custom(value: object, codec: TypeCodec): unknown {
+    this.usedCodec = true;
+    this.encoding.push(value);
+    const encoded = this.child(codec.encode(value), ENCODED);
+    this.encoding.pop();
+    return encoded;
   }
 
   private adapted(value: object, adapter: Adapter): Fields {
