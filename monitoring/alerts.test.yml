@@ -61,6 +61,18 @@ tests:
             exp_annotations: { summary: deaf is cut off from Redis and hears no invalidations. }
       - { alertname: CacheGuardRedisAway, eval_time: 3m }
 
+  - name: a shard that stays away alerts; a failover does not
+    interval: 1m
+    input_series:
+      - { series: 'cache_guard_shards_away{instance="cut"}', values: 0 1 1 0 }
+      - { series: 'cache_guard_shards_away{instance="failover"}', values: 0 0 1 0 }
+    alert_rule_test:
+      - alertname: CacheGuardShardAway
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: cut }
+            exp_annotations: { summary: 'cut cannot reach a Redis shard, and loads its keys from the source.' }
+
   - name: refusals that go on alert; one burst does not
     interval: 1m
     input_series:

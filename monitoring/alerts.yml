@@ -40,6 +40,14 @@ groups:
         annotations:
           summary: '{{ $labels.instance }} is cut off from Redis and hears no invalidations.'
 
+      - alert: CacheGuardShardAway
+        expr: cache_guard_shards_away > 0
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.instance }} cannot reach a Redis shard, and loads its keys from the source.'
+
       - alert: CacheGuardRefusals
         expr: sum by (job, cache, name) (rate(cache_guard_refusals_total[2m])) > 0
         for: 5m

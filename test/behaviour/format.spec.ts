@@ -106,7 +106,7 @@ describe('format 1', () => {
     await until(() => heard.length === 2);
     expect(heard).toEqual([
       '1 ended 4 v1.2row:1',
-      expect.stringMatching(/^1 changes epoch-0000000001 5 [\w-]{16} \[\["delete","plain"\]\]$/),
+      expect.stringMatching(/^1 changes epoch-0000000001 5 [\w-]{16} \[\["delete","plain",1\]\]$/),
     ]);
   });
 

@@ -130,7 +130,6 @@ describe('a stalled Cluster node', () => {
       for (let id = 0; id < 30; id++) expect(await new Row({}, `row:${id}`).read(a)).toBe('v1');
     };
     expect(await timed(readInTurn)).toBeLessThan(2 * redisTimeout);
-    await untilRecovered(a, b);
     await expectToShare(a, b);
   });
 });

@@ -1,23 +1,26 @@
 import { expect } from '@jest/globals';
 import { ManualClock } from '../../libs/cache-guard/src/integrations/testing/manual-clock.js';
-import type { Scenario } from '../support/fleet.js';
+import type { Fleet, Scenario } from '../support/fleet.js';
 import { untilRecovered, untilStored, type Instance } from '../support/instance.js';
 import { countRoundTrips } from '../support/round-trips.js';
 import { Row } from '../support/row.js';
 import { until } from '../support/until.js';
 
+type Proxied = Awaited<ReturnType<Fleet['startProxied']>>;
+
 const untilAway = ({ cache }: Instance) => until(() => cache.stats().redis === 'away');
 
 /** Each way for a pause to leave a lease in Redis. `pause` returns once Redis is taken to be away. */
-const ORPHANS: Record<string, (instance: Instance, row: Row, pause: () => Promise<unknown>) => Promise<unknown>> = {
+const ORPHANS: Record<string, (instance: Proxied, row: Row, pause: () => Promise<unknown>) => Promise<unknown>> = {
   'whose load ended in the pause': async (instance, row, pause) => {
     const slow = await row.beginSlowRead(instance);
     await pause();
     await slow.finish();
   },
-  'whose load is still running': async (instance, row, pause) => {
+  'whose connection was lost while its load runs': async (instance, row, pause) => {
     await row.beginSlowRead(instance);
     await pause();
+    instance.proxy.cut();
     await instance.cache.invalidateTags('rows');
   },
   'that it claimed in the pause': (instance, row, pause) => Promise.all([pause(), row.read(instance)]),

@@ -59,8 +59,8 @@ export async function startInstance(options: InstanceOptions = {}): Promise<Inst
 /** Waits until each cache trusts Redis, hears the others and has nothing queued. */
 export async function untilConnected(...caches: CacheGuardService[]): Promise<void> {
   const isConnected = (cache: CacheGuardService): boolean => {
-    const { redis, bus, outbox } = cache.stats();
-    return redis === 'up' && bus === 'up' && outbox === 0;
+    const { redis, bus, outbox, shardsAway } = cache.stats();
+    return redis === 'up' && bus === 'up' && outbox === 0 && !shardsAway;
   };
   await until(() => caches.every(isConnected), 25_000);
 }
@@ -79,10 +79,9 @@ export async function heardBy(instances: Instance[], invalidate: () => Promise<u
   );
 }
 
-/** Waits until each instance has met an outage and is over it. */
+/** Waits until each instance has met an outage, of Redis or of one shard, and is over it. */
 export async function untilRecovered(...instances: Instance[]): Promise<void> {
-  const isAway = (event: CacheGuardEvent): boolean => event.type === 'connection' && event.state === 'away';
-  await until(() => instances.every(({ events }) => events.some(isAway)));
+  await until(() => instances.every(({ logs }) => logs.some((line) => line.includes(' is away'))));
   await untilConnected(...instances.map(({ cache }) => cache));
 }
 

@@ -61,7 +61,24 @@ describe('one of three primaries is down, and the head is on another', () => {
       await kept.untilCurrentOn(b, a);
     }
     expect([kept.loads, a.cache.stats().bus, b.cache.stats().bus]).toEqual([3, 'up', 'up']);
+    expect(a.cache.stats().shardsAway).toBe(1);
+    expect(a.logs.filter((line) => line.includes('away'))).toEqual([expect.stringContaining(`:${victim.port} `)]);
   });
+
+  scenario(
+    'a delete that waits for it reaches the others at once, and lands though its author is gone',
+    async (fleet) => {
+      const { a, b, victim, lost } = await prepare(fleet);
+      const revive = await killShard(fleet.topology, victim, { fullCoverage: false });
+      lost.value = 'v2';
+      await a.cache.delete(lost.key);
+      await lost.untilCurrentOn(b);
+      await a.close();
+      await revive();
+      await untilConnected(b.cache);
+      await lost.untilCurrentOn(await fleet.start());
+    },
+  );
 
   scenario('a delete that waits for it does not hold back the others', async (fleet) => {
     const { a, b, victim, lost, kept } = await prepare(fleet);

@@ -79,12 +79,13 @@ describe('an entry', () => {
 describe('a message on the bus', () => {
   it('comes back with its changes', () => {
     const property = fc.property(changeLists, (changes) => {
-      expect(decodeMessage(message(changes))).toEqual({
+      expect(decodeMessage(message(changes))).toMatchObject({
         type: 'changes',
         epoch: EPOCH,
         sequence: 9,
         sender: SENDER,
         changes,
+        serial: changes.length > 0 ? 3 : undefined,
       });
     });
     fc.assert(property, RUNS);

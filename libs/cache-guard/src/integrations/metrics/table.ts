@@ -100,6 +100,12 @@ export const METRICS: readonly Metric[] = [
     single((s) => s.memory.bytes),
   ),
   gauge('redis.up', '{link}', '1 while Redis answers.', connection('redis')),
+  gauge(
+    'shards.away',
+    '{shard}',
+    'Primaries of a Cluster that do not answer.',
+    single((s) => s.shardsAway),
+  ),
   gauge('bus.up', '{link}', '1 while the invalidations of other instances are heard.', connection('bus')),
   gauge(
     'outbox.size',

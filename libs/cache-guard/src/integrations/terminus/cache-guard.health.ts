@@ -10,14 +10,15 @@ export class CacheGuardHealthIndicator {
     private readonly indicators: HealthIndicatorService,
   ) {}
 
-  /** Degraded while Redis or the bus is unreachable or a breaker is open. Never down: a restart would not help. */
+  /** Degraded while Redis, a shard or the bus is away or a breaker is open. Never down: a restart would not help. */
   async isHealthy<Key extends string>(key: Key): Promise<HealthIndicatorResult<Key>> {
-    const { redis, bus, outbox, warming, names } = this.cache.stats();
+    const { redis, shardsAway, bus, outbox, warming, names } = this.cache.stats();
     // A half-open breaker stays so until the next load, which for an idle name may be never.
     const openBreakers = Object.keys(names).filter((name) => names[name]?.breaker === 'open');
-    const details = { redis, bus, outbox, warming, openBreakers };
+    const details = { redis, shardsAway, bus, outbox, warming, openBreakers };
     const indicator = this.indicators.check(key);
-    if (redis !== 'away' && bus !== 'away' && openBreakers.length === 0) return indicator.up(details);
+    if (redis !== 'away' && shardsAway === 0 && bus !== 'away' && openBreakers.length === 0)
+      return indicator.up(details);
 
     // Terminus 11 has no such status, and would drop the result.
     const degraded = { ...details, degraded: true };

@@ -82,7 +82,7 @@ function parseChanges(json: string): ({ changes: Change[] } & Remarks) | undefin
     const encoded = JSON.parse(json) as Encoded;
     const changes = encoded.map(([kind, name]) => ({ kind, name }));
     if (!changes.every(({ kind, name }) => CHANGE_KINDS.includes(kind) && typeof name === 'string')) return undefined;
-    const [, , serial, isParked] = encoded[0]!;
+    const [, , serial, isParked] = encoded[0] ?? [];
     return { changes, serial: Number.isSafeInteger(serial) ? serial : undefined, isParked: isParked === 1 };
   } catch {
     return undefined;
