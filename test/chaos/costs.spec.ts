@@ -40,6 +40,14 @@ describe('the cost of a fault', () => {
     expect(costsOf(historyWith(0, { slots: new Set([slotOfEntry(keyOf(3))]) }))).toMatchObject([{ reads: 100 }]);
   });
 
+  it('stands beside the reads that a frozen instance would have made', () => {
+    const history = historyWith(0, { cutsOff: 1, freezes: true });
+    history.entries = history.entries.filter(
+      (entry) => !(entry.type === 'read' && entry.start >= 3000 && entry.start < 3400),
+    );
+    expect(costsOf(history)).toMatchObject([{ reads: 200 }]);
+  });
+
   it('is a violation above 1.5 times those reads', () => {
     expect([...avalanches(historyWith(600))]).toEqual([]);
     expect([...avalanches(historyWith(601))]).toMatchObject([{ detail: 'pause: 601 extra loads for 400 reads' }]);

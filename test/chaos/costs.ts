@@ -50,11 +50,15 @@ export function costsOf(history: History): Cost[] {
     const extraIn = (sample: { reads: number; loads: number }) => sample.loads - loadsPerRead * sample.reads;
     const during = count(window);
     const scale = during.reads / calmReads;
+    // A frozen worker makes no reads, but its users would have gone on. So its rate just before counts.
+    const before = { start: fault.start - BASELINE_MS, end: fault.start };
+    const usual = begunIn(near.reads, before).filter(({ instance }) => instance === fault.cutsOff).length;
+    const heldBack = Math.round((usual * (fault.end - fault.start)) / BASELINE_MS);
     return {
       extraLoads: extraIn(during),
       // The window strays, and so does the rate that it is compared with.
       variance: sum(calm.map((sample) => extraIn(sample) ** 2)) * (scale + scale ** 2),
-      reads: near.reads.filter((read) => fellInside(read, fault)).length,
+      reads: fault.freezes ? heldBack : near.reads.filter((read) => fellInside(read, fault)).length,
     };
   }
 
