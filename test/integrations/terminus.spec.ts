@@ -43,7 +43,7 @@ describe('isHealthy', () => {
     const { status, details } = await health();
     expect(status).toBe('ok');
     expect(details).toEqual({
-      cache: { status: 'up', redis: 'none', bus: 'none', outbox: 0, warming: false, openBreakers: [] },
+      cache: { status: 'up', redis: 'none', shardsAway: 0, bus: 'none', outbox: 0, warming: false, openBreakers: [] },
     });
   });
 
