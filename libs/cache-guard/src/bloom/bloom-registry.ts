@@ -66,6 +66,11 @@ export class BloomRegistry {
     return this.registered(name).store.mightContain(ids.map((id) => fingerprintOf(id, name)));
   }
 
+  /** Lets every id pass until the filter is rebuilt, even if only other instances declare it. */
+  drop(name: string): Promise<boolean> {
+    return (this.byName.get(name)?.store ?? this.storeOf(name)).drop();
+  }
+
   close(): void {
     this.closed = true;
     for (const { builder } of this.byName.values()) builder.close();

@@ -17,6 +17,8 @@ export interface BloomStore {
   mightContain(prints: readonly Fingerprint[]): Promise<boolean[]>;
   /** `false`: the addition is queued for Redis. */
   add(prints: readonly Fingerprint[]): Promise<boolean>;
+  /** Discards the filter and any build under way, so that every id passes until the next. `false`: that is queued. */
+  drop(): Promise<boolean>;
   /** Grants a build unless the filter is younger than `maxAgeMs`, is being built, or cannot be reached. */
   begin(maxAgeMs: number): Promise<BloomBuild | 'fresh' | 'busy' | 'away'>;
 }
@@ -41,12 +43,19 @@ export class MemoryBloomStore implements BloomStore {
     return true;
   }
 
+  async drop(): Promise<boolean> {
+    this.bitmap = this.addedDuringBuild = undefined;
+    this.builtAt = -Infinity;
+    return true;
+  }
+
   async begin(maxAgeMs: number): Promise<BloomBuild | 'fresh'> {
     if (this.clock.now() - this.builtAt < maxAgeMs) return 'fresh';
     const added: Fingerprint[] = (this.addedDuringBuild = []);
     return {
       previousCount: this.bitmap?.count ?? 0,
       finish: async (bitmap) => {
+        if (this.addedDuringBuild !== added) return false;
         for (const print of added) bitmap.add(print);
         this.bitmap = bitmap;
         this.builtAt = this.clock.now();

@@ -176,6 +176,22 @@ export class Cache {
     return this.parts.invalidator.invalidate([CLEAR]);
   }
 
+  /** Applies changes to this instance alone, for those that Redis has already. */
+  invalidateHere(changes: readonly Change[]): void {
+    this.parts.invalidator.changed(changes);
+  }
+
+  /** Whether Redis is up and has all of this instance's changes. */
+  get isInStep(): boolean {
+    return this.parts.shared?.state === 'up' && this.parts.shared.outboxSize === 0;
+  }
+
+  /** Resolves to `true` when this instance has heard every change that Redis had before the call. */
+  async hearAll(): Promise<boolean> {
+    await this.parts.shared?.sync();
+    return this.isInStep;
+  }
+
   transaction<T>(work: () => T | Promise<T>): Promise<T> {
     return this.parts.scope.transact(work);
   }
@@ -186,6 +202,11 @@ export class Cache {
 
   bloomFilter(name: string): BloomFilter {
     return this.parts.filters.get(name);
+  }
+
+  /** For a filter that lacks ids which nobody can name. It is rebuilt within seconds. */
+  async dropBloomFilter(name: string): Promise<Propagation> {
+    return { propagated: await this.parts.filters.drop(name) };
   }
 
   /** Makes the calls in the background, a few at a time. `stats().warming` is true meanwhile. */

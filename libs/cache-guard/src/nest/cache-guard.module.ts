@@ -81,7 +81,7 @@ export class CacheGuardModule
   onApplicationBootstrap(): Promise<void> {
     // Again, for the clients that were made or connected in another module's `onModuleInit`.
     this.app.databases.discover(this.explorer.providers.values());
-    return this.app.startup.run();
+    return this.startUp(() => this.app.startup.run());
   }
 
   // Not onModuleDestroy, which runs while requests are still being served.

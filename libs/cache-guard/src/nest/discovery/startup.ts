@@ -7,6 +7,8 @@ const LONGEST_FILTER_WAIT_MS = 10_000;
 export class Startup {
   /** The first builds of the `@BloomSource` filters, by name. They never reject. */
   readonly filters = new Map<string, Promise<unknown>>();
+  /** What must be done after `onModuleInit`, before anything is warmed or built. A rejection stops start-up. */
+  readonly steps: (() => Promise<void>)[] = [];
   private open!: () => void;
   /** Resolves when the providers are ready. */
   readonly ready = new Promise<void>((resolve) => (this.open = resolve));
@@ -14,7 +16,8 @@ export class Startup {
   constructor(private readonly clock: Clock) {}
 
   /** Starts the delayed work, and waits a limited time for the Bloom filters. */
-  run(): Promise<void> {
+  async run(): Promise<void> {
+    for (const step of this.steps) await step();
     this.open();
     return new Promise((resolve) => {
       const timer = this.clock.after(LONGEST_FILTER_WAIT_MS, resolve);

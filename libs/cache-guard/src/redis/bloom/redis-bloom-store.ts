@@ -59,6 +59,15 @@ export class RedisBloomStore implements BloomStore {
     return isSent;
   }
 
+  async drop(): Promise<boolean> {
+    this.pulse.use();
+    this.builtAt = -Infinity;
+    const unlink = (connection: Connection): Promise<unknown> => connection.send('unlink', this.keys);
+    const isSent = (await this.availability.use(() => this.router.use(this.keys[0]!, unlink))) !== undefined;
+    if (!isSent) this.distrust();
+    return isSent;
+  }
+
   async begin(maxAgeMs: number): Promise<BloomBuild | 'fresh' | 'busy' | 'away'> {
     // Nobody asks an idle instance's filter, so whether it has gone missing can wait.
     if (this.pulse.isIdle && performance.now() - this.builtAt < maxAgeMs) return 'fresh';
