@@ -16,7 +16,7 @@ const layers = {
   core: ['support', 'values', 'memory', 'protection', 'bloom'],
   redis: ['support', 'values', 'protection', 'bloom', 'core', 'ioredis'],
   nest: ['support', 'values', 'protection', 'bloom', 'core', 'redis', 'integrations/databases', 'ioredis', '@nestjs'],
-  integrations: ['support', 'values', 'protection', 'core', 'nest', '@nestjs'],
+  integrations: ['support', 'values', 'protection', 'bloom', 'core', 'nest', '@nestjs'],
   'integrations/databases': ['support', 'values', 'core'],
 };
 

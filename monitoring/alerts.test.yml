@@ -73,6 +73,20 @@ tests:
           - exp_labels: { severity: warning, instance: cut }
             exp_annotations: { summary: 'cut cannot reach a Redis shard, and loads its keys from the source.' }
 
+  - name: a lag that lasts alerts; one long transaction or a steady trickle does not
+    interval: 1m
+    input_series:
+      - { series: 'cache_guard_postgres_lag_seconds{instance="behind"}', values: 0 30 90 0 }
+      - { series: 'cache_guard_postgres_lag_seconds{instance="blip"}', values: 0 0 600 0 }
+      - { series: 'cache_guard_postgres_lag_seconds{instance="busy"}', values: 0.05 0.2 0.1 0.05 }
+    alert_rule_test:
+      - alertname: CacheGuardPostgresLagging
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: behind }
+            exp_annotations: { summary: behind is 1m 30s behind the changes in PostgreSQL. }
+      - { alertname: CacheGuardPostgresLagging, eval_time: 3m }
+
   - name: refusals that go on alert; one burst does not
     interval: 1m
     input_series:

@@ -48,6 +48,15 @@ groups:
         annotations:
           summary: '{{ $labels.instance }} cannot reach a Redis shard, and loads its keys from the source.'
 
+      # The lag also grows while PostgreSQL cannot be read, so this covers a lost connection as well as a backlog.
+      - alert: CacheGuardPostgresLagging
+        expr: cache_guard_postgres_lag_seconds > 5
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.instance }} is {{ $value | humanizeDuration }} behind the changes in PostgreSQL.'
+
       - alert: CacheGuardRefusals
         expr: sum by (job, cache, name) (rate(cache_guard_refusals_total[2m])) > 0
         for: 5m

@@ -24,13 +24,14 @@ export function nameOf({ nest, node, ioredis, terminus, from }: App): string {
 
 /** The files in checks/ that the app can run. */
 export function checksOf({ terminus }: App): string[] {
-  return ['cache.e2e-spec.ts', ...(terminus ? ['monitoring.e2e-spec.ts'] : [])];
+  return ['cache.e2e-spec.ts', ...(terminus ? ['monitoring.e2e-spec.ts', 'postgres.e2e-spec.ts'] : [])];
 }
 
 /** The app's package.json before the library is added. */
 export function manifestOf({ nest, node, ioredis, terminus }: App): object {
   const nestPackages = ['common', 'core', 'platform-express', 'platform-fastify', 'testing'];
-  const optionalPeers = { '@nestjs/terminus': `${terminus}`, 'prom-client': '15', '@opentelemetry/api': '1' };
+  const pg = { pg: nest === 11 ? '8.11.0' : '8', '@types/pg': '8' };
+  const optionalPeers = { '@nestjs/terminus': `${terminus}`, 'prom-client': '15', '@opentelemetry/api': '1', ...pg };
   const jest = { testRegex: '\\.e2e-spec\\.ts$', transform: { '^.+\\.(t|j)s$': 'ts-jest' }, testTimeout: 60_000 };
   return {
     private: true,

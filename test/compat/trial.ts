@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { cpSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { PostgresServer } from '../../tools/postgres/postgres-server.js';
 import { RedisProcess } from '../../tools/redis/redis-process.js';
 import { type App, checksOf, manifestOf, TSCONFIG } from './apps.js';
 import { run } from './shell.js';
@@ -56,9 +57,11 @@ async function compile(directory: string): Promise<void> {
 
 async function runChecks(app: App, directory: string, args: string[]): Promise<void> {
   const redis = await RedisProcess.start();
+  const postgres = app.terminus ? await PostgresServer.start() : undefined;
   try {
-    await run(directory, [NODE, ...args], { REDIS_URL: redis.url, TERMINUS_VERSION: app.terminus });
+    const env = { REDIS_URL: redis.url, DATABASE_URL: postgres?.url, TERMINUS_VERSION: app.terminus };
+    await run(directory, [NODE, ...args], env);
   } finally {
-    await redis.stop();
+    await Promise.all([redis.stop(), postgres?.stop()]);
   }
 }

@@ -1,4 +1,5 @@
 import { findMariaDbCommand } from '../../build/tools/mariadb/mariadb-binary.js';
+import { findPgBouncerBinary } from '../../build/tools/postgres/pgbouncer.js';
 import { findPostgresBinaries } from '../../build/tools/postgres/postgres-binaries.js';
 import { findRedisBinary } from '../../build/tools/redis/redis-binary.js';
 
@@ -6,5 +7,5 @@ import { findRedisBinary } from '../../build/tools/redis/redis-binary.js';
 export default async function provideServers() {
   await findRedisBinary();
   // Few specs need a database, and those say how to install the one that is missing.
-  await Promise.allSettled([findPostgresBinaries(), findMariaDbCommand()]);
+  await Promise.allSettled([findPostgresBinaries(), findPgBouncerBinary(), findMariaDbCommand()]);
 }

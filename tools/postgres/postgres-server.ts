@@ -4,11 +4,11 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { ServerProcess } from '../servers/server-process.js';
+import { unprivilegedUser } from '../servers/unprivileged-user.js';
 import { findPostgresBinaries } from './postgres-binaries.js';
 
 const run = promisify(execFile);
 
-const NOBODY = { uid: 65_534, gid: 65_534 };
 const INITDB = ['--pgdata=data', '--username=postgres', '--auth=trust', '--encoding=UTF8', '--no-locale', '--no-sync'];
 const SETTINGS = ['listen_addresses=127.0.0.1', 'unix_socket_directories=', 'fsync=off', 'shared_buffers=16MB'];
 
@@ -18,8 +18,8 @@ export class PostgresServer extends ServerProcess {
   static async start(settings: readonly string[] = []): Promise<PostgresServer> {
     const binaries = await findPostgresBinaries();
     const directory = await mkdtemp(join(tmpdir(), 'postgres-'));
-    // PostgreSQL refuses to run as root, and another user may not be able to reach the project's folder.
-    const user = process.getuid?.() === 0 ? NOBODY : undefined;
+    const user = unprivilegedUser();
+    // Another user may not be able to reach the project's folder.
     const folder = user && binaries.unpacked ? join(directory, 'server') : binaries.folder;
     const flags = [...SETTINGS, ...settings].flatMap((setting) => ['-c', setting]);
     const server = new PostgresServer({

@@ -1,5 +1,6 @@
-import type { Counters, NameStats, Stats } from '../../core/telemetry/stats.js';
+import type { Counters, NameStats } from '../../core/telemetry/stats.js';
 import type { BreakerState } from '../../protection/breaker.js';
+import type { PostgresStats, ReportedStats } from './stats.js';
 
 const BREAKER_STATES: readonly BreakerState[] = ['closed', 'open', 'half-open'];
 
@@ -19,7 +20,7 @@ export interface MetricDescription {
 
 /** A metric that is read from `stats()` when it is collected, so that it adds no cost to a cache read. */
 interface Metric extends MetricDescription {
-  samples(stats: Stats): Sample[];
+  samples(stats: ReportedStats): Sample[];
 }
 
 type Samples = Metric['samples'];
@@ -47,13 +48,18 @@ function byName(field: keyof Counters | 'running' | 'queued'): Samples {
   return forEachName((stats) => [{ labels: {}, value: stats[field] }]);
 }
 
-function single(valueOf: (stats: Stats) => number | boolean): Samples {
+function single(valueOf: (stats: ReportedStats) => number | boolean): Samples {
   return (stats) => [{ labels: {}, value: Number(valueOf(stats)) }];
 }
 
 // No series in memory-only mode, where a 0 would look like an outage.
 function connection(link: 'redis' | 'bus'): Samples {
   return (stats) => (stats[link] === 'none' ? [] : [{ labels: {}, value: Number(stats[link] === 'up') }]);
+}
+
+// No series in an app without the Postgres module.
+function ofPostgres(valueOf: (stats: PostgresStats) => number | boolean): Samples {
+  return ({ postgres }) => (postgres ? [{ labels: {}, value: Number(valueOf(postgres)) }] : []);
 }
 
 const hitsBySource = forEachName(({ memoryHits, redisHits, staleHits }) => [
@@ -118,6 +124,24 @@ export const METRICS: readonly Metric[] = [
     '{cache}',
     '1 until warming has ended or timed out.',
     single((s) => s.warming),
+  ),
+  gauge(
+    'postgres.up',
+    '{link}',
+    '1 while the changes that PostgreSQL records can be read.',
+    ofPostgres((s) => s.state === 'up'),
+  ),
+  gauge(
+    'postgres.backlog',
+    '{row}',
+    'Changed rows whose invalidations Redis does not have yet.',
+    ofPostgres((s) => s.backlog),
+  ),
+  gauge(
+    'postgres.lag',
+    's',
+    'How long the oldest change may have been waiting.',
+    ofPostgres((s) => s.lagMs / 1000),
   ),
 ];
 

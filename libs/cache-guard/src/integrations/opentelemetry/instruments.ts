@@ -1,6 +1,7 @@
 import type { BatchObservableCallback, Meter } from '@opentelemetry/api';
 import type { Subscription } from 'rxjs';
 import type { Cache } from '../../core/cache.js';
+import { statsOf } from '../metrics/stats.js';
 import { LOAD_DURATION, METRICS } from '../metrics/table.js';
 import { attributesOf } from './attributes.js';
 
@@ -11,7 +12,7 @@ export function observeStats(meter: Meter, label: string, cache: Cache): () => v
     return { samples, instrument: meter[create](name, { unit, description: help }) };
   });
   const observe: BatchObservableCallback = (result) => {
-    const stats = cache.stats();
+    const stats = statsOf(cache);
     for (const { samples, instrument } of observed) {
       for (const { labels, value } of samples(stats)) {
         result.observe(instrument, value, attributesOf({ cache: label, ...labels }));

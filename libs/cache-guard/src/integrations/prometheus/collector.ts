@@ -1,5 +1,5 @@
 import type { Metric as ClientMetric, Registry } from 'prom-client';
-import type { Stats } from '../../core/telemetry/stats.js';
+import type { ReportedStats } from '../metrics/stats.js';
 import { LOAD_DURATION, type MetricDescription, METRICS, type Sample } from '../metrics/table.js';
 
 const UNIT_SUFFIXES: Record<string, string> = { s: '_seconds', By: '_bytes' };
@@ -9,14 +9,14 @@ interface Line extends Sample {
 }
 
 interface Family extends MetricDescription {
-  samples(stats: Stats): Line[];
+  samples(stats: ReportedStats): Line[];
 }
 
 function prometheusName({ name, unit, type }: MetricDescription): string {
   return name.replaceAll('.', '_') + (UNIT_SUFFIXES[unit] ?? '') + (type === 'counter' ? '_total' : '');
 }
 
-function loadDurationLines({ names }: Stats): Line[] {
+function loadDurationLines({ names }: ReportedStats): Line[] {
   const base = prometheusName(LOAD_DURATION);
   return Object.entries(names).flatMap(([name, { loadLatency }]) => {
     const bucket = (le: string, value: number): Line => ({ metricName: `${base}_bucket`, labels: { name, le }, value });
@@ -37,7 +37,7 @@ class Collector {
   name: string;
   readonly type: Family['type'];
   readonly help: string;
-  readonly sources = new Map<string, () => Stats>();
+  readonly sources = new Map<string, () => ReportedStats>();
 
   constructor(private readonly family: Family) {
     this.name = prometheusName(family);
@@ -56,7 +56,7 @@ class Collector {
   reset(): void {}
 }
 
-function joinCollector(registry: Registry, family: Family, label: string, stats: () => Stats): () => void {
+function joinCollector(registry: Registry, family: Family, label: string, stats: () => ReportedStats): () => void {
   const name = prometheusName(family);
   const registered = (): unknown => registry.getSingleMetric(name);
   const found = registered();
@@ -70,7 +70,7 @@ function joinCollector(registry: Registry, family: Family, label: string, stats:
 }
 
 /** Adds one cache's metrics to the registry, under `cache="<label>"`. Returns a function that removes them. */
-export function collectStats(registry: Registry, label: string, stats: () => Stats): () => void {
+export function collectStats(registry: Registry, label: string, stats: () => ReportedStats): () => void {
   const leaves = FAMILIES.map((family) => joinCollector(registry, family, label, stats));
   return () => leaves.forEach((leave) => leave());
 }

@@ -12,6 +12,7 @@ import { Cache } from '../../core/cache.js';
 import { checkOptions, is, rules } from '../../support/rules.js';
 import { claimCacheLabel } from '../metrics/cache-label.js';
 import { clientRule } from '../metrics/client-rule.js';
+import { statsOf } from '../metrics/stats.js';
 import { collectStats } from './collector.js';
 
 /** Where the metrics go. */
@@ -49,7 +50,7 @@ export class CacheGuardPrometheusModule extends ConfigurableModuleClass implemen
     const registry = (this.options.registry ?? globalRegistry) as Registry;
     const label = claimCacheLabel(registry, this.options.label);
     this.untilShutdown.add(label.release);
-    this.untilShutdown.add(collectStats(registry, label.value, () => this.cache.stats()));
+    this.untilShutdown.add(collectStats(registry, label.value, () => statsOf(this.cache)));
   }
 
   onApplicationShutdown(): void {

@@ -1,6 +1,7 @@
 import { Injectable } from '@nestjs/common';
 import { type HealthIndicatorResult, HealthIndicatorService } from '@nestjs/terminus';
 import { Cache } from '../../core/cache.js';
+import { statsOf } from '../metrics/stats.js';
 
 /** A health indicator that reads the cache's statistics, and sends nothing to Redis. List it in `providers`. */
 @Injectable()
@@ -10,15 +11,15 @@ export class CacheGuardHealthIndicator {
     private readonly indicators: HealthIndicatorService,
   ) {}
 
-  /** Degraded while Redis, a shard or the bus is away or a breaker is open. Never down: a restart would not help. */
+  /** Degraded while a server or the bus is away or a breaker is open. Never down: a restart would not help. */
   async isHealthy<Key extends string>(key: Key): Promise<HealthIndicatorResult<Key>> {
-    const { redis, shardsAway, bus, outbox, warming, names } = this.cache.stats();
+    const { redis, shardsAway, bus, outbox, warming, names, postgres } = statsOf(this.cache);
     // A half-open breaker stays so until the next load, which for an idle name may be never.
     const openBreakers = Object.keys(names).filter((name) => names[name]?.breaker === 'open');
-    const details = { redis, shardsAway, bus, outbox, warming, openBreakers };
+    const details = { redis, shardsAway, bus, outbox, warming, openBreakers, ...(postgres && { postgres }) };
     const indicator = this.indicators.check(key);
-    if (redis !== 'away' && shardsAway === 0 && bus !== 'away' && openBreakers.length === 0)
-      return indicator.up(details);
+    const isConnected = shardsAway === 0 && ![redis, bus, postgres?.state].includes('away');
+    if (isConnected && openBreakers.length === 0) return indicator.up(details);
 
     // Terminus 11 has no such status, and would drop the result.
     const degraded = { ...details, degraded: true };

@@ -14,6 +14,7 @@ import { Startup } from './startup.js';
 /** The state that the decorated methods and cached routes of one app share. */
 @Injectable()
 export class CacheGuardApp {
+  readonly namespace: string | undefined;
   readonly defaults: AnyPolicy & { scope?: CacheScope };
   readonly databases: Databases;
   readonly ignored: Ignored;
@@ -27,6 +28,7 @@ export class CacheGuardApp {
     @Inject(CACHE_GUARD_PATCHES) readonly patches: Patches,
     @Inject(MODULE_OPTIONS_TOKEN) options: CacheGuardModuleOptions,
   ) {
+    this.namespace = options.namespace;
     this.defaults = options.defaults ?? {};
     this.databases = new Databases(cache.codec.classes, cache.log);
     this.ignored = new Ignored(options.ignore);

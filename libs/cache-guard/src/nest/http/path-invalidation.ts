@@ -15,7 +15,7 @@ import { isStream } from './response-recorder.js';
 const SAFE_METHODS = new Set(['GET', 'HEAD', 'OPTIONS', 'TRACE', 'QUERY', 'SEARCH', 'PROPFIND']);
 
 /** Whether a request may change something. */
-export function isUnsafe({ method }: HttpRequest): boolean {
+export function isUnsafe({ method = 'GET' }: { method?: string }): boolean {
   return !SAFE_METHODS.has(method);
 }
 

@@ -1,0 +1,67 @@
+import { ConfigurableModuleBuilder, Global, Inject, Module } from '@nestjs/common';
+import type { NestModule, OnApplicationShutdown, OnModuleInit } from '@nestjs/common';
+import { HttpAdapterHost, ModulesContainer } from '@nestjs/core';
+import { CacheGuardApp } from '../../nest/discovery/app.js';
+import { isUnsafe } from '../../nest/http/path-invalidation.js';
+import { holdResponses } from '../../nest/internals/hold-responses.js';
+import { registrationsOf } from '../../nest/internals/module-order.js';
+import { misuse } from '../../nest/misuse.js';
+import { reportPostgresStats } from '../metrics/stats.js';
+import { checkModuleOptions, type CacheGuardPostgresOptions } from './options.js';
+import { CacheGuardPostgresService } from './postgres.service.js';
+import { Watcher } from './watcher.js';
+
+const WHERE = 'CacheGuardPostgresModule';
+
+const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
+  new ConfigurableModuleBuilder<CacheGuardPostgresOptions>().build();
+
+function createWatcher(options: CacheGuardPostgresOptions, app: CacheGuardApp, modules: ModulesContainer): Watcher {
+  checkModuleOptions(options, WHERE);
+  if (registrationsOf(modules, CacheGuardPostgresModule).length > 1) {
+    throw misuse(WHERE, 'it is registered twice. List all the tables in one registration');
+  }
+  return new Watcher(options, app.namespace, app.cache);
+}
+
+/**
+ * Invalidates the cache for every committed change to the listed tables, whoever made it. Import it once, beside
+ * `CacheGuardModule`, with `register` or `registerAsync`.
+ */
+@Global()
+@Module({
+  providers: [
+    { provide: Watcher, useFactory: createWatcher, inject: [MODULE_OPTIONS_TOKEN, CacheGuardApp, ModulesContainer] },
+    CacheGuardPostgresService,
+  ],
+  exports: [CacheGuardPostgresService],
+})
+export class CacheGuardPostgresModule
+  extends ConfigurableModuleClass
+  implements NestModule, OnModuleInit, OnApplicationShutdown
+{
+  constructor(
+    @Inject(Watcher) private readonly watcher: Watcher,
+    @Inject(CacheGuardApp) private readonly app: CacheGuardApp,
+    @Inject(HttpAdapterHost) private readonly adapterHost: HttpAdapterHost,
+    @Inject(MODULE_OPTIONS_TOKEN) private readonly options: CacheGuardPostgresOptions,
+  ) {
+    super();
+  }
+
+  // Nest calls this only in an HTTP app, just before it registers the routes.
+  configure(): void {
+    const { mayWrite = isUnsafe } = this.options;
+    this.app.patches.apply(() => holdResponses(this.adapterHost.httpAdapter, mayWrite, () => this.watcher.trySync()));
+  }
+
+  // The tables may come from another module's onModuleInit, and a filter must be read only once they have triggers.
+  onModuleInit(): void {
+    this.app.startup.steps.push(() => this.watcher.start());
+    reportPostgresStats(this.app.cache, () => this.watcher.stats());
+  }
+
+  onApplicationShutdown(): Promise<void> {
+    return this.watcher.close();
+  }
+}

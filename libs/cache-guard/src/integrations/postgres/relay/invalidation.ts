@@ -1,0 +1,56 @@
+import type { Cache } from '../../../core/cache.js';
+import { checkedName } from '../../../core/model/cache-key.js';
+import { CLEAR, type Change } from '../../../core/model/change.js';
+import { messageOf } from '../../../support/errors.js';
+
+/** All that some records ask of the cache, each thing once. */
+export class Invalidation {
+  readonly keys = new Set<string>();
+  readonly tags = new Set<string>();
+  /** The ids to add to each Bloom filter. */
+  readonly additions = new Map<string, Set<string>>();
+  /** The filters that lack ids which cannot be named. */
+  readonly incompleteFilters = new Set<string>();
+  private clears = false;
+
+  /** For when entries are stale that cannot be named. */
+  clearAll(): void {
+    this.clears = true;
+  }
+
+  addId(filter: string, id: string): void {
+    this.additions.set(filter, (this.additions.get(filter) ?? new Set<string>()).add(id));
+  }
+
+  /** Applies it here and in Redis. Resolves to whether Redis has all of it. */
+  async send(cache: Cache): Promise<boolean> {
+    // Filters first, or an entry that is built from a refusal could be stored anew in between.
+    const filtersSent = await this.updateFilters(cache);
+    const sending = this.clears
+      ? [cache.clear()]
+      : [cache.delete([...this.keys]), cache.invalidateTags([...this.tags])];
+    return (await Promise.all(sending)).every(({ propagated }) => propagated) && filtersSent;
+  }
+
+  /** Applies what another instance has sent. Without Redis, this instance has filters of its own. */
+  async applyHere(cache: Cache): Promise<void> {
+    await this.updateFilters(cache);
+    const changesOf = (kind: Change['kind'], names: Set<string>): Change[] =>
+      Array.from(names, (name) => ({ kind, name: checkedName(name, kind) }));
+    cache.invalidateHere(this.clears ? [CLEAR] : [...changesOf('delete', this.keys), ...changesOf('tag', this.tags)]);
+  }
+
+  private async updateFilters(cache: Cache): Promise<boolean> {
+    const add = async ([name, ids]: [string, Set<string>]): Promise<{ propagated: boolean }> => {
+      try {
+        return await cache.bloomFilter(name).add([...ids]);
+      } catch (error) {
+        // Other instances may have the filter, and must not go on refusing these ids.
+        cache.log.warnOnce(`postgres filter ${name}`, `"addTo" of CacheGuardPostgresModule: ${messageOf(error)}`);
+        return cache.dropBloomFilter(name);
+      }
+    };
+    const drops = Array.from(this.incompleteFilters, (name) => cache.dropBloomFilter(name));
+    return (await Promise.all([...drops, ...Array.from(this.additions, add)])).every(({ propagated }) => propagated);
+  }
+}

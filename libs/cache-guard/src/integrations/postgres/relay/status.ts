@@ -1,0 +1,41 @@
+import { messageOf } from '../../../support/errors.js';
+import type { Log } from '../../../support/log.js';
+import type { PostgresStats } from '../../metrics/stats.js';
+
+/** Knows whether changes can be read and how many wait, and logs when that changes. */
+export class Status {
+  private figures = { backlog: 0, lagMs: 0 };
+  private readAt = performance.now();
+  private problem: string | undefined;
+
+  constructor(private readonly log: Log) {}
+
+  get isFailing(): boolean {
+    return this.problem !== undefined;
+  }
+
+  succeeded(): void {
+    if (this.isFailing) this.log.info('PostgreSQL is back, and the changes made meanwhile are invalidated.');
+    this.problem = undefined;
+    this.readAt = performance.now();
+  }
+
+  failed(error: unknown): void {
+    // A refused connection to a name with several addresses has a code and no message.
+    const problem = messageOf(error) || String((error as NodeJS.ErrnoException).code);
+    if (problem !== this.problem) {
+      this.log.warn(`Changes in PostgreSQL cannot be read (${problem}). They are invalidated once they can.`);
+    }
+    this.problem = problem;
+  }
+
+  measured(figures: { backlog: number; lagMs: number }): void {
+    this.figures = figures;
+  }
+
+  stats(isSilent: boolean): PostgresStats {
+    const { backlog, lagMs } = this.figures;
+    if (!this.isFailing && !isSilent) return { state: 'up', backlog, lagMs };
+    return { state: 'away', backlog, lagMs: lagMs + Math.round(performance.now() - this.readAt) };
+  }
+}

@@ -1,0 +1,109 @@
+import { checkOptions, is, rules } from '../../../support/rules.js';
+import { checkTables, SCHEMA_RULES, type WatchedTable } from '../options.js';
+import { installedFunctions, missingTriggers } from './catalog.js';
+import { layoutOf, type Layout, type Source } from './layout.js';
+import { dollarQuoted, identifier, literal } from './names.js';
+import { triggerFunction } from './trigger-function.js';
+
+/** The options of `migrationSql`. They must be those that the modules get. */
+export interface MigrationOptions {
+  /** The `namespace` of `CacheGuardModule`, if it has one. */
+  namespace?: string;
+  tables: Readonly<Record<string, WatchedTable>>;
+  schema?: string;
+}
+
+const RULES = rules({ namespace: is.text }, SCHEMA_RULES);
+
+/** The SQL that installs the triggers or brings them up to date, and the SQL that removes them. Each is one statement. */
+export function migrationSql(options: MigrationOptions): { up: string; down: string } {
+  checkOptions(options, RULES, 'migrationSql');
+  checkTables(options.tables, 'migrationSql');
+  const layout = layoutOf(options.namespace, options);
+  return { up: installSql(layout), down: uninstallSql(layout) };
+}
+
+/** Does only what is not done yet, so it locks no table whose triggers are in place. */
+export function installSql(layout: Layout): string {
+  const { names, sources } = layout;
+  return block(
+    layout,
+    `CREATE TABLE IF NOT EXISTS ${names.changes} (
+    xid xid8 DEFAULT pg_current_xact_id(),
+    id bigint GENERATED ALWAYS AS IDENTITY,
+    source text NOT NULL,
+    operation text NOT NULL,
+    size integer NOT NULL,
+    rows text,
+    recorded_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+    sent_at timestamptz,
+    PRIMARY KEY (xid, id),
+    UNIQUE (sent_at, id)
+  );
+  CREATE TABLE IF NOT EXISTS ${names.horizon} (id integer PRIMARY KEY, sent_at timestamptz NOT NULL);
+  SELECT format('%s.%I', relnamespace::regnamespace, relname) INTO changes
+  FROM pg_class WHERE oid = ${literal(names.changes)}::regclass;
+  ${dropFunctionsBut(layout)}
+  ${sources.map((source) => installSource(layout, source)).join('\n')}
+  DELETE FROM ${names.changes} WHERE source NOT IN (${sources.map(({ relation }) => literal(relation)).join(', ')});`,
+  );
+}
+
+function uninstallSql({ names }: Layout): string {
+  const empty = { names, sources: [] };
+  return block(empty, `${dropFunctionsBut(empty)}\n  DROP TABLE IF EXISTS ${names.changes}, ${names.horizon};`);
+}
+
+/** The lock makes instances that start together take turns. */
+function block({ names }: Layout, statements: string): string {
+  const code = `
+#variable_conflict use_column
+DECLARE
+  changes text;
+  existed boolean;
+  item record;
+BEGIN
+  PERFORM pg_advisory_xact_lock(hashtext(${literal(names.prefix)}));
+  ${statements}
+END `;
+  return `DO ${dollarQuoted(code, 'migration')};`;
+}
+
+/** Drops the functions of tables that are not in the layout, and with them their triggers. */
+function dropFunctionsBut(layout: Layout): string {
+  const kept = layout.sources.map(({ functionName }) => literal(functionName)).join(', ');
+  return `FOR item IN ${installedFunctions(layout)} AND proname <> ALL (ARRAY[${kept}]::name[]) LOOP
+    EXECUTE format('DROP FUNCTION %s CASCADE', item.oid::regprocedure);
+  END LOOP;`;
+}
+
+// The function runs as its owner, so that a writer needs no privilege on the records. Hence its fixed search path, and
+// only the table's owner may attach it, as creating a partition does.
+function installSource({ names }: Layout, source: Source): string {
+  const { relation, columns, functionName } = source;
+  const signature = `${names.qualified(functionName)}()`;
+  const routine = literal(signature);
+  return `
+  PERFORM ${columns.map((column) => `r.${identifier(column)}`).join(', ')} FROM ${relation} r LIMIT 0;
+  existed := to_regprocedure(${routine}) IS NOT NULL;
+  EXECUTE format('CREATE OR REPLACE FUNCTION %s RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER
+    SET search_path = pg_catalog, pg_temp SET DateStyle = ISO AS %L',
+    ${routine}, format(${dollarQuoted(triggerFunction(source).template, 'function')}, changes));
+  REVOKE ALL ON FUNCTION ${signature} FROM PUBLIC;
+  EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO %s', ${routine},
+    (SELECT relowner::regrole FROM pg_class WHERE oid = ${literal(relation)}::regclass));
+  FOR item IN ${missingTriggers(source)} ORDER BY is_root DESC LOOP
+    IF NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = item.relation AND tgname = item.name) THEN
+      EXECUTE format('CREATE TRIGGER %I AFTER %s ON %s %s EXECUTE FUNCTION %s',
+        item.name, item.event, item.relation, item.scope, ${routine});
+    END IF;
+    -- So that it also fires under session_replication_role = replica, as in bulk loads.
+    IF item.is_owned OR item.is_disabled THEN
+      EXECUTE format('ALTER TABLE %s ENABLE ALWAYS TRIGGER %I', item.relation, item.name);
+    END IF;
+    -- The trigger was lost, and changes may have gone unrecorded.
+    IF existed AND NOT item.is_optional THEN
+      INSERT INTO ${names.changes} (source, operation, size) VALUES (${literal(relation)}, 'REPAIR', 1);
+    END IF;
+  END LOOP;`;
+}

@@ -1,0 +1,63 @@
+import { hash } from 'node:crypto';
+import pg from 'pg';
+
+/** PostgreSQL would silently cut a longer name. */
+const MOST_NAME_BYTES = 63;
+const PART = '("(?:[^"]|"")+"|[^."][^.]*)';
+const TABLE_NAME = new RegExp(`^(?:${PART}\\.)?${PART}$`);
+
+/** A name as SQL. */
+export const identifier = (name: string): string => pg.escapeIdentifier(name);
+
+/** A string as SQL. */
+export const literal = (text: string): string => pg.escapeLiteral(text).trimStart();
+
+/** Code as an SQL string that stays readable, between dollar quotes that it does not contain. */
+export function dollarQuoted(code: string, tag: string): string {
+  return code.includes(`$${tag}`) ? dollarQuoted(code, `${tag}_`) : `$${tag}$${code}$${tag}$`;
+}
+
+/** Whether the value can name a schema, table or column. */
+export function isIdentifier(name: unknown): boolean {
+  return typeof name === 'string' && name !== '' && !name.includes('\0') && Buffer.byteLength(name) <= MOST_NAME_BYTES;
+}
+
+/** `table` or `schema.table` as SQL; `undefined` if it is neither. A part with a dot in it needs double quotes. */
+export function parseTableName(name: string): string | undefined {
+  const given = TABLE_NAME.exec(name)?.slice(1) ?? [];
+  const parts = given.filter(Boolean).map((part) => (part[0] === '"' ? part.slice(1, -1).replaceAll('""', '"') : part));
+  return parts.length > 0 && parts.every(isIdentifier) ? parts.map(identifier).join('.') : undefined;
+}
+
+/** A short hash that can be part of a name. */
+export function shortHash(text: string): string {
+  return hash('sha256', text).slice(0, 8);
+}
+
+/** The names of what one namespace installs. They all begin with `prefix`, which no other namespace's do. */
+export class ObjectNames {
+  readonly prefix: string;
+  /** The table of records, as SQL. */
+  readonly changes: string;
+  /** The table whose one row says how far records have been removed, as SQL. */
+  readonly horizon: string;
+  private readonly qualifier: string;
+
+  constructor(namespace = 'default', schema?: string) {
+    const readable = namespace.toLowerCase().replace(/\W+/g, '_').slice(0, 20);
+    this.prefix = `cache_guard_${readable}_${shortHash(namespace)}`;
+    this.qualifier = schema === undefined ? '' : `${identifier(schema)}.`;
+    this.changes = this.qualified(`${this.prefix}_changes`);
+    this.horizon = this.qualified(`${this.prefix}_horizon`);
+  }
+
+  /** One of the module's own objects, as SQL. */
+  qualified(name: string): string {
+    return this.qualifier + name;
+  }
+
+  /** The bare name of a table's trigger function. Its triggers' names begin with it. */
+  functionOf(table: string): string {
+    return `${this.prefix}_${shortHash(table)}`;
+  }
+}
