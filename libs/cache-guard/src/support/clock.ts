@@ -1,5 +1,5 @@
 /** Node fires a longer timer at once, so longer waits are cut to this. */
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
+export const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** A scheduled call. */
 export interface Timer {

@@ -33,7 +33,7 @@ export interface CacheGuardPostgresOptions {
   install?: boolean;
   /** An existing schema for the module's own tables and functions. By default the connection's current one. */
   schema?: string;
-  /** The pause between two looks for changes. By default `'50ms'`. */
+  /** How often to look for changes. By default `'50ms'`. */
   pollInterval?: Duration;
   /** Whether a request's response waits for its changes. By default every method that is not safe does. */
   mayWrite?: (request: IncomingMessage) => boolean;

@@ -1,5 +1,6 @@
 import { filter, firstValueFrom, from, race } from 'rxjs';
 import type { Cache } from '../../core/cache.js';
+import { LONGEST_TIMER_MS } from '../../support/clock.js';
 import { toMs } from '../../support/duration.js';
 import { CacheGuardError, messageOf } from '../../support/errors.js';
 import type { PostgresStats } from '../metrics/stats.js';
@@ -14,6 +15,7 @@ import { unusable } from './schema/inspect.js';
 import { layoutOf, type Layout } from './schema/layout.js';
 import { prepareDatabase } from './schema/prepare.js';
 
+const POLL_MS = 50;
 const RETRY_MS = 100;
 const HOUSEKEEPING_MS = 1000;
 
@@ -50,6 +52,8 @@ export class Watcher {
     this.poller.start();
     try {
       await first;
+      // A backlog takes a while, and what was committed meanwhile may be overdue by now.
+      await this.poller.next();
     } catch (error) {
       if (isOutage(error)) return this.status.failed(error);
       await this.close();
@@ -101,7 +105,7 @@ export class Watcher {
   }
 
   private async keepHouse(): Promise<number> {
-    const pollMs = toMs(this.options.pollInterval ?? 50);
+    const pollMs = Math.min(toMs(this.options.pollInterval ?? POLL_MS), LONGEST_TIMER_MS);
     if (this.status.isFailing) return Math.max(pollMs, RETRY_MS);
     if (performance.now() < this.housekeepingAt) return pollMs;
     try {

@@ -16,7 +16,7 @@ export class Poller {
 
   constructor(
     private readonly round: () => Promise<void>,
-    /** Runs once a round's waiters have been answered, and resolves to the pause before the next. It never rejects. */
+    /** Runs once a round's waiters have been answered, and resolves to the time from its start to the next one's. */
     private readonly between: () => Promise<number>,
   ) {}
 
@@ -42,12 +42,13 @@ export class Poller {
   private async loop(): Promise<void> {
     while (!this.stoppedBy) {
       const waiters = this.waiters.splice(0);
+      const begunAt = performance.now();
       await this.round().then(
         () => waiters.forEach((waiter) => waiter.resolve()),
         (error: unknown) => waiters.forEach((waiter) => waiter.reject(this.stoppedBy ?? error)),
       );
-      const pauseMs = await this.between();
-      if (this.waiters.length === 0 && !this.stoppedBy) await this.pause(pauseMs);
+      const pauseMs = begunAt + (await this.between()) - performance.now();
+      if (this.waiters.length === 0 && !this.stoppedBy) await this.pause(Math.max(0, pauseMs));
     }
   }
 
