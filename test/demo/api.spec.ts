@@ -84,6 +84,29 @@ describe('the product API', () => {
     expect((await demo.send('DELETE', `/products/${id}`)).status).toBe(404);
   });
 
+  it('shows a product that is inserted, repriced, restocked and deleted with SQL', async () => {
+    const client = new pg.Client(demo.databaseUrl);
+    await client.connect();
+    const seen = async () =>
+      JSON.stringify([
+        (await demo.get('/products/20000')).body.priceCents,
+        (await demo.get('/products?search=oboe')).body.items[0]?.priceCents,
+        (await demo.get('/products/20000/stock')).body.available,
+      ]);
+    const after = async (sql: string, expected: unknown[]) => {
+      await client.query(sql);
+      await until(async () => (await seen()) === JSON.stringify(expected), 5000);
+    };
+    try {
+      expect(await seen()).toBe('[null,null,null]');
+      await after(`INSERT INTO products VALUES (20000, 'Oboe', '', 100)`, [100, 100, 0]);
+      await after('UPDATE products SET price_cents = 200, stock = 3 WHERE id = 20000', [200, 200, 3]);
+      await after('DELETE FROM products WHERE id = 20000', [null, null, null]);
+    } finally {
+      await client.end();
+    }
+  });
+
   it('never oversells, and shows the committed stock after orders that raced with reads', async () => {
     await demo.send('PUT', '/products/77/stock', { available: 10 });
     const read = () => demo.get('/products/77/stock');
@@ -124,7 +147,7 @@ describe('the product API', () => {
     expect(paths['/products/{id}'].get.parameters).toMatchObject([{ name: 'id', in: 'path' }]);
     await until(async () => (await demo.get('/health')).body.status === 'ok');
     expect((await demo.get('/health')).body.info).toMatchObject({
-      cache: { status: 'up' },
+      cache: { status: 'up', postgres: { state: 'up' } },
       database: { status: 'up' },
     });
     expect((await demo.get('/metrics')).body).toMatch(/^cache_guard_/m);

@@ -9,7 +9,7 @@ import { migrate } from './migrate.js';
 export class DatabaseModule implements OnModuleInit {
   constructor(@Inject(SHOP_CONFIG) private readonly config: ShopConfig) {}
 
-  // The cache warms up and builds its filter at bootstrap, which comes after this.
+  // The cache installs its triggers, warms up and builds its filter at bootstrap, which comes after this.
   onModuleInit(): Promise<void> {
     return migrate(this.config.databaseUrl);
   }

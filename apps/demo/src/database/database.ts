@@ -27,7 +27,7 @@ export class Database implements Sql, OnApplicationShutdown {
     return this.send(this.pool, text, values);
   }
 
-  /** Evictions made inside `work` take effect after the commit, so that no reader can put the old row back. */
+  /** Cached methods that `work` calls store nothing, so a row that is rolled back is never served. */
   transaction<T>(work: (sql: Sql) => Promise<T>): Promise<T> {
     return this.cache.transaction(async () => {
       const client = await this.pool.connect().catch(explain);

@@ -1,7 +1,7 @@
 import { Inject, Injectable } from '@nestjs/common';
-import { BloomSource, CacheableMany, CacheEvict } from 'nestjs-cache-guard';
+import { BloomSource, CacheableMany } from 'nestjs-cache-guard';
 import { SHOP_CONFIG, type ShopConfig } from '../config.js';
-import { LISTS_TAG, PRODUCT_IDS, productTag } from './cache-names.js';
+import { PRODUCT_IDS, productTag } from './cache-names.js';
 import { noSuchProduct } from './product-id.js';
 import type { CreateProductDto, UpdateProductDto } from './product.dto.js';
 import type { Product, ProductSummary } from './product.js';
@@ -9,7 +9,7 @@ import { ProductsRepository } from './products.repository.js';
 
 const IDS_PER_QUERY = 5000;
 
-/** Changes to products, each with what it makes stale, and what the cache needs to know about the catalogue. */
+/** Changes to products, and what the cache needs to know about the catalogue. */
 @Injectable()
 export class ProductsService {
   constructor(
@@ -24,21 +24,14 @@ export class ProductsService {
     return new Map(products.map(({ id, name, priceCents }) => [id, { id, name, priceCents }]));
   }
 
-  // The product's own tag too: someone may have asked for this id before it existed.
-  @CacheEvict({
-    tags: (product?: Product) => (product ? [LISTS_TAG, productTag(product.id)] : [LISTS_TAG]),
-    addTo: { bloom: PRODUCT_IDS, id: (product: Product) => product.id },
-  })
   create(product: CreateProductDto): Promise<Product> {
     return this.repository.insert(product);
   }
 
-  @CacheEvict({ tags: (_, id: number) => [LISTS_TAG, productTag(id)] })
   async update(id: number, change: UpdateProductDto): Promise<Product> {
     return (await this.repository.update(id, change)) ?? noSuchProduct(id);
   }
 
-  @CacheEvict({ tags: (_, id: number) => [LISTS_TAG, productTag(id)] })
   async remove(id: number): Promise<void> {
     if (!(await this.repository.delete(id))) noSuchProduct(id);
   }

@@ -1,19 +1,18 @@
 import { ConflictException, Injectable } from '@nestjs/common';
-import { Cacheable, CacheEvict, CachePut } from 'nestjs-cache-guard';
+import { Cacheable } from 'nestjs-cache-guard';
+import { CacheGuardPostgresService } from 'nestjs-cache-guard/postgres';
 import { Database, type Sql } from '../database/database.js';
 import { PRODUCT_IDS, productTag } from '../products/cache-names.js';
 import { noSuchProduct } from '../products/product-id.js';
 import type { Order, Stock } from './stock.dto.js';
 
-const stockKey = (id: number): string => `stock:${id}`;
-
 // An old level must never be shown. So it skips L1, which every instance would drop a moment apart, and never stands in.
 const STOCK_POLICY = {
-  key: stockKey,
+  key: (id: number) => `stock:${id}`,
   memory: false,
   staleIfError: 0,
-  // Warehouse deliveries bypass this API; a sold-out product should not stay so for long.
-  ttl: ({ available }: Stock) => (available === 0 ? '10s' : '1m'),
+  // A sold-out product rarely changes, so its level is worth keeping longer.
+  ttl: ({ available }: Stock) => (available === 0 ? '10m' : '1m'),
   notFoundTtl: '10s',
   tags: (_: unknown, id: number) => [productTag(id)],
 };
@@ -21,17 +20,21 @@ const STOCK_POLICY = {
 /** Stock levels, and the orders that lower them. */
 @Injectable()
 export class StockService {
-  constructor(private readonly database: Database) {}
+  constructor(
+    private readonly database: Database,
+    private readonly changes: CacheGuardPostgresService,
+  ) {}
 
   @Cacheable({ ...STOCK_POLICY, bloom: { name: PRODUCT_IDS, absent: noSuchProduct } })
   level(id: number): Promise<Stock> {
     return readStock(this.database, id);
   }
 
-  @CachePut(STOCK_POLICY)
   async setLevel(id: number, available: number): Promise<Stock> {
-    const text = 'UPDATE products SET stock = $2 WHERE id = $1::bigint RETURNING stock AS available';
-    return (await this.database.query<Stock>(text, [id, available]))[0] ?? noSuchProduct(id);
+    await this.database.query('UPDATE products SET stock = $2 WHERE id = $1::bigint', [id, available]);
+    // Only the response waits for the invalidation by itself. A read before then has to ask.
+    await this.changes.sync();
+    return this.level(id);
   }
 
   placeOrder(id: number, quantity: number): Promise<Order> {
@@ -44,9 +47,7 @@ export class StockService {
     });
   }
 
-  /** Called inside a transaction, so its eviction waits for the commit. */
-  @CacheEvict({ key: stockKey })
-  async take(id: number, quantity: number, sql: Sql): Promise<void> {
+  private async take(id: number, quantity: number, sql: Sql): Promise<void> {
     const text = `
       UPDATE products SET stock = stock - $2, sold = sold + $2
       WHERE id = $1::bigint AND stock >= $2 RETURNING id`;
