@@ -1,10 +1,14 @@
 import { describe, expect, it } from '@jest/globals';
 import { TerminusModule } from '@nestjs/terminus';
 import { MeterProvider, MetricReader } from '@opentelemetry/sdk-metrics';
+import type { Cluster } from 'ioredis';
 import { CacheGuardOpenTelemetryModule } from 'nestjs-cache-guard/opentelemetry';
+import { migrationSql } from 'nestjs-cache-guard/postgres';
 import { CacheGuardPrometheusModule } from 'nestjs-cache-guard/prometheus';
 import { CacheGuardHealthIndicator } from 'nestjs-cache-guard/terminus';
 import { Registry } from 'prom-client';
+import { command, redisOption } from '../support/redis-address.js';
+import { startCluster } from '../support/topologies.js';
 import { until } from '../support/until.js';
 import { NO_POLLING, PRODUCTS, useShop } from './shop.js';
 
@@ -62,6 +66,34 @@ describe('while Redis is away', () => {
     },
   );
 });
+
+it('a dead shard of a Cluster keeps its records, and they are not sent to the others again and again', async () => {
+  const cluster = await startCluster({ persistent: true });
+  shop.onEnd(() => cluster.stop());
+  const redis = redisOption(cluster.address) as Cluster;
+  shop.onEnd(() => redis.disconnect());
+  const keys = Array.from({ length: 30 }, (_, index) => `key:${index}`);
+  const a = await shop.start({ tables: { products: { columns: [], keys } } }, { options: { redis } });
+  const held = await Promise.all(cluster.servers.map((server) => command<string[]>(server, 'KEYS', '*:head')));
+  const shard = cluster.servers[held.findIndex((heads) => heads.length === 0)]!;
+  await shard.kill();
+  await reprice(101);
+  expect(await a.invalidated()).toHaveLength(keys.length);
+  expect([await a.invalidated(), await shop.unsent()]).toEqual([[], 1]);
+  await shard.restart();
+  await until(async () => (await shop.unsent()) === 0, 30_000);
+}, 90_000);
+
+it('a table that a migration recreates is reported until its triggers are back', async () => {
+  const a = await shop.start();
+  await a.price(1);
+  await shop.sql('DROP TABLE products');
+  await until(() => a.service.stats().state === 'away');
+  expect(a.logs).toEqual([expect.stringContaining('go unrecorded')]);
+  await shop.sql('CREATE TABLE products AS SELECT 1 AS id, 1 AS category_id, 101 AS price');
+  await shop.sql(migrationSql({ namespace: shop.namespace, tables: { products: PRODUCTS } }).up);
+  await until(async () => a.service.stats().state === 'up' && (await a.price(1)) === 101);
+}, 60_000);
 
 describe('without Redis', () => {
   const options = { redis: undefined };

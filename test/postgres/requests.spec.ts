@@ -172,6 +172,11 @@ describe.each(PLATFORMS)('a request that may have written, on %s', (platform) =>
     expect(await status).toBe(201);
   });
 
+  it('waits if mayWrite throws', async () => {
+    const { post, price, logs } = await shopApp({ mayWrite: (request: any) => request.body.query });
+    expect([await post(), await price(), logs]).toEqual([201, 101, [expect.stringContaining('"mayWrite"')]]);
+  });
+
   it('does not wait if mayWrite says that it cannot have', async () => {
     const { post, price } = await shopApp({ mayWrite: ({ url }: any) => url !== '/returns' });
     expect([await post(), await price(), await post('/sends'), await price()]).toEqual([201, 100, 202, 102]);

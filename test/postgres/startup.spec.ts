@@ -113,6 +113,11 @@ describe('start-up stops with the cause', () => {
     expect(await failure(options)).toContain(cause);
   });
 
+  it('for a connection that the server does not offer', async () => {
+    const connection = { connectionString: shop.url(), ssl: true };
+    expect(await failure({ connection })).toContain('does not support SSL');
+  });
+
   it('for a role that does not exist, or may not install, or may not read the records', async () => {
     expect(await failure({ connection: shop.url('nobody') })).toContain('role "nobody" does not exist');
     const other = { connection: shop.url('other') };

@@ -3,7 +3,7 @@ import type { Stats } from '../../core/telemetry/stats.js';
 
 /** How this instance keeps up with the changes that PostgreSQL records. */
 export interface PostgresStats {
-  /** `'away'` while the changes cannot be read. */
+  /** `'away'` while the changes cannot be read, or a table has lost its triggers. */
   state: 'up' | 'away';
   /** Changed rows whose invalidations Redis does not have yet. It is counted once a second. */
   backlog: number;

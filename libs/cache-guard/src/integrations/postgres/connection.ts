@@ -1,23 +1,23 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import pg from 'pg';
 import { BehaviorSubject } from 'rxjs';
-import { CacheGuardError } from '../../support/errors.js';
 import type { CacheGuardPostgresOptions } from './options.js';
 
 /** After this long without a reply, nobody is kept waiting for one. */
 const SILENCE_MS = 1500;
 /** After this long, the connection is given up for a new one. */
 const TIMEOUT_MS = 5000;
-/** The SQLSTATE classes of a broken connection, of exhausted resources, and of a server that stops or starts. */
-const OUTAGE = /^(08|53|57)/;
+/** Node's network errors, and the SQLSTATE classes of a broken connection, of no resources and of a restart. */
+const OUTAGE_CODE = /^(E[A-Z]+|EAI_AGAIN|(08|53|57)\w{3})$/;
+/** pg's own errors have no code. */
+const OUTAGE_MESSAGE = /^(Connection terminated|Query read timeout|timeout e)/;
 /** The app may have changed pg's global parsers. */
 const AS_TEXT = { getTypeParser: () => String } as unknown as pg.CustomTypesConfig;
 
 /** Whether waiting may cure the error, unlike a refusal such as a wrong password. */
 export function isOutage(error: unknown): boolean {
-  if (error instanceof CacheGuardError) return false;
-  const { severity, code = '' } = error as Partial<pg.DatabaseError>;
-  return severity === undefined || OUTAGE.test(code);
+  const { code, message } = error as NodeJS.ErrnoException;
+  return code === undefined ? OUTAGE_MESSAGE.test(message) : OUTAGE_CODE.test(code);
 }
 
 /**

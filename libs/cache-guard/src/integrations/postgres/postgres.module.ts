@@ -1,3 +1,4 @@
+import type { IncomingMessage } from 'node:http';
 import { ConfigurableModuleBuilder, Global, Inject, Module } from '@nestjs/common';
 import type { NestModule, OnApplicationShutdown, OnModuleInit } from '@nestjs/common';
 import { HttpAdapterHost, ModulesContainer } from '@nestjs/core';
@@ -6,6 +7,7 @@ import { isUnsafe } from '../../nest/http/path-invalidation.js';
 import { holdResponses } from '../../nest/internals/hold-responses.js';
 import { registrationsOf } from '../../nest/internals/module-order.js';
 import { misuse } from '../../nest/misuse.js';
+import { messageOf } from '../../support/errors.js';
 import { reportPostgresStats } from '../metrics/stats.js';
 import { checkModuleOptions, type CacheGuardPostgresOptions } from './options.js';
 import { CacheGuardPostgresService } from './postgres.service.js';
@@ -51,8 +53,8 @@ export class CacheGuardPostgresModule
 
   // Nest calls this only in an HTTP app, just before it registers the routes.
   configure(): void {
-    const { mayWrite = isUnsafe } = this.options;
-    this.app.patches.apply(() => holdResponses(this.adapterHost.httpAdapter, mayWrite, () => this.watcher.trySync()));
+    const selects = (request: IncomingMessage): boolean => this.mayWrite(request);
+    this.app.patches.apply(() => holdResponses(this.adapterHost.httpAdapter, selects, () => this.watcher.trySync()));
   }
 
   // The tables may come from another module's onModuleInit, and a filter must be read only once they have triggers.
@@ -63,5 +65,18 @@ export class CacheGuardPostgresModule
 
   onApplicationShutdown(): Promise<void> {
     return this.watcher.close();
+  }
+
+  /** Never throws: it runs before the platform's error handling, where that would end the process. */
+  private mayWrite(request: IncomingMessage): boolean {
+    try {
+      return (this.options.mayWrite ?? isUnsafe)(request);
+    } catch (error) {
+      this.app.cache.log.warnOnce(
+        'mayWrite',
+        `"mayWrite" of ${WHERE} threw, which counts as true: ${messageOf(error)}`,
+      );
+      return true;
+    }
   }
 }

@@ -7,6 +7,7 @@ import type { PostgresStats } from '../metrics/stats.js';
 import { Connection, isOutage } from './connection.js';
 import type { CacheGuardPostgresOptions } from './options.js';
 import { ChangeLog } from './relay/change-log.js';
+import { Housekeeper } from './relay/housekeeper.js';
 import { Poller } from './relay/poller.js';
 import { Relay } from './relay/relay.js';
 import { RowMapper } from './relay/row-mapper.js';
@@ -17,7 +18,8 @@ import { prepareDatabase } from './schema/prepare.js';
 
 const POLL_MS = 50;
 const RETRY_MS = 100;
-const HOUSEKEEPING_MS = 1000;
+/** Checking and installing takes several queries, and may take locks. */
+const PREPARE_RETRY_MS = 500;
 
 /** Follows the watched tables for as long as the app runs: the module's parts put together. */
 export class Watcher {
@@ -25,13 +27,13 @@ export class Watcher {
   private readonly connection: Connection;
   private readonly log: ChangeLog;
   private readonly status: Status;
+  private readonly housekeeper: Housekeeper;
   private readonly poller = new Poller(
     () => this.round(),
     () => this.keepHouse(),
   );
   /** There once the database has been found as the options say. */
   private relay: Relay | undefined;
-  private housekeepingAt = 0;
   private state: 'new' | 'running' | 'closed' = 'new';
 
   constructor(
@@ -43,6 +45,7 @@ export class Watcher {
     this.connection = new Connection(options.connection!);
     this.log = new ChangeLog(this.connection, this.layout);
     this.status = new Status(cache.log);
+    this.housekeeper = new Housekeeper(this.connection, this.layout, this.log, this.status);
   }
 
   /** Checks the database and works off the backlog. An outage does not stop start-up; anything else does. */
@@ -55,7 +58,7 @@ export class Watcher {
       // A backlog takes a while, and what was committed meanwhile may be overdue by now.
       await this.poller.next();
     } catch (error) {
-      if (isOutage(error)) return this.status.failed(error);
+      if (isOutage(error)) return;
       await this.close();
       throw error instanceof CacheGuardError ? error : unusable(`${messageOf(error)}.`);
     }
@@ -89,7 +92,7 @@ export class Watcher {
       await (this.relay ??= await this.prepare()).catchUp();
       this.status.succeeded();
     } catch (error) {
-      if (this.state === 'running') this.status.failed(error);
+      this.report(error);
       throw error;
     }
   }
@@ -104,16 +107,15 @@ export class Watcher {
     return new Relay(this.log, new Map(mappers), cache);
   }
 
+  /** Resolves to the time between rounds. */
   private async keepHouse(): Promise<number> {
     const pollMs = Math.min(toMs(this.options.pollInterval ?? POLL_MS), LONGEST_TIMER_MS);
-    if (this.status.isFailing) return Math.max(pollMs, RETRY_MS);
-    if (performance.now() < this.housekeepingAt) return pollMs;
-    try {
-      this.status.measured(await this.log.measure());
-      if (!(await this.log.prune())) this.housekeepingAt = performance.now() + HOUSEKEEPING_MS;
-    } catch (error) {
-      if (this.state === 'running') this.status.failed(error);
-    }
+    if (this.status.isFailing) return Math.max(pollMs, this.relay ? RETRY_MS : PREPARE_RETRY_MS);
+    await this.housekeeper.run().catch((error: unknown) => this.report(error));
     return pollMs;
+  }
+
+  private report(error: unknown): void {
+    if (this.state === 'running') this.status.failed(error);
   }
 }

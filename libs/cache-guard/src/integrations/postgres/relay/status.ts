@@ -7,6 +7,7 @@ export class Status {
   private figures = { backlog: 0, lagMs: 0 };
   private readAt = performance.now();
   private problem: string | undefined;
+  private triggersLostAt: number | undefined;
 
   constructor(private readonly log: Log) {}
 
@@ -33,9 +34,20 @@ export class Status {
     this.figures = figures;
   }
 
+  /** Notes what is wrong with the triggers, if anything. */
+  inspected(problems: readonly string[]): void {
+    if (problems.length > 0 && this.triggersLostAt === undefined) {
+      this.log.warn(
+        `Changes in PostgreSQL go unrecorded until the triggers are installed again: ${problems.join('; ')}.`,
+      );
+    }
+    this.triggersLostAt = problems.length > 0 ? (this.triggersLostAt ?? performance.now()) : undefined;
+  }
+
   stats(isSilent: boolean): PostgresStats {
     const { backlog, lagMs } = this.figures;
-    if (!this.isFailing && !isSilent) return { state: 'up', backlog, lagMs };
-    return { state: 'away', backlog, lagMs: lagMs + Math.round(performance.now() - this.readAt) };
+    const blindSince = this.triggersLostAt ?? (this.isFailing || isSilent ? this.readAt : undefined);
+    if (blindSince === undefined) return { state: 'up', backlog, lagMs };
+    return { state: 'away', backlog, lagMs: lagMs + Math.round(performance.now() - blindSince) };
   }
 }

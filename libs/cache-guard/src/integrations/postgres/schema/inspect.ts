@@ -73,6 +73,8 @@ export async function findMismatches(connection: Connection, layout: Layout): Pr
 /** The triggers that a table needs, and that are missing or disabled. */
 export async function findLostTriggers(connection: Connection, source: Source): Promise<Mismatch[]> {
   type Missing = { relation: string; event: string; is_disabled: boolean; is_optional: boolean };
+  const [table] = await connection.rows('SELECT WHERE to_regclass($1) IS NOT NULL', [source.relation]);
+  if (!table) return [{ text: `the table ${source.relation} does not exist`, isOptional: false }];
   return (await connection.rows<Missing>(missingTriggers(source))).map((trigger) => ({
     text: `the ${trigger.event} trigger of ${trigger.relation} is ${trigger.is_disabled ? 'disabled' : 'missing'}`,
     isOptional: trigger.is_optional,
