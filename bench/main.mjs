@@ -1,13 +1,15 @@
 import { install } from './harness/install.mjs';
-import { measure, weigh } from './harness/measure.mjs';
+import { measure, measureFirstCalls } from './harness/measure.mjs';
+import { overfill, weigh } from './harness/weigh.mjs';
 import { replay } from './hit-ratio/replay.mjs';
 import { HIT_RATIO, readOptions, USAGE } from './options.mjs';
 import { writeSection } from './report/docs.mjs';
-import { bytesTable, cpuTable, detailTable, hitRatioTable, targetTable } from './report/tables.mjs';
+import { boundTable, bytesTable, cpuTable, detailTable, hitRatioTable, targetTable } from './report/tables.mjs';
 
 async function runScenario(scenario, { timing }) {
   if (scenario.work === 'weigh') return { scenario, results: await weigh(scenario) };
-  const run = { scenario, results: await measure(scenario, timing) };
+  if (scenario.work === 'overfill') return { scenario, heapBytes: await overfill(scenario) };
+  const run = { scenario, results: await (scenario.firstCalls ? measureFirstCalls : measure)(scenario, timing) };
   console.log(`${detailTable([run])}\n`);
   return run;
 }
@@ -15,6 +17,7 @@ async function runScenario(scenario, { timing }) {
 function tablesOf(section, runs) {
   if (section === HIT_RATIO) return [hitRatioTable(runs)];
   if (section === 'bytes') return [bytesTable(runs)];
+  if (section === 'bound') return [boundTable(runs)];
   return [targetTable(runs), cpuTable(runs), detailTable(runs.filter(({ scenario }) => scenario.detail))];
 }
 

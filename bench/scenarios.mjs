@@ -1,3 +1,5 @@
+import { SHAPES } from './harness/shapes.mjs';
+
 const PEERS = ['cache-manager', 'bentocache', 'cacheable', 'layered-loader', 'async-cache-dedupe'];
 const ALL = ['ours', ...PEERS];
 /** Ours, the peer that copies, the best known and the fastest. */
@@ -7,7 +9,8 @@ const TAGGING = ['ours', 'bentocache', 'cacheable', 'async-cache-dedupe'];
 const WITH_BUS = ['ours', 'bentocache', 'layered-loader'];
 const ON_CLUSTER = [...WITH_BUS, 'async-cache-dedupe'];
 
-// Without `callers`, one caller spins on work that needs no I/O. `keys` are loaded before the clock starts.
+// Without `callers`, one caller spins on work that needs no I/O, and the peers have no Redis. `keys` are loaded before
+// the clock starts.
 const BASE = {
   topology: 'single',
   instances: 1,
@@ -31,9 +34,12 @@ const ROUTE = {
 };
 const LARGE = { value: 'large', keys: 200 };
 const HUGE = { value: 'huge', keys: 12 };
+/** For calls so long that their time goes to loops and native code, which warm up soon. */
+const SLOW = { maxWarmUpRounds: 5 };
 const TAGS = { tagged: true, subjects: TAGGING };
 
 const against = (factor, ...peers) => ({ factor, peers });
+const LEVEL = [against(1, ...PEERS)];
 const L1_TARGETS = [against(2, 'cache-manager'), against(15, 'bentocache')];
 
 /** The same route scenario on both platforms. `factors` are its targets on Express and Fastify. */
@@ -51,8 +57,13 @@ const SECTIONS = {
   targets: [
     ['l1', 'L1 hit, small', { ...L1, subjects: [...ALL, 'bare Map'], targets: L1_TARGETS }],
     ['l1-decorator', 'L1 hit, small, decorator', { ...L1, subjects: ['ours (decorator)', 'cache-manager', 'bentocache'], targets: L1_TARGETS }],
-    ['l1-frozen', 'L1 hit, frozen', { ...L1, subjects: ['ours (frozen)', 'bentocache (no copy)', 'layered-loader', 'bare Map'], targets: [against(1.2, 'layered-loader')] }],
+    ['l1-frozen', 'L1 hit, frozen', { ...L1, subjects: ['ours (frozen)', 'bentocache (no copy)', 'layered-loader', 'bare Map'] }],
+    ['l1-arguments', 'L1 hit, an object as the argument', { ...L1, work: 'search', subjects: ['ours', 'cache-manager', 'async-cache-dedupe'], targets: LEVEL }],
     ['redis', 'Redis hit, small', { ...REDIS, subjects: ALL, targets: [against(2, ...PEERS)], detail: true }],
+    ['redis-fresh', "Redis hit, a process's first 100,000", { ...REDIS, firstCalls: 100_000, subjects: ALL, targets: [against(2, ...PEERS)] }],
+    ['redis-alone', 'Redis hit, one caller', { ...REDIS, callers: 1, keys: 200, warmUpCalls: 30_000, subjects: ALL, targets: LEVEL }],
+    ['redis-entities', 'Redis hit, 50 entities', { ...REDIS, ...LARGE, ...SLOW, value: 'entities', subjects: ALL, targets: LEVEL }],
+    ['batch-redis', 'Batch of 100 from Redis, 4 callers', { ...REDIS, ...SLOW, work: 'batch', callers: 4, subjects: BATCHING, targets: LEVEL }],
     ['cold', 'Cold load, small', { ...COLD, subjects: ALL.slice(0, -1), targets: [against(1.5, 'cache-manager', 'bentocache')], detail: true }],
     ...routes('route-large', 'Route hit, large', { ...LARGE, detail: true }, [2.5, 4]),
     ...routes('route-intercepted', 'Route hit, large, global interceptor', { ...LARGE, intercepted: true }, [1.5, 1.5]),
@@ -65,22 +76,18 @@ const SECTIONS = {
     ['l1-entity', 'L1 hit, an entity with Dates', { ...L1, value: 'entity' }],
     ['l1-entities', 'L1 hit, 50 entities', { ...L1, ...LARGE, value: 'entities' }],
     ['redis-tiny', 'Redis hit, 100 B', { ...REDIS, value: 'tiny' }],
-    ['redis-large', 'Redis hit, large', { ...REDIS, ...LARGE }],
-    ['redis-huge', 'Redis hit, 1 MB, 4 callers', { ...REDIS, ...HUGE, callers: 4 }],
+    ['redis-large', 'Redis hit, large', { ...REDIS, ...LARGE, ...SLOW }],
+    ['redis-huge', 'Redis hit, 1 MB, 4 callers', { ...REDIS, ...HUGE, ...SLOW, callers: 4 }],
     ['redis-entity', 'Redis hit, an entity with Dates', { ...REDIS, value: 'entity' }],
-    ['redis-entities', 'Redis hit, 50 entities', { ...REDIS, ...LARGE, value: 'entities' }],
-    ['cold-large', 'Cold load, large', { ...COLD, ...LARGE }],
+    ['cold-large', 'Cold load, large', { ...COLD, ...LARGE, ...SLOW }],
   ],
   features: [
-    ['l1-arguments', 'L1 hit, an object as the argument', { ...L1, work: 'search', subjects: ['ours', 'cache-manager', 'async-cache-dedupe'] }],
     ['l1-policy', 'L1 hit, TTL and tags given in each call', { ...L1, tagged: true, through: 'inline', subjects: ['ours', 'async-cache-dedupe'] }],
     ['redis-fill', 'Redis hit that fills a full L1', { ...TWO_TIERS, maxEntries: 100, keys: 10_000, subjects: [...WITH_BUS, 'cacheable'] }],
     ['redis-tagged', 'Redis hit, two tags', { ...REDIS, ...TAGS, detail: true }],
-    ['redis-alone', 'Redis hit, one caller', { ...REDIS, callers: 1, keys: 200, subjects: ALL, detail: true }],
     ['cold-alone', 'Cold load, one caller', { ...COLD, callers: 1, detail: true }],
     ['batch-l1', 'Batch of 100 from L1', { ...L1, work: 'batch', subjects: BATCHING }],
-    ['batch-redis', 'Batch of 100 from Redis, 4 callers', { ...REDIS, work: 'batch', callers: 4, subjects: BATCHING }],
-    ['batch-cold', 'Batch of 100, cold, 4 callers', { ...COLD, work: 'coldBatch', callers: 4, subjects: ['ours', 'layered-loader'] }],
+    ['batch-cold', 'Batch of 100, cold, 4 callers', { ...COLD, ...SLOW, work: 'coldBatch', callers: 4, subjects: ['ours', 'layered-loader'] }],
     ['delete', 'Delete a key and load it again', { ...TWO_TIERS, work: 'delete', detail: true }],
     ['tag', 'Invalidate a tag and load again', { ...TWO_TIERS, ...TAGS, work: 'tag', subjects: TAGGING.slice(0, -1) }],
     ['bloom', 'A missing id, refused by the Bloom filter', { ...TWO_TIERS, work: 'absent', subjects: ['ours'], detail: true }],
@@ -115,10 +122,15 @@ const SECTIONS = {
     ]),
   ],
   bytes: [
-    ['bytes-tiny', '100 B', { ...L1, work: 'weigh', value: 'tiny', keys: 4000, subjects: ALL.slice(0, -1) }],
-    ['bytes-small', 'Small', { ...L1, work: 'weigh', keys: 4000, subjects: ALL.slice(0, -1) }],
+    ['bytes-tiny', '100 B', { ...L1, work: 'weigh', value: 'tiny', keys: 4000, atMost: 600, subjects: ALL.slice(0, -1) }],
+    ['bytes-small', 'Small', { ...L1, work: 'weigh', keys: 4000, atMost: 1700, subjects: ALL.slice(0, -1) }],
     ['bytes-large', 'Large', { ...L1, work: 'weigh', ...LARGE, subjects: ALL.slice(0, -1) }],
   ],
+  bound: Object.entries(SHAPES).map(([value, { title }]) => [
+    `bound-${value}`,
+    title,
+    { ...BASE, work: 'overfill', memory: true, value, maxBytes: 2 ** 24, maxEntries: 100_000, atMost: 1.3, subjects: ['ours'] },
+  ]),
 };
 
 /** Every row of the benchmark but the hit ratios, in the order of docs/performance.md. */

@@ -21,12 +21,22 @@ export async function spin({ next, call, isRight }, ms) {
   return { calls };
 }
 
-/** Several callers, each of which asks again as soon as it is answered. `next` is told which caller it serves. */
-export async function crowd({ next, call, isRight }, ms, callers) {
+/** The mean and the 99th percentile of some times. */
+export function summarise(latencies) {
+  const sorted = Float64Array.from(latencies).sort();
+  const meanMs = sorted.reduce((sum, ms) => sum + ms, 0) / sorted.length;
+  return { meanMs, p99Ms: sorted[Math.floor(sorted.length * 0.99)] };
+}
+
+/**
+ * Several callers, each of which asks again as soon as it is answered, for `ms` or until `maxCalls` are answered.
+ * `next` is told which caller it serves.
+ */
+export async function crowd({ next, call, isRight }, ms, callers, maxCalls = Infinity) {
   const end = performance.now() + ms;
   const latencies = [];
   const caller = async (_, index) => {
-    for (let start = performance.now(); start < end;) {
+    for (let start = performance.now(); start < end && latencies.length < maxCalls;) {
       const input = next(index);
       if (!isRight(await call(input), input)) throw wrongAnswer(input);
       const now = performance.now();
@@ -35,6 +45,5 @@ export async function crowd({ next, call, isRight }, ms, callers) {
     }
   };
   await Promise.all(Array.from({ length: callers }, caller));
-  const sorted = Float64Array.from(latencies).sort();
-  return { calls: sorted.length, p99Ms: sorted[Math.floor(sorted.length * 0.99)] };
+  return { calls: latencies.length, ...summarise(latencies) };
 }

@@ -7,6 +7,8 @@ import { SUBJECTS } from '../subjects/index.mjs';
 
 /** Time for what a round left behind, such as messages to other instances, to be paid for within it. */
 const SETTLE_MS = 10;
+/** A round of first calls takes seconds, so there are few. */
+const MAX_NEW_PROCESSES = 3;
 
 /** A subject's instances. The first makes the calls, and the CPU time of all of them counts. */
 async function startContender(subject, scenario, start) {
@@ -79,22 +81,25 @@ export function measure(scenario, { rounds, ms, profile }) {
   );
 }
 
-/** Resolves to the bytes that an entry takes in each subject's heap and in Redis. */
-export function weigh(scenario) {
-  const { keys } = scenario;
+/** Times the first calls of new processes, one for each round, on keys that are already in Redis. */
+export function measureFirstCalls(scenario, { rounds }) {
   return withRedis(scenario, (redis) =>
     withSubjects({ ...scenario, address: redis.address }, async (start) => {
-      const weights = {};
+      const results = Object.fromEntries(scenario.subjects.map((subject) => [subject, []]));
       for (const subject of scenario.subjects) {
-        const child = await start(subject);
-        // The first entries also pay for compiled code and buffers.
-        await child.ask('weigh', 0, keys);
-        const before = await redisUsage(redis);
-        const heapBytes = (await child.ask('weigh', keys, keys)) / keys;
-        const redisBytes = ((await redisUsage(redis)).redisBytes - before.redisBytes) / keys;
-        weights[subject] = { heapBytes, redisBytes };
+        const seeder = await start(subject);
+        await seeder.ask('prepare');
+        await seeder.stop();
       }
-      return weights;
+      for (let round = 0; round < Math.min(rounds, MAX_NEW_PROCESSES); round++) {
+        for (const subject of scenario.subjects) {
+          const child = await start(subject);
+          const contender = { subject, instances: [child], loadsPerCall: 0, drive: () => child.ask('driveFirst') };
+          results[subject].push(await runRound(contender, redis));
+          await child.stop();
+        }
+      }
+      return results;
     }),
   );
 }

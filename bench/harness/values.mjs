@@ -1,3 +1,5 @@
+import { SHAPES } from './shapes.mjs';
+
 const DESCRIPTION =
   'A hard-wearing everyday backpack in waxed canvas, with a padded sleeve for a 15-inch laptop, two side pockets, ' +
   'a zipped inner pocket and adjustable straps. It keeps its shape when empty, and sheds light rain without a cover.';
@@ -42,6 +44,7 @@ export const VALUES = {
   huge: page(1350, product),
   entity: (sku) => entity(sku),
   entities: page(50, entity),
+  ...Object.fromEntries(Object.entries(SHAPES).map(([name, { make }]) => [name, (sku) => ({ sku, data: make(sku) })])),
 };
 
 /** Stands in for the database: answers at once, and counts what it is asked for. */

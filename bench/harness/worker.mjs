@@ -30,8 +30,10 @@ function heapBytes() {
 
 const commands = {
   async open(subject, scenario) {
-    const { file, options } = SUBJECTS[subject];
+    const { file, options, ours } = SUBJECTS[subject];
     settings = { ...scenario, ...options };
+    // A peer's hit from memory is fastest when it has no other tier. Ours stays connected, as it is in use.
+    if (!ours && !settings.callers && settings.work !== 'weigh') settings.address = undefined;
     const make = VALUES[settings.value];
     // Rows from a database share no strings, which matters when they are weighed.
     source = createSource(settings.work === 'weigh' ? (key) => structuredClone(make(key)) : make);
@@ -51,6 +53,12 @@ const commands = {
     return work.loadsPerCall;
   },
 
+  /** Makes this process's first calls, for keys that another has loaded. */
+  driveFirst() {
+    const keys = Array.from({ length: settings.keys }, (_, n) => keyOf(n));
+    return crowd(WORKLOADS.hit(cache, keys), Infinity, settings.callers, settings.firstCalls);
+  },
+
   drive: (ms) => (settings.callers ? crowd(work, ms, settings.callers) : spin(work, ms)),
 
   usage() {
@@ -64,6 +72,22 @@ const commands = {
     for (let pass = 0; pass < 3; pass++) await readAll(Array.from({ length: count }, (_, n) => keyOf(first + n)));
     assert.equal(source.loads, first + count);
     return heapBytes() - before;
+  },
+
+  /** Loads keys, and hits each twice, until L1 has been offered three times what it holds. Resolves to its largest heap. */
+  async overfill() {
+    const before = heapBytes();
+    let [offered, largest] = [0, 0];
+    do {
+      const end = Math.ceil(offered * 1.25) + 16;
+      while (offered < end) {
+        const keys = Array.from({ length: 16 }, () => keyOf(offered++));
+        for (let pass = 0; pass < 3; pass++) await readAll(keys);
+      }
+      if (cache.entriesInL1() < offered) largest = Math.max(largest, heapBytes() - before);
+    } while (offered < 3 * cache.entriesInL1());
+    assert.ok(cache.entriesInL1() > 0, 'L1 kept nothing');
+    return largest;
   },
 
   /** Resolves to the share of the trace's reads that needed no load. */

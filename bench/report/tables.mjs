@@ -69,6 +69,15 @@ export function bytesTable(runs) {
   return table(['Bytes per entry', ...heads], rows);
 }
 
+/** The real heap of a full L1, over `maxBytes`. */
+export function boundTable(runs) {
+  const rows = runs.map(({ scenario, heapBytes }) => [
+    scenario.title,
+    `${(heapBytes / scenario.maxBytes).toFixed(2)}x`,
+  ]);
+  return table(['Values', 'Heap / `maxBytes`'], rows);
+}
+
 /** Hit ratios in percent. */
 export function hitRatioTable(replays) {
   const rows = replays.map(({ trace, maxEntries, target, ours, lru }) => [

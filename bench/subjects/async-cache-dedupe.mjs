@@ -1,10 +1,10 @@
 import { createCache } from 'async-cache-dedupe';
 import { connect, TTL_MS } from './peers.mjs';
 
-/** It has one tier: memory where the scenario has it, else Redis. */
+/** It has one tier: Redis where it is given one, else memory. */
 export async function open(settings, source) {
-  const { memory, maxEntries, tagged } = settings;
-  const storage = memory
+  const { address, maxEntries, tagged } = settings;
+  const storage = !address
     ? { type: 'memory', options: { size: maxEntries, invalidation: tagged } }
     : { type: 'redis', options: { client: await connect(settings), invalidation: tagged && { referencesTTL: 3600 } } };
   const cache = createCache({ ttl: TTL_MS / 1000, storage });

@@ -25,7 +25,8 @@ export async function open(settings, source) {
   });
   await loader.init();
   return {
-    read: (key) => loader.get(key),
+    // Its README's short cut for a hit from memory, which saves a promise.
+    read: memory ? (key) => loader.getInMemoryOnly(key) || loader.getAsyncOnly(key) : (key) => loader.get(key),
     readMany: (keys) => loader.getMany(keys),
     remove: (key) => loader.invalidateCacheFor(key),
   };

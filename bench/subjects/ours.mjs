@@ -66,6 +66,7 @@ export async function open(settings, source) {
       connectionChanges = 0;
       return lost;
     },
+    entriesInL1: () => cache.stats().memory.entries,
     holdLoad: settings.loading ? () => holdLoad(cache) : undefined,
   };
 }
