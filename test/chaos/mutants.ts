@@ -16,7 +16,7 @@ export const MUTATIONS = {
   /** L1 is trusted after messages were missed. */
   recheck: { file: 'core/write/invalidator.js', cut: /(?<=closeGap\(\) \{[^}]*)this\.dropAll\(\);/ },
   /** What Redis did not acknowledge is dropped. */
-  outbox: { file: 'redis/bus/outbox.js', cut: /this\.queues\[queue\]\.add\(changes\);/ },
+  outbox: { file: 'redis/bus/outbox.js', cut: /byShard\.get\(shard\)\.changes\.add\(\[change\]\);/ },
   /** A new primary is trusted to have all that the old one acknowledged. */
   replay: { file: 'redis/wiring.js', cut: /await replay\.prepare\(shard, connection\);/ },
 };

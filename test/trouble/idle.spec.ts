@@ -50,3 +50,15 @@ describe.each([
     });
   }
 });
+
+describe('an idle instance whose Redis is silent', () => {
+  withOwnRedis(startSingle)('waits once, and then knows that Redis is away', async (fleet) => {
+    const { idle, row } = await startIdle(fleet);
+    idle.proxy.silence();
+    const statesSeen: string[] = [];
+    const start = performance.now();
+    await idle.cache.getOrLoad(row.key, () => statesSeen.push(idle.cache.stats().redis));
+    expect(statesSeen).toEqual(['away']);
+    expect(performance.now() - start).toBeLessThan(1900);
+  });
+});

@@ -48,8 +48,10 @@ export class Keyspace {
   }
 
   /** The Redis keys of one entry. They share a Cluster slot. */
-  entryKeys(address: Pick<CacheKey, 'key' | 'variant'>): [entry: string, lease: string, generation: string] {
-    const entry = this.entry(address);
+  entryKeys(
+    address: Pick<CacheKey, 'key' | 'variant'>,
+    entry = this.entry(address),
+  ): [entry: string, lease: string, generation: string] {
     return [entry, `${entry}:l`, this.generation(address.key)];
   }
 

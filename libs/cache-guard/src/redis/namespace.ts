@@ -21,12 +21,14 @@ export class Namespace {
   longestTaggedMs = 0;
   /** Whether any instance is known to have stored a tagged entry. */
   hasTaggedEntries = false;
+  /** The serial of this instance's last announcement that Redis acknowledged. */
+  serial = 0;
   /** The channel of the bus, which the subscriber finds out. */
   channel = '';
   /** The version that was last fetched, for as long as the bus says of no newer one. */
   knownVersion: NamespaceVersion | undefined;
   /** How often `knownVersion` has been dropped. A fetch during which this grew may have missed the reason. */
-  doubts = 0;
+  versionsForgotten = 0;
   private lastHead: { raw: unknown; version: NamespaceVersion } | undefined;
 
   constructor(readonly keys: Keyspace) {}
@@ -51,9 +53,9 @@ export class Namespace {
   }
 
   /** Notes that the version may have changed. */
-  doubtVersion(): void {
+  forgetVersion(): void {
     this.knownVersion = undefined;
-    this.doubts++;
+    this.versionsForgotten++;
   }
 
   noteTaggedLife(ms: number): void {

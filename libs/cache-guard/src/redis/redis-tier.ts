@@ -63,7 +63,7 @@ class RedisTier implements SharedTier {
     private readonly environment: Environment,
   ) {
     this.tick = connector.tick;
-    this.parts = wire(namespace, connector, this.trust, this.tick, environment);
+    this.parts = wire(namespace, connector, this.trust, environment);
   }
 
   get state(): SharedTier['state'] {
@@ -167,7 +167,7 @@ class RedisTier implements SharedTier {
     if (!store) {
       store = new RedisBloomStore(router, availability, pulse, namespace.keys.filterKeys(name), this.tick);
       this.filters.set(name, store);
-      upkeep.backlogs.push(store);
+      upkeep.filters.push(store);
       if (this.state !== 'starting') void store.catchUp();
     }
     return store;

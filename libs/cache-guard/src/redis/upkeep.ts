@@ -1,4 +1,5 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
+import type { Change } from '../core/model/change.js';
 import type { Availability } from './availability.js';
 import type { Heartbeat } from './bus/heartbeat.js';
 import type { Journal } from './bus/journal.js';
@@ -27,15 +28,15 @@ interface Parts {
   readonly replay: Replay;
 }
 
-/** Something that keeps writes of its own for Redis, as a Bloom filter does. */
-export interface Backlog {
+/** A Bloom filter, which queues additions of its own. */
+export interface Filter {
   readonly outboxSize: number;
   catchUp(): Promise<void>;
 }
 
 /** What the tier does by itself: at each pulse, when a shard comes back, and at the end. */
 export class Upkeep {
-  readonly backlogs: Backlog[] = [];
+  readonly filters: Filter[] = [];
   private recoveries = 0;
   private isChecking = false;
 
@@ -43,38 +44,35 @@ export class Upkeep {
 
   /** How many changes and additions wait for Redis. */
   get outboxSize(): number {
-    return this.backlogs.reduce((size, { outboxSize }) => size + outboxSize, this.parts.outbox.size);
+    return this.filters.reduce((size, { outboxSize }) => size + outboxSize, this.parts.outbox.size);
   }
 
   /** Sends what Redis has missed, as far as it can be reached. */
   catchUp(): void {
-    const { router, availability, leases, outbox, publisher, replay } = this.parts;
-    for (const backlog of this.backlogs) void backlog.catchUp();
+    const { router, availability, leases, publisher, replay } = this.parts;
+    for (const filter of this.filters) void filter.catchUp();
     if (availability.state !== 'up') return;
     const hasRecovered = this.recoveries !== router.recoveries;
     this.recoveries = router.recoveries;
     if (hasRecovered) leases.findOrphans();
     leases.releaseOrphans();
     replay.run();
-    void publisher.flush('queued');
-    // These may be a million, so they are not gone through while their shard is known to be away.
-    if (hasRecovered || router.isWhole || outbox.clears('parked')) void publisher.flush('parked');
+    publisher.flush();
   }
 
   /** Unless it `isDue`, it sends only what Redis has missed. */
   async pulse(isDue: boolean): Promise<void> {
-    const { router, availability, heartbeat, leases, journal, outbox, publisher } = this.parts;
+    const { router, availability, heartbeat, leases, journal } = this.parts;
     leases.renew(router.isSharded ? MOST_RENEWALS.sharded : MOST_RENEWALS.whole);
     this.catchUp();
     if (availability.state !== 'up') return;
-    // Only at a pulse, so that their author comes first.
-    if (router.isWhole || outbox.clears('heard')) void publisher.flush('heard');
     const beating = isDue && heartbeat.beat();
     if (this.isChecking) return;
     this.isChecking = true;
     if (isDue) await Promise.all([beating, ...router.shards.map((shard) => this.check(shard))]);
     this.isChecking = false;
-    if (availability.state === 'up' && router.isWhole) journal.age(PULSE_MS);
+    const isForAwayShard = (change: Change): boolean => !router.shardOfChange(change)?.ready;
+    if (availability.state === 'up') journal.age(PULSE_MS, router.isWhole ? undefined : isForAwayShard);
   }
 
   /** Sends all that is still to be sent, with one last try for a Redis that is away. */
@@ -88,11 +86,14 @@ export class Upkeep {
       this.catchUp();
       await Promise.all([publisher.drain(), sleep(LAST_TRY_POLL_MS)]);
     }
-    await Promise.all([leases.drain(), ...router.shards.map((shard) => replay.vouch(shard))]);
+    await Promise.all([leases.drain(), ...router.shards.map((shard) => replay.raiseOwnWatermark(shard))]);
   }
 
   private async check(shard: Shard): Promise<void> {
     // A Cluster node may be demoted and promoted again with its connections open.
-    await Promise.all([this.parts.replay.vouch(shard), shard.address && shard.ready && checkHistory(shard.ready)]);
+    await Promise.all([
+      this.parts.replay.raiseOwnWatermark(shard),
+      shard.address && shard.ready && checkHistory(shard.ready),
+    ]);
   }
 }

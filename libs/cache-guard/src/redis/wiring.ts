@@ -1,6 +1,5 @@
 import type { Trust } from '../core/tiers/trust.js';
 import type { Environment } from '../core/wiring.js';
-import type { Tick } from '../support/batcher.js';
 import { Availability } from './availability.js';
 import { Bus } from './bus/bus.js';
 import { ChangeScript } from './bus/change-script.js';
@@ -17,6 +16,7 @@ import { Watermarks } from './bus/watermarks.js';
 import type { Connector } from './connection/connector.js';
 import { authenticate } from './connection/credentials.js';
 import { Router } from './connection/router.js';
+import { Claims } from './entries/claims.js';
 import { EntryReader } from './entries/entry-reader.js';
 import { EntryValidator } from './entries/entry-validator.js';
 import { HeadReader } from './entries/head-reader.js';
@@ -34,7 +34,6 @@ export interface Parts {
   readonly bus: Bus;
   readonly availability: Availability;
   readonly trustKeeper: TrustKeeper;
-  readonly outbox: Outbox;
   readonly head: HeadReader;
   readonly reader: EntryReader;
   readonly sets: SetSender;
@@ -48,14 +47,10 @@ export function wire(
   namespace: Namespace,
   connector: Connector,
   trust: Trust,
-  tick: Tick,
-  { log, clock }: Environment,
+  { log, clock, random }: Environment,
 ): Parts {
   const { silenceMs } = connector.timeouts;
   const journal = new Journal();
-  const outbox = new Outbox();
-  const bus = new Bus(namespace, journal, outbox);
-
   const router: Router = new Router(connector, namespace.keys, {
     replaced: async (shard, connection) => {
       if (shard === router.head) bus.forgetPosition();
@@ -63,8 +58,10 @@ export function wire(
     },
     changed: () => availability.update(),
   });
+  const outbox = new Outbox(router, random);
+  const bus: Bus = new Bus(namespace, journal, outbox);
   const sweeper = new Sweeper(namespace, router);
-  const subscriber = new Subscriber(connector, namespace, bus, () => availability.update());
+  const subscriber = new Subscriber(connector, router, namespace, bus, () => availability.update());
   const heartbeat: Heartbeat = new Heartbeat(namespace, router, subscriber, bus, {
     failed: (error) => availability.beatFailed(error),
     sweepIsDue: () => void sweeper.sweep(),
@@ -83,17 +80,17 @@ export function wire(
     },
   );
   const trustKeeper = new TrustKeeper(trust, availability, clock, silenceMs, () => {
-    namespace.doubtVersion();
+    namespace.forgetVersion();
     bus.listener?.distrust();
   });
 
   const leases = new Leases(namespace, router);
   const head = new HeadReader(namespace, router, heartbeat);
   const validator = new EntryValidator(namespace.keys, router, head);
-  const reader = new EntryReader(namespace, router, head, validator, leases, outbox);
+  const reader = new EntryReader(namespace, router, head, validator, new Claims(leases), outbox);
   const sets = new SetSender(namespace, leases, silenceMs);
   const sender = new ChangeSender(router, new ChangeScript(namespace, journal, leases, sweeper), head, sets);
-  const publisher = new Publisher(availability, sender, outbox, tick);
+  const publisher = new Publisher(availability, sender, outbox, connector.tick);
   const replay = new Replay(namespace, router, journal, new Watermarks(namespace, router), outbox, publisher);
 
   const upkeep = new Upkeep({ router, availability, heartbeat, leases, journal, outbox, publisher, replay });
@@ -110,5 +107,5 @@ export function wire(
       ...router.shards.map(({ ready }) => ready && authenticate(ready, credentials)),
     ]),
   );
-  return { namespace, router, bus, availability, trustKeeper, outbox, head, reader, sets, publisher, upkeep, pulse };
+  return { namespace, router, bus, availability, trustKeeper, head, reader, sets, publisher, upkeep, pulse };
 }

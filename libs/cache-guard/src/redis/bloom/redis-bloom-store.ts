@@ -111,7 +111,7 @@ export class RedisBloomStore implements BloomStore {
   }
 
   private get isTrusted(): boolean {
-    return this.outboxSize === 0 && performance.now() >= this.trustedFrom;
+    return this.outboxSize === 0 && performance.now() >= Math.max(this.trustedFrom, this.router.downAt + CATCH_UP_MS);
   }
 
   private distrust(): void {

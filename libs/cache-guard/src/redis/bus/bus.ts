@@ -29,7 +29,7 @@ export class Bus {
     const clears = changes.some(({ kind }) => kind === 'clear');
     this.moveTo(message, 1, clears);
     if (message.sender === this.namespace.instance) return;
-    if (clears || changes.some(({ kind }) => kind === 'tag')) this.namespace.doubtVersion();
+    if (clears || changes.some(({ kind }) => kind === 'tag')) this.namespace.forgetVersion();
     this.journal.add(message);
     if (message.isParked) this.outbox.add('heard', changes);
     else this.outbox.hearApplied(changes);
@@ -46,7 +46,8 @@ export class Bus {
     this.position = { epoch, sequence };
     const follows = last !== undefined && sequence === last.sequence + step && (startsEpoch || epoch === last.epoch);
     if (follows) return;
-    this.namespace.doubtVersion();
+    this.namespace.forgetVersion();
+    this.journal.noteGap();
     this.listener?.missed();
   }
 }

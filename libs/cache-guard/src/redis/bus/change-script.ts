@@ -21,8 +21,6 @@ interface News {
 
 /** Calls the {@link CHANGE} script, and takes in its reply. */
 export class ChangeScript {
-  /** The serial of the last announcement that Redis acknowledged. */
-  serial = 0;
   private lastSent = 0;
 
   constructor(
@@ -58,7 +56,7 @@ export class ChangeScript {
       if (isSet(change) && replies[at - 1] === 1) change.grantedBy = connection;
     }
     if (!announcement) return undefined;
-    this.serial = Math.max(this.serial, announcement.serial);
+    this.namespace.serial = Math.max(this.namespace.serial, announcement.serial);
     this.journal.add(announcement);
     const version = this.namespace.readHead(replies[at]);
     if (news.changes.some(({ kind }) => kind === 'clear')) void this.sweeper.sweep();
@@ -88,7 +86,7 @@ export class ChangeScript {
     const { keys, channel, highestStamp } = namespace;
     const clears = changes.some(({ kind }) => kind === 'clear');
     const tags = changes.filter(({ kind }) => kind === 'tag').map(({ name }) => name);
-    if (clears || tags.length > 0) namespace.doubtVersion();
+    if (clears || tags.length > 0) namespace.forgetVersion();
     const args = [channel, `${sender} ${json}`, newToken(), clears ? 1 : 0, highestStamp, ...tags];
     return { keys: [keys.head, keys.tags, keys.sweep], args };
   }

@@ -18,11 +18,6 @@ export class ChangeSender {
     private readonly sets: SetSender,
   ) {}
 
-  /** The serial of the last announcement that Redis acknowledged. */
-  get serial(): number {
-    return this.script.serial;
-  }
-
   /** `isNews` says that the bus has not had them, and so should also hear of those whose shard is away. */
   send(given: readonly Change[], isNews: boolean): Promise<Delivery[]> {
     // A value that is held up on an earlier connection must not land behind these.

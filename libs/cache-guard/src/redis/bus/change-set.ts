@@ -27,10 +27,11 @@ export class ChangeSet {
     }
   }
 
-  /** Forgets the changes to keys that these make needless. */
-  remove(changes: Iterable<Change>): void {
-    if (this.keys.size === 0) return;
+  /** Forgets the changes to keys that these make needless, and says whether there were any. */
+  remove(changes: Iterable<Change>): boolean {
+    const { size } = this.keys;
     for (const { kind, name } of changes) if (kind === 'delete' || this.keys.get(name) === kind) this.keys.delete(name);
+    return this.keys.size < size;
   }
 
   touchesKey(key: string): boolean {

@@ -1,7 +1,7 @@
-import { CLEAR } from '../../core/model/change.js';
+import { CLEAR, type Change } from '../../core/model/change.js';
 import { Chain, type Chained } from '../../support/chain.js';
 import { MOST_CHANGES } from './change-set.js';
-import { encodeChanges, type Announcement } from './messages.js';
+import { decodeChanges, encodeChanges, type Announcement } from './messages.js';
 
 /** How far a promoted replica may lag, and a second to notice that the primary is gone. */
 const RECENT_MS = 11_000;
@@ -16,44 +16,71 @@ interface Note extends Announcement, Chained<Note> {
  * be gone by the time of a failover. They are kept as text, which takes a fraction of the memory.
  */
 export class Journal {
-  private readonly notes = new Chain<Note>();
+  private readonly recent = new Chain<Note>();
+  /** Older changes to the keys of shards that are away, whose replicas get no more of them. */
+  private readonly kept = new Chain<Note>();
   /** For each sender, a `clear` that stands for the notes which there was no room for. */
   private readonly overflow = new Map<string, Note>();
   private changes = 0;
   /** Runs only while Redis answers, so an outage of any length forgets nothing. */
   private now = 0;
+  private lastGapAt = 0;
 
   get isEmpty(): boolean {
-    return this.notes.size === 0;
+    return this.recent.size === 0;
   }
 
-  add({ sender, serial, json, count }: Announcement): void {
-    this.notes.push({ sender, serial, json, count, at: this.now, previous: undefined, next: undefined });
-    this.changes += count;
+  get hasOverflowed(): boolean {
+    return this.overflow.size > 0;
+  }
+
+  /** Whether this instance has heard every announcement that is still recent. */
+  get isComplete(): boolean {
+    return this.now - this.lastGapAt > RECENT_MS;
+  }
+
+  add(announcement: Announcement): void {
+    this.push(this.recent, announcement);
     while (this.changes > MOST_CHANGES) {
-      const oldest = this.dropOldest();
-      this.overflow.set(oldest.sender, { ...oldest, json: CLEARS });
+      const oldest = this.shift(this.kept.first ? this.kept : this.recent);
+      this.overflow.set(oldest.sender, { ...oldest, json: CLEARS, at: this.now });
     }
   }
 
-  /** Lets so much time pass. */
-  age(ms: number): void {
+  noteGap(): void {
+    this.lastGapAt = this.now;
+  }
+
+  /** Lets so much time pass. While some shard is away, `isForAwayShard` says which changes must not be forgotten. */
+  age(ms: number, isForAwayShard: ((change: Change) => boolean) | undefined): void {
     this.now += ms;
     const isOld = ({ at }: Note): boolean => this.now - at > RECENT_MS;
-    while (this.notes.first && isOld(this.notes.first)) this.dropOldest();
+    while (this.recent.first && isOld(this.recent.first)) {
+      const { sender, serial, json } = this.shift(this.recent);
+      const changes = isForAwayShard ? decodeChanges(json).filter(isForAwayShard) : [];
+      if (changes.length > 0)
+        this.push(this.kept, { sender, serial, json: encodeChanges(changes), count: changes.length });
+    }
+    if (isForAwayShard) return;
+    while (this.kept.first) this.shift(this.kept);
     for (const [sender, note] of this.overflow) if (isOld(note)) this.overflow.delete(sender);
   }
 
   /** Oldest first. */
   list(): Announcement[] {
     const all = [...this.overflow.values()];
-    this.notes.forEach((note) => all.push(note));
+    for (const notes of [this.kept, this.recent]) notes.forEach((note) => all.push(note));
     return all;
   }
 
-  private dropOldest(): Note {
-    const oldest = this.notes.first!;
-    this.notes.remove(oldest);
+  private push(notes: Chain<Note>, { sender, serial, json, count }: Announcement): void {
+    notes.push({ sender, serial, json, count, at: this.now, previous: undefined, next: undefined });
+    this.changes += count;
+  }
+
+  private shift(notes: Chain<Note>): Note {
+    const oldest = notes.first!;
+    notes.remove(oldest);
     this.changes -= oldest.count;
     return oldest;
   }

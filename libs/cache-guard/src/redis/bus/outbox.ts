@@ -1,5 +1,9 @@
 import type { Change } from '../../core/model/change.js';
+import type { Router, Shard } from '../connection/router.js';
 import { ChangeSet } from './change-set.js';
+
+/** How long heard changes are left to their author, and as much again at random so that one hearer comes first. */
+const PATIENCE_MS = 2000;
 
 /**
  * Why changes wait. `queued` ones have not reached the bus. `parked` ones have, but their keys' shard has not got
@@ -7,57 +11,82 @@ import { ChangeSet } from './change-set.js';
  */
 export type Queue = 'queued' | 'parked' | 'heard';
 
-const NOTHING: readonly ChangeSet[] = [];
+/** The changes of one queue that wait for one shard. */
+interface Waiting {
+  readonly changes: ChangeSet;
+  /** For heard changes: when this instance sends them, unless another is seen to be at it. */
+  dueAt?: number;
+}
 
 /** The changes that Redis lacks. What they touch is not read from Redis, so all else can be while they are sent. */
 export class Outbox {
-  private readonly queues: Record<Queue, ChangeSet> = {
-    queued: new ChangeSet(),
-    parked: new ChangeSet(),
-    heard: new ChangeSet(),
+  /** All of them. A read keeps this from when it is sent, since Redis may take a change between then and its reply. */
+  unsent: readonly ChangeSet[] = [];
+  /** Queued changes wait for no shard in particular. */
+  private readonly queues: Record<Queue, Map<Shard | undefined, Waiting>> = {
+    queued: new Map(),
+    parked: new Map(),
+    heard: new Map(),
   };
-  private sending = NOTHING;
+
+  constructor(
+    private readonly router: Router,
+    private readonly random: () => number,
+  ) {}
 
   /** How many of them this instance has to send. */
   get size(): number {
-    return this.sending.reduce((size, set) => size + set.size, this.queues.queued.size + this.queues.parked.size);
+    return sizeOf(this.unsent) - this.sizeIn('heard');
   }
 
-  /** All of them. A read keeps this from when it is sent, since Redis may take a change between then and its reply. */
-  get unsent(): readonly ChangeSet[] {
-    const { queued, parked, heard } = this.queues;
-    return queued.size + parked.size + heard.size === 0 ? this.sending : [queued, parked, heard, ...this.sending];
+  /** Whether it holds none of its own changes that the shard could lack. */
+  isClearFor(shard: Shard): boolean {
+    return this.size === this.sizeIn('parked') && !this.queues.parked.has(shard);
   }
 
   add(queue: Queue, changes: Iterable<Change>): void {
-    this.queues[queue].add(changes);
+    const byShard = this.queues[queue];
+    for (const change of changes) {
+      const shard = queue === 'queued' ? undefined : this.router.shardOfChange(change);
+      if (!byShard.has(shard)) byShard.set(shard, { changes: this.hold(new ChangeSet()) });
+      byShard.get(shard)!.changes.add([change]);
+    }
   }
 
   /** Notes that another instance has got these changes through. */
   hearApplied(changes: readonly Change[]): void {
-    this.queues.heard.remove(changes);
+    for (const waiting of this.queues.heard.values()) if (waiting.changes.remove(changes)) waiting.dueAt = undefined;
   }
 
-  /** Empties a queue. Its changes are held until they are released. */
-  take(queue: Queue): ChangeSet | undefined {
-    const set = this.queues[queue];
-    if (set.size === 0) return undefined;
-    this.queues[queue] = new ChangeSet();
-    this.hold(set);
-    return set;
-  }
-
-  /** Whether a queue has overflowed. Its `clear` needs only the head's shard. */
-  clears(queue: Queue): boolean {
-    return this.queues[queue].clears;
+  /** Takes the sets of a queue that can be sent now. They count as unsent until they are released. */
+  take(queue: Queue): ChangeSet[] {
+    const taken: ChangeSet[] = [];
+    for (const [shard, waiting] of this.queues[queue]) {
+      // A `clear` needs only the head's shard, and the keys of a shard that was replaced belong to others now.
+      const canSend = !shard || waiting.changes.clears || shard.ready || !this.router.shards.includes(shard);
+      waiting.dueAt = canSend ? (waiting.dueAt ?? performance.now() + PATIENCE_MS * (1 + this.random())) : undefined;
+      if (!canSend || (queue === 'heard' && performance.now() < waiting.dueAt!)) continue;
+      this.queues[queue].delete(shard);
+      taken.push(waiting.changes);
+    }
+    return taken;
   }
 
   /** Counts changes as unsent while the caller sends them. */
-  hold(set: ChangeSet): void {
-    this.sending = [...this.sending, set];
+  hold(set: ChangeSet): ChangeSet {
+    this.unsent = [...this.unsent, set];
+    return set;
   }
 
   release(set: ChangeSet): void {
-    this.sending = this.sending.filter((held) => held !== set);
+    this.unsent = this.unsent.filter((held) => held !== set);
   }
+
+  private sizeIn(queue: Queue): number {
+    return sizeOf(Array.from(this.queues[queue].values(), ({ changes }) => changes));
+  }
+}
+
+function sizeOf(sets: readonly ChangeSet[]): number {
+  return sets.reduce((sum, { size }) => sum + size, 0);
 }

@@ -4,10 +4,12 @@ import { WorkCounter } from '../../support/work-counter.js';
 import type { Availability } from '../availability.js';
 import { sendInChunks } from '../connection/chunks.js';
 import type { ChangeSender, Delivery } from './change-sender.js';
+import type { ChangeSet } from './change-set.js';
 import type { Outbox, Queue } from './outbox.js';
 
 /** A backlog goes out in rounds of this many changes, so that reads get their turn in between. */
 export const ROUND_SIZE = 5000;
+const QUEUES: readonly Queue[] = ['queued', 'parked', 'heard'];
 
 /** Sends this instance's changes to Redis, one tick's together, and queues those that may not have arrived. */
 export class Publisher {
@@ -33,11 +35,6 @@ export class Publisher {
     return this.unanswered > 0;
   }
 
-  /** The serial of the last announcement that Redis acknowledged. */
-  get serial(): number {
-    return this.sender.serial;
-  }
-
   /** `false` if some of the changes had to be queued. */
   publish(changes: readonly Change[]): Promise<boolean> {
     if (this.availability.state === 'away') return this.send(changes);
@@ -50,25 +47,27 @@ export class Publisher {
     return (await this.deliver(changes, 'queued')).every(isApplied);
   }
 
-  /** Sends what waits in one of the outbox's queues. Redis must be up. */
-  async flush(queue: Queue): Promise<void> {
-    const set = this.outbox.take(queue);
-    if (!set) return;
-    this.underWay.begin();
-    let round: Change[] = [];
-    for (const change of set) {
-      if (round.push(change) < ROUND_SIZE) continue;
-      await this.deliver(round, queue);
-      round = [];
-    }
-    await this.deliver(round, queue);
-    this.outbox.release(set);
-    this.underWay.end();
+  /** Sends what waits in the outbox, as far as it is due. Redis must be up. */
+  flush(): void {
+    for (const queue of QUEUES) for (const set of this.outbox.take(queue)) void this.sendBacklog(set, queue);
   }
 
   /** Resolves when the changes that are being sent have arrived or been queued. */
   drain(): Promise<void> {
     return this.underWay.drain();
+  }
+
+  private async sendBacklog(set: ChangeSet, from: Queue): Promise<void> {
+    this.underWay.begin();
+    let round: Change[] = [];
+    for (const change of set) {
+      if (round.push(change) < ROUND_SIZE) continue;
+      await this.deliver(round, from);
+      round = [];
+    }
+    await this.deliver(round, from);
+    this.outbox.release(set);
+    this.underWay.end();
   }
 
   private async deliver(changes: readonly Change[], from: Queue): Promise<Delivery[]> {

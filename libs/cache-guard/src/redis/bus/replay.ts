@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { isOfKey, type Change } from '../../core/model/change.js';
+import type { Change } from '../../core/model/change.js';
 import type { Connection } from '../connection/connection.js';
 import type { Router, Shard } from '../connection/router.js';
 import type { Namespace } from '../namespace.js';
@@ -18,8 +18,10 @@ interface Lost extends Pick<Announcement, 'sender' | 'serial'> {
 }
 
 /** What a new primary may lack. */
-interface Debt {
+interface Backlog {
   readonly shard: Shard;
+  /** This instance has missed no announcement that could be among the lost. */
+  readonly isComplete: boolean;
   readonly serials: Serials;
   readonly held: ChangeSet;
   lost: Lost[];
@@ -30,7 +32,7 @@ interface Debt {
  * take turns and raise the watermarks as they go: each change is sent once, by whoever comes first.
  */
 export class Replay {
-  private readonly debts: Debt[] = [];
+  private readonly backlogs: Backlog[] = [];
 
   constructor(
     private readonly namespace: Namespace,
@@ -46,58 +48,62 @@ export class Replay {
     const recent = this.journal.list();
     const serials: Serials = new Map(recent.map(({ sender }) => [sender, 0]));
     if (recent.length > 0) await this.watermarks.exchange(shard, connection, serials);
+    // A `clear` may stand for this shard's changes, where the journal overflowed.
+    const isLacking = (change: Change): boolean =>
+      change.kind === 'clear'
+        ? shard === this.router.head || this.journal.hasOverflowed
+        : this.router.shardOfChange(change) === shard;
     const lost = uncovered(recent, serials).map(({ sender, serial, json }) => {
-      return { sender, serial, changes: decodeChanges(json).filter((change) => this.shardOf(change) === shard) };
+      return { sender, serial, changes: decodeChanges(json).filter(isLacking) };
     });
     const held = new ChangeSet();
     for (const { changes } of lost) held.add(changes);
     if (held.size === 0) return;
     this.outbox.hold(held);
-    this.debts.push({ shard, serials, held, lost });
+    this.backlogs.push({ shard, serials, held, lost, isComplete: this.journal.isComplete });
   }
 
   /** Begins to send what {@link prepare} has found. Redis must be up. */
   run(): void {
-    for (const debt of this.debts.splice(0)) void this.pay(debt);
+    for (const backlog of this.backlogs.splice(0)) void this.send(backlog);
   }
 
   /** Tells a shard how far it has this instance's own changes. On a Cluster, the reply also shows a failover. */
-  async vouch(shard: Shard): Promise<void> {
-    const serial = this.outbox.size === 0 ? this.publisher.serial : 0;
+  async raiseOwnWatermark(shard: Shard): Promise<void> {
+    const serial = this.outbox.isClearFor(shard) ? this.namespace.serial : 0;
     if (!this.journal.isEmpty) await this.exchange(shard, new Map([[this.namespace.instance, serial]]));
   }
 
-  private async pay(debt: Debt): Promise<void> {
-    const { shard, serials } = debt;
-    for (let isMine; debt.lost.length > 0;) {
+  private async send(backlog: Backlog): Promise<void> {
+    const { shard, serials } = backlog;
+    for (let isMine; backlog.lost.length > 0;) {
       isMine = await this.exchange(shard, serials, 'take');
-      debt.lost = uncovered(debt.lost, serials);
+      backlog.lost = uncovered(backlog.lost, serials);
       if (isMine === false) await sleep(TURN_POLL_MS);
-      else if (isMine === undefined || !(await this.payRound(debt))) break;
+      else if (isMine === undefined || !(await this.sendRound(backlog))) break;
     }
     // In new trouble, the rest is this instance's to send like any change of its own.
-    for (const { changes } of debt.lost) this.outbox.add('queued', changes);
+    for (const { changes } of backlog.lost) this.outbox.add('queued', changes);
     await this.exchange(shard, serials, 'leave');
-    this.outbox.release(debt.held);
+    this.outbox.release(backlog.held);
   }
 
-  private async payRound({ lost, serials }: Debt): Promise<boolean> {
+  private async sendRound({ lost, serials, isComplete }: Backlog): Promise<boolean> {
     const changes = new ChangeSet();
     let count = 0;
     while (count < lost.length && changes.size < ROUND_SIZE) changes.add(lost[count++]!.changes);
     const round = lost.splice(0, count);
     if (!(await this.publisher.send([...changes]))) return false;
     // A watermark cannot pass an announcement that this instance never heard.
-    for (const { sender, serial } of round) if (serial === serials.get(sender)! + 1) serials.set(sender, serial);
+    for (const { sender, serial } of round) {
+      const mark = serials.get(sender)!;
+      if (serial !== undefined && (isComplete || serial === mark + 1)) serials.set(sender, Math.max(mark, serial));
+    }
     return true;
   }
 
   private async exchange(shard: Shard, serials: Serials, turn?: 'take' | 'leave'): Promise<boolean | undefined> {
     return shard.ready && this.watermarks.exchange(shard, shard.ready, serials, turn).catch(() => undefined);
-  }
-
-  private shardOf(change: Change): Shard | undefined {
-    return isOfKey(change) ? this.router.shardOf(this.namespace.keys.generation(change.name)) : this.router.head;
   }
 }
 

@@ -4,7 +4,7 @@ import type { Connector } from '../connection/connector.js';
 import { authenticate } from '../connection/credentials.js';
 import { unsupported } from '../connection/errors.js';
 import { busChannelOf } from '../connection/probe.js';
-import type { Shard } from '../connection/router.js';
+import type { Router, Shard } from '../connection/router.js';
 import type { Namespace } from '../namespace.js';
 import type { RedisCredentials } from '../options.js';
 import type { Bus } from './bus.js';
@@ -17,6 +17,7 @@ export class Subscriber {
 
   constructor(
     private readonly connector: Connector,
+    private readonly router: Router,
     private readonly namespace: Namespace,
     private readonly bus: Bus,
     private readonly onChange: () => void,
@@ -37,7 +38,12 @@ export class Subscriber {
     if (head?.connection === this.beside) return;
     this.beside = head?.connection;
     this.manager?.close(new Error('the bus has moved'));
-    const hooks = { isSubscriber: true, prepare: this.prepare, changed: this.onChange };
+    const hooks = {
+      isSubscriber: true,
+      prepare: this.prepare,
+      changed: this.onChange,
+      turnedAway: this.router.turnedAway,
+    };
     this.manager = this.beside && new ConnectionManager(this.connector, head!.address, hooks);
     this.connect();
   }

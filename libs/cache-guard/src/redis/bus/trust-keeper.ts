@@ -5,6 +5,13 @@ import type { Availability } from '../availability.js';
 /** How long L1 is trusted after a pulse. A lost message is noticed well within the promised 3 s. */
 const TRUST_MS = 2000;
 
+/** The question to Redis that readers wait for. */
+interface Question {
+  readonly answer: Promise<void>;
+  resolve(): void;
+  isOverdue: boolean;
+}
+
 /**
  * Decides how long the instance may go on answering from what it knows.
  *
@@ -13,8 +20,8 @@ const TRUST_MS = 2000;
  * answer either way, a new connection might have got one, so L1 is emptied.
  */
 export class TrustKeeper {
-  private confirming: Promise<void> | undefined;
-  private conclude: (() => void) | undefined;
+  private question: Question | undefined;
+  private timer: NodeJS.Timeout | undefined;
   private state: Availability['state'] = 'starting';
 
   constructor(
@@ -26,7 +33,7 @@ export class TrustKeeper {
   ) {}
 
   pulse(isIdle: boolean): void {
-    if (this.state !== 'up' || this.confirming) return;
+    if (this.state !== 'up' || this.question) return;
     if (isIdle) this.trust.until = -Infinity;
     else if (this.clock.now() < this.trust.until) this.extend();
     else void this.confirm();
@@ -38,41 +45,53 @@ export class TrustKeeper {
     const hasChanged = state !== this.state;
     this.state = state;
     if (hasChanged && state === 'away' && this.clock.now() >= this.trust.until) {
+      if (this.question?.isOverdue) return this.giveUp();
       void this.confirm();
       this.availability.reconnect();
     } else if (hasChanged || isRefused) {
-      this.extend();
-      this.conclude?.();
+      this.conclude();
     }
   }
 
-  /** Resolves when the trust holds again, within the timeout. */
+  /** Resolves when the trust holds again. */
   confirm(): Promise<void> {
-    return (this.confirming ??= new Promise((resolve) => {
-      // Replies that came while the event loop was blocked are read before it gives up.
-      const timer = setTimeout(() => setImmediate(() => this.conclude === conclude && giveUp()), this.timeoutMs);
-      const conclude = (this.conclude = (): void => {
-        clearTimeout(timer);
-        this.confirming = this.conclude = undefined;
-        resolve();
-      });
-      const giveUp = (): void => {
-        this.emptyMemory();
-        this.extend();
-        conclude();
-      };
-      const askedAt = this.clock.now();
-      void this.availability.check().then((isUp) => {
-        if (!isUp || this.conclude !== conclude) return;
-        this.extend(askedAt);
-        conclude();
-      });
-    }));
+    if (this.question) return this.question.answer;
+    let resolve!: () => void;
+    const answer = new Promise<void>((given) => (resolve = given));
+    const question = (this.question = { answer, resolve, isOverdue: false });
+    const askedAt = this.clock.now();
+    this.setTimer(question);
+    void this.availability.check().then((isUp) => isUp && this.question === question && this.conclude(askedAt));
+    return answer;
   }
 
   close(): void {
-    this.trust.until = Infinity;
-    this.conclude?.();
+    this.state = 'away';
+    this.conclude();
+  }
+
+  /** While Redis still counts as up, the readers would wait for it a second time, so the heartbeat gets to fail first. */
+  private setTimer(question: Question): void {
+    const timeOut = (): void => {
+      if (this.question !== question) return;
+      if (question.isOverdue || this.state !== 'up') return this.giveUp();
+      question.isOverdue = true;
+      this.setTimer(question);
+    };
+    // Replies that came while the event loop was blocked are read before it gives up.
+    this.timer = setTimeout(() => setImmediate(timeOut), this.timeoutMs);
+  }
+
+  private giveUp(): void {
+    this.emptyMemory();
+    this.conclude();
+  }
+
+  private conclude(from?: number): void {
+    clearTimeout(this.timer);
+    this.extend(from);
+    this.question?.resolve();
+    this.question = undefined;
   }
 
   private extend(from = this.clock.now()): void {

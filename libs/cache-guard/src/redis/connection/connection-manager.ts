@@ -96,7 +96,7 @@ export class ConnectionManager {
       this.backoff.resetIfStable();
       this.retry(connection.trouble);
     } else if (connection.trouble) {
-      this.doubt(connection, connection.trouble, MOST_TRIALS, TRIAL_MS * connection.allowance);
+      this.tryAnother(connection, connection.trouble, MOST_TRIALS, TRIAL_MS * connection.allowance);
     }
     if (!this.isClosed) this.hooks.changed();
   }
@@ -106,7 +106,7 @@ export class ConnectionManager {
     if (!this.isClosed) this.timer = setTimeout(() => this.connect(), this.backoff.delayMs(cause));
   }
 
-  private doubt(connection: Connection, silence: unknown, trials: number, delayMs: number): void {
+  private tryAnother(connection: Connection, silence: unknown, trials: number, delayMs: number): void {
     const trial = async (): Promise<void> => {
       const startedAt = performance.now();
       // A script, since a server that is paused for writes still lets clients log in.
@@ -115,7 +115,7 @@ export class ConnectionManager {
         .catch(() => 0);
       if (connection.trouble !== silence || connection.ended) return;
       if (answers || trials === 1) this.timer = setTimeout(() => connection.end(silence), GRACE_MS);
-      else this.doubt(connection, silence, trials - 1, Math.max(0, startedAt + TRIAL_MS - performance.now()));
+      else this.tryAnother(connection, silence, trials - 1, Math.max(0, startedAt + TRIAL_MS - performance.now()));
     };
     this.timer = setTimeout(() => void trial(), delayMs);
   }

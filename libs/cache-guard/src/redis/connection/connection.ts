@@ -159,17 +159,13 @@ export class Connection {
           resolve(value);
         },
         (error: unknown) => {
-          if (watchdog === this.watchdog) this.judge(error);
+          if (isAboutKey(error)) this.listener.turnedAway?.(this, error);
+          else if (watchdog === this.watchdog) this.end(error);
           if (!this.ended) watchdog.remove(operation);
           reject(error);
         },
       );
     });
-  }
-
-  private judge(error: unknown): void {
-    if (isAboutKey(error)) this.listener.turnedAway?.(this, error);
-    else this.end(error);
   }
 }
 

@@ -9,6 +9,9 @@ import { causeOf, SetupError } from './errors.js';
 /** Token providers hand out the same token until about five minutes before it expires. */
 const RENEW_MS = 120_000;
 const ANSWER_MS = 10_000;
+/** Connecting opens several connections one after another, so an answer that took this long is used for all. */
+const SLOW_MS = 200;
+const REUSE_MS = 1000;
 
 /** Asks the app's `credentials` function: for each connection, and again every few minutes for those that are open. */
 export class CredentialSource {
@@ -16,6 +19,7 @@ export class CredentialSource {
   logInAgain: ((credentials: RedisCredentials) => Promise<unknown>) | undefined;
   private readonly closing = new AbortController();
   private timer: Timer | undefined;
+  private slowAnswer: { given: RedisCredentials | undefined; until: number } | undefined;
 
   constructor(
     private readonly provide: () => RedisCredentials | Promise<RedisCredentials>,
@@ -54,13 +58,18 @@ export class CredentialSource {
   }
 
   private async answer(): Promise<RedisCredentials | undefined> {
+    const askedAt = performance.now();
+    if (this.slowAnswer && askedAt < this.slowAnswer.until) return this.slowAnswer.given;
     const { signal } = this.closing;
     let giveUp!: () => void;
     const late = new Promise<never>((_, reject) => (giveUp = () => reject(new Error(`no answer in ${ANSWER_MS} ms`))));
     const timer = setTimeout(giveUp, ANSWER_MS);
     signal.addEventListener('abort', giveUp);
     try {
-      return await Promise.race([this.provide(), late]);
+      const given = await Promise.race([this.provide(), late]);
+      const now = performance.now();
+      this.slowAnswer = now - askedAt > SLOW_MS ? { given, until: now + REUSE_MS } : undefined;
+      return given;
     } finally {
       clearTimeout(timer);
       signal.removeEventListener('abort', giveUp);

@@ -25,6 +25,11 @@ export function isMigrating(error: unknown): boolean {
   return /^(ASK|TRYAGAIN) /.test(messageOf(error));
 }
 
+/** Whether the Cluster serves no keys, or none of this slot. */
+export function isClusterDown(error: unknown): boolean {
+  return messageOf(error).startsWith('CLUSTERDOWN ');
+}
+
 /** Whether the error is about one key or slot, and says nothing against the connection. */
 export function isAboutKey(error: unknown): boolean {
   return /^(MOVED|ASK|TRYAGAIN|CLUSTERDOWN|WRONGTYPE) /.test(messageOf(error));

@@ -17,7 +17,7 @@ export async function refusesManySlots(connection: Connection, keys: Keyspace): 
   const samples = sampleKeys(keys);
   return connection.opening(connection.client.eval('return 0', samples.length, ...samples)).then(
     () => false,
-    (error: unknown) => (isReplyError(error) && /slot|shard/i.test(messageOf(error))) || Promise.reject(error),
+    (error: unknown) => isAboutSlots(error) || Promise.reject(error),
   );
 }
 
@@ -27,8 +27,13 @@ export async function busChannelOf(connection: Connection, keys: Keyspace): Prom
   const lua = `return type(redis.pcall('PUBLISH', ARGV[1], '1 hello')) == 'number' and 1 or 0`;
   const isAllowed = await connection
     .opening(connection.client.eval(lua, 1, keys.head, keys.channel))
-    .catch((error: unknown) => (isReplyError(error) && !isAboutKey(error) ? 0 : Promise.reject(error)));
+    .catch((error: unknown) => (isAboutSlots(error) ? 0 : Promise.reject(error)));
   return isAllowed ? keys.channel : keys.headChannel;
+}
+
+/** Servers word it differently. An error that passes, such as BUSY, must not be taken for a rule. */
+function isAboutSlots(error: unknown): boolean {
+  return isReplyError(error) && !isAboutKey(error) && /slot|shard|non local/i.test(messageOf(error));
 }
 
 function sampleKeys(keys: Keyspace): string[] {

@@ -1,12 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import slotOf from 'cluster-key-slot';
+import { isOfKey, type Change } from '../../core/model/change.js';
 import type { Keyspace } from '../keyspace.js';
 import type { Address } from './client-factory.js';
 import { ConnectionManager } from './connection-manager.js';
 import type { Connection } from './connection.js';
 import type { Connector } from './connector.js';
 import { Discovery, nameOf, type SlotRange } from './discovery.js';
-import { hasMoved, isMigrating, SetupError } from './errors.js';
+import { hasMoved, isClusterDown, isMigrating, SetupError } from './errors.js';
 import { continues, historyOf, type History } from './history.js';
 import { refusesManySlots, spansSlots } from './probe.js';
 
@@ -36,6 +37,8 @@ export class Router {
   isSharded = false;
   /** How often a shard has become ready. */
   recoveries = 0;
+  /** When the Cluster last said that it is down. */
+  downAt = -Infinity;
   private readonly byName = new Map<string, Shard>();
   private readonly discovery: Discovery | undefined;
   /** The shard of each slot, on a Cluster. */
@@ -95,6 +98,11 @@ export class Router {
     return this.only ?? this.owners[slotOf(key)];
   }
 
+  /** The shard of a change's key; for a tag or a `clear`, the head's. */
+  shardOfChange(change: Change): Shard | undefined {
+    return isOfKey(change) ? this.shardOf(this.keys.generation(change.name)) : this.head;
+  }
+
   /** Runs `work` on the key's shard, and again if the slot has moved. `undefined` if that fails or is not ready. */
   async use<T>(key: string, work: (connection: Connection) => Promise<T>): Promise<T | undefined> {
     for (let redirects = 0; redirects <= MOST_REDIRECTS; redirects++) {
@@ -121,6 +129,16 @@ export class Router {
       });
     return this.use(this.keys.head, persist);
   }
+
+  /** Learns from a command that a server has turned away. */
+  readonly turnedAway = (connection: Connection, error: unknown): void => {
+    if (isClusterDown(error)) this.downAt = performance.now();
+    if (!this.discovery && hasMoved(error)) {
+      connection.end(new SetupError('it is one node of a Cluster, so "redis" must be an ioredis Cluster'));
+    } else if (!isMigrating(error)) {
+      this.discovery?.refreshSoon();
+    }
+  };
 
   private assign(ranges: readonly SlotRange[]): void {
     const isFirst = this.owners.length === 0;
@@ -155,19 +173,11 @@ export class Router {
         if (shard.ready) this.recoveries++;
         this.changed();
       },
-      turnedAway: (connection, error) => this.turnedAway(connection, error),
+      turnedAway: this.turnedAway,
     });
     this.byName.set(name, shard);
     shard.connect();
     return shard;
-  }
-
-  private turnedAway(connection: Connection, error: unknown): void {
-    if (!this.discovery && hasMoved(error)) {
-      connection.end(new SetupError('it is one node of a Cluster, so "redis" must be an ioredis Cluster'));
-    } else if (!isMigrating(error)) {
-      this.discovery?.refreshSoon();
-    }
   }
 
   private changed(): void {

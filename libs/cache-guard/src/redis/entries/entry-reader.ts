@@ -7,11 +7,11 @@ import type { Router } from '../connection/router.js';
 import type { Item } from '../connection/script.js';
 import type { Namespace } from '../namespace.js';
 import { newToken } from '../tokens.js';
+import type { Claimed, Claims } from './claims.js';
 import { decodeEntry, entryIdOf, type DecodedEntry } from './entry-format.js';
 import type { EntryValidator } from './entry-validator.js';
 import type { HeadReader } from './head-reader.js';
 import { GENERATION_MS, OBSERVE } from './lease-scripts.js';
-import type { Claimed, Leases } from './leases.js';
 
 /** One query on its way through a read. */
 class Row {
@@ -38,7 +38,7 @@ export class EntryReader {
     private readonly router: Router,
     private readonly head: HeadReader,
     private readonly validator: EntryValidator,
-    private readonly leases: Leases,
+    private readonly claims: Claims,
     private readonly outbox: Outbox,
   ) {}
 
@@ -93,14 +93,24 @@ export class EntryReader {
       wanted.push(row.key);
       if (row.needsRecord) wanted.push(keys.generation(cacheKey.key));
       if (pinMs > 0) pins.push({ keys: wanted.slice(-1), fields: `${pinToken} ${Math.ceil(pinMs) + GENERATION_MS}` });
-      if (row.claimed) this.leases.abandon(row.claimed);
-      if (claim) claims.push((row.claimed = { connection, cacheKey, token, claim, granted: undefined }));
+      if (row.claimed) this.claims.abandon(row.claimed);
+      if (claim)
+        claims.push(
+          (row.claimed = {
+            connection,
+            cacheKey,
+            keys: keys.entryKeys(cacheKey, row.key),
+            token,
+            claim,
+            granted: undefined,
+          }),
+        );
     }
     if (pins.length > 0) void connection.runBatch(OBSERVE, pins);
     // The values do not pass through Lua, which would cost Redis several times as much.
     const getting = sendInChunks(wanted, (some) => connection.read<(string | null)[]>('mget', some as string[]));
     const values = await (claims.length > 0
-      ? afterBoth(getting, this.leases.claim(connection, token, claims))
+      ? afterBoth(getting, this.claims.send(connection, token, claims))
       : getting);
 
     let at = withHead ? 1 : 0;
@@ -125,9 +135,9 @@ export class EntryReader {
     { query, raw, record, stored, claimed }: Row,
     version: NamespaceVersion | undefined,
   ): Reply | undefined {
-    if (!version || raw === undefined) return claimed && void this.leases.abandon(claimed);
+    if (!version || raw === undefined) return claimed && void this.claims.abandon(claimed);
     const entryId = entryIdOf(raw);
-    const lease = claimed ? this.leases.take(claimed, entryId, version) : 0;
+    const lease = claimed ? this.claims.take(claimed, entryId, version) : 0;
     return { version, entryId, stored, generation: (query.pinMs > 0 && record) || undefined, lease };
   }
 }

@@ -30,10 +30,10 @@ export class HeadReader {
   /** The namespace as it stands now. */
   async fetch(withTags: boolean): Promise<NamespaceVersion | undefined> {
     const { namespace } = this;
-    const { doubts } = namespace;
+    const { versionsForgotten } = namespace;
     const read = await this.read(withTags);
     const version = read && (namespace.readHead(read[0]) ?? (await this.restore()));
-    if (doubts === namespace.doubts) namespace.knownVersion = version;
+    if (versionsForgotten === namespace.versionsForgotten) namespace.knownVersion = version;
     return version;
   }
 

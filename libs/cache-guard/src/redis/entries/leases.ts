@@ -1,17 +1,15 @@
 import type { CacheKey } from '../../core/model/cache-key.js';
 import { mergeProofs, type NamespaceVersion, type Proof } from '../../core/model/dependencies.js';
 import type { Draft } from '../../core/model/entry.js';
-import type { Claim, Lease, Reply } from '../../core/tiers/shared-tier.js';
+import type { Lease } from '../../core/tiers/shared-tier.js';
 import { Chain, type Chained } from '../../support/chain.js';
 import { WorkCounter } from '../../support/work-counter.js';
 import { encodeLeaseEnded } from '../bus/messages.js';
-import { sendInChunks } from '../connection/chunks.js';
 import type { Connection } from '../connection/connection.js';
-import { isReplyError } from '../connection/errors.js';
 import type { Router } from '../connection/router.js';
 import type { Namespace } from '../namespace.js';
 import { encodeEntry, expiryOf, PLACEHOLDER_VERSION, stampOffsetOf } from './entry-format.js';
-import { CLAIM, FINISH, FINISHED, RENEW, WRITE } from './lease-scripts.js';
+import { FINISH, FINISHED, RENEW, WRITE } from './lease-scripts.js';
 
 /** What Redis granted, or may have. */
 export interface Grant {
@@ -24,16 +22,6 @@ export interface Grant {
   readonly generation: string;
   /** The id of the entry that was there. */
   readonly replaces: string;
-}
-
-/** One entry's part in a claim. */
-export interface Claimed {
-  readonly connection: Connection;
-  readonly cacheKey: CacheKey;
-  readonly token: string;
-  readonly claim: Claim;
-  /** Its reply from {@link CLAIM}, if one came. */
-  granted: string | number | undefined;
 }
 
 /** How a lease ends: with a text to keep for so many milliseconds, with the entry removed, or with neither. */
@@ -95,7 +83,7 @@ class HeldLease implements Lease, Chained<HeldLease> {
   }
 }
 
-/** Claims leases, renews those that this instance holds, and ends them. */
+/** Renews the leases that this instance holds, and ends them. */
 export class Leases {
   private readonly held = new Chain<HeldLease>();
   /** Leases that Redis may hold though nobody will use them. Waiting them out would take seconds. */
@@ -112,21 +100,9 @@ export class Leases {
     return this.held.size > 0;
   }
 
-  /** Sends the claims now, and notes each one's reply in it. They share a slot where they must. Never rejects. */
-  claim(connection: Connection, token: string, claims: readonly Claimed[]): Promise<unknown> {
-    return sendInChunks(claims, (some) => this.claimSome(connection, token, some));
-  }
-
-  /** What a claim gives its caller, who found the entry `replaces` beside it. */
-  take(claimed: Claimed, replaces: string, version: NamespaceVersion): Reply['lease'] {
-    const { granted } = claimed;
-    if (isGranted(granted)) return this.hold(claimed.connection, this.grantOf(claimed, replaces), version);
-    return granted === -1 ? undefined : (granted as number | undefined);
-  }
-
-  /** Gives back what a claim was granted, where its read could not be completed. */
-  abandon(claimed: Claimed): void {
-    if (isGranted(claimed.granted)) void this.send(claimed.connection, this.grantOf(claimed, ''), 'release');
+  /** Gives back a lease that was never held. */
+  release(connection: Connection, grant: Grant): void {
+    void this.send(connection, grant, 'release');
   }
 
   /** Has a lease given back once its shard is ready. */
@@ -237,31 +213,4 @@ export class Leases {
     await this.router.useHead((connection) => connection.send('publish', args));
     this.endings.end();
   }
-
-  private async claimSome(connection: Connection, token: string, claims: readonly Claimed[]): Promise<never[]> {
-    const args = [token];
-    if (claims.some(({ claim }) => claim.replaces !== undefined || claim.force)) {
-      args.push(claims.map(({ claim }) => `${claim.replaces ?? ''} ${claim.force ? 'f' : ''};`).join(''));
-    }
-    const keys = new Array<string>(3 * claims.length);
-    claims.forEach(({ cacheKey }, at) => {
-      [keys[at], keys[claims.length + at], keys[2 * claims.length + at]] = this.namespace.keys.entryKeys(cacheKey);
-    });
-    try {
-      const reply = await connection.run(CLAIM, { keys, args });
-      claims.forEach((claimed, at) => (claimed.granted = Array.isArray(reply) ? reply[at] : 0));
-    } catch (error) {
-      if (!isReplyError(error)) for (const claimed of claims) this.orphan(this.grantOf(claimed, ''));
-    }
-    return [];
-  }
-
-  private grantOf({ cacheKey, token, granted }: Claimed, replaces: string): Grant {
-    const generation = typeof granted === 'string' ? granted : token;
-    return { cacheKey, keys: this.namespace.keys.entryKeys(cacheKey), token, generation, replaces };
-  }
-}
-
-function isGranted(reply: Claimed['granted']): boolean {
-  return reply === 1 || typeof reply === 'string';
 }

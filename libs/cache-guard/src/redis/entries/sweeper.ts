@@ -9,7 +9,7 @@ const PAGE_SIZE = 500;
  * notes that a sweep is due, so if this one stops, the next instance whose heartbeat sees that takes over.
  */
 export class Sweeper {
-  isRunning = false;
+  private isRunning = false;
 
   constructor(
     private readonly namespace: Namespace,
