@@ -7,6 +7,12 @@ import type { CacheGuardPostgresOptions } from './options.js';
 const SILENCE_MS = 1500;
 /** After this long, the connection is given up for a new one. */
 const TIMEOUT_MS = 5000;
+/** Writers queue up behind a CREATE TRIGGER that waits for its lock, so it must not wait long. */
+const LOCK_TIMEOUT_MS = 10_000;
+// The table of records swells and shrinks faster than its statistics follow, and the planner would then read all of it
+// at every poll. A lost mark or removal only repeats work, so none waits for the disk or a standby.
+const SETTINGS = `SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL enable_seqscan = off; SET LOCAL jit = off;
+  SET LOCAL synchronous_commit = off;`;
 /** Node's network errors, and the SQLSTATE classes of a broken connection, of no resources and of a restart. */
 const OUTAGE_CODE = /^(E[A-Z]+|EAI_AGAIN|(08|53|57)\w{3})$/;
 /** pg's own errors have no code. */
@@ -22,7 +28,7 @@ export function isOutage(error: unknown): boolean {
 
 /**
  * The module's one connection. It is never one of the app's, which the requests that wait for it may all be holding.
- * Every statement is a transaction of its own and leaves nothing in the session, as PgBouncer needs.
+ * Every call is a transaction of its own and leaves nothing in the session, as PgBouncer needs.
  */
 export class Connection {
   /** `true` from a statement that is overdue until one ends in time. */
@@ -38,7 +44,7 @@ export class Connection {
       typeof given === 'string' ? { connectionString: given } : (appPool?.options ?? (given as pg.PoolConfig));
     this.types = config.types ?? pg.types;
     // A pool hides its password from copying.
-    const own = { password: config.password, max: 1, connectionTimeoutMillis: TIMEOUT_MS, query_timeout: TIMEOUT_MS };
+    const own = { password: config.password, max: 1, connectionTimeoutMillis: TIMEOUT_MS };
     this.pool = new pg.Pool({ fallback_application_name: 'nestjs-cache-guard', ...config, ...own });
     // A broken connection fails the statement that meets it. Unheard, its event would end the process.
     this.pool.on('error', () => undefined).on('connect', (client) => (this.client = client));
@@ -47,19 +53,19 @@ export class Connection {
   }
 
   /** The rows of a SELECT. */
-  async rows<Row>(select: string, values: unknown[] = []): Promise<Row[]> {
-    const { rows } = await this.send({ text: `SELECT json_agg(result) AS json FROM (${select}) AS result`, values });
+  async rows<Row>(select: string): Promise<Row[]> {
+    const { rows } = await this.send(`${SETTINGS} SELECT json_agg(result) AS json FROM (${select}) AS result`);
     return (JSON.parse(rows[0].json) as Row[] | null) ?? [];
   }
 
   /** Resolves to the number of rows that the statement gave or changed. */
-  async count(text: string, values: unknown[] = []): Promise<number> {
-    return (await this.send({ text, values })).rowCount ?? 0;
+  async count(statement: string): Promise<number> {
+    return (await this.send(`${SETTINGS} ${statement}`)).rowCount ?? 0;
   }
 
-  /** Runs statements that may take long, as one transaction. */
-  async run(text: string, timeoutMs: number): Promise<void> {
-    await this.send({ text, query_timeout: timeoutMs });
+  /** Runs a statement that needs locks, and waits a limited time for each. */
+  async migrate(statement: string): Promise<void> {
+    await this.send(`SET LOCAL lock_timeout = ${LOCK_TIMEOUT_MS}; ${statement}`, 6 * LOCK_TIMEOUT_MS);
   }
 
   /** Breaks off the statement under way. */
@@ -71,11 +77,13 @@ export class Connection {
     await ended;
   }
 
-  private async send(query: pg.QueryConfig & { query_timeout?: number }): Promise<pg.QueryResult> {
+  /** Sends several statements as one transaction, which rules out parameters, and gives the last one's result. */
+  private async send(text: string, timeoutMs = TIMEOUT_MS): Promise<pg.QueryResult> {
+    const query = { text, types: AS_TEXT, query_timeout: timeoutMs };
     let isOverdue = false;
     const timer = setTimeout(() => this.silent.next((isOverdue = true)), SILENCE_MS);
     try {
-      return await this.pool.query({ ...query, types: AS_TEXT });
+      return [await this.pool.query(query)].flat().at(-1)!;
     } finally {
       clearTimeout(timer);
       if (!isOverdue) this.silent.next(false);

@@ -1,13 +1,12 @@
 import type { Connection } from '../connection.js';
 import type { Layout } from '../schema/layout.js';
+import { literal, literals } from '../schema/names.js';
 import { MOST_ROWS } from '../schema/trigger-function.js';
 
 /** Sent records stay this long, for the instances that do not hear Redis. */
 const RETENTION = `interval '5 seconds'`;
 /** The most records that one statement marks or removes. */
 const MOST_AT_ONCE = 5000;
-/** A lost mark or removal only repeats work, so it need not wait for the disk or a standby. */
-const WITHOUT_WAITING = `set_config('synchronous_commit', 'off', true) IS NOT NULL`;
 
 /** How far an instance has read. Transactions commit in any order, so it is a snapshot and not a number. */
 export interface Position {
@@ -47,27 +46,30 @@ export interface ChangeRecord {
 export class ChangeLog {
   private readonly changes: string;
   private readonly horizon: string;
-  private readonly sources: string[];
+  private readonly isWatched: string;
 
   constructor(
     private readonly connection: Connection,
     { names, sources }: Layout,
   ) {
     ({ changes: this.changes, horizon: this.horizon } = names);
-    this.sources = sources.map(({ relation }) => relation);
+    this.isWatched = `source IN (${literals(sources.map(({ relation }) => relation))})`;
   }
 
   /** Lists the records that Redis does not have, or else those that were committed after `since`. */
   async scan(wanted: 'unsent' | 'unseen', since: Position): Promise<Scan> {
-    const unseen = `(xid >= pg_snapshot_xmax($1) OR xid = ANY (ARRAY(SELECT pg_snapshot_xip($1))))`;
+    const [, firstUnassigned, running] = since.snapshot.split(':') as [string, string, string];
+    const where = (condition: string): string => `SELECT * FROM ${this.changes} WHERE ${condition}`;
+    // With OR, the planner may walk the whole index.
+    const unseen = `${where(`xid >= ${literal(firstUnassigned)}`)}
+      UNION ALL ${where(`xid = ANY (${literal(`{${running}}`)})`)}`;
     const [scan] = await this.connection.rows<Scan>(
       `SELECT pg_current_snapshot() AS snapshot, statement_timestamp() AS at,
          ARRAY(SELECT json_build_array(xid::text, id::text, size, sent_at IS NOT NULL, rows IS NOT NULL)
-               FROM ${this.changes} WHERE ${wanted === 'unsent' ? 'sent_at IS NULL' : unseen} AND source = ANY ($3)
-               LIMIT ${MOST_ROWS + 1}) AS headers,
-         EXISTS (SELECT FROM ${this.changes} WHERE ${unseen}) AS "hasNews",
-         EXISTS (SELECT FROM ${this.horizon} WHERE sent_at >= $2) AS "hasGap"`,
-      [since.snapshot, since.at, this.sources],
+               FROM (${wanted === 'unsent' ? where('sent_at IS NULL') : unseen}) AS records
+               WHERE ${this.isWatched} LIMIT ${MOST_ROWS + 1}) AS headers,
+         EXISTS (${unseen}) AS "hasNews",
+         EXISTS (SELECT FROM ${this.horizon} WHERE id = 1 AND sent_at >= ${literal(since.at)}) AS "hasGap"`,
     );
     return scan!;
   }
@@ -76,20 +78,19 @@ export class ChangeLog {
   read(headers: readonly Header[]): Promise<ChangeRecord[]> {
     return this.connection.rows(
       `SELECT source, operation, sent_at IS NOT NULL AS "isSent", rows::json FROM ${this.changes}
-       JOIN unnest($1::xid8[], $2::bigint[]) AS wanted (xid, id) USING (xid, id)`,
-      [headers.map(([xid]) => xid), headers.map(([, id]) => id)],
+       JOIN unnest(${arrayOf(headers, 0)}::xid8[], ${arrayOf(headers, 1)}::bigint[]) AS wanted (xid, id) USING (xid, id)`,
     );
   }
 
   /** Notes that Redis has the records' invalidations. */
   async markSent(headers: readonly Header[]): Promise<void> {
-    await this.mark('id = ANY ($1::bigint[])', [headers.map(([, id]) => id)]);
+    await this.mark(`id = ANY (${arrayOf(headers, 1)})`);
   }
 
   /** The same for all that the scan could see. A record from a restored dump may have a transaction id from the future. */
   async markAllSent({ snapshot }: Scan): Promise<void> {
-    const seen = `(pg_visible_in_snapshot(xid, $1) OR xid >= pg_snapshot_xmax(pg_current_snapshot()))`;
-    while ((await this.mark(`${seen} AND source = ANY ($2)`, [snapshot, this.sources])) === MOST_AT_ONCE);
+    const seen = `(pg_visible_in_snapshot(xid, ${literal(snapshot)}) OR xid >= pg_snapshot_xmax(pg_current_snapshot()))`;
+    while ((await this.mark(`${seen} AND ${this.isWatched}`)) === MOST_AT_ONCE);
   }
 
   /** Removes some records that were sent a while ago. Resolves to whether there may be more. */
@@ -116,15 +117,20 @@ export class ChangeLog {
     return figures!;
   }
 
-  private mark(condition: string, values: unknown[]): Promise<number> {
+  private mark(condition: string): Promise<number> {
     const wanted = this.some(`sent_at IS NULL AND ${condition}`);
-    return this.connection.count(`UPDATE ${this.changes} SET sent_at = clock_timestamp() WHERE ${wanted}`, values);
+    return this.connection.count(`UPDATE ${this.changes} SET sent_at = clock_timestamp() WHERE ${wanted}`);
   }
 
   /** Skips what another instance is marking or removing, so that two never wait for each other. */
   private some(condition: string): string {
     return `ctid = ANY (ARRAY(
       SELECT ctid FROM ${this.changes} WHERE ${condition} LIMIT ${MOST_AT_ONCE} FOR UPDATE SKIP LOCKED
-    )) AND ${WITHOUT_WAITING}`;
+    ))`;
   }
+}
+
+/** One field of each header, as an array in SQL. */
+function arrayOf(headers: readonly Header[], field: 0 | 1): string {
+  return literal(`{${headers.map((header) => header[field]).join()}}`);
 }

@@ -2,7 +2,7 @@ import { CacheGuardError } from '../../../support/errors.js';
 import type { Connection } from '../connection.js';
 import { installedFunctions, missingTriggers } from './catalog.js';
 import type { Layout, Source } from './layout.js';
-import { identifier } from './names.js';
+import { identifier, literal, literals } from './names.js';
 import { triggerFunction } from './trigger-function.js';
 
 /** PostgreSQL 13 brought the transaction ids that never wrap around. */
@@ -39,8 +39,7 @@ export async function columnTypesOf(connection: Connection, { relation, columns 
        SELECT json_object_agg(attname, coalesce(nullif(typbasetype, 0), atttypid)::bigint)
        FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
        WHERE attrelid = pg_class.oid AND attnum > 0 AND NOT attisdropped
-     ) AS types FROM pg_class WHERE oid = to_regclass($1)`,
-    [relation],
+     ) AS types FROM pg_class WHERE oid = to_regclass(${literal(relation)})`,
   );
   if (!table) throw unusable(`the table ${relation} does not exist. Case counts, and its migration must run first.`);
   if (!'rp'.includes(table.kind)) throw unusable(`${relation} is not a table. For a view, list the tables behind it.`);
@@ -73,7 +72,7 @@ export async function findMismatches(connection: Connection, layout: Layout): Pr
 /** The triggers that a table needs, and that are missing or disabled. */
 export async function findLostTriggers(connection: Connection, source: Source): Promise<Mismatch[]> {
   type Missing = { relation: string; event: string; is_disabled: boolean; is_optional: boolean };
-  const [table] = await connection.rows('SELECT WHERE to_regclass($1) IS NOT NULL', [source.relation]);
+  const [table] = await connection.rows(`SELECT WHERE to_regclass(${literal(source.relation)}) IS NOT NULL`);
   if (!table) return [{ text: `the table ${source.relation} does not exist`, isOptional: false }];
   return (await connection.rows<Missing>(missingTriggers(source))).map((trigger) => ({
     text: `the ${trigger.event} trigger of ${trigger.relation} is ${trigger.is_disabled ? 'disabled' : 'missing'}`,
@@ -85,9 +84,9 @@ export async function findLostTriggers(connection: Connection, source: Source): 
 export async function checkPrivileges(connection: Connection, { names }: Layout): Promise<void> {
   const [lacking] = await connection.rows<{ role: string }>(
     `SELECT quote_ident(current_user) AS role
-     FROM unnest($1::text[]) AS name, unnest(ARRAY['SELECT', 'INSERT', 'UPDATE', 'DELETE']) AS privilege
+     FROM unnest(ARRAY[${literals([names.changes, names.horizon])}]) AS name,
+       unnest(ARRAY['SELECT', 'INSERT', 'UPDATE', 'DELETE']) AS privilege
      WHERE NOT has_table_privilege(name, privilege)`,
-    [[names.changes, names.horizon]],
   );
   if (!lacking) return;
   const grant = `GRANT SELECT, INSERT, UPDATE, DELETE ON ${names.changes}, ${names.horizon} TO ${lacking.role};`;

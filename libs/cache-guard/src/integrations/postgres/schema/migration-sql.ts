@@ -2,7 +2,7 @@ import { checkOptions, is, rules } from '../../../support/rules.js';
 import { checkTables, SCHEMA_RULES, type WatchedTable } from '../options.js';
 import { installedFunctions, missingTriggers } from './catalog.js';
 import { layoutOf, type Layout, type Source } from './layout.js';
-import { dollarQuoted, identifier, literal } from './names.js';
+import { dollarQuoted, identifier, literal, literals } from './names.js';
 import { triggerFunction } from './trigger-function.js';
 
 /** The options of `migrationSql`. They must be those that the modules get. */
@@ -45,7 +45,7 @@ export function installSql(layout: Layout): string {
   FROM pg_class WHERE oid = ${literal(names.changes)}::regclass;
   ${dropFunctionsBut(layout)}
   ${sources.map((source) => installSource(layout, source)).join('\n')}
-  DELETE FROM ${names.changes} WHERE source NOT IN (${sources.map(({ relation }) => literal(relation)).join(', ')});`,
+  DELETE FROM ${names.changes} WHERE source NOT IN (${literals(sources.map(({ relation }) => relation))});`,
   );
 }
 
@@ -71,7 +71,7 @@ END `;
 
 /** Drops the functions of tables that are not in the layout, and with them their triggers. */
 function dropFunctionsBut(layout: Layout): string {
-  const kept = layout.sources.map(({ functionName }) => literal(functionName)).join(', ');
+  const kept = literals(layout.sources.map(({ functionName }) => functionName));
   return `FOR item IN ${installedFunctions(layout)} AND proname <> ALL (ARRAY[${kept}]::name[]) LOOP
     EXECUTE format('DROP FUNCTION %s CASCADE', item.oid::regprocedure);
   END LOOP;`;

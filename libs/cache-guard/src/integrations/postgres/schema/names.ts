@@ -12,6 +12,9 @@ export const identifier = (name: string): string => pg.escapeIdentifier(name);
 /** A string as SQL. */
 export const literal = (text: string): string => pg.escapeLiteral(text).trimStart();
 
+/** Strings as a list in SQL. */
+export const literals = (texts: readonly string[]): string => texts.map(literal).join(', ');
+
 /** Code as an SQL string that stays readable, between dollar quotes that it does not contain. */
 export function dollarQuoted(code: string, tag: string): string {
   return code.includes(`$${tag}`) ? dollarQuoted(code, `${tag}_`) : `$${tag}$${code}$${tag}$`;

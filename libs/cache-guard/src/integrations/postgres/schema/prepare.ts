@@ -5,9 +5,6 @@ import { checkPrivileges, checkServer, columnTypesOf, findMismatches, unusable, 
 import type { Layout } from './layout.js';
 import { installSql } from './migration-sql.js';
 
-/** Writers queue up behind a CREATE TRIGGER that waits for its lock, so it must not wait long. */
-const LOCK_TIMEOUT_MS = 10_000;
-
 /** Makes sure that the triggers match the layout, or throws with the cause. Resolves to the types of each source. */
 export async function prepareDatabase(
   connection: Connection,
@@ -35,7 +32,7 @@ export async function prepareDatabase(
 
 async function install(connection: Connection, layout: Layout): Promise<void> {
   try {
-    await connection.run(`SET LOCAL lock_timeout = ${LOCK_TIMEOUT_MS}; ${installSql(layout)}`, 6 * LOCK_TIMEOUT_MS);
+    await connection.migrate(installSql(layout));
   } catch (error) {
     if (isOutage(error)) throw error;
     throw unusable(
