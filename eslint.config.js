@@ -21,7 +21,7 @@ const layers = {
 };
 
 // Each folder of core/ may import only those after it. None may import cache.ts, which wires them together.
-const coreOrder = ['read', 'load', 'write', 'tiers', 'model', 'policy', 'telemetry'];
+const coreOrder = ['transactions', 'read', 'load', 'write', 'tiers', 'model', 'policy', 'telemetry'];
 
 const layerMessage = (layer) => `${layer}/ may import only: ${layers[layer].join(', ') || 'Node itself'}.`;
 

@@ -5,10 +5,10 @@ import { getPrismaClient } from '@prisma/client/runtime/client';
 const require = createRequire(import.meta.url);
 const COMPILER = '@prisma/client/runtime/query_compiler_fast_bg.postgresql';
 
-/** A Prisma client on PostgreSQL, for these models: as the schema's text, and as the generator lists them. */
-export function prismaClient(url: string, schema: string, models: object): any {
+/** A PrismaClient class for PostgreSQL and these models: as the schema's text, and as the generator lists them. */
+export function prismaClass(schema: string, models: object): new (options: object) => object {
   // What `prisma generate` writes, less the graph that lets queries share a plan. Installing that command downloads an engine.
-  const PrismaClient = getPrismaClient({
+  return getPrismaClient({
     previewFeatures: [],
     clientVersion: require('@prisma/client/package.json').version,
     engineVersion: '',
@@ -23,6 +23,9 @@ export function prismaClient(url: string, schema: string, models: object): any {
       importName: './query_compiler_fast_bg.js',
     },
   });
+}
 
-  return new PrismaClient({ adapter: new PrismaPg({ connectionString: url }) });
+/** A client of that class. */
+export function prismaClient(url: string, schema: string, models: object): any {
+  return new (prismaClass(schema, models))({ adapter: new PrismaPg({ connectionString: url }) });
 }

@@ -86,7 +86,7 @@ scenario("gives each of two apps its own models, and neither another database's"
 scenario('misses an entry whose model had a column that this deploy does not know', async (fleet) => {
   await storeAuthor(fleet, database('shop', { token: 'TEXT' }));
   const { cache, logs } = await startApp(fleet, database());
-  expect([await cache.get('author'), logs]).toEqual([undefined, []]);
+  expect([await cache.get('author'), logs]).toEqual([undefined, ['Watching the transactions of Sequelize.']]);
 });
 
 scenario('caches a model that has a twin which is never cached', async (fleet) => {

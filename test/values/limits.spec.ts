@@ -103,8 +103,8 @@ describe('a cached MikroORM entity', () => {
     fleet.atEnd(() => stack.orm.close());
     const { cache } = await startApp(fleet, { client: stack.orm });
     const read = (): Promise<any> =>
-      cache.getOrLoad('book', () => stack.em.fork().findOne(stack.Book, 1, { populate: ['tags'] }));
-    await read();
+      cache.getOrLoad('book', () => stack.em.findOne(stack.Book, 1, { populate: ['tags'] }));
+    await stack.inRequest(read);
     return { ...stack, read };
   }
   const rows = async (text: string) => (await sql.query(text)).rows;

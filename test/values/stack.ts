@@ -34,6 +34,7 @@ export const RESET = `
   CREATE TABLE tags (id int PRIMARY KEY, label text);
   CREATE TABLE books_tags (book_id int REFERENCES books, tag_id int REFERENCES tags);
   INSERT INTO authors VALUES (1, 'Ann', '${SECRET}', '${JOINED.toISOString()}', 'Oslo', 'Long');
+  ALTER TABLE authors ADD settings jsonb DEFAULT '{"sizes": []}';
   INSERT INTO books VALUES (1, 'First', ${PRICE}, false, 1), (2, 'Second', 5, true, 1);
   INSERT INTO tags VALUES (1, 'new'), (2, 'old');
   INSERT INTO books_tags VALUES (1, 1);`;

@@ -58,7 +58,7 @@ describe.each(STACKS)('$name', ({ name: library, connect, cases, saves = [], use
         there!,
         true,
       ] as const;
-      expect([...a.logs, ...b.logs]).toEqual([]);
+      expect([...a.logs, ...b.logs]).toEqual(Array(2).fill(`Watching the transactions of ${library}.`));
     }
 
     scenario('behaves as it does uncached, whatever the caller before did to its copy', async (fleet) => {

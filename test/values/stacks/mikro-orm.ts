@@ -3,7 +3,7 @@ import { Collection, EntitySchema, MikroORM, Reference, RequestContext, wrap } f
 import { JOINED, SECRET, type Stack } from '../stack.js';
 
 /** Each call has classes of its own, as each process would. */
-export async function initMikroOrm(url: string) {
+export async function initMikroOrm(url: string, options: object = {}) {
   class Address {}
   class Author {
     declare name: string;
@@ -26,6 +26,7 @@ export async function initMikroOrm(url: string) {
         name: text,
         password: { ...text, hidden: true },
         joined: { type: 'Date' },
+        settings: { type: 'json' },
         bio: { ...text, lazy: true, ref: true },
         address: { kind: 'embedded', entity: () => Address },
         books: { kind: '1:m', entity: () => Book, mappedBy: 'author', orderBy: { id: 'asc' } },
@@ -49,7 +50,7 @@ export async function initMikroOrm(url: string) {
     } as any),
     new EntitySchema<any>({ class: Tag, tableName: 'tags', properties: { id, label: text } }),
   ];
-  const orm = await MikroORM.init({ clientUrl: url, entities, allowGlobalContext: false });
+  const orm = await MikroORM.init({ clientUrl: url, entities, allowGlobalContext: false, ...options });
   const em: any = orm.em;
   const inRequest = <T>(work: () => Promise<T>): Promise<T> => RequestContext.create(em, work);
   return { orm, em, inRequest, Address, Author, Book, Tag };

@@ -17,6 +17,7 @@ import { Warming, type WarmCalls } from './read/warming.js';
 import { sumFigures } from './telemetry/counters.js';
 import type { CacheGuardEvent, LoadWrapper } from './telemetry/events.js';
 import type { HotKey, Stats } from './telemetry/stats.js';
+import type { Transactions } from './transactions/transactions.js';
 import { wire, type Environment, type Parts } from './wiring.js';
 import type { Propagation } from './write/invalidator.js';
 import type { Target } from './write/writer.js';
@@ -30,6 +31,7 @@ export class Cache {
   readonly clock: Clock;
   readonly enabled: boolean;
   readonly events: Observable<CacheGuardEvent>;
+  readonly transactions: Transactions;
   private readonly parts: Parts;
   private readonly warmings: Warming[] = [];
   /** `false` when disabled or closed: reads go to their loaders and nothing is stored. */
@@ -40,6 +42,7 @@ export class Cache {
     this.parts = wire(options, environment, () => this.caching);
     ({ log: this.log, clock: this.clock } = environment);
     this.codec = this.parts.codec;
+    this.transactions = this.parts.transactions;
     this.events = this.parts.events.events;
   }
 
@@ -61,7 +64,7 @@ export class Cache {
     filler.close();
     this.stopWork();
     for (const group of policies.groups.values()) group.bulkheads.dropBreakers();
-    await store.drain();
+    await Promise.all([store.drain(), this.transactions.close()]);
     await shared?.close();
     local.clear();
     events.close();
@@ -193,7 +196,7 @@ export class Cache {
   }
 
   transaction<T>(work: () => T | Promise<T>): Promise<T> {
-    return this.parts.scope.transact(work);
+    return this.transactions.run(async () => work(), false);
   }
 
   createBloomFilter(name: string, options: BloomFilterOptions): Promise<BloomFilter> {

@@ -23,6 +23,7 @@ import { LeaseNews } from './tiers/lease-news.js';
 import { LocalTier } from './tiers/local-tier.js';
 import { Lookups } from './tiers/lookups.js';
 import type { SharedTier } from './tiers/shared-tier.js';
+import { Transactions } from './transactions/transactions.js';
 import { EntryFactory } from './write/entry-factory.js';
 import { Invalidator } from './write/invalidator.js';
 import { Store } from './write/store.js';
@@ -49,7 +50,7 @@ export interface Parts {
   readonly policies: Policies;
   readonly local: LocalTier;
   readonly shared: SharedTier | undefined;
-  readonly scope: LoadScope;
+  readonly transactions: Transactions;
   readonly filters: BloomRegistry;
   readonly store: Store;
   readonly invalidator: Invalidator;
@@ -78,6 +79,7 @@ export function wire(options: CacheOptions, environment: Environment, isCaching:
   const store = new Store(local, shared, clock);
   const invalidator = new Invalidator(local, shared, invalidations, news, scope, events);
   const writer = new Writer(factory, store, invalidator, shared, invalidations, scope);
+  const transactions = new Transactions(scope, invalidator, clock);
   shared?.listen(invalidator);
 
   const bloomStore = (name: string): BloomStore => shared?.bloomStore(name) ?? new MemoryBloomStore(clock);
@@ -97,7 +99,18 @@ export function wire(options: CacheOptions, environment: Environment, isCaching:
   const peeker = new Peeker(local, lookups, singleflight, nested, invalidations, clock);
   const fallback = new StaleFallback(local, peeker, clock, refreshedKeys);
   const readThrough = new ReadThrough(local, lookups, singleflight, refresher, fallback, nested, clock);
-  const reader = new Reader(keys, local, readThrough, peeker, refresher, scope, invalidations, clock, isCaching);
+  const reader = new Reader(
+    keys,
+    local,
+    readThrough,
+    peeker,
+    refresher,
+    nested,
+    scope,
+    invalidations,
+    clock,
+    isCaching,
+  );
 
   return {
     codec,
@@ -106,7 +119,7 @@ export function wire(options: CacheOptions, environment: Environment, isCaching:
     policies,
     local,
     shared,
-    scope,
+    transactions,
     filters,
     store,
     invalidator,

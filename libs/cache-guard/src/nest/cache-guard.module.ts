@@ -81,12 +81,14 @@ export class CacheGuardModule
   onApplicationBootstrap(): Promise<void> {
     // Again, for the clients that were made or connected in another module's `onModuleInit`.
     this.app.databases.discover(this.explorer.providers.values());
+    this.app.databases.report();
     return this.startUp(() => this.app.startup.run());
   }
 
   // Not onModuleDestroy, which runs while requests are still being served.
   async onApplicationShutdown(): Promise<void> {
     try {
+      this.app.databases.close();
       await this.app.cache.close();
     } finally {
       // Last, since closing the cache refuses the loads under way, and those refusals must still become 503s.

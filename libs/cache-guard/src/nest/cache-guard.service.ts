@@ -6,6 +6,7 @@ import type { CachePolicy } from '../core/policy/policy-options.js';
 import type { CacheGuardEvent } from '../core/telemetry/events.js';
 import type { HotKey, Stats } from '../core/telemetry/stats.js';
 import type { Propagation } from '../core/write/invalidator.js';
+import { CacheGuardApp } from './discovery/app.js';
 import type { PerIdPolicy } from './per-id-policy.js';
 
 /** What a loader is given. */
@@ -25,7 +26,10 @@ export class CacheGuardService {
   /** Loads, failures, refusals, invalidations, and changes of a breaker or of the connection. */
   readonly events: Observable<CacheGuardEvent>;
 
-  constructor(@Inject(Cache) private readonly cache: Cache) {
+  constructor(
+    @Inject(Cache) private readonly cache: Cache,
+    @Inject(CacheGuardApp) private readonly app: CacheGuardApp,
+  ) {
     this.events = cache.events;
   }
 
@@ -81,11 +85,16 @@ export class CacheGuardService {
   }
 
   /**
-   * Wraps a database transaction. Inside, reads go to their loaders and store nothing; invalidations, writes and
+   * Wraps a transaction of a database client that the cache does not watch. Inside, reads go to their loaders and store nothing; invalidations, writes and
    * Bloom additions take effect when the outermost `work` ends. If it fails, writes become deletes.
    */
   transaction<T>(work: () => Promise<T>): Promise<T> {
     return this.cache.transaction(work);
+  }
+
+  /** Notices the transactions of a database client that is not a provider, as it does those of one that is. */
+  watchTransactions(client: object): void {
+    this.app.databases.watch(client);
   }
 
   /** Resolves when the filter is usable. One instance builds it; the others use that one. */

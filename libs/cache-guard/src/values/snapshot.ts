@@ -43,8 +43,10 @@ export class Snapshot {
   /** Whether the text gives a value here. The copy that shows it is not wasted. */
   verify(): boolean {
     try {
-      if (this.text[0] === MARK && this.readPlan().isAmbiguous) return false;
-      this.spare = this.copy();
+      const planner = this.text[0] === MARK ? this.readPlan() : undefined;
+      if (planner?.isAmbiguous) return false;
+      const copy = this.copy();
+      if (!planner?.isContextual) this.spare = copy;
       // Most entries from Redis are copied once, and a plan that is kept outlives a young collection.
       this.plan = NONE;
       return true;

@@ -1,6 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { describe, expect, it } from '@jest/globals';
 import type { ParentLoad } from '../model/parent-load.js';
+import { Transaction } from '../write/transaction.js';
 import { LoadScope } from './load-scope.js';
 
 describe('the load scope', () => {
@@ -15,26 +16,31 @@ describe('the load scope', () => {
     });
     expect([scope.parent(), scope.isTopLevel]).toEqual([undefined, true]);
     // The end of another user must not switch the scope off.
-    await scope.transact(() => undefined);
+    scope.enterTransaction(new Transaction(), () => scope.leave());
     await loading;
     scope.leave();
   });
 
-  it('joins nested transactions, and ends them with the outermost', async () => {
+  it('puts what awaits a promise inside a transaction, and not the callers of that', async () => {
     const scope = new LoadScope();
-    const transaction = await scope.transact(async () => {
-      const inner = await scope.transact(() => scope.transaction()!);
-      expect([inner === scope.transaction(), inner.ended]).toEqual([true, false]);
-      return inner;
-    });
-    expect(transaction.ended).toBe(true);
+    const transaction = new Transaction();
+    const opening = new Promise(setImmediate);
+    const leave = scope.enterAfter(opening, transaction);
+    const inside = async () => {
+      await opening;
+      await nextTurn();
+      return scope.transaction();
+    };
+    expect([await inside(), scope.transaction()]).toEqual([transaction, undefined]);
+    leave();
+    expect(await inside()).toBeUndefined();
   });
 
-  it("keeps a loader out of its caller's transaction, and a transaction inside its load", async () => {
+  it("keeps a loader out of its caller's transaction, and a transaction inside its load", () => {
     const scope = new LoadScope();
     const load = { ended: false } as ParentLoad;
-    const loader = () => Promise.all([scope.transaction(), scope.transact(() => scope.parent())]);
-    expect(await scope.transact(() => scope.enterLoad(load, loader))).toEqual([undefined, load]);
-    scope.leave();
+    const loader = () => [scope.transaction(), scope.enterTransaction(new Transaction(), () => scope.parent())];
+    expect(scope.enterTransaction(new Transaction(), () => scope.enterLoad(load, loader))).toEqual([undefined, load]);
+    for (let entered = 3; entered > 0; entered--) scope.leave();
   });
 });

@@ -1,10 +1,11 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
+import { Continuations } from '../../support/continuations.js';
 import type { ParentLoad } from '../model/parent-load.js';
-import { Transaction, type TransactionScope } from '../write/transaction.js';
+import type { Transaction, TransactionHolder, TransactionScope } from '../write/transaction.js';
 
 interface Frame {
   readonly parent: ParentLoad | undefined;
-  readonly transaction: Transaction | undefined;
+  readonly holder: TransactionHolder | undefined;
 }
 
 /**
@@ -15,6 +16,7 @@ interface Frame {
  */
 export class LoadScope implements TransactionScope {
   private readonly storage = new AsyncLocalStorage<Frame>();
+  private readonly continuations = new Continuations();
   private users = 0;
 
   /** Whether the caller is certainly inside neither. */
@@ -29,35 +31,37 @@ export class LoadScope implements TransactionScope {
   }
 
   transaction(): Transaction | undefined {
-    const transaction = this.frame()?.transaction;
-    return transaction?.ended ? undefined : transaction;
+    return this.frame()?.holder?.open;
   }
 
   /** Calls a loader. Each call must be matched by one of {@link leave}. */
   enterLoad(parent: ParentLoad, loader: () => unknown): unknown {
     this.users++;
-    return this.storage.run({ parent, transaction: undefined }, loader);
+    return this.storage.run({ parent, holder: undefined }, loader);
+  }
+
+  /** Calls a transaction's work. Each call must be matched by one of {@link leave}. */
+  enterTransaction<T>(holder: TransactionHolder, work: () => T): T {
+    const frame = { parent: this.parent(), holder };
+    this.users++;
+    return this.storage.run(frame, work);
+  }
+
+  /** Puts the code that awaits `promise` inside the holder's transactions, until the result is called, once. */
+  enterAfter(promise: Promise<unknown>, holder: TransactionHolder): () => void {
+    // This switches the storage on, so that its own promise hook runs before the one that enters it.
+    this.enterTransaction(holder, () => undefined);
+    const stop = this.continuations.precede(promise, () => {
+      if (this.users > 0) this.storage.enterWith({ parent: this.parent(), holder });
+    });
+    return () => {
+      stop();
+      this.leave();
+    };
   }
 
   leave(): void {
     if (--this.users === 0) this.storage.disable();
-  }
-
-  /** Runs `work` in the caller's transaction, or in a new one that ends with it. */
-  async transact<T>(work: () => T | Promise<T>): Promise<T> {
-    const outer = this.transaction();
-    const transaction = outer ?? new Transaction();
-    const frame = { parent: this.parent(), transaction };
-    this.users++;
-    try {
-      return await this.storage.run(frame, work);
-    } catch (error) {
-      transaction.fail();
-      throw error;
-    } finally {
-      this.leave();
-      if (!outer) await transaction.end();
-    }
   }
 
   private frame(): Frame | undefined {

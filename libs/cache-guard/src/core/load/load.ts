@@ -65,6 +65,7 @@ export class Load implements ParentLoad, Chained<Load> {
   private awaited: Set<ChildRead> | undefined;
   private waits = 0;
   private grace: Timer | undefined;
+  private listeners: ((hasCaller: boolean) => void)[] | undefined;
 
   /** The requests belong to one call. `nested` says that another load waits for this one. */
   constructor(
@@ -127,6 +128,7 @@ export class Load implements ParentLoad, Chained<Load> {
       const abort = abortOf(error, this.first.call.args);
       result = { kind: abort === 'caller' ? 'failure' : this.policy.classify(error), value: error, abort };
     }
+    if (this.listeners) for (const listener of this.listeners) listener(!this.context.background);
     // An error after its callers have gone is most likely the abort that this load was sent.
     this.record(result, result.kind !== 'failure' || !(this.abandoned || this.isBlameless(result)));
     return result;
@@ -190,6 +192,16 @@ export class Load implements ParentLoad, Chained<Load> {
 
   markStale(): void {
     this.isStale = true;
+  }
+
+  markUncommitted(owner: ParentLoad | undefined): void {
+    if (owner === this) return;
+    this.context.keepPrivate();
+    this.parent?.markUncommitted(owner);
+  }
+
+  onLoaded(listener: (hasCaller: boolean) => void): void {
+    (this.listeners ??= []).push(listener);
   }
 
   /** The partition's slot is lent out while the load waits for the name's, or nested loads could deadlock. */

@@ -19,6 +19,10 @@ export interface ParentLoad {
   dependOn(key: string, dependencies: Dependencies, prove: () => Promise<Proof | undefined>): void;
   /** Notes that its loader was given a stale value or a fallback, so that its result must not be stored. */
   markStale(): void;
+  /** Notes that its loader queried an open transaction. Unless it is the `owner` of that, nobody may share its result. */
+  markUncommitted(owner: ParentLoad | undefined): void;
+  /** Has `listener` called when its loader has ended, before the result is copied. A refresh has no caller. */
+  onLoaded(listener: (hasCaller: boolean) => void): void;
 }
 
 /** A read that a loader waits for. */

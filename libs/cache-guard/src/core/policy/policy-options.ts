@@ -44,6 +44,8 @@ export interface CachePolicy<Result = any, Args extends readonly unknown[] = []>
   frozen?: boolean;
   /** `false`: the same for every tenant. */
   partition?: boolean;
+  /** `false`: the value does not come from the database, so it is cached inside transactions too. */
+  transactional?: boolean;
   /** Whose breaker, limits and statistics the load uses. */
   name?: string;
   /** After waiting this long for another instance's load, run one here. By default `'10s'`. */
@@ -95,6 +97,7 @@ export const POLICY_RULES: Rules = rules({
   memory: is.boolean,
   frozen: is.boolean,
   partition: is.boolean,
+  transactional: is.boolean,
   name: is.text,
   maxWait: is.duration,
   timeout: is.positiveDuration,

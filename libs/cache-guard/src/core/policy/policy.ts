@@ -29,6 +29,7 @@ export class Policy {
   readonly memory: boolean;
   readonly frozen: boolean;
   readonly partition: boolean;
+  readonly transactional: boolean;
   readonly strategy: Strategy;
   readonly ttl: number | ((result: unknown) => unknown);
   readonly logicalTtlMs: number;
@@ -71,6 +72,7 @@ export class Policy {
     this.memory = own.memory ?? defaults.memory ?? true;
     this.frozen = own.frozen ?? defaults.frozen ?? false;
     this.partition = own.partition ?? defaults.partition ?? true;
+    this.transactional = own.transactional ?? defaults.transactional ?? true;
     this.jitter = own.jitter ?? defaults.jitter ?? DEFAULT_JITTER;
     this.notFoundTtlMs = optionalMs(own.notFoundTtl ?? defaults.notFoundTtl);
     this.staleIfErrorMs = toMs(own.staleIfError ?? defaults.staleIfError ?? 0);

@@ -42,6 +42,27 @@ export class NestedReads {
     });
   }
 
+  /** Makes reads that bypass the cache, inside a loader's own transaction, and reports them. */
+  async reportDirect<T>(
+    requests: readonly ReadRequest[],
+    load: () => Promise<T>,
+    valueOf: (loaded: T, index: number) => unknown,
+  ): Promise<T> {
+    // The generations come first, so that a write which the load is too early to see voids them.
+    const replies = await Promise.all(requests.map((request) => this.inspect(request, false)));
+    let loaded: T | undefined;
+    try {
+      return (loaded = await load());
+    } finally {
+      requests.forEach((request, index) => {
+        const { key } = request.cacheKey;
+        const reply = replies[index];
+        const dependencies = dependenciesOf(request, loaded && valueOf(loaded, index), INDEPENDENT);
+        request.parent!.dependOn(key, dependencies, async () => reply && proofOf(key, reply, false));
+      });
+    }
+  }
+
   /** Whether a loader that joined the fill could prove nothing of its outcome, and had better read for itself. */
   isUnprovable({ parent }: ReadRequest, { lookup }: Fill, outcome: Outcome): boolean {
     if (!parent || lookup.reply?.generation || !this.lookups.isAvailable) return false;
@@ -50,12 +71,10 @@ export class NestedReads {
 
   /** Asks Redis whether the entry is still the valid one. */
   private async confirm(asker: ReadRequest, entry: Entry): Promise<Proof | undefined> {
-    const { cacheKey, parent, policy } = asker;
+    const { cacheKey } = asker;
     const storing = this.store.pending(entry);
     if (storing) await storing;
-    if (!this.lookups.isAvailable) return undefined;
-    const tagged = entry.metadata.tags.length > 0 || policy.tags !== undefined;
-    const reply = await this.lookups.inspect({ cacheKey, claim: undefined, pinMs: parent!.longestMs, tagged, asker });
+    const reply = await this.inspect(asker, entry.metadata.tags.length > 0);
     if (!reply) return undefined;
     if (!isStillValid(reply, entry)) {
       // Redis has lost or replaced it. The next load reads it afresh, and so can be stored.
@@ -63,6 +82,14 @@ export class NestedReads {
       return undefined;
     }
     return proofOf(cacheKey.key, reply, true);
+  }
+
+  /** Asks Redis about the key, and has its generation kept while the outer load runs. */
+  private inspect(asker: ReadRequest, hasTags: boolean): Promise<Reply | undefined> {
+    if (!this.lookups.isAvailable) return Promise.resolve(undefined);
+    const { cacheKey, parent, policy } = asker;
+    const tagged = hasTags || policy.tags !== undefined;
+    return this.lookups.inspect({ cacheKey, claim: undefined, pinMs: parent!.longestMs, tagged, asker });
   }
 }
 

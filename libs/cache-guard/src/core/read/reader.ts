@@ -13,6 +13,7 @@ import { isStrict, ReadRequest } from '../model/read-request.js';
 import type { Policy } from '../policy/policy.js';
 import type { InvalidationLog } from '../tiers/invalidation-log.js';
 import type { LocalTier } from '../tiers/local-tier.js';
+import type { NestedReads } from './nested-reads.js';
 import type { Peeker } from './peeker.js';
 import { asResult, type Deliver, type ReadThrough } from './read-through.js';
 import type { Refresher } from './refresher.js';
@@ -28,6 +29,7 @@ export class Reader {
     private readonly readThrough: ReadThrough,
     private readonly peeker: Peeker,
     private readonly refresher: Refresher,
+    private readonly nested: NestedReads,
     private readonly scope: LoadScope,
     private readonly invalidations: InvalidationLog,
     private readonly clock: Clock,
@@ -72,7 +74,12 @@ export class Reader {
     }
     const keys = ids.map((id) => checkedName(keyOf(id as never), 'getOrLoadMany'));
     const call = this.call(policy, undefined, loader, rest);
-    if (ids.length === 0 || this.isBypassed()) return loadBatchDirectly(call, [...ids]);
+    if (ids.length === 0) return [];
+    if (this.isBypassed(policy)) {
+      const wanted = [...ids];
+      const load = (): Promise<unknown[]> => loadBatchDirectly(call, wanted);
+      return this.bypass(keys, wanted, call, load, (values, index) => values[index]);
+    }
 
     const variant = this.keys.variantOf(scope, policy.partition);
     const values = new Array<unknown>(ids.length);
@@ -101,10 +108,10 @@ export class Reader {
   async get(key: string, policy: Policy): Promise<unknown> {
     const variant = this.keys.variantOf('', policy.partition);
     let entry = this.plainHit(key, variant, policy);
-    if (!entry && variant !== undefined && !this.isBypassed()) {
-      entry = await this.peeker.peek(
-        this.request(key, variant, new CacheCall(policy, undefined, undefined, NO_ARGS), undefined),
-      );
+    if (!entry && variant !== undefined) {
+      const call = new CacheCall(policy, undefined, undefined, NO_ARGS);
+      if (this.isBypassed(policy)) return this.bypass([key], NO_ARGS, call, findNothing, findNothing);
+      entry = await this.peeker.peek(this.request(key, variant, call, undefined));
     }
     return entry && valueIfFound(entry, policy);
   }
@@ -128,7 +135,8 @@ export class Reader {
     id: unknown,
     deliver: Deliver<T>,
   ): T | Promise<T> {
-    if (this.isBypassed()) return loadDirectly(call).then(deliver);
+    if (this.isBypassed(call.policy))
+      return this.bypass([key], NO_ARGS, call, () => loadDirectly(call), take).then(deliver);
     const request = this.request(key, variant, call, id);
     if (variant !== undefined) return this.readThrough.read(request, deliver);
     call.policy.group.counters.misses++;
@@ -155,10 +163,27 @@ export class Reader {
   }
 
   /** A transaction sees rows that nobody else may, and holds a connection, so its reads neither share nor queue. */
-  private isBypassed(): boolean {
-    return !this.isCaching() || this.scope.transaction() !== undefined;
+  private isBypassed({ transactional }: Policy): boolean {
+    return !this.isCaching() || (transactional && this.scope.transaction() !== undefined);
+  }
+
+  /** Reads past the cache. A loader that does so in a transaction of its own still depends on the keys and their tags. */
+  private bypass<T>(
+    keys: readonly string[],
+    ids: readonly unknown[],
+    call: CacheCall,
+    load: () => Promise<T>,
+    valueOf: (loaded: T, index: number) => unknown,
+  ): Promise<T> {
+    if (!this.scope.parent() || !this.isCaching()) return load();
+    call.holdArguments();
+    // An invalidation reaches every variant of a key, so the plain one stands for them.
+    const requests = keys.map((key, index) => this.request(key, '', call, ids[index]));
+    return this.nested.reportDirect(requests, load, valueOf);
   }
 }
+
+async function findNothing(): Promise<undefined> {}
 
 async function loadDirectly(call: CacheCall): Promise<CacheResult> {
   const context = new LoaderContext(false);
@@ -166,7 +191,6 @@ async function loadDirectly(call: CacheCall): Promise<CacheResult> {
 }
 
 async function loadBatchDirectly(call: CacheCall, ids: readonly unknown[]): Promise<unknown[]> {
-  if (ids.length === 0) return [];
   const wanted = ids.map((id) => ({ id }));
   const loaded = (await callLoader(call, wanted, new LoaderContext(false))) as Map<unknown, unknown>;
   return ids.map((id) => loaded.get(id));

@@ -4,6 +4,7 @@ import type { InvalidationLog } from '../tiers/invalidation-log.js';
 import type { LeaseNews } from '../tiers/lease-news.js';
 import type { LocalTier } from '../tiers/local-tier.js';
 import { isReachable, type SharedTier, type SharedTierListener } from '../tiers/shared-tier.js';
+import type { HeldChanges } from './held-changes.js';
 import type { TransactionScope } from './transaction.js';
 
 /** The result of a write or an invalidation. */
@@ -16,6 +17,8 @@ export interface Propagation {
 export class Invalidator implements SharedTierListener {
   /** How many writes and invalidations this instance has made. */
   count = 0;
+  /** Each is given this instance's own invalidations, until it covers everything. */
+  readonly recorders = new Set<HeldChanges>();
   private hasGap = false;
 
   constructor(
@@ -43,6 +46,10 @@ export class Invalidator implements SharedTierListener {
   /** The local half of this instance's own invalidation. */
   begin(changes: readonly Change[]): void {
     this.count++;
+    for (const recorder of this.recorders) {
+      recorder.add(changes);
+      if (recorder.isTotal) this.recorders.delete(recorder);
+    }
     this.apply(changes);
     this.announce(changes, 'local');
   }

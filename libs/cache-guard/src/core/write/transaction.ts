@@ -1,27 +1,46 @@
 import type { Change } from '../model/change.js';
+import { HeldChanges } from './held-changes.js';
+
+/** Leads to a transaction, for as long as one is open. */
+export interface TransactionHolder {
+  readonly open: Transaction | undefined;
+}
 
 /** What the cache holds back until a database transaction has ended. */
-export class Transaction {
+export class Transaction implements TransactionHolder {
+  /** The invalidations that it holds back. A write counts as a delete. */
+  readonly changes = new HeldChanges();
   private hasEnded = false;
   private hasFailed = false;
+  /** The outer transaction that took over its effects. */
+  private heir: Transaction | undefined;
   private readonly preparations: (() => Promise<unknown>)[] = [];
   private readonly checks: (() => void)[] = [];
   private readonly effects: (() => Promise<unknown>)[] = [];
-  private readonly keys = new Set<string>();
-  private readonly tags = new Set<string>();
-  private clears = false;
 
-  get ended(): boolean {
-    return this.hasEnded;
+  constructor(
+    readonly outer?: Transaction,
+    /** It was seen on a database client, and not declared with `transaction()`. */
+    readonly isNoticed = false,
+  ) {}
+
+  /** Itself, or once it has ended, the nearest one around it that has not. */
+  get open(): Transaction | undefined {
+    return this.hasEnded ? this.outer?.open : this;
   }
 
   /** Whether any part of the work has failed. A nested part may have been rolled back alone. */
   get failed(): boolean {
-    return this.hasFailed;
+    return this.heir?.failed ?? this.hasFailed;
   }
 
   fail(): void {
     this.hasFailed = true;
+  }
+
+  /** Whether it is `other`, or nested in it. */
+  isWithin(other: Transaction): boolean {
+    return this === other || (this.outer?.isWithin(other) ?? false);
   }
 
   /** Runs `prepare` when the work has ended, and waits for it. `check` runs right before the effects. */
@@ -33,23 +52,34 @@ export class Transaction {
   /** Holds back `apply`, which makes the changes. */
   defer(changes: readonly Change[], apply: () => Promise<unknown>): void {
     this.effects.push(apply);
-    for (const { kind, name } of changes) {
-      if (kind === 'clear') this.clears = true;
-      else (kind === 'tag' ? this.tags : this.keys).add(name);
-    }
+    this.changes.add(changes);
   }
 
   /** Whether one of its changes so far invalidates an entry with this key and these tags. */
   invalidates(key: string, tags: readonly string[]): boolean {
-    return this.clears || this.keys.has(key) || tags.some((tag) => this.tags.has(tag));
+    return this.changes.invalidate(key, tags) || (this.outer?.open?.invalidates(key, tags) ?? false);
   }
 
-  /** Starts the effects in order and all at once, so that nothing can come between a write's check and the write. */
+  /**
+   * Leaves the effects to the transaction around it, if that is still open. Else it starts them in order and all at
+   * once, so that nothing can come between a write's check and the write.
+   */
   async end(): Promise<void> {
     this.hasEnded = true;
-    if (this.preparations.length > 0) await Promise.all(this.preparations.map((prepare) => prepare()));
-    for (const check of this.checks) check();
-    await Promise.all(this.effects.map((apply) => apply()));
+    this.heir = this.outer?.open;
+    if (this.heir) return this.bequeath(this.heir);
+    const preparations = this.preparations.splice(0);
+    if (preparations.length > 0) await Promise.all(preparations.map((prepare) => prepare()));
+    for (const check of this.checks.splice(0)) check();
+    await Promise.all(this.effects.splice(0).map((apply) => apply()));
+  }
+
+  private bequeath(heir: Transaction): void {
+    heir.hasFailed ||= this.hasFailed;
+    heir.changes.add(this.changes.list());
+    for (const prepare of this.preparations.splice(0)) heir.preparations.push(prepare);
+    for (const check of this.checks.splice(0)) heir.checks.push(check);
+    for (const apply of this.effects.splice(0)) heir.effects.push(apply);
   }
 }
 

@@ -65,7 +65,7 @@ export class Writer {
       if (draft && !fence.holds(target.cacheKey.key, draft)) draft = undefined;
       fence.end();
     };
-    const transaction = this.scope.transaction();
+    const transaction = target.policy.transactional ? this.scope.transaction() : undefined;
     if (!transaction) {
       checkFence();
       return this.writeNow(target, draft, observation);

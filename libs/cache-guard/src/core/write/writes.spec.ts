@@ -74,21 +74,21 @@ describe('the writer, with no Redis', () => {
   });
 
   it('writes when a transaction ends, the last value of a key winning', async () => {
-    const { writer, scope, target, valueOf } = await setUp();
-    const inside = await scope.transact(async () => {
+    const { writer, transactions, target, valueOf } = await setUp();
+    const inside = await transactions.run(async () => {
       await writer.set(target, 'first');
       await writer.set(target, 'last');
       return valueOf();
-    });
+    }, false);
     expect([inside, valueOf()]).toEqual(['old', 'last']);
   });
 
   it('only deletes if a part of the transaction failed', async () => {
-    const { writer, scope, target, valueOf } = await setUp();
-    await scope.transact(async () => {
+    const { writer, transactions, target, valueOf } = await setUp();
+    await transactions.run(async () => {
       await writer.set(target, 'new');
-      await expect(scope.transact(() => Promise.reject(new Error('failed')))).rejects.toThrow('failed');
-    });
+      await expect(transactions.run(() => Promise.reject(new Error('failed')), false)).rejects.toThrow('failed');
+    }, false);
     expect(valueOf()).toBeUndefined();
   });
 });

@@ -1,7 +1,6 @@
 import { types } from 'node:util';
-import { messageOf } from '../../support/errors.js';
-import type { Log } from '../../support/log.js';
-import type { Classes } from '../../values/classes/classes.js';
+import type { Cache } from '../../core/cache.js';
+import { CacheGuardError, messageOf } from '../../support/errors.js';
 import { ownValue } from '../../values/encode/properties.js';
 import { drizzle } from './drizzle.js';
 import { knex } from './knex.js';
@@ -12,6 +11,7 @@ import { mongoose } from './mongoose.js';
 import { prisma } from './prisma.js';
 import { sequelize } from './sequelize.js';
 import { typeOrm } from './typeorm.js';
+import { Watcher } from './watcher.js';
 
 const LIBRARIES: readonly DatabaseLibrary[] = [typeOrm, prisma, mikroOrm, drizzle, sequelize, knex, mongoose];
 
@@ -22,21 +22,46 @@ const MOST_FIELDS = 100;
 export class Databases {
   /** Each client that was found, with its library. */
   readonly clients = new Map<object, DatabaseLibrary>();
+  private readonly watcher: Watcher;
+  /** The names of the libraries whose transactions are noticed. */
+  private readonly watched = new Set<string>();
+  private isWatching: boolean;
 
-  constructor(
-    private readonly classes: Classes,
-    private readonly log: Log,
-  ) {}
+  constructor(private readonly cache: Cache) {
+    this.watcher = new Watcher(cache.transactions);
+    this.isWatching = cache.enabled;
+  }
 
-  /** Finds the clients among these providers and in their fields, and learns their classes. It may be repeated. */
+  /** Finds the clients among these providers and in their fields, and adopts them. It may be repeated. */
   discover(providers: readonly unknown[]): void {
     const others = providers.filter(isObject).filter((provider) => !this.add(provider));
     for (const field of new Set(others.flatMap(fieldsOf))) this.add(field);
-    for (const [client, library] of this.clients) this.learnClasses(client, library);
+    for (const [client, library] of this.clients) this.adopt(client, library);
+  }
+
+  /** Adopts a client that the app has named. */
+  watch(candidate: object): void {
+    if (!isObject(candidate) || !this.add(candidate)) {
+      const known = LIBRARIES.map(({ name }) => name).join(', ');
+      const message = `watchTransactions takes a client of one of these: ${known}. For any other, use transaction().`;
+      throw new CacheGuardError('INVALID_USAGE', message);
+    }
+    this.discover([]);
+  }
+
+  /** Logs what is watched. */
+  report(): void {
+    if (this.watched.size > 0) this.cache.log.info(`Watching the transactions of ${[...this.watched].join(', ')}.`);
+  }
+
+  /** Leaves the clients as they were found. */
+  close(): void {
+    this.isWatching = false;
+    this.watcher.close();
   }
 
   /** Notes the client that an object is or stands for. Returns false if it is of no known library. */
-  add(candidate: object): boolean {
+  private add(candidate: object): boolean {
     for (const library of LIBRARIES) {
       const client = clientOf(library, candidate);
       if (client === undefined) continue;
@@ -46,15 +71,24 @@ export class Databases {
     return false;
   }
 
-  private learnClasses(client: object, library: DatabaseLibrary): void {
+  private adopt(client: object, library: DatabaseLibrary): void {
+    const { name } = library;
+    this.attempt(`The classes of ${name} could not be listed`, 'List them in the "types" option.', () => {
+      for (const mapped of library.classesOf(client)) this.cache.codec.classes.expect(mapped);
+    });
+    if (!this.isWatching) return;
+    this.attempt(`The transactions of ${name} could not be watched`, 'Wrap them in transaction().', () => {
+      library.watch(client, this.watcher);
+      this.watched.add(name);
+    });
+  }
+
+  /** The rows reach into a library's internals, and a version that has moved them must not stop the app. */
+  private attempt(fault: string, cure: string, step: () => void): void {
     try {
-      for (const mapped of library.classesOf(client)) this.classes.expect(mapped);
+      step();
     } catch (error) {
-      // The rows read a library's internals, and a version that has moved them must not stop the app.
-      this.log.warnOnce(
-        `classes of ${library.name}`,
-        `The classes of ${library.name} could not be listed (${messageOf(error)}). List them in the "types" option.`,
-      );
+      this.cache.log.warnOnce(fault, `${fault} (${messageOf(error)}). ${cure}`);
     }
   }
 }

@@ -1,4 +1,5 @@
 import type { MappedClass } from '../../values/classes/adapter.js';
+import type { Watcher } from './watcher.js';
 
 /** One row of the table of database libraries: all that the cache knows of one, without importing it. */
 export interface DatabaseLibrary<Client extends object = object> {
@@ -10,4 +11,6 @@ export interface DatabaseLibrary<Client extends object = object> {
   clientOf(candidate: object): Client | undefined;
   /** The classes that the client's results are made of, as far as it knows them now. */
   classesOf(client: Client): MappedClass[];
+  /** Has the client tell the watcher of its transactions. */
+  watch(client: Client, watcher: Watcher): void;
 }

@@ -2,6 +2,7 @@ import type { Class } from '../../values/classes/types.js';
 import { ownValue } from '../../values/encode/properties.js';
 import type { Entity } from '../../values/libraries/mikro-orm-context.js';
 import type { DatabaseLibrary } from './library.js';
+import { watchMikroOrm } from './transactions/mikro-orm.js';
 import { holds, isObject } from './marks.js';
 
 interface Metadata {
@@ -26,6 +27,7 @@ export const mikroOrm: DatabaseLibrary<EntityManager> = {
     const mapped = Object.values(em.getMetadata().getAll()).filter((meta) => holds(meta.class?.prototype, '__meta'));
     return [...new Set(mapped.flatMap((meta) => [meta.class!, ...wrappersOf(em, meta)]))].map((type) => ({ type }));
   },
+  watch: watchMikroOrm,
 };
 
 /** Collection, Reference and ScalarReference, which only an entity can show. Hydrating one from nothing runs no hook. */

@@ -1,6 +1,7 @@
 import type { Class } from '../../values/classes/types.js';
 import { ownValue } from '../../values/encode/properties.js';
 import type { DatabaseLibrary } from './library.js';
+import { watchMongoose } from './transactions/mongoose.js';
 import { holds } from './marks.js';
 
 interface Connection {
@@ -31,4 +32,5 @@ export const mongoose: DatabaseLibrary<Connection> = {
   },
   classesOf: ({ models, base }) =>
     [...Object.values(models), ...BSON.flatMap((name) => base.mongo[name] ?? [])].map((type) => ({ type })),
+  watch: watchMongoose,
 };

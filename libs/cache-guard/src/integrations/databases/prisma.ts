@@ -1,4 +1,5 @@
 import type { DatabaseLibrary } from './library.js';
+import { watchPrisma } from './transactions/prisma.js';
 import { holds } from './marks.js';
 
 interface PrismaClient {
@@ -17,4 +18,5 @@ export const prisma: DatabaseLibrary<PrismaClient> = {
     const decimal = client._requestHandler.unpack({ result: { $type: 'Decimal', value: '0' } }, []);
     return [{ type: decimal.constructor }];
   },
+  watch: watchPrisma,
 };

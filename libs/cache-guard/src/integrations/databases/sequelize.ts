@@ -1,6 +1,7 @@
 import type { Class } from '../../values/classes/types.js';
 import { ownValue } from '../../values/encode/properties.js';
 import type { DatabaseLibrary } from './library.js';
+import { watchSequelize } from './transactions/sequelize.js';
 import { holds } from './marks.js';
 
 interface Sequelize {
@@ -20,4 +21,5 @@ export const sequelize: DatabaseLibrary<Sequelize> = {
     ),
   classesOf: ({ models, Sequelize: { Utils } }) =>
     [...Object.values(models), ...EXPRESSIONS.map((name) => Utils[name]!)].map((type) => ({ type })),
+  watch: watchSequelize,
 };

@@ -3,6 +3,7 @@ import type { Class } from '../../values/classes/types.js';
 import { ownValue } from '../../values/encode/properties.js';
 import { lazyEntity, type Relation, type RelationLoader } from '../../values/libraries/typeorm.js';
 import type { DatabaseLibrary } from './library.js';
+import { watchTypeOrm } from './transactions/typeorm.js';
 
 interface DataSource {
   readonly entityMetadatas: readonly EntityMetadata[];
@@ -35,6 +36,7 @@ export const typeOrm: DatabaseLibrary<DataSource> = {
       // An EntitySchema without a class, and a join table, have a name as their target.
       return [{ ...own!, adapter }, ...embedded].filter(({ type }) => typeof type === 'function');
     }),
+  watch: watchTypeOrm,
 };
 
 function mappedClasses(type: unknown, { columns, relations, embeddeds }: Mapping): MappedClass[] {

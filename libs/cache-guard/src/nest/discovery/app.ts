@@ -30,7 +30,7 @@ export class CacheGuardApp {
   ) {
     this.namespace = options.namespace;
     this.defaults = options.defaults ?? {};
-    this.databases = new Databases(cache.codec.classes, cache.log);
+    this.databases = new Databases(cache);
     this.ignored = new Ignored(options.ignore);
     this.startup = new Startup(cache.clock);
   }

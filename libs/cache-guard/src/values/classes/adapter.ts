@@ -14,6 +14,8 @@ export interface Adapter<T extends object = object> {
   readonly covers?: Class;
   /** Tells apart the classes that a library makes from one source, such as the models of two databases. */
   readonly identity?: string;
+  /** A copy joins the async context in which it is made, so none may be made ahead for a later caller. */
+  readonly isContextual?: boolean;
   /** The fields that `split` is known to give. Asked at first use, as is `traits`. */
   fields(): readonly string[];
   /** The parts of the class's mapping that a reader must share with the writer. */

@@ -25,6 +25,8 @@ export class Planner {
   isAmbiguous = false;
   /** Whether each instance has only fields that are known on its class here, and the stamp of that class. */
   fitsClasses = true;
+  /** Whether a copy joins the async context in which it is made. */
+  isContextual = false;
   /** The id that stopped the reading, as no class has it here. */
   unknownId: string | undefined;
   /** The stamp that was last read for each class. */
@@ -133,6 +135,7 @@ export class Planner {
         check(kind.adapter !== undefined);
         const fields = this.fields(node[2], Object.prototype);
         this.checkStamp(kind, node[3], kind.schema!.expect(fields.shape.keys));
+        this.isContextual ||= kind.adapter.isContextual === true;
         return new AdaptedPlan(kind.adapter, fields);
       }
       default: {

@@ -6,6 +6,7 @@ export interface Metadata {
   readonly tableName?: string;
   readonly root: Metadata;
   readonly properties: Record<string, { readonly ref?: boolean; readonly serializedPrimaryKey?: boolean }>;
+  readonly relations: readonly { readonly name: string }[];
   readonly definedProperties?: PropertyDescriptorMap;
 }
 
@@ -20,28 +21,46 @@ export interface Entity extends Fields {
 export interface Helper extends Fields {
   readonly __data: Fields;
   readonly __schema?: string;
+  readonly __originalEntityData?: Fields;
   __em?: EntityManager;
   init(options?: object): Promise<unknown>;
   getPrimaryKeys(): unknown;
   toReference(): { property?: unknown };
 }
 
-interface EntityManager {
+/** What a `flush` writes from. */
+export interface UnitOfWork {
+  persist(entity: Entity, visited: undefined, options: object): void;
+  remove(entity: Entity): void;
+  getById(name: string, id: unknown, schema?: string): unknown;
+  merge(entity: Entity, visited: Set<Entity>): void;
+  getIdentityMap(): Iterable<Entity>;
+  getPersistStack(): Iterable<Entity>;
+  getRemoveStack(): Iterable<Entity>;
+}
+
+/** The global EntityManager, or a fork of it. */
+export interface EntityManager {
+  readonly config: { get(option: string): unknown };
+  readonly useContext: boolean;
+  readonly transactionContext?: object;
   fork(options: object): EntityManager;
   getContext(validate: boolean): EntityManager;
-  getUnitOfWork(): {
-    persist(entity: Entity, visited: undefined, options: object): void;
-    getById(name: string, id: unknown, schema?: string): unknown;
-    merge(entity: Entity, visited: Set<Entity>): void;
+  getUnitOfWork(useContext: false): UnitOfWork;
+  getConnection(type: 'write'): object;
+  getComparator(): {
+    prepareEntity(entity: Entity): Fields;
+    matching(name: string, a: unknown, b: unknown): boolean;
   };
 }
 
 const NO_CONTEXT = 'A cached entity can load a reference only inside a RequestContext, or after em.merge(entity).';
 const lookouts = new WeakMap<object, EntityManager>();
+const globals = new WeakMap<object, EntityManager>();
 
 /**
- * Lets a copy use the EntityManager of the request that holds it, as the entity that was found would. It stays out of
- * the identity map, where it would answer the request's own queries from the cache.
+ * Lets an entity use the EntityManager of the request that holds it, as one that the request had found would. It stays
+ * out of the identity map, where it would answer the request's own queries from the cache.
  */
 export function followContext(entity: Entity): void {
   const helper = entity.__helper;
@@ -51,12 +70,11 @@ export function followContext(entity: Entity): void {
     get: () => own ?? contextOf(entity) ?? (helper.__initialized ? undefined : lookoutOf(entity)),
     set: (em: EntityManager | undefined) => (own = em),
   });
-  persistWhen(helper, '__touched', () => entity);
   if (helper.__initialized) return;
 
   const { init } = helper;
   helper.init = async (options) => {
-    const work = (own ?? contextOf(entity))?.getUnitOfWork();
+    const work = (own ?? contextOf(entity))?.getContext(false).getUnitOfWork(false);
     if (work === undefined) throw new Error(NO_CONTEXT);
     // A query fills the entity that the identity map holds.
     if (!work.getById(entity.__meta.className, helper.getPrimaryKeys(), helper.__schema)) {
@@ -66,28 +84,24 @@ export function followContext(entity: Entity): void {
   };
 }
 
-/** Hands the entity to the request's next `flush` whenever MikroORM raises this flag to mark a change. */
-export function persistWhen(owner: Fields, flag: string, entityOf: () => Entity): void {
-  let isRaised = owner[flag];
-  Object.defineProperty(owner, flag, {
-    get: () => isRaised,
-    set(value: unknown) {
-      isRaised = value;
-      if (value) contextOf(entityOf())?.getUnitOfWork().persist(entityOf(), undefined, { cascade: false });
-    },
-  });
+/** Notes the manager that, under `allowGlobalContext`, does the work outside any request. */
+export function knowGlobal(em: EntityManager): void {
+  if (em.config.get('allowGlobalContext')) globals.set(em.config, em);
 }
 
-function contextOf(entity: Entity): EntityManager | undefined {
+/** The manager that a query would use now, if it were made through the global one. */
+export function contextOf(entity: Entity): EntityManager | undefined {
   const lookout = lookoutOf(entity);
   const em = lookout.getContext(false);
-  return em === lookout ? undefined : em;
+  return em === lookout ? globals.get(em.config)?.getContext(false) : em;
 }
 
-/** A manager that is only ever asked for the one of the current request or transaction. */
-function lookoutOf({ __factory }: Entity): EntityManager {
-  if (!lookouts.has(__factory)) {
-    lookouts.set(__factory, __factory.em.fork({ useContext: true, disableContextResolution: true }));
-  }
-  return lookouts.get(__factory)!;
+/** Whether a manager is only ever asked for the one of the current request or transaction. */
+export function isLookout(em: EntityManager): boolean {
+  return lookouts.get(em.config) === em;
+}
+
+function lookoutOf({ __factory: { em } }: Entity): EntityManager {
+  if (!lookouts.has(em.config)) lookouts.set(em.config, em.fork({ useContext: true, disableContextResolution: true }));
+  return lookouts.get(em.config)!;
 }

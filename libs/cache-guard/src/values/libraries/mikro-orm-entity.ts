@@ -3,20 +3,25 @@ import type { Class } from '../classes/types.js';
 import { define } from '../clone/plan.js';
 import { ownValue } from '../encode/properties.js';
 import { hasMembers } from './members.js';
-import { followContext, type Entity, type Metadata } from './mikro-orm-context.js';
+import { contextOf, type Entity, type Metadata } from './mikro-orm-context.js';
+import { handOver, originOf, type Origin } from './mikro-orm-origins.js';
 
 // What `toJSON` and the next `flush` go by. The rest of the helper ties the entity to one EntityManager.
 const HELPER_STATE = [
   '__initialized',
-  '__touched',
   '__managed',
   '__populated',
   '__schema',
   '__pk',
   '__onLoadFired',
   '__loadedProperties',
-  '__originalEntityData',
 ];
+
+const CALLERS_FORK = {
+  fault:
+    'was found through a fork of the EntityManager that was made outside the loader, whose flush could not write a copy',
+  cure: 'use a RequestContext, or call em.fork() inside the loader',
+};
 
 /** A MikroORM entity or embeddable. No constructor, hook or setter runs for a copy. */
 export function mikroOrmEntity(type: Class): Adapter<Entity> | undefined {
@@ -27,6 +32,8 @@ export function mikroOrmEntity(type: Class): Adapter<Entity> | undefined {
     type,
     identity: JSON.stringify([meta.className, meta.tableName]),
     fields: () => [...Object.keys(meta.properties), '$helper', '$references'],
+    isContextual: true,
+    problem: (entity) => (originOf(entity) === 'fork' ? CALLERS_FORK : undefined),
     split,
     blank: () => Object.create(type.prototype),
     join,
@@ -55,6 +62,10 @@ function split(entity: Entity): Fields {
   fields.$helper = {
     ...Object.fromEntries(state),
     __serializationContext: serialization,
+    // A copy starts unchanged, or each flush would write what its loader had changed over a newer row.
+    __originalEntityData: helper.__originalEntityData && entity.__factory.em.getComparator().prepareEntity(entity),
+    __touched: false,
+    origin: originOf(entity),
     isTracked: Object.hasOwn(entity, '__gettersDefined'),
   };
   if (references.length > 0) fields.$references = references;
@@ -72,9 +83,9 @@ function join({ $helper, $references = [], ...fields }: Fields, entity: Entity):
     if (accessor) Object.defineProperty(entity, key, accessor).__helper.__data[key] = value;
     else define(entity, key, value);
   }
-  const { isTracked, ...state } = $helper as Fields;
+  const { isTracked, origin, ...state } = $helper as Fields;
   if (isTracked) Object.defineProperty(entity, '__gettersDefined', { value: true });
   Object.assign(helper, state);
-  followContext(entity);
+  handOver(entity, origin as Origin, origin === 'context' ? contextOf(entity) : undefined);
   return entity;
 }

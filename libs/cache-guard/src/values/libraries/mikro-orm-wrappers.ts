@@ -1,7 +1,8 @@
 import { withFields, type Adapter, type Fields } from '../classes/adapter.js';
 import type { Class } from '../classes/types.js';
 import { hasMembers } from './members.js';
-import { persistWhen, type Entity } from './mikro-orm-context.js';
+import type { Entity } from './mikro-orm-context.js';
+import { markWhen } from './mikro-orm-guests.js';
 
 interface Collection extends Fields {
   owner: Entity;
@@ -29,12 +30,14 @@ function collection(type: Class): Parts<Collection> {
     // It finds its property again from its owner, and its indices repeat its items.
     split(value) {
       const keys = Object.keys(value).filter((key) => key !== '_property' && !/^\d+$/.test(key));
-      return Object.fromEntries(keys.map((key) => [key, value[key]]));
+      // A copy starts unchanged, as its owner does.
+      const saved = value.dirty ? { dirty: false, snapshot: [...value.items] } : {};
+      return { ...Object.fromEntries(keys.map((key) => [key, value[key]])), ...saved };
     },
     blank: () => Reflect.construct(type, []),
     join(fields, made) {
       Object.assign(made, fields, [...(fields.items as Set<Entity>)]);
-      persistWhen(made, 'dirty', () => made.owner);
+      markWhen(made, 'dirty', () => made.owner);
       return made;
     },
   };

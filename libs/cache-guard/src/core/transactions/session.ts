@@ -1,0 +1,120 @@
+import type { Clock, Timer } from '../../support/clock.js';
+import type { LoadScope } from '../load/load-scope.js';
+import type { ParentLoad } from '../model/parent-load.js';
+import { HeldChanges } from '../write/held-changes.js';
+import type { Invalidator } from '../write/invalidator.js';
+import { Transaction, type TransactionHolder } from '../write/transaction.js';
+
+/** A session that makes no query from one check to the next has probably been forgotten. */
+const IDLE_CHECK_MS = 15_000;
+const MOST_REPEATS = 100_000;
+
+/** What every session needs. */
+export interface SessionParts {
+  readonly scope: LoadScope;
+  readonly invalidator: Invalidator;
+  readonly clock: Clock;
+  /** Those that have an async context. */
+  readonly sessions: Set<Session>;
+  end(transaction: Transaction): Promise<void>;
+}
+
+/**
+ * A database connection whose transactions begin and end by separate calls, with no callback around them.
+ *
+ * The code that awaited its opening is inside them. Other code may be handed the connection, and shows only by its
+ * queries. From then on no invalidation can be told to be the transaction's, so all are repeated at its commit.
+ */
+export class Session implements TransactionHolder {
+  private readonly outer: Transaction | undefined;
+  /** The load whose loader opened it. */
+  private readonly owner: ParentLoad | undefined;
+  private isBegun = false;
+  private transaction: Transaction | undefined;
+  private repeats: HeldChanges | undefined;
+  private leaveScope: (() => void) | undefined;
+  private idleCheck: Timer | undefined;
+  private wasUsed = true;
+
+  constructor(
+    private readonly parts: SessionParts,
+    opening: Promise<unknown> | undefined,
+  ) {
+    this.outer = parts.scope.transaction();
+    this.owner = parts.scope.parent();
+    if (!opening) return;
+    this.leaveScope = parts.scope.enterAfter(opening, this);
+    parts.sessions.add(this);
+    this.checkIdle();
+  }
+
+  get open(): Transaction | undefined {
+    return (this.transaction ?? this.outer)?.open;
+  }
+
+  /** Says that a transaction has begun. */
+  begin(): void {
+    if (this.isBegun) return;
+    this.isBegun = true;
+    if (this.leaveScope) this.transaction = new Transaction(this.outer?.open, true);
+    else this.repeatInvalidations();
+  }
+
+  /** Says that the caller makes a query on it. */
+  use(): void {
+    this.wasUsed = true;
+    if (!this.isBegun) return;
+    const { scope } = this.parts;
+    scope.parent()?.markUncommitted(this.owner);
+    if (!this.transaction || !scope.transaction()?.isWithin(this.transaction)) this.repeatInvalidations();
+  }
+
+  /** Says that the transaction, or a part of it, was rolled back or may have been. */
+  fail(): void {
+    this.transaction?.fail();
+  }
+
+  /** Ends the transaction. `mayHaveCommitted` is false after a rollback. */
+  async end(mayHaveCommitted: boolean): Promise<void> {
+    const { transaction, repeats } = this;
+    const { invalidator } = this.parts;
+    if (!mayHaveCommitted) this.fail();
+    this.isBegun = false;
+    this.transaction = this.repeats = undefined;
+    if (repeats) invalidator.recorders.delete(repeats);
+    const changes = repeats && mayHaveCommitted ? repeats.list() : [];
+    await Promise.all([
+      changes.length > 0 && invalidator.invalidateNow(changes),
+      transaction && this.parts.end(transaction),
+    ]);
+  }
+
+  /** Ends the transaction, and the session with it. */
+  async close(mayHaveCommitted: boolean): Promise<void> {
+    await Promise.all([this.end(mayHaveCommitted), this.detach()]);
+  }
+
+  /** Gives up its async context, and makes the invalidations that it held back. A later commit repeats them. */
+  async detach(): Promise<void> {
+    const { transaction } = this;
+    this.leaveScope?.();
+    this.idleCheck?.cancel();
+    this.parts.sessions.delete(this);
+    this.leaveScope = this.transaction = undefined;
+    if (!transaction) return;
+    this.repeatInvalidations().add(transaction.changes.list());
+    transaction.fail();
+    await this.parts.end(transaction);
+  }
+
+  private repeatInvalidations(): HeldChanges {
+    if (!this.repeats) this.parts.invalidator.recorders.add((this.repeats = new HeldChanges(MOST_REPEATS)));
+    return this.repeats;
+  }
+
+  private checkIdle(): void {
+    if (!this.wasUsed) return void this.detach();
+    this.wasUsed = false;
+    this.idleCheck = this.parts.clock.after(IDLE_CHECK_MS, () => this.checkIdle());
+  }
+}

@@ -1,0 +1,79 @@
+import type { Session } from '../../../core/transactions/session.js';
+import { ending, type Watcher } from '../watcher.js';
+
+/** The `trx` that queries are made on. */
+interface Transactor {
+  readonly context: object;
+  readonly client: object;
+  readonly executionPromise: Promise<unknown>;
+  isCompleted(): boolean;
+}
+
+/** What `transaction(callback)` returns: an event emitter that can be awaited. */
+interface Transaction {
+  _promise: Promise<unknown>;
+}
+
+type Callback = (transactor: Transactor) => unknown;
+
+/** Knex's transactions, with a callback and without. `transactionProvider` makes the latter. */
+export function watchKnex(knex: object, watcher: Watcher): void {
+  watcher.intercept((knex as { context: object }).context, 'transaction', (call, [callback, ...rest]) => {
+    if (typeof callback !== 'function') {
+      return watcher.open<Transactor>(call(), (session, transactor) => begin(transactor, session, watcher));
+    }
+    let transaction!: Transaction;
+    const ended = watcher.transaction(() => {
+      transaction = call([watching(callback, undefined, watcher), ...rest]);
+      return transaction._promise;
+    });
+    // eslint-disable-next-line no-restricted-syntax -- the caller may listen on it, so a promise cannot take its place
+    transaction._promise = ended;
+    return transaction;
+  });
+}
+
+function begin(transactor: Transactor, session: Session, watcher: Watcher): void {
+  session.begin();
+  let isRolledBack = false;
+  // A `commit` that fails resolves all the same, so the outcome is taken from here.
+  const outcome = (): Promise<unknown> => transactor.executionPromise;
+  const ended = ending(session, outcome, () => session.close(!isRolledBack)).catch(() => undefined);
+  const onRollback = (): unknown => {
+    isRolledBack = true;
+    return ended;
+  };
+  watcher.interceptBriefly(transactor, 'commit', (commit) => commit().finally(() => ended));
+  watchTransactor(transactor, session, watcher, onRollback);
+}
+
+/** A rollback need not reject, and a savepoint has a transactor of its own. */
+function watchTransactor(
+  transactor: Transactor,
+  session: Session | undefined,
+  watcher: Watcher,
+  onRollback?: () => unknown,
+): void {
+  watcher.interceptBriefly(transactor, 'rollback', (rollback) => {
+    (session ?? watcher).fail();
+    const ended = transactor.isCompleted() ? undefined : onRollback?.();
+    return rollback().finally(() => ended);
+  });
+  watcher.interceptBriefly(transactor.context, 'transaction', (call, [callback, ...rest]) =>
+    typeof callback === 'function'
+      ? call([watching(callback, session, watcher), ...rest])
+      : call().then(watching((savepoint) => savepoint, session, watcher)),
+  );
+  if (!session) return;
+  watcher.interceptBriefly(transactor.client, 'query', (query) => {
+    session.use();
+    return query();
+  });
+}
+
+function watching(callback: Callback, session: Session | undefined, watcher: Watcher): Callback {
+  return (transactor) => {
+    watchTransactor(transactor, session, watcher);
+    return callback(transactor);
+  };
+}

@@ -1,0 +1,34 @@
+import type { EntityManager } from '../../../values/libraries/mikro-orm-context.js';
+import { ending, type Watcher } from '../watcher.js';
+import { isolateLoaders } from './mikro-orm-loaders.js';
+
+/** MikroORM's transactions. `transactional`, its decorator and a `flush` all go through the connection. */
+export function watchMikroOrm(client: object, watcher: Watcher): void {
+  const global = client as EntityManager;
+  const connection = global.getConnection('write');
+  const { sessions } = watcher;
+
+  watcher.intercept(connection, 'transactional', (call, [, options]) =>
+    options?.ctx ? watcher.savepoint(call) : watcher.transaction(call),
+  );
+  watcher.intercept(Object.getPrototypeOf(global), 'begin', (begin, _args, self: EntityManager) => {
+    const em = self.getContext(false);
+    return watcher.open(begin(), (session) => {
+      // With `disableTransactions`, nothing has begun.
+      if (!em.transactionContext) return void session.close(false);
+      sessions.set(em.transactionContext, session);
+      session.begin();
+    });
+  });
+  for (const name of ['commit', 'rollback']) {
+    watcher.intercept(connection, name, (call, [context]) => {
+      const session = sessions.get(context);
+      return session ? ending(session, call, () => session.close(name === 'commit')) : call();
+    });
+  }
+  watcher.intercept(connection, 'execute', (execute, [, , , context]) => {
+    sessions.get(context)?.use();
+    return execute();
+  });
+  isolateLoaders(global, watcher);
+}
