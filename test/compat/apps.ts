@@ -3,7 +3,8 @@ export interface App {
   /** 11 is a CommonJS app, tested by jest as `nest new` sets it up; 12 is an ESM app. */
   nest: 11 | 12;
   node: 20 | 24;
-  ioredis: 5 | 6;
+  /** 5.2.5 is the oldest that is supported. */
+  ioredis: '5.2.5' | 5 | 6;
   /** An app with terminus has the other optional peers too; one without has none of them. */
   terminus?: 11 | 12;
   from: 'tarball' | 'git';
@@ -13,7 +14,7 @@ export interface App {
 export const APPS: App[] = [
   { nest: 11, node: 20, ioredis: 5, terminus: 11, from: 'tarball' },
   { nest: 11, node: 24, ioredis: 6, from: 'tarball' },
-  { nest: 12, node: 20, ioredis: 5, from: 'tarball' },
+  { nest: 12, node: 20, ioredis: '5.2.5', from: 'tarball' },
   { nest: 12, node: 24, ioredis: 6, terminus: 12, from: 'git' },
 ];
 
