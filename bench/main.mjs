@@ -2,41 +2,41 @@ import { install } from './harness/install.mjs';
 import { measure, measureFirstCalls } from './harness/measure.mjs';
 import { overfill, weigh } from './harness/weigh.mjs';
 import { replay } from './hit-ratio/replay.mjs';
+import { checkLink, measureLatency, measureTraffic } from './latency/measure.mjs';
 import { HIT_RATIO, readOptions, USAGE } from './options.mjs';
 import { writeSection } from './report/docs.mjs';
-import { boundTable, bytesTable, cpuTable, detailTable, hitRatioTable, targetTable } from './report/tables.mjs';
+import { tablesOf } from './report/sections.mjs';
+import { detailTable, limitTable, targetTable } from './report/tables.mjs';
 
 async function runScenario(scenario, { timing }) {
   if (scenario.work === 'weigh') return { scenario, results: await weigh(scenario) };
-  if (scenario.work === 'overfill') return { scenario, heapBytes: await overfill(scenario) };
+  if (scenario.work === 'overfill') return { scenario, results: await overfill(scenario) };
+  if (scenario.work === 'mixed') return { scenario, ...(await measureTraffic(scenario, timing)) };
+  if (scenario.linkMs) return { scenario, ...(await measureLatency(scenario, timing)) };
   const run = { scenario, results: await (scenario.firstCalls ? measureFirstCalls : measure)(scenario, timing) };
   console.log(`${detailTable([run])}\n`);
   return run;
 }
 
-function tablesOf(section, runs) {
-  if (section === HIT_RATIO) return [hitRatioTable(runs)];
-  if (section === 'bytes') return [bytesTable(runs)];
-  if (section === 'bound') return [boundTable(runs)];
-  return [targetTable(runs), cpuTable(runs), detailTable(runs.filter(({ scenario }) => scenario.detail))];
-}
-
 /** Runs a section's jobs. One that fails costs the section its place in the docs, but the others still run. */
 async function runSection(section, jobs, options) {
   const runs = [];
+  let sound = 0;
   for (const [index, { name, run }] of jobs.entries()) {
     console.log(`${section} ${index + 1}/${jobs.length}: ${name}`);
     try {
       runs.push(await run());
+      checkLink(runs.at(-1));
+      sound++;
     } catch (error) {
       console.error(`${name} failed. ${error.message}\n`);
       process.exitCode = 1;
     }
   }
-  const tables = tablesOf(section, runs).filter(Boolean);
-  if (options.write && runs.length === jobs.length)
-    await writeSection(section, tables, options.commandFor(section), runs);
-  return [`## ${section}`, ...tables].join('\n\n');
+  const tables = tablesOf(section, runs);
+  if (options.write && sound === jobs.length) await writeSection(section, tables, options.commandFor(section), runs);
+  const verdicts = section === HIT_RATIO ? [] : [targetTable(runs), limitTable(runs)].filter(Boolean);
+  return [`## ${section}`, ...tables, ...verdicts].join('\n\n');
 }
 
 async function main(options) {
@@ -54,7 +54,7 @@ async function main(options) {
     const own = jobs.filter((job) => job.section === section);
     summaries.push(await runSection(section, own, options));
   }
-  console.log(`\n${summaries.join('\n\n')}`);
+  console.log(`\n${summaries.join('\n\n')}\n\nThis took ${(process.uptime() / 60).toFixed(1)} minutes.`);
 }
 
 try {

@@ -7,7 +7,7 @@ import { SUBJECTS } from './subjects/index.mjs';
 /** The section that replays traces, and has no scenarios. */
 export const HIT_RATIO = 'hit-ratio';
 const SECTIONS = [...new Set(SCENARIOS.map(({ section }) => section)), HIT_RATIO];
-const DEFAULTS = { rounds: '7', ms: '200' };
+const DEFAULTS = { rounds: '5', ms: '200' };
 
 /** What --help prints. */
 export const USAGE = `npm run bench -- [names] [options]

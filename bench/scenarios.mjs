@@ -23,6 +23,7 @@ const L1 = { ...BASE, work: 'hit', memory: true, keys: 1000, subjects: FEW };
 const REDIS = { ...L1, memory: false, callers: 64, keys: 2000, warmUpCalls: 200_000, maxWarmUpRounds: 12 };
 const TWO_TIERS = { ...REDIS, memory: true };
 const COLD = { ...TWO_TIERS, work: 'cold' };
+const LINK = { linkMs: 1, callers: 1, keys: 100, maxWarmUpRounds: 2 };
 const ROUTE = {
   ...BASE,
   work: 'route',
@@ -40,6 +41,10 @@ const TAGS = { tagged: true, subjects: TAGGING };
 
 const against = (factor, ...peers) => ({ factor, peers });
 const LEVEL = [against(1, ...PEERS)];
+const COLD_WAITS = [against(2, ...PEERS), against(1, 'cache-manager (nonBlocking)')].map((target) => ({
+  ...target,
+  field: 'meanMs',
+}));
 const L1_TARGETS = [against(2, 'cache-manager'), against(15, 'bentocache')];
 
 /** The same route scenario on both platforms. `factors` are its targets on Express and Fastify. */
@@ -51,7 +56,7 @@ function routes(name, title, settings, factors = []) {
   ]);
 }
 
-// Each row is a name, a title and settings. `detail` adds throughput, latency and Redis's side to the docs.
+// Each row is a name, a title and settings. `detail` adds Redis's side, or a cold load's two waits, to the docs.
 // prettier-ignore
 const SECTIONS = {
   targets: [
@@ -68,6 +73,21 @@ const SECTIONS = {
     ...routes('route-large', 'Route hit, large', { ...LARGE, detail: true }, [2.5, 4]),
     ...routes('route-intercepted', 'Route hit, large, global interceptor', { ...LARGE, intercepted: true }, [1.5, 1.5]),
     ...routes('route-small', 'Route hit, small', {}, [1.4, 1.4]),
+  ],
+  latency: [
+    ['link-l1-tagged', 'L1 hit, two tags', { ...TWO_TIERS, ...LINK, ...TAGS, subjects: TAGGING.slice(0, -1) }],
+    ['link-redis', 'Redis hit', { ...REDIS, ...LINK, subjects: ALL }],
+    ['link-redis-tagged', 'Redis hit, two tags', { ...REDIS, ...LINK, ...TAGS }],
+    ['link-cold', 'Cold load', { ...COLD, ...LINK, work: 'coldInParts', subjects: [...ALL, 'cache-manager (nonBlocking)'], targets: COLD_WAITS, detail: true }],
+    ['link-cold-tagged', 'Cold load, two tags', { ...COLD, ...LINK, ...TAGS }],
+    ['link-batch', 'Batch of 100 from Redis', { ...REDIS, ...LINK, work: 'batch', subjects: BATCHING }],
+    ['link-batch-cold', 'Batch of 100, cold', { ...COLD, ...LINK, work: 'coldBatch', subjects: ['ours', 'layered-loader'] }],
+    ['link-set', 'Set a key and read it', { ...TWO_TIERS, ...LINK, work: 'set' }],
+    ['link-delete', 'Delete a key and load it again', { ...TWO_TIERS, ...LINK, work: 'delete' }],
+    ['link-tag', 'Invalidate a tag and load again', { ...TWO_TIERS, ...LINK, ...TAGS, work: 'tag' }],
+  ],
+  mixed: [
+    ['link-mixed', 'A shop on four instances', { ...TWO_TIERS, linkMs: 1, work: 'mixed', instances: 4, subjects: ALL.toSpliced(2, 0, 'cache-manager (Redis only)') }],
   ],
   values: [
     ['l1-tiny', 'L1 hit, 100 B', { ...L1, value: 'tiny' }],
@@ -110,26 +130,26 @@ const SECTIONS = {
     ['node24-promises', 'Node 24: ten awaits while a load runs', { ...L1, node: 24, work: 'promises', loading: true, subjects: ['ours', 'bare Map'] }],
   ],
   growth: [
-    ...[1000, 10_000, 100_000, 1_000_000].map((keys) => [
+    ...[10_000, 1_000_000].map((keys) => [
       `entries-${keys}`,
       `L1 hit, 100 B, ${keys.toLocaleString('en')} entries`,
       { ...L1, topology: 'none', value: 'tiny', keys, maxEntries: keys, maxBytes: 2 ** 32, subjects: ['ours', 'cache-manager', 'layered-loader'] },
     ]),
-    ...[1, 2, 4, 8].map((instances) => [
+    ...[2, 8].map((instances) => [
       `instances-${instances}`,
-      `Delete and load again, ${instances} ${instances === 1 ? 'instance' : 'instances'}`,
+      `Delete and load again, ${instances} instances`,
       { ...TWO_TIERS, work: 'delete', instances, subjects: WITH_BUS },
     ]),
   ],
   bytes: [
-    ['bytes-tiny', '100 B', { ...L1, work: 'weigh', value: 'tiny', keys: 4000, atMost: 600, subjects: ALL.slice(0, -1) }],
-    ['bytes-small', 'Small', { ...L1, work: 'weigh', keys: 4000, atMost: 1700, subjects: ALL.slice(0, -1) }],
+    ['bytes-tiny', '100 B', { ...L1, work: 'weigh', value: 'tiny', keys: 4000, atMost: { heapBytes: 600 }, subjects: ALL.slice(0, -1) }],
+    ['bytes-small', 'Small', { ...L1, work: 'weigh', keys: 4000, atMost: { heapBytes: 1700 }, subjects: ALL.slice(0, -1) }],
     ['bytes-large', 'Large', { ...L1, work: 'weigh', ...LARGE, subjects: ALL.slice(0, -1) }],
   ],
   bound: Object.entries(SHAPES).map(([value, { title }]) => [
     `bound-${value}`,
     title,
-    { ...BASE, work: 'overfill', memory: true, value, maxBytes: 2 ** 24, maxEntries: 100_000, atMost: 1.3, subjects: ['ours'] },
+    { ...BASE, work: 'overfill', memory: true, value, maxBytes: 2 ** 24, maxEntries: 100_000, atMost: { heapShare: 1.3 }, subjects: ['ours'] },
   ]),
 };
 

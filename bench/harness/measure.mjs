@@ -40,7 +40,7 @@ async function totals({ instances }, redis) {
 async function runRound(contender, redis, ms) {
   const before = await totals(contender, redis);
   const startedAt = performance.now();
-  const { calls, p99Ms } = await contender.drive(ms);
+  const { calls, ...figures } = await contender.drive(ms);
   const perSecond = (1000 * calls) / (performance.now() - startedAt);
   await sleep(SETTLE_MS);
   const after = await totals(contender, redis);
@@ -52,33 +52,36 @@ async function runRound(contender, redis, ms) {
   return {
     cpuUs: perCall('cpuUs'),
     perSecond,
-    p99Ms,
+    ...figures,
     redisCpuUs: perCall('redisCpuUs'),
     commands: perCall('commands'),
   };
 }
 
-/** Times a scenario. Subjects take turns, starting with another one each round. Resolves to each subject's rounds. */
-export function measure(scenario, { rounds, ms, profile }) {
-  return withRedis(scenario, (redis) =>
-    withSubjects({ ...scenario, address: redis?.address }, async (start) => {
-      const contenders = [];
-      for (const subject of scenario.subjects) contenders.push(await startContender(subject, scenario, start));
-      for (const contender of contenders) await warmUp(contender, scenario, ms);
+/** Times the subjects, which take turns, starting with another one each round. Resolves to each subject's rounds. */
+export function timeSubjects(scenario, redis, { rounds, ms, profile }) {
+  return withSubjects(scenario, async (start) => {
+    const contenders = [];
+    for (const subject of scenario.subjects) contenders.push(await startContender(subject, scenario, start));
+    for (const contender of contenders) await warmUp(contender, scenario, ms);
 
-      const profiled = profile ? contenders.find(({ subject }) => SUBJECTS[subject].ours)?.instances[0] : undefined;
-      await profiled?.ask('startProfile');
-      const callsRedis = scenario.callers !== undefined && scenario.work !== 'route';
-      for (let round = 0; round < rounds; round++) {
-        for (let turn = 0; turn < contenders.length; turn++) {
-          const contender = contenders[(round + turn) % contenders.length];
-          contender.rounds.push(await runRound(contender, callsRedis ? redis : undefined, ms));
-        }
+    const profiled = profile ? contenders.find(({ subject }) => SUBJECTS[subject].ours)?.instances[0] : undefined;
+    await profiled?.ask('startProfile');
+    const callsRedis = scenario.callers !== undefined && scenario.work !== 'route';
+    for (let round = 0; round < rounds; round++) {
+      for (let turn = 0; turn < contenders.length; turn++) {
+        const contender = contenders[(round + turn) % contenders.length];
+        contender.rounds.push(await runRound(contender, callsRedis ? redis : undefined, ms));
       }
-      if (profiled) saveProfile(scenario.name, await profiled.ask('stopProfile'));
-      return Object.fromEntries(contenders.map(({ subject, rounds }) => [subject, rounds]));
-    }),
-  );
+    }
+    if (profiled) saveProfile(scenario.name, await profiled.ask('stopProfile'));
+    return Object.fromEntries(contenders.map(({ subject, rounds }) => [subject, rounds]));
+  });
+}
+
+/** Times a scenario on a Redis of its own. */
+export function measure(scenario, timing) {
+  return withRedis(scenario, (redis) => timeSubjects({ ...scenario, address: redis?.address }, redis, timing));
 }
 
 /** Times the first calls of new processes, one for each round, on keys that are already in Redis. */

@@ -11,11 +11,12 @@ class SubjectProcess {
   #child;
   #exited;
 
-  constructor(subject, { node, nest }) {
+  constructor(subject, { node, nest, silent, script = join(import.meta.dirname, 'worker.mjs') }) {
     this.subject = subject;
     if (node || nest) install(VARIANTS);
     const preload = nest ? ['--import', pathToFileURL(join(VARIANTS, `nest${nest}.mjs`)).href] : [];
-    this.#child = fork(join(import.meta.dirname, 'worker.mjs'), {
+    this.#child = fork(script, {
+      stdio: silent ? ['ignore', 'ignore', 'ignore', 'ipc'] : 'inherit',
       execPath: node ? join(VARIANTS, 'node_modules/.bin/node') : process.execPath,
       execArgv: ['--expose-gc', '--max-old-space-size=4096', ...preload],
       env: { ...process.env, NODE_ENV: 'production' },
@@ -23,7 +24,7 @@ class SubjectProcess {
     this.#exited = once(this.#child, 'exit').then(([code, signal]) => [{ error: `ended with ${signal ?? code}` }]);
   }
 
-  /** Runs one of the commands in worker.mjs. */
+  /** Runs one of the commands of its script. */
   async ask(...command) {
     // A message that cannot be sent means that the process has ended, which is reported below.
     this.#child.send(command, () => undefined);
@@ -41,10 +42,10 @@ class SubjectProcess {
 /** Calls `work` with a function that starts a subject for the scenario, and ends every process that it started. */
 export async function withSubjects(scenario, work) {
   const started = [];
-  const start = async (subject) => {
+  const start = async (subject, settings) => {
     const child = new SubjectProcess(subject, scenario);
     started.push(child);
-    child.port = await child.ask('open', subject, scenario);
+    child.port = await child.ask('open', subject, { ...scenario, ...settings });
     return child;
   };
   try {

@@ -51,6 +51,7 @@ export const VALUES = {
 export function createSource(make) {
   const source = {
     loads: 0,
+    make,
     async load(key) {
       source.loads++;
       return make(key);

@@ -14,16 +14,17 @@ export function weigh(scenario) {
         const before = await redisUsage(redis);
         const heapBytes = (await child.ask('weigh', keys, keys)) / keys;
         const redisBytes = ((await redisUsage(redis)).redisBytes - before.redisBytes) / keys;
-        weights[subject] = { heapBytes, redisBytes };
+        weights[subject] = [{ heapBytes, redisBytes }];
       }
       return weights;
     }),
   );
 }
 
-/** Resolves to the most heap that our L1 really takes when it is offered more than `maxBytes`. */
-export function overfill(scenario) {
-  return withRedis(scenario, (redis) =>
+/** Resolves to the most heap that our L1 really takes when it is offered too much, as a share of `maxBytes`. */
+export async function overfill(scenario) {
+  const heapBytes = await withRedis(scenario, (redis) =>
     withSubjects({ ...scenario, address: redis.address }, async (start) => (await start('ours')).ask('overfill')),
   );
+  return { ours: [{ heapShare: heapBytes / scenario.maxBytes }] };
 }

@@ -3,13 +3,15 @@ import assert from 'node:assert/strict';
 import { Session } from 'node:inspector/promises';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { readKeys } from '../hit-ratio/traces.mjs';
+import { runTraffic } from '../latency/traffic.mjs';
 import { SUBJECTS } from '../subjects/index.mjs';
+import { serve } from './commands.mjs';
 import { crowd, spin } from './drive.mjs';
 import { createSource, VALUES } from './values.mjs';
 import { keyOf, WORKLOADS } from './workloads.mjs';
 
 const inspector = new Session();
-let settings, source, cache, work;
+let settings, open, source, cache, work;
 
 async function readAll(keys) {
   const step = settings.callers ?? 64;
@@ -34,10 +36,13 @@ const commands = {
     settings = { ...scenario, ...options };
     // A peer's hit from memory is fastest when it has no other tier. Ours stays connected, as it is in use.
     if (!ours && !settings.callers && settings.work !== 'weigh') settings.address = undefined;
+    ({ open } = await import(`../subjects/${file}`));
+    // The mixed workload opens its own instances.
+    if (settings.work === 'mixed') return;
     const make = VALUES[settings.value];
     // Rows from a database share no strings, which matters when they are weighed.
     source = createSource(settings.work === 'weigh' ? (key) => structuredClone(make(key)) : make);
-    cache = await (await import(`../subjects/${file}`)).open(settings, source);
+    cache = await open(settings, source);
     return cache.port;
   },
 
@@ -49,7 +54,7 @@ const commands = {
     // The first hits on an entry may cost more than later ones, and a short warm-up does not reach every entry.
     if (!settings.callers) for (let pass = 0; pass < 2; pass++) await readAll(held);
     assert.deepEqual(asJson(await cache.read(held[0])), asJson(VALUES[settings.value](held[0])));
-    work = await WORKLOADS[settings.work](cache, keys);
+    work = await WORKLOADS[settings.work](cache, keys, source);
     return work.loadsPerCall;
   },
 
@@ -59,7 +64,12 @@ const commands = {
     return crowd(WORKLOADS.hit(cache, keys), Infinity, settings.callers, settings.firstCalls);
   },
 
-  drive: (ms) => (settings.callers ? crowd(work, ms, settings.callers) : spin(work, ms)),
+  async drive(ms) {
+    const timing = await (settings.callers ? crowd(work, ms, settings.callers) : spin(work, ms));
+    return { ...timing, ...work.takeFigures?.() };
+  },
+
+  traffic: () => runTraffic(open, settings),
 
   usage() {
     const { user, system } = process.cpuUsage();
@@ -110,11 +120,4 @@ const commands = {
   stopProfile: async () => (await inspector.post('Profiler.stop')).profile,
 };
 
-process.on('disconnect', () => process.exit());
-process.on('message', async ([command, ...args]) => {
-  try {
-    process.send({ result: await commands[command](...args) });
-  } catch (error) {
-    process.send({ error: error?.stack ?? String(error) });
-  }
-});
+serve(commands);

@@ -45,6 +45,34 @@ export const WORKLOADS = {
   delete: reloadAfter('remove'),
   tag: reloadAfter('invalidateTag'),
 
+  // For one caller: a cold load, timed up to its loader and from there on.
+  coldInParts(cache, _keys, source) {
+    const { load } = source;
+    let [loadedAt, calls, before, after] = [0, 0, 0, 0];
+    source.load = (key) => {
+      loadedAt = performance.now();
+      return load(key);
+    };
+    async function call(key) {
+      const start = performance.now();
+      const answer = await cache.read(key);
+      [calls, before, after] = [calls + 1, before + loadedAt - start, after + performance.now() - loadedAt];
+      return answer;
+    }
+    function takeFigures() {
+      const figures = { beforeLoadMs: before / calls, afterLoadMs: after / calls };
+      calls = before = after = 0;
+      return figures;
+    }
+    return { next: fresh(), call, isRight: isOwn, loadsPerCall: 1, takeFigures };
+  },
+
+  set(cache, keys, source) {
+    let stock = 0;
+    const call = (key) => cache.write(key, { ...source.make(key), stock: ++stock }).then(() => cache.read(key));
+    return { next: cycle(keys), call, isRight: (answer) => answer.stock === stock, loadsPerCall: 0 };
+  },
+
   async search(cache, keys) {
     const queries = keys.map((sku) => ({ sku, page: 2, sort: 'price', filter: { active: true, maxPrice: 100 } }));
     for (const query of queries) await cache.search(query);

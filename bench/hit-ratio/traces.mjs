@@ -1,6 +1,7 @@
 import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
+import { zipf } from '../harness/random.mjs';
 
 const READS = 200_000;
 
@@ -11,22 +12,6 @@ const TARGETS = {
   'scarab-recs': { 100_000: 75.5 },
   glimpse: { 1000: 48 },
 };
-
-function zipf(count, skew) {
-  let total = 0;
-  let seed = 1;
-  const bounds = Float64Array.from({ length: count }, (_, rank) => (total += (rank + 1) ** -skew));
-  return () => {
-    const point = ((seed = (seed * 48_271) % 2_147_483_647) / 2_147_483_647) * total;
-    let [low, high] = [0, count - 1];
-    while (low < high) {
-      const middle = (low + high) >> 1;
-      if (bounds[middle] < point) low = middle + 1;
-      else high = middle;
-    }
-    return low;
-  };
-}
 
 /** Each makes the function that gives the key of read number `n`. */
 const SYNTHETIC = {

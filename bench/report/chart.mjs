@@ -13,12 +13,12 @@ function bar(y, share, colour, label) {
 /** Draws each target as a pair of bars, ours over the peer's, on a scale of their own. */
 export function drawChart(targets) {
   const height = TOP + ROW * targets.length;
-  const rows = targets.map(({ title, peer, oursUs, peerUs, ratio }, index) => {
-    const [y, longest] = [TOP + ROW * index, Math.max(oursUs, peerUs)];
+  const rows = targets.map(({ title, peer, ours, theirs, ratio }, index) => {
+    const [y, longest] = [TOP + ROW * index, Math.max(ours, theirs)];
     return [
       text(LEFT - 12, y + 19, title, 'text-anchor="end" font-size="13"'),
-      bar(y, oursUs / longest, OURS, `${figure(oursUs)} µs, ours`),
-      bar(y + 16, peerUs / longest, THEIRS, `${figure(peerUs)} µs, ${peer}`),
+      bar(y, ours / longest, OURS, `${figure(ours)} µs, ours`),
+      bar(y + 16, theirs / longest, THEIRS, `${figure(theirs)} µs, ${peer}`),
       text(WIDTH - 16, y + 20, times(ratio), 'text-anchor="end" font-size="14" font-weight="bold"'),
     ].join('');
   });

@@ -1,6 +1,7 @@
 import { SUBJECTS } from '../subjects/index.mjs';
 
-function median(numbers) {
+/** The middle of some numbers. */
+export function median(numbers) {
   const sorted = numbers.toSorted((a, b) => a - b);
   return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
 }
@@ -12,29 +13,32 @@ export const medianOf = (rounds, field) => median(rounds.map((round) => round[fi
 export const figure = (number) => number.toLocaleString('en', { maximumSignificantDigits: 3 });
 
 /** A ratio, rounded down so that a miss never reads as its target. */
-export const times = (ratio) => `${ratio < 0.1 ? ratio.toPrecision(1) : (Math.floor(ratio * 100) / 100).toFixed(2)}x`;
+export function times(ratio) {
+  if (ratio < 0.1) return `${ratio.toPrecision(1)}x`;
+  return ratio < 100 ? `${(Math.floor(ratio * 100) / 100).toFixed(2)}x` : `${Math.floor(ratio).toLocaleString('en')}x`;
+}
 
 /**
  * Ours against the fastest of `peers` that ran, by default of all the rivals. `ratio` is the median over the rounds of
- * its CPU time over ours, so above 1 we lead. Undefined if either side did not run.
+ * its `field` over ours, so above 1 we lead. Undefined if either side did not run.
  */
-export function compare(results, peers) {
+export function compare(results, peers, field = 'cpuUs') {
   const subjects = Object.keys(results);
   const ours = subjects.find((subject) => SUBJECTS[subject].ours);
-  const cpu = (subject) => medianOf(results[subject], 'cpuUs');
+  const cost = (subject) => medianOf(results[subject], field);
   const [peer] = subjects
     .filter((subject) => peers?.includes(subject) ?? (subject !== ours && !SUBJECTS[subject].floor))
-    .sort((a, b) => cpu(a) - cpu(b));
+    .sort((a, b) => cost(a) - cost(b));
   if (!ours || !peer) return undefined;
-  const ratio = median(results[peer].map((round, index) => round.cpuUs / results[ours][index].cpuUs));
-  return { peer, ratio, oursUs: cpu(ours), peerUs: cpu(peer) };
+  const ratio = median(results[peer].map((round, index) => round[field] / results[ours][index][field]));
+  return { peer, ratio, ours: cost(ours), theirs: cost(peer) };
 }
 
 /** One comparison for each target of these runs. */
 export function targetsOf(runs) {
   return runs.flatMap(({ scenario, results }) =>
-    (scenario.targets ?? []).flatMap(({ factor, peers }) => {
-      const comparison = compare(results, peers);
+    (scenario.targets ?? []).flatMap(({ factor, peers, field }) => {
+      const comparison = compare(results, peers, field);
       return comparison ? [{ ...comparison, title: scenario.title, factor, met: comparison.ratio >= factor }] : [];
     }),
   );

@@ -1,14 +1,6 @@
 import { SUBJECTS } from '../subjects/index.mjs';
 import { compare, figure, medianOf, targetsOf, times } from './figures.mjs';
-
-/** A Markdown table that also reads well in a terminal. The first `labels` columns are text, and the rest figures. */
-function table(heads, rows, labels = 1) {
-  if (rows.length === 0) return '';
-  const widths = heads.map((head, column) => Math.max(4, head.length, ...rows.map((row) => row[column].length)));
-  const pad = (cell, column) => (column < labels ? cell.padEnd(widths[column]) : cell.padStart(widths[column]));
-  const rule = widths.map((width, column) => (column < labels ? '-' : ':').padStart(width, '-'));
-  return [heads, rule, ...rows].map((row) => `| ${row.map(pad).join(' | ')} |`).join('\n');
-}
+import { boldIf, table } from './markdown.mjs';
 
 const verdict = (met) => (met ? 'met' : '**missed**');
 
@@ -26,24 +18,33 @@ function columnsOf(runs) {
 
 /** Each target, and whether it was met. */
 export function targetTable(runs) {
-  const rows = targetsOf(runs).map(({ title, peer, oursUs, peerUs, ratio, factor, met }) => [
-    ...[title, peer, figure(oursUs), figure(peerUs)],
+  const rows = targetsOf(runs).map(({ title, peer, ours, theirs, ratio, factor, met }) => [
+    ...[title, peer, figure(ours), figure(theirs)],
     ...[times(ratio), `${factor}x`, verdict(met)],
   ]);
-  return table(['Work', 'Against', 'Ours, µs', 'Theirs, µs', 'Ratio', 'Target', 'Result'], rows, 2);
+  return table(['Work', 'Against', 'Ours', 'Theirs', 'Ratio', 'Target', 'Result'], rows, 2);
 }
 
-/** CPU time per call: a row for each scenario, and a column for each subject. */
-export function cpuTable(runs) {
+/** A row for each scenario and a column for each subject, then the best peer's `field` over ours, marked if we lose. */
+export function comparisonTable(runs, head, field, cell = (rounds) => figure(medianOf(rounds, field))) {
   const { heads, cells } = columnsOf(runs);
   const rows = runs.map(({ scenario, results }) => {
-    const isFromMemory = scenario.callers === undefined && scenario.work !== 'promises';
-    const cell = (rounds, { shares }) => figure(medianOf(rounds, 'cpuUs')) + (shares && isFromMemory ? ' †' : '');
-    const ratio = compare(results)?.ratio;
-    const lead = ratio === undefined ? '' : ratio < 1 ? `**${times(ratio)}**` : times(ratio);
-    return [scenario.title, ...cells(results, cell), lead];
+    const ratio = compare(results, undefined, field)?.ratio;
+    const lead = ratio === undefined ? '' : boldIf(ratio < 1, times(ratio));
+    return [scenario.title, ...cells(results, (rounds, subject) => cell(rounds, subject, scenario)), lead];
   });
-  return table(['CPU per call, µs', ...heads, 'Fastest peer / ours'], rows);
+  return table([head, ...heads, 'Best peer / ours'], rows);
+}
+
+/** CPU time per call, in the app and in Redis. */
+export function cpuTables(runs) {
+  const cell = (rounds, { shares }, { callers, work }) =>
+    figure(medianOf(rounds, 'cpuUs')) + (shares && callers === undefined && work !== 'promises' ? ' †' : '');
+  const inRedis = runs.filter(({ scenario }) => scenario.detail && scenario.work !== 'route');
+  return [
+    comparisonTable(runs, 'CPU per call, µs', 'cpuUs', cell),
+    comparisonTable(inRedis, "Redis's CPU per call, µs", 'redisCpuUs'),
+  ];
 }
 
 /** Every figure of every subject. */
@@ -60,28 +61,37 @@ export function detailTable(runs) {
 }
 
 /** Bytes per entry, in the heap and in Redis. */
-export function bytesTable(runs) {
-  const { heads, cells } = columnsOf(runs);
-  const rows = runs.flatMap(({ scenario, results }) => [
-    [`${scenario.title}, in L1`, ...cells(results, ({ heapBytes }) => figure(heapBytes))],
-    [`${scenario.title}, in Redis`, ...cells(results, ({ redisBytes }) => figure(redisBytes))],
-  ]);
-  return table(['Bytes per entry', ...heads], rows);
+export function bytesTables(runs) {
+  return [
+    comparisonTable(runs, 'Bytes per entry in L1', 'heapBytes'),
+    comparisonTable(runs, 'Bytes per entry in Redis', 'redisBytes'),
+  ];
 }
 
-/** The real heap of a full L1, over `maxBytes`. */
+/** The real heap of a full L1 over `maxBytes`, worst first, and marked where it is above 1. */
 export function boundTable(runs) {
-  const rows = runs.map(({ scenario, heapBytes }) => [
-    scenario.title,
-    `${(heapBytes / scenario.maxBytes).toFixed(2)}x`,
-  ]);
+  const rows = runs
+    .map(({ scenario, results }) => [scenario.title, medianOf(results.ours, 'heapShare')])
+    .sort((a, b) => b[1] - a[1])
+    .map(([title, share]) => [title, boldIf(share > 1, `${share.toFixed(2)}x`)]);
   return table(['Values', 'Heap / `maxBytes`'], rows);
+}
+
+/** Each upper limit on a figure of ours, and whether it was kept. */
+export function limitTable(runs) {
+  const rows = runs.flatMap(({ scenario, results }) =>
+    Object.entries((results.ours && scenario.atMost) ?? {}).map(([field, limit]) => {
+      const own = medianOf(results.ours, field);
+      return [scenario.name, field, figure(own), figure(limit), verdict(own <= limit)];
+    }),
+  );
+  return table(['Scenario', 'Figure', 'Ours', 'At most', 'Result'], rows, 2);
 }
 
 /** Hit ratios in percent. */
 export function hitRatioTable(replays) {
   const rows = replays.map(({ trace, maxEntries, target, ours, lru }) => [
-    ...[trace.name, maxEntries.toLocaleString('en'), ours.toFixed(1), lru.toFixed(1)],
+    ...[trace.name, maxEntries.toLocaleString('en'), boldIf(ours < lru, ours.toFixed(1)), lru.toFixed(1)],
     ...(target ? [target.toFixed(1), verdict(ours >= target)] : ['', '']),
   ]);
   return table(['Trace', 'Entries', 'Ours, %', 'LRU, %', 'Target, %', 'Result'], rows);

@@ -1,18 +1,29 @@
 import { createKeyv as createRedisStore } from '@keyv/redis';
 import { Cacheable, createKeyv as createMemoryStore } from 'cacheable';
-import { TTL_MS } from './peers.mjs';
+import { TTL_MS, usualTags } from './peers.mjs';
 
-export function open({ address, memory, maxEntries, tagged }, source) {
+async function busProvider(uri) {
+  const { RedisMessageProvider } = await import('@qified/redis');
+  const provider = new RedisMessageProvider({ uri });
+  // Its clients have no listener of their own, so a lost connection would end the process.
+  for (const client of [provider.pub, provider.sub]) client.on('error', () => undefined);
+  return provider;
+}
+
+export async function open({ address, memory, maxEntries, tagged, tagsOf = usualTags, defaults }, source) {
   const [primary, secondary] = [
-    memory && createMemoryStore({ useClone: false, lruSize: maxEntries }),
+    memory && createMemoryStore(defaults ? {} : { useClone: false, lruSize: maxEntries }),
     address && createRedisStore(address, { namespace: 'cacheable' }),
   ].filter(Boolean);
-  const cache = new Cacheable({ primary, secondary, ttl: TTL_MS, tags: tagged });
+  // Its bus is timed nowhere: it would add a message to each load, and its tags are checked in Redis without one.
+  const sync = defaults && { qified: await busProvider(address) };
+  const cache = new Cacheable({ primary, secondary, sync, ttl: TTL_MS, tags: tagged });
   return {
     read: tagged
-      ? (key) => cache.getOrSet(key, () => source.load(key), { tags: ['products', `tag:${key}`] })
+      ? (key) => cache.getOrSet(key, () => source.load(key), { tags: tagsOf(key) })
       : (key) => cache.getOrSet(key, () => source.load(key)),
     readMany: (keys) => cache.getMany(keys),
+    write: (key, value) => cache.set(key, value),
     remove: (key) => cache.delete(key),
     invalidateTag: (key) => cache.tags.invalidateTag(`tag:${key}`),
   };

@@ -1,10 +1,13 @@
+const [TAGS, KEYS] = ['tags set by the app', 'keys listed by the app'];
+
 /**
  * Everything that can be measured. `file` exports `open(settings, source)`, where `settings` is the scenario with
  * `options` laid over it. `column` heads the subject's figures. `shares` says that a hit from memory is the cached
- * object itself, not a copy; a `floor` is a bound to compare with, not a rival.
+ * object itself, not a copy; a `floor` is a bound to compare with, not a rival. `dropsPagesBy` is how the mixed
+ * workload invalidates the pages that show a product.
  */
 export const SUBJECTS = {
-  ours: { file: 'ours.mjs', column: 'Ours', ours: true },
+  ours: { file: 'ours.mjs', column: 'Ours', ours: true, dropsPagesBy: 'nesting', options: { nests: true } },
   'ours (decorator)': { file: 'ours.mjs', column: 'Ours', ours: true, options: { through: 'decorator' } },
   'ours (frozen)': { file: 'ours.mjs', column: 'Ours', ours: true, shares: true, options: { frozen: true } },
   'ours (route)': { file: 'routes.mjs', column: 'Ours', ours: true, options: { cachedBy: 'Cacheable' } },
@@ -15,13 +18,30 @@ export const SUBJECTS = {
     options: { cachedBy: 'CacheGuardInterceptor' },
   },
 
-  'cache-manager': { file: 'cache-manager.mjs', column: 'cache-manager', shares: true },
-  bentocache: { file: 'bentocache.mjs', column: 'bentocache', options: { copies: true } },
+  'cache-manager': { file: 'cache-manager.mjs', column: 'cache-manager', shares: true, dropsPagesBy: KEYS },
+  'cache-manager (nonBlocking)': {
+    file: 'cache-manager.mjs',
+    column: 'cache-manager, nonBlocking',
+    options: { nonBlocking: true },
+  },
+  'cache-manager (Redis only)': {
+    file: 'cache-manager.mjs',
+    column: 'cache-manager',
+    dropsPagesBy: KEYS,
+    options: { memory: false },
+  },
+  bentocache: { file: 'bentocache.mjs', column: 'bentocache', dropsPagesBy: TAGS, options: { copies: true } },
   'bentocache (no copy)': { file: 'bentocache.mjs', column: 'bentocache', shares: true, options: { copies: false } },
-  cacheable: { file: 'cacheable.mjs', column: 'cacheable', shares: true },
-  'layered-loader': { file: 'layered-loader.mjs', column: 'layered-loader', shares: true },
-  'async-cache-dedupe': { file: 'async-cache-dedupe.mjs', column: 'async-cache-dedupe', shares: true },
+  cacheable: { file: 'cacheable.mjs', column: 'cacheable', shares: true, dropsPagesBy: TAGS },
+  'layered-loader': { file: 'layered-loader.mjs', column: 'layered-loader', shares: true, dropsPagesBy: KEYS },
+  'async-cache-dedupe': {
+    file: 'async-cache-dedupe.mjs',
+    column: 'async-cache-dedupe',
+    shares: true,
+    dropsPagesBy: TAGS,
+  },
   CacheInterceptor: { file: 'routes.mjs', column: 'CacheInterceptor', options: { cachedBy: 'CacheInterceptor' } },
+  'CacheInterceptor (Redis)': { file: 'cache-interceptor.mjs', column: 'CacheInterceptor' },
 
   'bare Map': { file: 'map.mjs', column: 'Bare Map', floor: true, shares: true },
   'no cache (route)': { file: 'routes.mjs', column: 'No cache', floor: true, options: { cachedBy: 'nothing' } },

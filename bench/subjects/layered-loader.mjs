@@ -11,15 +11,15 @@ async function bus(settings) {
 }
 
 export async function open(settings, source) {
-  const { address, memory, maxEntries, work } = settings;
+  const { address, memory, maxEntries, work, defaults } = settings;
   // First-in, first-out gives its fastest hit, and LRU its best hit ratio.
   const cacheType = work === 'replay' ? 'lru-map' : 'fifo-map';
   const redisOptions = { json: true, prefix: 'layered-loader', ttlInMsecs: TTL_MS };
   const loader = new Loader({
-    inMemoryCache: memory && { cacheType, maxItems: maxEntries, ttlInMsecs: TTL_MS },
+    inMemoryCache: memory && { ...(!defaults && { cacheType, maxItems: maxEntries }), ttlInMsecs: TTL_MS },
     asyncCache: address && new RedisCache(await connect(settings), redisOptions),
     ...(address && memory && (await bus(settings))),
-    dataSourceGetOneFn: source.load,
+    dataSourceGetOneFn: (key) => source.load(key),
     dataSourceGetManyFn: source.loadMany,
     cacheKeyFromValueResolver: (value) => value.sku,
   });
@@ -28,6 +28,8 @@ export async function open(settings, source) {
     // Its README's short cut for a hit from memory, which saves a promise.
     read: memory ? (key) => loader.getInMemoryOnly(key) || loader.getAsyncOnly(key) : (key) => loader.get(key),
     readMany: (keys) => loader.getMany(keys),
+    write: (key, value) => loader.forceSetValue(key, value),
+    removeMany: (keys) => loader.invalidateCacheForMany(keys),
     remove: (key) => loader.invalidateCacheFor(key),
   };
 }

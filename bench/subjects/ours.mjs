@@ -3,6 +3,7 @@ import { redisOption } from '../../build/test/support/redis-address.js';
 import { until } from '../../build/test/support/until.js';
 import { Cacheable, CacheGuardModule, CacheGuardService } from '../../dist/esm/index.js';
 import { decorate, moduleOf, QUIET } from './nest.mjs';
+import { usualTags } from './peers.mjs';
 
 /** The module with its defaults, but for the bounds of L1 where the scenario sets them. */
 export function guardModule({ address, maxEntries, maxBytes }) {
@@ -17,11 +18,11 @@ export async function connectedCache(app) {
   return cache;
 }
 
-function policyOf({ memory, frozen, tagged }) {
+function policyOf({ memory, frozen, tagged, tagsOf = usualTags }) {
   const policy = {
     ...(!memory && { memory: false }),
     ...(frozen && { frozen }),
-    ...(tagged && { tags: (product) => ['products', `tag:${product.sku}`] }),
+    ...(tagged && { tags: (product) => tagsOf(product.sku) }),
   };
   return Object.keys(policy).length > 0 ? policy : undefined;
 }
@@ -56,6 +57,7 @@ export async function open(settings, source) {
     read: reads[settings.through ?? 'service'],
     search: (query) => products.search(query),
     readMany: (keys) => cache.getOrLoadMany(keys, loadMap, batchPolicy),
+    write: (key, value) => cache.set(key, value, policy),
     remove: (key) => cache.delete(key),
     invalidateTag: (key) => cache.invalidateTags(`tag:${key}`),
     createFilter: (keys) => cache.createBloomFilter('products', { capacity: keys.length, source: () => keys }),
