@@ -13,6 +13,7 @@ const DEFAULTS = { rounds: '5', ms: '200' };
 export const USAGE = `npm run bench -- [names] [options]
 
 Names are sections, scenarios, prefixes such as 'route-*', or 'all'. The default is 'targets'.
+'all' includes hit-ratio only with --traces.
 
   --rounds <n>       timed rounds for each subject (${DEFAULTS.rounds})
   --ms <n>           length of a round (${DEFAULTS.ms})
@@ -49,7 +50,9 @@ export function readOptions() {
       help: { type: 'boolean' },
     },
   });
-  const names = positionals.includes('all') ? SECTIONS : positionals.length > 0 ? positionals : ['targets'];
+  // Without the traces, rewriting the hit ratios would drop their rows from the page.
+  const all = SECTIONS.filter((section) => section !== HIT_RATIO || values.traces.length > 0);
+  const names = positionals.includes('all') ? all : positionals.length > 0 ? positionals : ['targets'];
   const unknown = names.find((name) => name !== HIT_RATIO && scenariosOf(name).length === 0);
   if (unknown) throw new Error(`Nothing is named '${unknown}'; --help lists the names.`);
   if (values.write && (values.only || values.profile || names.some((name) => !SECTIONS.includes(name)))) {
