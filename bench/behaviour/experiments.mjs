@@ -57,12 +57,17 @@ const missedMessage =
     return `the new value is served after ${count(Math.round(performance.now() - deletedAt))} ms`;
   };
 
-async function silence({ a, server }) {
-  server.freeze();
-  const first = await a.ask('read', 'first', SILENCE_MS);
-  if (first.outcome === 'hung') return ending(first);
-  return `${ending(first)}; the next call: ${ending(await a.ask('read', 'second', SILENCE_MS))}`;
-}
+/** Redis stops answering, `idleMs` after `a` last used it. */
+const silence =
+  (idleMs) =>
+  async ({ a, server }) => {
+    await versionOn(a, 'before');
+    await sleep(idleMs);
+    server.freeze();
+    const first = await a.ask('read', 'first', SILENCE_MS);
+    if (first.outcome === 'hung') return ending(first);
+    return `${ending(first)}; the next call: ${ending(await a.ask('read', 'second', SILENCE_MS))}`;
+  };
 
 async function burst({ a, server }) {
   await server.kill();
@@ -87,7 +92,8 @@ async function types({ a, b }) {
 export const EXPERIMENTS = {
   race: { title: 'A delete on another instance races a load', run: race('b') },
   'race-local': { title: 'A delete on the same instance races a load', run: race('a') },
-  silence: { title: 'Redis goes silent, and a key is read that is not in memory', run: silence },
+  silence: { title: 'Redis goes silent, and a key is read that is not in memory', run: silence(SETTLE_MS) },
+  'silence-idle': { title: 'Redis goes silent after 12 s with no calls', run: silence(12_000) },
   'bus-cut': {
     title: 'A bus message is missed: the subscription drops for 100 ms',
     run: missedMessage(
