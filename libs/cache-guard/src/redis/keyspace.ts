@@ -13,6 +13,8 @@ export class Keyspace {
   readonly head: string;
   readonly tags: string;
   readonly instances: string;
+  /** Exists only with `replicaLag`. */
+  readonly lag: string;
   /** Exists from a `clear` until its entries have been removed. */
   readonly sweep: string;
   /** Pub/Sub knows no database numbers, so the number is part of the name. */
@@ -30,6 +32,7 @@ export class Keyspace {
     this.head = `${this.prefix}{ns}:head`;
     this.tags = `${this.prefix}{ns}:tags`;
     this.instances = `${this.prefix}{ns}:instances`;
+    this.lag = `${this.prefix}{ns}:lag`;
     this.sweep = `${this.prefix}{ns}:sweep`;
     this.headChannel = `${this.prefix}{ns}:bus:${database}`;
     this.channel = `${this.prefix}bus:${database}`;

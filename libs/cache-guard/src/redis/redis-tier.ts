@@ -17,6 +17,7 @@ import type { Script } from './connection/script.js';
 import { expiryOf } from './entries/entry-format.js';
 import { GENERATION_MS, OBSERVE, RETAIN } from './entries/lease-scripts.js';
 import { Keyspace } from './keyspace.js';
+import { LagLedger } from './lag-ledger.js';
 import { TAKE_TOKEN } from './namespace-scripts.js';
 import { Namespace } from './namespace.js';
 import type { RedisCacheOptions } from './options.js';
@@ -54,6 +55,7 @@ class RedisTier implements SharedTier {
   readonly trust = new Trust();
   readonly tick: Tick;
   private readonly parts: Parts;
+  private readonly lag: LagLedger;
   private readonly filters = new Map<string, RedisBloomStore>();
   private isClosed = false;
 
@@ -64,6 +66,7 @@ class RedisTier implements SharedTier {
   ) {
     this.tick = connector.tick;
     this.parts = wire(namespace, connector, this.trust, environment);
+    this.lag = new LagLedger(namespace.keys.lag, this.parts.router);
   }
 
   get state(): SharedTier['state'] {
@@ -153,6 +156,14 @@ class RedisTier implements SharedTier {
 
   async sync(): Promise<void> {
     await this.use(() => this.parts.availability.check());
+  }
+
+  noteLag(names: readonly string[], lagMs: number): void {
+    void this.use(() => this.lag.note(names, lagMs));
+  }
+
+  lagLeft(names: readonly string[]): Promise<readonly (number | undefined)[] | undefined> {
+    return this.use(() => this.lag.read(names));
   }
 
   async takeToken(name: string, limit: RateLimit): Promise<number | undefined> {

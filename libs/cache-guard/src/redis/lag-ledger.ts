@@ -1,0 +1,65 @@
+import { sendInChunks } from './connection/chunks.js';
+import type { Connection } from './connection/connection.js';
+import type { Router } from './connection/router.js';
+import { forReads, script } from './connection/script.js';
+
+const MOST_RECORDS = 100_000;
+/** A load that began within the lag asks when it has ended, which may be long after. */
+const KEPT_MS = 600_000;
+
+// The records that do not fit count as one for every entry, which is what '*' names.
+const NOTE = script(
+  'NoteLag',
+  `
+local key, lag, now = KEYS[1], tonumber(ARGV[1]), math.ceil(micros() / 1000)
+try('ZREMRANGEBYSCORE', key, '-inf', whole(now - ${KEPT_MS}))
+for i = 2, #ARGV do try('ZADD', key, 'GT', whole(now + lag), ARGV[i]) end
+local excess = (try('ZCARD', key) or 0) - ${MOST_RECORDS}
+if excess > 0 then
+  local last = redis.call('ZRANGE', key, excess, excess, 'WITHSCORES')
+  redis.call('ZREMRANGEBYRANK', key, 0, excess)
+  try('ZADD', key, 'GT', last[2], '*')
+end
+redis.call('PEXPIRE', key, whole(lag + ${KEPT_MS}))
+return 1`,
+);
+
+const READ = forReads(
+  script(
+    'ReadLag',
+    `
+local now, left = math.floor(micros() / 1000), {}
+for i = 1, #ARGV do left[i] = (tonumber(try('ZSCORE', KEYS[1], ARGV[i]) or 0)) - now end
+return left`,
+  ),
+);
+
+/** For `replicaLag`: until when a replica may lack each recent change, as a sorted set on Redis's clock. */
+export class LagLedger {
+  constructor(
+    private readonly key: string,
+    private readonly router: Router,
+  ) {}
+
+  async note(names: readonly string[], lagMs: number): Promise<void> {
+    await this.forChunks(names, async (connection, some) => {
+      await connection.run(NOTE, { keys: [this.key], args: [Math.ceil(lagMs), ...some] });
+      return [];
+    });
+  }
+
+  /** The milliseconds that are left for each name, which are negative once the time has passed. */
+  read(names: readonly string[]): Promise<(number | undefined)[]> {
+    return this.forChunks(
+      names,
+      (connection, some) => connection.run(READ, { keys: [this.key], args: some }) as Promise<number[]>,
+    );
+  }
+
+  private forChunks(
+    names: readonly string[],
+    send: (connection: Connection, some: readonly string[]) => Promise<number[]>,
+  ): Promise<(number | undefined)[]> {
+    return sendInChunks(names, async (some) => (await this.router.useHead((head) => send(head, some))) ?? []);
+  }
+}
