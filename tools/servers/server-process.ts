@@ -29,6 +29,10 @@ export class ServerProcess {
 
   protected constructor(private readonly launch: Launch) {}
 
+  protected get directory(): string {
+    return this.launch.directory;
+  }
+
   get port(): number {
     return this.chosenPort;
   }

@@ -1,6 +1,7 @@
 import { BloomRegistry } from '../bloom/bloom-registry.js';
 import { MemoryBloomStore, type BloomStore } from '../bloom/bloom-store.js';
 import type { Clock } from '../support/clock.js';
+import { toMs } from '../support/duration.js';
 import type { Log } from '../support/log.js';
 import { ValueCodec } from '../values/codec.js';
 import { Filler } from './load/filler.js';
@@ -22,6 +23,7 @@ import { InvalidationLog } from './tiers/invalidation-log.js';
 import { LeaseNews } from './tiers/lease-news.js';
 import { LocalTier } from './tiers/local-tier.js';
 import { Lookups } from './tiers/lookups.js';
+import { ReplicaLag } from './tiers/replica-lag.js';
 import type { SharedTier } from './tiers/shared-tier.js';
 import { Transactions } from './transactions/transactions.js';
 import { EntryFactory } from './write/entry-factory.js';
@@ -74,10 +76,12 @@ export function wire(options: CacheOptions, environment: Environment, isCaching:
   const news = new LeaseNews();
   const local = new LocalTier(options.memory ?? {}, invalidations, clock, shared?.trust);
   const lookups = new Lookups(shared, local, invalidations, codec, clock);
+  const lagMs = toMs(options.replicaLag ?? 0);
+  const lag = lagMs > 0 ? new ReplicaLag(lagMs, shared, clock) : undefined;
 
   const factory = new EntryFactory(codec, options.maxValueBytes ?? DEFAULT_MAX_VALUE_BYTES, random, clock, log);
   const store = new Store(local, shared, clock);
-  const invalidator = new Invalidator(local, shared, invalidations, news, scope, events);
+  const invalidator = new Invalidator(local, shared, invalidations, news, scope, events, lag);
   const writer = new Writer(factory, store, invalidator, shared, invalidations, scope);
   const transactions = new Transactions(scope, invalidator, clock);
   shared?.listen(invalidator);
@@ -89,7 +93,7 @@ export function wire(options: CacheOptions, environment: Environment, isCaching:
     return transaction !== undefined;
   };
   const filters = new BloomRegistry(bloomStore, deferAddition, clock, log);
-  const runner = new LoadRunner({ clock, invalidations, scope, events, shared }, factory, store);
+  const runner = new LoadRunner({ clock, invalidations, scope, events, shared }, factory, store, lag);
   const filler = new Filler(local, lookups, filters, runner, invalidations, news, clock);
 
   const singleflight = new Singleflight(filler, lookups, clock);

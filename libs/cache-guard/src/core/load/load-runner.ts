@@ -1,6 +1,8 @@
 import { Chain } from '../../support/chain.js';
 import { INDEPENDENT, type Dependencies, type Proof } from '../model/dependencies.js';
 import { isMissing, type Draft, type Entry } from '../model/entry.js';
+import type { ReadRequest } from '../model/read-request.js';
+import type { ReplicaLag } from '../tiers/replica-lag.js';
 import { dependenciesOf, type EntryFactory } from '../write/entry-factory.js';
 import type { Store, StoreRequest } from '../write/store.js';
 import type { Fill } from './fill.js';
@@ -14,6 +16,8 @@ interface Product {
   readonly thrown: boolean;
   readonly notFound: boolean;
   readonly inherited: Dependencies;
+  /** When it must be dropped, as a lagging replica may have given it. */
+  readonly deadline: number | undefined;
   readonly proof: Promise<Proof | undefined> | undefined;
 }
 
@@ -26,6 +30,7 @@ export class LoadRunner {
     private readonly parts: LoadParts,
     private readonly factory: EntryFactory,
     private readonly store: Store,
+    private readonly lag: ReplicaLag | undefined,
   ) {}
 
   /** One call of the loader, for all of the fills. Never rejects. */
@@ -40,8 +45,10 @@ export class LoadRunner {
 
     const result = await load.run();
     try {
+      const mayBeKept = result.kind !== 'failure' && kind !== 'private';
+      const deadlines = this.lag && mayBeKept ? await this.deadlines(this.lag, requests, load, result) : undefined;
       if (result.kind === 'failure') for (const fill of fills) this.fail(fill, result);
-      else if (!load.ended && !load.context.wasInterrupted) this.answer(fills, load, result);
+      else if (!load.ended && !load.context.wasInterrupted) this.answer(fills, load, result, deadlines);
     } catch (error) {
       for (const fill of fills) fill.reject(error);
     }
@@ -58,16 +65,25 @@ export class LoadRunner {
     fill.end(failed(value, abort, !fill.load!.context.isPrivate));
   }
 
-  private answer(fills: readonly Fill[], load: Load, result: LoadResult): void {
+  private deadlines(lag: ReplicaLag, requests: ReadRequest[], load: Load, result: LoadResult): Promise<number[]> {
+    const inherited = load.collector?.dependencies ?? INDEPENDENT;
+    const results = requests.map((request) => {
+      const value = result.kind === 'value' ? valueOf(request, result) : undefined;
+      return [request.cacheKey.key, dependenciesOf(request, value, inherited)] as const;
+    });
+    return lag.deadlines(results, load.startedAt);
+  }
+
+  private answer(fills: readonly Fill[], load: Load, result: LoadResult, deadlines: number[] | undefined): void {
     const thrown = result.kind !== 'value';
     const notFound = result.kind === 'not-found';
     const inherited = load.collector?.dependencies ?? INDEPENDENT;
     const proof = load.collector?.proof;
     let keepMs = 0;
-    for (const fill of fills) {
-      const { call, id } = fill.request;
-      const value = call.batchLoader && !thrown ? (result.value as Map<unknown, unknown>).get(id) : result.value;
-      const product = { value, thrown, notFound, inherited, proof };
+    for (let index = 0; index < fills.length; index++) {
+      const fill = fills[index]!;
+      const value = valueOf(fill.request, result);
+      const product = { value, thrown, notFound, inherited, deadline: deadlines?.[index], proof };
       const draft = this.draft(fill, load, product);
       keepMs = Math.max(keepMs, draft?.keepMs ?? 0);
       fill.end(this.save(fill, load, product, draft));
@@ -78,13 +94,14 @@ export class LoadRunner {
   private draft(
     { kind, request, isShared }: Fill,
     load: Load,
-    { value, thrown, notFound, inherited }: Product,
+    { value, thrown, notFound, inherited, deadline }: Product,
   ): Draft | undefined {
     const { notes, isPrivate } = load.context;
     // Of the client errors only a not-found is kept, and a batch loader's says nothing about any one id.
     const isKept = !thrown || (notFound && !request.call.batchLoader);
     if (kind === 'private' || isPrivate || !isKept) return undefined;
-    return this.factory.draft(request, { value, thrown, notes, loadMs: load.durationMs, inherited, isShared });
+    const draft = this.factory.draft(request, { value, thrown, notes, loadMs: load.durationMs, inherited, isShared });
+    return draft && deadline !== undefined ? this.lag!.shorten(draft, deadline, request.policy) : draft;
   }
 
   private save(fill: Fill, load: Load, product: Product, draft: Draft | undefined): Loaded {
@@ -101,7 +118,9 @@ export class LoadRunner {
     const shareable = !context.isPrivate && (thrown || entry !== undefined);
     const stored = !stale && draft !== undefined && draft.keepMs > 0 && !draft.localOnly;
     const { notes } = context;
-    const { since } = fence!;
+    // Whoever joined it may have asked after the replica had caught up, so they all count as too late.
+    const isOverdue = product.deadline !== undefined && product.deadline <= this.parts.clock.now();
+    const since = isOverdue ? -1 : fence!.since;
     return {
       kind: 'loaded',
       value,
@@ -115,7 +134,7 @@ export class LoadRunner {
       stored,
       stale,
       since,
-      current,
+      current: current && !isOverdue,
     };
   }
 
@@ -125,4 +144,8 @@ export class LoadRunner {
     if (stale) return this.store.skip(result);
     return ended ? void this.store.saveLate(result) : this.store.save(result);
   }
+}
+
+function valueOf({ call, id }: ReadRequest, { kind, value }: LoadResult): unknown {
+  return call.batchLoader && kind === 'value' ? (value as Map<unknown, unknown>).get(id) : value;
 }

@@ -49,6 +49,8 @@ export class Load implements ParentLoad, Chained<Load> {
   /** Its loader was given a stale value or a fallback. */
   isStale = false;
   durationMs = 0;
+  /** When its loader was called. */
+  startedAt = 0;
   /** Begun just before the loader. */
   fence: Fence | undefined;
   /** Set once its loader has read another entry. */
@@ -59,7 +61,6 @@ export class Load implements ParentLoad, Chained<Load> {
   private readonly breaker: Breaker | undefined;
   /** Set from the loader's start until its end has been recorded. */
   private admission: Admission | undefined;
-  private startedAt = 0;
   private abandoned: Refusal | undefined;
   private ids: ReadonlySet<string> | undefined;
   private awaited: Set<ChildRead> | undefined;

@@ -12,6 +12,8 @@ export interface EntryMetadata extends Dependencies {
   readonly loadMs: number;
   /** Whether L1 may hold it. */
   readonly memory: boolean;
+  /** When L1 must drop it, on the cache's clock, even as a stale value. */
+  readonly dropAt?: number;
 }
 
 /** A result that is ready to be shared and stored. */

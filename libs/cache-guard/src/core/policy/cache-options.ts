@@ -27,6 +27,8 @@ export interface CacheOptions {
   version?: string | number;
   /** Classes to know from the start, and codecs for those that cannot be rebuilt from their fields. */
   types?: readonly KnownType[];
+  /** How far a database replica may be behind. What is loaded within it of an invalidation is dropped when it has passed. */
+  replicaLag?: Duration;
   /** `false`: every call goes to its loader. */
   enabled?: boolean;
 }
@@ -44,5 +46,6 @@ export const CACHE_RULES: Rules = rules({
   partition: is.function,
   version: is.either(is.text, rule('a number', Number.isFinite)),
   types: TYPES_RULE,
+  replicaLag: is.duration,
   enabled: is.boolean,
 });

@@ -88,7 +88,8 @@ export class LocalTier {
   put({ id, key }: CacheKey, entry: Entry): void {
     const old = this.residents.peek(id);
     if (old) this.unindex(id, old);
-    const heldUntil = this.ttlMs < Infinity ? this.clock.now() + this.ttlMs : Infinity;
+    const { dropAt = Infinity } = entry.metadata;
+    const heldUntil = this.ttlMs < Infinity ? Math.min(dropAt, this.clock.now() + this.ttlMs) : dropAt;
     const resident = { key, entry, heldUntil, checkedAt: this.invalidations.position, hits: old?.hits ?? 0 };
     if (this.residents.set(id, resident, bytesOf(id, entry))) this.index(id, resident);
   }

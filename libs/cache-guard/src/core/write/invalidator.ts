@@ -3,6 +3,7 @@ import type { EventStream } from '../telemetry/event-stream.js';
 import type { InvalidationLog } from '../tiers/invalidation-log.js';
 import type { LeaseNews } from '../tiers/lease-news.js';
 import type { LocalTier } from '../tiers/local-tier.js';
+import type { ReplicaLag } from '../tiers/replica-lag.js';
 import { isReachable, type SharedTier, type SharedTierListener } from '../tiers/shared-tier.js';
 import type { HeldChanges } from './held-changes.js';
 import type { TransactionScope } from './transaction.js';
@@ -28,6 +29,7 @@ export class Invalidator implements SharedTierListener {
     private readonly news: LeaseNews,
     private readonly scope: TransactionScope,
     private readonly events: EventStream,
+    private readonly lag: ReplicaLag | undefined,
   ) {}
 
   /** Invalidates now, or when the caller's transaction ends. */
@@ -46,6 +48,7 @@ export class Invalidator implements SharedTierListener {
   /** The local half of this instance's own invalidation. */
   begin(changes: readonly Change[]): void {
     this.count++;
+    this.lag?.made(changes);
     for (const recorder of this.recorders) {
       recorder.add(changes);
       if (recorder.isTotal) this.recorders.delete(recorder);
@@ -86,7 +89,9 @@ export class Invalidator implements SharedTierListener {
 
   changed(changes: readonly Change[]): void {
     this.apply(changes);
-    if (changes.some(({ kind }) => kind !== 'forget')) this.announce(changes, 'remote');
+    if (changes.every(({ kind }) => kind === 'forget')) return;
+    this.lag?.heard(changes);
+    this.announce(changes, 'remote');
   }
 
   missed(): void {
