@@ -1,7 +1,12 @@
 import { describe, expect, it } from '@jest/globals';
-import { MikroORM } from '@mikro-orm/postgresql';
+import { EntitySchema as Schema, MikroORM } from '@mikro-orm/postgresql';
+import { Test } from '@nestjs/testing';
+import { TypeOrmModule } from '@nestjs/typeorm';
 import mongoose from 'mongoose';
+import { CacheGuardModule, CacheGuardService } from 'nestjs-cache-guard';
 import { DataSource, EntitySchema } from 'typeorm';
+import { ManualClock } from '../../libs/cache-guard/src/integrations/testing/manual-clock.js';
+import { CACHE_GUARD_CLOCK } from '../../libs/cache-guard/src/nest/tokens.js';
 import { withSharedRedis, type Fleet } from '../support/fleet.js';
 import { startInstance } from '../support/instance.js';
 import { startApp } from '../values/app.js';
@@ -85,7 +90,6 @@ describe('an implicit transaction', () => {
   });
 
   scenario("of MikroORM's flush does the same", async (fleet) => {
-    const { EntitySchema: Schema } = await import('@mikro-orm/postgresql');
     const properties = { id: { type: 'number', primary: true }, amount: { type: 'number' } };
     const entities = [new Schema<any>({ name: 'Price', tableName: 'prices', properties } as any)];
     const { cache, client } = await start(fleet, async () => {
@@ -177,6 +181,20 @@ scenario(
     expect([statements, await cache.get('note')]).toEqual([['BEGIN;', 'ROLLBACK'], undefined]);
   },
 );
+
+scenario("a callback on TypeOrmModule's DataSource is followed however long it is idle", async (fleet) => {
+  const clock = new ManualClock();
+  const imports = [TypeOrmModule.forRoot({ type: 'postgres', url: url() }), CacheGuardModule.forRoot()];
+  const app = await Test.createTestingModule({ imports }).overrideProvider(CACHE_GUARD_CLOCK).useValue(clock).compile();
+  fleet.atEnd(() => app.close());
+  const cache = (await app.init()).get(CacheGuardService);
+  await app.get(DataSource).transaction(async () => {
+    await clock.advance('1h');
+    await cache.set('note', 'late');
+    expect(await cache.get('note')).toBeUndefined();
+  });
+  expect(await cache.get('note')).toBe('late');
+});
 
 describe('a MongoDB session', () => {
   const connect = async () => ({ client: unconnected(), close: async () => {} });

@@ -83,6 +83,15 @@ describe.each(STACKS)('$name', ({ connect, styles, begins }) => {
       expect(await read()).toBe(20);
     });
 
+    scenario('takes back a set of such code if it rolls back', async (fleet) => {
+      const { cache } = await start(fleet);
+      const begun = await stack.begin!((begun) => begun);
+      await update(begun, 20);
+      await cache.set('price', 20);
+      await begun.rollback();
+      expect(await cache.get('price')).toBeUndefined();
+    });
+
     scenario('lets go of one that is left open, and is still right if it commits', async (fleet) => {
       const instance = await start(fleet);
       const { cache, clock, read } = instance;

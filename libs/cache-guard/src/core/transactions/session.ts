@@ -23,7 +23,7 @@ export interface SessionParts {
  * A database connection whose transactions begin and end by separate calls, with no callback around them.
  *
  * The code that awaited its opening is inside them. Other code may be handed the connection, and shows only by its
- * queries. From then on no invalidation can be told to be the transaction's, so all are repeated at its commit.
+ * queries. From then on no invalidation can be told to be the transaction's, so all are repeated at its end.
  */
 export class Session implements TransactionHolder {
   private readonly outer: Transaction | undefined;
@@ -60,6 +60,11 @@ export class Session implements TransactionHolder {
     else this.repeatInvalidations();
   }
 
+  /** Says that its library is sure to end it, so that it may be idle for as long as it likes. */
+  keep(): void {
+    this.idleCheck?.cancel();
+  }
+
   /** Says that the caller makes a query on it. */
   use(): void {
     this.wasUsed = true;
@@ -74,15 +79,15 @@ export class Session implements TransactionHolder {
     this.transaction?.fail();
   }
 
-  /** Ends the transaction. `mayHaveCommitted` is false after a rollback. */
-  async end(mayHaveCommitted: boolean): Promise<void> {
+  /** Ends the transaction. What is repeated after a rollback removes the values that it may have written. */
+  async end(isCommit: boolean): Promise<void> {
     const { transaction, repeats } = this;
     const { invalidator } = this.parts;
-    if (!mayHaveCommitted) this.fail();
+    if (!isCommit) this.fail();
     this.isBegun = false;
     this.transaction = this.repeats = undefined;
     if (repeats) invalidator.recorders.delete(repeats);
-    const changes = repeats && mayHaveCommitted ? repeats.list() : [];
+    const changes = repeats?.list() ?? [];
     await Promise.all([
       changes.length > 0 && invalidator.invalidateNow(changes),
       transaction && this.parts.end(transaction),
@@ -90,11 +95,11 @@ export class Session implements TransactionHolder {
   }
 
   /** Ends the transaction, and the session with it. */
-  async close(mayHaveCommitted: boolean): Promise<void> {
-    await Promise.all([this.end(mayHaveCommitted), this.detach()]);
+  async close(isCommit: boolean): Promise<void> {
+    await Promise.all([this.end(isCommit), this.detach()]);
   }
 
-  /** Gives up its async context, and makes the invalidations that it held back. A later commit repeats them. */
+  /** Gives up its async context, and makes the invalidations that it held back. Its end repeats them. */
   async detach(): Promise<void> {
     const { transaction } = this;
     this.leaveScope?.();

@@ -6,7 +6,6 @@ interface Transactor {
   readonly context: object;
   readonly client: object;
   readonly executionPromise: Promise<unknown>;
-  isCompleted(): boolean;
 }
 
 /** What `transaction(callback)` returns: an event emitter that can be awaited. */
@@ -35,16 +34,11 @@ export function watchKnex(knex: object, watcher: Watcher): void {
 
 function begin(transactor: Transactor, session: Session, watcher: Watcher): void {
   session.begin();
-  let isRolledBack = false;
   // A `commit` that fails resolves all the same, so the outcome is taken from here.
   const outcome = (): Promise<unknown> => transactor.executionPromise;
-  const ended = ending(session, outcome, () => session.close(!isRolledBack)).catch(() => undefined);
-  const onRollback = (): unknown => {
-    isRolledBack = true;
-    return ended;
-  };
+  const ended = ending(session, outcome, () => session.close(true)).catch(() => undefined);
   watcher.interceptBriefly(transactor, 'commit', (commit) => commit().finally(() => ended));
-  watchTransactor(transactor, session, watcher, onRollback);
+  watchTransactor(transactor, session, watcher, ended);
 }
 
 /** A rollback need not reject, and a savepoint has a transactor of its own. */
@@ -52,11 +46,10 @@ function watchTransactor(
   transactor: Transactor,
   session: Session | undefined,
   watcher: Watcher,
-  onRollback?: () => unknown,
+  ended?: Promise<unknown>,
 ): void {
   watcher.interceptBriefly(transactor, 'rollback', (rollback) => {
     (session ?? watcher).fail();
-    const ended = transactor.isCompleted() ? undefined : onRollback?.();
     return rollback().finally(() => ended);
   });
   watcher.interceptBriefly(transactor.context, 'transaction', (call, [callback, ...rest]) =>

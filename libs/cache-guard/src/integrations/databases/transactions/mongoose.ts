@@ -46,7 +46,7 @@ export function watchMongoose(connection: object, watcher: Watcher): void {
   });
   onSession('endSession', (end, _args, handle) => {
     const session = sessions.get(handle);
-    return session ? ending(session, end, () => session.close(true)) : end();
+    return session ? ending(session, end, () => session.close(false)) : end();
   });
   // The driver asks this for each operation.
   onSession('inTransaction', (ask, _args, handle) => {

@@ -6,13 +6,28 @@ interface QueryRunner {
   readonly isReleased: boolean;
 }
 
+/** How many calls of `EntityManager.transaction` are on the stack. It starts its transaction before it returns. */
+let callbacks = 0;
+
 /** Every TypeORM transaction, be it a callback's or that of a `save`, is started on a query runner and awaited. */
 export function watchTypeOrm(dataSource: object, watcher: Watcher): void {
+  watcher.intercept(Object.getPrototypeOf((dataSource as { manager: object }).manager), 'transaction', (call) => {
+    callbacks++;
+    try {
+      return call();
+    } finally {
+      callbacks--;
+    }
+  });
   watcher.intercept(dataSource, 'createQueryRunner', (create) => {
     const runner: QueryRunner = create();
     watcher.interceptBriefly(runner, 'startTransaction', (start) => {
       if (runner.isTransactionActive) return start();
-      return watcher.open(start(), (session) => begin(runner, session, watcher));
+      const hasCallback = callbacks > 0;
+      return watcher.open(start(), (session) => {
+        if (hasCallback) session.keep();
+        begin(runner, session, watcher);
+      });
     });
     return runner;
   });
