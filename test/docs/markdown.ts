@@ -3,8 +3,8 @@ import { readdirSync, readFileSync } from 'node:fs';
 const FENCED = /^( *)(`{3,})(\w*).*\n([\s\S]*?)^\1\2$/gm;
 
 /** The README and every page under docs/, as paths from the root. */
-export const PAGES = ['README.md', ...readdirSync('docs').map((file) => `docs/${file}`)].filter((path) =>
-  path.endsWith('.md'),
+export const PAGES = ['README.md', ...readdirSync('docs', { recursive: true }).map((file) => `docs/${file}`)].filter(
+  (path) => path.endsWith('.md'),
 );
 
 /** The page's TypeScript examples, each behind enough empty lines to keep the page's line numbers. */
