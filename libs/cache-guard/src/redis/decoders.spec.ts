@@ -28,7 +28,7 @@ const changeLists = fc.array(fc.record({ kind: fc.constantFrom(...CHANGE_KINDS),
 
 function encode({ value, ...terms }: { value: unknown }, generation = ''): string {
   const seal = { entryId: ID!, version: { epoch: EPOCH!, stamp: 7 }, generation, builtFrom: undefined };
-  return encodeEntry({ ...terms, keepMs: 1, snapshot: codec.capture(value) } as never, seal, NOW);
+  return encodeEntry({ ...terms, keepMs: 1, text: codec.capture(value).text } as never, seal, NOW);
 }
 
 const message = (changes: Change[]) =>

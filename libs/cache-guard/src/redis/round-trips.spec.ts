@@ -15,6 +15,7 @@ describe('an entry that was built from others', () => {
   const snapshot = new ValueCodec([]).capture('value');
   const metadata = {
     snapshot,
+    text: snapshot.text,
     thrown: false,
     freshMs: 1,
     lifeMs: 1,

@@ -1,4 +1,5 @@
 import { describe, expect, it } from '@jest/globals';
+import fc from 'fast-check';
 import { ValueCodec } from './codec.js';
 import { argumentsKey, boundKey, digest } from './keys.js';
 
@@ -28,6 +29,18 @@ describe('argumentsKey', () => {
     const entries = Array.from({ length: count }, (_, index) => [`key${index}`, index]);
     const [forward, backward] = [entries, entries.toReversed()].map((list) => [Object.fromEntries(list)]);
     expect(argumentsKey([forward])).toBe(argumentsKey([backward]));
+  });
+
+  it('is the same by the shortcut for one plain object as by the encoder', () => {
+    const key = fc.oneof(fc.string(), fc.constantFrom('a', 'b', '1', '10', '2', '__proto__', 'toJSON', '"', '\ud800'));
+    const leaf = fc.oneof(fc.string({ unit: 'binary' }), fc.double(), fc.constantFrom(null, undefined, true, -0, 1n));
+    const value = fc
+      .anything({ key, values: [leaf], maxDepth: 3, maxKeys: 3 })
+      .filter((any) => typeof any === 'object');
+    const property = fc.property(value, (given) => {
+      expect(`${argumentsKey([given])},0`).toBe(argumentsKey([given, 0]));
+    });
+    fc.assert(property, { seed: 1, numRuns: 3000 });
   });
 
   it('ignores whether equal objects are the same object', () => {

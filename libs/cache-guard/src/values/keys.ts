@@ -3,6 +3,7 @@ import type { ValueCodec } from './codec.js';
 import { digest } from './digest.js';
 import { Encoder } from './encode/encoder.js';
 import { define } from './clone/plan.js';
+import { plainText, simpleText } from './plain-arguments.js';
 import { Path } from './encode/unkeepable.js';
 
 export { digest };
@@ -11,7 +12,6 @@ const MAX_KEY_BYTES = 1024;
 const MAX_BYTES_PER_CHARACTER = 3;
 const HASHED = '#';
 const HASHED_LENGTH = HASHED.length + digest('').length;
-const SHORT_STRING = 64;
 const OBJECTS_WRITTEN_IN_FULL = 1000;
 
 const defaultClasses = new Classes([]);
@@ -47,6 +47,8 @@ class ArgumentEncoder extends Encoder {
  * Throws an UnkeepableValueError for an argument that it cannot tell from others, such as a function.
  */
 export function argumentsKey(args: readonly unknown[], codec?: ValueCodec): string {
+  const plain = args.length === 1 ? plainText(args[0]) : undefined;
+  if (plain !== undefined) return plain;
   let key = '';
   let encoder: Encoder | undefined;
   for (let index = 0; index < args.length; index++) {
@@ -67,20 +69,4 @@ export function boundKey(key: string): string {
   const looksHashed = length === HASHED_LENGTH && key.startsWith(HASHED);
   // In Redis, keys that differ only in their lone surrogates would be one key.
   return fits && !looksHashed && key.isWellFormed() ? key : HASHED + digest(key);
-}
-
-/** The text of the commonest arguments, without the cost of an encoder. */
-function simpleText(value: unknown): string | undefined {
-  if (typeof value === 'string') return needsNoEscapes(value) ? `"${value}"` : JSON.stringify(value);
-  if (typeof value === 'number') return Object.is(value, -0) ? '-0' : `${value}`;
-  return typeof value === 'boolean' || value === null || value === undefined ? `${value}` : undefined;
-}
-
-function needsNoEscapes(text: string): boolean {
-  if (text.length > SHORT_STRING) return false;
-  for (let index = 0; index < text.length; index++) {
-    const code = text.charCodeAt(index);
-    if (code < 0x20 || code === 0x22 || code === 0x5c || code >= 0xd800) return false;
-  }
-  return true;
 }

@@ -74,13 +74,14 @@ describe('for any keepable value', () => {
   it('L1 and Redis give it back, and recognise it', () => {
     const law = fc.property(graph, (value) => {
       const local = writer.capture(value);
+      const { text } = local;
       reader.capture(value); // It reads only the fields that it has seen.
-      for (const snapshot of [local, reader.restore(Buffer.from(local.text).toString())!]) {
+      for (const snapshot of [local, reader.restore(Buffer.from(text).toString())!]) {
         const copies = Array.from({ length: 100 }, () => snapshot.copy());
         for (const copy of [copies[0], copies[1], copies[99]]) expect(survey(copy).facts).toBe(survey(value).facts);
-        expect(writer.capture(snapshot.frozen()).text).toBe(local.text);
+        expect(writer.capture(snapshot.frozen()).text).toBe(text);
         // An own toJSON is one of the doubts.
-        expect(snapshot.matches(copies[0]) || local.text.includes('"toJSON":')).toBe(true);
+        expect(snapshot.matches(copies[0]) || text.includes('"toJSON":')).toBe(true);
       }
     });
     fc.assert(law, RUNS);
@@ -89,13 +90,14 @@ describe('for any keepable value', () => {
   it('no two copies have an object in common', () => {
     const law = fc.property(graph, (value) => {
       const local = writer.capture(value);
+      const { text } = local;
       reader.capture(value);
-      const remote = reader.restore(local.text)!;
+      const remote = reader.restore(text)!;
       const all = [value, local.copy(), local.copy(), local.frozen(), remote.copy(), remote.frozen(), remote.copy()];
       const objects = all.flatMap((copy) => survey(copy).objects);
       expect(new Set(objects).size).toBe(objects.length);
       for (const view of objects.filter(ArrayBuffer.isView)) (view as Buffer).fill(7);
-      expect(writer.capture(local.copy()).text).toBe(local.text);
+      expect(writer.capture(local.copy()).text).toBe(text);
     });
     fc.assert(law, RUNS);
   });

@@ -18,7 +18,7 @@ describe('frozen()', () => {
     expect(snapshot.frozen()).toBe(snapshot.frozen());
     expect(snapshot.frozen()).toStrictEqual(new Product());
     expect(snapshot.matches(snapshot.frozen())).toBe(true);
-    expect(capture(snapshot.frozen()).text).toBe(snapshot.text);
+    expect(capture(snapshot.frozen()).text).toBe(capture(new Product()).text);
   });
 
   it.each<(product: any) => unknown>([
@@ -80,8 +80,22 @@ describe('bytes', () => {
   it('grows with the text, and faster where the text is many small objects', () => {
     const objects = capture(Array.from({ length: 1000 }, () => ({})));
     const words = capture('a'.repeat(objects.text.length));
-    expect(words.bytes).toBeGreaterThan(2 * words.text.length);
+    expect(words.bytes).toBeGreaterThan(words.text.length);
     expect(objects.bytes).toBeGreaterThan(5 * words.bytes);
+  });
+
+  it('sees small arrays behind a long text, and two-byte text', () => {
+    const arrays = Array.from({ length: 1000 }, (_, index) => [index]);
+    const text = 'a [word] '.padEnd(500, 'and more ').repeat(100);
+    expect(capture([text, arrays]).bytes).toBeGreaterThan(text.length + 0.8 * capture(arrays).bytes);
+    expect(capture(`${text}€`).bytes).toBeGreaterThan(2 * text.length);
+  });
+
+  it('lets go of the text once there is a plan', () => {
+    const snapshot = capture({ id: 1 });
+    for (let copies = 0; copies < 3; copies++) expect(snapshot.copy()).toEqual({ id: 1 });
+    expect(() => snapshot.text).toThrow('copied');
+    expect(snapshot.bytes).toBe(capture({ id: 1 }).bytes);
   });
 });
 

@@ -28,16 +28,22 @@ export class Snapshot {
   /** The copy that proved the text readable, kept for the first caller. */
   private spare: unknown = NONE;
   private shared: unknown = NONE;
+  private weight = 0;
 
   constructor(
-    /** Well-formed Unicode, safe to store as UTF-8. */
-    readonly text: string,
+    private source: string | undefined,
     private readonly knowledge: Knowledge,
   ) {}
 
-  /** An estimate of the heap that it holds once it is being hit. */
+  /** Well-formed Unicode, safe to store as UTF-8. Take it before any copy: a plan replaces it, to save the memory. */
+  get text(): string {
+    if (this.source === undefined) throw new Error('The text of a snapshot was asked for after it had been copied.');
+    return this.source;
+  }
+
+  /** An estimate of the most heap that it will hold. */
   get bytes(): number {
-    return estimateBytes(this.text);
+    return (this.weight ||= estimateBytes(this.text));
   }
 
   /** Whether the text gives a value here. The copy that shows it is not wasted. */
@@ -98,6 +104,8 @@ export class Snapshot {
         if (this.text[0] === MARK) throw error;
         this.plan = reparsing(this.text);
       }
+      this.weight = this.bytes;
+      this.source = undefined;
     }
     return this.plan as Part;
   }

@@ -29,7 +29,7 @@ export class EntryResult implements CacheResult {
 
   /** Whether `take` throws the entry's not-found error. */
   get isNotFound(): boolean {
-    return this.entry.metadata.thrown;
+    return this.entry.thrown;
   }
 
   get snapshot(): Snapshot | undefined {
@@ -37,7 +37,7 @@ export class EntryResult implements CacheResult {
   }
 
   get notes(): unknown {
-    return this.entry.metadata.notes;
+    return this.entry.notes;
   }
 
   take(): unknown {

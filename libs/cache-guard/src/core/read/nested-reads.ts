@@ -24,7 +24,7 @@ export class NestedReads {
 
   /** Reports a read that L1 answered. */
   reportHit(request: ReadRequest, entry: Entry): void {
-    request.parent!.dependOn(request.cacheKey.key, entry.metadata, () => this.confirm(request, entry));
+    request.parent!.dependOn(request.cacheKey.key, entry, () => this.confirm(request, entry));
   }
 
   /** Reports a read that a fill answered. */
@@ -32,7 +32,7 @@ export class NestedReads {
     const { parent, cacheKey } = request;
     const entry = 'entry' in outcome ? outcome.entry : undefined;
     if (outcome.kind === 'loaded' && outcome.stale) parent!.markStale();
-    const known = outcome.kind === 'loaded' ? outcome.dependencies : entry?.metadata;
+    const known = outcome.kind === 'loaded' ? outcome.dependencies : entry;
     const dependencies = known ?? dependenciesOf(request, undefined, INDEPENDENT);
     parent!.dependOn(cacheKey.key, dependencies, async () => {
       // The fill was started from outside a loader, so it did not ask for the key's generation.
@@ -74,7 +74,7 @@ export class NestedReads {
     const { cacheKey } = asker;
     const storing = this.store.pending(entry);
     if (storing) await storing;
-    const reply = await this.inspect(asker, entry.metadata.tags.length > 0);
+    const reply = await this.inspect(asker, entry.tags.length > 0);
     if (!reply) return undefined;
     if (!isStillValid(reply, entry)) {
       // Redis has lost or replaced it. The next load reads it afresh, and so can be stored.

@@ -205,5 +205,5 @@ function takeIfFound(result: CacheResult): unknown {
 }
 
 function valueIfFound(entry: Entry, { frozen }: Policy): unknown {
-  return entry.metadata.thrown ? undefined : entry.take(frozen);
+  return entry.thrown ? undefined : entry.take(frozen);
 }

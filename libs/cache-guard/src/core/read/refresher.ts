@@ -38,7 +38,7 @@ export class Refresher {
   /** Refreshes an entry that has been read, early enough to be done before it expires. */
   refreshAhead(request: ReadRequest, entry: Entry): void {
     const { id } = request.cacheKey;
-    const { freshMs, loadMs } = entry.metadata;
+    const { freshMs, loadMs } = entry;
     this.planned.add(entry);
     if (freshMs === Infinity || this.closed) return;
     const leadMs = Math.min(0.9 * freshMs, Math.max(0.25 * freshMs, 2 * loadMs + 50));

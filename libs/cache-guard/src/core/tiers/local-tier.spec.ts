@@ -108,7 +108,7 @@ describe('the local tier', () => {
         if (action === 'put') ids.add(put(key, entry as never));
         else local[action](key);
         const expected = held([...ids]).flatMap((id) => {
-          const { builtFrom } = local.peek(id)!.metadata;
+          const { builtFrom } = local.peek(id)!;
           const places = (builtFrom === EVERYTHING ? 1 : builtFrom.length) + (id.startsWith('\0') ? 1 : 0);
           return Array<string>(places).fill(id);
         });

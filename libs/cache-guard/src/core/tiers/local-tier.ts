@@ -88,7 +88,7 @@ export class LocalTier {
   put({ id, key }: CacheKey, entry: Entry): void {
     const old = this.residents.peek(id);
     if (old) this.unindex(id, old);
-    const { dropAt = Infinity } = entry.metadata;
+    const { dropAt = Infinity } = entry;
     const heldUntil = this.ttlMs < Infinity ? Math.min(dropAt, this.clock.now() + this.ttlMs) : dropAt;
     const resident = { key, entry, heldUntil, checkedAt: this.invalidations.position, hits: old?.hits ?? 0 };
     if (this.residents.set(id, resident, bytesOf(id, entry))) this.index(id, resident);
@@ -135,28 +135,28 @@ export class LocalTier {
 
   private isValid(resident: Resident, now: number): boolean {
     if (resident.checkedAt < this.invalidations.lastTagAt) {
-      if (this.invalidations.touchesTags(resident.entry.metadata.tags, resident.checkedAt)) resident.heldUntil = VOID;
+      if (this.invalidations.touchesTags(resident.entry.tags, resident.checkedAt)) resident.heldUntil = VOID;
       resident.checkedAt = this.invalidations.position;
     }
     return now < resident.heldUntil;
   }
 
   private index(id: string, { key, entry }: Resident): void {
-    const { builtFrom } = entry.metadata;
+    const { builtFrom } = entry;
     if (id !== key) this.variants.add(key, id);
     if (builtFrom === EVERYTHING) this.dependentsOfEverything.add(id);
     else for (const source of builtFrom) this.dependents.add(source, id);
   }
 
   private unindex(id: string, { key, entry }: Resident): void {
-    const { builtFrom } = entry.metadata;
+    const { builtFrom } = entry;
     if (id !== key) this.variants.delete(key, id);
     if (builtFrom === EVERYTHING) this.dependentsOfEverything.delete(id);
     else for (const source of builtFrom) this.dependents.delete(source, id);
   }
 }
 
-function bytesOf(id: string, { snapshot, metadata: { tags, builtFrom } }: Entry): number {
+function bytesOf(id: string, { snapshot, tags, builtFrom }: Entry): number {
   let bytes = ENTRY_BYTES + snapshot.bytes + id.length;
   for (const tag of tags) bytes += TAG_BYTES + tag.length;
   if (builtFrom !== EVERYTHING) for (const key of builtFrom) bytes += DEPENDENCY_BYTES + key.length;

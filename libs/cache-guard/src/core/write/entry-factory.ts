@@ -99,6 +99,7 @@ export class EntryFactory {
     const { builtFrom } = inherited;
     return {
       snapshot,
+      text: snapshot.text,
       thrown,
       notes,
       tags,

@@ -120,7 +120,7 @@ export class Store {
   /** Whether some instance could still answer with the old entry, and it says more than that there is no such thing. */
   private hasStaleValue({ cacheKey, policy, old = this.local.peek(cacheKey.id) }: StoreRequest): boolean {
     if (!old || this.clock.now() >= old.expiresAt + policy.staleIfErrorMs) return false;
-    return !isMissing(old.snapshot.copy(), old.metadata.thrown);
+    return !isMissing(old.snapshot.copy(), old.thrown);
   }
 }
 

@@ -49,14 +49,14 @@ export class SetSender {
 
   changeFor(cacheKey: CacheKey, draft: Draft, observation: Observation | undefined): SetChange {
     const token = newToken();
-    const generation = cacheKey.variant === '' && draft.snapshot.text.length <= LARGE_CHARS ? '' : token;
+    const generation = cacheKey.variant === '' && draft.text.length <= LARGE_CHARS ? '' : token;
     const grant = { cacheKey, keys: this.namespace.keys.entryKeys(cacheKey), token, generation, replaces: '' };
     return { kind: 'delete', name: cacheKey.key, grant, draft, observation, grantedBy: undefined, stored: false };
   }
 
   /** Sends the values now, behind their changes and without waiting for the leases, unless they are large. */
   async sendAhead(connection: Connection, sets: readonly SetChange[]): Promise<void> {
-    if (sets.reduce((chars, { draft }) => chars + draft.snapshot.text.length, 0) > LARGE_CHARS) return;
+    if (sets.reduce((chars, { draft }) => chars + draft.text.length, 0) > LARGE_CHARS) return;
     const sentAt = performance.now();
     const writes = sets.map(({ grant, draft, observation }) => ({ grant, draft, version: observation?.version }));
     const stored = await this.leases.write(connection, writes, Math.floor(this.namespace.clock.now() + this.windowMs));

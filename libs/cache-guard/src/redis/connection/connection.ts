@@ -77,12 +77,12 @@ export class Connection {
 
   /** Sends a command that is part of a read. */
   read<T>(name: string, args: Argument[]): Promise<T> {
-    return this.supervise(this.write(name, args, args.length) as Promise<T>, this.watchdog, 0, true);
+    return this.supervise(this.write(name, args) as Promise<T>, this.watchdog, 0, true);
   }
 
   /** Sends any other command. */
   send<T>(name: string, args: Argument[]): Promise<T> {
-    return this.supervise(this.write(name, args, args.length) as Promise<T>, this.watchdog, 0, false);
+    return this.supervise(this.write(name, args) as Promise<T>, this.watchdog, 0, false);
   }
 
   /** Runs a script now. */
@@ -91,7 +91,7 @@ export class Connection {
       const isLoaded = this.loaded.has(script);
       this.loaded.add(script);
       const all = [isLoaded ? script.sha : script.lua, keys.length, ...keys, ...args];
-      return this.write(isLoaded ? 'evalsha' : 'eval', all, 2);
+      return this.write(isLoaded ? 'evalsha' : 'eval', all);
     };
     const reply = send().catch((error: unknown) => {
       if (!messageOf(error).startsWith('NOSCRIPT')) throw error;
@@ -131,14 +131,14 @@ export class Connection {
   }
 
   /** The commands of one tick become one write to the socket. */
-  private write(name: string, args: Argument[], shown: number): Promise<unknown> {
+  private write(name: string, args: Argument[]): Promise<unknown> {
     if (this.ended) return Promise.reject(this.reason);
     if (!this.isCorked) {
       this.isCorked = true;
       this.client.stream.cork();
       process.nextTick(this.uncork);
     }
-    const command = new DiscreetCommand(name, args, shown);
+    const command = new DiscreetCommand(name, args);
     this.client.sendCommand(command);
     return command.promise;
   }

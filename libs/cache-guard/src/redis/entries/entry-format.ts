@@ -78,9 +78,8 @@ export function encodeEntry(draft: Draft, seal: Seal, storedAt: number): string 
   const { epoch, stamp } = seal.version;
   const flags = (thrown ? THROWN : 0) | (memory ? 0 : NO_MEMORY);
   const start = `${VERSION}${seal.entryId}${epoch}${NOT_EXPIRED}`;
-  const times = [Math.floor(storedAt), storedLife(freshMs), storedLife(lifeMs), Math.round(loadMs)];
-  const header = [start, ...times, flags, tags.length > 0 ? stamp : 0].join(' ');
-  return `${header}${encodeExtras(draft, seal)}\n${draft.snapshot.text}`;
+  const times = `${Math.floor(storedAt)} ${storedLife(freshMs)} ${storedLife(lifeMs)} ${Math.round(loadMs)}`;
+  return `${start} ${times} ${flags} ${tags.length > 0 ? stamp : 0}${encodeExtras(draft, seal)}\n${draft.text}`;
 }
 
 /** Where the stamp of a tagged entry begins. It ends at the array that holds the tags. */
@@ -90,7 +89,10 @@ export function stampOffsetOf(text: string): number {
 
 /** The id of whatever is stored, valid or not; `''` if it has none. The claim script finds the same. */
 export function entryIdOf(raw: string | null): string {
-  return raw !== null && HAS_ID.test(raw) ? raw.slice(OFFSETS.id, OFFSETS.epoch) : '';
+  if (raw === null || !HAS_ID.test(raw)) return '';
+  // In two halves, which V8 copies. A longer slice would keep the whole text alive for as long as the entry is in L1.
+  const middle = OFFSETS.id + TOKEN_LENGTH / 2;
+  return raw.slice(OFFSETS.id, middle) + raw.slice(middle, OFFSETS.epoch);
 }
 
 /**
