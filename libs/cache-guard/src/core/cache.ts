@@ -9,6 +9,7 @@ import { checkedName } from './model/cache-key.js';
 import type { CacheResult } from './model/cache-result.js';
 import { NO_ARGS } from './model/cache-call.js';
 import { CLEAR, type Change } from './model/change.js';
+import type { Entry } from './model/entry.js';
 import type { BatchLoader, LoadContext, Loader } from './model/loader.js';
 import type { CacheOptions } from './policy/cache-options.js';
 import { NO_POLICY, POLICY_RULES, type AnyPolicy } from './policy/policy-options.js';
@@ -17,6 +18,7 @@ import { Warming, type WarmCalls } from './read/warming.js';
 import { sumFigures } from './telemetry/counters.js';
 import type { CacheGuardEvent, LoadWrapper } from './telemetry/events.js';
 import type { HotKey, Stats } from './telemetry/stats.js';
+import type { LocalTier } from './tiers/local-tier.js';
 import type { Transactions } from './transactions/transactions.js';
 import { wire, type Environment, type Parts } from './wiring.js';
 import type { Propagation } from './write/invalidator.js';
@@ -99,6 +101,22 @@ export class Cache {
     args: readonly unknown[],
   ): CacheResult | Promise<CacheResult> {
     return this.parts.reader.result(checkedName(key, policy.name), scope, policy, loader, args);
+  }
+
+  /** The id in L1 of the entry that {@link result} reads for this caller; `undefined` if it has no partition. */
+  idOf(key: string, scope: string, policy: Policy): string | undefined {
+    const variant = this.parts.keys.variantOf(scope, policy.partition);
+    return variant === undefined ? undefined : this.parts.keys.id(checkedName(key, policy.name), variant);
+  }
+
+  /** The entry with this id, if a read would be a plain L1 hit. It counts as one. */
+  hit(id: string, policy: Policy): Entry | undefined {
+    return this.parts.reader.hit(id, policy);
+  }
+
+  /** L1, for those who keep something beside an entry. */
+  get memory(): Pick<LocalTier, 'peek' | 'attach'> {
+    return this.parts.local;
   }
 
   /** One slot for each id. `tags`, `fallback` and `bloom` are given the id and then `rest`. */

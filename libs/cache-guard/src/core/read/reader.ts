@@ -117,12 +117,15 @@ export class Reader {
   }
 
   /** A fresh L1 entry that needs nothing but to be counted and handed over. Making a request would double its cost. */
-  private plainHit(key: string, variant: string | undefined, policy: Policy): Entry | undefined {
-    if (variant === undefined || !policy.memory) return undefined;
+  hit(id: string, policy: Policy): Entry | undefined {
     const isPlain = policy.strategy === 'refresh-ahead' ? this.isPlanned : this.isTopLevel;
-    const entry = this.local.hit(this.keys.id(key, variant), isPlain);
+    const entry = this.local.hit(id, isPlain);
     if (entry) policy.group.counters.memoryHits++;
     return entry;
+  }
+
+  private plainHit(key: string, variant: string | undefined, policy: Policy): Entry | undefined {
+    return variant === undefined || !policy.memory ? undefined : this.hit(this.keys.id(key, variant), policy);
   }
 
   private readonly isTopLevel = (): boolean => this.scope.isTopLevel;

@@ -28,6 +28,13 @@ interface Resident {
   hits: number;
 }
 
+/** Something made from an entry, which counts in `maxBytes` and leaves L1 with it. */
+export interface Attachment {
+  readonly bytes: number;
+  /** Called when the entry is dropped or replaced. It must not use the cache. */
+  release(): void;
+}
+
 /** L1: entries by id. A key's entries are dropped when it is invalidated, a tag's when they are next read. */
 export class LocalTier {
   private readonly residents: MemoryCache<Resident>;
@@ -36,6 +43,8 @@ export class LocalTier {
   /** The ids of the entries that were built from each key. */
   private readonly dependents = new SetMap<string>();
   private readonly dependentsOfEverything = new Set<string>();
+  private readonly attachments = new Map<string, Attachment>();
+  private readonly maxBytes: number;
   private readonly ttlMs: number;
 
   constructor(
@@ -45,6 +54,7 @@ export class LocalTier {
     private readonly trust = new Trust(),
   ) {
     this.residents = new MemoryCache({ maxEntries, maxBytes }, (id, resident) => this.unindex(id, resident));
+    this.maxBytes = maxBytes;
     this.ttlMs = ttl === undefined ? Infinity : toMs(ttl);
   }
 
@@ -94,6 +104,15 @@ export class LocalTier {
     if (this.residents.set(id, resident, bytesOf(id, entry))) this.index(id, resident);
   }
 
+  /** Sets or resizes the attachment of an entry that is held. False, and no change, if the two could never fit. */
+  attach(id: string, attachment: Attachment): boolean {
+    const resident = this.residents.peek(id)!;
+    const bytes = bytesOf(id, resident.entry) + attachment.bytes;
+    if (bytes > this.maxBytes) return false;
+    this.attachments.set(id, attachment);
+    return this.residents.set(id, resident, bytes);
+  }
+
   /** Drops one variant; with `fillId`, only if it is still that fill. */
   remove(id: string, fillId?: string): void {
     if (fillId === undefined || this.residents.peek(id)?.entry.fillId === fillId) this.residents.delete(id);
@@ -123,6 +142,7 @@ export class LocalTier {
     this.variants.clear();
     this.dependents.clear();
     this.dependentsOfEverything.clear();
+    for (const id of this.attachments.keys()) this.detach(id);
   }
 
   hotKeys(count: number): HotKey[] {
@@ -153,6 +173,12 @@ export class LocalTier {
     if (id !== key) this.variants.delete(key, id);
     if (builtFrom === EVERYTHING) this.dependentsOfEverything.delete(id);
     else for (const source of builtFrom) this.dependents.delete(source, id);
+    this.detach(id);
+  }
+
+  private detach(id: string): void {
+    this.attachments.get(id)?.release();
+    this.attachments.delete(id);
   }
 }
 
