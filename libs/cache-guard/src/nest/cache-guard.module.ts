@@ -1,5 +1,11 @@
 import { Global, Inject, Module, type DynamicModule } from '@nestjs/common';
-import type { NestModule, OnApplicationBootstrap, OnApplicationShutdown, OnModuleInit } from '@nestjs/common';
+import type {
+  NestModule,
+  OnApplicationBootstrap,
+  OnApplicationShutdown,
+  OnModuleDestroy,
+  OnModuleInit,
+} from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
 import { Cache } from '../core/cache.js';
 import { SystemClock } from '../support/clock.js';
@@ -43,7 +49,7 @@ import { CACHE_GUARD_CLOCK, CACHE_GUARD_PATCHES, CACHE_GUARD_RANDOM, CACHE_GUARD
 })
 export class CacheGuardModule
   extends ConfigurableModuleClass
-  implements NestModule, OnModuleInit, OnApplicationBootstrap, OnApplicationShutdown
+  implements NestModule, OnModuleInit, OnApplicationBootstrap, OnModuleDestroy, OnApplicationShutdown
 {
   constructor(
     @Inject(CacheGuardApp) private readonly app: CacheGuardApp,
@@ -74,6 +80,7 @@ export class CacheGuardModule
     return this.startUp(async () => {
       this.app.databases.discover(this.explorer.providers.values());
       await this.explorer.bindAll(this.app);
+      this.app.edge.start(this.app.adapterHost.httpAdapter?.getHttpServer());
       await this.app.cache.start();
     });
   }
@@ -83,6 +90,11 @@ export class CacheGuardModule
     this.app.databases.discover(this.explorer.providers.values());
     this.app.databases.report();
     return this.startUp(() => this.app.startup.run());
+  }
+
+  // From here on the platform must see every request, to refuse it or to close its connection.
+  onModuleDestroy(): void {
+    this.app.edge.stop();
   }
 
   // Not onModuleDestroy, which runs while requests are still being served.

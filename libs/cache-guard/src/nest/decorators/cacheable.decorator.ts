@@ -17,6 +17,11 @@ export interface CacheableOptions<
   when?: (...args: Args) => boolean;
   /** Which callers share a route's or resolver's cached result. By default `'private'`. */
   scope?: CacheScope;
+  /**
+   * On a `'public'` GET route: answers repeated anonymous requests at the HTTP server, before middleware, guards, pipes
+   * and interceptors. A route with a guard needs `{ skipGuards: true }`.
+   */
+  edge?: boolean | { skipGuards?: boolean };
   /** The argument lists to load at start-up. */
   warm?: (self: Self) => ArgumentLists<Readonly<Args>>;
 }

@@ -3,6 +3,7 @@ import { ApplicationConfig, HttpAdapterHost } from '@nestjs/core';
 import { Cache } from '../../core/cache.js';
 import type { AnyPolicy } from '../../core/policy/policy-options.js';
 import { Databases } from '../../integrations/databases/databases.js';
+import { Edge } from '../edge/edge.js';
 import { Ignored } from '../http/ignored.js';
 import { ResponseSender } from '../http/response-sender.js';
 import type { CacheScope } from '../http/scope.js';
@@ -18,13 +19,14 @@ export class CacheGuardApp {
   readonly defaults: AnyPolicy & { scope?: CacheScope };
   readonly databases: Databases;
   readonly ignored: Ignored;
+  readonly edge: Edge;
   readonly startup: Startup;
   private responseSender?: ResponseSender;
 
   constructor(
     @Inject(Cache) readonly cache: Cache,
     @Inject(ApplicationConfig) readonly config: ApplicationConfig,
-    @Inject(HttpAdapterHost) private readonly adapterHost: HttpAdapterHost,
+    @Inject(HttpAdapterHost) readonly adapterHost: HttpAdapterHost,
     @Inject(CACHE_GUARD_PATCHES) readonly patches: Patches,
     @Inject(MODULE_OPTIONS_TOKEN) options: CacheGuardModuleOptions,
   ) {
@@ -32,6 +34,7 @@ export class CacheGuardApp {
     this.defaults = options.defaults ?? {};
     this.databases = new Databases(cache);
     this.ignored = new Ignored(options.ignore);
+    this.edge = new Edge(cache, config, this.ignored, patches);
     this.startup = new Startup(cache.clock);
   }
 

@@ -15,7 +15,8 @@ import { RouteArguments } from './route-arguments.js';
 
 /** Implements `@Cacheable` on an HTTP route. Guards and pipes have run, so the key is made of validated arguments. */
 export function prepareRoute(method: CachedMethod): MethodHandler {
-  const { app, provider, decoration, info } = method.decorated;
+  const { app, provider, decoration, info, where } = method.decorated;
+  const { edge } = method.options;
   const { arity, returns } = info;
   const access = {
     request: provider.perRequest || takes(info, PARAM.request, PARAM.response),
@@ -28,6 +29,9 @@ export function prepareRoute(method: CachedMethod): MethodHandler {
     method.reader,
     access,
     new StorageRules(info, scope.isPublic, true),
+    edge
+      ? app.edge.add({ info, where, policy: method.policy, skipsGuards: edge !== true && edge.skipGuards })
+      : undefined,
   );
   const routeArguments = new RouteArguments(info, scope.private !== undefined, method.options.key !== undefined);
   const implicitInputsOf = provider.perRequest ? wholeLocation(scope) : untakenParams(info);

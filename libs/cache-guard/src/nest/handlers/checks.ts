@@ -90,9 +90,16 @@ const needsNoFinishedRequest: Check = ({ info, provider, options, policy, scope 
   );
 };
 
+const suitsEdge: Check = ({ info, options, scope }) => {
+  if (!options.edge) return false;
+  if (info.role !== 'route' || info.verb !== RequestMethod.GET) return '"edge" is only for GET routes. Remove it';
+  if (scope !== 'public') return `"edge" gives all callers one response. Set scope: 'public', or remove "edge"`;
+  return takes(info, PARAM.ip) && `"edge" does not tell callers apart by address, but the route takes @Ip. Remove one`;
+};
+
 /** Throws for a `@Cacheable` or `@CacheableMany` that could return a wrong result on this method. */
 export function checkCachedMethod(subject: Subject): void {
-  for (const check of [isRead, returnsItsBody, hasUsableKey, hasUsableScope, needsNoFinishedRequest]) {
+  for (const check of [isRead, returnsItsBody, hasUsableKey, hasUsableScope, needsNoFinishedRequest, suitsEdge]) {
     const problem = check(subject);
     if (problem) throw misuse(subject.where, problem);
   }

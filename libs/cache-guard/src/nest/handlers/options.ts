@@ -11,6 +11,7 @@ export interface ReadOptions extends AnyPolicy {
   key?: string | OfArguments<string>;
   when?: OfArguments<boolean>;
   scope?: CacheScope;
+  edge?: boolean | { skipGuards?: boolean };
   warm?: (self: object) => ArgumentLists | Promise<ArgumentLists>;
 }
 
@@ -36,12 +37,14 @@ export interface EvictOptions {
 
 const key = is.either(is.text, is.function);
 const addTo = is.object({ bloom: is.text, id: is.function }, ['bloom', 'id']);
+const edge = is.either(is.boolean, is.object({ skipGuards: is.boolean }));
+const reading = rules({ key, when: is.function, scope: SCOPE_RULE, warm: is.function }, POLICY_RULES);
 
 /** The validation rules for `@Cacheable`. */
-export const READ_RULES: Rules = rules({ key, when: is.function, scope: SCOPE_RULE, warm: is.function }, POLICY_RULES);
+export const READ_RULES: Rules = rules({ edge }, reading);
 
 /** The validation rules for `@CacheableMany`. */
-export const READ_MANY_RULES: Rules = rules({ key: is.function }, READ_RULES);
+export const READ_MANY_RULES: Rules = rules({ key: is.function }, reading);
 
 /** The validation rules for `@CachePut`. */
 export const PUT_RULES: Rules = rules({ key, addTo }, POLICY_RULES);

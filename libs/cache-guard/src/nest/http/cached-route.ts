@@ -4,6 +4,7 @@ import { digest } from '../../values/keys.js';
 import type { Snapshot } from '../../values/snapshot.js';
 import type { Call } from '../decorators/decoration.js';
 import type { CacheGuardApp } from '../discovery/app.js';
+import type { EdgeRoute } from '../edge/edge-route.js';
 import { hasLifetime, keptPrivate } from './cache-control.js';
 import type { HttpRequest, HttpResponse } from './messages.js';
 import { fingerprintOf, inputsOf, type Inputs } from './request-inputs.js';
@@ -36,6 +37,7 @@ export class CachedRoute implements RecordedRoute {
     private readonly reader: VariantReader,
     readonly access: HandlerAccess,
     readonly rules: StorageRules,
+    private readonly edge?: EdgeRoute,
   ) {}
 
   /** The route's return value: synchronous for an L1 hit, else a Promise. `run` calls the handler. */
@@ -56,10 +58,10 @@ export class CachedRoute implements RecordedRoute {
     });
     if (!('then' in result)) {
       recorder.end();
-      return this.finish(result, read);
+      return this.finish(result, read, recorder);
     }
     return result.then(
-      (loaded) => (this.endAfterWait(read, recorder) ? this.finish(loaded, read) : loaded.take()),
+      (loaded) => (this.endAfterWait(read, recorder) ? this.finish(loaded, read, recorder) : loaded.take()),
       (error: unknown) => {
         // A client error such as a 404 needs the cache headers too, above all `Cache-Control: private`.
         if (this.endAfterWait(read, recorder) && this.policy.classify(error) !== 'failure')
@@ -109,9 +111,10 @@ export class CachedRoute implements RecordedRoute {
     return !recorder.bypassed;
   }
 
-  private finish(result: CacheResult, read: RouteRead): unknown {
+  private finish(result: CacheResult, read: RouteRead, { variant }: ResponseRecorder): unknown {
     const { sender } = this.app;
-    const { request, response, sentDirectly } = read;
+    const { key, request, response, sentDirectly } = read;
+    this.edge?.observe(response, key, variant, result);
     if (result.notes) applyMeta(result.notes as ResponseMeta, response, sender);
     this.setCacheHeaders(read, result.status, result.ageMs);
     return sender.returnValueOf(new PendingResponse(request, result, this.bodies), response, sentDirectly);

@@ -1,7 +1,7 @@
 import type { HttpRequest } from './messages.js';
 
 /** The request's cookies as it sent them, each as `name=value`. */
-export function cookiePairs({ headers: { cookie } }: HttpRequest): string[] {
+export function cookiePairs({ headers: { cookie } }: Pick<HttpRequest, 'headers'>): string[] {
   return cookie === undefined ? [] : `${cookie}`.split(';').map((pair) => pair.trim());
 }
 

@@ -33,6 +33,8 @@ export class ResponseRecorder implements ResponseSource {
   bypassed = false;
   meta: ResponseMeta | undefined;
   varied: Inputs | undefined;
+  /** The variant that the result came from. */
+  variant = '';
   private readonly mayLackBody: boolean;
 
   constructor(
@@ -48,6 +50,10 @@ export class ResponseRecorder implements ResponseSource {
   end(): void {
     this.request = undefined;
     this.response = undefined;
+  }
+
+  select(variant: string): void {
+    this.variant = variant;
   }
 
   accepts(meta: ResponseMeta): boolean {

@@ -9,10 +9,11 @@ import { Fastify } from '../internals/fastify.js';
 import type { Patches } from '../internals/patches.js';
 import type { Payload, Platform } from '../internals/platform.js';
 import { hasLifetime } from './cache-control.js';
+import { matchesEtag } from './etags.js';
 import type { HeaderValue, HttpRequest, HttpResponse } from './messages.js';
 
 /** Node sends a shorter string in one write with the headers, and a shorter Buffer would pin a shared slab. */
-const LONGEST_TEXT = 4096;
+export const LONGEST_TEXT = 4096;
 
 /** The body that Express or Fastify serialised from one entry, kept for later hits. */
 export interface SerializedBody {
@@ -105,8 +106,7 @@ export class ResponseSender {
     if (own === undefined) this.setHeader(response, 'ETag', etag);
     const held = request.headers['if-none-match'];
     if (held === undefined || (request.method !== 'GET' && request.method !== 'HEAD')) return false;
-    const current = strong(`${own ?? etag}`);
-    if (!`${held}`.split(',').some((tag) => tag.trim() === '*' || strong(tag.trim()) === current)) return false;
+    if (!matchesEtag(`${held}`, `${own ?? etag}`)) return false;
     this.adapter.status(response, HttpStatus.NOT_MODIFIED);
     response.removeHeader('content-type');
     return true;
@@ -115,10 +115,6 @@ export class ResponseSender {
 
 function hasBody(status: number): boolean {
   return status >= 200 && status < 300 && status !== HttpStatus.NO_CONTENT && status !== HttpStatus.RESET_CONTENT;
-}
-
-function strong(etag: string): string {
-  return etag.startsWith('W/') ? etag.slice(2) : etag;
 }
 
 function storable(payload: Payload): Payload {

@@ -21,6 +21,8 @@ export interface ResponseSource {
   readonly meta: ResponseMeta | undefined;
   /** After a load: the request headers that the handler named in `Vary`. */
   readonly varied: Inputs | undefined;
+  /** Is told the variant of each lookup, the last of which gives the result. */
+  select(variant: string): void;
   /** Whether a stored response may be sent at all. */
   accepts(meta: ResponseMeta): boolean;
 }
@@ -74,6 +76,7 @@ export class VariantReader {
   /** The result for this request: at once on an L1 hit. It may throw. */
   result(request: HttpRequest, read: VariantRead, attempt = 0): CacheResult | Promise<CacheResult> {
     const { variant, covered } = this.select(request, read.variant, attempt);
+    read.response?.select(variant);
     const load = { watched: this.scope && request, covered, response: read.response, isCheckable: true };
     const loader = this.loaderOf(load, read.loader);
     const result = this.cache.result(read.key, variant, this.policy, loader, read.args);

@@ -1,5 +1,6 @@
 import type { Type } from '@nestjs/common';
 import {
+  GUARDS_METADATA,
   HEADERS_METADATA,
   INTERCEPTORS_METADATA,
   PATH_METADATA,
@@ -8,20 +9,37 @@ import {
   SSE_METADATA,
 } from '@nestjs/common/constants.js';
 import type { ApplicationConfig } from '@nestjs/core';
+import type { InstanceWrapper } from '@nestjs/core/injector/instance-wrapper.js';
 import type { MethodInfo } from './method-info.js';
 
 /** Marks `CacheGuardInterceptor`, which passes on the results of a `@Cacheable` route without reading them. */
 export const CACHE_INTERCEPTOR = Symbol('CacheGuardInterceptor');
 
 /** The classes of a route's interceptors, outermost first. */
-export function interceptorsOf(config: ApplicationConfig, { type, method }: MethodInfo): Type[] {
-  const bound = (target: object): object[] => Reflect.getMetadata(INTERCEPTORS_METADATA, target) ?? [];
-  return [
-    ...config.getGlobalInterceptors(),
-    ...config.getGlobalRequestInterceptors().map(({ metatype }) => metatype ?? Object),
-    ...bound(type),
-    ...bound(method),
-  ].map((interceptor) => (typeof interceptor === 'function' ? interceptor : interceptor.constructor) as Type);
+export function interceptorsOf(config: ApplicationConfig, info: MethodInfo): Type[] {
+  return enhancersOf(
+    config.getGlobalInterceptors(),
+    config.getGlobalRequestInterceptors(),
+    INTERCEPTORS_METADATA,
+    info,
+  );
+}
+
+/** The classes of a route's guards, the global ones first. */
+export function guardsOf(config: ApplicationConfig, info: MethodInfo): Type[] {
+  return enhancersOf(config.getGlobalGuards(), config.getGlobalRequestGuards(), GUARDS_METADATA, info);
+}
+
+function enhancersOf(
+  global: object[],
+  perRequest: InstanceWrapper[],
+  key: string,
+  { type, method }: MethodInfo,
+): Type[] {
+  const bound = (target: object): object[] => Reflect.getMetadata(key, target) ?? [];
+  return [...global, ...perRequest.map(({ metatype }) => metatype ?? Object), ...bound(type), ...bound(method)].map(
+    (enhancer) => (typeof enhancer === 'function' ? enhancer : enhancer.constructor) as Type,
+  );
 }
 
 /** Whether this is `CacheGuardInterceptor` itself; a subclass may look at the result. */

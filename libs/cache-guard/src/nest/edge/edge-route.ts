@@ -1,0 +1,125 @@
+import type { IncomingMessage } from 'node:http';
+import { HttpStatus } from '@nestjs/common';
+import type { ApplicationConfig } from '@nestjs/core';
+import type { Cache } from '../../core/cache.js';
+import type { CacheResult } from '../../core/model/cache-result.js';
+import type { Policy } from '../../core/policy/policy.js';
+import { digest } from '../../values/keys.js';
+import type { Snapshot } from '../../values/snapshot.js';
+import type { Ignored } from '../http/ignored.js';
+import type { HttpResponse } from '../http/messages.js';
+import { SHARED } from '../http/scope.js';
+import { arrivalUrl, nodeResponseOf, serverOf } from '../internals/http-server.js';
+import { PARAM, type MethodInfo } from '../internals/method-info.js';
+import { guardsOf } from '../internals/route-pipeline.js';
+import { captureResponse } from '../internals/wire-response.js';
+import type { FirstPasses } from './first-passes.js';
+import { needsVary, signatureOf } from './request-signature.js';
+import type { Origin, ResponseStore } from './response-store.js';
+import { differenceOf, SentResponse } from './sent-response.js';
+
+/** A route with the `edge` option. */
+export interface EdgeDeclaration {
+  readonly info: MethodInfo;
+  readonly where: string;
+  readonly policy: Policy;
+  readonly skipsGuards: boolean | undefined;
+}
+
+/** What the edge routes of one app share. */
+export interface EdgeParts {
+  readonly cache: Cache;
+  readonly config: ApplicationConfig;
+  readonly ignored: Ignored;
+  readonly store: ResponseStore;
+  readonly firstPasses: FirstPasses;
+  /** Answers on this server too, from now on. */
+  serve(server: unknown): void;
+}
+
+/** The entry that a response was made from. */
+interface Source {
+  readonly id: string;
+  readonly owner: string;
+  readonly snapshot: Snapshot;
+}
+
+/** Watches one route's responses, and keeps the one that two passes through the whole app agree on. */
+export class EdgeRoute implements Origin {
+  readonly policy: Policy;
+  varied: readonly string[] = [];
+  isOn = true;
+
+  constructor(
+    readonly declaration: EdgeDeclaration,
+    private readonly parts: EdgeParts,
+  ) {
+    this.policy = declaration.policy;
+    const headerParams = declaration.info.params.filter(({ type, data }) => type === PARAM.header && data);
+    this.vary(headerParams.map(({ data }) => `${data}`.toLowerCase()));
+    if (!this.policy.memory) this.turnOff('"memory" is false, and responses are kept only beside an entry in memory');
+  }
+
+  /** What is wrong, if the route has a guard that it may not skip. */
+  get guardProblem(): string | undefined {
+    const [guard] = this.declaration.skipsGuards ? [] : guardsOf(this.parts.config, this.declaration.info);
+    const cure = 'If it lets every anonymous request pass, write edge: { skipGuards: true }. Else remove "edge"';
+    return guard && `"edge" would skip the guard ${guard.name}. ${cure}`;
+  }
+
+  /** Is told of each result that the route is about to send, in the async context of its request. */
+  observe(platformResponse: HttpResponse, key: string, variant: string, { snapshot, status }: CacheResult): void {
+    const { cache, ignored } = this.parts;
+    const response = this.isOn && snapshot && status !== 'STALE' ? nodeResponseOf(platformResponse) : undefined;
+    if (!response || response.headersSent || response.req.method !== 'GET') return;
+    const request = response.req;
+    // An app may have more servers than its adapter knows of, as Fastify has for each address of `localhost`.
+    if (arrivalUrl(request) === undefined) return this.parts.serve(serverOf(request));
+    if (signatureOf(request, this.varied, ignored) === undefined) return;
+    const [id, owner] = [cache.idOf(key, variant, this.policy), cache.idOf(key, SHARED, this.policy)];
+    if (id === undefined || owner === undefined) return;
+    captureResponse(response, (wire) =>
+      this.compare(request, new SentResponse(wire), { id, owner, snapshot: snapshot! }),
+    );
+  }
+
+  private compare(request: IncomingMessage, sent: SentResponse, { id, owner, snapshot }: Source): void {
+    const { cache, ignored, firstPasses, store } = this.parts;
+    const { status } = sent.wire;
+    const objection = sent.objection ?? this.guardProblem;
+    if (objection) return this.turnOff(objection);
+    const entry = cache.memory.peek(id);
+    if (entry?.snapshot !== snapshot || !isTelling(status)) return;
+
+    this.vary(sent.varied);
+    const url = arrivalUrl(request)!;
+    const hash = digest(`${this.declaration.where} ${url} ${signatureOf(request, this.varied, ignored)}`);
+    const pass = { owner, bornAt: entry.bornAt, summary: sent.summary() };
+    const first = firstPasses.take(hash);
+    if (first && first.owner !== owner) return this.turnOff('two equal requests had different keys or partitions');
+    const difference = first && differenceOf(first.summary, pass.summary);
+    if (difference && first.bornAt === pass.bornAt)
+      return this.turnOff(`two responses from one entry differed in their ${difference}`);
+    if (!first || difference || status >= HttpStatus.BAD_REQUEST) firstPasses.add(hash, pass);
+    else store.keep(url, request, sent, id, this);
+  }
+
+  private vary(names: readonly string[]): void {
+    const added = names.filter((name) => needsVary(name, this.parts.ignored) && !this.varied.includes(name));
+    if (added.length > 0) this.varied = [...this.varied, ...added];
+  }
+
+  private turnOff(reason: string): void {
+    if (this.isOn) this.parts.cache.log.warn(`${this.declaration.where} is not answered at the edge: ${reason}.`);
+    this.isOn = false;
+  }
+}
+
+/** A part, a 304 or a passing fault does not show what the whole response is. */
+function isTelling(status: number): boolean {
+  return (
+    status !== HttpStatus.PARTIAL_CONTENT &&
+    status !== HttpStatus.NOT_MODIFIED &&
+    status < HttpStatus.INTERNAL_SERVER_ERROR
+  );
+}

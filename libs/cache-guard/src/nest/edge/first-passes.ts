@@ -1,0 +1,41 @@
+const MOST_BYTES = 4 * 2 ** 20;
+/** About what a pass takes besides its texts. */
+const PASS_BYTES = 250;
+
+/** What one request came to on its way through the whole app. */
+export interface Pass {
+  /** The key and partition that it read. */
+  readonly owner: string;
+  /** Tells one load of the entry from the next. */
+  readonly bornAt: number;
+  /** The `summary` of its response. */
+  readonly summary: string;
+}
+
+/** The passes that wait for a second one. They hold no body, and requests that never repeat cannot make them grow. */
+export class FirstPasses {
+  private readonly byRequest = new Map<string, Pass>();
+  private bytes = 0;
+
+  /** Removes and returns the pass of the request with this hash. */
+  take(request: string): Pass | undefined {
+    const pass = this.byRequest.get(request);
+    if (pass) this.bytes -= bytesOf(pass);
+    this.byRequest.delete(request);
+    return pass;
+  }
+
+  /** Adds the pass of a request that has none. */
+  add(request: string, pass: Pass): void {
+    if (this.bytes > MOST_BYTES) {
+      this.byRequest.clear();
+      this.bytes = 0;
+    }
+    this.byRequest.set(request, pass);
+    this.bytes += bytesOf(pass);
+  }
+}
+
+function bytesOf({ owner, summary }: Pass): number {
+  return PASS_BYTES + owner.length + summary.length;
+}

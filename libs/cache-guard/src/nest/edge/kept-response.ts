@@ -1,0 +1,66 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { HttpStatus } from '@nestjs/common';
+import { matchesEtag } from '../http/etags.js';
+import { LONGEST_TEXT } from '../http/response-sender.js';
+import type { Payload } from '../internals/platform.js';
+import type { SentResponse } from './sent-response.js';
+
+/** About what a header takes besides its text. */
+const HEADER_BYTES = 100;
+const OF_THE_BODY = /^content-(type|length|encoding)$/i;
+
+/** A response that is sent again with nothing but Node's HTTP server. */
+export class KeptResponse {
+  /** A string holds one byte in each character. */
+  readonly body: Payload;
+  /** About the heap that its headers take. */
+  readonly headerBytes: number;
+  private readonly status: number;
+  private readonly statusMessage: string;
+  /** Names and values in turn, as `writeHead` takes them. */
+  private readonly headers: string[];
+  private readonly headersOf304: string[];
+  private readonly etag: string | undefined;
+  private readonly hasAge: boolean;
+  private readonly hasLastModified: boolean;
+
+  /** An equal body among `others` is shared. */
+  constructor(sent: SentResponse, others: readonly KeptResponse[]) {
+    const { status, statusMessage, body } = sent.wire;
+    const length = status === HttpStatus.NO_CONTENT ? [] : [['Content-Length', `${body.length}`]];
+    const headers = [...sent.headers, ...length, ['X-Cache', 'HIT']];
+    const own = body.length <= LONGEST_TEXT ? body.toString('latin1') : body;
+    const isEqual = (other: Payload): boolean => (typeof other === 'string' ? other === own : other.equals(body));
+    this.body = others.map((other) => other.body).find(isEqual) ?? own;
+    this.status = status;
+    this.statusMessage = statusMessage;
+    this.headers = headers.flat();
+    this.headersOf304 = headers.filter(([name]) => !OF_THE_BODY.test(name!)).flat();
+    this.headerBytes = this.headers.join('').length + HEADER_BYTES * headers.length;
+    this.etag = status < HttpStatus.AMBIGUOUS ? sent.header('etag') : undefined;
+    this.hasAge = sent.header('age') !== undefined;
+    this.hasLastModified = sent.header('last-modified') !== undefined;
+  }
+
+  /** False for a request that is conditional on a date, which each platform judges in its own way. */
+  answers({ headers }: IncomingMessage): boolean {
+    return (
+      !this.hasLastModified || headers['if-modified-since'] === undefined || headers['if-none-match'] !== undefined
+    );
+  }
+
+  /** Node adds `Date`, and drops the body for HEAD. */
+  send(request: IncomingMessage, response: ServerResponse, ageMs: number): void {
+    const held = request.headers['if-none-match'];
+    if (held !== undefined && this.etag !== undefined && matchesEtag(held, this.etag)) {
+      response.writeHead(HttpStatus.NOT_MODIFIED, this.withAge(this.headersOf304, ageMs)).end();
+    } else {
+      response.writeHead(this.status, this.statusMessage, this.withAge(this.headers, ageMs));
+      response.end(request.method === 'HEAD' ? undefined : this.body, 'latin1');
+    }
+  }
+
+  private withAge(headers: string[], ageMs: number): string[] {
+    return this.hasAge ? [...headers, 'Age', `${Math.floor(ageMs / 1000)}`] : headers;
+  }
+}

@@ -1,0 +1,35 @@
+import type { IncomingMessage } from 'node:http';
+import { cookieName, cookiePairs } from '../http/cookies.js';
+import type { Ignored } from '../http/ignored.js';
+
+/** Neutral to a handler, but middleware compresses and redirects by them. */
+const ALWAYS_COMPARED = new Set(['host', 'accept-encoding', 'x-forwarded-proto']);
+/** A credential, a body, or a condition that only the app can judge. */
+const FOR_THE_APP = new Set(['authorization', 'transfer-encoding', 'upgrade', 'if-match', 'if-unmodified-since']);
+
+/**
+ * All but the URL in which requests must agree to share a response; undefined for one that must take the usual way.
+ * `varied` names the neutral headers that count too. It reads the raw headers, which middleware does not change.
+ */
+export function signatureOf(request: IncomingMessage, varied: readonly string[], ignored: Ignored): string | undefined {
+  const { rawHeaders } = request;
+  // An app may answer differently on each of its ports, and the caller is free to write any `Host`.
+  let signature = `${request.socket.localPort}`;
+  for (let index = 0; index < rawHeaders.length; index += 2) {
+    const name = rawHeaders[index]!.toLowerCase();
+    const value = rawHeaders[index + 1]!;
+    if (FOR_THE_APP.has(name) || (name === 'content-length' && value !== '0')) return undefined;
+    if (name === 'cookie' && !areIgnored(value, ignored)) return undefined;
+    if (!needsVary(name, ignored) || varied.includes(name)) signature += `\n${name}:${value}`;
+  }
+  return signature;
+}
+
+/** Whether a header is part of a signature only where it is named in `varied`. */
+export function needsVary(name: string, ignored: Ignored): boolean {
+  return name === 'cookie' || (!ALWAYS_COMPARED.has(name) && ignored.headers.has(name));
+}
+
+function areIgnored(cookie: string, ignored: Ignored): boolean {
+  return cookiePairs({ headers: { cookie } }).every((pair) => ignored.cookies.has(cookieName(pair)));
+}

@@ -1,0 +1,103 @@
+import type { IncomingMessage } from 'node:http';
+import type { Cache } from '../../core/cache.js';
+import type { Policy } from '../../core/policy/policy.js';
+import type { Ignored } from '../http/ignored.js';
+import { KeptResponse } from './kept-response.js';
+import { signatureOf } from './request-signature.js';
+import type { SentResponse } from './sent-response.js';
+
+/** How many responses one entry keeps. One more replaces the oldest. */
+const MOST_VARIANTS = 32;
+/** About what a variant's objects and its places in the maps take. */
+const VARIANT_BYTES = 700;
+
+/** The route that a response came from. */
+export interface Origin {
+  readonly policy: Policy;
+  /** The neutral headers that its responses depend on. */
+  readonly varied: readonly string[];
+  readonly isOn: boolean;
+}
+
+/** A kept response, with the requests that it answers and the entry that it was made from. */
+export interface Variant {
+  readonly resource: Resource;
+  readonly signature: string;
+  readonly response: KeptResponse;
+  readonly entryId: string;
+  readonly origin: Origin;
+}
+
+/** The variants of one URL, which may belong to several entries and routes. */
+interface Resource {
+  readonly url: string;
+  readonly varied: readonly string[];
+  readonly bySignature: Map<string, Variant>;
+}
+
+/** The kept responses of one app. L1 counts their bytes, and takes them out of here when their entry leaves it. */
+export class ResponseStore {
+  private readonly byUrl = new Map<string, Resource>();
+  private readonly byEntry = new Map<string, readonly Variant[]>();
+
+  constructor(
+    private readonly cache: Cache,
+    private readonly ignored: Ignored,
+  ) {}
+
+  /** The variant for a request that has just arrived. Its entry may have expired, or been invalidated by tag. */
+  find(request: IncomingMessage): Variant | undefined {
+    const resource = this.byUrl.get(request.url!);
+    const signature = resource && signatureOf(request, resource.varied, this.ignored);
+    return signature === undefined ? undefined : resource!.bySignature.get(signature);
+  }
+
+  /** Keeps a response beside an entry that is in L1, if there is room for both. */
+  keep(url: string, request: IncomingMessage, sent: SentResponse, entryId: string, origin: Origin): void {
+    const resource = this.resourceFor(url, origin);
+    const signature = signatureOf(request, resource.varied, this.ignored)!;
+    const before = this.byEntry.get(entryId) ?? [];
+    const others = before.filter((other) => other !== resource.bySignature.get(signature)).slice(1 - MOST_VARIANTS);
+    const response = new KeptResponse(
+      sent,
+      others.map((other) => other.response),
+    );
+    const variant = { resource, signature, response, entryId, origin };
+    const variants = [...others, variant];
+    if (!this.cache.memory.attach(entryId, { bytes: bytesOf(variants), release: this.releaseOf(entryId) })) return;
+    for (const old of before) if (!others.includes(old)) this.unindex(old);
+    this.byEntry.set(entryId, variants);
+    this.byUrl.set(url, resource);
+    resource.bySignature.set(signature, variant);
+  }
+
+  /** Signatures that were made without one of the route's headers are of no use, so the URL then starts afresh. */
+  private resourceFor(url: string, { varied }: Origin): Resource {
+    const known = this.byUrl.get(url);
+    if (known && varied.every((name) => known.varied.includes(name))) return known;
+    return { url, varied: [...new Set([...(known?.varied ?? []), ...varied])], bySignature: new Map() };
+  }
+
+  // Apart from `keep`, so that the function holds on to none of its variables.
+  private releaseOf(entryId: string): () => void {
+    return () => {
+      for (const variant of this.byEntry.get(entryId)!) this.unindex(variant);
+      this.byEntry.delete(entryId);
+    };
+  }
+
+  private unindex(variant: Variant): void {
+    const { resource, signature } = variant;
+    if (resource.bySignature.get(signature) === variant) resource.bySignature.delete(signature);
+    if (resource.bySignature.size === 0 && this.byUrl.get(resource.url) === resource) this.byUrl.delete(resource.url);
+  }
+}
+
+function bytesOf(variants: readonly Variant[]): number {
+  let bytes = 0;
+  for (const body of new Set(variants.map(({ response }) => response.body))) bytes += body.length;
+  for (const { resource, signature, response } of variants) {
+    bytes += VARIANT_BYTES + resource.url.length + signature.length + response.headerBytes;
+  }
+  return bytes;
+}

@@ -1,0 +1,57 @@
+import { hash } from 'node:crypto';
+import { hasDirective, membersOf } from '../http/cache-control.js';
+import type { WireResponse } from '../internals/wire-response.js';
+
+/** Written anew for each response, by Node or by `KeptResponse`. */
+const REWRITTEN = /^(age|connection|content-length|date|keep-alive|transfer-encoding|x-cache)$/i;
+const REQUEST_ID =
+  /(^|-)(req|request|correlation|trace|span|transaction)-?id$|^(x-b3-.*|b3|trace(parent|state|response))$/i;
+const TIMING =
+  /^(server-timing|x-runtime|(x-)?(response|process(ing)?|execution|elapsed|request)-(time|duration)(-ms)?)$/i;
+const RATE_LIMIT = /^(x-)?rate-?limit|^retry-after/i;
+
+/** One response of the app, without the headers that belong to its request alone. */
+export class SentResponse {
+  readonly headers: WireResponse['headers'];
+
+  constructor(readonly wire: WireResponse) {
+    this.headers = wire.headers.filter(
+      ([name]) => ![REWRITTEN, REQUEST_ID, TIMING, RATE_LIMIT].some((kind) => kind.test(name)),
+    );
+  }
+
+  /** The values of a header as it was sent, joined. `name` is in lower case. */
+  header(name: string): string | undefined {
+    const found = this.wire.headers.filter(([other]) => other.toLowerCase() === name);
+    return found.length === 0 ? undefined : found.map(([, value]) => value).join(', ');
+  }
+
+  /** The request headers that `Vary` names. */
+  get varied(): string[] {
+    return membersOf(this.header('vary'));
+  }
+
+  /** Why no other caller may be sent this response. */
+  get objection(): string | undefined {
+    if (this.header('set-cookie') !== undefined) return 'a response set a cookie';
+    if (this.header('trailer') !== undefined) return 'a response had trailers';
+    if (this.varied.includes('*')) return 'a response said "Vary: *"';
+    return hasDirective(this.header('cache-control'), 'private')
+      ? 'a response said "Cache-Control: private"'
+      : undefined;
+  }
+
+  /** A line for the status, the body and each header. Equal responses have equal lines, in some order. */
+  summary(): string {
+    const { status, body } = this.wire;
+    const headers = this.headers.map(([name, value]) => `header "${name.toLowerCase()}": ${value}`);
+    return [`status: ${status}`, `body: ${hash('sha256', body, 'base64url')}`, ...headers].join('\n');
+  }
+}
+
+/** The first part in which two summaries differ, such as `body`. It never holds a value. */
+export function differenceOf(one: string, other: string): string | undefined {
+  const [lines, otherLines] = [one.split('\n'), other.split('\n')];
+  const odd = lines.find((line) => !otherLines.includes(line)) ?? otherLines.find((line) => !lines.includes(line));
+  return odd?.slice(0, odd.indexOf(':'));
+}

@@ -1,0 +1,51 @@
+import { ServerResponse, type IncomingMessage, type RequestListener } from 'node:http';
+import { Server } from 'node:net';
+import type { HttpResponse } from '../http/messages.js';
+import type { Undo } from './patches.js';
+
+const ARRIVED_AS = Symbol('arrived as');
+
+type Arrival = IncomingMessage & { [ARRIVED_AS]?: string };
+
+/** Is given a request before the app. Returns true if it has answered. */
+export type Responder = (request: IncomingMessage, response: ServerResponse) => boolean;
+
+/** Whether this is a server whose callers are anonymous: one that asks for client certificates knows who they are. */
+export function isOpenServer(server: unknown): server is Server {
+  return server instanceof Server && !(server as { requestCert?: boolean }).requestCert;
+}
+
+/** Puts `responder` in front of the server's request listeners, for GET and HEAD over HTTP/1. */
+export function answerFirst(server: Server, responder: Responder): Undo {
+  const listeners = server.rawListeners('request') as RequestListener[];
+  const first: RequestListener = (request: Arrival, response) => {
+    if (request.httpVersionMajor === 1 && (request.method === 'GET' || request.method === 'HEAD')) {
+      if (responder(request, response)) return;
+      request[ARRIVED_AS] = request.url;
+    }
+    for (const listener of listeners) listener.call(server, request, response);
+  };
+  server.removeAllListeners('request').on('request', first);
+  return () => {
+    // Other code, such as Socket.IO, may have wrapped it in turn.
+    if (!server.listeners('request').includes(first)) return;
+    server.off('request', first);
+    for (const listener of listeners.toReversed()) server.prependListener('request', listener);
+  };
+}
+
+/** The URL as a responder saw it, before any rewriting; undefined if none was asked. */
+export function arrivalUrl(request: IncomingMessage): string | undefined {
+  return (request as Arrival)[ARRIVED_AS];
+}
+
+/** The server that accepted a request. */
+export function serverOf({ socket }: IncomingMessage): unknown {
+  return (socket as { server?: unknown } | undefined)?.server;
+}
+
+/** Node's own HTTP/1 response, which Express extends and Fastify wraps. */
+export function nodeResponseOf(response: HttpResponse): ServerResponse | undefined {
+  const { raw = response } = response as { raw?: unknown };
+  return raw instanceof ServerResponse ? raw : undefined;
+}
