@@ -64,7 +64,8 @@ export class EdgeRoute implements Origin {
   get guardProblem(): string | undefined {
     const [guard] = this.declaration.skipsGuards ? [] : guardsOf(this.parts.config, this.declaration.info);
     const cure = 'If it lets every anonymous request pass, write edge: { skipGuards: true }. Else remove "edge"';
-    return guard && `"edge" would skip the guard ${guard.name}. ${cure}`;
+    const named = guard === Object ? 'a guard with no class, such as nestjs-cls adds' : `the guard ${guard?.name}`;
+    return guard && `"edge" would skip ${named}. ${cure}`;
   }
 
   /** Is told of each result that the route is about to send, in the async context of its request. */
@@ -88,17 +89,16 @@ export class EdgeRoute implements Origin {
     const { status } = sent.wire;
     const objection = sent.objection ?? this.guardProblem;
     if (objection) return this.turnOff(objection);
-    const entry = cache.memory.peek(id);
-    if (entry?.snapshot !== snapshot || !isTelling(status)) return;
+    if (cache.memory.peek(id)?.snapshot !== snapshot || !isTelling(status)) return;
 
     this.vary(sent.varied);
     const url = arrivalUrl(request)!;
     const hash = digest(`${this.declaration.where} ${url} ${signatureOf(request, this.varied, ignored)}`);
-    const pass = { owner, bornAt: entry.bornAt, summary: sent.summary() };
+    const pass = { owner, snapshot: new WeakRef(snapshot), summary: sent.summary() };
     const first = firstPasses.take(hash);
     if (first && first.owner !== owner) return this.turnOff('two equal requests had different keys or partitions');
     const difference = first && differenceOf(first.summary, pass.summary);
-    if (difference && first.bornAt === pass.bornAt)
+    if (difference && first.snapshot.deref() === snapshot)
       return this.turnOff(`two responses from one entry differed in their ${difference}`);
     if (!first || difference || status >= HttpStatus.BAD_REQUEST) firstPasses.add(hash, pass);
     else store.keep(url, request, sent, id, this);

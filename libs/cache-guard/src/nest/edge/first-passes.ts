@@ -1,3 +1,5 @@
+import type { Snapshot } from '../../values/snapshot.js';
+
 const MOST_BYTES = 4 * 2 ** 20;
 /** About what a pass takes besides its texts. */
 const PASS_BYTES = 250;
@@ -7,7 +9,7 @@ export interface Pass {
   /** The key and partition that it read. */
   readonly owner: string;
   /** Tells one load of the entry from the next. */
-  readonly bornAt: number;
+  readonly snapshot: WeakRef<Snapshot>;
   /** The `summary` of its response. */
   readonly summary: string;
 }
