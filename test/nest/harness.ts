@@ -23,6 +23,7 @@ export interface Setup extends ModuleMetadata {
 export interface Reply {
   status: number;
   headers: IncomingHttpHeaders;
+  bytes: Buffer;
   text: string;
   body: any;
   /** The X-Cache header. */
@@ -85,10 +86,12 @@ export async function serve(platform: Platform, setup: Setup) {
       const type = json === undefined ? {} : { 'content-type': 'application/json' };
       const target = { host: '127.0.0.1', port, method, path, agent: false, signal };
       send({ ...target, headers: { ...type, ...headers } }, async (response) => {
-        const text = Buffer.concat(await response.toArray()).toString();
+        const bytes = Buffer.concat(await response.toArray());
+        const text = bytes.toString();
         const { statusCode, headers } = response;
-        const body = text && headers['content-type']?.includes('json') ? JSON.parse(text) : text;
-        resolve({ status: statusCode!, headers, text, body, cache: headers['x-cache'] });
+        const isJson = headers['content-type']?.includes('json') && !headers['content-encoding'];
+        const body = text && isJson ? JSON.parse(text) : text;
+        resolve({ status: statusCode!, headers, bytes, text, body, cache: headers['x-cache'] });
       })
         .on('error', reject)
         .end(json === undefined ? undefined : JSON.stringify(json));
