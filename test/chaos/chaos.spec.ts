@@ -30,6 +30,7 @@ describe('a short chaos run', () => {
       expect(entriesOf(history, 'write').some((write) => write.method === 'set' && write.inTransaction)).toBe(true);
       const reads = entriesOf(history, 'read');
       expect(reads.some((read) => read.transaction)).toBe(true);
+      expect(reads.filter((read) => read.atEdge).length).toBeGreaterThan(100);
       expect(new Set(reads.map((read) => PAGES.get(read.item)?.depth ?? 0))).toEqual(new Set([0, 1, 2]));
       expect(findViolations(history).slice(0, 5)).toEqual([]);
     },
@@ -54,6 +55,16 @@ describe('a short chaos run', () => {
     async () => {
       const violations = findViolations(await shortRun('outbox', ['cut links', 'cut links', 'cut links']));
       expect(violations.some(({ promise }) => promise.startsWith('An invalidation sticks'))).toBe(true);
+    },
+    TIMEOUT_MS,
+  );
+
+  it.concurrent(
+    'finds old values at the edge in a library that keeps responses past their entry',
+    async () => {
+      const history = await shortRun('attachments', []);
+      const atEdge = new Set(entriesOf(history, 'read').flatMap((read) => (read.atEdge ? read.start : [])));
+      expect(findViolations(history).some(({ at }) => atEdge.has(at))).toBe(true);
     },
     TIMEOUT_MS,
   );

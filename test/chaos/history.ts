@@ -24,6 +24,8 @@ export interface Read extends Span {
   transaction?: string;
   /** The transaction whose uncommitted value it got. */
   uncommittedIn?: string;
+  /** It went over HTTP, and was answered before the app saw it. */
+  atEdge?: boolean;
 }
 
 /** An invalidation, made after the source had reached these versions. One that never resolved has an infinite `end`. */

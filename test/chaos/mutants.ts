@@ -9,6 +9,8 @@ export const MUTATIONS = {
   fence: { file: 'redis/entries/lease-scripts.js', cut: /if isFencedOut\(.* then stands = false end/ },
   /** An entry in L1 outlives the keys that it was built from. */
   dependents: { file: 'core/write/invalidator.js', cut: /local\.deleteDependents\(name\);/ },
+  /** A response at the edge outlives its entry. */
+  attachments: { file: 'core/tiers/local-tier.js', cut: /this\.attachments\.get\(id\)\?\.release\(\);/ },
   /** An entry in Redis outlives the keys that it was built from. */
   generations: { file: 'redis/entries/entry-validator.js', cut: / \|\| builtFrom\.some\(.*generations\[index\]\)/ },
   /** What a loader read from L1 is taken to be current. */

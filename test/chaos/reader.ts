@@ -5,6 +5,7 @@ import type { Entry, ReadMethod } from './history.js';
 import type { Coordinator } from './instances.js';
 import { keyOf, kindOf, rowsOf } from './items.js';
 import { PAGES } from './pages.js';
+import type { Site } from './site.js';
 import { ownerOf, policyOf, type Value } from './values.js';
 
 /** A fallible row's load fails if it takes longer than this. */
@@ -25,6 +26,7 @@ export interface Caller {
 export class Reader {
   constructor(
     private readonly cache: CacheGuardService,
+    private readonly site: Site,
     private readonly coordinator: Peer<Coordinator>,
     private readonly instance: number,
     private readonly entries: Entry[],
@@ -40,6 +42,13 @@ export class Reader {
     return items.map((item, index) => this.record(method, item, values[index], caller, start));
   }
 
+  /** Reads an item through its `edge` route. */
+  async visit(item: number, caller: Caller): Promise<void> {
+    const start = now();
+    const answer = await this.site.get(item, caller, async () => (await this.load([item], caller))[0]!);
+    this.record('getOrLoad', item, answer.value, caller, start, answer.atEdge);
+  }
+
   private async readOne(method: ReadMethod, item: number, caller: Caller): Promise<Value | undefined> {
     const load = async () => (await this.load([item], caller))[0]!;
     const start = now();
@@ -49,11 +58,18 @@ export class Reader {
     return this.record(method, item, value, caller, start);
   }
 
-  private record(method: ReadMethod, item: number, value: Value | undefined, caller: Caller, start: number) {
+  private record(
+    method: ReadMethod,
+    item: number,
+    value: Value | undefined,
+    caller: Caller,
+    start: number,
+    atEdge?: boolean,
+  ) {
     const { tenant, transaction } = caller;
     if (value ? !isAnswerFor(item, tenant, value) : method !== 'get')
       throw new Error(`${keyOf(item)} of '${tenant}' was answered with ${JSON.stringify(value)}`);
-    const seen = { versions: value?.versions ?? [], uncommittedIn: value?.uncommittedIn };
+    const seen = { versions: value?.versions ?? [], uncommittedIn: value?.uncommittedIn, atEdge };
     this.entries.push({ type: 'read', instance: this.instance, item, ...seen, transaction, start, end: now() });
     return value;
   }

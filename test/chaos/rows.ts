@@ -2,7 +2,9 @@ import type { Random } from './random.js';
 
 /** How many rows the source has. */
 export const ROWS = 1200;
-const KINDS = ['mutex', 'logical', 'unremembered', 'partitioned', 'refreshed', 'fallible'] as const;
+
+/** Every {@link Kind}. */
+export const KINDS = ['mutex', 'logical', 'unremembered', 'partitioned', 'refreshed', 'fallible'] as const;
 
 /** How a row or a page is cached. An unremembered one has `memory: false`; a fallible one's loads often fail. */
 export type Kind = (typeof KINDS)[number];

@@ -13,7 +13,8 @@ export interface Value {
   uncommittedIn?: string;
 }
 
-const POLICIES: Record<Kind, CachePolicy<Value>> = {
+/** The policy of each kind, without tags. */
+export const POLICIES: Record<Kind, CachePolicy<Value>> = {
   mutex: { partition: false },
   logical: { partition: false, logicalTtl: '1s', ttl: '5m' },
   unremembered: { partition: false, memory: false },

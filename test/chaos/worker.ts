@@ -2,13 +2,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { CacheGuardEvent, CacheGuardService } from 'nestjs-cache-guard';
 import { now, parent } from '../support/peer.js';
-import { bootCache } from '../support/program.js';
 import type { RedisAddress } from '../support/redis-address.js';
 import type { Entry } from './history.js';
 import type { Coordinator } from './instances.js';
 import { markedWrites } from './marks.js';
 import { Random } from './random.js';
 import { Reader, SOURCE_ERROR } from './reader.js';
+import { Site } from './site.js';
 import { OPERATIONS, tenants, Workload } from './workload.js';
 import { Writer } from './writer.js';
 
@@ -17,6 +17,7 @@ const PAUSE_MS = 8;
 
 const entries: Entry[] = [];
 let cache: CacheGuardService;
+let site: Site;
 let instance: number;
 let stopping = false;
 let mayClear = false;
@@ -33,7 +34,7 @@ function observe(event: CacheGuardEvent): void {
 }
 
 async function runLane(random: Random): Promise<void> {
-  const reader = new Reader(cache, coordinator, instance, entries);
+  const reader = new Reader(cache, site, coordinator, instance, entries);
   const workload = new Workload(cache, reader, new Writer(cache, coordinator), random);
   while (!stopping) {
     const operation = random.weighted(OPERATIONS);
@@ -53,8 +54,8 @@ const methods = {
   async run(number: number, address: RedisAddress, seed: number) {
     instance = number;
     process.on('unhandledRejection', noteUnhandled);
-    const booted = await bootCache(address, { namespace: 'chaos', partition: () => tenants.getStore() });
-    cache = booted.cache;
+    site = await Site.start(address, tenants);
+    cache = site.cache;
     entries.push({ type: 'away', instance, at: now(), away: cache.stats().redis !== 'up' });
     cache.events.subscribe(observe);
     const reporter = setInterval(report, 50);
@@ -62,7 +63,7 @@ const methods = {
     await Promise.all(Array.from({ length: LANES }, () => runLane(new Random(random.below(2 ** 32)))));
     clearInterval(reporter);
     await report();
-    await booted.app.close();
+    await site.close();
     // From here on one ends the process, which is reported as a crash.
     process.off('unhandledRejection', noteUnhandled);
     await report();

@@ -7,7 +7,7 @@ import { SOURCE_ERROR, type Caller, type Reader } from './reader.js';
 import { pickRow, rowsTaggedLike } from './rows.js';
 import type { Writer } from './writer.js';
 
-const READS = { getOrLoad: 880, get: 40, getOrLoadMany: 35, overlappingReads: 15 };
+const READS = { getOrLoad: 880, get: 40, getOrLoadMany: 35, overlappingReads: 15, visits: 12 };
 const WRITES = { delete: 10, set: 5, invalidateTags: 3, expire: 1, clear: 0.004 };
 const TRANSACTIONS = { mixedTransaction: 4, tagThenPage: 1 };
 const TRANSACTION_STEPS = { set: 3, delete: 2, invalidateTags: 1, getOrLoad: 2, getOrLoadMany: 1 };
@@ -51,6 +51,8 @@ export class Workload {
         return this.reader.read(operation, this.pickBatch(item), caller);
       case 'overlappingReads':
         return this.overlappingReads(item, caller);
+      case 'visits':
+        return this.visits(item, caller);
       case 'mixedTransaction':
         return this.mixedTransaction(item, caller);
       case 'tagThenPage':
@@ -72,6 +74,11 @@ export class Workload {
     const results = await Promise.allSettled(reads.map((read) => read()));
     for (const result of results)
       if (result.status === 'rejected' && result.reason !== SOURCE_ERROR) throw result.reason;
+  }
+
+  /** Enough requests in a row for the last ones to be answered at the edge. */
+  private async visits(item: number, caller: Caller): Promise<void> {
+    for (let count = 0; count < 4; count++) await this.reader.visit(item, caller);
   }
 
   /** Up to five writes and reads. The writes stay within one tag, so that they meet each other. */

@@ -9,6 +9,7 @@ export interface Savings {
   hitRatio: number;
   byMethod: Record<string, number>;
   redisHits: number;
+  edgeHits: number;
   warnings: string[];
 }
 
@@ -16,16 +17,21 @@ const total = (runs: Record<string, number>) => Object.values(runs).reduce((sum,
 
 /** Compares the two apps' counts since they started. */
 export async function savingsOf(pair: Pair): Promise<Savings> {
-  const [{ runs, redisHits, warnings }, plain] = await Promise.all([pair.cached.counts(), pair.plain.counts()]);
+  const [{ runs, redisHits, edgeHits, warnings }, plain] = await Promise.all([
+    pair.cached.counts(),
+    pair.plain.counts(),
+  ]);
   const shares = Object.entries(plain.runs).map(([name, count]) => [name, 1 - (runs[name] ?? 0) / count] as const);
   const hitRatio = 1 - total(runs) / total(plain.runs);
-  return { hitRatio, byMethod: Object.fromEntries(shares.sort()), redisHits, warnings };
+  return { hitRatio, byMethod: Object.fromEntries(shares.sort()), redisHits, edgeHits, warnings };
 }
 
 /** Says where the cache did too little for a run of all the traffic to prove anything. */
-export function shortfalls({ hitRatio, byMethod, redisHits }: Savings): string[] {
+export function shortfalls({ hitRatio, byMethod, redisHits, edgeHits }: Savings): string[] {
   const found = Object.entries(byMethod).filter(([, share]) => share < LEAST.each);
   if (!(hitRatio >= LEAST.overall)) found.push(['the app', hitRatio]);
   const lines = found.map(([name, share]) => `${name} has a hit ratio of ${share.toFixed(2)}`);
-  return redisHits > 0 ? lines : [...lines, 'nothing was read from Redis'];
+  if (redisHits === 0) lines.push('nothing was read from Redis');
+  if (edgeHits === 0) lines.push('nothing was answered at the edge');
+  return lines;
 }

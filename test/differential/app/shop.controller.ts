@@ -6,13 +6,14 @@ import { Product } from './entities.js';
 import { Cacheable } from './library.js';
 import { ProductsService } from './products.service.js';
 import { ran } from './runs.js';
+import { settings } from './settings.js';
 import { currentTenant } from './tenant.js';
 import { WORLD } from './world.js';
 
 const PAGE_SIZE = 3;
 
-/** The options of every public route. */
-const PUBLIC = { scope: 'public' } as const;
+/** The options of every public route. Release 0.1.0 has no `edge`, and nestjs-cls always adds a global guard. */
+const PUBLIC = { scope: 'public', ...(settings.cache !== '0.1.0' && { edge: { skipGuards: true } }) } as const;
 
 /** Public routes. */
 @Controller('shop')
