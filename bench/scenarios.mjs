@@ -73,6 +73,9 @@ const SECTIONS = {
     ...routes('route-large', 'Route hit, large', { ...LARGE, detail: true }, [2.5, 4]),
     ...routes('route-intercepted', 'Route hit, large, global interceptor', { ...LARGE, intercepted: true }, [1.5, 1.5]),
     ...routes('route-small', 'Route hit, small', {}, [1.4, 1.4]),
+    ...routes('route-edge-small', 'Route hit, small, edge', { edge: true }, [7, 2.4]),
+    ...routes('route-edge-large', 'Route hit, large, edge', { ...LARGE, edge: true }, [12, 7]),
+    ...routes('route-edge-serialized', 'Route hit, large, edge, ClassSerializerInterceptor', { ...LARGE, edge: true, serialized: true }, [30, 30]),
   ],
   latency: [
     ['link-l1-tagged', 'L1 hit, two tags', { ...TWO_TIERS, ...LINK, ...TAGS, subjects: TAGGING.slice(0, -1) }],
@@ -115,6 +118,8 @@ const SECTIONS = {
   app: [
     ...routes('route-private', 'Route hit, small, private scope', { scope: 'private' }),
     ...routes('route-interceptor', 'Route hit, large, private, CacheGuardInterceptor', { ...LARGE, scope: 'private', subjects: ['ours (interceptor)', 'CacheInterceptor'] }),
+    ...routes('route-serialized', 'Route hit, large, ClassSerializerInterceptor', { ...LARGE, serialized: true }),
+    ...routes('route-beside-edge', 'A route that is not cached, in an app with edge', { path: 'plain', edge: true, subjects: ['ours (route)', 'no cache (route)'] }),
     ...routes('route-uncached', 'A route that is not cached', { path: 'plain', subjects: ['ours (route)', 'no cache (route)'] }),
     ['promises-idle', 'Ten awaits in the app, after loads have run', { ...L1, work: 'promises', subjects: ['ours', 'bare Map'] }],
     ['promises-loading', 'Ten awaits in the app, while a load runs', { ...L1, work: 'promises', loading: true, subjects: ['ours', 'bare Map'] }],

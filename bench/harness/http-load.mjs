@@ -41,19 +41,19 @@ class Connection {
 }
 
 /**
- * Connects the scenario's callers, each a signed-in user with one product, until the server ends. Resolves to a
- * function that requests a route for `ms`, and compares every body.
+ * Connects the scenario's callers, each with one product and signed in unless the scenario has `edge`, until the
+ * server ends. Resolves to a function that requests a route for `ms`, and compares every body.
  */
-export async function connectCallers(port, { value, callers }) {
+export async function connectCallers(port, { value, callers, edge }) {
   const users = Array.from({ length: callers }, (_, user) => ({
     connection: new Connection(port),
     body: Buffer.from(JSON.stringify(VALUES[value](keyOf(user)))),
-    token: String(user).padStart(160, 'x'),
+    credentials: edge ? '' : `Authorization: Bearer ${String(user).padStart(160, 'x')}\r\n`,
   }));
   await Promise.all(users.map(({ connection }) => once(connection.socket, 'connect')));
   return (path, ms) => {
     const requests = users.map(
-      ({ token }, user) => `GET /${path}/${keyOf(user)} HTTP/1.1\r\n${HEADERS}Authorization: Bearer ${token}\r\n\r\n`,
+      ({ credentials }, user) => `GET /${path}/${keyOf(user)} HTTP/1.1\r\n${HEADERS}${credentials}\r\n`,
     );
     const work = {
       next: (user) => user,

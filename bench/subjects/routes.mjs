@@ -1,5 +1,5 @@
-import { Controller, Get, Param, UseInterceptors } from '@nestjs/common';
-import { NestFactory } from '@nestjs/core';
+import { ClassSerializerInterceptor, Controller, Get, Param, UseInterceptors } from '@nestjs/common';
+import { NestFactory, Reflector } from '@nestjs/core';
 import { decorate, moduleOf, QUIET } from './nest.mjs';
 import { TTL_MS } from './peers.mjs';
 
@@ -10,7 +10,7 @@ const CACHES = {
   async Cacheable(settings) {
     const { Cacheable } = await import('../../dist/esm/index.js');
     const { guardModule, connectedCache } = await import('./ours.mjs');
-    const decorators = [Cacheable({ scope: settings.scope })];
+    const decorators = [Cacheable({ scope: settings.scope, edge: settings.edge })];
     return { imports: [guardModule(settings)], decorators, ready: connectedCache };
   },
 
@@ -56,6 +56,7 @@ export async function open(settings, source) {
   const root = moduleOf({ imports, controllers: [Shop] });
   const app = await NestFactory.create(root, await ADAPTERS[settings.platform](), QUIET);
   if (settings.intercepted) app.useGlobalInterceptors({ intercept: (_, next) => next.handle() });
+  if (settings.serialized) app.useGlobalInterceptors(new ClassSerializerInterceptor(app.get(Reflector)));
   // The callers stay connected while other subjects have their turn.
   app.getHttpServer().keepAliveTimeout = TTL_MS;
   await app.listen(0, '127.0.0.1');
