@@ -190,6 +190,15 @@ describe.each(PLATFORMS)('a response at the edge and its entry, on %s', (platfor
       expect([await ways(1, '/items/1?page=107'), await ways(1, '/items/1?page=108')]).toEqual([[false], [true]]);
     });
 
+    it('asks for one more pass after a flood of requests that do not repeat', async () => {
+      const configure = (app: any) =>
+        app.use((_: unknown, response: any, next: any) => (response.setHeader('X-Long', 'x'.repeat(15_000)), next()));
+      const { get, ways } = await serveEdge(platform, { ...items(), configure });
+      await get('/items/1?early');
+      for (let id = 0; id < 300; id++) await get(`/items/1?once=${id}`);
+      expect(await ways(4, '/items/1?early')).toEqual([false, false, false, true]);
+    });
+
     it('stays within maxBytes, and goes when its entry is evicted', async () => {
       const { source, controllers } = large();
       const maxBytes = 10 * BODY;

@@ -70,13 +70,14 @@ export class EdgeRoute implements Origin {
 
   /** Is told of each result that the route is about to send, in the async context of its request. */
   observe(platformResponse: HttpResponse, key: string, variant: string, { snapshot, status }: CacheResult): void {
-    const { cache, ignored } = this.parts;
+    const { cache, firstPasses } = this.parts;
     const response = this.isOn && snapshot && status !== 'STALE' ? nodeResponseOf(platformResponse) : undefined;
     if (!response || response.headersSent || response.req.method !== 'GET') return;
     const request = response.req;
     // An app may have more servers than its adapter knows of, as Fastify has for each address of `localhost`.
     if (arrivalUrl(request) === undefined) return this.parts.serve(serverOf(request));
-    if (signatureOf(request, this.varied, ignored) === undefined) return;
+    const hash = this.hashOf(request);
+    if (hash === undefined || !firstPasses.admits(hash)) return;
     const [id, owner] = [cache.idOf(key, variant, this.policy), cache.idOf(key, SHARED, this.policy)];
     if (id === undefined || owner === undefined) return;
     captureResponse(response, (wire) =>
@@ -85,23 +86,27 @@ export class EdgeRoute implements Origin {
   }
 
   private compare(request: IncomingMessage, sent: SentResponse, { id, owner, snapshot }: Source): void {
-    const { cache, ignored, firstPasses, store } = this.parts;
-    const { status } = sent.wire;
+    const { cache, firstPasses, store } = this.parts;
     const objection = sent.objection ?? this.guardProblem;
     if (objection) return this.turnOff(objection);
-    if (cache.memory.peek(id)?.snapshot !== snapshot || !isTelling(status)) return;
+    if (cache.memory.peek(id)?.snapshot !== snapshot || !sent.isWhole) return;
 
     this.vary(sent.varied);
-    const url = arrivalUrl(request)!;
-    const hash = digest(`${this.declaration.where} ${url} ${signatureOf(request, this.varied, ignored)}`);
+    const hash = this.hashOf(request)!;
     const pass = { owner, snapshot: new WeakRef(snapshot), summary: sent.summary() };
     const first = firstPasses.take(hash);
     if (first && first.owner !== owner) return this.turnOff('two equal requests had different keys or partitions');
     const difference = first && differenceOf(first.summary, pass.summary);
     if (difference && first.snapshot.deref() === snapshot)
       return this.turnOff(`two responses from one entry differed in their ${difference}`);
-    if (!first || difference || status >= HttpStatus.BAD_REQUEST) firstPasses.add(hash, pass);
-    else store.keep(url, request, sent, id, this);
+    if (!first || difference || sent.wire.status >= HttpStatus.BAD_REQUEST) firstPasses.add(hash, pass);
+    else store.keep(arrivalUrl(request)!, request, sent, id, this);
+  }
+
+  /** Equal for requests that would share a response; undefined for one that always takes the usual way. */
+  private hashOf(request: IncomingMessage): string | undefined {
+    const signature = signatureOf(request, this.varied, this.parts.ignored);
+    return signature && digest(`${this.declaration.where} ${arrivalUrl(request)} ${signature}`);
   }
 
   private vary(names: readonly string[]): void {
@@ -113,13 +118,4 @@ export class EdgeRoute implements Origin {
     if (this.isOn) this.parts.cache.log.warn(`${this.declaration.where} is not answered at the edge: ${reason}.`);
     this.isOn = false;
   }
-}
-
-/** A part, a 304 or a passing fault does not show what the whole response is. */
-function isTelling(status: number): boolean {
-  return (
-    status !== HttpStatus.PARTIAL_CONTENT &&
-    status !== HttpStatus.NOT_MODIFIED &&
-    status < HttpStatus.INTERNAL_SERVER_ERROR
-  );
 }

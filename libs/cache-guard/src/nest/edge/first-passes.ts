@@ -1,6 +1,7 @@
 import type { Snapshot } from '../../values/snapshot.js';
 
 const MOST_BYTES = 4 * 2 ** 20;
+const MOST_NOTED = 20_000;
 /** About what a pass takes besides its texts. */
 const PASS_BYTES = 250;
 
@@ -18,6 +19,19 @@ export interface Pass {
 export class FirstPasses {
   private readonly byRequest = new Map<string, Pass>();
   private bytes = 0;
+  /** The hashes of recent requests, from the time that the passes first overflowed. */
+  private noted: Set<string> | undefined;
+
+  /**
+   * Whether to capture this request's response, which means hashing its body. An app that gets many requests which
+   * never come again spends that only on those that have come before.
+   */
+  admits(request: string): boolean {
+    if (!this.noted || this.noted.has(request)) return true;
+    if (this.noted.size >= MOST_NOTED) this.noted.clear();
+    this.noted.add(request);
+    return false;
+  }
 
   /** Removes and returns the pass of the request with this hash. */
   take(request: string): Pass | undefined {
@@ -32,6 +46,7 @@ export class FirstPasses {
     if (this.bytes > MOST_BYTES) {
       this.byRequest.clear();
       this.bytes = 0;
+      this.noted ??= new Set();
     }
     this.byRequest.set(request, pass);
     this.bytes += bytesOf(pass);

@@ -1,4 +1,5 @@
 import { hash } from 'node:crypto';
+import { HttpStatus } from '@nestjs/common';
 import { hasDirective, membersOf } from '../http/cache-control.js';
 import type { WireResponse } from '../internals/wire-response.js';
 
@@ -29,6 +30,12 @@ export class SentResponse {
   /** The request headers that `Vary` names. */
   get varied(): string[] {
     return membersOf(this.header('vary'));
+  }
+
+  /** False for a part, a 304 or a passing fault, none of which shows what the route sends. */
+  get isWhole(): boolean {
+    const { status } = this.wire;
+    return status !== HttpStatus.PARTIAL_CONTENT && status !== HttpStatus.NOT_MODIFIED && status < 500;
   }
 
   /** Why no other caller may be sent this response. */
