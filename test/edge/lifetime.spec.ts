@@ -45,6 +45,16 @@ describe.each(PLATFORMS)('a response at the edge and its entry, on %s', (platfor
     expect((await warm('/items/1')).kept.body.version).toBe(2);
   });
 
+  it('ends with the replicaLag, if it was loaded within it', async () => {
+    const { source, controllers } = items();
+    const { warm, cache, clock } = await serveEdge(platform, { controllers, options: { replicaLag: '2s' } });
+    await cache.delete('item:1');
+    await warm('/items/1');
+    source.version = 2;
+    await clock.advance('2s');
+    expect((await warm('/items/1')).kept.body.version).toBe(2);
+  });
+
   it('takes a change between two passes for no fault, and starts again', async () => {
     const { source, controllers } = items();
     const { get, warm, cache, logs } = await serveEdge(platform, { controllers });
