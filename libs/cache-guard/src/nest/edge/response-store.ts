@@ -9,7 +9,7 @@ import type { SentResponse } from './sent-response.js';
 /** How many responses one entry keeps. One more replaces the oldest. */
 const MOST_VARIANTS = 32;
 /** About what a variant's objects and its places in the maps take. */
-const VARIANT_BYTES = 700;
+const VARIANT_BYTES = 1300;
 
 /** The route that a response came from. */
 export interface Origin {
