@@ -3,14 +3,14 @@ import { createCache } from 'cache-manager';
 import { Keyv } from 'keyv';
 import { TTL_MS } from './peers.mjs';
 
-/** Like its default store, which cannot be had beside another: an unbounded Map with no serialisation. */
+/** Its default store, an unbounded Map with no serialisation, but with no key prefix, which is faster. */
 function memoryStore() {
   return Object.assign(new Keyv({ useKeyPrefix: false }), { serialize: undefined, deserialize: undefined });
 }
 
-/** Memory over Redis, or Redis alone. Without Redis, it is left to make its default store. */
+/** Memory alone, memory over Redis, or Redis alone. */
 export function storesOf({ address, memory, defaults, nonBlocking }) {
-  if (!address) return undefined;
+  if (!address) return defaults ? undefined : [memoryStore()];
   // The two set-ups can meet on one Redis.
   const redis = createKeyv(address, { namespace: nonBlocking ? 'non-blocking' : 'cache-manager' });
   return memory ? [defaults ? new Keyv() : memoryStore(), redis] : [redis];
