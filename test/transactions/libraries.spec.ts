@@ -1,5 +1,5 @@
 import { describe, expect, it } from '@jest/globals';
-import { EntitySchema as Schema, MikroORM } from '@mikro-orm/postgresql';
+import { EntitySchema as Schema, MikroORM, RequestContext } from '@mikro-orm/postgresql';
 import { Test } from '@nestjs/testing';
 import { TypeOrmModule } from '@nestjs/typeorm';
 import mongoose from 'mongoose';
@@ -194,6 +194,21 @@ scenario("a callback on TypeOrmModule's DataSource is followed however long it i
     expect(await cache.get('note')).toBeUndefined();
   });
   expect(await cache.get('note')).toBe('late');
+});
+
+scenario("a helper's em.begin() covers its request, and no other", async (fleet) => {
+  const { cache, client } = await start(fleet, connectMikroOrm);
+  const { em } = client;
+  const read = () => cache.getOrLoad('price', async () => (await em.execute('SELECT min(amount) FROM prices'))[0].min);
+  const begin = async () => void (await em.begin());
+  await RequestContext.create(em, async () => {
+    await read();
+    await begin();
+    await em.execute('UPDATE prices SET amount = 20 WHERE id = 1');
+    const amounts = [await read(), await RequestContext.create(em, read)];
+    await em.rollback();
+    expect([...amounts, await read(), cache.stats().loads]).toEqual([20, 10, 10, 1]);
+  });
 });
 
 describe('a MongoDB session', () => {

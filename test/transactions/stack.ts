@@ -13,6 +13,8 @@ export type Style = <T>(work: (handle: Handle) => Promise<T>) => Promise<T>;
 
 /** A transaction that the caller must end. */
 export interface Begun extends Handle {
+  /** The library's own object, as an app passes it to a method. */
+  native?: object;
   commit(): Promise<unknown>;
   rollback(): Promise<unknown>;
 }

@@ -19,7 +19,7 @@ import { connectMongoose } from './stacks/mongoose.js';
 import { connectPrisma } from './stacks/prisma.js';
 import { connectSequelize } from './stacks/sequelize.js';
 import { connectTypeOrm, connectTypeOrmTransactional } from './stacks/typeorm.js';
-import { amountOf, runCase, update } from './world.js';
+import { amountOf, runCase, update, type Case } from './world.js';
 
 const STACKS = [
   { name: 'TypeORM', connect: connectTypeOrm, styles: ['DataSource', 'EntityManager', 'QueryRunner'], begins: true },
@@ -81,6 +81,28 @@ describe.each(STACKS)('$name', ({ connect, styles, begins }) => {
       expect([await read(begun), await read()]).toEqual([20, 10]);
       await begun.commit();
       expect(await read()).toBe(20);
+    });
+
+    scenario('repeats an invalidation that such code made before its first query', async (fleet) => {
+      const { cache, read } = await start(fleet);
+      const begun = await stack.begin!((begun) => begun);
+      await cache.delete('price');
+      await update(begun, 20);
+      await read();
+      await begun.commit();
+      expect(await read()).toBe(20);
+    });
+
+    scenario('puts a decorated method that is passed the transaction inside it', (fleet) => {
+      const run: Case = async ({ prices }) => {
+        await prices.read();
+        const begun = await stack.begin!((begun) => begun);
+        await update(begun, 20);
+        const amounts = [await prices.read(begun, begun.native), await prices.read()];
+        await begun.rollback();
+        expect([...amounts, await prices.read(undefined, begun.native), prices.loads]).toEqual([20, 10, 10, 2]);
+      };
+      return runCase(run, stack, styles[0]!, fleet.topology.address, fleet.namespace);
     });
 
     scenario('takes back a set of such code if it rolls back', async (fleet) => {

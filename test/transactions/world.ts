@@ -15,7 +15,7 @@ async function startApp(stack: Stack, redis: RedisAddress, namespace: string) {
     loads = 0;
 
     @Cacheable({ key: () => 'price', tags: ['prices'] })
-    async read(handle?: Handle): Promise<number> {
+    async read(handle?: Handle, _native?: object): Promise<number> {
       this.loads++;
       return amountOf((handle ?? stack).query);
     }

@@ -1,3 +1,5 @@
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
 import { describe, expect } from '@jest/globals';
 import { wrap } from '@mikro-orm/postgresql';
 import { withSharedRedis, type Fleet } from '../support/fleet.js';
@@ -11,6 +13,8 @@ import { initMikroOrm } from './stacks/mikro-orm.js';
 const { url, rows } = withDatabase(RESET);
 const scenario = withSharedRedis(startSingle, { concurrent: false });
 const author = async () => (await rows('SELECT * FROM authors'))[0];
+setFlagsFromString('--expose-gc');
+const collectGarbage = runInNewContext('gc');
 
 async function start(fleet: Fleet, options?: object) {
   const stack = await initMikroOrm(url(), options);
@@ -131,6 +135,40 @@ describe('a flush, after a miss and after a hit in either tier,', () => {
   });
 });
 
+describe('a collection takes a cached entity for its own item of that row', () => {
+  scenario('in contains, add and remove', async (fleet) => {
+    const { cache, em, inRequest, Book, Tag } = await start(fleet);
+    const tag = (): Promise<any> => cache.getOrLoad('tag', () => em.findOne(Tag, 1));
+    const book = (): Promise<any> => em.findOne(Book, 1, { populate: ['tags'] });
+    const pairs = [
+      [book, tag],
+      [book, tag],
+      [() => cache.getOrLoad('book', book), () => em.findOne(Tag, 1)],
+    ];
+    for (const [findBook, findTag] of pairs) {
+      await inRequest(async () => {
+        const { tags } = await findBook!();
+        tags.add(await findTag!());
+        expect([tags.length, tags.contains(await findTag!())]).toEqual([1, true]);
+        tags.remove(await findTag!());
+        await em.flush();
+      });
+      expect(await rows('SELECT * FROM books_tags')).toEqual([]);
+      await rows('INSERT INTO books_tags VALUES (1, 1)');
+    }
+  });
+
+  scenario('in set, so that orphan removal spares the row', async (fleet) => {
+    const { cache, em, inRequest, find, Author, Book } = await start(fleet);
+    em.getMetadata(Author).properties.books.orphanRemoval = true;
+    await inRequest(async () => {
+      (await find()).books.set([await cache.getOrLoad('book', () => em.findOne(Book, 1))]);
+      await em.flush();
+    });
+    expect(await rows('SELECT id FROM books')).toEqual([{ id: 1 }]);
+  });
+});
+
 describe('a cached MikroORM entity', () => {
   scenario('never writes what its loader had changed over a newer row', async (fleet) => {
     const { em, inRequest, find, read, Tag } = await start(fleet);
@@ -186,11 +224,55 @@ describe('a cached MikroORM entity', () => {
     expect(logs.at(-1)).toMatch(/use a RequestContext, or call em\.fork\(\) inside the loader/);
   });
 
+  scenario('is the same object when a request reads it again, so that its changes add up', async (fleet) => {
+    for await (const { em, inRequest, read } of tiers(fleet)) {
+      await inRequest(async () => {
+        for (const found of [...(await Promise.all([read(), read()])), await read()]) found.name += '!';
+        expect((await inRequest(read)).name).toBe('Ann');
+        await em.flush();
+        em.clear();
+        expect((await read()).name).toBe('Ann');
+      });
+      expect((await author()).name).toBe('Ann!!!');
+      await rows("UPDATE authors SET name = 'Ann'");
+    }
+  });
+
+  scenario('is written though its holder has let go of it, however many others came after it', async (fleet) => {
+    const { cache, em, inRequest, Author, Tag } = await start(fleet);
+    const list = (type: unknown, key: string): Promise<any[]> => cache.getOrLoad(key, () => em.find(type, {}));
+    const readOthers = async () => {
+      for (let copies = 0; copies < 20_000; copies++) await list(Tag, 'tags');
+    };
+    const changes = {
+      async Before() {
+        (await list(Author, 'authors'))[0].address.city = 'Before';
+        await list(Author, 'authors');
+        await readOthers();
+      },
+      async After() {
+        const [found] = await list(Author, 'authors');
+        await readOthers();
+        found.address.city = 'After';
+      },
+    };
+    await inRequest(() => list(Author, 'authors'));
+    for (const [city, change] of Object.entries(changes)) {
+      await inRequest(async () => {
+        await change();
+        await new Promise(setImmediate);
+        collectGarbage();
+        await em.flush();
+      });
+      expect((await author()).address_city).toBe(city);
+    }
+  });
+
   scenario('is written however many copies the request has taken since', async (fleet) => {
     const { cache, em, inRequest, Author } = await start(fleet);
-    const read = (): Promise<any> => cache.getOrLoad('plain', () => em.findOne(Author, 1));
+    const read = (): Promise<any> => cache.getOrLoad('plain', () => em.find(Author, 1));
     await inRequest(async () => {
-      const first = await read();
+      const [first] = await read();
       for (let copies = 0; copies < 20_000; copies++) await read();
       first.address.city = 'Bergen';
       await em.flush();

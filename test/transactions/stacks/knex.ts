@@ -12,6 +12,7 @@ const beginWith =
     const trx = await start();
     return work({
       ...handleOf(trx),
+      native: trx,
       savepoint: byHand(beginWith(() => trx.transaction())),
       commit: () => trx.commit().then(() => trx.executionPromise),
       rollback: () => trx.rollback(),

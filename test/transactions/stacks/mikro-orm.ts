@@ -21,7 +21,7 @@ export async function connectMikroOrm(url: string): Promise<Stack> {
   const begin: Stack['begin'] = async (work) => {
     const fork = em.fork();
     await fork.begin();
-    return work({ ...handleOf(fork), commit: () => fork.commit(), rollback: () => fork.rollback() });
+    return work({ ...handleOf(fork), native: fork, commit: () => fork.commit(), rollback: () => fork.rollback() });
   };
   return {
     client: orm,

@@ -28,6 +28,7 @@ export async function connectMongoose(url: string): Promise<Stack> {
     const { query, commit, rollback } = await beside(session);
     return work({
       query,
+      native: session,
       commit: () =>
         commit()
           .then(() => session.commitTransaction())

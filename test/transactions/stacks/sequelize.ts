@@ -15,6 +15,7 @@ export async function connectSequelize(url: string): Promise<Stack> {
       const transaction = await sequelize.transaction({ transaction: parent });
       return work({
         query: queryIn(transaction),
+        native: { transaction },
         savepoint: byHand(beginIn(transaction)),
         commit: () => transaction.commit(),
         rollback: () => transaction.rollback(),

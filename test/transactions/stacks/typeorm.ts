@@ -18,6 +18,7 @@ export async function connectTypeOrm(url: string): Promise<Stack> {
     await runner.startTransaction();
     return work({
       ...handleOf(runner.manager),
+      native: runner.manager,
       commit: () => runner.commitTransaction().finally(() => runner.release()),
       rollback: () => runner.rollbackTransaction().finally(() => runner.release()),
     });

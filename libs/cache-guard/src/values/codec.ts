@@ -39,6 +39,9 @@ export class ValueCodec implements Knowledge {
       const cure = 'make each "decode" in "types" return an instance from what its "encode" gives, or use plain data';
       path.refuse('cannot be decoded again', cure);
     }
+    if (tree !== value && typeof value === 'object' && value !== null) {
+      this.classes.of(value).adapter?.memory?.remember(value, snapshot.text);
+    }
     return snapshot;
   }
 

@@ -1,5 +1,6 @@
 import type { Classes } from './classes/classes.js';
 import { MARK } from './encode/format.js';
+import { remembering } from './clone/adapted-plan.js';
 import { freeze } from './clone/freeze.js';
 import { copyOf, isMatch, UNSHARED, type Part, type Plan } from './clone/plan.js';
 import { Planner } from './clone/planner.js';
@@ -117,7 +118,7 @@ export class Snapshot {
   private readPlan(): Planner {
     const planner = new Planner(this.knowledge.classes, this.knowledge.shapes);
     try {
-      this.plan = planner.read(this.text);
+      this.plan = remembering(planner.read(this.text), this.text);
     } finally {
       this.unknownId = planner.unknownId;
     }

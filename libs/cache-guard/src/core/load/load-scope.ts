@@ -15,13 +15,15 @@ interface Frame {
  * loader and no transaction is running.
  */
 export class LoadScope implements TransactionScope {
+  /** Open transactions whose library can tell whether the caller is inside them. Each must be a user meanwhile. */
+  readonly claims = new Map<TransactionHolder, () => boolean>();
   private readonly storage = new AsyncLocalStorage<Frame>();
   private readonly continuations = new Continuations();
   private users = 0;
 
   /** Whether the caller is certainly inside neither. */
   get isTopLevel(): boolean {
-    return this.users === 0 || this.storage.getStore() === undefined;
+    return this.users === 0 || (this.storage.getStore() === undefined && this.claims.size === 0);
   }
 
   // A timer or a listener may outlive the load or transaction in which it was made.
@@ -31,7 +33,7 @@ export class LoadScope implements TransactionScope {
   }
 
   transaction(): Transaction | undefined {
-    return this.frame()?.holder?.open;
+    return this.frame()?.holder?.open ?? (this.claims.size > 0 ? this.claimed() : undefined);
   }
 
   /** Calls a loader. Each call must be matched by one of {@link leave}. */
@@ -62,6 +64,12 @@ export class LoadScope implements TransactionScope {
 
   leave(): void {
     if (--this.users === 0) this.storage.disable();
+  }
+
+  private claimed(): Transaction | undefined {
+    if (this.parent()) return undefined;
+    for (const [holder, isCallers] of this.claims) if (isCallers()) return holder.open;
+    return undefined;
   }
 
   private frame(): Frame | undefined {

@@ -22,16 +22,17 @@ export interface SessionParts {
 /**
  * A database connection whose transactions begin and end by separate calls, with no callback around them.
  *
- * The code that awaited its opening is inside them. Other code may be handed the connection, and shows only by its
- * queries. From then on no invalidation can be told to be the transaction's, so all are repeated at its end.
+ * The code that awaited its opening is inside them. Other code may be handed the connection, and may show only by its
+ * queries. Then no invalidation can be told to be the transaction's, so all since its start are repeated at its end.
  */
 export class Session implements TransactionHolder {
   private readonly outer: Transaction | undefined;
   /** The load whose loader opened it. */
   private readonly owner: ParentLoad | undefined;
-  private isBegun = false;
   private transaction: Transaction | undefined;
+  /** Every invalidation that this instance has made since the transaction began. */
   private repeats: HeldChanges | undefined;
+  private isHandedOn = false;
   private leaveScope: (() => void) | undefined;
   private idleCheck: Timer | undefined;
   private wasUsed = true;
@@ -54,10 +55,27 @@ export class Session implements TransactionHolder {
 
   /** Says that a transaction has begun. */
   begin(): void {
-    if (this.isBegun) return;
-    this.isBegun = true;
+    if (this.repeats) return;
+    this.parts.invalidator.recorders.add((this.repeats = new HeldChanges(MOST_REPEATS)));
+    this.isHandedOn = !this.leaveScope;
     if (this.leaveScope) this.transaction = new Transaction(this.outer?.open, true);
-    else this.repeatInvalidations();
+  }
+
+  /** Runs work that was handed the connection inside its transaction. */
+  enter<T>(work: () => T): T {
+    if (!this.transaction || this.holdsCaller) return work();
+    const { scope } = this.parts;
+    try {
+      return scope.enterTransaction(this, work);
+    } finally {
+      // The session itself keeps the scope on.
+      scope.leave();
+    }
+  }
+
+  /** Takes in every caller for whom `isCallers` is true, though it has not awaited the opening. */
+  claim(isCallers: () => boolean): void {
+    if (this.leaveScope) this.parts.scope.claims.set(this, isCallers);
   }
 
   /** Says that its library is sure to end it, so that it may be idle for as long as it likes. */
@@ -68,10 +86,9 @@ export class Session implements TransactionHolder {
   /** Says that the caller makes a query on it. */
   use(): void {
     this.wasUsed = true;
-    if (!this.isBegun) return;
-    const { scope } = this.parts;
-    scope.parent()?.markUncommitted(this.owner);
-    if (!this.transaction || !scope.transaction()?.isWithin(this.transaction)) this.repeatInvalidations();
+    if (!this.repeats) return;
+    this.parts.scope.parent()?.markUncommitted(this.owner);
+    this.isHandedOn ||= !this.holdsCaller;
   }
 
   /** Says that the transaction, or a part of it, was rolled back or may have been. */
@@ -84,10 +101,9 @@ export class Session implements TransactionHolder {
     const { transaction, repeats } = this;
     const { invalidator } = this.parts;
     if (!isCommit) this.fail();
-    this.isBegun = false;
     this.transaction = this.repeats = undefined;
     if (repeats) invalidator.recorders.delete(repeats);
-    const changes = repeats?.list() ?? [];
+    const changes = repeats && this.isHandedOn ? repeats.list() : [];
     await Promise.all([
       changes.length > 0 && invalidator.invalidateNow(changes),
       transaction && this.parts.end(transaction),
@@ -105,16 +121,17 @@ export class Session implements TransactionHolder {
     this.leaveScope?.();
     this.idleCheck?.cancel();
     this.parts.sessions.delete(this);
+    this.parts.scope.claims.delete(this);
     this.leaveScope = this.transaction = undefined;
     if (!transaction) return;
-    this.repeatInvalidations().add(transaction.changes.list());
+    this.isHandedOn = true;
+    this.repeats!.add(transaction.changes.list());
     transaction.fail();
     await this.parts.end(transaction);
   }
 
-  private repeatInvalidations(): HeldChanges {
-    if (!this.repeats) this.parts.invalidator.recorders.add((this.repeats = new HeldChanges(MOST_REPEATS)));
-    return this.repeats;
+  private get holdsCaller(): boolean {
+    return this.transaction !== undefined && this.parts.scope.transaction()?.isWithin(this.transaction) === true;
   }
 
   private checkIdle(): void {

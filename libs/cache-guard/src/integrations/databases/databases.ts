@@ -1,11 +1,9 @@
-import { types } from 'node:util';
 import type { Cache } from '../../core/cache.js';
 import { CacheGuardError, messageOf } from '../../support/errors.js';
-import { ownValue } from '../../values/encode/properties.js';
 import { drizzle } from './drizzle.js';
 import { knex } from './knex.js';
 import type { DatabaseLibrary } from './library.js';
-import { isObject } from './marks.js';
+import { fieldsOf, isObject } from './marks.js';
 import { mikroOrm } from './mikro-orm.js';
 import { mongoose } from './mongoose.js';
 import { prisma } from './prisma.js';
@@ -14,9 +12,6 @@ import { typeOrm } from './typeorm.js';
 import { Watcher } from './watcher.js';
 
 const LIBRARIES: readonly DatabaseLibrary[] = [typeOrm, prisma, mikroOrm, drizzle, sequelize, knex, mongoose];
-
-/** A provider with more fields is a table of data, not a service. */
-const MOST_FIELDS = 100;
 
 /** The database clients of one app. */
 export class Databases {
@@ -47,6 +42,15 @@ export class Databases {
       throw new CacheGuardError('INVALID_USAGE', message);
     }
     this.discover([]);
+  }
+
+  /** Makes a decorated method run inside the open transaction that its arguments hold, if they hold one. */
+  following(call: (args: unknown[]) => unknown): (args: unknown[]) => unknown {
+    const { sessions } = this.cache.transactions;
+    return (args) => {
+      const session = sessions.size > 0 ? this.watcher.sessionAmong(args) : undefined;
+      return session ? session.enter(() => call(args)) : call(args);
+    };
   }
 
   /** Logs what is watched. */
@@ -100,11 +104,4 @@ function clientOf(library: DatabaseLibrary, candidate: object): object | undefin
     // A proxy may refuse every question, as one does that stands for something of the current request.
     return undefined;
   }
-}
-
-function fieldsOf(provider: object): object[] {
-  if (types.isProxy(provider) || Array.isArray(provider) || ArrayBuffer.isView(provider)) return [];
-  // A module's namespace throws for an export that is not initialised yet.
-  const keys = types.isModuleNamespaceObject(provider) ? [] : Object.keys(provider);
-  return keys.length > MOST_FIELDS ? [] : keys.map((key) => ownValue(provider, key)).filter(isObject);
 }

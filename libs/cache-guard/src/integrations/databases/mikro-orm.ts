@@ -2,6 +2,7 @@ import type { Class } from '../../values/classes/types.js';
 import { ownValue } from '../../values/encode/properties.js';
 import type { Entity } from '../../values/libraries/mikro-orm-context.js';
 import type { DatabaseLibrary } from './library.js';
+import { matchItemsByRow } from './transactions/mikro-orm-collections.js';
 import { watchMikroOrm } from './transactions/mikro-orm.js';
 import { holds, isObject } from './marks.js';
 
@@ -23,12 +24,18 @@ export const mikroOrm: DatabaseLibrary<EntityManager> = {
     const isGlobal = holds(em, 'unitOfWork', 'entityFactory') && ownValue(em as object, 'global') === true;
     return isGlobal ? (em as EntityManager) : undefined;
   },
-  classesOf(em) {
-    const mapped = Object.values(em.getMetadata().getAll()).filter((meta) => holds(meta.class?.prototype, '__meta'));
-    return [...new Set(mapped.flatMap((meta) => [meta.class!, ...wrappersOf(em, meta)]))].map((type) => ({ type }));
+  classesOf: (em) => classesOf(em).map((type) => ({ type })),
+  watch(em, watcher) {
+    watchMikroOrm(em, watcher);
+    const collection = classesOf(em).find((type) => 'loadItems' in type.prototype);
+    if (collection) matchItemsByRow(collection.prototype, watcher);
   },
-  watch: watchMikroOrm,
 };
+
+function classesOf(em: EntityManager): Class[] {
+  const mapped = Object.values(em.getMetadata().getAll()).filter((meta) => holds(meta.class?.prototype, '__meta'));
+  return [...new Set(mapped.flatMap((meta) => [meta.class!, ...wrappersOf(em, meta)]))];
+}
 
 /** Collection, Reference and ScalarReference, which only an entity can show. Hydrating one from nothing runs no hook. */
 function wrappersOf(em: EntityManager, meta: Metadata): Class[] {

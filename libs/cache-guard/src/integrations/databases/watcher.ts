@@ -2,6 +2,7 @@ import type { ParentLoad } from '../../core/model/parent-load.js';
 import type { Session } from '../../core/transactions/session.js';
 import type { Transactions } from '../../core/transactions/transactions.js';
 import { intercept, type Interceptor } from '../../support/intercept.js';
+import { fieldsOf, isObject } from './marks.js';
 
 /** How the rows of the table hook into their libraries, and tell one app's cache what happens there. */
 export class Watcher {
@@ -61,6 +62,12 @@ export class Watcher {
   sessionOf(handle: object): Session {
     if (!this.sessions.has(handle)) this.sessions.set(handle, this.transactions.session());
     return this.sessions.get(handle)!;
+  }
+
+  /** The session that an argument is, or holds as a manager, a repository or `{ transaction }` does. */
+  sessionAmong(args: readonly unknown[]): Session | undefined {
+    const handles = args.filter(isObject).flatMap((argument) => [argument, ...fieldsOf(argument)]);
+    return handles.map((handle) => this.sessions.get(handle)).find((session) => session?.open);
   }
 
   close(): void {

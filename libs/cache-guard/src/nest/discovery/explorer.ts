@@ -62,7 +62,7 @@ export class Explorer extends CallFinder {
       for (const decoration of decorationsOf(provider.type.prototype)) {
         addExtraParams(provider.type, decoration, this.patches);
         const handler = this.handlerOf(app, provider, decoration);
-        for (const instance of instances) decoration.calls.set(instance, handler.bind(instance));
+        for (const instance of instances) bind(app, handler, decoration, instance);
         if (instances[0]) starts.push(() => handler.start?.(instances[0]!));
       }
     }
@@ -72,9 +72,7 @@ export class Explorer extends CallFinder {
 
   find(decoration: Decoration, instance: object): Call | undefined {
     if (this.app === undefined) return undefined;
-    const call = this.handlerOf(this.app, this.providers.of(instance), decoration).bind(instance);
-    decoration.calls.set(instance, call);
-    return call;
+    return bind(this.app, this.handlerOf(this.app, this.providers.of(instance), decoration), decoration, instance);
   }
 
   private handlerOf(app: CacheGuardApp, provider: Provider, decoration: Decoration): MethodHandler {
@@ -89,4 +87,10 @@ export class Explorer extends CallFinder {
     }
     return handler;
   }
+}
+
+function bind(app: CacheGuardApp, handler: MethodHandler, { calls }: Decoration, instance: object): Call {
+  const call = app.databases.following(handler.bind(instance));
+  calls.set(instance, call);
+  return call;
 }

@@ -24,7 +24,9 @@ export interface Helper extends Fields {
   readonly __originalEntityData?: Fields;
   __em?: EntityManager;
   init(options?: object): Promise<unknown>;
+  hasPrimaryKey(): boolean;
   getPrimaryKeys(): unknown;
+  getSerializedPrimaryKey(): string;
   toReference(): { property?: unknown };
 }
 
@@ -42,6 +44,7 @@ export interface UnitOfWork {
 /** The global EntityManager, or a fork of it. */
 export interface EntityManager {
   readonly config: { get(option: string): unknown };
+  readonly global: boolean;
   readonly useContext: boolean;
   readonly transactionContext?: object;
   fork(options: object): EntityManager;

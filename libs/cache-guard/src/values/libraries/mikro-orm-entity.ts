@@ -4,6 +4,7 @@ import { define } from '../clone/plan.js';
 import { ownValue } from '../encode/properties.js';
 import { hasMembers } from './members.js';
 import { contextOf, type Entity, type Metadata } from './mikro-orm-context.js';
+import { Guests } from './mikro-orm-guests.js';
 import { handOver, originOf, type Origin } from './mikro-orm-origins.js';
 
 // What `toJSON` and the next `flush` go by. The rest of the helper ties the entity to one EntityManager.
@@ -33,6 +34,7 @@ export function mikroOrmEntity(type: Class): Adapter<Entity> | undefined {
     identity: JSON.stringify([meta.className, meta.tableName]),
     fields: () => [...Object.keys(meta.properties), '$helper', '$references'],
     isContextual: true,
+    memory: { recall: (text) => Guests.recall(contextOf(type.prototype), text), remember: Guests.remember },
     problem: (entity) => (originOf(entity) === 'fork' ? CALLERS_FORK : undefined),
     split,
     blank: () => Object.create(type.prototype),

@@ -1,7 +1,8 @@
 import { intercept } from '../../support/intercept.js';
 import type { Entity, EntityManager, UnitOfWork } from './mikro-orm-context.js';
+import { rowOf } from './mikro-orm-rows.js';
 
-/** Each hit is a new copy, so a manager that lives long must let go of the older ones. */
+/** A hit can be a new copy, so a manager that lives long must let go of a row's older ones. */
 const MOST_HELD = 10_000;
 
 const guestsByManager = new WeakMap<EntityManager, Guests>();
@@ -10,8 +11,12 @@ const hosts = new WeakMap<Entity, Guests>();
 /** The entities that one manager's `flush` writes, if they have changed, though they are not in its identity map. */
 export class Guests {
   private held: Entity[] = [];
+  /** Of those before them, the last copy of each row. That is as many as an identity map would hold. */
+  private readonly lastByRow = new Map<string | undefined, Entity>();
   private older: WeakRef<Entity>[] = [];
-  /** Those with a change that MikroORM has marked. */
+  /** Those that are the whole value of an entry, by that entry's text. */
+  private readonly byText = new Map<string, Entity>();
+  /** Those that are known to have a change. */
   private readonly marked = new Set<Entity>();
 
   /** `outer` are those of the manager that this one's identity map was copied from, as a transaction's is. */
@@ -26,16 +31,37 @@ export class Guests {
     hosts.get(entity)?.marked.add(entity);
   }
 
+  /** Notes that an entity is the value that `text` stands for. */
+  static remember(entity: Entity, text: string): void {
+    hosts.get(entity)?.byText.set(text, entity);
+  }
+
+  /** The entity that a manager was given for `text`. Not for the global one, which every request shares. */
+  static recall(em: EntityManager | undefined, text: string): Entity | undefined {
+    return em && !em.global ? guestsByManager.get(em)?.byText.get(text) : undefined;
+  }
+
   add(entity: Entity): void {
     hosts.set(entity, this);
     if (this.held.push(entity) < 2 * MOST_HELD) return;
     this.older = this.older.filter((reference) => reference.deref());
-    for (const old of this.held.splice(0, MOST_HELD)) this.older.push(new WeakRef(old));
+    for (const old of this.held.splice(0, MOST_HELD)) this.retire(old);
+    for (const text of [...this.byText.keys()].slice(0, -MOST_HELD)) this.byText.delete(text);
   }
 
   /** Its own guests. Once `clear` has been called, it has none. */
   list(): Entity[] {
-    return [...new Set([...this.older.flatMap((reference) => reference.deref() ?? []), ...this.held, ...this.marked])];
+    const older = this.older.flatMap((reference) => reference.deref() ?? []);
+    return [...new Set([...older, ...this.lastByRow.values(), ...this.held, ...this.marked])];
+  }
+
+  private retire(entity: Entity): void {
+    const row = rowOf(entity);
+    const earlier = this.lastByRow.get(row);
+    this.lastByRow.set(row, entity);
+    if (!earlier || earlier === entity) return;
+    if (hasChanged(earlier)) this.marked.add(earlier);
+    else this.older.push(new WeakRef(earlier));
   }
 
   private attachTo(em: EntityManager): this {
@@ -70,6 +96,8 @@ export class Guests {
     for (const entity of this.list()) if (hosts.get(entity) === this) hosts.delete(entity);
     this.held = [];
     this.older = [];
+    this.lastByRow.clear();
+    this.byText.clear();
     this.marked.clear();
     this.outer = undefined;
   }

@@ -17,6 +17,11 @@ export function originOf(entity: Entity): Origin {
   return origins.get(entity) ?? (em && em === contextOf(entity) ? 'context' : 'detached');
 }
 
+/** Whether an entity has come from the cache or from a loader, and so is in no identity map of its holder's. */
+export function isHandedOver(entity: Entity): boolean {
+  return origins.has(entity);
+}
+
 /** Gives an entity to a caller. If it has changed by the next `flush` of `em`, that writes it. */
 export function handOver(entity: Entity, origin: Origin, em: EntityManager | undefined): void {
   if (!origins.has(entity)) {

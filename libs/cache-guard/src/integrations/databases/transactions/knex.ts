@@ -33,6 +33,7 @@ export function watchKnex(knex: object, watcher: Watcher): void {
 }
 
 function begin(transactor: Transactor, session: Session, watcher: Watcher): void {
+  watcher.sessions.set(transactor, session);
   session.begin();
   // A `commit` that fails resolves all the same, so the outcome is taken from here.
   const outcome = (): Promise<unknown> => transactor.executionPromise;

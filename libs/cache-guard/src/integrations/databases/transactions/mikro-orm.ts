@@ -18,6 +18,7 @@ export function watchMikroOrm(client: object, watcher: Watcher): void {
       if (!em.transactionContext) return void session.close(false);
       sessions.set(em.transactionContext, session);
       session.begin();
+      session.claim(() => global.getContext(false) === em);
     });
   });
   for (const name of ['commit', 'rollback']) {

@@ -2,6 +2,7 @@ import type { Session } from '../../../core/transactions/session.js';
 import { ending, type Watcher } from '../watcher.js';
 
 interface QueryRunner {
+  readonly manager: object;
   readonly isTransactionActive: boolean;
   readonly isReleased: boolean;
 }
@@ -35,7 +36,7 @@ export function watchTypeOrm(dataSource: object, watcher: Watcher): void {
 
 function begin(runner: QueryRunner, opened: Session, watcher: Watcher): void {
   const { sessions } = watcher;
-  sessions.set(runner, opened);
+  sessions.set(runner, opened).set(runner.manager, opened);
   opened.begin();
   watcher.interceptBriefly(runner, 'query', (query) => {
     sessions.get(runner)?.use();
