@@ -1,7 +1,7 @@
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import { describe, expect } from '@jest/globals';
-import { wrap } from '@mikro-orm/postgresql';
+import { EntitySchema, MikroORM, RequestContext, wrap } from '@mikro-orm/postgresql';
 import { withSharedRedis, type Fleet } from '../support/fleet.js';
 import { untilStored } from '../support/instance.js';
 import { startSingle } from '../support/topologies.js';
@@ -166,6 +166,43 @@ describe('a collection takes a cached entity for its own item of that row', () =
       await em.flush();
     });
     expect(await rows('SELECT id FROM books')).toEqual([{ id: 1 }]);
+  });
+});
+
+describe('a relation that is given a cached entity of the row that it has', () => {
+  scenario('stays in the collection on the other side', async (fleet) => {
+    const { em, inRequest, find, read, Author } = await start(fleet);
+    await inRequest(async () => {
+      const { books } = await find();
+      books[0].author = wrap(await read(() => em.findOne(Author, 1))).toReference();
+      expect([books.length, books[0].author.$.name]).toEqual([2, 'Ann']);
+    });
+  });
+
+  scenario('leaves no orphan to remove', async (fleet) => {
+    const id = { type: 'number', primary: true };
+    const card = { kind: '1:1', entity: 'Card', inversedBy: 'user', owner: true, nullable: true, orphanRemoval: true };
+    const entities = [
+      { name: 'Member', properties: { id, card } },
+      { name: 'Card', properties: { id, user: { kind: '1:1', entity: 'Member', mappedBy: 'card' } } },
+    ].map((schema) => new EntitySchema<any>(schema as any));
+    const orm = await MikroORM.init({ clientUrl: url(), entities });
+    fleet.atEnd(() => orm.close());
+    await rows('CREATE TABLE card AS SELECT 1 AS id; CREATE TABLE member AS SELECT 1 AS id, 1 AS card_id');
+    const { cache } = await startApp(fleet, { client: orm });
+    const found = (name: string): Promise<any> => orm.em.findOne(name, 1);
+    const cached = (name: string) => cache.getOrLoad(name, () => found(name));
+    for (const [findMember, findCard] of [
+      [found, cached],
+      [found, cached],
+      [cached, found],
+    ]) {
+      await RequestContext.create(orm.em, async () => {
+        (await findMember!('Member')).card = await findCard!('Card');
+        await orm.em.flush();
+      });
+      expect(await rows('SELECT card_id FROM member JOIN card ON card.id = card_id')).toEqual([{ card_id: 1 }]);
+    }
   });
 });
 

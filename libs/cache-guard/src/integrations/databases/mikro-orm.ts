@@ -3,6 +3,7 @@ import { ownValue } from '../../values/encode/properties.js';
 import type { Entity } from '../../values/libraries/mikro-orm-context.js';
 import type { DatabaseLibrary } from './library.js';
 import { matchItemsByRow } from './transactions/mikro-orm-collections.js';
+import { matchRelationsByRow } from './transactions/mikro-orm-relations.js';
 import { watchMikroOrm } from './transactions/mikro-orm.js';
 import { holds, isObject } from './marks.js';
 
@@ -27,7 +28,11 @@ export const mikroOrm: DatabaseLibrary<EntityManager> = {
   classesOf: (em) => classesOf(em).map((type) => ({ type })),
   watch(em, watcher) {
     watchMikroOrm(em, watcher);
-    const collection = classesOf(em).find((type) => 'loadItems' in type.prototype);
+    const classes = classesOf(em);
+    for (const { prototype } of classes) {
+      if (holds(prototype, '__meta')) matchRelationsByRow(prototype.__meta, watcher);
+    }
+    const collection = classes.find((type) => 'loadItems' in type.prototype);
     if (collection) matchItemsByRow(collection.prototype, watcher);
   },
 };

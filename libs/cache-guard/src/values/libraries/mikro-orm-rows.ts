@@ -5,3 +5,8 @@ export function rowOf({ __meta: meta, __helper: helper }: Entity): string | unde
   if (!helper.hasPrimaryKey()) return undefined;
   return JSON.stringify([meta.root.className, helper.__schema, helper.getSerializedPrimaryKey()]);
 }
+
+/** The entity that a value is, or is a Reference to. */
+export function entityOf(value: unknown): Entity | undefined {
+  return (value as Partial<Entity> | undefined)?.__helper?.entity as Entity | undefined;
+}

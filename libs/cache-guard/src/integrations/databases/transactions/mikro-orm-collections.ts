@@ -1,7 +1,7 @@
 import { types } from 'node:util';
 import type { Entity } from '../../../values/libraries/mikro-orm-context.js';
 import { isHandedOver } from '../../../values/libraries/mikro-orm-origins.js';
-import { rowOf } from '../../../values/libraries/mikro-orm-rows.js';
+import { entityOf, rowOf } from '../../../values/libraries/mikro-orm-rows.js';
 import { holds } from '../marks.js';
 import type { Watcher } from '../watcher.js';
 
@@ -67,11 +67,6 @@ function holdsCached(value: unknown): boolean {
   if (isList(value)) return [...value].some(holdsCached);
   const entity = entityOf(value);
   return entity !== undefined && isHandedOver(entity);
-}
-
-/** A Reference shows its entity's helper. */
-function entityOf(value: unknown): Entity | undefined {
-  return (value as Partial<Entity> | undefined)?.__helper?.entity as Entity | undefined;
 }
 
 /** An iterator is left alone, as it could be read only once. */
