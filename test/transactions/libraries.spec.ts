@@ -196,6 +196,20 @@ scenario("a callback on TypeOrmModule's DataSource is followed however long it i
   expect(await cache.get('note')).toBe('late');
 });
 
+scenario(
+  "a loader's query that runs only when it is awaited is not stored from a helper's transaction",
+  async (fleet) => {
+    const { cache, client } = await start(fleet, connectKnex);
+    const read = (knex: any) => cache.getOrLoad('price', () => knex('prices').where({ id: 1 }).first('amount'));
+    const begin = async () => await client.transaction();
+    const trx = await begin();
+    await trx('prices').where({ id: 1 }).update({ amount: 20 });
+    const inside = await read(trx);
+    await trx.rollback();
+    expect([inside, await read(client)]).toEqual([{ amount: 20 }, { amount: 10 }]);
+  },
+);
+
 scenario("a helper's em.begin() covers its request, and no other", async (fleet) => {
   const { cache, client } = await start(fleet, connectMikroOrm);
   const { em } = client;

@@ -12,7 +12,8 @@ export function callLoader(
 ): unknown {
   const run = (args: readonly unknown[]): unknown =>
     call.loader ? call.loader(context, args) : loadBatch(call, wanted, context, args);
-  return call.holdsObjects ? withSteadyArguments(call, run) : run(call.args);
+  // A query builder runs when it is awaited, which must be inside the load's async context too.
+  return call.holdsObjects ? withSteadyArguments(call, run) : Promise.resolve(run(call.args));
 }
 
 /** A loader is given the caller's own objects while they are unchanged, so the caller can change them under it. */
