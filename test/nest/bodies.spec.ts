@@ -3,7 +3,7 @@ import { describe, expect, it } from '@jest/globals';
 import { ClassSerializerInterceptor, Controller, Get, Res, UseInterceptors } from '@nestjs/common';
 import { APP_INTERCEPTOR } from '@nestjs/core';
 import { Exclude } from 'class-transformer';
-import { Cacheable } from 'nestjs-cache-guard';
+import { Cacheable, CacheGuardService } from 'nestjs-cache-guard';
 import { map } from 'rxjs';
 import { startSingle } from '../support/topologies.js';
 import { redisOption } from '../support/redis-address.js';
@@ -44,6 +44,21 @@ const mapping = (change: (value: any) => unknown) => ({
 });
 
 describe.each(PLATFORMS)('the body of a hit on %s', (platform) => {
+  it('counts in the size of L1', async () => {
+    const text = 'x'.repeat(100_000);
+    @Controller()
+    class Long {
+      @Get()
+      @Cacheable({ scope: 'public' })
+      async read() {
+        return { text };
+      }
+    }
+    const server = await serve(platform, { controllers: [Long] });
+    await server.get('/');
+    expect(server.app.get(CacheGuardService).stats().memory.bytes).toBeGreaterThan(2 * text.length);
+  });
+
   it('is serialised once for each entry', async () => {
     const { texts } = await thrice(platform);
     expect(texts).toEqual(Array(3).fill('{"name":"lamp","labels":["<new>"]}'));

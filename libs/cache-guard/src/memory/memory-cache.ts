@@ -49,6 +49,11 @@ export class MemoryCache<V> {
     return this.slots.get(key)?.value;
   }
 
+  /** The bytes that a held value was stored with. */
+  weightOf(key: string): number {
+    return this.slots.get(key)!.bytes;
+  }
+
   /** Stores a value, evicting others as needed. Returns false, and removes any old value, if it could never fit. */
   set(key: string, value: V, bytes: number): boolean {
     if (bytes > this.maxBytes || this.maxEntries < 1) {

@@ -86,6 +86,7 @@ export class Filler {
       pinMs: parent?.longestMs ?? 0,
       tagged: policy.tags !== undefined,
       asker: fill,
+      keepsBody: policy.keepsBodies,
       use: fill.kind === 'private' ? 'reply' : policy.memory ? 'memory' : 'entry',
     };
   }

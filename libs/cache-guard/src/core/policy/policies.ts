@@ -40,9 +40,15 @@ export class Policies {
   }
 
   /** The policy of a decorator. */
-  declared(options: AnyPolicy, where: string, name: string, known: Rules): Policy {
+  declared(options: AnyPolicy, where: string, name: string, known: Rules, keepsBodies = false): Policy {
     checkOptions(options, known, where);
-    return new Policy(options, this.defaults, this.group(options.name ?? this.defaults.name ?? name), where);
+    return new Policy(
+      options,
+      this.defaults,
+      this.group(options.name ?? this.defaults.name ?? name),
+      where,
+      keepsBodies,
+    );
   }
 
   /** The policy of one call to the service, named after its key unless it says otherwise. */

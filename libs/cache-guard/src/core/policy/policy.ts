@@ -55,6 +55,8 @@ export class Policy {
     defaults: AnyPolicy,
     readonly group: Group,
     where: string,
+    /** Its values are sent as responses, whose bodies are kept beside them. */
+    readonly keepsBodies = false,
   ) {
     // These three only make sense together, so they are inherited together or not at all.
     const { strategy, ttl, logicalTtl } = (own.strategy ?? own.ttl ?? own.logicalTtl) === undefined ? defaults : own;

@@ -94,20 +94,21 @@ export class LocalTier {
       : undefined;
   }
 
-  /** Keeps an entry whose fence has just held. */
-  put({ id, key }: CacheKey, entry: Entry): void {
+  /** Keeps an entry whose fence has just held. With `keepsBody` it counts twice, for the body that is made from it. */
+  put({ id, key }: CacheKey, entry: Entry, keepsBody = false): void {
     const old = this.residents.peek(id);
     if (old) this.unindex(id, old);
     const { dropAt = Infinity } = entry;
     const heldUntil = this.ttlMs < Infinity ? Math.min(dropAt, this.clock.now() + this.ttlMs) : dropAt;
     const resident = { key, entry, heldUntil, checkedAt: this.invalidations.position, hits: old?.hits ?? 0 };
-    if (this.residents.set(id, resident, bytesOf(id, entry))) this.index(id, resident);
+    const bytes = bytesOf(id, entry) + (keepsBody ? entry.snapshot.bytes : 0);
+    if (this.residents.set(id, resident, bytes)) this.index(id, resident);
   }
 
   /** Sets or resizes the attachment of an entry that is held. False, and no change, if the two could never fit. */
   attach(id: string, attachment: Attachment): boolean {
     const resident = this.residents.peek(id)!;
-    const bytes = bytesOf(id, resident.entry) + attachment.bytes;
+    const bytes = this.residents.weightOf(id) - (this.attachments.get(id)?.bytes ?? 0) + attachment.bytes;
     if (bytes > this.maxBytes) return false;
     this.attachments.set(id, attachment);
     return this.residents.set(id, resident, bytes);

@@ -11,6 +11,8 @@ import { isReachable, type Query, type Reply, type SharedTier } from './shared-t
 /** A query, and how much is wanted of it: the reply alone, the decoded entry too, or that in L1 as well. */
 export interface LookupRequest extends Query {
   readonly use: 'reply' | 'entry' | 'memory';
+  /** For L1: a response's body will be kept beside it. */
+  readonly keepsBody?: boolean;
 }
 
 /** The result of looking an entry up in Redis. */
@@ -88,7 +90,12 @@ export class Lookups {
     return lookups;
   }
 
-  private take({ cacheKey, use }: LookupRequest, reply: Reply | undefined, fence: Fence, now: number): Lookup {
+  private take(
+    { cacheKey, use, keepsBody }: LookupRequest,
+    reply: Reply | undefined,
+    fence: Fence,
+    now: number,
+  ): Lookup {
     const { since } = fence;
     const stored = reply?.stored;
     const snapshot = stored && use !== 'reply' && this.codec.restore(stored.text);
@@ -107,7 +114,7 @@ export class Lookups {
     // Redis may have answered just before an invalidation that was heard first. The callers who asked before it may
     // have the value, but L1 would serve it to later ones.
     const current = fence.holds(cacheKey.key, stored);
-    if (current && use === 'memory' && stored.memory) this.local.put(cacheKey, entry);
+    if (current && use === 'memory' && stored.memory) this.local.put(cacheKey, entry, keepsBody);
     return { kind: 'lookup', reply, entry, at: now, since, current };
   }
 }

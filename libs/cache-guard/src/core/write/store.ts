@@ -45,7 +45,7 @@ export class Store {
     if (!current && this.shared?.isPublishing) return this.skip(result, 'release');
     const entry = draft && entryOf(draft, lease?.entryId ?? '');
     const withdraws = current && (!draft?.keepMs || result.missing) && this.hasStaleValue(result);
-    if (current && draft?.keepMs && draft.memory) this.local.put(cacheKey, entry!);
+    if (current && draft?.keepMs && draft.memory) this.local.put(cacheKey, entry!, result.policy.keepsBodies);
     else if (current) this.local.remove(cacheKey.id);
 
     if (lease || withdraws) {
