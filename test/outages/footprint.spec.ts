@@ -58,6 +58,7 @@ describe('what the cache leaves in Redis', () => {
     const a = await fleet.start();
     const writesFor = async (count: number) => {
       await Promise.all(times(count, (id) => new Row({ tags: [`of ${count}`] }, `row:${count}:${id}`).read(a)));
+      await untilStored(a);
       const changes = async () =>
         Number(/rdb_changes_since_last_save:(\d+)/.exec(await command(fleet.server, 'INFO', 'persistence'))![1]);
       const before = await changes();
