@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import { connect } from 'node:http2';
+import { connect as connectTcp } from 'node:net';
 import { Readable } from 'node:stream';
 import { describe, expect, it } from '@jest/globals';
 import { ApolloDriver } from '@nestjs/apollo';
@@ -105,6 +106,20 @@ describe.each(PLATFORMS)('a request that may have written, on %s', (platform) =>
     };
     await Promise.all([client(), client(), client()]);
     expect(await price()).toBe(130);
+  });
+
+  it('is so for pipelined requests, which leave nothing on their connection', async () => {
+    const { app, price } = await shopApp();
+    const accepted = once(app.getHttpServer(), 'connection');
+    const client = connectTcp(app.getHttpServer().address().port, '127.0.0.1');
+    shop.onEnd(() => client.destroy());
+    let received = '';
+    client.on('data', (data) => (received += data));
+    client.write('POST /returns HTTP/1.1\r\nHost: shop\r\nContent-Length: 0\r\n\r\n'.repeat(20));
+    await until(() => received.split('{"done":true}').length > 20);
+    expect(await price()).toBe(120);
+    const [socket] = await accepted;
+    expect(['_write', '_writev', 'destroy'].filter((name) => Object.hasOwn(socket, name))).toEqual([]);
   });
 
   it('does not depend on another instance that is still working on its record', async () => {

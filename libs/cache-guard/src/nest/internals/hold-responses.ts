@@ -31,7 +31,7 @@ export function holdResponses(adapter: AbstractHttpAdapter, selects: Selector, u
 function holdOnExpress(app: ExpressApp, selects: Selector, until: () => Promise<void>): Undo {
   const { handle } = app;
   return replaceMethod(app, 'handle', (request, response, next) => {
-    if (selects(request) && hasOwnSocket(request)) holdSocket(request, response, until);
+    if (selects(request) && hasOwnSocket(request)) holdSocket(response, until);
     handle.call(app, request, response, next);
   });
 }
@@ -42,7 +42,7 @@ function holdOnFastify(app: FastifyApp, selects: Selector, until: () => Promise<
   const onRequest = (request: IncomingMessage, response: ServerResponse): void => {
     if (!selects(request) || !hasOwnSocket(request)) return;
     held.add(request);
-    holdSocket(request, response, until);
+    holdSocket(response, until);
   };
   const onSend: OnSend = ({ raw }, _reply, _payload, done) => {
     if (!held.has(raw) && selects(raw)) void until().then(() => done());

@@ -1,4 +1,4 @@
-import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import { replaceMethod } from './patches.js';
 
@@ -8,7 +8,10 @@ type Write = (...args: unknown[]) => void;
  * Keeps a response's first and last bytes in its socket until `until` has resolved; what a stream sends in between
  * passes. Holding them in the response would change what the app sees: it would not count as sent or ended.
  */
-export function holdSocket({ socket }: IncomingMessage, response: ServerResponse, until: () => Promise<void>): void {
+export function holdSocket(response: ServerResponse, until: () => Promise<void>): void {
+  const { socket } = response;
+  // The response to a pipelined request gets the socket when those before it have been sent.
+  if (!socket) return void response.once('socket', () => holdSocket(response, until));
   let isOver = false;
   let hasBegun = false;
   /** A stream has one write under way at a time. */
@@ -48,5 +51,6 @@ export function holdSocket({ socket }: IncomingMessage, response: ServerResponse
     for (const undo of undos.splice(0)) undo();
     release();
   };
-  response.once('close', end);
+  // Before Node's own listener, which hands the socket to the next response.
+  response.prependOnceListener('finish', end).once('close', end);
 }
