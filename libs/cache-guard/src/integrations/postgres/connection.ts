@@ -1,4 +1,4 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
 import { BehaviorSubject } from 'rxjs';
 import type { CacheGuardPostgresOptions } from './options.js';
@@ -7,8 +7,16 @@ import type { CacheGuardPostgresOptions } from './options.js';
 const SILENCE_MS = 1500;
 /** After this long, the connection is given up for a new one. */
 const TIMEOUT_MS = 5000;
-/** Writers queue up behind a CREATE TRIGGER that waits for its lock, so it must not wait long. */
-const LOCK_TIMEOUT_MS = 10_000;
+/**
+ * How long each attempt of a migration waits for a lock, while writers queue up behind it. The first give way before
+ * PostgreSQL would end a deadlock by failing someone. The last are long enough to make autovacuum give way.
+ */
+const LOCK_TIMEOUTS_MS = [250, 500, 1500, 3000, 3000];
+/** Lets the writers through between two attempts. */
+const LOCK_PAUSE_MS = 500;
+const MIGRATION_TIMEOUT_MS = 60_000;
+/** The SQLSTATEs of a lock timeout and of a deadlock. */
+const LOCK_FAILURES = ['55P03', '40P01'];
 // The table of records swells and shrinks faster than its statistics follow, and the planner would then read all of it
 // at every poll. A lost mark or removal only repeats work, so none waits for the disk or a standby.
 const SETTINGS = `SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL enable_seqscan = off; SET LOCAL jit = off;
@@ -63,9 +71,15 @@ export class Connection {
     return (await this.send(`${SETTINGS} ${statement}`)).rowCount ?? 0;
   }
 
-  /** Runs a statement that needs locks, and waits a limited time for each. */
-  async migrate(statement: string): Promise<void> {
-    await this.send(`SET LOCAL lock_timeout = ${LOCK_TIMEOUT_MS}; ${statement}`, 6 * LOCK_TIMEOUT_MS);
+  /** Runs a statement that needs locks, and tries again a few times if it does not get them soon. */
+  async migrate(statement: string, [timeoutMs, ...later] = LOCK_TIMEOUTS_MS): Promise<void> {
+    try {
+      await this.send(`SET LOCAL lock_timeout = ${timeoutMs}; ${statement}`, MIGRATION_TIMEOUT_MS);
+    } catch (error) {
+      if (later.length === 0 || !LOCK_FAILURES.includes((error as pg.DatabaseError).code!)) throw error;
+      await sleep(LOCK_PAUSE_MS);
+      await this.migrate(statement, later);
+    }
   }
 
   /** Breaks off the statement under way. */

@@ -19,7 +19,7 @@ export interface Position {
 export const NOTHING_SEEN = '1:1:';
 
 /** A record without its rows. */
-export type Header = [xid: string, id: string, size: number, isSent: boolean, hasRows: boolean];
+export type Header = [xid: string, id: string, size: number, isSent: boolean, source: string];
 
 /** The records that were wanted, at one moment. */
 export interface Scan extends Position {
@@ -31,12 +31,16 @@ export interface Scan extends Position {
   readonly hasGap: boolean;
 }
 
-/** Rows that one statement changed, each column as text. */
+/** A row's recorded columns, each as text. */
+export type RecordedRow = Record<string, string | null>;
+
+/** Rows that one statement changed. */
 export interface ChangeRecord {
   readonly source: string;
   readonly operation: string;
   readonly isSent: boolean;
-  readonly rows: Record<string, string | null>[];
+  /** `null` if they are not known. */
+  readonly rows: RecordedRow[] | null;
 }
 
 /**
@@ -65,7 +69,7 @@ export class ChangeLog {
       UNION ALL ${where(`xid = ANY (${literal(`{${running}}`)})`)}`;
     const [scan] = await this.connection.rows<Scan>(
       `SELECT pg_current_snapshot() AS snapshot, statement_timestamp() AS at,
-         ARRAY(SELECT json_build_array(xid::text, id::text, size, sent_at IS NOT NULL, rows IS NOT NULL)
+         ARRAY(SELECT json_build_array(xid::text, id::text, size, sent_at IS NOT NULL, source)
                FROM (${wanted === 'unsent' ? where('sent_at IS NULL') : unseen}) AS records
                WHERE ${this.isWatched} LIMIT ${MOST_ROWS + 1}) AS headers,
          EXISTS (${unseen}) AS "hasNews",

@@ -46,21 +46,27 @@ export class Relay {
   /** Reads every new record itself, since it hears nothing of what the others send. */
   private async withoutRedis(): Promise<Scan> {
     const scan = await this.log.scan('unseen', this.position);
-    if (scan.hasGap) await this.everything().applyHere(this.cache);
-    await this.deliver(scan, true);
+    const isTooLarge = hasTooManyRows(scan);
+    if (scan.hasGap || isTooLarge) await this.unknownRows(scan.hasGap ? undefined : scan).applyHere(this.cache);
+    // Most of so many may have been sent. Sending them again would clear the cache of the others for nothing.
+    if (isTooLarge) await this.deliver(await this.log.scan('unsent', this.position), false);
+    else await this.deliver(scan, true);
     return scan;
   }
 
   /** Resolves to whether Redis now has all that the scan found. */
   private async deliver(scan: Scan, withSent: boolean): Promise<boolean> {
-    const rows = scan.headers.reduce((sum, [, , size]) => sum + size, 0);
-    if (rows > MOST_ROWS || scan.headers.some(([, , , , hasRows]) => !hasRows)) return this.deliverEverything(scan);
+    if (hasTooManyRows(scan)) {
+      const propagated = await this.unknownRows(scan).send(this.cache);
+      if (propagated) await this.log.markAllSent(scan);
+      return propagated;
+    }
     let allSent = true;
     for (const batch of batchesOf(scan.headers)) {
       const records = await this.log.read(batch);
       const sent = records.filter(({ isSent }) => isSent);
       const unsent = records.filter(({ isSent }) => !isSent);
-      if (withSent && records.length < batch.length) await this.everything().applyHere(this.cache);
+      if (withSent && records.length < batch.length) await this.unknownRows(scan).applyHere(this.cache);
       else if (withSent && sent.length > 0) await this.invalidationOf(sent).applyHere(this.cache);
       if (unsent.length === 0) continue;
       if (await this.invalidationOf(unsent).send(this.cache)) await this.log.markSent(batch);
@@ -69,27 +75,24 @@ export class Relay {
     return allSent;
   }
 
-  private async deliverEverything(scan: Scan): Promise<boolean> {
-    if (scan.headers.length <= MOST_ROWS && scan.headers.every(([, , , isSent]) => isSent)) {
-      await this.everything().applyHere(this.cache);
-      return true;
-    }
-    const propagated = await this.everything().send(this.cache);
-    if (propagated) await this.log.markAllSent(scan);
-    return propagated;
-  }
-
   private invalidationOf(records: readonly ChangeRecord[]): Invalidation {
     const invalidation = new Invalidation();
     for (const record of records) this.mappers.get(record.source)!.map(record, invalidation);
     return invalidation;
   }
 
-  private everything(): Invalidation {
+  /** For any change to the tables that a scan found. Without a scan, or with one that left some out, to any table. */
+  private unknownRows(scan?: Scan): Invalidation {
+    const isComplete = scan !== undefined && scan.headers.length <= MOST_ROWS;
+    const sources = isComplete ? new Set(scan.headers.map(([, , , , source]) => source)) : this.mappers.keys();
     const invalidation = new Invalidation();
-    for (const mapper of this.mappers.values()) mapper.mapUnknown(invalidation);
+    for (const source of sources) this.mappers.get(source)!.mapUnknown(invalidation);
     return invalidation;
   }
+}
+
+function hasTooManyRows({ headers }: Scan): boolean {
+  return headers.reduce((sum, [, , size]) => sum + size, 0) > MOST_ROWS;
 }
 
 /** In random order, so that instances share a large backlog: each skips the batches that another has sent. */

@@ -5,7 +5,7 @@ import type { Log } from '../../../support/log.js';
 import type { ChangedRow, WatchedTable } from '../options.js';
 import type { ColumnTypes } from '../schema/inspect.js';
 import type { Source } from '../schema/layout.js';
-import type { ChangeRecord } from './change-log.js';
+import type { ChangeRecord, RecordedRow } from './change-log.js';
 import type { Invalidation } from './invalidation.js';
 
 /** Turns one table's records into invalidations. Where a row cannot be turned, it asks for more, never for less. */
@@ -23,6 +23,7 @@ export class RowMapper {
   }
 
   map({ operation, rows }: ChangeRecord, into: Invalidation): void {
+    if (rows === null) return this.mapUnknown(into, operation);
     const { tags, keys, addTo } = this.table;
     for (const recorded of rows) {
       let parsed: ChangedRow | undefined;
@@ -46,13 +47,22 @@ export class RowMapper {
     }
   }
 
-  /** For changes whose rows are not known. */
-  mapUnknown(into: Invalidation): void {
+  /** For changes whose rows are not known. Only names that depend on the row cost the whole cache. */
+  mapUnknown(into: Invalidation, operation?: string): void {
+    const { tags = [], keys = [], addTo } = this.table;
+    if (addTo && operation !== 'TRUNCATE') into.incompleteFilters.add(addTo.bloom);
+    if (typeof tags !== 'function' && typeof keys !== 'function') {
+      for (const tag of tags) into.tags.add(tag);
+      for (const key of keys) into.keys.add(key);
+      return;
+    }
     into.clearAll();
-    if (this.table.addTo) into.incompleteFilters.add(this.table.addTo.bloom);
+    const subject = `The whole cache is cleared whenever the changed rows of ${this.source.relation} are not known`;
+    const causes = 'a TRUNCATE, a very large change, missed records, or the loss of a recorded column or a trigger';
+    this.log.warnOnce(subject, `${subject}, as now. That follows ${causes}.`);
   }
 
-  private parse(recorded: ChangeRecord['rows'][number]): ChangedRow {
+  private parse(recorded: RecordedRow): ChangedRow {
     const entries = this.parsers.map(([column, parse]) => {
       if (!Object.hasOwn(recorded, column)) throw misfit(`it was recorded without the column "${column}".`);
       const text = recorded[column] as string | null;

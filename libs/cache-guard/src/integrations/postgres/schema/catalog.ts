@@ -5,7 +5,10 @@ import { literal } from './names.js';
 export function installedFunctions({ names }: Pick<Layout, 'names'>): string {
   return `SELECT oid, proname, prosrc FROM pg_proc
     WHERE starts_with(proname, ${literal(`${names.prefix}_`)})
-      AND pronamespace = (SELECT relnamespace FROM pg_class WHERE oid = to_regclass(${literal(names.changes)}))`;
+      AND pronamespace = coalesce(
+        (SELECT relnamespace FROM pg_class WHERE oid = to_regclass(${literal(names.changes)})),
+        (SELECT oid FROM pg_namespace WHERE nspname = ${names.schema})
+      )`;
 }
 
 /**

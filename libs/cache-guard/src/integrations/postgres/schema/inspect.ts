@@ -56,6 +56,9 @@ export async function findMismatches(connection: Connection, layout: Layout): Pr
   const mismatches = functions
     .filter(({ proname }) => !layout.sources.some(({ functionName }) => functionName === proname))
     .map(({ proname }) => required(`the trigger function ${proname} is for a table that is not in "tables"`));
+  for (const table of functions.length > 0 ? [layout.names.changes, layout.names.horizon] : []) {
+    mismatches.push(...(await findMissingTable(connection, table)));
+  }
   for (const source of layout.sources) {
     const code = functions.find(({ proname }) => proname === source.functionName)?.prosrc;
     if (code === undefined) {
@@ -72,12 +75,17 @@ export async function findMismatches(connection: Connection, layout: Layout): Pr
 /** The triggers that a table needs, and that are missing or disabled. */
 export async function findLostTriggers(connection: Connection, source: Source): Promise<Mismatch[]> {
   type Missing = { relation: string; event: string; is_disabled: boolean; is_optional: boolean };
-  const [table] = await connection.rows(`SELECT WHERE to_regclass(${literal(source.relation)}) IS NOT NULL`);
-  if (!table) return [{ text: `the table ${source.relation} does not exist`, isOptional: false }];
+  const missingTable = await findMissingTable(connection, source.relation);
+  if (missingTable.length > 0) return missingTable;
   return (await connection.rows<Missing>(missingTriggers(source))).map((trigger) => ({
     text: `the ${trigger.event} trigger of ${trigger.relation} is ${trigger.is_disabled ? 'disabled' : 'missing'}`,
     isOptional: trigger.is_optional,
   }));
+}
+
+async function findMissingTable(connection: Connection, relation: string): Promise<Mismatch[]> {
+  const missing = await connection.rows(`SELECT WHERE to_regclass(${literal(relation)}) IS NULL`);
+  return missing.map(() => ({ text: `the table ${relation} does not exist`, isOptional: false }));
 }
 
 /** Throws, with the statement that grants them, if the role lacks privileges on the module's own tables. */

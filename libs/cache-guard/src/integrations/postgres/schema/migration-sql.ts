@@ -28,7 +28,10 @@ export function installSql(layout: Layout): string {
   const { names, sources } = layout;
   return block(
     layout,
-    `CREATE TABLE IF NOT EXISTS ${names.changes} (
+    `-- Not to_regclass, whose cache may not know yet what the last holder of the lock has created.
+  had_table := EXISTS (SELECT FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+    WHERE relname = ${literal(`${names.prefix}_changes`)} AND nspname = ${names.schema});
+  CREATE TABLE IF NOT EXISTS ${names.changes} (
     xid xid8 DEFAULT pg_current_xact_id(),
     id bigint GENERATED ALWAYS AS IDENTITY,
     source text NOT NULL,
@@ -60,7 +63,9 @@ function block({ names }: Layout, statements: string): string {
 #variable_conflict use_column
 DECLARE
   changes text;
-  existed boolean;
+  had_table boolean;
+  had_function boolean;
+  has_gap boolean;
   item record;
 BEGIN
   PERFORM pg_advisory_xact_lock(hashtext(${literal(names.prefix)}));
@@ -85,9 +90,11 @@ function installSource({ names }: Layout, source: Source): string {
   const routine = literal(signature);
   return `
   PERFORM ${columns.map((column) => `r.${identifier(column)}`).join(', ')} FROM ${relation} r LIMIT 0;
-  existed := to_regprocedure(${routine}) IS NOT NULL;
+  had_function := to_regprocedure(${routine}) IS NOT NULL;
+  has_gap := NOT had_table;
   EXECUTE format('CREATE OR REPLACE FUNCTION %s RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER
-    SET search_path = pg_catalog, pg_temp SET DateStyle = ISO AS %L',
+    SET search_path = pg_catalog, pg_temp
+    SET DateStyle = ISO SET IntervalStyle = postgres SET extra_float_digits = 1 AS %L',
     ${routine}, format(${dollarQuoted(triggerFunction(source).template, 'function')}, changes));
   REVOKE ALL ON FUNCTION ${signature} FROM PUBLIC;
   EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO %s', ${routine},
@@ -101,9 +108,10 @@ function installSource({ names }: Layout, source: Source): string {
     IF item.is_owned OR item.is_disabled THEN
       EXECUTE format('ALTER TABLE %s ENABLE ALWAYS TRIGGER %I', item.relation, item.name);
     END IF;
-    -- The trigger was lost, and changes may have gone unrecorded.
-    IF existed AND NOT item.is_optional THEN
-      INSERT INTO ${names.changes} (source, operation, size) VALUES (${literal(relation)}, 'REPAIR', 1);
-    END IF;
-  END LOOP;`;
+    has_gap := has_gap OR NOT item.is_optional;
+  END LOOP;
+  -- A trigger or the table of records was lost, and changes may have gone unrecorded.
+  IF had_function AND has_gap THEN
+    INSERT INTO ${names.changes} (source, operation, size) VALUES (${literal(relation)}, 'REPAIR', 1);
+  END IF;`;
 }

@@ -44,11 +44,14 @@ export class ObjectNames {
   readonly changes: string;
   /** The table whose one row says how far records have been removed, as SQL. */
   readonly horizon: string;
+  /** The schema in which they are created, as an expression for its name. */
+  readonly schema: string;
   private readonly qualifier: string;
 
   constructor(namespace = 'default', schema?: string) {
     const readable = namespace.toLowerCase().replace(/\W+/g, '_').slice(0, 20);
     this.prefix = `cache_guard_${readable}_${shortHash(namespace)}`;
+    this.schema = schema === undefined ? 'current_schema()' : literal(schema);
     this.qualifier = schema === undefined ? '' : `${identifier(schema)}.`;
     this.changes = this.qualified(`${this.prefix}_changes`);
     this.horizon = this.qualified(`${this.prefix}_horizon`);

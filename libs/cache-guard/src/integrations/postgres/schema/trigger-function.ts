@@ -1,7 +1,7 @@
 import type { Source } from './layout.js';
 import { identifier, literal, shortHash } from './names.js';
 
-/** Past this many rows, one `clear` replaces their invalidations. L1 remembers no more tags than this either. */
+/** Past this many rows, they count as unknown ones. L1 remembers no more tags than this either. */
 export const MOST_ROWS = 100_000;
 
 /** The most rows in one record. */
@@ -17,17 +17,23 @@ interface TriggerFunction {
 
 /**
  * Records a statement's rows, or in a row-level trigger one row. A record without rows stands for unknown ones: after
- * TRUNCATE, when a transaction has changed too many, or when a column has gone. The last must not fail the app's write.
- * The block that catches it writes nothing, so it uses up no transaction id.
+ * TRUNCATE, when a transaction has changed too many, or when a column has gone. Neither that nor the loss of the table
+ * of records may fail the app's write. The block that catches errors writes nothing, so it uses up no transaction id.
  */
 export function triggerFunction({ relation, columns, functionName }: Source): TriggerFunction {
   const escaped = (sql: string): string => sql.replaceAll('%', '%%');
-  const textArray = (items: string[]): string => `ARRAY[${escaped(items.join(', '))}]::text[]`;
+  const textArray = (items: string[]): string => `ARRAY[${items.join(', ')}]::text[]`;
+  // concat gives the text that a query does. A cast would trim a char(n), and add a mask to an inet.
+  const text = (value: string): string => `CASE WHEN num_nulls(${value}) = 0 THEN concat(${value}) END`;
   const json = (row: string): string => {
-    const values = columns.map((column) => `${row}.${identifier(column)}::text`);
+    const values = columns.map((column) => text(`${row}.${identifier(column)}`));
     return `json_object(${textArray(columns.map(literal))}, ${textArray(values)})::text`;
   };
-  const rowsOf = (table: string): string => `SELECT ${json('r')} FROM ${table} r`;
+  const rowsOf = (table: string): string => escaped(`SELECT ${json('r')} FROM ${table} r`);
+  const oldAndNew = (append: (row: string) => string): string =>
+    escaped(`changed := '{}';
+      IF TG_OP <> 'INSERT' THEN ${append('OLD')}; END IF;
+      IF TG_OP <> 'DELETE' THEN ${append('NEW')}; END IF;`);
   const counter = literal(`cache_guard.${functionName}`);
   const source = escaped(literal(relation));
   const code = `
@@ -35,12 +41,11 @@ DECLARE
   total bigint := coalesce(nullif(current_setting(${counter}, true), ''), '0');
   changed text[];
 BEGIN
-  IF total > ${MOST_ROWS} THEN RETURN NULL; END IF;
+  IF total > ${MOST_ROWS} OR to_regclass(%1$L) IS NULL THEN RETURN NULL; END IF;
   BEGIN
     IF TG_LEVEL = 'ROW' THEN
       total := total + 1;
-      IF TG_OP <> 'INSERT' THEN changed := ARRAY[${json('OLD')}]; END IF;
-      IF TG_OP <> 'DELETE' THEN changed := changed || ${json('NEW')}; END IF;
+      ${oldAndNew((row) => `changed := changed || ${json(row)}`)}
     ELSIF TG_OP <> 'TRUNCATE' THEN
       total := total + (SELECT count(*) FROM changed_rows);
       IF total <= ${MOST_ROWS} AND TG_OP = 'UPDATE' THEN
@@ -49,8 +54,15 @@ BEGIN
         changed := ARRAY(${rowsOf('changed_rows')});
       END IF;
     END IF;
-  EXCEPTION WHEN undefined_column OR datatype_mismatch OR program_limit_exceeded THEN
+  EXCEPTION WHEN undefined_column OR program_limit_exceeded THEN
     changed := NULL;
+  WHEN datatype_mismatch THEN
+    -- A session keeps its plans for OLD and NEW after a column's type has changed. EXECUTE plans anew.
+    BEGIN
+      ${oldAndNew((row) => `EXECUTE ${literal(`SELECT $2 || ${json('($1)')}`)} INTO changed USING ${row}, changed`)}
+    EXCEPTION WHEN undefined_column THEN
+      changed := NULL;
+    END;
   END;
   IF changed IS NULL OR total > ${MOST_ROWS} THEN
     INSERT INTO %1$s (source, operation, size) VALUES (${source}, TG_OP, 1);
