@@ -160,9 +160,9 @@ describe.each(PLATFORMS)('a response at the edge and its entry, on %s', (platfor
       (await serveTenants('x-tenant')).expectNeverKept('/page'));
 
     it('stays off a route whose partition it cannot see in the request', async () => {
-      const { get, logs } = await serveTenants('x-real-ip');
+      const { get, logs } = await serveTenants('x-request-id');
       for (const tenant of ['ann', 'bob', 'bob', 'bob', 'ann']) {
-        expect((await get('/page', { 'x-real-ip': tenant })).body).toEqual({ tenant });
+        expect((await get('/page', { 'x-request-id': tenant })).body).toEqual({ tenant });
       }
       expect(logs).toEqual([expect.stringContaining('different keys or partitions')]);
     });

@@ -97,7 +97,7 @@ describe.each(PLATFORMS)('the edge and the rest of the app, on %s', (platform) =
       await use.rateLimit(app, 2);
       for (const name of ['Server-Timing', 'X-Response-Time', 'X-Correlation-ID']) setting(name, () => `${ms++}`)(app);
     };
-    const { get, warm } = await serveEdge(platform, { ...items(), configure });
+    const { get, warm } = await serveEdge(platform, { ...items({ edge: { ignoreReads: true } }), configure });
     const { usual, kept } = await warm('/items/1');
     expect(usual.headers['x-ratelimit-remaining']).toBe('0');
     expect(Object.keys(kept.headers).filter((name) => /limit|tim|-id/.test(name))).toEqual([]);
@@ -105,7 +105,8 @@ describe.each(PLATFORMS)('the edge and the rest of the app, on %s', (platform) =
   });
 
   it('works beside sessions, unless every visitor is given one', async () => {
-    await (await serveEdge(platform, { ...items(), configure: (app) => use.session(app, false) })).warm('/items/1');
+    const lazy = await serveEdge(platform, { ...items(), configure: (app) => use.session(app, false) });
+    expect((await lazy.ways(4, '/items/1'))[3]).toBe(true);
     const eager = await serveEdge(platform, { ...items(), configure: (app) => use.session(app, true) });
     await eager.expectNeverKept('/items/1');
     expect(eager.logs).toEqual(['@Cacheable on Items.one is not answered at the edge: a response set a cookie.']);

@@ -45,6 +45,7 @@ describe.each(PLATFORMS)('which requests the edge answers, on %s', (platform) =>
       expect(reply.headers).not.toHaveProperty('content-length');
     }
     expect((await get('/items/1', { 'if-none-match': '"old"' })).text).toBe(kept.text);
+    expect(isFromEdge(await call('HEAD', '/items/1'))).toBe(false);
     const head = await call('HEAD', '/items/1');
     expect([isFromEdge(head), head.text, head.headers['content-length']]).toEqual([true, '', `${kept.bytes.length}`]);
   });

@@ -19,9 +19,10 @@ export interface CacheableOptions<
   scope?: CacheScope;
   /**
    * On a `'public'` GET route: answers repeated anonymous requests at the HTTP server, before middleware, guards, pipes
-   * and interceptors. A route with a guard needs `{ skipGuards: true }`.
+   * and interceptors. A route with a guard needs `{ skipGuards: true }`. `{ ignoreReads: true }` says that the app
+   * reads the caller's address and neutral headers only to log or to count, so that callers still share a response.
    */
-  edge?: boolean | { skipGuards?: boolean };
+  edge?: boolean | { skipGuards?: boolean; ignoreReads?: boolean };
   /** The argument lists to load at start-up. */
   warm?: (self: Self) => ArgumentLists<Readonly<Args>>;
 }

@@ -9,12 +9,13 @@ import type { Snapshot } from '../../values/snapshot.js';
 import type { Ignored } from '../http/ignored.js';
 import type { HttpResponse } from '../http/messages.js';
 import { SHARED } from '../http/scope.js';
+import { ADDRESS, ALL_HEADERS, type CallerWatch } from '../internals/caller-watch.js';
 import { arrivalUrl, nodeResponseOf, serverOf } from '../internals/http-server.js';
 import { PARAM, type MethodInfo } from '../internals/method-info.js';
 import { guardsOf } from '../internals/route-pipeline.js';
 import { captureResponse } from '../internals/wire-response.js';
 import type { FirstPasses } from './first-passes.js';
-import { needsVary, signatureOf } from './request-signature.js';
+import { needsVary, signatureOf, variedBy } from './request-signature.js';
 import type { Origin, ResponseStore } from './response-store.js';
 import { differenceOf, SentResponse } from './sent-response.js';
 
@@ -23,7 +24,8 @@ export interface EdgeDeclaration {
   readonly info: MethodInfo;
   readonly where: string;
   readonly policy: Policy;
-  readonly skipsGuards: boolean | undefined;
+  readonly skipGuards?: boolean;
+  readonly ignoreReads?: boolean;
 }
 
 /** What the edge routes of one app share. */
@@ -33,6 +35,7 @@ export interface EdgeParts {
   readonly ignored: Ignored;
   readonly store: ResponseStore;
   readonly firstPasses: FirstPasses;
+  readonly watches: WeakMap<IncomingMessage, CallerWatch>;
   /** Answers on this server too, from now on. */
   serve(server: unknown): void;
 }
@@ -62,45 +65,63 @@ export class EdgeRoute implements Origin {
 
   /** What is wrong, if the route has a guard that it may not skip. */
   get guardProblem(): string | undefined {
-    const [guard] = this.declaration.skipsGuards ? [] : guardsOf(this.parts.config, this.declaration.info);
+    const [guard] = this.declaration.skipGuards ? [] : guardsOf(this.parts.config, this.declaration.info);
     const cure = 'If it lets every anonymous request pass, write edge: { skipGuards: true }. Else remove "edge"';
     const named = guard === Object ? 'a guard with no class, such as nestjs-cls adds' : `the guard ${guard?.name}`;
     return guard && `"edge" would skip ${named}. ${cure}`;
   }
 
+  /** Call it before a key is made of the arguments, since watched headers cannot be part of one. */
+  prepare(platformResponse: HttpResponse, args: readonly unknown[]): void {
+    const request = nodeResponseOf(platformResponse)?.req;
+    if (request && args.includes(request.headers)) this.parts.watches.get(request)?.releaseHeaders();
+  }
+
   /** Is told of each result that the route is about to send, in the async context of its request. */
   observe(platformResponse: HttpResponse, key: string, variant: string, { snapshot, status }: CacheResult): void {
-    const { cache, firstPasses } = this.parts;
+    const { cache, firstPasses, watches } = this.parts;
     const response = this.isOn && snapshot && status !== 'STALE' ? nodeResponseOf(platformResponse) : undefined;
-    if (!response || response.headersSent || response.req.method !== 'GET') return;
+    if (!response || response.headersSent) return;
     const request = response.req;
     // An app may have more servers than its adapter knows of, as Fastify has for each address of `localhost`.
     if (arrivalUrl(request) === undefined) return this.parts.serve(serverOf(request));
-    const hash = this.hashOf(request);
+    if (request.method === 'HEAD') return this.allowHead(request);
+    const watch = watches.get(request);
+    const hash = watch ? watch.aside(() => this.hashOf(request)) : this.hashOf(request);
     if (hash === undefined || !firstPasses.admits(hash)) return;
     const [id, owner] = [cache.idOf(key, variant, this.policy), cache.idOf(key, SHARED, this.policy)];
     if (id === undefined || owner === undefined) return;
     captureResponse(response, (wire) =>
-      this.compare(request, new SentResponse(wire), { id, owner, snapshot: snapshot! }),
+      this.compare(request, new SentResponse(wire), { id, owner, snapshot: snapshot! }, watch?.reads),
     );
   }
 
-  private compare(request: IncomingMessage, sent: SentResponse, { id, owner, snapshot }: Source): void {
+  private allowHead(request: IncomingMessage): void {
+    const variant = this.parts.store.find(arrivalUrl(request)!, request);
+    if (variant?.origin === this) variant.response.answersHead = true;
+  }
+
+  /** Without `reads` a pass can only be a first one, since nothing shows which requests would get the same. */
+  private compare(request: IncomingMessage, sent: SentResponse, source: Source, reads: string[] | undefined): void {
+    const { id, owner, snapshot } = source;
     const { cache, firstPasses, store } = this.parts;
     const objection = sent.objection ?? this.guardProblem;
     if (objection) return this.turnOff(objection);
-    if (cache.memory.peek(id)?.snapshot !== snapshot || !sent.isWhole) return;
+    if (!this.isOn || cache.memory.peek(id)?.snapshot !== snapshot || !sent.isWhole) return;
 
     this.vary(sent.varied);
-    const hash = this.hashOf(request)!;
-    const pass = { owner, snapshot: new WeakRef(snapshot), summary: sent.summary() };
+    const isRefusal = sent.wire.status >= HttpStatus.BAD_REQUEST;
+    if (reads && !isRefusal && !this.declaration.ignoreReads) this.varyByReads(reads);
+    const [hash, url] = [this.hashOf(request)!, arrivalUrl(request)!];
+    const pass = { url, owner, snapshot: new WeakRef(snapshot), summary: sent.summary() };
     const first = firstPasses.take(hash);
-    if (first && first.owner !== owner) return this.turnOff('two equal requests had different keys or partitions');
-    const difference = first && differenceOf(first.summary, pass.summary);
+    if (!first || !reads) return firstPasses.add(hash, pass);
+    if (first.owner !== owner) return this.turnOff('two equal requests had different keys or partitions');
+    const difference = differenceOf(first.summary, pass.summary);
     if (difference && first.snapshot.deref() === snapshot)
       return this.turnOff(`two responses from one entry differed in their ${difference}`);
-    if (!first || difference || sent.wire.status >= HttpStatus.BAD_REQUEST) firstPasses.add(hash, pass);
-    else store.keep(arrivalUrl(request)!, request, sent, id, this);
+    if (difference || isRefusal) firstPasses.add(hash, pass);
+    else store.keep(url, request, sent, id, this);
   }
 
   /** Equal for requests that would share a response; undefined for one that always takes the usual way. */
@@ -114,8 +135,24 @@ export class EdgeRoute implements Origin {
     if (added.length > 0) this.varied = [...this.varied, ...added];
   }
 
+  private varyByReads(reads: string[]): void {
+    const added = variedBy(reads, this.parts.ignored).filter((name) => !this.varied.includes(name));
+    if (added.length === 0) return;
+    this.varied = [...this.varied, ...added];
+    const { where } = this.declaration;
+    this.parts.cache.log.warnOnce(
+      `edge reads ${where}`,
+      `${where} has a response at the edge for each value of ${added.map(shown).join(', ')}, which the app reads. ` +
+        'If it does so only to log or to count, write edge: { ignoreReads: true }.',
+    );
+  }
+
   private turnOff(reason: string): void {
     if (this.isOn) this.parts.cache.log.warn(`${this.declaration.where} is not answered at the edge: ${reason}.`);
     this.isOn = false;
   }
+}
+
+function shown(name: string): string {
+  return { [ADDRESS]: 'the address', [ALL_HEADERS]: 'every header' }[name] ?? JSON.stringify(name);
 }

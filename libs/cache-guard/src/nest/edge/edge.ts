@@ -2,17 +2,20 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { ApplicationConfig } from '@nestjs/core';
 import type { Cache } from '../../core/cache.js';
 import type { Ignored } from '../http/ignored.js';
-import { answerFirst, isOpenServer } from '../internals/http-server.js';
+import { CallerWatch } from '../internals/caller-watch.js';
+import { answerFirst, isOpenServer, type Responder } from '../internals/http-server.js';
 import type { Patches } from '../internals/patches.js';
 import { misuse } from '../misuse.js';
 import { EdgeRoute, type EdgeDeclaration, type EdgeParts } from './edge-route.js';
 import { FirstPasses } from './first-passes.js';
+import { signatureOf } from './request-signature.js';
 import { ResponseStore } from './response-store.js';
 
 /** Answers repeated requests to `edge` routes at the HTTP server. An app with no such route keeps its server untouched. */
 export class Edge implements EdgeParts {
   readonly store: ResponseStore;
   readonly firstPasses = new FirstPasses();
+  readonly watches = new WeakMap<IncomingMessage, CallerWatch>();
   private readonly routes: EdgeRoute[] = [];
   private readonly servers = new WeakSet<object>();
   private isStopped = false;
@@ -42,7 +45,7 @@ export class Edge implements EdgeParts {
   serve(server: unknown): void {
     if (!isOpenServer(server) || this.servers.has(server)) return;
     this.servers.add(server);
-    this.patches.apply(() => answerFirst(server, (request, response) => this.answer(request, response)));
+    this.patches.apply(() => answerFirst(server, this.respond));
   }
 
   /** Leaves every later request to the app. */
@@ -50,9 +53,24 @@ export class Edge implements EdgeParts {
     this.isStopped = true;
   }
 
+  private readonly respond: Responder = (request, response) => {
+    if (this.isStopped) return false;
+    if (this.answer(request, response)) return true;
+    this.watchSecondPass(request, response);
+    return false;
+  };
+
+  /** A watch must begin before any middleware, when the route is not known, and is too slow for every request. */
+  private watchSecondPass(request: IncomingMessage, response: ServerResponse): void {
+    if (request.method !== 'GET' || !this.firstPasses.awaits(request.url!)) return;
+    if (signatureOf(request, [], this.ignored) === undefined) return;
+    this.firstPasses.endWait(request.url!);
+    this.watches.set(request, new CallerWatch(request, response));
+  }
+
   private answer(request: IncomingMessage, response: ServerResponse): boolean {
-    const variant = this.store.find(request);
-    if (!variant || this.isStopped || !variant.origin.isOn || !variant.response.answers(request)) return false;
+    const variant = this.store.find(request.url!, request);
+    if (!variant || !variant.origin.isOn || !variant.response.answers(request)) return false;
     const entry = this.cache.hit(variant.entryId, variant.origin.policy);
     if (entry) variant.response.send(request, response, this.cache.clock.now() - entry.bornAt);
     return entry !== undefined;

@@ -3,10 +3,11 @@ import type { Snapshot } from '../../values/snapshot.js';
 const MOST_BYTES = 4 * 2 ** 20;
 const MOST_NOTED = 20_000;
 /** About what a pass takes besides its texts. */
-const PASS_BYTES = 250;
+const PASS_BYTES = 300;
 
 /** What one request came to on its way through the whole app. */
 export interface Pass {
+  readonly url: string;
   /** The key and partition that it read. */
   readonly owner: string;
   /** Tells one load of the entry from the next. */
@@ -18,6 +19,7 @@ export interface Pass {
 /** The passes that wait for a second one. They hold no body, and requests that never repeat cannot make them grow. */
 export class FirstPasses {
   private readonly byRequest = new Map<string, Pass>();
+  private readonly awaitedUrls = new Set<string>();
   private bytes = 0;
   /** The hashes of recent requests, from the time that the passes first overflowed. */
   private noted: Set<string> | undefined;
@@ -33,10 +35,22 @@ export class FirstPasses {
     return false;
   }
 
+  /** Whether a request for this URL may be a second pass. */
+  awaits(url: string): boolean {
+    return this.awaitedUrls.has(url);
+  }
+
+  /** Says that such a request has come. Should it come to nothing, a later first pass renews the wait. */
+  endWait(url: string): void {
+    this.awaitedUrls.delete(url);
+  }
+
   /** Removes and returns the pass of the request with this hash. */
   take(request: string): Pass | undefined {
     const pass = this.byRequest.get(request);
-    if (pass) this.bytes -= bytesOf(pass);
+    if (!pass) return undefined;
+    this.bytes -= bytesOf(pass);
+    this.awaitedUrls.delete(pass.url);
     this.byRequest.delete(request);
     return pass;
   }
@@ -45,14 +59,16 @@ export class FirstPasses {
   add(request: string, pass: Pass): void {
     if (this.bytes > MOST_BYTES) {
       this.byRequest.clear();
+      this.awaitedUrls.clear();
       this.bytes = 0;
       this.noted ??= new Set();
     }
     this.byRequest.set(request, pass);
+    this.awaitedUrls.add(pass.url);
     this.bytes += bytesOf(pass);
   }
 }
 
-function bytesOf({ owner, summary }: Pass): number {
-  return PASS_BYTES + owner.length + summary.length;
+function bytesOf({ url, owner, summary }: Pass): number {
+  return PASS_BYTES + url.length + owner.length + summary.length;
 }

@@ -15,6 +15,8 @@ export class KeptResponse {
   readonly body: Payload;
   /** About the heap that its headers take. */
   readonly headerBytes: number;
+  /** Set once a HEAD has come to the same route. The app may have a route of its own for HEAD, or none. */
+  answersHead = false;
   private readonly status: number;
   private readonly statusMessage: string;
   /** Names and values in turn, as `writeHead` takes them. */
@@ -42,8 +44,9 @@ export class KeptResponse {
     this.hasLastModified = sent.header('last-modified') !== undefined;
   }
 
-  /** False for a request that is conditional on a date, which each platform judges in its own way. */
-  answers({ headers }: IncomingMessage): boolean {
+  /** Whether it suits the request. One that is conditional on a date is judged by each platform in its own way. */
+  answers({ method, headers }: IncomingMessage): boolean {
+    if (method === 'HEAD' && !this.answersHead) return false;
     return (
       !this.hasLastModified || headers['if-modified-since'] === undefined || headers['if-none-match'] !== undefined
     );

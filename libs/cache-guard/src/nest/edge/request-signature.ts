@@ -1,26 +1,33 @@
 import type { IncomingMessage } from 'node:http';
 import { cookieName, cookiePairs } from '../http/cookies.js';
 import type { Ignored } from '../http/ignored.js';
+import { ADDRESS, ALL_HEADERS } from '../internals/caller-watch.js';
+import { REQUEST_ID } from './sent-response.js';
 
 /** Neutral to a handler, but middleware compresses and redirects by them. */
 const ALWAYS_COMPARED = new Set(['host', 'accept-encoding', 'x-forwarded-proto']);
 /** A credential, a body, or a condition that only the app can judge. */
 const FOR_THE_APP = new Set(['authorization', 'transfer-encoding', 'upgrade', 'if-match', 'if-unmodified-since']);
+/** The platforms read these to frame a response or to give a 304, both of which the edge does for itself. */
+const OF_THE_EXCHANGE = /^(cache-control|connection|content-(length|type)|expect|if-.*|keep-alive|pragma|te|:.*)$/;
 
 /**
  * All but the URL in which requests must agree to share a response; undefined for one that must take the usual way.
  * `varied` names the neutral headers that count too. It reads the raw headers, which middleware does not change.
  */
 export function signatureOf(request: IncomingMessage, varied: readonly string[], ignored: Ignored): string | undefined {
-  const { rawHeaders } = request;
+  const { rawHeaders, socket } = request;
+  const variesByAll = varied.includes(ALL_HEADERS);
   // An app may answer differently on each of its ports, and the caller is free to write any `Host`.
-  let signature = `${request.socket.localPort}`;
+  let signature = `${socket.localPort}`;
+  if (varied.includes(ADDRESS)) signature += ` ${socket.localAddress} ${socket.remoteAddress}`;
   for (let index = 0; index < rawHeaders.length; index += 2) {
     const name = rawHeaders[index]!.toLowerCase();
     const value = rawHeaders[index + 1]!;
     if (FOR_THE_APP.has(name) || (name === 'content-length' && value !== '0')) return undefined;
     if (name === 'cookie' && !areIgnored(value, ignored)) return undefined;
-    if (!needsVary(name, ignored) || varied.includes(name)) signature += `\n${name}:${value}`;
+    const counts = !needsVary(name, ignored) || varied.includes(name) || (variesByAll && tellsOfCaller(name));
+    if (counts) signature += `\n${name}:${value}`;
   }
   return signature;
 }
@@ -28,6 +35,16 @@ export function signatureOf(request: IncomingMessage, varied: readonly string[],
 /** Whether a header is part of a signature only where it is named in `varied`. */
 export function needsVary(name: string, ignored: Ignored): boolean {
   return name === 'cookie' || (!ALWAYS_COMPARED.has(name) && ignored.headers.has(name));
+}
+
+/** What `varied` must name, so that a response goes only to requests in which the app would have read the same. */
+export function variedBy(reads: readonly string[], ignored: Ignored): string[] {
+  if (reads.includes(ALL_HEADERS)) return reads.filter((name) => name === ALL_HEADERS || name === ADDRESS);
+  return reads.filter((name) => name === ADDRESS || (needsVary(name, ignored) && tellsOfCaller(name)));
+}
+
+function tellsOfCaller(name: string): boolean {
+  return !FOR_THE_APP.has(name) && !OF_THE_EXCHANGE.test(name) && !REQUEST_ID.test(name);
 }
 
 function areIgnored(cookie: string, ignored: Ignored): boolean {

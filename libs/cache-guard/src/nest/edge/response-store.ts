@@ -14,7 +14,7 @@ const VARIANT_BYTES = 1300;
 /** The route that a response came from. */
 export interface Origin {
   readonly policy: Policy;
-  /** The neutral headers that its responses depend on. */
+  /** What its responses depend on that is neutral, as `signatureOf` takes it. */
   readonly varied: readonly string[];
   readonly isOn: boolean;
 }
@@ -45,9 +45,9 @@ export class ResponseStore {
     private readonly ignored: Ignored,
   ) {}
 
-  /** The variant for a request that has just arrived. Its entry may have expired, or been invalidated by tag. */
-  find(request: IncomingMessage): Variant | undefined {
-    const resource = this.byUrl.get(request.url!);
+  /** The variant for a request that arrived with this URL. Its entry may have expired, or been invalidated by tag. */
+  find(url: string, request: IncomingMessage): Variant | undefined {
+    const resource = this.byUrl.get(url);
     const signature = resource && signatureOf(request, resource.varied, this.ignored);
     return signature === undefined ? undefined : resource!.bySignature.get(signature);
   }

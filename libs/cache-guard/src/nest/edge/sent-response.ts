@@ -5,7 +5,8 @@ import type { WireResponse } from '../internals/wire-response.js';
 
 /** Written anew for each response, by Node or by `KeptResponse`. */
 const REWRITTEN = /^(age|connection|content-length|date|keep-alive|transfer-encoding|x-cache)$/i;
-const REQUEST_ID =
+/** The headers that name one request or its trace. */
+export const REQUEST_ID =
   /(^|-)(req|request|correlation|trace|span|transaction)-?id$|^(x-b3-.*|b3|trace(parent|state|response))$/i;
 const TIMING =
   /^(server-timing|x-runtime|(x-)?(response|process(ing)?|execution|elapsed|request)-(time|duration)(-ms)?)$/i;

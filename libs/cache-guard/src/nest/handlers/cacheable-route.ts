@@ -23,15 +23,14 @@ export function prepareRoute(method: CachedMethod): MethodHandler {
     response: provider.perRequest || takes(info, PARAM.response),
   };
   const { scope } = method;
+  const edgeRoute = edge ? app.edge.add({ info, where, policy: method.policy, ...(edge !== true && edge) }) : undefined;
   const route = new CachedRoute(
     app,
     method.policy,
     method.reader,
     access,
     new StorageRules(info, scope.isPublic, true),
-    edge
-      ? app.edge.add({ info, where, policy: method.policy, skipsGuards: edge !== true && edge.skipGuards })
-      : undefined,
+    edgeRoute,
   );
   const routeArguments = new RouteArguments(info, scope.private !== undefined, method.options.key !== undefined);
   const implicitInputsOf = provider.perRequest ? wholeLocation(scope) : untakenParams(info);
@@ -42,6 +41,7 @@ export function prepareRoute(method: CachedMethod): MethodHandler {
     const request = all[arity] as HttpRequest;
     const response = all[arity + 1] as HttpResponse;
     const args = all.slice(0, arity);
+    edgeRoute?.prepare(response, args);
     const variant = scope.variantOf(request, routeArguments.forVariant(args));
     if (variant === undefined || !method.applies(args)) return run(args);
     const implicitInputs = implicitInputsOf(request);

@@ -11,7 +11,7 @@ export interface ReadOptions extends AnyPolicy {
   key?: string | OfArguments<string>;
   when?: OfArguments<boolean>;
   scope?: CacheScope;
-  edge?: boolean | { skipGuards?: boolean };
+  edge?: boolean | { skipGuards?: boolean; ignoreReads?: boolean };
   warm?: (self: object) => ArgumentLists | Promise<ArgumentLists>;
 }
 
@@ -37,7 +37,7 @@ export interface EvictOptions {
 
 const key = is.either(is.text, is.function);
 const addTo = is.object({ bloom: is.text, id: is.function }, ['bloom', 'id']);
-const edge = is.either(is.boolean, is.object({ skipGuards: is.boolean }));
+const edge = is.either(is.boolean, is.object({ skipGuards: is.boolean, ignoreReads: is.boolean }));
 const reading = rules({ key, when: is.function, scope: SCOPE_RULE, warm: is.function }, POLICY_RULES);
 
 /** The validation rules for `@Cacheable`. */
