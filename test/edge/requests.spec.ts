@@ -140,6 +140,14 @@ describe.each(PLATFORMS)('which requests the edge answers, on %s', (platform) =>
     expect((await get('/page')).status).toBe(404);
   });
 
+  it.each(['Content-Disposition', 'X-Name'])('leaves a %s that is not ASCII to the app', async (name) => {
+    const { get, logs } = await serveEdge(platform, items({}, Header(name, 'inline; filename="café"')));
+    const values = new Set();
+    for (let count = 0; count < 4; count++) values.add((await get('/items/1')).headers[name.toLowerCase()]);
+    expect(values.size).toBe(1);
+    expect(logs).toEqual([expect.stringContaining('not ASCII')]);
+  });
+
   it('keeps the status of a route, and leaves a 404 to the filters', async () => {
     @Controller()
     class Pages {

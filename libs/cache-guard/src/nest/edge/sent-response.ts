@@ -11,6 +11,8 @@ export const REQUEST_ID =
 const TIMING =
   /^(server-timing|x-runtime|(x-)?(response|process(ing)?|execution|elapsed|request)-(time|duration)(-ms)?)$/i;
 const RATE_LIMIT = /^(x-)?rate-?limit|^retry-after/i;
+/** Node's encoding of such a header depends on how the body is written, and it may refuse to send its own result again. */
+const NOT_ASCII = /[^\t -~]/;
 
 /** One response of the app, without the headers that belong to its request alone. */
 export class SentResponse {
@@ -43,6 +45,7 @@ export class SentResponse {
   get objection(): string | undefined {
     if (this.header('set-cookie') !== undefined) return 'a response set a cookie';
     if (this.header('trailer') !== undefined) return 'a response had trailers';
+    if (this.headers.some(([, value]) => NOT_ASCII.test(value))) return 'a response had a header that is not ASCII';
     if (this.varied.includes('*')) return 'a response said "Vary: *"';
     return hasDirective(this.header('cache-control'), 'private')
       ? 'a response said "Cache-Control: private"'
