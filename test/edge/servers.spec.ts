@@ -67,6 +67,17 @@ describe.each(PLATFORMS)("the edge and the app's servers, on %s", (platform) => 
     expect(ways).toEqual([false, false, false, true]);
   });
 
+  it('lets a listener that was added after start-up set its headers', async () => {
+    const { app, warm } = await serveEdge(platform, items());
+    const wasOpen: boolean[] = [];
+    app.getHttpServer().on('request', (_: unknown, response: any) => {
+      wasOpen.push(!response.headersSent);
+      if (!response.headersSent) response.setHeader('X-Late', 'yes');
+    });
+    expect((await warm('/items/1')).kept.headers['x-late']).toBe('yes');
+    expect(wasOpen).toEqual([true, true, true]);
+  });
+
   it('keeps two apps in one process apart', async () => {
     const { source, controllers } = items();
     const [one, other] = [await serveEdge(platform, { controllers }), await serveEdge(platform, { controllers })];

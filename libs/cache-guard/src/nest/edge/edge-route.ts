@@ -9,15 +9,16 @@ import type { Snapshot } from '../../values/snapshot.js';
 import type { Ignored } from '../http/ignored.js';
 import type { HttpResponse } from '../http/messages.js';
 import { SHARED } from '../http/scope.js';
-import { ADDRESS, ALL_HEADERS, type CallerWatch } from '../internals/caller-watch.js';
+import type { CallerWatch } from '../internals/caller-watch.js';
 import { arrivalUrl, nodeResponseOf, serverOf } from '../internals/http-server.js';
 import { PARAM, type MethodInfo } from '../internals/method-info.js';
 import { guardsOf } from '../internals/route-pipeline.js';
 import { captureResponse } from '../internals/wire-response.js';
 import type { FirstPasses } from './first-passes.js';
-import { needsVary, signatureOf, variedBy } from './request-signature.js';
+import { signatureOf } from './request-signature.js';
 import type { Origin, ResponseStore } from './response-store.js';
 import { differenceOf, SentResponse } from './sent-response.js';
+import { Varied } from './varied.js';
 
 /** A route with the `edge` option. */
 export interface EdgeDeclaration {
@@ -50,7 +51,7 @@ interface Source {
 /** Watches one route's responses, and keeps the one that two passes through the whole app agree on. */
 export class EdgeRoute implements Origin {
   readonly policy: Policy;
-  varied: readonly string[] = [];
+  readonly varied: Varied;
   isOn = true;
 
   constructor(
@@ -58,8 +59,9 @@ export class EdgeRoute implements Origin {
     private readonly parts: EdgeParts,
   ) {
     this.policy = declaration.policy;
+    this.varied = new Varied(parts.ignored, parts.cache.log, declaration.where);
     const headerParams = declaration.info.params.filter(({ type, data }) => type === PARAM.header && data);
-    this.vary(headerParams.map(({ data }) => `${data}`.toLowerCase()));
+    this.varied.addDeclared(headerParams.map(({ data }) => `${data}`.toLowerCase()));
     if (!this.policy.memory) this.turnOff('"memory" is false, and responses are kept only beside an entry in memory');
   }
 
@@ -98,7 +100,7 @@ export class EdgeRoute implements Origin {
 
   private allowHead(request: IncomingMessage): void {
     const variant = this.parts.store.find(arrivalUrl(request)!, request);
-    if (variant?.origin === this) variant.response.answersHead = true;
+    if (variant?.origin === this) variant.response.allowHead();
   }
 
   /** Without `reads` a pass can only be a first one, since nothing shows which requests would get the same. */
@@ -109,9 +111,9 @@ export class EdgeRoute implements Origin {
     if (objection) return this.turnOff(objection);
     if (!this.isOn || cache.memory.peek(id)?.snapshot !== snapshot || !sent.isWhole) return;
 
-    this.vary(sent.varied);
+    this.varied.addDeclared(sent.varied);
     const isRefusal = sent.wire.status >= HttpStatus.BAD_REQUEST;
-    if (reads && !isRefusal && !this.declaration.ignoreReads) this.varyByReads(reads);
+    if (reads && !isRefusal && !this.declaration.ignoreReads) this.varied.addRead(reads);
     const [hash, url] = [this.hashOf(request)!, arrivalUrl(request)!];
     const pass = { url, owner, snapshot: new WeakRef(snapshot), summary: sent.summary() };
     const first = firstPasses.take(hash);
@@ -126,33 +128,12 @@ export class EdgeRoute implements Origin {
 
   /** Equal for requests that would share a response; undefined for one that always takes the usual way. */
   private hashOf(request: IncomingMessage): string | undefined {
-    const signature = signatureOf(request, this.varied, this.parts.ignored);
+    const signature = signatureOf(request, this.varied.names, this.parts.ignored);
     return signature && digest(`${this.declaration.where} ${arrivalUrl(request)} ${signature}`);
-  }
-
-  private vary(names: readonly string[]): void {
-    const added = names.filter((name) => needsVary(name, this.parts.ignored) && !this.varied.includes(name));
-    if (added.length > 0) this.varied = [...this.varied, ...added];
-  }
-
-  private varyByReads(reads: string[]): void {
-    const added = variedBy(reads, this.parts.ignored).filter((name) => !this.varied.includes(name));
-    if (added.length === 0) return;
-    this.varied = [...this.varied, ...added];
-    const { where } = this.declaration;
-    this.parts.cache.log.warnOnce(
-      `edge reads ${where}`,
-      `${where} has a response at the edge for each value of ${added.map(shown).join(', ')}, which the app reads. ` +
-        'If it does so only to log or to count, write edge: { ignoreReads: true }.',
-    );
   }
 
   private turnOff(reason: string): void {
     if (this.isOn) this.parts.cache.log.warn(`${this.declaration.where} is not answered at the edge: ${reason}.`);
     this.isOn = false;
   }
-}
-
-function shown(name: string): string {
-  return { [ADDRESS]: 'the address', [ALL_HEADERS]: 'every header' }[name] ?? JSON.stringify(name);
 }

@@ -54,10 +54,10 @@ export class Edge implements EdgeParts {
   }
 
   private readonly respond: Responder = (request, response) => {
-    if (this.isStopped) return false;
-    if (this.answer(request, response)) return true;
-    this.watchSecondPass(request, response);
-    return false;
+    if (this.isStopped) return undefined;
+    const send = this.answer(request, response);
+    if (!send) this.watchSecondPass(request, response);
+    return send;
   };
 
   /** A watch must begin before any middleware, when the route is not known, and is too slow for every request. */
@@ -68,11 +68,10 @@ export class Edge implements EdgeParts {
     this.watches.set(request, new CallerWatch(request, response));
   }
 
-  private answer(request: IncomingMessage, response: ServerResponse): boolean {
+  private answer(request: IncomingMessage, response: ServerResponse): ReturnType<Responder> {
     const variant = this.store.find(request.url!, request);
-    if (!variant || !variant.origin.isOn || !variant.response.answers(request)) return false;
+    if (!variant || !variant.origin.isOn || !variant.response.answers(request)) return undefined;
     const entry = this.cache.hit(variant.entryId, variant.origin.policy);
-    if (entry) variant.response.send(request, response, this.cache.clock.now() - entry.bornAt);
-    return entry !== undefined;
+    return entry && (() => variant.response.send(request, response, this.cache.clock.now() - entry.bornAt));
   }
 }

@@ -15,8 +15,7 @@ export class KeptResponse {
   readonly body: Payload;
   /** About the heap that its headers take. */
   readonly headerBytes: number;
-  /** Set once a HEAD has come to the same route. The app may have a route of its own for HEAD, or none. */
-  answersHead = false;
+  private answersHead = false;
   private readonly status: number;
   private readonly statusMessage: string;
   /** Names and values in turn, as `writeHead` takes them. */
@@ -44,6 +43,11 @@ export class KeptResponse {
     this.hasLastModified = sent.header('last-modified') !== undefined;
   }
 
+  /** Call it once a HEAD has come to the same route. The app may have a route of its own for HEAD, or none. */
+  allowHead(): void {
+    this.answersHead = true;
+  }
+
   /** Whether it suits the request. One that is conditional on a date is judged by each platform in its own way. */
   answers({ method, headers }: IncomingMessage): boolean {
     if (method === 'HEAD' && !this.answersHead) return false;
@@ -54,6 +58,8 @@ export class KeptResponse {
 
   /** Node adds `Date`, and drops the body for HEAD. */
   send(request: IncomingMessage, response: ServerResponse, ageMs: number): void {
+    // Another listener of the server has answered.
+    if (response.headersSent) return;
     const held = request.headers['if-none-match'];
     if (held !== undefined && this.etag !== undefined && matchesEtag(held, this.etag)) {
       response.writeHead(HttpStatus.NOT_MODIFIED, this.withAge(this.headersOf304, ageMs)).end();

@@ -37,13 +37,8 @@ export function needsVary(name: string, ignored: Ignored): boolean {
   return name === 'cookie' || (!ALWAYS_COMPARED.has(name) && ignored.headers.has(name));
 }
 
-/** What `varied` must name, so that a response goes only to requests in which the app would have read the same. */
-export function variedBy(reads: readonly string[], ignored: Ignored): string[] {
-  if (reads.includes(ALL_HEADERS)) return reads.filter((name) => name === ALL_HEADERS || name === ADDRESS);
-  return reads.filter((name) => name === ADDRESS || (needsVary(name, ignored) && tellsOfCaller(name)));
-}
-
-function tellsOfCaller(name: string): boolean {
+/** Whether the app, by reading a neutral header, may be telling one caller from another. */
+export function tellsOfCaller(name: string): boolean {
   return !FOR_THE_APP.has(name) && !OF_THE_EXCHANGE.test(name) && !REQUEST_ID.test(name);
 }
 

@@ -5,6 +5,7 @@ import type { Ignored } from '../http/ignored.js';
 import { KeptResponse } from './kept-response.js';
 import { signatureOf } from './request-signature.js';
 import type { SentResponse } from './sent-response.js';
+import type { Varied } from './varied.js';
 
 /** How many responses one entry keeps. One more replaces the oldest. */
 const MOST_VARIANTS = 32;
@@ -14,8 +15,7 @@ const VARIANT_BYTES = 1300;
 /** The route that a response came from. */
 export interface Origin {
   readonly policy: Policy;
-  /** What its responses depend on that is neutral, as `signatureOf` takes it. */
-  readonly varied: readonly string[];
+  readonly varied: Varied;
   readonly isOn: boolean;
 }
 
@@ -72,10 +72,10 @@ export class ResponseStore {
   }
 
   /** Signatures that were made without one of the route's headers are of no use, so the URL then starts afresh. */
-  private resourceFor(url: string, { varied }: Origin): Resource {
+  private resourceFor(url: string, { varied: { names } }: Origin): Resource {
     const known = this.byUrl.get(url);
-    if (known && varied.every((name) => known.varied.includes(name))) return known;
-    return { url, varied: [...new Set([...(known?.varied ?? []), ...varied])], bySignature: new Map() };
+    if (known && names.every((name) => known.varied.includes(name))) return known;
+    return { url, varied: [...new Set([...(known?.varied ?? []), ...names])], bySignature: new Map() };
   }
 
   // Apart from `keep`, so that the function holds on to none of its variables.

@@ -7,8 +7,8 @@ const ARRIVED_AS = Symbol('arrived as');
 
 type Arrival = IncomingMessage & { [ARRIVED_AS]?: string };
 
-/** Is given a request before the app. Returns true if it has answered. */
-export type Responder = (request: IncomingMessage, response: ServerResponse) => boolean;
+/** Is given a request before the app. Returns the function that sends its answer, if it has one. */
+export type Responder = (request: IncomingMessage, response: ServerResponse) => (() => void) | undefined;
 
 /** Whether this is a server whose callers are anonymous: one that asks for client certificates knows who they are. */
 export function isOpenServer(server: unknown): server is Server {
@@ -20,7 +20,9 @@ export function answerFirst(server: Server, responder: Responder): Undo {
   const listeners = server.rawListeners('request') as RequestListener[];
   const first: RequestListener = (request: Arrival, response) => {
     if (request.httpVersionMajor === 1 && (request.method === 'GET' || request.method === 'HEAD')) {
-      if (responder(request, response)) return;
+      const send = responder(request, response);
+      // A listener that was added later expects the response to be still open, as it is while a route runs.
+      if (send) return server.listenerCount('request') > 1 ? process.nextTick(send) : send();
       request[ARRIVED_AS] = request.url;
     }
     for (const listener of listeners) listener.call(server, request, response);
