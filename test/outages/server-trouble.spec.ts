@@ -5,6 +5,7 @@ import { untilConnected } from '../support/instance.js';
 import { command } from '../support/redis-address.js';
 import { INVALIDATIONS, Row, times } from '../support/row.js';
 import { startCluster, startSingle } from '../support/topologies.js';
+import { until } from '../support/until.js';
 import { expectEverythingToWork } from './workout.js';
 
 describe.each([
@@ -81,6 +82,24 @@ describe('a Redis in trouble', () => {
     await row.untilCurrentOn(b, a);
     await untilConnected(a.cache, b.cache);
     await expectEverythingToWork(a, b);
+  });
+
+  scenario('holds each recent change once, however often a read-only server is connected to', async (fleet) => {
+    const a = await fleet.start();
+    const deadPrimary = await RedisProcess.start();
+    await deadPrimary.stop();
+    await a.cache.delete(times(100, (id) => `row:${id}`));
+    await command(
+      fleet.server,
+      'EVAL',
+      `for _, key in ipairs(redis.call('KEYS', '*{s:*')) do redis.call('DEL', key) end`,
+      0,
+    );
+    await command(fleet.server, 'REPLICAOF', '127.0.0.1', deadPrimary.port);
+    const refusals = async () =>
+      /errorstat_READONLY:count=(\d+)/.exec(await command(fleet.server, 'INFO', 'errorstats'));
+    await until(async () => Number((await refusals())?.[1]) > 6);
+    expect(a.cache.stats().outbox).toBeLessThanOrEqual(100);
   });
 
   scenario('still delivers invalidations after FLUSHALL', async (fleet) => {

@@ -68,11 +68,13 @@ export class Upkeep {
     if (availability.state !== 'up') return;
     const beating = isDue && heartbeat.beat();
     if (this.isChecking) return;
+    journal.age(PULSE_MS, router.isWhole);
+    if (!isDue) return;
     this.isChecking = true;
-    if (isDue) await Promise.all([beating, ...router.shards.map((shard) => this.check(shard))]);
+    await Promise.all([beating, ...router.shards.map((shard) => this.check(shard))]);
     this.isChecking = false;
     const isForAwayShard = (change: Change): boolean => !router.shardOfChange(change)?.ready;
-    if (availability.state === 'up') journal.age(PULSE_MS, router.isWhole ? undefined : isForAwayShard);
+    if (availability.state === 'up') journal.forget(router.isWhole ? undefined : isForAwayShard);
   }
 
   /** Sends all that is still to be sent, with one last try for a Redis that is away. */

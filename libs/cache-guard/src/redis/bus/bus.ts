@@ -30,7 +30,7 @@ export class Bus {
     this.moveTo(message, 1, clears);
     if (message.sender === this.namespace.instance) return;
     if (clears || changes.some(({ kind }) => kind === 'tag')) this.namespace.forgetVersion();
-    this.journal.add(message);
+    this.journal.add(message, message.isParked);
     if (message.isParked) this.outbox.add('heard', changes);
     else this.outbox.hearApplied(changes);
     this.listener?.changed(changes);

@@ -57,7 +57,7 @@ export class ChangeScript {
     }
     if (!announcement) return undefined;
     this.namespace.serial = Math.max(this.namespace.serial, announcement.serial);
-    this.journal.add(announcement);
+    this.journal.add(announcement, news.isParked);
     const version = this.namespace.readHead(replies[at]);
     if (news.changes.some(({ kind }) => kind === 'clear')) void this.sweeper.sweep();
     return version;

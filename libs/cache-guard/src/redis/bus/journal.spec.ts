@@ -10,17 +10,22 @@ function announcement(serial: number, names: string[], count = names.length) {
 const contents = (journal: Journal) =>
   journal.list().map(({ json }) => decodeChanges(json).map(({ kind, name }) => name || kind));
 
+function pass(journal: Journal, ms: number, isForAwayShard?: (change: Change) => boolean) {
+  journal.age(ms, !isForAwayShard);
+  journal.forget(isForAwayShard);
+}
+
 describe('the journal', () => {
   it('forgets after 11 s, except what belongs to a shard that is away', () => {
     const journal = new Journal();
     const isForAwayShard = ({ name }: Change) => name === 'away';
     journal.add(announcement(1, ['here', 'away']));
     journal.add(announcement(2, ['here']));
-    journal.age(11_000, isForAwayShard);
+    pass(journal, 11_000, isForAwayShard);
     expect(contents(journal)).toEqual([['here', 'away'], ['here']]);
-    journal.age(60_000, isForAwayShard);
+    pass(journal, 60_000, isForAwayShard);
     expect(contents(journal)).toEqual([['away']]);
-    journal.age(1, undefined);
+    pass(journal, 1);
     expect(contents(journal)).toEqual([]);
   });
 
@@ -35,9 +40,28 @@ describe('the journal', () => {
 
   it('is complete once its last gap is no longer recent', () => {
     const journal = new Journal();
-    journal.age(12_000, undefined);
+    pass(journal, 12_000);
     expect(journal.isComplete).toBe(true);
     journal.noteGap();
     expect(journal.isComplete).toBe(false);
+  });
+
+  it('does not become complete while a shard is away, whose changes from before the gap still count', () => {
+    const journal = new Journal();
+    pass(journal, 60_000, () => true);
+    expect(journal.isComplete).toBe(false);
+  });
+
+  it('forgets nothing until the shards have been checked', () => {
+    const journal = new Journal();
+    journal.add(announcement(1, ['key']));
+    journal.age(60_000, true);
+    expect(contents(journal)).toEqual([['key']]);
+  });
+
+  it('does not fill up with parked changes', () => {
+    const journal = new Journal();
+    for (let serial = 1; serial <= 3; serial++) journal.add(announcement(serial, ['key'], 500_000), true);
+    expect([journal.hasOverflowed, contents(journal).flat()]).toEqual([false, []]);
   });
 });

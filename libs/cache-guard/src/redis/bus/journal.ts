@@ -22,7 +22,7 @@ export class Journal {
   /** For each sender, a `clear` that stands for the notes which there was no room for. */
   private readonly overflow = new Map<string, Note>();
   private changes = 0;
-  /** Runs only while Redis answers, so an outage of any length forgets nothing. */
+  /** Stands still while Redis is away, so an outage of any length forgets nothing. */
   private now = 0;
   private lastGapAt = 0;
 
@@ -39,8 +39,9 @@ export class Journal {
     return this.now - this.lastGapAt > RECENT_MS;
   }
 
-  add(announcement: Announcement): void {
-    this.push(this.recent, announcement);
+  /** Parked changes are the outbox's to send, so only their serial is noted. */
+  add(announcement: Announcement, isParked = false): void {
+    this.push(this.recent, isParked ? { ...announcement, json: '[]', count: 1 } : announcement);
     while (this.changes > MOST_CHANGES) {
       const oldest = this.shift(this.kept.first ? this.kept : this.recent);
       this.overflow.set(oldest.sender, { ...oldest, json: CLEARS, at: this.now });
@@ -51,9 +52,14 @@ export class Journal {
     this.lastGapAt = this.now;
   }
 
-  /** Lets so much time pass. While some shard is away, `isForAwayShard` says which changes must not be forgotten. */
-  age(ms: number, isForAwayShard: ((change: Change) => boolean) | undefined): void {
+  /** Lets so much time pass. The changes of a shard that is away stay recent, and so does a gap among them. */
+  age(ms: number, isWhole: boolean): void {
+    if (!isWhole && !this.isComplete) this.lastGapAt += ms;
     this.now += ms;
+  }
+
+  /** Forgets what is no longer recent, once the shards have been checked. That of a shard which is away is kept. */
+  forget(isForAwayShard: ((change: Change) => boolean) | undefined): void {
     const isOld = ({ at }: Note): boolean => this.now - at > RECENT_MS;
     while (this.recent.first && isOld(this.recent.first)) {
       const { sender, serial, json } = this.shift(this.recent);

@@ -55,7 +55,12 @@ export class Outbox {
 
   /** Notes that another instance has got these changes through. */
   hearApplied(changes: readonly Change[]): void {
-    for (const waiting of this.queues.heard.values()) if (waiting.changes.remove(changes)) waiting.dueAt = undefined;
+    for (const [shard, waiting] of this.queues.heard) {
+      if (waiting.changes.remove(changes)) waiting.dueAt = undefined;
+      if (!changes.some(({ kind }) => kind === 'clear')) continue;
+      this.queues.heard.delete(shard);
+      this.release(waiting.changes);
+    }
   }
 
   /** Takes the sets of a queue that can be sent now. They count as unsent until they are released. */

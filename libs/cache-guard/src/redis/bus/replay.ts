@@ -32,7 +32,7 @@ interface Backlog {
  * take turns and raise the watermarks as they go: each change is sent once, by whoever comes first.
  */
 export class Replay {
-  private readonly backlogs: Backlog[] = [];
+  private readonly backlogs = new Map<Shard, Backlog>();
 
   constructor(
     private readonly namespace: Namespace,
@@ -58,14 +58,20 @@ export class Replay {
     });
     const held = new ChangeSet();
     for (const { changes } of lost) held.add(changes);
+    // A server that keeps refusing writes is prepared again and again, each time for the same changes.
+    const earlier = this.backlogs.get(shard);
+    if (earlier) this.outbox.release(earlier.held);
+    this.backlogs.delete(shard);
     if (held.size === 0) return;
     this.outbox.hold(held);
-    this.backlogs.push({ shard, serials, held, lost, isComplete: this.journal.isComplete });
+    this.backlogs.set(shard, { shard, serials, held, lost, isComplete: this.journal.isComplete });
   }
 
   /** Begins to send what {@link prepare} has found. Redis must be up. */
   run(): void {
-    for (const backlog of this.backlogs.splice(0)) void this.send(backlog);
+    const backlogs = [...this.backlogs.values()];
+    this.backlogs.clear();
+    for (const backlog of backlogs) void this.send(backlog);
   }
 
   /** Tells a shard how far it has this instance's own changes. On a Cluster, the reply also shows a failover. */
