@@ -4,6 +4,8 @@ export default {
   testTimeout: 30_000,
   // The suites mostly wait for Redis, so more workers than cores pay off.
   maxWorkers: 3,
+  // An ORM or a tracer leaves its async context switched on, which slows every later spec of that worker several times.
+  workerIdleMemoryLimit: '200MB',
   globalSetup: '<rootDir>/test/support/global-setup.mjs',
   extensionsToTreatAsEsm: ['.ts'],
   transform: {

@@ -85,7 +85,8 @@ export class Lookups {
     const fence = this.invalidations.begin();
     const replies = await this.shared!.read(requests);
     const now = this.clock.now();
-    const lookups = requests.map((request, index) => this.take(request, replies?.[index], fence, now));
+    const realNow = performance.now();
+    const lookups = requests.map((request, index) => this.take(request, replies?.[index], fence, now, realNow));
     fence.end();
     return lookups;
   }
@@ -95,6 +96,7 @@ export class Lookups {
     reply: Reply | undefined,
     fence: Fence,
     now: number,
+    realNow: number,
   ): Lookup {
     const { since } = fence;
     const stored = reply?.stored;
@@ -109,8 +111,9 @@ export class Lookups {
         current: fence.holds(cacheKey.key, INDEPENDENT),
       };
 
-    const expiredAt = stored.expiredMsAgo === undefined ? Infinity : now - stored.expiredMsAgo;
-    const entry = new Entry(reply.entryId, snapshot, stored, now - stored.ageMs, expiredAt);
+    const readAt = now - (realNow - reply.at);
+    const expiredAt = stored.expiredMsAgo === undefined ? Infinity : readAt - stored.expiredMsAgo;
+    const entry = new Entry(reply.entryId, snapshot, stored, readAt - stored.ageMs, expiredAt);
     // Redis may have answered just before an invalidation that was heard first. The callers who asked before it may
     // have the value, but L1 would serve it to later ones.
     const current = fence.holds(cacheKey.key, stored);

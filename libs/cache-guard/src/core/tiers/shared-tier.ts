@@ -51,6 +51,8 @@ export interface Reply {
    * holds the lease, or (0) it was not asked for the entry that is there. `undefined`: Redis could grant none, so load without.
    */
   readonly lease: Lease | number | undefined;
+  /** The `performance.now()` that the entry's age is counted up to. A large read ends a good while later. */
+  readonly at: number;
 }
 
 /** The right to fill one entry: a distributed lock that is renewed until it ends, in one of four ways. */

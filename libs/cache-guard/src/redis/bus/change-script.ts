@@ -71,7 +71,7 @@ export class ChangeScript {
     const { grant, observation } = change;
     return [
       { keys: plain, args: observation ? ['check', observation.generation, ''] : ['delete', '', ''] },
-      { keys: grant.keys, args: ['grant', grant.token, grant.generation === '' ? '' : 'g'] },
+      { keys: this.leases.keysOf(grant), args: ['grant', grant.token, grant.generation === '' ? '' : 'g'] },
     ];
   }
 

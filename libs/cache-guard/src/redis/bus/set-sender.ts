@@ -50,7 +50,7 @@ export class SetSender {
   changeFor(cacheKey: CacheKey, draft: Draft, observation: Observation | undefined): SetChange {
     const token = newToken();
     const generation = cacheKey.variant === '' && draft.text.length <= LARGE_CHARS ? '' : token;
-    const grant = { cacheKey, keys: this.namespace.keys.entryKeys(cacheKey), token, generation, replaces: '' };
+    const grant = { cacheKey, key: this.namespace.keys.entry(cacheKey), token, generation, replaces: '' };
     return { kind: 'delete', name: cacheKey.key, grant, draft, observation, grantedBy: undefined, stored: false };
   }
 

@@ -1,6 +1,7 @@
 /** Redis serves nobody else during a command, so no command gets more items, or many more bytes, than this. */
 const MOST_ITEMS = 1000;
 const MOST_BYTES = 1 << 20;
+const MOST_IN_FLIGHT = 5000;
 
 /** The items that go into one command, with their places among all. */
 export interface Chunk<T> {
@@ -41,6 +42,25 @@ export function sendInChunks<T, Reply>(
 ): Promise<Reply[]> {
   const fitsOne = items.length === 1 || (items.length > 1 && items.length <= MOST_ITEMS && !groupOf && !bytesOf);
   return fitsOne ? send(items) : gather(chunks(items, groupOf, bytesOf), send);
+}
+
+/** Sends a large batch a slice at a time. All at once, its commands would take more memory than its items. */
+export function sendInSlices<T, Reply>(
+  items: readonly T[],
+  send: (items: readonly T[]) => Promise<Reply[]>,
+): Promise<Reply[]> {
+  return items.length > MOST_IN_FLIGHT ? oneAfterAnother(items, send) : send(items);
+}
+
+async function oneAfterAnother<T, Reply>(
+  items: readonly T[],
+  send: (items: T[]) => Promise<Reply[]>,
+): Promise<Reply[]> {
+  const replies: Reply[] = [];
+  for (let from = 0; from < items.length; from += MOST_IN_FLIGHT) {
+    replies.push(...(await send(items.slice(from, from + MOST_IN_FLIGHT))));
+  }
+  return replies;
 }
 
 async function gather<T, Reply>(parts: Chunk<T>[], send: (items: T[]) => Promise<Reply[]>): Promise<Reply[]> {

@@ -1,7 +1,7 @@
 import type { Redis } from 'ioredis';
 import { Batcher, type Tick } from '../../support/batcher.js';
 import { messageOf } from '../../support/errors.js';
-import { sendInChunks } from './chunks.js';
+import { sendInChunks, sendInSlices } from './chunks.js';
 import { DiscreetCommand, type Argument } from './command.js';
 import { isAboutKey } from './errors.js';
 import type { History } from './history.js';
@@ -114,7 +114,7 @@ export class Connection {
   enqueue(script: Script, item: Item): Promise<unknown> {
     let batcher = this.batchers.get(script);
     if (!batcher) {
-      batcher = new Batcher(this.tick, 'writes', (items) => this.runBatch(script, items));
+      batcher = new Batcher(this.tick, 'writes', (items) => sendInSlices(items, (some) => this.runBatch(script, some)));
       this.batchers.set(script, batcher);
     }
     return batcher.add(item);

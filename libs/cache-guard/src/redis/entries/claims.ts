@@ -11,7 +11,7 @@ import type { Grant, Leases } from './leases.js';
 export interface Claimed {
   readonly connection: Connection;
   readonly cacheKey: CacheKey;
-  readonly keys: Grant['keys'];
+  readonly key: string;
   readonly token: string;
   readonly claim: Claim;
   /** Its reply from {@link CLAIM}, if one came. */
@@ -45,7 +45,8 @@ export class Claims {
       args.push(claims.map(({ claim }) => `${claim.replaces ?? ''} ${claim.force ? 'f' : ''};`).join(''));
     }
     const keys: string[] = [];
-    for (let kind = 0; kind < 3; kind++) for (const claimed of claims) keys.push(claimed.keys[kind]!);
+    const keysOfEach = claims.map((claimed) => this.leases.keysOf(claimed));
+    for (let kind = 0; kind < 3; kind++) for (const own of keysOfEach) keys.push(own[kind]!);
     try {
       const reply = await connection.run(CLAIM, { keys, args });
       claims.forEach((claimed, at) => (claimed.granted = Array.isArray(reply) ? reply[at] : 0));
@@ -56,8 +57,8 @@ export class Claims {
   }
 }
 
-function grantOf({ cacheKey, keys, token, granted }: Claimed, replaces: string): Grant {
-  return { cacheKey, keys, token, generation: typeof granted === 'string' ? granted : token, replaces };
+function grantOf({ cacheKey, key, token, granted }: Claimed, replaces: string): Grant {
+  return { cacheKey, key, token, generation: typeof granted === 'string' ? granted : token, replaces };
 }
 
 function isGranted(reply: Claimed['granted']): boolean {

@@ -78,8 +78,10 @@ export function encodeEntry(draft: Draft, seal: Seal, storedAt: number): string 
   const { epoch, stamp } = seal.version;
   const flags = (thrown ? THROWN : 0) | (memory ? 0 : NO_MEMORY);
   const start = `${VERSION}${seal.entryId}${epoch}${NOT_EXPIRED}`;
-  const times = `${Math.floor(storedAt)} ${storedLife(freshMs)} ${storedLife(lifeMs)} ${Math.round(loadMs)}`;
-  return `${start} ${times} ${flags} ${tags.length > 0 ? stamp : 0}${encodeExtras(draft, seal)}\n${draft.text}`;
+  const times = [Math.floor(storedAt), storedLife(freshMs), storedLife(lifeMs), Math.round(loadMs)];
+  // Joined, since a template would stay a tree of its pieces until it is sent, at several times the size.
+  const header = [start, ...times, flags, tags.length > 0 ? stamp : 0].join(' ');
+  return `${header}${encodeExtras(draft, seal)}\n${draft.text}`;
 }
 
 /** Where the stamp of a tagged entry begins. It ends at the array that holds the tags. */

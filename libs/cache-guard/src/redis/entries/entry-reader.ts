@@ -1,7 +1,7 @@
 import type { NamespaceVersion } from '../../core/model/dependencies.js';
 import type { Query, Reply } from '../../core/tiers/shared-tier.js';
 import type { Outbox } from '../bus/outbox.js';
-import { sendInChunks } from '../connection/chunks.js';
+import { sendInChunks, sendInSlices } from '../connection/chunks.js';
 import type { Connection } from '../connection/connection.js';
 import type { Router } from '../connection/router.js';
 import type { Item } from '../connection/script.js';
@@ -19,6 +19,7 @@ class Row {
   raw: string | null | undefined = undefined;
   record: string | null = null;
   stored: DecodedEntry | undefined = undefined;
+  decodedAt = 0;
   claimed: Claimed | undefined = undefined;
 
   constructor(
@@ -43,7 +44,11 @@ export class EntryReader {
   ) {}
 
   /** A query whose shard is away, or whose key has a change that Redis still lacks, gets no reply. */
-  async read(queries: readonly Query[]): Promise<(Reply | undefined)[]> {
+  read(queries: readonly Query[]): Promise<(Reply | undefined)[]> {
+    return sendInSlices(queries, (some) => this.readAtOnce(some));
+  }
+
+  private async readAtOnce(queries: readonly Query[]): Promise<(Reply | undefined)[]> {
     const { keys, hasTaggedEntries } = this.namespace;
     const { unsent } = this.outbox;
     const rows = queries.map((query) => new Row(query, keys.entry(query.cacheKey)));
@@ -94,17 +99,7 @@ export class EntryReader {
       if (row.needsRecord) wanted.push(keys.generation(cacheKey.key));
       if (pinMs > 0) pins.push({ keys: wanted.slice(-1), fields: `${pinToken} ${Math.ceil(pinMs) + GENERATION_MS}` });
       if (row.claimed) this.claims.abandon(row.claimed);
-      if (claim)
-        claims.push(
-          (row.claimed = {
-            connection,
-            cacheKey,
-            keys: keys.entryKeys(cacheKey, row.key),
-            token,
-            claim,
-            granted: undefined,
-          }),
-        );
+      if (claim) claims.push((row.claimed = { connection, cacheKey, key: row.key, token, claim, granted: undefined }));
     }
     if (pins.length > 0) void connection.runBatch(OBSERVE, pins);
     // The values do not pass through Lua, which would cost Redis several times as much.
@@ -123,8 +118,10 @@ export class EntryReader {
 
   private decode(rows: readonly Row[], version: NamespaceVersion | undefined): NamespaceVersion | undefined {
     if (!version) return undefined;
-    const now = this.namespace.clock.now();
+    const at = performance.now();
+    const now = this.namespace.clock.at(at);
     for (const row of rows) {
+      row.decodedAt = at;
       const generation = row.query.cacheKey.variant === '' ? '' : row.record;
       row.stored = row.raw ? decodeEntry(row.raw, version.epoch, generation, now) : undefined;
     }
@@ -132,13 +129,13 @@ export class EntryReader {
   }
 
   private replyOf(
-    { query, raw, record, stored, claimed }: Row,
+    { query, raw, record, stored, decodedAt, claimed }: Row,
     version: NamespaceVersion | undefined,
   ): Reply | undefined {
     if (!version || raw === undefined) return claimed && void this.claims.abandon(claimed);
     const entryId = entryIdOf(raw);
     const lease = claimed ? this.claims.take(claimed, entryId, version) : 0;
-    return { version, entryId, stored, generation: (query.pinMs > 0 && record) || undefined, lease };
+    return { version, entryId, stored, generation: (query.pinMs > 0 && record) || undefined, lease, at: decodedAt };
   }
 }
 

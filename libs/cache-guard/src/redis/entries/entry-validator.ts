@@ -31,11 +31,10 @@ export class EntryValidator {
   ): Promise<T[]> | undefined {
     const { mirror } = this.head;
     const doubtful = holders.filter((holder) => !isSettled(holder, version, mirror, unsent));
-    return doubtful.length > 0 ? this.ask(holders, doubtful, version, mirror) : undefined;
+    return doubtful.length > 0 ? this.ask(doubtful, version, mirror) : undefined;
   }
 
   private async ask<T extends Holder>(
-    holders: readonly T[],
     doubtful: readonly T[],
     version: NamespaceVersion,
     mirror: TagMirror | undefined,
@@ -46,12 +45,11 @@ export class EntryValidator {
       if (!mirror?.areUntouched(stored!.tags, stored!.stamp, version)) for (const tag of stored!.tags) tags.add(tag);
       for (const key of stored!.builtFrom) sources.add(key);
     }
-    const askedAt = performance.now();
     const [stamps, records] = await Promise.all([
       this.router.useHead((connection) => this.head.mirrorOf(connection).fetch([...tags])),
       this.records([...sources]),
     ]);
-    const unknown = doubtful.filter((holder) => {
+    return doubtful.filter((holder) => {
       const { tags, stamp, builtFrom, generations } = holder.stored!;
       if (!stamps || builtFrom.some((key) => records.get(key) === undefined)) return true;
       const hasNewerTag = tags.some((tag) => (stamps.get(tag) ?? 0) > stamp);
@@ -59,9 +57,6 @@ export class EntryValidator {
         holder.stored = undefined;
       return false;
     });
-    const laterMs = performance.now() - askedAt;
-    for (const holder of holders) holder.stored &&= { ...holder.stored, ageMs: holder.stored.ageMs + laterMs };
-    return unknown;
   }
 
   /** Each key's generation record: `null` if there is none, `undefined` if its shard is away. */

@@ -7,6 +7,7 @@ import { WorkCounter } from '../../support/work-counter.js';
 import { encodeLeaseEnded } from '../bus/messages.js';
 import type { Connection } from '../connection/connection.js';
 import type { Router } from '../connection/router.js';
+import type { Item } from '../connection/script.js';
 import type { Namespace } from '../namespace.js';
 import { encodeEntry, expiryOf, PLACEHOLDER_VERSION, stampOffsetOf } from './entry-format.js';
 import { FINISH, FINISHED, RENEW, WRITE } from './lease-scripts.js';
@@ -14,8 +15,8 @@ import { FINISH, FINISHED, RENEW, WRITE } from './lease-scripts.js';
 /** What Redis granted, or may have. */
 export interface Grant {
   readonly cacheKey: CacheKey;
-  /** The entry's keys in Redis. */
-  readonly keys: readonly [entry: string, lease: string, generation: string];
+  /** The entry's key in Redis. */
+  readonly key: string;
   /** The lease's token, which becomes the entry's id. */
   readonly token: string;
   /** The key's generation record; `''` for a small `set` of a plain entry. */
@@ -79,7 +80,22 @@ class HeldLease implements Lease, Chained<HeldLease> {
   async renew(): Promise<void> {
     const { connection, grant } = this;
     if (connection.trouble) return;
-    if (await connection.enqueue(RENEW, { keys: grant.keys.slice(1), fields: grant.token })) this.listener?.();
+    if (await connection.enqueue(RENEW, { keys: this.leases.keysOf(grant).slice(1), fields: grant.token }))
+      this.listener?.();
+  }
+}
+
+/** Its keys are made only when it is sent, since a large batch ends all its leases in one tick. */
+class FinishItem implements Item {
+  constructor(
+    private readonly leases: Leases,
+    private readonly grant: Grant,
+    readonly fields: string,
+    readonly text: string | undefined,
+  ) {}
+
+  get keys(): string[] {
+    return this.leases.keysOf(this.grant);
   }
 }
 
@@ -130,7 +146,7 @@ export class Leases {
       const text = this.encode(draft, grant, version ?? PLACEHOLDER_VERSION, undefined);
       const stampAt = version ? '' : draft.tags.length > 0 ? stampOffsetOf(text) : 0;
       const fields = `${grant.token} ${grant.generation} ${expiryOf(draft.keepMs)} ${stampAt} ${deadline}`;
-      return { keys: grant.keys, fields, text };
+      return { keys: this.keysOf(grant), fields, text };
     });
     const replies = await connection.runBatch(WRITE, items, [this.namespace.keys.head]);
     return writes.map(({ grant }, index) => this.finished(grant, replies[index], 'ended'));
@@ -149,7 +165,7 @@ export class Leases {
   /** Gives back the orphans whose shards are ready. */
   releaseOrphans(): void {
     this.orphans = this.orphans.filter(({ grant, wakes }) => {
-      const connection = this.router.shardOf(grant.keys[0])?.ready;
+      const connection = this.router.shardOf(grant.key)?.ready;
       if (connection) void this.send(connection, grant, 'release', false, wakes);
       return !connection;
     });
@@ -161,6 +177,10 @@ export class Leases {
       if (lease.connection.ended && !lease.isOrphan) this.orphan(lease.grant);
       lease.isOrphan = lease.connection.ended;
     });
+  }
+
+  keysOf({ cacheKey, key }: Pick<Grant, 'cacheKey' | 'key'>): string[] {
+    return this.namespace.keys.entryKeys(cacheKey, key);
   }
 
   encode(
@@ -192,7 +212,7 @@ export class Leases {
     const fields = [grant.token, grant.generation, grant.replaces, ms, late ? 'l' : ''].join(' ');
     wakes ??= ending === 'release' ? 'released' : 'ended';
     this.endings.begin();
-    return connection.enqueue(FINISH, { keys: grant.keys, fields, text }).then((reply) => {
+    return connection.enqueue(FINISH, new FinishItem(this, grant, fields, text)).then((reply) => {
       const stood = this.finished(grant, reply, wakes);
       this.endings.end();
       // Without an answer nothing is known against the value, as in any outage.
