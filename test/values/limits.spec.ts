@@ -1,28 +1,14 @@
-import { afterAll, beforeAll, beforeEach, describe, expect } from '@jest/globals';
+import { describe, expect } from '@jest/globals';
 import mongoose from 'mongoose';
-import pg from 'pg';
-import { PostgresServer } from '../../tools/postgres/postgres-server.js';
 import { withSharedRedis, type Fleet } from '../support/fleet.js';
 import { startApp } from './app.js';
-import { RESET } from './stack.js';
+import { withDatabase } from './database.js';
 import { initMikroOrm } from './stacks/mikro-orm.js';
 import { defineModels, idOf } from './stacks/mongoose.js';
 import { extendedPrisma } from './stacks/prisma.js';
 import { Author, dataSource } from './stacks/typeorm.js';
 
-let server: PostgresServer;
-let sql: pg.Client;
-
-beforeAll(async () => {
-  server = await PostgresServer.start();
-  await (sql = new pg.Client(server.url)).connect();
-});
-beforeEach(async () => void (await sql.query(RESET)));
-afterAll(async () => {
-  await sql.end();
-  await server.stop();
-});
-
+const database = withDatabase();
 const scenario = withSharedRedis(undefined, { concurrent: false });
 
 /** The value is returned but not stored, the log says why, and the cured one is stored. */
@@ -38,7 +24,7 @@ async function expectCure(fleet: Fleet, client: object, refused: unknown, messag
 
 describe('what cannot be kept, and its cure', () => {
   async function typeOrm(fleet: Fleet) {
-    const source = await dataSource(server.url);
+    const source = await dataSource(database.url);
     fleet.atEnd(() => source.destroy());
     return { source, author: await source.manager.findOneByOrFail(Author, {}) };
   }
@@ -62,7 +48,7 @@ describe('what cannot be kept, and its cure', () => {
   });
 
   scenario("a method that Prisma's $extends computes", async (fleet) => {
-    const prisma = extendedPrisma(server.url);
+    const prisma = extendedPrisma(database.url);
     fleet.atEnd(() => prisma.$disconnect());
     const cure = () => prisma.author.findFirst({ omit: { greet: true } });
     await expectCure(fleet, prisma, await prisma.author.findFirst(), /value\.greet is a function: leave it out/, cure);
@@ -99,7 +85,7 @@ describe('what cannot be kept, and its cure', () => {
 
 describe('a cached MikroORM entity', () => {
   async function start(fleet: Fleet) {
-    const stack = await initMikroOrm(server.url);
+    const stack = await initMikroOrm(database.url);
     fleet.atEnd(() => stack.orm.close());
     const { cache } = await startApp(fleet, { client: stack.orm });
     const read = (): Promise<any> =>
@@ -107,11 +93,11 @@ describe('a cached MikroORM entity', () => {
     await stack.inRequest(read);
     return { ...stack, read };
   }
-  const rows = async (text: string) => (await sql.query(text)).rows;
+  const rows = async (text: string) => (await database.sql.query(text)).rows;
 
   scenario("is written by the request's flush once it has changed, and only in what changed", async (fleet) => {
     const { em, inRequest, read, Tag } = await start(fleet);
-    await sql.query('UPDATE books SET author_id = NULL');
+    await database.sql.query('UPDATE books SET author_id = NULL');
     await inRequest(async () => {
       (await read()).title = 'Changed';
       await em.flush();
@@ -142,7 +128,7 @@ describe('a cached MikroORM entity', () => {
 
   scenario("does not answer the request's own queries", async (fleet) => {
     const { em, inRequest, read, Book } = await start(fleet);
-    await sql.query("UPDATE books SET title = 'Newer'");
+    await database.sql.query("UPDATE books SET title = 'Newer'");
     await inRequest(async () => {
       expect([(await read()).title, (await em.findOne(Book, 1)).title]).toEqual(['First', 'Newer']);
       await em.flush();

@@ -1,27 +1,14 @@
-import { afterAll, beforeAll, beforeEach, describe, expect } from '@jest/globals';
-import pg from 'pg';
+import { afterAll, beforeAll, describe, expect } from '@jest/globals';
 import { CacheGuardApp } from '../../libs/cache-guard/src/nest/discovery/app.js';
-import { PostgresServer } from '../../tools/postgres/postgres-server.js';
 import { withSharedRedis, type Fleet } from '../support/fleet.js';
 import { untilStored } from '../support/instance.js';
 import { startSingle } from '../support/topologies.js';
 import { startApp } from './app.js';
-import { RESET, SECRET, type Stack } from './stack.js';
+import { withDatabase } from './database.js';
+import { SECRET, type Stack } from './stack.js';
 import { STACKS } from './stacks/index.js';
 
-let server: PostgresServer;
-let sql: pg.Client;
-
-beforeAll(async () => {
-  server = await PostgresServer.start();
-  await (sql = new pg.Client(server.url)).connect();
-});
-beforeEach(async () => void (await sql.query(RESET)));
-afterAll(async () => {
-  await sql.end();
-  await server.stop();
-});
-
+const database = withDatabase();
 const scenario = withSharedRedis(startSingle, { concurrent: false });
 const notLoaded = (): never => {
   throw new Error('It should have been a hit');
@@ -29,7 +16,7 @@ const notLoaded = (): never => {
 
 describe.each(STACKS)('$name', ({ name: library, connect, cases, saves = [], usesClassTransformer }) => {
   let stacks: [Stack, Stack];
-  beforeAll(async () => void (stacks = [await connect(server.url), await connect(server.url)]));
+  beforeAll(async () => void (stacks = [await connect(database.url), await connect(database.url)]));
   afterAll(() => Promise.all(stacks.map((stack) => stack.close())));
 
   scenario('is found among the providers', async (fleet) => {
@@ -92,7 +79,7 @@ describe.each(STACKS)('$name', ({ name: library, connect, cases, saves = [], use
         expect(JSON.stringify(value)).toBe(json);
         if (isFrozen) continue;
         await rename!(value, `Ann ${++count}`);
-        const { rows } = await sql.query(
+        const { rows } = await database.sql.query(
           'SELECT name, password, (SELECT count(author_id)::int FROM books) FROM authors',
         );
         expect(rows).toEqual([{ name: `Ann ${count}`, password: SECRET, count: 2 }]);
