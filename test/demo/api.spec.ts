@@ -119,26 +119,76 @@ describe('the product API', () => {
     expect((await read()).body).toEqual({ available: 0 });
   });
 
-  it.each([
+  it.each<[string, string, unknown, string]>([
     ['GET', '/products/abc', undefined, 'whole number'],
     ['GET', '/products/1.5', undefined, 'whole number'],
     ['GET', `/products/${'9'.repeat(30)}`, undefined, 'whole number'],
+    ...['1e3', '0x10', '0b1', '%201', '+1', '-1', '1.0'].flatMap((id): [string, string, undefined, string][] => [
+      ['GET', `/products/${id}`, undefined, 'whole number'],
+      ['DELETE', `/products/${id}`, undefined, 'whole number'],
+      ['GET', `/products/${id}/stock`, undefined, 'whole number'],
+      ['GET', `/products/summaries?ids=1,${id}`, undefined, 'ids must be a whole number'],
+      ['GET', `/products?page=${id}`, undefined, 'page must be a whole number'],
+      ['GET', `/products?pageSize=${id}`, undefined, 'pageSize must be a whole number'],
+    ]),
     ['GET', '/products?page=0', undefined, 'page'],
     ['GET', '/products?pageSize=101', undefined, 'pageSize'],
     ['GET', '/products?search=%00', undefined, 'NUL'],
     ['GET', '/products?search=a&search=b', undefined, 'search'],
-    ['GET', '/products/summaries', undefined, 'ids'],
     ['GET', '/products/summaries?ids=1,x', undefined, 'ids'],
     ['POST', '/products', { name: '', priceCents: 1 }, 'name'],
     ['POST', '/products', { name: 'a', priceCents: 2 ** 31 }, 'priceCents'],
     ['POST', '/products', { name: 'a', priceCents: 1, id: 5 }, 'id'],
     ['POST', '/products', [], 'name'],
-    ['PATCH', '/products/1', { name: null }, 'name'],
+    ['PATCH', '/products/1', {}, 'nothing to change'],
+    ['PATCH', '/products/1', undefined, 'nothing to change'],
     ['PUT', '/products/1/stock', { available: -1 }, 'available'],
     ['POST', '/products/1/orders', undefined, 'quantity'],
   ])('refuses %s %s %j with a 400 that names the cause', async (method, path, body, cause) => {
     const response = await demo.send(method, path, body);
     expect([response.status, String(response.body.message)]).toEqual([400, expect.stringContaining(cause)]);
+  });
+
+  it.each<[string, string, unknown, string]>([
+    ['POST', '/products', { priceCents: 1 }, 'name is missing'],
+    ['POST', '/products', { name: 'a' }, 'priceCents is missing'],
+    ['POST', '/products', { name: 7, priceCents: 1 }, 'name must be a string'],
+    ['POST', '/products', { name: '   ', priceCents: 1 }, 'name must not be blank'],
+    ['PATCH', '/products/1', { name: '\t\u00a0\u200b' }, 'name must not be blank'],
+    ['PATCH', '/products/1', { name: null }, 'name must not be null'],
+    ['PUT', '/products/1/stock', {}, 'available is missing'],
+    ['GET', '/products/summaries', undefined, 'ids is missing'],
+  ])('gives %s %s %j its one cause', async (method, path, body, cause) => {
+    expect((await demo.send(method, path, body)).body).toMatchObject({ statusCode: 400, message: [cause] });
+  });
+
+  it.each([
+    ['PATCH', '/products/2', 'text/plain', '{"name":"Plain"}'],
+    ['PATCH', '/products/2', 'application/x-www-form-urlencoded', 'name=Form'],
+    ['PATCH', '/products/2', 'application/merge-patch+json', '{"name":"Merged"}'],
+    ['POST', '/products', 'text/plain', '{"name":"Plain","priceCents":1}'],
+    ['PUT', '/products/2/stock', 'text/plain', '{"available":1}'],
+  ])('refuses %s %s in %s with a 415', async (method, path, type, body) => {
+    const response = await fetch(demo.url + path, { method, body, headers: { 'content-type': type } });
+    expect(await response.json()).toMatchObject({ statusCode: 415, message: expect.stringContaining('JSON') });
+  });
+
+  it('documents the errors of each route, and gives each id an example that exists', async () => {
+    const { paths } = (await demo.get('/docs-json')).body;
+    const statuses = (path: string, method: string) => Object.keys(paths[path][method].responses).join(' ');
+    expect(statuses('/products', 'get')).toBe('200 400 403 503');
+    expect(statuses('/products', 'post')).toBe('201 400 403 413 415 503');
+    expect(statuses('/products/{id}', 'get')).toBe('200 400 403 404 503');
+    expect(statuses('/products/{id}', 'patch')).toBe('200 400 403 404 413 415 503');
+    expect(statuses('/products/{id}', 'delete')).toBe('204 400 403 404 503');
+    expect(statuses('/products/{id}/orders', 'post')).toBe('201 400 403 404 409 413 415 503');
+
+    const routes = Object.keys(paths).flatMap((path) => (path.includes('{id}') ? Object.values<any>(paths[path]) : []));
+    expect(routes).toHaveLength(6);
+    for (const { parameters } of routes) {
+      expect(parameters).toHaveLength(1);
+      expect((await demo.get(`/products/${parameters[0].schema.example}`)).status).toBe(200);
+    }
   });
 
   it('serves its OpenAPI page, health and metrics', async () => {

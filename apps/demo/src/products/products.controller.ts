@@ -1,8 +1,9 @@
 import { Body, Controller, Delete, Get, HttpCode, Patch, Post, Query } from '@nestjs/common';
-import { ApiCreatedResponse, ApiOkResponse, ApiOperation } from '@nestjs/swagger';
+import { ApiCreatedResponse, ApiNoContentResponse, ApiOkResponse, ApiOperation } from '@nestjs/swagger';
 import { Cacheable } from 'nestjs-cache-guard';
+import { ApiBodyErrors, ApiErrors } from '../openapi.js';
 import { LISTS_TAG, PRODUCT_IDS, productKey, productTag } from './cache-names.js';
-import { noSuchProduct, ProductId } from './product-id.js';
+import { ApiProductId, noSuchProduct, ProductId } from './product-id.js';
 import { CreateProductDto, ListProductsDto, ProductIdsDto, UpdateProductDto } from './product.dto.js';
 import { Product, ProductPage, ProductSummary } from './product.js';
 import { ProductsRepository } from './products.repository.js';
@@ -10,6 +11,7 @@ import { ProductsService } from './products.service.js';
 
 /** The catalogue. Lifetimes and limits that a route does not set come from the module's `defaults`. */
 @Controller('products')
+@ApiErrors(503)
 export class ProductsController {
   constructor(
     private readonly repository: ProductsRepository,
@@ -29,6 +31,7 @@ export class ProductsController {
   })
   @ApiOperation({ summary: 'List or search products' })
   @ApiOkResponse({ type: ProductPage })
+  @ApiErrors(400)
   list(@Query() query: ListProductsDto): Promise<ProductPage> {
     return this.repository.page(query);
   }
@@ -53,6 +56,7 @@ export class ProductsController {
   @Get('summaries')
   @ApiOperation({ summary: 'Names and prices of several products; missing ones are left out' })
   @ApiOkResponse({ type: [ProductSummary] })
+  @ApiErrors(400)
   async summaries(@Query() { ids }: ProductIdsDto): Promise<ProductSummary[]> {
     const summaries = await this.products.summaries(ids);
     return ids.flatMap((id) => summaries.get(id) ?? []);
@@ -68,6 +72,7 @@ export class ProductsController {
   })
   @ApiOperation({ summary: 'One product' })
   @ApiOkResponse({ type: Product })
+  @ApiProductId()
   async findOne(@ProductId() id: number): Promise<Product> {
     return (await this.repository.find(id)) ?? noSuchProduct(id);
   }
@@ -75,6 +80,7 @@ export class ProductsController {
   @Post()
   @ApiOperation({ summary: 'Create a product' })
   @ApiCreatedResponse({ type: Product })
+  @ApiBodyErrors()
   create(@Body() product: CreateProductDto): Promise<Product> {
     return this.products.create(product);
   }
@@ -82,6 +88,8 @@ export class ProductsController {
   @Patch(':id')
   @ApiOperation({ summary: 'Change a product' })
   @ApiOkResponse({ type: Product })
+  @ApiProductId()
+  @ApiBodyErrors()
   update(@ProductId() id: number, @Body() change: UpdateProductDto): Promise<Product> {
     return this.products.update(id, change);
   }
@@ -89,6 +97,9 @@ export class ProductsController {
   @Delete(':id')
   @HttpCode(204)
   @ApiOperation({ summary: 'Delete a product' })
+  @ApiNoContentResponse()
+  // Not the other routes' example, which would be gone once this one had been tried.
+  @ApiProductId(9999)
   remove(@ProductId() id: number): Promise<void> {
     return this.products.remove(id);
   }

@@ -1,4 +1,4 @@
-import { Inject, Injectable } from '@nestjs/common';
+import { BadRequestException, Inject, Injectable } from '@nestjs/common';
 import { BloomSource, CacheableMany } from 'nestjs-cache-guard';
 import { SHOP_CONFIG, type ShopConfig } from '../config.js';
 import { PRODUCT_IDS, productTag } from './cache-names.js';
@@ -29,6 +29,9 @@ export class ProductsService {
   }
 
   async update(id: number, change: UpdateProductDto): Promise<Product> {
+    if (Object.values(change).every((value) => value === undefined)) {
+      throw new BadRequestException('There is nothing to change. Give a name, a description or a priceCents.');
+    }
     return (await this.repository.update(id, change)) ?? noSuchProduct(id);
   }
 

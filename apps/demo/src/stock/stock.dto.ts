@@ -1,5 +1,5 @@
 import { ApiProperty } from '@nestjs/swagger';
-import { IsIntBetween } from '../products/product.dto.js';
+import { IsIntBetween } from '../validation.js';
 
 /** How many of a product can be ordered. */
 export class Stock {
