@@ -15,6 +15,7 @@ const layers = {
   bloom: ['support'],
   core: ['support', 'values', 'memory', 'protection', 'bloom'],
   redis: ['support', 'values', 'protection', 'bloom', 'core', 'ioredis'],
+  cli: ['support', 'values', 'core', 'redis', 'ioredis'],
   nest: ['support', 'values', 'protection', 'bloom', 'core', 'redis', 'integrations/databases', 'ioredis', '@nestjs'],
   integrations: ['support', 'values', 'protection', 'bloom', 'core', 'nest', '@nestjs'],
   'integrations/databases': ['support', 'values', 'core'],

@@ -25,7 +25,11 @@ export function nameOf({ nest, node, ioredis, terminus, from }: App): string {
 
 /** The files in checks/ that the app can run. */
 export function checksOf({ terminus }: App): string[] {
-  return ['cache.e2e-spec.ts', ...(terminus ? ['monitoring.e2e-spec.ts', 'postgres.e2e-spec.ts'] : [])];
+  return [
+    'cache.e2e-spec.ts',
+    'command.e2e-spec.ts',
+    ...(terminus ? ['monitoring.e2e-spec.ts', 'postgres.e2e-spec.ts'] : []),
+  ];
 }
 
 /** The app's package.json before the library is added. */

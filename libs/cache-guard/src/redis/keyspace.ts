@@ -1,7 +1,26 @@
 import type { CacheKey } from '../core/model/cache-key.js';
-import { digest } from '../values/keys.js';
+import { variantName } from '../core/model/variant-name.js';
 
-const READABLE_VARIANT = /^[\w.-]{1,100}$/;
+const HEAD = '{ns}:head';
+const ENTRY_ENDING = /^(?::v:([^:]+))?(:l)?$/;
+
+/** What a key in Redis holds. `variant` is its {@link variantName}. */
+export type KeyRole =
+  | { readonly kind: 'entry' | 'lease'; readonly key: string; readonly variant: string }
+  | { readonly kind: 'filter'; readonly name: string };
+
+/** The pattern, for SCAN or PUBSUB, that matches just this text. */
+export function literal(text: string): string {
+  return text.replace(/[\\*?[\]]/g, '\\$&');
+}
+
+/** Matches the head of every namespace. */
+export const ANY_HEAD_PATTERN = `*:${HEAD}`;
+
+/** The key prefix and namespace that a head belongs to. */
+export function ownerOfHead(head: string): string {
+  return head.slice(0, -`:${HEAD}`.length);
+}
 
 /**
  * The names of a namespace's keys and channels.
@@ -23,26 +42,56 @@ export class Keyspace {
   readonly headChannel: string;
   /** Matches every entry, lease and generation, and nothing else. */
   readonly entryPattern: string;
+  /** Matches every key of the namespace. */
+  readonly pattern: string;
   private readonly prefix: string;
   private readonly entryPrefix: string;
+  private readonly filterPrefix: string;
 
   constructor(keyPrefix: string, namespace: string, database: number) {
     this.prefix = `${keyPrefix}${namespace.replace(/[%{}]/g, encodeURIComponent)}:`;
     this.entryPrefix = `${this.prefix}{e:`;
-    this.head = `${this.prefix}{ns}:head`;
+    this.filterPrefix = `${this.prefix}{b:`;
+    this.head = this.prefix + HEAD;
     this.tags = `${this.prefix}{ns}:tags`;
     this.instances = `${this.prefix}{ns}:instances`;
     this.lag = `${this.prefix}{ns}:lag`;
     this.sweep = `${this.prefix}{ns}:sweep`;
     this.headChannel = `${this.prefix}{ns}:bus:${database}`;
     this.channel = `${this.prefix}bus:${database}`;
-    this.entryPattern = `${this.entryPrefix.replace(/[\\*?[\]]/g, '\\$&')}*`;
+    this.entryPattern = this.entriesFrom('');
+    this.pattern = `${literal(this.prefix)}{*`;
   }
 
   entry({ key, variant }: Pick<CacheKey, 'key' | 'variant'>): string {
     const plain = `${this.entryPrefix}${key}}`;
-    if (variant === '') return plain;
-    return `${plain}:v:${READABLE_VARIANT.test(variant) ? variant : `#${digest(variant)}`}`;
+    return variant === '' ? plain : `${plain}:v:${variantName(variant)}`;
+  }
+
+  /** Matches what is kept for the keys that begin with `start`, and a few more: {@link roleOf} tells them apart. */
+  entriesFrom(start: string): string {
+    return `${literal(this.entryPrefix + start)}*`;
+  }
+
+  /** The same for one key. */
+  entriesOf(key: string): string {
+    return this.entriesFrom(`${key}}`);
+  }
+
+  /** Reads a name back; `undefined` for one that is no entry, lease or filter. */
+  roleOf(name: string): KeyRole | undefined {
+    const end = name.lastIndexOf('}');
+    if (name.startsWith(this.filterPrefix) && end === name.length - 1) {
+      return { kind: 'filter', name: name.slice(this.filterPrefix.length, end) };
+    }
+    const ending =
+      name.startsWith(this.entryPrefix) && end >= this.entryPrefix.length && ENTRY_ENDING.exec(name.slice(end + 1));
+    if (!ending) return undefined;
+    return {
+      kind: ending[2] ? 'lease' : 'entry',
+      key: name.slice(this.entryPrefix.length, end),
+      variant: ending[1] ?? '',
+    };
   }
 
   /** The record that all variants of a key depend on, so that removing it invalidates them. */
@@ -59,7 +108,7 @@ export class Keyspace {
   }
 
   filterKeys(name: string): [bitmap: string, build: string, upload: string] {
-    const bitmap = `${this.prefix}{b:${name}}`;
+    const bitmap = `${this.filterPrefix}${name}}`;
     return [bitmap, `${bitmap}:build`, `${bitmap}:upload`];
   }
 

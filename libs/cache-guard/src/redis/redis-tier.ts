@@ -6,21 +6,17 @@ import type { Observation, Query, Reply, SharedTier, SharedTierListener, Written
 import { Trust } from '../core/tiers/trust.js';
 import type { Environment } from '../core/wiring.js';
 import { burstOf, type RateLimit } from '../protection/token-bucket.js';
-import { Tick } from '../support/batcher.js';
-import { toMs } from '../support/duration.js';
-import { invalidOption } from '../support/rules.js';
+import type { Tick } from '../support/batcher.js';
 import { RedisBloomStore } from './bloom/redis-bloom-store.js';
-import { ClientFactory } from './connection/client-factory.js';
-import { Connector } from './connection/connector.js';
-import { CredentialSource } from './connection/credentials.js';
+import type { Connector } from './connection/connector.js';
 import type { Script } from './connection/script.js';
 import { expiryOf } from './entries/entry-format.js';
 import { GENERATION_MS, OBSERVE, RETAIN } from './entries/lease-scripts.js';
-import { Keyspace } from './keyspace.js';
 import { LagLedger } from './lag-ledger.js';
 import { TAKE_TOKEN } from './namespace-scripts.js';
-import { Namespace } from './namespace.js';
+import type { Namespace } from './namespace.js';
 import type { RedisCacheOptions } from './options.js';
+import { setUp } from './setup.js';
 import { newToken } from './tokens.js';
 import { wire, type Parts } from './wiring.js';
 
@@ -35,19 +31,9 @@ export function createRedisTier(
   environment: Environment,
   where: string,
 ): SharedTier | undefined {
-  const { redis, namespace, redisTimeout = 250, credentials } = options;
-  if (!redis) return undefined;
-  if (namespace === undefined) {
-    throw invalidOption(where, 'namespace', namespace, 'it is required with "redis", to keep apps apart');
-  }
-  const { clock, log, random } = environment;
-  const silenceMs = toMs(redisTimeout);
-  const timeouts = { silenceMs, connectMs: Math.max(1000, 2 * silenceMs) };
-  const clients = new ClientFactory(redis, timeouts.connectMs, where);
-  const logins = credentials && new CredentialSource(credentials, clock, log);
-  const connector = new Connector(clients, logins, new Tick(), timeouts, random);
-  const keys = new Keyspace(clients.keyPrefix, namespace, clients.database);
-  return new RedisTier(new Namespace(keys), connector, environment);
+  if (!options.redis) return undefined;
+  const { namespace, connector } = setUp({ ...options, redis: options.redis }, environment, where);
+  return new RedisTier(namespace, connector, environment);
 }
 
 /** Redis as the shared tier. */

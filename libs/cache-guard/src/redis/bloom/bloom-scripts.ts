@@ -55,6 +55,14 @@ return replies`,
   ),
 );
 
+/** Replies with the filter's bytes, the ids that its build found and the time of that; with nothing if it is unreadable. */
+export const DESCRIBE: Script = script(
+  'BloomDescribe',
+  `${HELPERS}
+local shape = shapeOf(filter)
+return shape and { shape.bits / 8, shape.count, shape.builtAt } or {}`,
+);
+
 /** Adds fingerprints to the filter and to a build under way. */
 export const ADD: Script = script(
   'BloomAdd',

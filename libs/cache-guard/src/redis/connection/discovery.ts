@@ -27,7 +27,8 @@ export interface DiscoveryListener {
 
 /** Finds out which primary serves which slots of a Cluster. */
 export class Discovery {
-  private known: Address[] = [];
+  /** Every node that serves slots, replicas too. */
+  known: Address[] = [];
   /** What the start-up nodes' URLs say besides an address, such as a password. */
   private seedOptions: Partial<Address> = {};
   private round = 0;

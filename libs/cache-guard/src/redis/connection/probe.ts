@@ -36,6 +36,7 @@ function isAboutSlots(error: unknown): boolean {
   return isReplyError(error) && !isAboutKey(error) && /slot|shard|non local/i.test(messageOf(error));
 }
 
-function sampleKeys(keys: Keyspace): string[] {
+/** Keys of the namespace that are spread over its slots. */
+export function sampleKeys(keys: Keyspace): string[] {
   return Array.from({ length: SAMPLES }, (_, index) => keys.generation(String(index)));
 }

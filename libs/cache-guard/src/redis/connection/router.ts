@@ -67,6 +67,12 @@ export class Router {
     return [...this.byName.values()];
   }
 
+  /** Every server, a Cluster's replicas too. The only server has no address. */
+  get nodes(): (Address | undefined)[] {
+    const known = this.discovery?.known;
+    return known ? [...new Map(known.map((address) => [nameOf(address), address])).values()] : [undefined];
+  }
+
   /** The shard of the namespace's head, and so of its tags and its bus. */
   get head(): Shard | undefined {
     return this.shardOf(this.keys.head);

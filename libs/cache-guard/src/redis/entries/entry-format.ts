@@ -147,6 +147,19 @@ export function decodeEntry(
   };
 }
 
+/** Ends an entry's header. {@link decodeEntry} takes an entry that is cut off behind it, to tell of it without its value. */
+export const HEADER_END = '\n';
+
+/** The entry as it was stored, whatever has invalidated it since; `undefined` if it is unreadable. */
+export function decodeUnchecked(raw: string, now: number): (DecodedEntry & { readonly epoch: string }) | undefined {
+  const epoch = raw.slice(OFFSETS.epoch, OFFSETS.expiredAt);
+  const header = raw.slice(0, raw.indexOf(HEADER_END));
+  const extrasAt = header.indexOf('[');
+  const extras = extrasAt < 0 ? NO_EXTRAS : parseExtras(header.slice(extrasAt));
+  const entry = extras && decodeEntry(raw, epoch, extras[0], now);
+  return entry && { ...entry, epoch };
+}
+
 function encodeExtras({ tags, notes }: Draft, { generation, builtFrom }: Seal): string {
   if (builtFrom) return JSON.stringify([generation, tags, notes, [...builtFrom.keys()], [...builtFrom.values()]]);
   if (notes !== undefined) return JSON.stringify([generation, tags, notes]);

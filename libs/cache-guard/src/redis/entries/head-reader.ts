@@ -12,7 +12,7 @@ export class HeadReader {
   constructor(
     private readonly namespace: Namespace,
     private readonly router: Router,
-    private readonly heartbeat: Heartbeat,
+    private readonly heartbeat: Pick<Heartbeat, 'beatAnew'>,
   ) {}
 
   /** The copy of the ledger; `undefined` while the head's shard is away. */

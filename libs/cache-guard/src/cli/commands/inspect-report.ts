@@ -1,0 +1,102 @@
+import { storedNames } from '../../core/model/stored-names.js';
+import { MOST_VARIANTS, variantParts, type VariantParts } from '../../core/model/variant-name.js';
+import { isLive, timesLeft, type Finding, type State } from '../../redis/inspection/finding.js';
+import { MARK } from '../../values/encode/format.js';
+import type { Invocation } from './command.js';
+
+/** What a route stores beside its value. */
+interface Notes {
+  status?: number;
+  headers?: [name: string, value: unknown][];
+  inputs?: { names: string[] };
+}
+
+/** One variant, as `inspect --json` prints it. An unreadable one has only its name, state and size. */
+export interface VariantReport extends VariantParts {
+  variant: string;
+  state: State;
+  bytes: number;
+  ageMs?: number;
+  freshForMs?: number;
+  expiresInMs?: number;
+  /** Whether `expire` was called on it. */
+  markedExpired?: boolean;
+  loadMs?: number;
+  tags?: readonly string[];
+  builtFrom?: readonly string[];
+  invalidatedBy?: { tags: string[]; keys: string[] };
+  notFound?: boolean;
+  memory?: boolean;
+  /** What a route's handler set and read. The headers' values are part of the value. */
+  response?: { status?: number; headers: string[]; varies: string[] };
+  headers?: Notes['headers'];
+  value?: unknown;
+}
+
+/** What `inspect --json` prints. The counts are of all variants, also those that are not listed. */
+export interface KeyReport {
+  key: string;
+  live: number;
+  dead: number;
+  loads: number;
+  variants: VariantReport[];
+}
+
+/** Finds a key's variants, live ones first. */
+export async function reportKey(invocation: Invocation): Promise<KeyReport> {
+  const { operands, session, terminal } = invocation;
+  const report: KeyReport = { key: operands[0]!, live: 0, dead: 0, loads: 0, variants: [] };
+  const kept = { live: new Map<string, Finding>(), dead: new Map<string, Finding>() };
+  for (const key of storedNames(report.key, 'inspect')) {
+    for await (const { entries, others } of terminal.track(session.browser.of(key))) {
+      report.loads += others.length;
+      for (const finding of entries) {
+        const kind = isLive(finding) ? 'live' : 'dead';
+        if (!kept[kind].has(finding.name)) report[kind]++;
+        if (kept[kind].size < MOST_VARIANTS) kept[kind].set(finding.name, finding);
+      }
+    }
+  }
+  const sorted = (found: Map<string, Finding>): Finding[] => [...found.keys()].sort().map((name) => found.get(name)!);
+  for (const finding of [...sorted(kept.live), ...sorted(kept.dead)].slice(0, MOST_VARIANTS)) {
+    report.variants.push(await reportVariant(finding, invocation));
+  }
+  return report;
+}
+
+async function reportVariant(finding: Finding, { flags, session: { examiner } }: Invocation): Promise<VariantReport> {
+  const { variant, state, bytes, entry } = finding;
+  const known = { variant, ...variantParts(variant), state, bytes };
+  if (!entry) return known;
+  const { freshForMs, expiresInMs } = timesLeft(entry);
+  const notes = entry.notes as Notes | undefined;
+  const text = flags.value ? await examiner.valueOf(finding) : undefined;
+  return {
+    ...known,
+    ageMs: Math.round(entry.ageMs),
+    freshForMs: Math.round(freshForMs),
+    expiresInMs: Math.round(expiresInMs),
+    markedExpired: entry.expiredMsAgo !== undefined,
+    loadMs: entry.loadMs,
+    tags: entry.tags,
+    builtFrom: entry.builtFrom,
+    invalidatedBy: state === 'invalidated' ? await examiner.causesOf(entry) : undefined,
+    notFound: entry.thrown,
+    memory: entry.memory,
+    response: notes && {
+      status: notes.status,
+      headers: notes.headers?.map(([name]) => name) ?? [],
+      varies: notes.inputs?.names ?? [],
+    },
+    ...(text !== undefined && { headers: notes?.headers, value: parsed(text) }),
+  };
+}
+
+/** The app's classes are not known here, so a value that holds some stays in its stored form, which names them. */
+function parsed(text: string): unknown {
+  try {
+    return JSON.parse(text.startsWith(MARK) ? text.slice(MARK.length) : text);
+  } catch {
+    return text;
+  }
+}

@@ -1,0 +1,41 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { decodeMessage } from '../../redis/bus/messages.js';
+import { json, shown } from '../output/text.js';
+import { redisFailure } from '../redis/trouble.js';
+import type { Invocation } from './command.js';
+
+/**
+ * Prints each change on the bus. It has no channel of its own, and so does not count as an instance. It fails when
+ * the connection does, since a list with a gap would mislead.
+ */
+export async function watch({ flags, session, terminal }: Invocation): Promise<void> {
+  const { connector, router, keys, target } = session;
+  const ending = new AbortController();
+  const connecting = connector.connect(router.head?.address, { changed: ({ trouble }) => ending.abort(trouble) }, true);
+  try {
+    const connection = await connecting;
+    connection.client.on('message', (_channel: string, text: string) => void terminal.print(linesOf(text, flags.json)));
+    // Finding out which of the two is the bus would take a PUBLISH.
+    const subscribe = (): Promise<unknown> =>
+      connection.opening(connection.client.subscribe(keys.channel, keys.headChannel));
+    await subscribe();
+    terminal.tell(`Watching ${shown(target.namespace)}. Press Ctrl+C to stop.`);
+    for (;;) {
+      await sleep(connector.timeouts.silenceMs, undefined, { signal: ending.signal });
+      // Subscribing again shows that Redis still answers, and unlike PING needs no further right.
+      await subscribe();
+    }
+  } catch (error) {
+    throw redisFailure(ending.signal.reason ?? error);
+  }
+}
+
+function linesOf(text: string, asJson: boolean | undefined): string[] {
+  const message = decodeMessage(text);
+  if (message?.type !== 'changes') return [];
+  const time = new Date().toISOString();
+  return message.changes.map(({ kind, name }) => {
+    if (asJson) return json({ time, instance: message.sender, kind, name });
+    return `${time}  ${message.sender}  ${kind === 'clear' ? kind : `${kind.padEnd(6)}  ${shown(name)}`}`;
+  });
+}
