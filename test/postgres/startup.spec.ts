@@ -41,6 +41,23 @@ describe('start-up', () => {
     expect((await shop.start()).service.stats().state).toBe('up');
   });
 
+  it("installs nothing with install: 'false', and installs with 'true'", async () => {
+    await expect(shop.start({ install: 'false' })).rejects.toThrow('CREATE TABLE');
+    expect(await ownObjects()).toEqual([]);
+    expect((await shop.start({ install: 'true', pollInterval: '' })).service.stats().state).toBe('up');
+  });
+
+  it('gives extraProviders to the factory of registerAsync', async () => {
+    const postgres = CacheGuardPostgresModule.registerAsync({
+      extraProviders: [{ provide: 'URL', useValue: shop.url() }],
+      inject: ['URL'],
+      useFactory: (connection: string) => ({ connection, tables, install: true }),
+    });
+    const { get, module } = await start({ imports: [postgres] });
+    expect(get(CacheGuardPostgresService).stats().state).toBe('up');
+    await module.close();
+  });
+
   it('finds a table that another module creates in onModuleInit, with options from registerAsync', async () => {
     @Injectable()
     class Migrations {

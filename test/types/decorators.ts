@@ -1,6 +1,14 @@
 // Compiled, never run. A line under @ts-expect-error must be refused, and every other line accepted.
 import { applyDecorators, Get, Param } from '@nestjs/common';
-import { BloomSource, Cacheable, CacheableMany, CacheEvict, CachePut, NoCache } from 'nestjs-cache-guard';
+import {
+  BloomSource,
+  Cacheable,
+  CacheableMany,
+  CacheEvict,
+  CacheGuardModule,
+  CachePut,
+  NoCache,
+} from 'nestjs-cache-guard';
 import type { CacheGuardService, CachePolicy } from 'nestjs-cache-guard';
 import { of, type Observable } from 'rxjs';
 
@@ -175,4 +183,22 @@ export async function service(cache: CacheGuardService) {
   await cache.getOrLoad('k', () => product, { fallback: () => 1 });
   // @ts-expect-error a batch needs a key
   await cache.getOrLoadMany([1], load, {});
+}
+
+export function fromEnvironment(cache: CacheGuardService, { env } = process) {
+  const defaults = { ttl: env.TTL, frozen: env.FROZEN, breaker: { volumeThreshold: env.VOLUME } } satisfies CachePolicy;
+  CacheGuardModule.forRoot({
+    enabled: env.ON,
+    memory: { maxEntries: env.ENTRIES },
+    maxValueBytes: env.BYTES,
+    defaults,
+  });
+  CacheGuardModule.forRootAsync({ extraProviders: [Accepted], useFactory: () => ({ enabled: env.ON }) });
+  Cacheable({ scope: 'public', edge: env.EDGE, concurrency: env.LOADS, rateLimit: { perSecond: env.RATE ?? 10 } });
+  BloomSource('ids', { capacity: env.IDS ?? 1000, errorRate: env.RATE });
+  // @ts-expect-error a function is never text
+  CacheGuardModule.forRoot({ partition: env.TENANT });
+  // @ts-expect-error a count is not a flag
+  CacheGuardModule.forRoot({ memory: { maxEntries: true } });
+  return cache.set('k', 1, { memory: env.L1, breaker: env.BREAKER });
 }

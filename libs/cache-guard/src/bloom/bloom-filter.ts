@@ -1,13 +1,16 @@
 import { toMs, type Duration } from '../support/duration.js';
 import { CacheGuardError } from '../support/errors.js';
-import { checkOptions, invalidOption, is, rule, rules, type Rules } from '../support/rules.js';
+import type { OrText } from '../support/option-text.js';
+import { invalidOption, is, numeric, parseOptions, rules, type Rules } from '../support/rules.js';
 import { fingerprint, fitsInBitmap, type Fingerprint } from './bloom-bitmap.js';
 
 /** An id in a Bloom filter. Ids compare as text, so `7` and `'7'` are one. */
 export type BloomId = string | number | bigint;
 
 /** How a filter is sized and filled. */
-export interface BloomFilterOptions {
+export type BloomFilterOptions = OrText<ParsedOptions>;
+
+interface ParsedOptions {
   /** How many ids to size it for at first; a rebuild that finds more grows it. */
   capacity: number;
   /** The share of missing ids that get through. By default 0.001. */
@@ -39,7 +42,7 @@ export interface BloomSettings {
 
 const BLOOM_RULES: Rules = rules({
   capacity: is.integerFrom(1),
-  errorRate: rule('a number from 1e-12 to 0.5', is.numberBetween(1e-12, 0.5).accepts),
+  errorRate: numeric('a number from 1e-12 to 0.5', is.numberBetween(1e-12, 0.5).accepts),
   source: is.function,
   rebuildEvery: is.positiveDuration,
 });
@@ -48,10 +51,10 @@ const BLOOM_RULES: Rules = rules({
 export function bloomSettings(name: string, options: BloomFilterOptions): BloomSettings {
   if (!is.text.accepts(name)) throw invalidOption('createBloomFilter', 'name', name, `it must be ${is.text.expected}`);
   const where = `the Bloom filter "${name}"`;
-  checkOptions(options, BLOOM_RULES, where);
-  const { capacity, source, errorRate = 0.001, rebuildEvery = '1h' } = options;
+  const parsed = parseOptions<ParsedOptions>(options, BLOOM_RULES, where);
+  const { capacity, source, errorRate = 0.001, rebuildEvery = '1h' } = parsed;
   for (const required of ['capacity', 'source'] as const) {
-    if (options[required] === undefined) throw invalidOption(where, required, undefined, 'it is required');
+    if (parsed[required] === undefined) throw invalidOption(where, required, undefined, 'it is required');
   }
   if (!fitsInBitmap(capacity, errorRate)) {
     throw invalidOption(where, 'capacity', capacity, 'at this errorRate the filter would be larger than 256 MiB');

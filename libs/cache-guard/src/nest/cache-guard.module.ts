@@ -15,25 +15,38 @@ import { createCache } from './create-cache.js';
 import { EXPLORER } from './decorators/decoration.js';
 import { CacheGuardApp } from './discovery/app.js';
 import { Explorer } from './discovery/explorer.js';
+import { withExtraProviders, type AsyncOptions } from './extra-providers.js';
 import { refusalTo503 } from './http/refusals.js';
 import { mapHttpExceptions } from './internals/exceptions-handler.js';
 import { registrationsOf, startFirst } from './internals/module-order.js';
 import { Patches } from './internals/patches.js';
 import { misuse } from './misuse.js';
-import { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN, type CacheGuardModuleOptions } from './module-options.js';
-import { CACHE_GUARD_CLOCK, CACHE_GUARD_PATCHES, CACHE_GUARD_RANDOM, CACHE_GUARD_SANDBOX } from './tokens.js';
+import {
+  ConfigurableModuleClass,
+  MODULE_OPTIONS_TOKEN,
+  parseModuleOptions,
+  type CacheGuardModuleOptions,
+} from './module-options.js';
+import {
+  CACHE_GUARD_CLOCK,
+  CACHE_GUARD_OPTIONS,
+  CACHE_GUARD_PATCHES,
+  CACHE_GUARD_RANDOM,
+  CACHE_GUARD_SANDBOX,
+} from './tokens.js';
 
 /** Gives the whole app one cache. Import it once, with `forRoot` or `forRootAsync`. */
 @Global()
 @Module({
   providers: [
+    { provide: CACHE_GUARD_OPTIONS, useFactory: parseModuleOptions, inject: [MODULE_OPTIONS_TOKEN] },
     { provide: CACHE_GUARD_CLOCK, useClass: SystemClock },
     { provide: CACHE_GUARD_RANDOM, useValue: Math.random },
     {
       provide: Cache,
       useFactory: createCache,
       inject: [
-        MODULE_OPTIONS_TOKEN,
+        CACHE_GUARD_OPTIONS,
         CACHE_GUARD_CLOCK,
         CACHE_GUARD_RANDOM,
         { token: CACHE_GUARD_SANDBOX, optional: true },
@@ -65,6 +78,13 @@ export class CacheGuardModule
   /** With no options, the cache uses only this process's memory. */
   static override forRoot(options: CacheGuardModuleOptions = {}): DynamicModule {
     return super.forRoot(options);
+  }
+
+  /** Takes the options from a factory, a class or another provider. */
+  static override forRootAsync(
+    options: AsyncOptions<CacheGuardModuleOptions, 'createCacheGuardOptions'>,
+  ): DynamicModule {
+    return withExtraProviders(super.forRootAsync(options), options);
   }
 
   // Nest calls this just before it registers an HTTP app's routes. Patching in the constructor would leave the patches

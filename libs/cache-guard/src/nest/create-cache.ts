@@ -3,21 +3,17 @@ import { Cache } from '../core/cache.js';
 import { createRedisTier } from '../redis/redis-tier.js';
 import type { Clock } from '../support/clock.js';
 import { Log } from '../support/log.js';
-import { checkOptions } from '../support/rules.js';
 import { Emissions } from './handlers/observables.js';
-import { MODULE_RULES, type CacheGuardModuleOptions } from './module-options.js';
+import { FOR_ROOT, type ParsedModuleOptions } from './module-options.js';
 import type { Sandbox } from './tokens.js';
 
-const WHERE = 'CacheGuardModule.forRoot';
-
-/** Checks the module's options and builds the app's cache. It opens no connection yet. */
+/** Builds the app's cache. It opens no connection yet. */
 export function createCache(
-  options: CacheGuardModuleOptions,
+  options: ParsedModuleOptions,
   clock: Clock,
   random: () => number,
   sandbox?: Sandbox,
 ): Cache {
-  checkOptions(options, MODULE_RULES, WHERE);
   const {
     redis,
     namespace,
@@ -30,7 +26,7 @@ export function createCache(
   } = options;
   const { scope, ...defaults } = scopedDefaults ?? {};
   const log = new Log(new Logger('CacheGuard'));
-  const shared = createRedisTier({ redis, namespace, redisTimeout, credentials }, { log, clock, random }, WHERE);
+  const shared = createRedisTier({ redis, namespace, redisTimeout, credentials }, { log, clock, random }, FOR_ROOT);
   return new Cache(
     { ...rest, defaults, types: [HttpException, NotFoundException, Emissions, ...types] },
     { log, ...(sandbox ?? { clock, random, shared }) },

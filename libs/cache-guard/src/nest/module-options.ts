@@ -1,21 +1,29 @@
 import { ConfigurableModuleBuilder } from '@nestjs/common';
 import { CACHE_RULES, type CacheOptions } from '../core/policy/cache-options.js';
-import { POLICY_RULES, type AnyPolicy } from '../core/policy/policy-options.js';
+import { POLICY_RULES, type AnyPolicy, type ParsedPolicy } from '../core/policy/policy-options.js';
 import { REDIS_RULES, type RedisCacheOptions } from '../redis/options.js';
-import { isRecord, rules, type Rules } from '../support/rules.js';
+import type { OrText } from '../support/option-text.js';
+import { isRecord, parseOptions, rules, type Rules } from '../support/rules.js';
 import { IGNORE_RULE, type IgnoreOptions } from './http/ignored.js';
 import { SCOPE_RULE, type CacheScope } from './http/scope.js';
 
 /** The options of `CacheGuardModule.forRoot`. */
-export interface CacheGuardModuleOptions extends Omit<CacheOptions, 'defaults'>, RedisCacheOptions {
+export interface CacheGuardModuleOptions extends OrText<Omit<CacheOptions, 'defaults'>>, RedisCacheOptions {
   /** A policy that every other policy extends, and the `scope` of routes and resolvers that set none. */
   defaults?: AnyPolicy & { scope?: CacheScope };
   /** More headers, cookies and query parameters that do not split a private response. */
   ignore?: IgnoreOptions;
 }
 
-/** The validation rules for the module's options. */
-export const MODULE_RULES: Rules = rules(
+/** The module's options, once they have been checked. */
+export interface ParsedModuleOptions extends CacheOptions, RedisCacheOptions, Pick<CacheGuardModuleOptions, 'ignore'> {
+  defaults?: ParsedPolicy & { scope?: CacheScope };
+}
+
+/** Where the module's options are given, for messages. */
+export const FOR_ROOT = 'CacheGuardModule.forRoot';
+
+const MODULE_RULES: Rules = rules(
   {
     defaults: { expected: 'an object', accepts: isRecord, fields: rules({ scope: SCOPE_RULE }, POLICY_RULES) },
     ignore: IGNORE_RULE,
@@ -23,6 +31,11 @@ export const MODULE_RULES: Rules = rules(
   CACHE_RULES,
   REDIS_RULES,
 );
+
+/** Throws for the first option of the module that is bad. */
+export function parseModuleOptions(options: CacheGuardModuleOptions): ParsedModuleOptions {
+  return parseOptions(options, MODULE_RULES, FOR_ROOT);
+}
 
 /** The base class that gives the module `forRoot` and `forRootAsync`, and the token of their options. */
 export const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } = new ConfigurableModuleBuilder<CacheGuardModuleOptions>(

@@ -1,5 +1,8 @@
 import type { Clock } from '../support/clock.js';
 
+/** The provider of the module's options, once they have been checked. */
+export const CACHE_GUARD_OPTIONS = Symbol('CACHE_GUARD_OPTIONS');
+
 /** The provider of the `Clock` that lifetimes, deadlines and refreshes follow. */
 export const CACHE_GUARD_CLOCK = Symbol('CACHE_GUARD_CLOCK');
 

@@ -1,6 +1,6 @@
 import { MAX_SLOTS } from '../../memory/memory-cache.js';
 import type { Duration } from '../../support/duration.js';
-import { is, isRecord, rule, rules, type Rules } from '../../support/rules.js';
+import { is, isRecord, numeric, rule, rules, type Rules } from '../../support/rules.js';
 import { TYPES_RULE, type KnownType } from '../../values/classes/types.js';
 import type { AnyPolicy } from './policy-options.js';
 
@@ -33,9 +33,9 @@ export interface CacheOptions {
   enabled?: boolean;
 }
 
-const ENTRY_COUNT = rule(
+const ENTRY_COUNT = numeric(
   `a whole number from 1 to ${MAX_SLOTS.toLocaleString('en-US')}`,
-  (value) => Number.isInteger(value) && is.numberBetween(1, MAX_SLOTS).accepts(value),
+  (value) => Number.isInteger(value) && value >= 1 && value <= MAX_SLOTS,
 );
 
 /** What each of these options may hold. */

@@ -1,8 +1,8 @@
 import type { Clock } from '../../support/clock.js';
 import type { Log } from '../../support/log.js';
-import { checkOptions, type Rules } from '../../support/rules.js';
+import { parseOptions, type Rules } from '../../support/rules.js';
 import { Group } from './group.js';
-import { POLICY_RULES, type AnyPolicy } from './policy-options.js';
+import { POLICY_RULES, type AnyPolicy, type ParsedPolicy } from './policy-options.js';
 import { Policy } from './policy.js';
 import type { EventStream } from '../telemetry/event-stream.js';
 
@@ -24,31 +24,26 @@ export class Policies {
   readonly groups = new Map<string, Group>();
   // The calls of one name mostly repeat their options, and in a stampede thousands of equal policies would pile up.
   private readonly lastCalls = new Map<string, LastCall>();
+  private readonly defaults: ParsedPolicy;
   private lastPrefix = '';
   private readonly callNames = { given: 0, derived: 0 };
 
   constructor(
-    private readonly defaults: AnyPolicy,
+    defaults: AnyPolicy,
     private readonly log: Log,
     private readonly reporter: EventStream,
     private readonly clock: Clock,
   ) {
     const where = "CacheGuardModule's defaults";
-    checkOptions(defaults, POLICY_RULES, where);
+    this.defaults = parseOptions(defaults, POLICY_RULES, where);
     // Throws if they do not fit together.
-    new Policy(defaults, {}, new Group('', log, reporter, clock), where);
+    new Policy(this.defaults, {}, new Group('', log, reporter, clock), where);
   }
 
   /** The policy of a decorator. */
   declared(options: AnyPolicy, where: string, name: string, known: Rules, keepsBodies = false): Policy {
-    checkOptions(options, known, where);
-    return new Policy(
-      options,
-      this.defaults,
-      this.group(options.name ?? this.defaults.name ?? name),
-      where,
-      keepsBodies,
-    );
+    const own = parseOptions<ParsedPolicy>(options, known, where);
+    return new Policy(own, this.defaults, this.group(own.name ?? this.defaults.name ?? name), where, keepsBodies);
   }
 
   /** The policy of one call to the service, named after its key unless it says otherwise. */
@@ -56,8 +51,8 @@ export class Policies {
     const name = options.name ?? this.defaults.name ?? this.prefixOf(key);
     const last = this.lastCalls.get(name);
     if (last?.known === known && areSame(options, last)) return last.policy;
-    checkOptions(options, known, where);
-    const policy = new Policy(options, this.defaults, last?.policy.group ?? this.callGroup(name, options), where);
+    const own = parseOptions<ParsedPolicy>(options, known, where);
+    const policy = new Policy(own, this.defaults, last?.policy.group ?? this.callGroup(name, options), where);
     const copy = comparableCopyOf(options);
     if (copy) this.lastCalls.set(policy.name, { options: copy, count: Object.keys(copy).length, known, policy });
     return policy;

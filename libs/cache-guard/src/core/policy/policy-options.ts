@@ -2,7 +2,8 @@ import { isBloomId, type BloomId } from '../../bloom/bloom-filter.js';
 import type { BreakerOptions } from '../../protection/breaker.js';
 import type { ErrorClass } from '../../protection/client-errors.js';
 import type { RateLimit } from '../../protection/token-bucket.js';
-import type { Duration } from '../../support/duration.js';
+import { toMs, type Duration } from '../../support/duration.js';
+import { numberIn, type OrText } from '../../support/option-text.js';
 import { is, rule, rules, type Rules } from '../../support/rules.js';
 
 /** When an entry counts as fresh, and who waits for its next load. */
@@ -19,7 +20,11 @@ export interface BloomOptions<Result, Args extends readonly unknown[]> {
 
 /** How one kind of value is cached and how its loads are limited. */
 // eslint-disable-next-line @typescript-eslint/no-explicit-any -- a policy that names no result must fit every loader
-export interface CachePolicy<Result = any, Args extends readonly unknown[] = []> {
+export type CachePolicy<Result = any, Args extends readonly unknown[] = []> = OrText<ParsedPolicy<Result, Args>>;
+
+/** A policy whose options have been checked, and are no longer text where a number or a flag is meant. */
+// eslint-disable-next-line @typescript-eslint/no-explicit-any -- only `any` is both wider and narrower than every type
+export interface ParsedPolicy<Result = any, Args extends readonly unknown[] = any[]> {
   /** `'logical'` if `logicalTtl` is set, else `'mutex'`. */
   strategy?: Strategy;
   /** The entry's whole life from the end of the load, or `'never'`. By default `'5m'`, or ten times `logicalTtl`. */
@@ -70,17 +75,19 @@ export interface CachePolicy<Result = any, Args extends readonly unknown[] = []>
   bloom?: BloomOptions<Result, Args>;
 }
 
-/** A policy for any result and arguments, as the read path sees it. */
+/** A policy for any result and arguments, as it was given. */
 // eslint-disable-next-line @typescript-eslint/no-explicit-any -- only `any` is both wider and narrower than every type
 export type AnyPolicy = CachePolicy<any, any[]>;
 
 /** The policy of a call that gives none. */
 export const NO_POLICY: AnyPolicy = {};
 
-const jitterDuration = {
-  expected: "a duration string such as '10s'",
-  accepts: (value: unknown): boolean => typeof value === 'string' && is.duration.accepts(value),
-};
+// Text such as '0.2' is the fraction that it spells, not a part of a millisecond.
+const jitterDuration = rule(
+  "a duration string such as '10s'",
+  (value) =>
+    typeof value === 'string' && (toMs(value) > 1 || (toMs(value) >= 0 && Number.isNaN(numberIn(value.trim())))),
+);
 const bloomId = rule('a string, a number or a bigint', isBloomId);
 
 /** What each option of a policy may hold. */

@@ -4,7 +4,7 @@ import type { RateLimit } from '../../protection/token-bucket.js';
 import { toMs } from '../../support/duration.js';
 import { invalidOption } from '../../support/rules.js';
 import type { Group } from './group.js';
-import type { AnyPolicy, Strategy } from './policy-options.js';
+import type { ParsedPolicy, Strategy } from './policy-options.js';
 
 const DEFAULT_TTL_MS = 300_000;
 /** Bounds the memory of a queue whose source has not answered yet, so that nothing is known of its pace. */
@@ -37,22 +37,22 @@ export class Policy {
   readonly notFoundTtlMs: number | undefined;
   readonly staleIfErrorMs: number;
   readonly softTimeoutMs: number | undefined;
-  readonly tags: AnyPolicy['tags'];
-  readonly unless: AnyPolicy['unless'];
+  readonly tags: ParsedPolicy['tags'];
+  readonly unless: ParsedPolicy['unless'];
   readonly maxWaitMs: number;
   readonly timeoutMs: number;
   readonly concurrency: number;
   readonly queue: number;
   readonly rateLimit: RateLimit | undefined;
   readonly breaker: BreakerOptions | undefined;
-  readonly fallback: AnyPolicy['fallback'];
-  readonly bloom: AnyPolicy['bloom'];
-  private readonly ownClassify: AnyPolicy['classify'];
+  readonly fallback: ParsedPolicy['fallback'];
+  readonly bloom: ParsedPolicy['bloom'];
+  private readonly ownClassify: ParsedPolicy['classify'];
 
   /** Each option has been checked alone; this checks how they fit together. */
   constructor(
-    own: AnyPolicy,
-    defaults: AnyPolicy,
+    own: ParsedPolicy,
+    defaults: ParsedPolicy,
     readonly group: Group,
     where: string,
     /** Its values are sent as responses, whose bodies are kept beside them. */

@@ -9,7 +9,7 @@ import {
 import { type MeterProvider, metrics, trace, type TracerProvider } from '@opentelemetry/api';
 import { Subscription } from 'rxjs';
 import { Cache } from '../../core/cache.js';
-import { checkOptions, is, rules } from '../../support/rules.js';
+import { is, parseOptions, rules } from '../../support/rules.js';
 import { claimCacheLabel } from '../metrics/cache-label.js';
 import { clientRule } from '../metrics/client-rule.js';
 import { observeStats, recordLoadDurations } from './instruments.js';
@@ -42,14 +42,15 @@ export class CacheGuardOpenTelemetryModule
   extends ConfigurableModuleClass
   implements OnModuleInit, OnApplicationShutdown
 {
+  private readonly options: CacheGuardOpenTelemetryOptions;
   private readonly untilShutdown = new Subscription();
 
   constructor(
     private readonly cache: Cache,
-    @Inject(MODULE_OPTIONS_TOKEN) private readonly options: CacheGuardOpenTelemetryOptions,
+    @Inject(MODULE_OPTIONS_TOKEN) options: CacheGuardOpenTelemetryOptions,
   ) {
     super();
-    checkOptions(options, RULES, 'CacheGuardOpenTelemetryModule');
+    this.options = parseOptions(options, RULES, 'CacheGuardOpenTelemetryModule');
   }
 
   /** Import this once, beside `CacheGuardModule`. `registerAsync` takes the options from other providers. */

@@ -2,7 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import type { Pool, PoolConfig } from 'pg';
 import type { BloomId } from '../../bloom/bloom-filter.js';
 import type { Duration } from '../../support/duration.js';
-import { checkOptions, invalidOption, is, isRecord, rule, rules, type Rules } from '../../support/rules.js';
+import { invalidOption, is, isRecord, parseOptions, rule, rules, type Rules } from '../../support/rules.js';
 import { isIdentifier, parseTableName } from './schema/names.js';
 
 /** The recorded columns of a row, each as `pg` would return it from a query. */
@@ -30,13 +30,18 @@ export interface CacheGuardPostgresOptions {
   /** By name, such as `products` or `shop.Order Items`. Case counts. */
   tables: Readonly<Record<string, WatchedTable>>;
   /** Creates or updates the triggers at start-up. By default start-up only checks them. */
-  install?: boolean;
+  install?: boolean | string;
   /** An existing schema for the module's own tables and functions. By default the connection's current one. */
   schema?: string;
   /** How often to look for changes. By default `'50ms'`. */
   pollInterval?: Duration;
   /** Whether a request's response waits for its changes. By default every method that is not safe does. */
   mayWrite?: (request: IncomingMessage) => boolean;
+}
+
+/** The module's options, once they have been checked. */
+export interface ParsedPostgresOptions extends CacheGuardPostgresOptions {
+  install?: boolean;
 }
 
 const NAME = 'a name of 1 to 63 bytes';
@@ -75,13 +80,13 @@ export function checkTables(tables: Readonly<Record<string, unknown>> | undefine
     if (!isRecord(table) || table.columns === undefined) {
       throw invalidOption(where, `tables.${name}`, table, 'it must be an object with columns');
     }
-    checkOptions(table, TABLE_RULES, where, `tables.${name}.`);
+    parseOptions(table, TABLE_RULES, where, `tables.${name}.`);
   }
 }
 
 /** Throws for the first option of the module that is bad. */
-export function checkModuleOptions(options: CacheGuardPostgresOptions, where: string): void {
-  checkOptions(options, MODULE_RULES, where);
+export function parseModuleOptions(given: CacheGuardPostgresOptions, where: string): ParsedPostgresOptions {
+  const options = parseOptions<ParsedPostgresOptions>(given, MODULE_RULES, where);
   if (options.connection === undefined) throw invalidOption(where, 'connection', undefined, 'it is required');
   checkTables(options.tables, where);
   for (const [name, table] of Object.entries(options.tables)) {
@@ -89,4 +94,5 @@ export function checkModuleOptions(options: CacheGuardPostgresOptions, where: st
       throw invalidOption(where, `tables.${name}`, table, 'without tags, keys or addTo its changes would do nothing');
     }
   }
+  return options;
 }

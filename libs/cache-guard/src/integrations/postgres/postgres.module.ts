@@ -1,15 +1,16 @@
 import type { IncomingMessage } from 'node:http';
 import { ConfigurableModuleBuilder, Global, Inject, Module } from '@nestjs/common';
-import type { NestModule, OnApplicationShutdown, OnModuleInit } from '@nestjs/common';
+import type { DynamicModule, NestModule, OnApplicationShutdown, OnModuleInit } from '@nestjs/common';
 import { HttpAdapterHost, ModulesContainer } from '@nestjs/core';
 import { CacheGuardApp } from '../../nest/discovery/app.js';
+import { withExtraProviders, type AsyncOptions } from '../../nest/extra-providers.js';
 import { isUnsafe } from '../../nest/http/path-invalidation.js';
 import { holdResponses } from '../../nest/internals/hold-responses.js';
 import { registrationsOf } from '../../nest/internals/module-order.js';
 import { misuse } from '../../nest/misuse.js';
 import { messageOf } from '../../support/errors.js';
 import { reportPostgresStats } from '../metrics/stats.js';
-import { checkModuleOptions, type CacheGuardPostgresOptions } from './options.js';
+import { parseModuleOptions, type CacheGuardPostgresOptions } from './options.js';
 import { CacheGuardPostgresService } from './postgres.service.js';
 import { Watcher } from './watcher.js';
 
@@ -19,11 +20,11 @@ const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
   new ConfigurableModuleBuilder<CacheGuardPostgresOptions>().build();
 
 function createWatcher(options: CacheGuardPostgresOptions, app: CacheGuardApp, modules: ModulesContainer): Watcher {
-  checkModuleOptions(options, WHERE);
+  const parsed = parseModuleOptions(options, WHERE);
   if (registrationsOf(modules, CacheGuardPostgresModule).length > 1) {
     throw misuse(WHERE, 'it is registered twice. List all the tables in one registration');
   }
-  return new Watcher(options, app.namespace, app.cache);
+  return new Watcher(parsed, app.namespace, app.cache);
 }
 
 /**
@@ -49,6 +50,11 @@ export class CacheGuardPostgresModule
     @Inject(MODULE_OPTIONS_TOKEN) private readonly options: CacheGuardPostgresOptions,
   ) {
     super();
+  }
+
+  /** Takes the options from a factory, a class or another provider. */
+  static override registerAsync(options: AsyncOptions<CacheGuardPostgresOptions, 'create'>): DynamicModule {
+    return withExtraProviders(super.registerAsync(options), options);
   }
 
   // Nest calls this only in an HTTP app, just before it registers the routes.

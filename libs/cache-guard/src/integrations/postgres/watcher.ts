@@ -5,7 +5,7 @@ import { toMs } from '../../support/duration.js';
 import { CacheGuardError, messageOf } from '../../support/errors.js';
 import type { PostgresStats } from '../metrics/stats.js';
 import { Connection, isOutage } from './connection.js';
-import type { CacheGuardPostgresOptions } from './options.js';
+import type { ParsedPostgresOptions } from './options.js';
 import { ChangeLog } from './relay/change-log.js';
 import { Housekeeper } from './relay/housekeeper.js';
 import { Poller } from './relay/poller.js';
@@ -37,7 +37,7 @@ export class Watcher {
   private state: 'new' | 'running' | 'closed' = 'new';
 
   constructor(
-    private readonly options: CacheGuardPostgresOptions,
+    private readonly options: ParsedPostgresOptions,
     namespace: string | undefined,
     private readonly cache: Cache,
   ) {

@@ -9,7 +9,7 @@ import {
 import { register as globalRegistry, type Registry, type RegistryContentType } from 'prom-client';
 import { Subscription } from 'rxjs';
 import { Cache } from '../../core/cache.js';
-import { checkOptions, is, rules } from '../../support/rules.js';
+import { is, parseOptions, rules } from '../../support/rules.js';
 import { claimCacheLabel } from '../metrics/cache-label.js';
 import { clientRule } from '../metrics/client-rule.js';
 import { statsOf } from '../metrics/stats.js';
@@ -31,14 +31,15 @@ const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
 /** Keeps the cache's metrics in a prom-client registry while the app runs. It adds no route. */
 @Module({})
 export class CacheGuardPrometheusModule extends ConfigurableModuleClass implements OnModuleInit, OnApplicationShutdown {
+  private readonly options: CacheGuardPrometheusOptions;
   private readonly untilShutdown = new Subscription();
 
   constructor(
     private readonly cache: Cache,
-    @Inject(MODULE_OPTIONS_TOKEN) private readonly options: CacheGuardPrometheusOptions,
+    @Inject(MODULE_OPTIONS_TOKEN) options: CacheGuardPrometheusOptions,
   ) {
     super();
-    checkOptions(options, RULES, 'CacheGuardPrometheusModule');
+    this.options = parseOptions(options, RULES, 'CacheGuardPrometheusModule');
   }
 
   /** Import this once, beside `CacheGuardModule`. `registerAsync` takes the options from other providers. */

@@ -1,4 +1,5 @@
 import type { CachePolicy } from '../../core/policy/policy-options.js';
+import type { OrText } from '../../support/option-text.js';
 import type { CacheScope } from '../http/scope.js';
 import { decorate } from './decoration.js';
 import type { ArgumentsOf, ArgumentLists, Asynchronous, DecoratorOf, ResultOf } from './method-types.js';
@@ -22,7 +23,7 @@ export interface CacheableOptions<
    * and interceptors. A route with a guard needs `{ skipGuards: true }`. `{ ignoreReads: true }` says that the app
    * reads the caller's address and neutral headers only to log or to count, so that callers still share a response.
    */
-  edge?: boolean | { skipGuards?: boolean; ignoreReads?: boolean };
+  edge?: boolean | string | OrText<{ skipGuards?: boolean; ignoreReads?: boolean }>;
   /** The argument lists to load at start-up. */
   warm?: (self: Self) => ArgumentLists<Readonly<Args>>;
 }

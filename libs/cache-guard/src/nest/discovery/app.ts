@@ -1,22 +1,22 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { ApplicationConfig, HttpAdapterHost } from '@nestjs/core';
 import { Cache } from '../../core/cache.js';
-import type { AnyPolicy } from '../../core/policy/policy-options.js';
+import type { ParsedPolicy } from '../../core/policy/policy-options.js';
 import { Databases } from '../../integrations/databases/databases.js';
 import { Edge } from '../edge/edge.js';
 import { Ignored } from '../http/ignored.js';
 import { ResponseSender } from '../http/response-sender.js';
 import type { CacheScope } from '../http/scope.js';
 import type { Patches } from '../internals/patches.js';
-import { MODULE_OPTIONS_TOKEN, type CacheGuardModuleOptions } from '../module-options.js';
-import { CACHE_GUARD_PATCHES } from '../tokens.js';
+import type { ParsedModuleOptions } from '../module-options.js';
+import { CACHE_GUARD_OPTIONS, CACHE_GUARD_PATCHES } from '../tokens.js';
 import { Startup } from './startup.js';
 
 /** The state that the decorated methods and cached routes of one app share. */
 @Injectable()
 export class CacheGuardApp {
   readonly namespace: string | undefined;
-  readonly defaults: AnyPolicy & { scope?: CacheScope };
+  readonly defaults: ParsedPolicy & { scope?: CacheScope };
   readonly databases: Databases;
   readonly ignored: Ignored;
   readonly edge: Edge;
@@ -28,7 +28,7 @@ export class CacheGuardApp {
     @Inject(ApplicationConfig) readonly config: ApplicationConfig,
     @Inject(HttpAdapterHost) readonly adapterHost: HttpAdapterHost,
     @Inject(CACHE_GUARD_PATCHES) readonly patches: Patches,
-    @Inject(MODULE_OPTIONS_TOKEN) options: CacheGuardModuleOptions,
+    @Inject(CACHE_GUARD_OPTIONS) options: ParsedModuleOptions,
   ) {
     this.namespace = options.namespace;
     this.defaults = options.defaults ?? {};

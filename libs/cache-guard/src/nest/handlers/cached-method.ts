@@ -2,7 +2,7 @@ import { NotFoundException } from '@nestjs/common';
 import type { Cache } from '../../core/cache.js';
 import type { Policy } from '../../core/policy/policy.js';
 import { messageOf } from '../../support/errors.js';
-import { checkOptions, type Rules } from '../../support/rules.js';
+import { parseOptions, type Rules } from '../../support/rules.js';
 import type { DecoratedMethod } from '../discovery/decorated-method.js';
 import { Scope } from '../http/scope.js';
 import { VariantReader } from '../http/variant-reader.js';
@@ -29,8 +29,7 @@ export class CachedMethod {
     known: Rules,
   ) {
     const { app, provider, decoration, info, name, where } = decorated;
-    checkOptions(decoration.options, known, where);
-    const options = (this.options = decoration.options as ReadOptions);
+    const options = (this.options = parseOptions<ReadOptions>(decoration.options, known, where));
     const isScoped = info.role === 'route' || info.role === 'resolver';
     const scope = options.scope ?? (isScoped ? app.defaults.scope : 'public');
     const bloom = info.role === 'route' && options.bloom ? withNotFound(options.bloom) : options.bloom;

@@ -1,7 +1,7 @@
 import { concat, defer, finalize, from, ignoreElements, isObservable, tap, catchError, throwError } from 'rxjs';
 import type { Observable } from 'rxjs';
 import { messageOf } from '../../support/errors.js';
-import { checkOptions } from '../../support/rules.js';
+import { parseOptions } from '../../support/rules.js';
 import type { MethodHandler, DecoratedMethod } from '../discovery/decorated-method.js';
 import { misuse } from '../misuse.js';
 import { Invoker } from './invoker.js';
@@ -12,8 +12,7 @@ type Evict = (outcome?: { result: unknown }) => Promise<unknown>;
 
 /** Implements `@CacheEvict`. */
 export function prepareEvict(decorated: DecoratedMethod): MethodHandler {
-  checkOptions(decorated.decoration.options, EVICT_RULES, decorated.where);
-  const options = decorated.decoration.options as EvictOptions;
+  const options = parseOptions<EvictOptions>(decorated.decoration.options, EVICT_RULES, decorated.where);
   if (!options.key && !options.tags && !options.all && !options.addTo) {
     throw misuse(decorated.where, 'it names nothing to evict. Give it "key", "tags", "all" or "addTo"');
   }

@@ -1,5 +1,5 @@
 import type { BloomId } from '../../bloom/bloom-filter.js';
-import { POLICY_RULES, type AnyPolicy } from '../../core/policy/policy-options.js';
+import { POLICY_RULES, type ParsedPolicy } from '../../core/policy/policy-options.js';
 import { is, rules, type Rules } from '../../support/rules.js';
 import { SCOPE_RULE, type CacheScope } from '../http/scope.js';
 
@@ -7,7 +7,7 @@ type OfArguments<T> = (...args: readonly unknown[]) => T;
 type ArgumentLists = Iterable<unknown[]> | AsyncIterable<unknown[]>;
 
 /** The options of `@Cacheable` and `@CacheableMany`, once they have been checked. */
-export interface ReadOptions extends AnyPolicy {
+export interface ReadOptions extends ParsedPolicy {
   key?: string | OfArguments<string>;
   when?: OfArguments<boolean>;
   scope?: CacheScope;
@@ -22,7 +22,7 @@ export interface AddTo<Result = unknown> {
 }
 
 /** The options of `@CachePut`, once they have been checked. */
-export interface PutOptions extends AnyPolicy {
+export interface PutOptions extends ParsedPolicy {
   key: string | OfArguments<string>;
   addTo?: AddTo;
 }

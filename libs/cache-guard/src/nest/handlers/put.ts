@@ -1,4 +1,4 @@
-import { checkOptions, invalidOption } from '../../support/rules.js';
+import { invalidOption, parseOptions } from '../../support/rules.js';
 import type { MethodHandler, DecoratedMethod } from '../discovery/decorated-method.js';
 import { sendsOwnResponse } from '../internals/extra-params.js';
 import { misuse } from '../misuse.js';
@@ -11,8 +11,7 @@ import { PUT_RULES, type PutOptions } from './options.js';
 /** Implements `@CachePut`. */
 export function preparePut(decorated: DecoratedMethod): MethodHandler {
   const { app, decoration, info, name, where } = decorated;
-  checkOptions(decoration.options, PUT_RULES, where);
-  const options = decoration.options as PutOptions;
+  const options = parseOptions<PutOptions>(decoration.options, PUT_RULES, where);
   const { key, addTo } = options;
   if (key === undefined) throw invalidOption(where, 'key', key, 'it is required, to say which entry the result is');
   if (info.role === 'route' && sendsOwnResponse(info)) {

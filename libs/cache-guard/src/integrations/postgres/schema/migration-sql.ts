@@ -1,4 +1,4 @@
-import { checkOptions, is, rules } from '../../../support/rules.js';
+import { is, parseOptions, rules } from '../../../support/rules.js';
 import { checkTables, SCHEMA_RULES, type WatchedTable } from '../options.js';
 import { installedFunctions, missingTriggers } from './catalog.js';
 import { layoutOf, type Layout, type Source } from './layout.js';
@@ -17,9 +17,9 @@ const RULES = rules({ namespace: is.text }, SCHEMA_RULES);
 
 /** The SQL that installs the triggers or brings them up to date, and the SQL that removes them. Each is one statement. */
 export function migrationSql(options: MigrationOptions): { up: string; down: string } {
-  checkOptions(options, RULES, 'migrationSql');
-  checkTables(options.tables, 'migrationSql');
-  const layout = layoutOf(options.namespace, options);
+  const parsed = parseOptions<MigrationOptions>(options, RULES, 'migrationSql');
+  checkTables(parsed.tables, 'migrationSql');
+  const layout = layoutOf(parsed.namespace, parsed);
   return { up: installSql(layout), down: uninstallSql(layout) };
 }
 
