@@ -224,7 +224,7 @@ describe('requests that another site could cause', () => {
   });
 
   it('cannot read through a name pointed at this machine', async () => {
-    expect(await statusOf('GET', '/dashboard/frames', { host: 'other.test' })).toBe(403);
+    expect(await statusOf('GET', '/dashboard/state', { host: 'other.test' })).toBe(403);
   });
 
   it("are told from the page's own", async () => {

@@ -31,7 +31,7 @@ describe('npm run drills', () => {
     const drills = run('cli/drills', ['--quick', 'cold-start', 'memory']);
     const code = await drills.closed;
     expect(drills.output.match(/^### .*/gm)).toEqual(['### Cold start', '### Distinct keys']);
-    expect(cells(drills.output, 'Queries for them')).toEqual(['Queries for them', '80', '20', '20']);
+    expect(cells(drills.output, 'Queries for products')).toEqual(['Queries for products', '80', '20', '20']);
     expect(code).toBe(0);
   }, 180_000);
 
@@ -51,8 +51,11 @@ describe('npm run drills', () => {
 
   it('exits with 1 when a target is missed, and names it', () => {
     const log = jest.spyOn(console, 'log').mockImplementation(() => undefined);
+    const error = jest.spyOn(console, 'error').mockImplementation(() => undefined);
     expect([conclude([]), conclude(['too many queries'])]).toEqual([0, 1]);
-    expect(log).toHaveBeenLastCalledWith('MISSED: too many queries');
+    expect(error).toHaveBeenLastCalledWith('MISSED: too many queries');
+    expect(log).toHaveBeenLastCalledWith(expect.stringMatching(/^Measured on /));
+    error.mockRestore();
     log.mockRestore();
   });
 

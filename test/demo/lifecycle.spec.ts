@@ -20,12 +20,11 @@ describe('npm start', () => {
     demo = await startDemo();
     const started = [demo.url, demo.databaseUrl, demo.redisUrl];
     expect(await Promise.all(started.map(listens))).toEqual([true, true, true]);
-    const feed = (await fetch(`${demo.url}/dashboard/frames`)).text().catch(() => '');
+    expect((await demo.get('/dashboard/state')).status).toBe(200);
 
     process.kill(-demo.child.pid!, 'SIGINT');
     expect(await demo.closed).toBe(130);
     expect(await Promise.all(started.map(listens))).toEqual([false, false, false]);
-    await feed;
   }, 120_000);
 
   it("leaves no process behind when it is killed, the drills' included", async () => {

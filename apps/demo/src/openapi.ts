@@ -47,8 +47,8 @@ export function ApiErrors(...statuses: (keyof typeof ERRORS)[]): MethodDecorator
   return applyDecorators(...statuses.map((status) => ApiResponse(errorResponse(status))));
 }
 
-/** Documents the errors of a route that takes a JSON body. */
-export const ApiBodyErrors = (): MethodDecorator => ApiErrors(400, 413, 415);
+/** Documents how a body can be refused before it is validated. */
+export const ApiBodyErrors = (): MethodDecorator => ApiErrors(413, 415);
 
 /** Serves the OpenAPI page at `/docs`, and its document at `/docs-json`. */
 export function serveOpenApi(app: INestApplication): void {

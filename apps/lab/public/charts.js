@@ -1,7 +1,7 @@
 import uPlot from './uplot.js';
 
 /** How far back the charts reach. */
-export const WINDOW_MS = 40_000;
+const WINDOW_MS = 40_000;
 
 const styles = getComputedStyle(document.documentElement);
 const colour = (name) => styles.getPropertyValue(`--${name}`).trim();
@@ -21,7 +21,7 @@ const latency = (side, hue) => [
 
 // The charts of a group share one scale, so that their heights compare.
 const groups = [
-  [chart('unguarded-chart', 230, traffic('unguarded')), chart('guarded-chart', 230, traffic('guarded'))],
+  [chart('unguarded-chart', 190, traffic('unguarded')), chart('guarded-chart', 190, traffic('guarded'))],
   [
     chart('tiers-chart', 140, [
       tier('Memory', 'green', ({ memoryHits }) => memoryHits),
@@ -45,11 +45,17 @@ export function drawCharts(frames) {
       plot.batch(() => {
         plot.setData([seconds, ...columns[index]], false);
         plot.setScale('x', { min: -WINDOW_MS / 1000, max: 0 });
-        plot.setScale('y', { min: -top / 60, max: top });
+        plot.setScale('y', { min: -top / 30, max: top });
       });
       if (plot.cursor.left < 0) plot.setLegend({ idx: frames.length - 1 });
     });
   }
+}
+
+/** A line needs two points, so a value with no neighbour, such as one read's latency, is drawn as a dot. */
+function lonePoints(plot, series) {
+  const values = plot.data[series];
+  return values.flatMap((value, at) => (value != null && values[at - 1] == null && values[at + 1] == null ? at : []));
 }
 
 function chart(id, height, series) {
@@ -74,7 +80,7 @@ function chart(id, height, series) {
         stroke: colour(hue),
         fill: filled ? `${colour(hue)}55` : undefined,
         width,
-        points: { show: false },
+        points: { show: false, filter: lonePoints, size: 6, fill: colour(hue) },
         value: (_, value) => figure(value),
       })),
     ],

@@ -1,64 +1,84 @@
-import { drawCharts, WINDOW_MS } from './charts.js';
+import { showCaption } from './caption.js';
+import { drawCharts } from './charts.js';
 import { element, showFigures, showPill, showStanding } from './panels.js';
 
-const PHASES = { preparing: 'Starting the two copies…', running: 'Running…', done: 'Done.', failed: 'Failed.' };
-const byId = (id) => document.getElementById(id);
+const POLL_MS = 500;
+const ANSWER_MS = 15_000;
+const STOPPED = 'The demo stopped answering. Press a drill again when it is back.';
 
-const drills = await (await fetch('/dashboard/drills')).json();
-let frames = [];
-let shownDrill;
-let drawing;
+const byId = (id) => document.getElementById(id);
+const isBusy = (state) => state?.phase === 'preparing' || state?.phase === 'running';
+
+const drills = await ask('GET', 'drills');
+let shown;
+// What the server last said of the drill, as JSON. Only a change is shown, or a screen reader would repeat the caption.
+let reported;
+// The latest press. A poll that began before it had been answered describes the drill before.
+let pressed = Promise.resolve();
+let connected = false;
 
 for (const drill of drills) {
-  drill.button = element('button', '', drill.title);
-  drill.button.title = drill.description;
+  drill.button = element('button', '', element('strong', '', drill.title), element('span', '', drill.summary));
   drill.button.addEventListener('click', () => press(drill.name));
   byId('drills').append(drill.button);
 }
 
-async function press(name) {
-  try {
-    const response = await fetch(`/dashboard/drills/${name}`, { method: 'POST' });
-    if (!response.ok) throw new Error((await response.json()).message);
-    showDrill({ name, phase: 'preparing' });
-  } catch (error) {
-    byId('caption').textContent = `The drill did not start: ${error.message}`;
-  }
+async function ask(method, path) {
+  const response = await fetch(`/dashboard/${path}`, { method, signal: AbortSignal.timeout(ANSWER_MS) }).catch(() => {
+    throw new Error('The demo does not answer.');
+  });
+  if (!response.ok) throw new Error((await response.json()).message);
+  return method === 'GET' ? response.json() : undefined;
+}
+
+function press(name) {
+  if (isBusy(shown)) return;
+  showDrill({ name, phase: 'preparing' });
+  pressed = ask('POST', `drills/${name}`).then(
+    () => (reported = undefined),
+    (error) => showDrill({ name, phase: 'refused', error: error.message }),
+  );
+  // Smoothly, so that the second click of a double click still lands on the button.
+  byId('stage').scrollIntoView({ block: 'nearest', behavior: 'smooth' });
 }
 
 function showDrill(state) {
-  // A screen reader would read the caption again each time it is written.
-  if (JSON.stringify(state) === shownDrill) return;
-  shownDrill = JSON.stringify(state);
+  shown = state;
   for (const { name, button } of drills) {
-    button.disabled = state?.phase === 'preparing' || state?.phase === 'running';
-    button.classList.toggle('current', name === state?.name);
+    // Not `disabled`, which would take the keyboard's focus away.
+    button.ariaDisabled = isBusy(state);
+    button.classList.toggle('current', name === state.name);
   }
-  if (!state) return;
-  const { description } = drills.find(({ name }) => name === state.name);
-  byId('caption').replaceChildren(element('strong', '', PHASES[state.phase]), ` ${state.error ?? description}`);
+  showCaption(
+    drills.find(({ name }) => name === state.name),
+    state,
+  );
   showFigures(state.rows ?? []);
 }
 
-function draw() {
-  const { api, lab, drill } = frames.at(-1);
-  drawCharts(frames);
-  showStanding(byId('api'), api);
-  showStanding(byId('lab'), lab);
-  showDrill(drill);
+/** `drill` is undefined if the server is away or has run none, as after a restart. */
+function followDrill(drill) {
+  if (!drill && isBusy(shown)) showDrill({ name: shown.name, phase: 'interrupted', error: STOPPED });
+  if (drill && JSON.stringify(drill) !== reported) showDrill(drill);
+  reported = JSON.stringify(drill);
 }
 
-const feed = new EventSource('/dashboard/frames');
-feed.addEventListener('open', () => {
-  showPill(byId('connection'), 'live', 'live');
-  // A failure to prepare shows when a drill is pressed.
-  fetch('/dashboard/lab', { method: 'POST' }).catch(() => undefined);
-});
-feed.addEventListener('error', () => showPill(byId('connection'), 'reconnecting', 'lost'));
-feed.addEventListener('message', ({ data }) => {
-  const frame = JSON.parse(data);
-  // After a reconnection the feed repeats its history.
-  frames = [...frames.filter(({ at }) => at < frame.at && at >= frame.at - WINDOW_MS), frame];
-  cancelAnimationFrame(drawing);
-  drawing = requestAnimationFrame(draw);
-});
+async function poll() {
+  const lastPress = pressed;
+  await lastPress;
+  const state = await ask('GET', 'state').catch(() => undefined);
+  // So that the first drill starts without delay. A failure shows when one is pressed.
+  if (state && !connected) ask('POST', 'lab').catch(() => undefined);
+  connected = Boolean(state);
+
+  showPill(byId('connection'), connected ? 'live' : 'reconnecting', connected ? 'live' : 'lost');
+  showStanding(byId('api'), state?.api);
+  showStanding(byId('lab'), state?.lab);
+  if (state?.frames.length) drawCharts(state.frames);
+  if (pressed === lastPress) followDrill(state?.drill);
+}
+
+for (;;) {
+  await poll();
+  await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+}

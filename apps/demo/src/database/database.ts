@@ -3,6 +3,9 @@ import { CacheGuardService } from 'nestjs-cache-guard';
 import pg from 'pg';
 import { SHOP_CONFIG, type ShopConfig } from '../config.js';
 
+/** How many connections each instance has. */
+export const POOL_SIZE = 10;
+
 /** Where SQL can be sent: the database, or one transaction on it. */
 export interface Sql {
   query<Row extends object>(text: string, values?: unknown[]): Promise<Row[]>;
@@ -17,7 +20,7 @@ export class Database implements Sql, OnApplicationShutdown {
     @Inject(SHOP_CONFIG) config: ShopConfig,
     private readonly cache: CacheGuardService,
   ) {
-    this.pool = new pg.Pool({ connectionString: config.databaseUrl, connectionTimeoutMillis: 10_000 });
+    this.pool = new pg.Pool({ connectionString: config.databaseUrl, max: POOL_SIZE, connectionTimeoutMillis: 10_000 });
     // A broken connection fails the query that meets it; unheard, its event would also end the process.
     const ignore = (): void => undefined;
     this.pool.on('error', ignore).on('connect', (client) => client.on('error', ignore));

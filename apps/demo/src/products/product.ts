@@ -4,7 +4,7 @@ import { ApiProperty, PickType } from '@nestjs/swagger';
 export class Product {
   @ApiProperty({ example: 1 }) id!: number;
   @ApiProperty({ example: 'Compact copper bowl' }) name!: string;
-  @ApiProperty() description!: string;
+  @ApiProperty({ example: 'Made to last and easy to mend.' }) description!: string;
   @ApiProperty({ example: 2499 }) priceCents!: number;
   @ApiProperty() updatedAt!: Date;
 }

@@ -80,6 +80,7 @@ export class ProductsController {
   @Post()
   @ApiOperation({ summary: 'Create a product' })
   @ApiCreatedResponse({ type: Product })
+  @ApiErrors(400)
   @ApiBodyErrors()
   create(@Body() product: CreateProductDto): Promise<Product> {
     return this.products.create(product);

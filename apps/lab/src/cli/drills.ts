@@ -26,7 +26,7 @@ runProgram(async (onExit) => {
     });
     const header = ['Figure', ...(twoSided ? ['Unguarded', 'Guarded'] : ['Measured']), 'Target'];
     status('');
-    console.log(`\n### ${title}\n\n${description}\n\n${markdownTable(header, lines)}`);
+    console.log(`### ${title}\n\n${description}\n\n${markdownTable(header, lines)}\n`);
   };
 
   if (DRILLS.some(chosen)) {
@@ -40,7 +40,7 @@ runProgram(async (onExit) => {
       const unguarded = await drill.run(rig, false, size);
       status(`${drill.title}: guarded`);
       const guarded = await drill.run(rig, true, size);
-      print(drill.title, drill.describe(size), compare(unguarded, guarded, drill.targets(unguarded, size)));
+      print(drill.title, drill.describe(size), compare(unguarded, guarded, drill.targets(size)));
     }
     await lab.stop();
   }

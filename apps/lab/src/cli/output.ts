@@ -28,11 +28,11 @@ export function progress(label: string, total: number): (done: number) => void {
   };
 }
 
-/** Prints where and how long the command ran and each missed target, and gives its exit code. */
+/** Ends the Markdown with the machine and the duration, names each missed target on stderr, and gives the exit code. */
 export function conclude(missed: string[]): number {
   status('');
-  const machine = `${cpus().length} cores (${cpus()[0]?.model.trim()}), Node ${process.versions.node}`;
-  console.log(`\n${machine}; ${Math.round(process.uptime())} s in all.`);
-  console.log(missed.length === 0 ? 'Every target was met.' : missed.map((text) => `MISSED: ${text}`).join('\n'));
+  const machine = `${cpus().length} cores (${cpus()[0]?.model.trim()}) with Node ${process.versions.node}`;
+  console.log(`Measured on ${machine}. The command took ${Math.round(process.uptime())} s.`);
+  console.error(missed.length === 0 ? 'Every target was met.' : missed.map((text) => `MISSED: ${text}`).join('\n'));
   return missed.length === 0 ? 0 : 1;
 }

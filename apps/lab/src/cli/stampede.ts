@@ -42,7 +42,7 @@ runProgram(async (onExit) => {
   }
 
   status('');
-  console.log(`\n${shown(requests)} requests a row, ${shown(connections)} at a time, on ${INSTANCES} instances.\n`);
-  console.log(markdownTable(header, rows));
+  console.log(`${shown(requests)} requests a row, ${shown(connections)} at a time, on ${INSTANCES} instances.\n`);
+  console.log(`${markdownTable(header, rows)}\n`);
   return conclude(missed);
 });

@@ -1,14 +1,13 @@
 import { fileURLToPath } from 'node:url';
-import { Controller, Get, HttpCode, NotFoundException, Param, Post, Res, Sse, type MessageEvent } from '@nestjs/common';
+import { Controller, Get, Header, HttpCode, NotFoundException, Param, Post, Res } from '@nestjs/common';
 import { ApiExcludeController } from '@nestjs/swagger';
 import type { Response } from 'express';
-import { map, type Observable } from 'rxjs';
 import { DASHBOARD_DRILLS } from '../drills/catalogue.js';
-import { DrillRunner } from './drill-runner.js';
-import { Feed } from './feed.js';
+import { DrillRunner, type DrillState } from './drill-runner.js';
+import { Feed, type Readings } from './feed.js';
 
 const PUBLIC = new URL('apps/lab/public/', import.meta.resolve('nestjs-cache-guard/package.json'));
-const OWN_FILES = ['dashboard.css', 'dashboard.js', 'charts.js', 'panels.js', 'icon.svg'];
+const OWN_FILES = ['dashboard.css', 'dashboard.js', 'caption.js', 'charts.js', 'panels.js', 'icon.svg'];
 const ASSETS = new Map<string, URL | string>([
   ...OWN_FILES.map((name) => [name, new URL(name, PUBLIC)] as const),
   ['uplot.js', import.meta.resolve('uplot/dist/uPlot.esm.js')],
@@ -23,7 +22,7 @@ function send(response: Response, file: URL | string): void {
   response.sendFile(fileURLToPath(file), { headers: HEADERS, dotfiles: 'allow' });
 }
 
-/** The page, its files, its live feed and its buttons. */
+/** The page, its files, its figures and its buttons. */
 @Controller()
 @ApiExcludeController()
 export class DashboardController {
@@ -44,14 +43,21 @@ export class DashboardController {
     send(response, file);
   }
 
-  @Sse('dashboard/frames')
-  frames(): Observable<MessageEvent> {
-    return this.feed.frames.pipe(map((data) => ({ data })));
+  /** The page polls this. A stream for each tab would use up the six connections that a browser allows a site. */
+  @Get('dashboard/state')
+  @Header('Cache-Control', 'no-store')
+  state(): Readings & { drill?: DrillState } {
+    return { ...this.feed.readings, drill: this.runner.state };
   }
 
   @Get('dashboard/drills')
-  drills(): { name: string; title: string; description: string }[] {
-    return DASHBOARD_DRILLS.map(({ name, title, describe }) => ({ name, title, description: describe('quick') }));
+  drills(): Record<'name' | 'title' | 'summary' | 'description', string>[] {
+    return DASHBOARD_DRILLS.map(({ name, title, summary, describe }) => ({
+      name,
+      title,
+      summary,
+      description: describe('quick'),
+    }));
   }
 
   /** The page calls this as it opens, so that the first drill starts without delay. */

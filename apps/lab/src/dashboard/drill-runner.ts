@@ -32,12 +32,13 @@ export class DrillRunner implements OnApplicationShutdown {
     }));
   }
 
-  /** Returns at once; `state` tells the rest. */
+  /** Returns at once; `state` tells the rest. Asking for the drill that is running changes nothing. */
   start(name: string): void {
     const drill = DASHBOARD_DRILLS.find((each) => each.name === name);
     if (!drill) throw new NotFoundException('There is no such drill.');
     if (this.state?.phase === 'preparing' || this.state?.phase === 'running') {
-      throw new ConflictException('A drill is running already.');
+      if (this.state.name === name) return;
+      throw new ConflictException('Another drill is running.');
     }
     this.state = { name, phase: 'preparing' };
     this.run(drill).then(
@@ -59,7 +60,7 @@ export class DrillRunner implements OnApplicationShutdown {
         drill.run(rigs.unguarded, false, 'quick'),
         drill.run(rigs.guarded, true, 'quick'),
       ]);
-      return compare(unguarded, guarded, drill.targets(unguarded, 'quick'));
+      return compare(unguarded, guarded, drill.targets('quick'));
     } catch (error) {
       // A process may have died; the next drill gets new ones.
       await this.discardLab();

@@ -9,6 +9,7 @@ const KEYS = { full: 200, quick: 20 };
 export const coldStart = defineDrill({
   name: 'cold-start',
   title: 'Cold start',
+  summary: 'After a deploy, every instance starts with an empty cache.',
   needsRedis: true,
   describe: (size) =>
     `The instances start together, and once ready each is asked for the ${KEYS[size]} best sellers. ` +
@@ -16,7 +17,10 @@ export const coldStart = defineDrill({
 
   async run(rig, guarded, size) {
     const keys = KEYS[size];
-    await rig.launch({ queryDelayMs: 100, ...(guarded ? { warmProducts: keys } : { cache: { redis: undefined } }) });
+    await rig.launch({
+      slowQueries: { ms: 100 },
+      ...(guarded ? { warmProducts: keys } : { cache: { redis: undefined } }),
+    });
     const readyAt = await Promise.all(rig.urls.map(timeOfReadiness));
 
     const plan = { connections: 20, product: cycle(keys, (n) => n < keys) };
@@ -25,16 +29,16 @@ export const coldStart = defineDrill({
     const loads = (await rig.takeQueries()).filter(({ text }) => text === FIND_PRODUCT);
     const loadedAt = Math.max(...loads.map(({ endedAt }) => endedAt));
     return {
+      'Queries for products': loads.length,
       'Products loaded': new Set(loads.map(({ values }) => values[0])).size,
-      'Queries for them': loads.length,
       'Instances ready too early': readyAt.filter((time) => time < loadedAt).length,
       'Requests that waited': tallies.reduce((sum, { waited }) => sum + waited, 0),
     };
   },
 
-  targets: (_, size) => ({
+  targets: (size) => ({
     'Products loaded': exactly(KEYS[size]),
-    'Queries for them': exactly(KEYS[size]),
+    'Queries for products': exactly(KEYS[size]),
     'Instances ready too early': exactly(0),
     'Requests that waited': exactly(0),
   }),

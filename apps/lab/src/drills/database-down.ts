@@ -14,15 +14,18 @@ const SIZES = {
 export const databaseDown = defineDrill({
   name: 'database-down',
   title: 'Database down',
+  summary: 'The database stops answering while entries expire.',
   describe: (size) =>
-    `The database drops every connection for ${SIZES[size].outageMs / 1000} s, while ${KEYS} products with a TTL of ` +
-    `${TTL_MS / 1000} s are read. Guarded has staleIfError and a breaker; unguarded has neither.`,
+    `The database drops every connection for ${SIZES[size].outageMs / 1000} s, while ${KEYS} products with a ttl of ` +
+    `${TTL_MS / 1000} s are read. Guarded serves stale values (staleIfError) and has a circuit breaker; unguarded has neither.`,
 
   async run(rig, guarded, size) {
     const { outageMs, breaker } = SIZES[size];
     const guards = guarded ? { staleIfError: '10m', breaker } : { breaker: false };
-    await rig.start({ cache: { defaults: { ttl: TTL_MS, ...guards } } });
-    await sendTraffic(rig.urls, { connections: 10, product: cycle(KEYS, (n) => n < KEYS) });
+    await rig.start({
+      cache: { defaults: { ttl: TTL_MS, ...guards } },
+      prepare: () => sendTraffic(rig.urls, { connections: 10, product: cycle(KEYS, (n) => n < KEYS) }),
+    });
 
     let going = true;
     const recovered = (): Promise<boolean> =>

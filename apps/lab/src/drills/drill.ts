@@ -16,11 +16,14 @@ export interface Target {
 export interface Drill<Measured extends Figures = Figures> {
   name: string;
   title: string;
+  /** The trouble, in a sentence for someone who has not met it. */
+  summary: string;
   /** What happens, and what differs between the two sides. */
   describe(size: Size): string;
   needsRedis?: true;
+  /** The first figure is the one that the guard is there to change. */
   run(rig: Rig, guarded: boolean, size: Size): Promise<Measured>;
-  targets(unguarded: Measured, size: Size): { [Figure in keyof Measured]?: Target };
+  targets(size: Size): { [Figure in keyof Measured]?: Target };
 }
 
 /** One figure of a finished drill, as text. */

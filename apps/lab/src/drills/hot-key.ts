@@ -9,16 +9,19 @@ const SIZES = { full: { ttlMs: 3000, lifetimes: 10 }, quick: { ttlMs: 2000, life
 export const hotKey = defineDrill({
   name: 'hot-key',
   title: 'Hot key',
+  summary: 'A product that is always in demand expires again and again.',
   describe: (size) =>
-    `One product with a TTL of ${SIZES[size].ttlMs / 1000} s and a ${QUERY_DELAY_MS} ms query is read for ` +
+    `One product with a ttl of ${SIZES[size].ttlMs / 1000} s and a ${QUERY_DELAY_MS} ms query is read for ` +
     `${SIZES[size].lifetimes} lifetimes. Guarded refreshes it ahead; unguarded reloads it once it has expired.`,
 
   async run(rig, guarded, size) {
     const { ttlMs, lifetimes } = SIZES[size];
     const defaults = { strategy: guarded ? 'refresh-ahead' : 'mutex', ttl: ttlMs, jitter: 0 } as const;
-    await rig.start({ queryDelayMs: QUERY_DELAY_MS, cache: { defaults } });
-    await sendTraffic(rig.urls, { connections: 1, product: cycle(1, (n) => n === 0) });
-    await rig.takeQueries();
+    await rig.start({
+      slowQueries: { ms: QUERY_DELAY_MS },
+      cache: { defaults },
+      prepare: () => sendTraffic(rig.urls, { connections: 1, product: cycle(1, (n) => n === 0) }),
+    });
 
     const product = cycle(1, lasting(ttlMs * lifetimes));
     const { errors, waited, latenciesMs } = await sendTraffic(rig.urls, { connections: 100, perSecond: 400, product });

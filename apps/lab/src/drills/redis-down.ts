@@ -1,63 +1,86 @@
+import { randomInt } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { POOL_SIZE } from '../../../demo/src/database/database.js';
+import { SEEDED_PRODUCTS } from '../../../demo/src/database/migrate.js';
 import { FIND_PRODUCT } from '../../../demo/src/products/products.repository.js';
 import { percentile } from '../rig/statistics.js';
-import { cycle, sendTraffic } from '../rig/traffic.js';
+import { cycle, openLoop, sendTraffic } from '../rig/traffic.js';
 import { holdsWithin } from '../rig/wait.js';
 import { atMost, defineDrill, exactly, shown } from './drill.js';
 
-const CAP = 4;
-const QUERY_DELAY_MS = 50;
+const QUERY_MS = 400;
+const PATIENCE_MS = 3000;
+// For each instance. Its pool can run 25 such queries a second.
+const READS_A_SECOND = 40;
+const ORDERS_A_SECOND = 1;
+// Two connections stay free, and a load that has a place in the queue ends within the client's patience.
+const LIMITS = { concurrency: POOL_SIZE - 2, queue: 16 };
+const NO_LIMITS = { concurrency: 1_000_000, breaker: false } as const;
 const SIZES = {
-  full: { keys: 10_000, perSecond: 1000, connections: 400, beforeMs: 3000, outageMs: 10_000, afterMs: 5000 },
-  quick: { keys: 2000, perSecond: 600, connections: 100, beforeMs: 2000, outageMs: 4000, afterMs: 2000 },
+  full: { keys: 1001, seconds: 35, killAt: 3, outage: 15 },
+  quick: { keys: 301, seconds: 20, killAt: 2, outage: 10 },
 };
 
-/** A dead cache: every read that Redis used to answer turns to the database. */
+/** A dead cache: every read that Redis used to answer turns to a database that cannot take them all. */
 export const redisDown = defineDrill({
   name: 'redis-down',
   title: 'Redis down',
+  summary: 'Redis dies, and reads crowd orders out of the database.',
   needsRedis: true,
   describe: (size) =>
-    `Redis holds ${shown(SIZES[size].keys)} products, far more than fit in memory. It is killed under load, and ` +
-    `restarted empty ${SIZES[size].outageMs / 1000} s later. Guarded runs ${CAP} loads at once on each instance; ` +
-    'unguarded has no cap.',
+    `Redis is killed, and comes back empty ${SIZES[size].outage} s later. Each instance gets ${READS_A_SECOND} reads ` +
+    `and ${ORDERS_A_SECOND} order a second, but at ${QUERY_MS} ms a query its ${POOL_SIZE} database connections ` +
+    `serve only ${shown((POOL_SIZE * 1000) / QUERY_MS)} reads, so both sides lose some. ` +
+    `Clients give up after ` +
+    `${PATIENCE_MS / 1000} s. Guarded runs ${LIMITS.concurrency} loads at once, queues ${LIMITS.queue} and refuses ` +
+    'the rest; unguarded has no cap.',
 
   async run(rig, guarded, size) {
-    const { keys, perSecond, connections, beforeMs, outageMs, afterMs } = SIZES[size];
-    const defaults = { ttl: '10m', concurrency: guarded ? CAP : connections };
-    await rig.start({ queryDelayMs: QUERY_DELAY_MS, cache: { memory: { maxEntries: 100 }, defaults } });
-    const ids = Array.from({ length: keys }, (_, index) => index + 1);
-    await rig.instances[0].call('fill', ids, {});
-    await rig.takeQueries();
+    const { keys, seconds, killAt, outage } = SIZES[size];
+    await rig.start({
+      slowQueries: { ms: QUERY_MS, holdConnection: true },
+      // As with a catalogue far larger than memory, nearly every hit comes from Redis.
+      cache: { memory: { maxEntries: 10 }, defaults: { ttl: '10m', ...(guarded ? LIMITS : NO_LIMITS) } },
+      prepare: () => rig.fill(keys, {}),
+    });
 
-    let going = true;
-    const outage = async (): Promise<boolean> => {
-      await sleep(beforeMs);
+    const reading = openLoop(READS_A_SECOND * rig.urls.length, PATIENCE_MS);
+    const ordering = openLoop(ORDERS_A_SECOND * rig.urls.length, PATIENCE_MS);
+    let restarted: Promise<unknown> | undefined;
+    const restartRedis = async (): Promise<void> => {
       await rig.redis?.kill();
-      await sleep(outageMs);
+      await sleep(outage * 1000);
       await rig.redis?.restart({ empty: true });
-      const back = await holdsWithin(10_000, () => rig.allSay((instance) => instance.call('redisIsUp')));
-      return sleep(afterMs, back);
     };
-    const [{ errors }, reconnected] = await Promise.all([
-      sendTraffic(rig.urls, { connections, perSecond, product: cycle(keys, () => going) }),
-      outage().finally(() => (going = false)),
+    const toRead = cycle(keys, (n) => {
+      // A Redis that fails to start shows below, as not reconnected.
+      if (n === killAt * reading.perSecond) restarted = restartRedis().catch(() => undefined);
+      return n < seconds * reading.perSecond;
+    });
+    // Products that nobody reads, so that orders invalidate nothing, and so many that none sells out.
+    const toOrder = (n: number): number | undefined =>
+      n < seconds * ordering.perSecond ? randomInt(keys + 1, SEEDED_PRODUCTS) : undefined;
+    const [reads, orders] = await Promise.all([
+      sendTraffic(rig.urls, { ...reading, product: toRead }),
+      sendTraffic(rig.urls, { ...ordering, product: toOrder, order: true, expectedStatus: 201 }),
     ]);
+    await restarted;
+    const reconnected = await holdsWithin(10_000, () => rig.allSay((instance) => instance.call('redisIsUp')));
 
-    const loads = (await rig.takeQueries()).filter(({ text }) => text === FIND_PRODUCT);
+    const running = (await rig.takeQueries()).flatMap((query) => (query.text === FIND_PRODUCT ? query.running : []));
     return {
-      'Failed requests': errors,
-      'Most loads at once on an instance': percentile(
-        loads.map(({ running }) => running),
-        1,
-      ),
+      'Failed orders': orders.errors,
+      'Orders sent': orders.requests,
+      'Reads refused or timed out': reads.errors,
+      'Reads sent': reads.requests,
+      'Most loads at once on an instance': percentile(running, 1),
       Reconnected: reconnected ? 'yes' : 'no',
     };
   },
 
   targets: () => ({
-    'Failed requests': exactly(0),
-    'Most loads at once on an instance': atMost(CAP),
+    'Failed orders': exactly(0),
+    'Most loads at once on an instance': atMost(LIMITS.concurrency),
     Reconnected: exactly('yes'),
   }),
 });

@@ -12,6 +12,7 @@ const SIZES = {
 export const scan = defineDrill({
   name: 'scan',
   title: 'Scan of missing ids',
+  summary: 'A bot asks for ids that do not exist, so nothing is a hit.',
   describe: (size) =>
     `${shown(SIZES[size].missing)} distinct missing ids are asked for, then ${shown(SIZES[size].existing)} that exist. ` +
     'Guarded asks a Bloom filter first; unguarded has no cache, which could not help.',
@@ -32,7 +33,7 @@ export const scan = defineDrill({
     };
   },
 
-  targets: (_, size) => ({
+  targets: (size) => ({
     'Queries for missing ids': atMost(SIZES[size].missing / 500),
     'Missing ids not given a 404': exactly(0),
     'Existing ids refused': exactly(0),

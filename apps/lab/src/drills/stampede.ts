@@ -35,11 +35,9 @@ export async function runStampede(
   onProgress?: (sent: number) => void,
 ): Promise<StampedeFigures> {
   const { requests, connections } = STAMPEDE_SIZES[size];
-  await rig.start({ queryDelayMs: QUERY_DELAY_MS, cache });
-  if (expiry) {
-    await sendTraffic(rig.urls, { connections: 1, product: (n) => (n === 0 ? PRODUCT : undefined) });
-    await rig.takeQueries();
-  }
+  const readOnce = (): Promise<unknown> =>
+    sendTraffic(rig.urls, { connections: 1, product: (n) => (n === 0 ? PRODUCT : undefined) });
+  await rig.start({ slowQueries: { ms: QUERY_DELAY_MS }, cache, prepare: expiry ? readOnce : undefined });
 
   let startedAt = 0;
   let expired: Promise<unknown> | undefined;
@@ -78,13 +76,18 @@ async function untilRefreshed(rig: Rig): Promise<void> {
 export const stampede = defineDrill({
   name: 'stampede',
   title: 'Stampede',
+  summary: 'Thousands ask at once for a product that is not cached.',
   describe: (size) =>
     `${shown(STAMPEDE_SIZES[size].requests)} requests ask for one cold product whose query takes ${QUERY_DELAY_MS} ms. ` +
-    'Unguarded has no cache.',
+    'Guarded loads it once for all of them; unguarded has no cache.',
 
   async run(rig, guarded, size) {
     const figures = await runStampede(rig, { cache: { enabled: guarded } }, size);
-    return { 'Database queries': figures['Database queries'], Errors: figures.Errors, 'p50, ms': figures['p50, ms'] };
+    return {
+      'Database queries': figures['Database queries'],
+      Errors: figures.Errors,
+      'Median latency, ms': figures['p50, ms'],
+    };
   },
 
   targets: () => ({ 'Database queries': exactly(1), Errors: exactly(0) }),

@@ -5,10 +5,12 @@ import type { ShopConfig } from '../../../demo/src/config.js';
 import { PRODUCT_IDS, productKey } from '../../../demo/src/products/cache-names.js';
 import { ProductsRepository } from '../../../demo/src/products/products.repository.js';
 import { createShop } from '../shop/create-shop.js';
+import type { SlowQueries } from '../shop/metered-database.js';
 import { Probe, type Sample } from '../shop/probe.js';
 import { QueryMeter, type QueryRecord } from '../shop/query-meter.js';
 
 let running: NestExpressApplication | undefined;
+let measuring = false;
 let queries: QueryRecord[] = [];
 let breakerStates: string[] = [];
 
@@ -21,8 +23,8 @@ const cache = (): CacheGuardService => shop().get(CacheGuardService);
 
 const api = {
   /** Starts a new app, with an empty cache, and gives its URL. */
-  async start(config: ShopConfig, queryDelayMs: number): Promise<string> {
-    const app = await createShop(config, { logLevel: 'fatal', queryDelayMs });
+  async start(config: ShopConfig, slowQueries?: SlowQueries): Promise<string> {
+    const app = await createShop(config, { logLevel: 'fatal', slowQueries });
     queries = [];
     breakerStates = [];
     app.get(QueryMeter).ended.subscribe((query) => queries.push(query));
@@ -37,6 +39,7 @@ const api = {
   async stop(): Promise<void> {
     const app = running;
     running = undefined;
+    measuring = false;
     await app?.close();
   },
 
@@ -45,6 +48,13 @@ const api = {
     const { warming, redis, bus } = cache().stats();
     if (warming || redis === 'away' || bus === 'away') return false;
     return !(await cache().bloomFilter(PRODUCT_IDS).mightContain(0));
+  },
+
+  /** Forgets the queries and reads so far, and gives samples from here on. */
+  beginMeasuring(): void {
+    queries = [];
+    shop().get(Probe).sample();
+    measuring = true;
   },
 
   /** Caches products in one go, as an import job would. */
@@ -60,7 +70,7 @@ const api = {
   takeQueries: (): QueryRecord[] => queries.splice(0),
   breakerStates: (): string[] => breakerStates,
   redisIsUp: (): boolean => cache().stats().redis === 'up',
-  sample: (): Sample | undefined => running?.get(Probe).sample(),
+  sample: (): Sample | undefined => (measuring ? shop().get(Probe).sample() : undefined),
 };
 
 /** What a shop's process does for the drills. */

@@ -1,11 +1,15 @@
-import type { CacheGuardModuleOptions } from 'nestjs-cache-guard';
+import type { CacheGuardModuleOptions, CachePolicy } from 'nestjs-cache-guard';
 import { Child } from '../../../../tools/child.js';
 import type { PostgresListener } from '../../../../tools/postgres/postgres-process.js';
 import type { RedisProcess } from '../../../../tools/redis/redis-process.js';
 import { readConfig } from '../../../demo/src/config.js';
+import type { SlowQueries } from '../shop/metered-database.js';
 import type { QueryRecord } from '../shop/query-meter.js';
 import type { InstanceApi } from './instance-main.js';
 import { holdsWithin } from './wait.js';
+
+/** The namespace of every rig's cache. */
+export const NAMESPACE = 'lab';
 
 /** A shop's process. */
 export type Instance = Child<InstanceApi>;
@@ -15,12 +19,14 @@ export const forkInstance = (): Instance => new Child(new URL('./instance-main.j
 
 /** How a drill's shops differ from the one that `npm start` runs. */
 interface Setup {
-  queryDelayMs?: number;
+  slowQueries?: SlowQueries;
   warmProducts?: number;
   cache?: CacheGuardModuleOptions;
+  /** Fills the cache before the drill. What it does is neither counted nor charted. */
+  prepare?: () => Promise<unknown>;
 }
 
-/** Shop processes with a Redis and a way in to the database that are theirs alone, for a drill to load and break. */
+/** Shop processes with a Redis and a database that are theirs alone, for a drill to load and break. */
 export class Rig {
   urls: string[] = [];
 
@@ -31,24 +37,31 @@ export class Rig {
   ) {}
 
   /** Undoes the last drill, and starts every shop at once on an empty Redis. Resolves when they listen. */
-  async launch({ queryDelayMs = 0, warmProducts = 0, cache }: Setup): Promise<void> {
+  async launch({ slowQueries, warmProducts = 0, cache }: Setup): Promise<void> {
     await this.onEach((instance) => instance.call('stop'));
     await Promise.all([this.database.reopen(), this.redis?.restart()]);
     const shop = readConfig({ DATABASE_URL: this.database.url, REDIS_URL: this.redis?.url });
     const config = {
       ...shop,
       warmProducts,
-      cache: { ...shop.cache, ...cache },
+      cache: { ...shop.cache, namespace: NAMESPACE, ...cache },
     };
-    this.urls = await this.onEach((instance) => instance.call('start', config, queryDelayMs));
+    this.urls = await this.onEach((instance) => instance.call('start', config, slowQueries));
   }
 
-  /** Launches, waits for start-up to end, and forgets its queries. */
+  /** Launches, waits for start-up to end, prepares, and only then begins to measure. */
   async start(setup: Setup): Promise<void> {
     await this.launch(setup);
     const settled = await holdsWithin(30_000, () => this.allSay((instance) => instance.call('settled')));
     if (!settled) throw new Error('The instances did not finish starting within 30 s.');
-    await this.takeQueries();
+    await setup.prepare?.();
+    await this.onEach((instance) => instance.call('beginMeasuring'));
+  }
+
+  /** Caches the products with the ids from 1 to `count`, in one go. */
+  fill(count: number, policy: CachePolicy): Promise<void> {
+    const ids = Array.from({ length: count }, (_, index) => index + 1);
+    return this.instances[0].call('fill', ids, policy);
   }
 
   /** The queries that have ended on any instance since the last call. */

@@ -1,4 +1,4 @@
-import { Agent, get, type IncomingMessage } from 'node:http';
+import { Agent, request as httpRequest, type IncomingMessage } from 'node:http';
 import { setTimeout as sleep } from 'node:timers/promises';
 
 // Below the smallest listen backlog in common use, which is 128 on macOS.
@@ -13,6 +13,10 @@ interface TrafficPlan {
   perSecond?: number;
   /** The id of the product to ask for in the nth request, or `undefined` to stop. */
   product: (n: number) => number | undefined;
+  /** Order one of the product, in place of reading it. */
+  order?: boolean;
+  /** How long a client waits for an answer. By default a minute. */
+  timeoutMs?: number;
   /** By default 200. */
   expectedStatus?: number;
 }
@@ -32,7 +36,7 @@ interface Connection {
   agent: Agent;
 }
 
-/** Sends `GET /products/:id` over kept-alive connections, which are all opened before the first is sent. */
+/** Reads or orders products over kept-alive connections, which are all opened before the first is sent. */
 export async function sendTraffic(urls: string[], plan: TrafficPlan): Promise<Tally> {
   const connections = Array.from({ length: plan.connections }, (_, index) => ({
     url: new URL(urls[index % urls.length] as string),
@@ -48,7 +52,9 @@ export async function sendTraffic(urls: string[], plan: TrafficPlan): Promise<Ta
       if (id === undefined) return;
       tally.requests++;
       const startedAt = performance.now();
-      const response = await request(connection, `/products/${id}`);
+      const response = await (plan.order
+        ? request(connection, `/products/${id}/orders`, plan.timeoutMs, '{"quantity":1}')
+        : request(connection, `/products/${id}`, plan.timeoutMs));
       tally.latenciesMs.push(performance.now() - startedAt);
       if (response?.statusCode !== (plan.expectedStatus ?? 200)) tally.errors++;
       if (!['HIT', 'STALE'].includes(String(response?.headers['x-cache']))) tally.waited++;
@@ -64,6 +70,14 @@ export async function sendTraffic(urls: string[], plan: TrafficPlan): Promise<Ta
   } finally {
     for (const { agent } of connections) agent.destroy();
   }
+}
+
+/** Part of a plan, with so many connections that slow answers never hold back the next request. */
+export function openLoop(
+  perSecond: number,
+  timeoutMs: number,
+): Required<Pick<TrafficPlan, 'connections' | 'perSecond' | 'timeoutMs'>> {
+  return { perSecond, timeoutMs, connections: perSecond * Math.ceil(timeoutMs / 1000 + 1) };
 }
 
 /** A plan's `product` that goes round the ids from 1 to `count` for as long as `going` says so. */
@@ -87,12 +101,19 @@ function pacer(perSecond: number): () => Promise<void> {
   };
 }
 
-/** Resolves when the whole answer has been read, or to `undefined` if there was none. */
-function request({ url, agent }: Connection, path: string): Promise<IncomingMessage | undefined> {
+/** A GET, or with `json` a POST. Resolves when the whole answer has been read, or to `undefined` if there was none. */
+function request(
+  { url, agent }: Connection,
+  path: string,
+  timeout = REQUEST_TIMEOUT_MS,
+  json?: string,
+): Promise<IncomingMessage | undefined> {
+  const post = json && { method: 'POST', headers: { 'content-type': 'application/json' } };
   return new Promise((resolve) => {
-    const sent = get({ host: url.hostname, port: url.port, path, agent, timeout: REQUEST_TIMEOUT_MS }, (response) => {
+    const sent = httpRequest({ host: url.hostname, port: url.port, path, agent, timeout, ...post }, (response) => {
       response.resume().once('close', () => resolve(response.complete ? response : undefined));
     });
     sent.on('timeout', () => sent.destroy()).on('error', () => resolve(undefined));
+    sent.end(json);
   });
 }

@@ -6,25 +6,24 @@ import { SHOP_CONFIG, type ShopConfig } from '../../../demo/src/config.js';
 import { configureApp } from '../../../demo/src/configure-app.js';
 import { Database } from '../../../demo/src/database/database.js';
 import { InstrumentsModule } from './instruments.module.js';
-import { MeteredDatabase } from './metered-database.js';
+import { MeteredDatabase, type SlowQueries } from './metered-database.js';
 import { Probe } from './probe.js';
 
 /** What the lab adds to a shop. */
 interface ShopOptions {
   logLevel: LogLevel;
-  /** Holds every query back this long, to stand in for a slow database. */
-  queryDelayMs?: number;
+  slowQueries?: SlowQueries;
   imports?: Type[];
 }
 
 /** Builds the demo's app with the given settings and the lab's instruments, ready to listen. */
 export async function createShop(
   config: ShopConfig,
-  { logLevel, queryDelayMs = 0, imports = [] }: ShopOptions,
+  { logLevel, slowQueries = { ms: 0 }, imports = [] }: ShopOptions,
 ): Promise<NestExpressApplication> {
   // NestFactory cannot override a provider; the testing module can.
   const module = await Test.createTestingModule({
-    imports: [AppModule, InstrumentsModule.register(queryDelayMs), ...imports],
+    imports: [AppModule, InstrumentsModule.register(slowQueries), ...imports],
   })
     .overrideProvider(SHOP_CONFIG)
     .useValue(config)

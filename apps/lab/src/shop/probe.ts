@@ -45,8 +45,9 @@ export class Probe {
   readonly middleware = (_request: Request, response: Response, next: NextFunction): void => {
     const startedAt = performance.now();
     this.requests++;
-    response.once('finish', () => {
-      if (response.statusCode >= 500) this.errors++;
+    response.once('close', () => {
+      // An unfinished response is one whose client gave up.
+      if (response.statusCode >= 500 || !response.writableEnded) this.errors++;
       if (this.latenciesMs.length < LATENCIES_KEPT) this.latenciesMs.push(performance.now() - startedAt);
     });
     next();

@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { Subject } from 'rxjs';
 
 /** One query as the database client saw it, whether or not it succeeded. Times are from `Date.now()`. */
@@ -17,14 +16,10 @@ export class QueryMeter {
   total = 0;
   private readonly running = new Map<string, number>();
 
-  /** Every query is held back for `delayMs` first. */
-  constructor(private readonly delayMs: number) {}
-
   async measure<T>(text: string, values: readonly unknown[], query: () => Promise<T>): Promise<T> {
     this.total++;
     const started = { text, values, startedAt: Date.now(), running: this.count(text, 1) };
     try {
-      if (this.delayMs > 0) await sleep(this.delayMs);
       return await query();
     } finally {
       this.count(text, -1);
