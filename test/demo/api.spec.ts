@@ -272,8 +272,11 @@ describe('two instances given DATABASE_URL and REDIS_URL', () => {
     expect(a.output).toMatch(/at DATABASE_URL\n.*at REDIS_URL/);
     expect([a.databaseUrl, a.redisUrl]).toEqual([undefined, undefined]);
 
-    await a.get('/products/600');
-    expect((await b.get('/products/600')).cache).toBe('HIT');
+    // A load answers before its entry is stored, so the other instance can ask too soon. Each try has a new product.
+    let id = 6000;
+    await until(async () => (await a.get(`/products/${++id}`)) && (await b.get(`/products/${id}`)).cache === 'HIT');
+
+    await b.get('/products/600');
     await a.send('PATCH', '/products/600', { name: 'Renamed' });
     await until(async () => (await b.get('/products/600')).body.name === 'Renamed');
 
