@@ -1,5 +1,5 @@
 // Compiled, never run. A line under @ts-expect-error must be refused, and every other line accepted.
-import { applyDecorators, Get, Param } from '@nestjs/common';
+import { applyDecorators, Controller, Get, Param } from '@nestjs/common';
 import {
   BloomSource,
   Cacheable,
@@ -202,3 +202,27 @@ export function fromEnvironment(cache: CacheGuardService, { env } = process) {
   CacheGuardModule.forRoot({ memory: { maxEntries: true } });
   return cache.set('k', 1, { memory: env.L1, breaker: env.BREAKER });
 }
+
+@Cacheable()
+@Controller()
+export class Outer {}
+
+@Controller()
+@Cacheable({ scope: 'public', edge: true, tags: (result, id) => [`${result?.id} ${id}`], when: (id) => id !== 0 })
+export class Inner {
+  constructor(readonly cache: CacheGuardService) {}
+}
+
+@Cacheable(annotated)
+export abstract class Base<Row> {
+  abstract rows: Row[];
+}
+
+@Composed()
+export class ComposedOnClass {}
+
+// @ts-expect-error there is no such option
+@Cacheable({ tll: '1m' })
+// @ts-expect-error it is only for methods
+@CacheEvict({ all: true })
+export class RefusedOnClass {}

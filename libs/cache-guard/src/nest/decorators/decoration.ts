@@ -1,4 +1,4 @@
-import { Inject, Optional } from '@nestjs/common';
+import { Inject, Optional, SetMetadata, type Type } from '@nestjs/common';
 import { copyMetadata } from '../internals/copy-metadata.js';
 import { misuse } from '../misuse.js';
 
@@ -23,6 +23,8 @@ export interface Decoration {
   readonly options: unknown;
   readonly prototype: object;
   readonly name: string | symbol;
+  /** The decorator is on the controller, not on the method. */
+  readonly isFromClass: boolean;
   readonly original: Method;
   readonly wrapper: Method;
   /** By instance, since each app in a process has its own cache. */
@@ -46,22 +48,36 @@ export function decorate(decorator: string, options: unknown): MethodDecorator {
     if (typeof prototype === 'function' || typeof descriptor?.value !== 'function') {
       throw misuse(`@${decorator} on ${String(name)}`, 'this is not an instance method. Move it to one');
     }
-    const original: Method = descriptor.value;
-    const calls = new WeakMap<object, Call>();
-    const wrapper: Method = function (...args) {
-      const call = calls.get(this as object) ?? findCall(decoration, this);
-      return call === undefined ? original.apply(this, args) : call(args);
-    };
-    const decoration: Decoration = { decorator, options, prototype, name, original, wrapper, calls };
-
-    if (decorationsOf(prototype).length === 0) {
-      Inject(EXPLORER)(prototype, EXPLORER);
-      Optional()(prototype, EXPLORER);
-    }
-    declared.set(prototype, [...(declared.get(prototype) ?? []), decoration]);
+    injectExplorer(prototype);
     // eslint-disable-next-line no-restricted-syntax -- this is how a decorator replaces its method
-    descriptor.value = copyMetadata(wrapper, original);
+    descriptor.value = wrap({ decorator, options, prototype, name, original: descriptor.value, isFromClass: false });
   };
+}
+
+/** Records a decoration, and returns the method that is to replace the original. */
+export function wrap(declaration: Omit<Decoration, 'wrapper' | 'calls'>): Method {
+  const { prototype, original } = declaration;
+  const calls = new WeakMap<object, Call>();
+  const wrapper: Method = function (...args) {
+    const call = calls.get(this as object) ?? findCall(decoration, this);
+    return call === undefined ? original.apply(this, args) : call(args);
+  };
+  const decoration: Decoration = { ...declaration, wrapper, calls };
+  declared.set(prototype, [...(declared.get(prototype) ?? []), decoration]);
+  return copyMetadata(wrapper, original);
+}
+
+/** Has Nest inject the explorer into the instances of a class and of its subclasses. */
+export function injectExplorer(prototype: object): void {
+  if (Reflect.hasMetadata(EXPLORER, prototype.constructor)) return;
+  SetMetadata(EXPLORER, true)(prototype.constructor);
+  Inject(EXPLORER)(prototype, EXPLORER);
+  Optional()(prototype, EXPLORER);
+}
+
+/** Whether an inherited decoration acts on a class. Each controller has its own for a `@Cacheable` on a class. */
+export function actsOn(type: Type, { isFromClass, prototype }: Decoration): boolean {
+  return !isFromClass || prototype === type.prototype;
 }
 
 /** An object built with `new` has no explorer, and one in a test may have a mock in its place. */

@@ -1,6 +1,6 @@
-import { Inject, Injectable } from '@nestjs/common';
+import { Inject, Injectable, type Type } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
-import { EXPLORER, CallFinder, decorationsOf, type Call, type Decoration } from '../decorators/decoration.js';
+import { EXPLORER, actsOn, CallFinder, decorationsOf, type Call, type Decoration } from '../decorators/decoration.js';
 import { prepareBloomSource } from '../handlers/bloom-source.js';
 import { prepareCacheableMany } from '../handlers/cacheable-many.js';
 import { prepareCacheable } from '../handlers/cacheable.js';
@@ -13,6 +13,7 @@ import type { Provider } from '../internals/provider.js';
 import { Providers } from '../internals/providers.js';
 import { CACHE_GUARD_PATCHES } from '../tokens.js';
 import type { CacheGuardApp } from './app.js';
+import { cachesNoRoute, wrapRoutesOf } from './cacheable-controllers.js';
 import type { MethodHandler, DecoratedMethod } from './decorated-method.js';
 
 const PREPARE: Record<string, (decorated: DecoratedMethod) => MethodHandler> = {
@@ -22,6 +23,10 @@ const PREPARE: Record<string, (decorated: DecoratedMethod) => MethodHandler> = {
   CachePut: preparePut,
   BloomSource: prepareBloomSource,
 };
+
+const NO_ROUTE =
+  'caches nothing. It is for GET routes with no cache decorator of their own, and leaves out streams, redirects, ' +
+  'routes that send their own response, and health and metrics paths.';
 
 /**
  * Finds the app's decorated methods and binds them to its cache. Nest injects it into every class that has such a
@@ -43,6 +48,7 @@ export class Explorer extends CallFinder {
 
   /** Adds the extra parameters of cached routes. Nest reads them before `onModuleInit`, so `bindAll` is too late. */
   prepareRoutes(): void {
+    this.providers.classes().forEach(wrapRoutesOf);
     for (const type of this.providers.classes()) {
       for (const decoration of decorationsOf(type.prototype)) addExtraParams(type, decoration, this.patches);
     }
@@ -55,12 +61,17 @@ export class Explorer extends CallFinder {
 
   /** Checks every decorated method of the app, and binds the instances that exist already. */
   async bindAll(app: CacheGuardApp): Promise<void> {
+    for (const type of this.providers.types()) {
+      wrapRoutesOf(type);
+      if (cachesNoRoute(type)) app.cache.log.warn(`@Cacheable on ${type.name} ${NO_ROUTE}`);
+    }
     const starts: (() => void)[] = [];
     for (const provider of this.providers.decorated()) {
       // An instance that another app injected stays bound to that app.
       const instances = provider.instances().filter((instance) => (Reflect.get(instance, EXPLORER) ?? this) === this);
       for (const decoration of decorationsOf(provider.type.prototype)) {
         addExtraParams(provider.type, decoration, this.patches);
+        if (!actsOn(provider.type, decoration)) continue;
         const handler = this.handlerOf(app, provider, decoration);
         for (const instance of instances) bind(app, handler, decoration, instance);
         if (instances[0]) starts.push(() => handler.start?.(instances[0]!));
@@ -71,7 +82,7 @@ export class Explorer extends CallFinder {
   }
 
   find(decoration: Decoration, instance: object): Call | undefined {
-    if (this.app === undefined) return undefined;
+    if (this.app === undefined || !actsOn(instance.constructor as Type, decoration)) return undefined;
     return bind(this.app, this.handlerOf(this.app, this.providers.of(instance), decoration), decoration, instance);
   }
 
@@ -81,7 +92,7 @@ export class Explorer extends CallFinder {
     if (handler === undefined) {
       const info = describeMethod(provider.type, decoration.name, decoration.prototype);
       const name = `${provider.type.name}.${String(decoration.name)}`;
-      const where = `@${decoration.decorator} on ${name}`;
+      const where = `@${decoration.decorator} on ${decoration.isFromClass ? 'the class of ' : ''}${name}`;
       handler = PREPARE[decoration.decorator]!({ app, provider, decoration, info, name, where });
       this.handlers.set(provider, byDecoration.set(decoration, handler));
     }

@@ -69,7 +69,8 @@ export function prepareRoute(method: CachedMethod): MethodHandler {
     return key === undefined ? run(args) : method.cache.value(key, SHARED, method.policy, loader, args);
   }
 
-  const isCachedForOthers = scope.isPublic && returns === 'promise' && !access.request;
+  // A class's decorator is about requests: a write that ends with `return this.findOne(id)` must see its own change.
+  const isCachedForOthers = !decoration.isFromClass && scope.isPublic && returns === 'promise' && !access.request;
   const runOn =
     (instance: object): Call =>
     (args) =>

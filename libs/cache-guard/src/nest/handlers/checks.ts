@@ -101,6 +101,8 @@ const suitsEdge: Check = ({ info, options, scope }) => {
 export function checkCachedMethod(subject: Subject): void {
   for (const check of [isRead, returnsItsBody, hasUsableKey, hasUsableScope, needsNoFinishedRequest, suitsEdge]) {
     const problem = check(subject);
-    if (problem) throw misuse(subject.where, problem);
+    if (!problem) continue;
+    const wayOut = subject.decoration.isFromClass ? '. A route may have a @Cacheable of its own, or @NoCache' : '';
+    throw misuse(subject.where, problem + wayOut);
   }
 }

@@ -1,29 +1,19 @@
-import { ClassSerializerInterceptor, RequestMethod } from '@nestjs/common';
+import { ClassSerializerInterceptor } from '@nestjs/common';
 import type { Policy } from '../../core/policy/policy.js';
 import { digest } from '../../values/keys.js';
 import { decorationsOf, type Call } from '../decorators/decoration.js';
 import { NO_CACHE } from '../decorators/no-cache.decorator.js';
 import type { CacheGuardApp } from '../discovery/app.js';
-import { sendsOwnResponse } from '../internals/extra-params.js';
 import { PARAM, takes, type MethodInfo } from '../internals/method-info.js';
 import type { Provider } from '../internals/provider.js';
-import {
-  interceptorsOf,
-  isCacheInterceptor,
-  CACHE_INTERCEPTOR,
-  isSse,
-  pathsOf,
-  redirects,
-  sendsResult,
-} from '../internals/route-pipeline.js';
+import { interceptorsOf, isCacheInterceptor, CACHE_INTERCEPTOR, sendsResult } from '../internals/route-pipeline.js';
 import { CachedRoute } from './cached-route.js';
 import type { HttpRequest, HttpResponse } from './messages.js';
 import { pathTag } from './path-invalidation.js';
+import { isPlainRead } from './plain-reads.js';
 import { Scope } from './scope.js';
 import { StorageRules } from './storage-rules.js';
 import { VariantReader } from './variant-reader.js';
-
-const PROBE_PATH = /(^|\/)_?(health|healthz|health-?check|livez|liveness|ready|readyz|readiness|metrics)(\/|$)/i;
 
 /** A GET route that `CacheGuardInterceptor` caches, by its URL and under the module's defaults. */
 export class InterceptedRoute {
@@ -60,17 +50,9 @@ export class InterceptedRoute {
 
   /** Whether the interceptor should cache this route at all. */
   static accepts(info: MethodInfo): boolean {
-    const { type, method, name } = info;
-    return (
-      info.verb === RequestMethod.GET &&
-      !decorationsOf(type.prototype).some((decoration) => decoration.name === name) &&
-      ![type, method].some((holder) => Reflect.getMetadata(NO_CACHE, holder)) &&
-      !pathsOf(info).some((path) => PROBE_PATH.test(path)) &&
-      !isSse(info) &&
-      !redirects(info) &&
-      !sendsOwnResponse(info) &&
-      !takes(info, PARAM.next)
-    );
+    const { type, name } = info;
+    const isDecorated = decorationsOf(type.prototype).some((decoration) => decoration.name === name);
+    return !isDecorated && !Reflect.getMetadata(NO_CACHE, type) && isPlainRead(info);
   }
 
   /** The route's result, or a Promise of it. `run` gives the Observable of everything inside the interceptor. */

@@ -4,7 +4,7 @@ import {
   RESPONSE_PASSTHROUGH_METADATA,
   ROUTE_ARGS_METADATA,
 } from '@nestjs/common/constants.js';
-import { decorationsOf, type Decoration } from '../decorators/decoration.js';
+import { actsOn, decorationsOf, type Decoration } from '../decorators/decoration.js';
 import type { HttpRequest, HttpResponse } from '../http/messages.js';
 import { declaredParams, describeMethod, PARAM, takes, type MethodInfo } from './method-info.js';
 import { SharedPatches, type Patches, type Undo } from './patches.js';
@@ -39,7 +39,7 @@ function patchMetadata(info: MethodInfo): Undo {
   const nearest = decorationsOf(type.prototype).find(
     (other) => other.decorator === 'Cacheable' && other.name === name,
   )!;
-  const isCached = Reflect.get(nearest.prototype, name) === info.method;
+  const isCached = actsOn(type, nearest) && Reflect.get(nearest.prototype, name) === info.method;
   if (isCached && role === 'route' && !sendsOwnResponse(info)) {
     passthrough ||= FOR_EXTRA;
     entries.push([`${PARAM.request}:${index}`, { index, pipes: [], extra: true }]);

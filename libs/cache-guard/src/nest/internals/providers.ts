@@ -27,6 +27,13 @@ export class Providers {
     return this.eager.filter(isClass).map((wrapper) => wrapper.metatype as Type);
   }
 
+  /** The classes of all that the app provides, whoever builds it. */
+  types(): Type[] {
+    return this.wrappers()
+      .map(typeOf)
+      .filter((type) => typeof type === 'function');
+  }
+
   /** The providers with decorated methods. An instance that is provided twice belongs to the provider that built it. */
   decorated(): Provider[] {
     const wrappers = this.wrappers().filter((wrapper) => decorationsOf(typeOf(wrapper)?.prototype).length > 0);
