@@ -25,7 +25,7 @@ export async function tryApp(app: App, directory: string, source: string): Promi
   // Node takes the ESM build even from CommonJS, and jest the CommonJS one.
   const compiled = checksOf(app).map((file) => `dist/${file.replace(/ts$/, 'js')}`);
   for (const file of compiled) await runChecks(app, directory, ['--import', JEST_GLOBALS, file]);
-  if (app.nest === 11) await runChecks(app, directory, ['node_modules/jest/bin/jest.js', '--runInBand']);
+  if (app.nest < 12) await runChecks(app, directory, ['node_modules/jest/bin/jest.js', '--runInBand']);
 }
 
 async function install(app: App, directory: string, source: string): Promise<void> {

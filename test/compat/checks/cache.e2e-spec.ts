@@ -73,10 +73,21 @@ class ProductsController {
   }
 }
 
+@Controller('offers')
+@Cacheable({ scope: 'public', edge: { skipGuards: true }, tags: ['offers'] })
+class OffersController {
+  private calls = 0;
+
+  @Get()
+  list() {
+    return { call: ++this.calls };
+  }
+}
+
 function shop(namespace: string, redis: string | Redis = REDIS_URL) {
   @Module({
     imports: [CacheGuardModule.forRoot({ namespace, redis, redisTimeout: '10s', types: [Product] })],
-    controllers: [ProductsController],
+    controllers: [ProductsController, OffersController],
     providers: [Catalog],
   })
   class AppModule {}
@@ -120,6 +131,8 @@ for (const Adapter of [ExpressAdapter, FastifyAdapter]) {
   test(`routes are cached on ${Adapter.name}`, async () => {
     const app = await NestFactory.create(shop(Adapter.name), new Adapter(), { logger: false, abortOnError: false });
     try {
+      let guarded = 0;
+      app.useGlobalGuards({ canActivate: () => ++guarded > 0 });
       await app.listen(0, '127.0.0.1');
       const base = `${await app.getUrl()}/products`;
       const request = (path: string, headers = {}, method = 'GET') => fetch(`${base}/${path}`, { headers, method });
@@ -146,11 +159,44 @@ for (const Adapter of [ExpressAdapter, FastifyAdapter]) {
       assert.deepEqual(statuses, [400, 404, 404]);
       const refused = await request('slow');
       assert.deepEqual([refused.status, refused.headers.has('retry-after')], [503, true]);
+
+      // From the third request on, the edge answers and the guard does not run.
+      const offers = async () => (await fetch(`${await app.getUrl()}/offers`)).text();
+      guarded = 0;
+      for (let count = 0; count < 4; count++) assert.equal(await offers(), '{"call":1}');
+      assert.equal(guarded, 2);
+      await app.get(CacheGuardService).invalidateTags('offers');
+      assert.equal(await offers(), '{"call":2}');
     } finally {
       await app.close();
     }
   });
 }
+
+test('the cache is still open in the shutdown hook of another module', async () => {
+  let propagated: boolean | undefined;
+
+  @Module({
+    imports: [
+      CacheGuardModule.forRootAsync({
+        extraProviders: [{ provide: 'URL', useValue: REDIS_URL }],
+        inject: ['URL'],
+        useFactory: (redis: string) => ({ namespace: 'closing', redis, redisTimeout: '10000', enabled: 'true' }),
+      }),
+    ],
+  })
+  class AppModule {
+    constructor(private readonly cache: CacheGuardService) {}
+
+    async onApplicationShutdown() {
+      ({ propagated } = await this.cache.delete('report'));
+    }
+  }
+  const app = await NestFactory.createApplicationContext(AppModule, { logger: false, abortOnError: false });
+  const cache = app.get(CacheGuardService);
+  await until(() => cache.stats().redis === 'up').finally(() => app.close());
+  assert.deepEqual([propagated, cache.stats().redis], [true, 'away']);
+});
 
 test("the testing module takes over the app's cache", async () => {
   const app = await Test.createTestingModule({ imports: [shop('sandbox'), CacheGuardTestingModule] }).compile();

@@ -18,7 +18,7 @@ import { Explorer } from './discovery/explorer.js';
 import { withExtraProviders, type AsyncOptions } from './extra-providers.js';
 import { refusalTo503 } from './http/refusals.js';
 import { mapHttpExceptions } from './internals/exceptions-handler.js';
-import { registrationsOf, startFirst } from './internals/module-order.js';
+import { registrationsOf, startAt } from './internals/module-order.js';
 import { Patches } from './internals/patches.js';
 import { misuse } from './misuse.js';
 import {
@@ -27,6 +27,7 @@ import {
   parseModuleOptions,
   type CacheGuardModuleOptions,
 } from './module-options.js';
+import { CacheGuardShutdownModule, Shutdown } from './shutdown.js';
 import {
   CACHE_GUARD_CLOCK,
   CACHE_GUARD_OPTIONS,
@@ -38,6 +39,7 @@ import {
 /** Gives the whole app one cache. Import it once, with `forRoot` or `forRootAsync`. */
 @Global()
 @Module({
+  imports: [CacheGuardShutdownModule],
   providers: [
     { provide: CACHE_GUARD_OPTIONS, useFactory: parseModuleOptions, inject: [MODULE_OPTIONS_TOKEN] },
     { provide: CACHE_GUARD_CLOCK, useClass: SystemClock },
@@ -55,10 +57,11 @@ import {
     { provide: CACHE_GUARD_PATCHES, useClass: Patches },
     { provide: EXPLORER, useClass: Explorer },
     CacheGuardApp,
+    Shutdown,
     CacheGuardService,
     CacheGuardInterceptor,
   ],
-  exports: [Cache, EXPLORER, CacheGuardApp, CacheGuardService, CacheGuardInterceptor],
+  exports: [Cache, EXPLORER, CacheGuardApp, Shutdown, CacheGuardService, CacheGuardInterceptor],
 })
 export class CacheGuardModule
   extends ConfigurableModuleClass
@@ -67,12 +70,14 @@ export class CacheGuardModule
   constructor(
     @Inject(CacheGuardApp) private readonly app: CacheGuardApp,
     @Inject(EXPLORER) private readonly explorer: Explorer,
+    @Inject(Shutdown) private readonly shutdown: Shutdown,
     @Inject(ModulesContainer) private readonly modules: ModulesContainer,
   ) {
     super();
     explorer.attach(app);
     // So that the hooks of every other module can use the cache.
-    startFirst(modules, CacheGuardModule, app.patches);
+    startAt('first', modules, CacheGuardModule, app.patches);
+    startAt('last', modules, CacheGuardShutdownModule, app.patches);
   }
 
   /** With no options, the cache uses only this process's memory. */
@@ -118,14 +123,8 @@ export class CacheGuardModule
   }
 
   // Not onModuleDestroy, which runs while requests are still being served.
-  async onApplicationShutdown(): Promise<void> {
-    try {
-      this.app.databases.close();
-      await this.app.cache.close();
-    } finally {
-      // Last, since closing the cache refuses the loads under way, and those refusals must still become 503s.
-      await this.app.patches.close();
-    }
+  onApplicationShutdown(): Promise<void> {
+    return this.shutdown.moduleStopped();
   }
 
   /** Runs one step of start-up. Nest calls no shutdown hook after a failure, so this cleans up. */
@@ -136,7 +135,7 @@ export class CacheGuardModule
       }
       await step();
     } catch (error) {
-      await this.onApplicationShutdown();
+      await this.shutdown.close();
       throw error;
     }
   }

@@ -1,14 +1,21 @@
 import { Injectable } from '@nestjs/common';
-import { type HealthIndicatorResult, HealthIndicatorService } from '@nestjs/terminus';
+import * as terminus from '@nestjs/terminus';
+import type { HealthIndicatorResult } from '@nestjs/terminus';
 import { Cache } from '../../core/cache.js';
+import { misuse } from '../../nest/misuse.js';
 import { statsOf } from '../metrics/stats.js';
+
+// The peer range admits version 10 only so that npm installs the library in an app that has it.
+if (terminus.HealthIndicatorService === undefined) {
+  throw misuse('nestjs-cache-guard/terminus', 'it needs @nestjs/terminus 11 or later. Version 11 runs on Nest 10 too');
+}
 
 /** A health indicator that reads the cache's statistics, and sends nothing to Redis. List it in `providers`. */
 @Injectable()
 export class CacheGuardHealthIndicator {
   constructor(
     private readonly cache: Cache,
-    private readonly indicators: HealthIndicatorService,
+    private readonly indicators: terminus.HealthIndicatorService,
   ) {}
 
   /** Degraded while a server or the bus is away or a breaker is open. Never down: a restart would not help. */

@@ -9,15 +9,17 @@ export function registrationsOf(modules: ModulesContainer, type: Type): { distan
   return [...modules.values()].filter(({ metatype }) => metatype === type);
 }
 
-/** Makes a module the first to start and the last to stop, also among global modules. Nest sorts by `distance`. */
-export function startFirst(modules: ModulesContainer, type: Type, patches: Patches): void {
+/** Makes a module the first or the last to start, also among global modules. Nest sorts by `distance`. */
+export function startAt(place: 'first' | 'last', modules: ModulesContainer, type: Type, patches: Patches): void {
   for (const module of registrationsOf(modules, type)) {
-    patches.apply(() => shared.acquire(module, 'distance', () => moveToFront(module)));
+    patches.apply(() =>
+      shared.acquire(module, 'distance', () => move(module, place === 'first' ? Infinity : -Infinity)),
+    );
   }
 }
 
-function moveToFront(module: { distance: number }): () => void {
+function move(module: { distance: number }, to: number): () => void {
   const { distance } = module;
-  module.distance = Infinity;
+  module.distance = to;
   return () => void (module.distance = distance);
 }

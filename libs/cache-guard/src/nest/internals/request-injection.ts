@@ -14,7 +14,7 @@ export async function injectRequest(
 ): Promise<void> {
   if (!wrapper.host) return;
   // Nest 11 lists a class's injected properties only when it has no list, so they must be listed before ours is.
-  await new Injector().resolveProperties(wrapper, wrapper.host);
+  if (!wrapper.getPropertiesMetadata()) await new Injector().resolveProperties(wrapper, wrapper.host);
   patches.apply(() => {
     wrapper.addPropertiesMetadata(property, request);
     return () => {
