@@ -5,7 +5,7 @@ import type { Keyspace } from '../keyspace.js';
 
 const FIRST_BYTES = 512;
 /** The most that is asked for at once, unless one header is longer. */
-const SLICE_BYTES = 256 * 1024;
+const SLICE_BYTES = 128 * 1024;
 const GROWTH = 8;
 /** A string with no header's end this far in is no entry. */
 const LONGEST_BYTES = 16 * 2 ** 20;
