@@ -5,6 +5,7 @@ import { command } from '../support/redis-address.js';
 import { times } from '../support/row.js';
 import { monitor } from '../support/server-view.js';
 import { HEAD_SLOT, slotOfEntry, slotOwners } from '../support/shards.js';
+import { SlotMove } from '../support/slot-move.js';
 import { startCluster, startSentinel, startSingle } from '../support/topologies.js';
 import { Cli } from './bin.js';
 
@@ -102,6 +103,17 @@ describe('the command on a Cluster', () => {
         ...failure(1, 'Add --cluster'),
       });
     }
+  });
+
+  scenario('does not take an entry in a moving slot for absent', async (fleet) => {
+    await fill(fleet, 1);
+    const move = await SlotMove.begin(fleet.topology, slotOfEntry('row:0'));
+    await move.migrate(await move.keysOn(move.from));
+    const cli = new Cli(fleet);
+    for (const args of [['keys'], ['inspect', 'row:0']])
+      expect(await cli.run(...args)).toMatchObject(failure(1, 'is moving'));
+    await move.finish();
+    expect(await cli.keys()).toEqual(['row:0']);
   });
 
   scenario('gives what it can reach while a shard is away, and fails', async (fleet) => {

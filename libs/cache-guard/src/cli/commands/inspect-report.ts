@@ -48,7 +48,7 @@ export async function reportKey(invocation: Invocation): Promise<KeyReport> {
   const report: KeyReport = { key: operands[0]!, live: 0, dead: 0, loads: 0, variants: [] };
   const kept = { live: new Map<string, Finding>(), dead: new Map<string, Finding>() };
   for (const key of storedNames(report.key, 'inspect')) {
-    for await (const { entries, others } of terminal.track(session.browser.of(key))) {
+    for await (const { entries, others } of terminal.track(session.browser.of(key, 'all'))) {
       report.loads += others.length;
       for (const finding of entries) {
         const kind = isLive(finding) ? 'live' : 'dead';

@@ -1,4 +1,4 @@
-import type { Router, Shard } from '../connection/router.js';
+import type { Router } from '../connection/router.js';
 import type { KeyRole, Keyspace } from '../keyspace.js';
 import type { Examiner } from './examiner.js';
 import type { Finding } from './finding.js';
@@ -24,24 +24,34 @@ export class Browser {
 
   /** Entries, leases and filters. */
   all(): AsyncGenerator<Page> {
-    return this.pages(this.router.shards, this.keys.pattern, () => true);
+    return this.pages(scan(this.router.shards, this.keys.pattern), () => true);
   }
 
   /** The entries and leases of the keys that begin with `prefix`. */
   from(prefix: string): AsyncGenerator<Page> {
-    return this.pages(this.router.shards, this.keys.entriesFrom(prefix), (key) => key.startsWith(prefix));
+    return this.pages(scan(this.router.shards, this.keys.entriesFrom(prefix)), (key) => key.startsWith(prefix));
   }
 
-  /** The entries and leases of one key. Redis has no list of its variants, so this scans the key's shard. */
-  async *of(key: string): AsyncGenerator<Page> {
-    const shard = this.router.shardOf(this.keys.generation(key));
-    if (!shard) throw new Incomplete("No node serves the key's slot");
-    yield* this.pages([shard], this.keys.entriesOf(key), (found) => found === key);
+  /**
+   * The entries and leases of one key. Redis has no list of its variants, so this scans the key's shard. No variant is
+   * live without the key's generation record, so where only `live` entries are wanted, that may spare the scan.
+   */
+  async *of(key: string, wanted: 'all' | 'live'): AsyncGenerator<Page> {
+    const [name, , generation] = this.keys.entryKeys({ key, variant: '' });
+    const records = await this.router.use(generation, (connection) => connection.read<number>('exists', [generation]));
+    const shard = this.router.shardOf(generation);
+    if (!shard || (shard.ready && records === undefined))
+      throw new Incomplete("The key's slot is moving or not served");
+    const steps = wanted === 'live' && records === 0 ? [[name]] : scan([shard], this.keys.entriesOf(key));
+    yield* this.pages(steps, (found) => found === key);
   }
 
-  private async *pages(shards: Shard[], pattern: string, isWanted: (key: string) => boolean): AsyncGenerator<Page> {
+  private async *pages(
+    steps: AsyncIterable<string[]> | string[][],
+    isWanted: (key: string) => boolean,
+  ): AsyncGenerator<Page> {
     let unchecked = 0;
-    for await (const names of scan(shards, pattern)) {
+    for await (const names of steps) {
       const places: Place[] = [];
       const others: KeyRole[] = [];
       for (const name of names) {
