@@ -29,10 +29,15 @@ describe('examples in the docs', () => {
   const examples = PAGES.flatMap((page) =>
     examplesIn(page).map((source, index): [string, string] => [`${basename(page)}.${index + 1}.ts`, source]),
   );
+  // An example that begins with `// src/NAME.ts` is a file of an app, which the others may import.
+  const appFiles = examples.flatMap(([, source]): [string, string][] => {
+    const name = /^\n*\/\/ src\/([\w.-]+\.ts)\n/.exec(source)?.[1];
+    return name ? [[name, source]] : [];
+  });
   let errors: string[];
   const errorsIn = (file: string) => errors.filter((error) => error.startsWith(basename(file)));
 
-  beforeAll(() => void (errors = typeErrors([...examples, ['mistake.ts', MISTAKE]])), 180_000);
+  beforeAll(() => void (errors = typeErrors([...examples, ...appFiles, ['mistake.ts', MISTAKE]])), 180_000);
 
   it("are found, and checked against the library's real types", () => {
     expect(examples).not.toEqual([]);
