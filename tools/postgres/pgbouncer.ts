@@ -1,4 +1,3 @@
-import { writeFileSync } from 'node:fs';
 import { chmod, cp, mkdtemp, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
@@ -40,14 +39,11 @@ export class PgBouncer extends ServerProcess {
     const user = unprivilegedUser();
     // Another user may not be able to reach the project's folder.
     const path = user && binary.unpacked ? join(directory, 'server', 'pgbouncer') : binary.path;
-    const command = (port: number): string[] => {
-      writeFileSync(join(directory, 'pgbouncer.ini'), settings(port, postgresPort));
-      return [path, 'pgbouncer.ini'];
-    };
     const server = new PgBouncer({
       name: 'PgBouncer',
       directory,
-      command,
+      configure: (port) => writeFile(join(directory, 'pgbouncer.ini'), settings(port, postgresPort)),
+      command: () => [path, 'pgbouncer.ini'],
       ready: /process up/,
       signal: 'SIGKILL',
       user,

@@ -7,13 +7,17 @@ const PORT_ATTEMPTS = 20;
 const PORT_TAKEN = /Address (already )?in use/;
 
 // Below the range of outgoing connections, so that none takes the port before a restart, and below Redis's ports.
-const randomPort = (): number => randomInt(10_000, 12_000);
+const PORTS = [10_000, 12_000] as const;
 
 /** How to run a server. */
 export interface Launch {
   name: string;
   /** The server's own folder, which `stop` removes. */
   directory: string;
+  /** The range that its port is taken from, without the end. */
+  ports?: readonly [number, number];
+  /** Runs before the first start on a port, and not before a restart. */
+  configure?(port: number): Promise<unknown>;
   command(port: number): readonly string[];
   /** What it prints when it accepts connections. */
   ready: RegExp;
@@ -22,10 +26,10 @@ export interface Launch {
   user?: { uid: number; gid: number };
 }
 
-/** A database server on a free loopback port. It never outlives the process that started it. */
+/** A server on a free loopback port. It never outlives the process that started it. */
 export class ServerProcess {
-  private child: ChildProcess | undefined;
-  private chosenPort = randomPort();
+  protected child: ChildProcess | undefined;
+  private chosenPort = 0;
 
   protected constructor(private readonly launch: Launch) {}
 
@@ -56,16 +60,17 @@ export class ServerProcess {
   }
 
   /** The first start: `prepare` fills the folder, and then ports are tried until one is free. */
-  protected async open(prepare: () => Promise<unknown>): Promise<this> {
+  protected async open(prepare?: () => Promise<unknown>): Promise<this> {
     try {
-      await prepare();
+      await prepare?.();
       for (let attempt = 1; ; attempt++) {
+        this.chosenPort = randomInt(...(this.launch.ports ?? PORTS));
+        await this.launch.configure?.(this.port);
         try {
           await this.run();
           return this;
         } catch (error) {
           if (attempt === PORT_ATTEMPTS || !PORT_TAKEN.test(String(error))) throw error;
-          this.chosenPort = randomPort();
         }
       }
     } catch (error) {
@@ -83,7 +88,6 @@ export class ServerProcess {
     if (child.pid !== undefined) this.child = child;
     child.once('exit', () => (this.child = undefined));
 
-    child.stdout.resume();
-    await untilReady(child, name, [child.stderr], ready);
+    await untilReady(child, name, [child.stdout, child.stderr], ready);
   }
 }
