@@ -7,6 +7,7 @@ import { monitor } from '../support/server-view.js';
 import { HEAD_SLOT, slotOfEntry, slotOwners } from '../support/shards.js';
 import { SlotMove } from '../support/slot-move.js';
 import { startCluster, startSentinel, startSingle } from '../support/topologies.js';
+import { until } from '../support/until.js';
 import { Cli } from './bin.js';
 
 const failure = (code: number, words: string) => ({ code, stderr: expect.stringContaining(words) });
@@ -114,6 +115,15 @@ describe('the command on a Cluster', () => {
       expect(await cli.run(...args)).toMatchObject(failure(1, 'is moving'));
     await move.finish();
     expect(await cli.keys()).toEqual(['row:0']);
+  });
+
+  scenario("counts an idle instance that still listens on the head's former node", async (fleet) => {
+    await fleet.start();
+    const cli = new Cli(fleet);
+    await until(async () => (await cli.json('status')).busyInstances === 0, 60_000);
+    await (await SlotMove.begin(fleet.topology, HEAD_SLOT)).finish();
+    await fleet.start();
+    expect(await cli.json('status')).toMatchObject({ instances: 2 });
   });
 
   scenario('gives what it can reach while a shard is away, and fails', async (fleet) => {

@@ -23,7 +23,7 @@ export class Servers {
 
   /**
    * The instances that listen to the bus, idle ones too; `undefined` if no server says. Each has a channel of its own,
-   * which 0.1.0 names differently and, on a Cluster, subscribes to on any node.
+   * which 0.1.0 names differently. On a Cluster, an idle one stays on its node when the head's slot moves away.
    */
   async instances(): Promise<{ all: number; firstRelease: number } | undefined> {
     const { keys, router } = this.session;
