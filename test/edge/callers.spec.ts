@@ -17,6 +17,10 @@ const READS: Record<string, (request: any) => unknown> = {
   'the socket': (request) => request.socket.remoteAddress,
   'a header that only one sends': (request) => request.headers['x-real-ip'],
   'whether a header is there': (request) => 'x-real-ip' in request.headers,
+  hasOwnProperty: (request) => request.headers['hasOwnProperty']('x-real-ip'),
+  'a loop over the names': (request) => {
+    for (const name in request.headers) if (name === 'x-real-ip') return true;
+  },
   'a header that both send': (request) => request.headers['user-agent'],
   'a neutral cookie': (request) => request.headers.cookie,
   'a copy of the headers': (request) => structuredClone(request.headers)['x-real-ip'],
@@ -68,6 +72,20 @@ describe.each(PLATFORMS)('callers who differ only in what is neutral, on %s', (p
       options: { partition: () => tenants.getStore() },
     }));
     expect(ways.slice(10)).not.toContain(false);
+  });
+
+  it('are kept apart by baggage that is read ahead of the listeners, but not by the trace that Sentry puts there', async () => {
+    const site = await serveEdge(platform, {
+      controllers: pages({}),
+      options: { partition: () => tenants.getStore() },
+    });
+    const server = site.app.getHttpServer();
+    const emit = server.emit.bind(server);
+    server.emit = (event: string, request: any, ...rest: unknown[]) =>
+      tenants.run(/tenant=(\w+)/.exec(request?.headers?.baggage)?.[1] ?? 'none', () => emit(event, request, ...rest));
+    await site.warm('/page', { baggage: 'tenant=a,sentry-trace_id=1' });
+    expect(await site.ways(1, '/page', { baggage: 'sentry-trace_id=2,tenant=a' })).toEqual([true]);
+    expect((await site.warm('/page', { baggage: 'tenant=b' })).kept.text).toEqual(JSON.stringify({ tenant: 'b' }));
   });
 
   it('are kept apart by a key that reads the request', async () => {

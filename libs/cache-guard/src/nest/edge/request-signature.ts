@@ -28,6 +28,7 @@ export function signatureOf(request: IncomingMessage, varied: readonly string[],
     if (name === 'cookie' && !areIgnored(value, ignored)) return undefined;
     const counts = !needsVary(name, ignored) || varied.includes(name) || (variesByAll && tellsOfCaller(name));
     if (counts) signature += `\n${name}:${value}`;
+    else if (name === 'baggage') signature += ownBaggageOf(value);
   }
   return signature;
 }
@@ -40,6 +41,12 @@ export function needsVary(name: string, ignored: Ignored): boolean {
 /** Whether the app, by reading a neutral header, may be telling one caller from another. */
 export function tellsOfCaller(name: string): boolean {
   return !FOR_THE_APP.has(name) && !OF_THE_EXCHANGE.test(name) && !REQUEST_ID.test(name);
+}
+
+/** OpenTelemetry hands these members to the app before any watch can begin. Sentry's own differ for each trace. */
+function ownBaggageOf(header: string): string {
+  const members = header.split(',').filter((member) => !member.trimStart().startsWith('sentry-'));
+  return members.length > 0 ? `\nbaggage:${members.join(',')}` : '';
 }
 
 function areIgnored(cookie: string, ignored: Ignored): boolean {

@@ -32,7 +32,12 @@ export class CallerWatch {
     this.headerUndos = this.sent.map((name) => onRead(headers, name, () => log.push(name)));
     // The read of an absent header goes on to the prototype.
     const absent: ProxyHandler<object> = {
-      get: (target, name, receiver) => (log.push(String(name)), Reflect.get(target, name, receiver)),
+      get(target, name, receiver) {
+        log.push(name === 'hasOwnProperty' ? ALL_HEADERS : String(name));
+        return Reflect.get(target, name, receiver);
+      },
+      // Asked by `for...in`.
+      ownKeys: (target) => (log.push(ALL_HEADERS), Reflect.ownKeys(target)),
       has: (target, name) => (log.push(String(name)), Reflect.has(target, name)),
     };
     Object.setPrototypeOf(headers, new Proxy(Object.prototype, absent));
