@@ -3,7 +3,18 @@ import { types } from 'node:util';
 // Shortcuts to the text that the argument encoder would give. Making a key is most of what a hit on a query costs.
 const SHORT_STRING = 64;
 const MOST_OBJECTS = 20;
+const MOST_FIELDS = 32;
+const MOST_LAYOUTS = 256;
 const DIGIT_NINE = 0x39;
+
+/** A field's name, and the text that goes before its value. */
+interface Field {
+  readonly name: string;
+  readonly lead: string;
+}
+
+/** The last list of names that began with each name, sorted and quoted once. */
+const layouts = new Map<string, { readonly names: string[]; readonly fields: readonly Field[] }>();
 
 /** The text of the commonest arguments, without the cost of an encoder. */
 export function simpleText(value: unknown): string | undefined {
@@ -22,16 +33,29 @@ export function plainText(value: unknown, budget = { objects: MOST_OBJECTS }): s
   if (budget.objects-- === 0 || types.isProxy(value) || Object.getPrototypeOf(value) !== Object.prototype)
     return undefined;
   if (Array.isArray(value) || Object.getOwnPropertySymbols(value).length > 0) return undefined;
+  const fields = fieldsOf(Object.getOwnPropertyNames(value));
+  if (!fields) return undefined;
   let text = '';
-  for (const key of Object.getOwnPropertyNames(value).sort()) {
-    const { value: field, enumerable } = Object.getOwnPropertyDescriptor(value, key)!;
-    // JSON puts keys that read as numbers first.
-    const isUsual = enumerable && key.charCodeAt(0) > DIGIT_NINE;
-    const fieldText = isUsual ? plainText(field, budget) : undefined;
+  for (const { name, lead } of fields) {
+    const { value: field, enumerable } = Object.getOwnPropertyDescriptor(value, name)!;
+    const fieldText = enumerable ? plainText(field, budget) : undefined;
     if (fieldText === undefined) return undefined;
-    text += `${text === '' ? '' : ','}${simpleText(key)}:${fieldText}`;
+    text += lead + fieldText;
   }
-  return `{${text}}`;
+  return `${text}}`;
+}
+
+/** The fields in the order in which they are written; `undefined` for names that are left to the encoder. */
+function fieldsOf(names: string[]): readonly Field[] | undefined {
+  if (names.length === 0 || names.length > MOST_FIELDS) return undefined;
+  const known = layouts.get(names[0]!);
+  if (known?.names.length === names.length && names.every((name, at) => name === known.names[at])) return known.fields;
+  // JSON puts keys that read as numbers first.
+  if (!names.every((name) => name.charCodeAt(0) > DIGIT_NINE && needsNoEscapes(name))) return undefined;
+  const fields = names.toSorted().map((name, at) => ({ name, lead: [at === 0 ? '{"' : ',"', name, '":'].join('') }));
+  if (layouts.size >= MOST_LAYOUTS) layouts.clear();
+  layouts.set(names[0]!, { names, fields });
+  return fields;
 }
 
 function needsNoEscapes(text: string): boolean {
