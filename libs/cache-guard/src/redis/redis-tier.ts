@@ -42,7 +42,6 @@ class RedisTier implements SharedTier {
   readonly tick: Tick;
   private readonly parts: Parts;
   private readonly lag: LagLedger;
-  private readonly filters = new Map<string, RedisBloomStore>();
   private isClosed = false;
 
   constructor(
@@ -160,11 +159,10 @@ class RedisTier implements SharedTier {
 
   bloomStore(name: string): BloomStore {
     const { namespace, router, availability, pulse, upkeep } = this.parts;
-    let store = this.filters.get(name);
+    let store = upkeep.filters.get(name);
     if (!store) {
       store = new RedisBloomStore(router, availability, pulse, namespace.keys.filterKeys(name), this.tick);
-      this.filters.set(name, store);
-      upkeep.filters.push(store);
+      upkeep.filters.set(name, store);
       if (this.state !== 'starting') void store.catchUp();
     }
     return store;

@@ -1,6 +1,7 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import type { Change } from '../core/model/change.js';
 import type { Availability } from './availability.js';
+import type { RedisBloomStore } from './bloom/redis-bloom-store.js';
 import type { Heartbeat } from './bus/heartbeat.js';
 import type { Journal } from './bus/journal.js';
 import type { Outbox } from './bus/outbox.js';
@@ -28,15 +29,10 @@ interface Parts {
   readonly replay: Replay;
 }
 
-/** A Bloom filter, which queues additions of its own. */
-export interface Filter {
-  readonly outboxSize: number;
-  catchUp(): Promise<void>;
-}
-
 /** What the tier does by itself: at each pulse, when a shard comes back, and at the end. */
 export class Upkeep {
-  readonly filters: Filter[] = [];
+  /** The Bloom filters by name, which queue additions of their own. */
+  readonly filters = new Map<string, RedisBloomStore>();
   private recoveries = 0;
   private isChecking = false;
 
@@ -44,13 +40,13 @@ export class Upkeep {
 
   /** How many changes and additions wait for Redis. */
   get outboxSize(): number {
-    return this.filters.reduce((size, { outboxSize }) => size + outboxSize, this.parts.outbox.size);
+    return [...this.filters.values()].reduce((size, { outboxSize }) => size + outboxSize, this.parts.outbox.size);
   }
 
   /** Sends what Redis has missed, as far as it can be reached. */
   catchUp(): void {
     const { router, availability, leases, publisher, replay } = this.parts;
-    for (const filter of this.filters) void filter.catchUp();
+    for (const filter of this.filters.values()) void filter.catchUp();
     if (availability.state !== 'up') return;
     const hasRecovered = this.recoveries !== router.recoveries;
     this.recoveries = router.recoveries;

@@ -5,6 +5,7 @@ export type Argument = string | number | Buffer;
 
 /** A script's digest and the number of its keys, or the first keys of a read. */
 const SHOWN = 2;
+const NO_ARGUMENTS: Argument[] = [];
 const AS_TEXT = { replyEncoding: 'utf8' } as const;
 
 /** A command that shows only its first arguments. Tracing libraries record `args`, and the rest may be cached values. */
@@ -13,9 +14,9 @@ export class DiscreetCommand extends Command {
 
   constructor(name: string, args: Argument[]) {
     // ioredis takes its time over each argument, and needs to see them only to learn of a Buffer.
-    super(name, args.some(Buffer.isBuffer) ? args : args.slice(0, SHOWN), AS_TEXT);
+    super(name, args.some(Buffer.isBuffer) ? args : NO_ARGUMENTS, AS_TEXT);
     this.sent = args.map((argument) => (typeof argument === 'number' ? String(argument) : argument));
-    if (this.args.length > SHOWN) this.args.length = SHOWN;
+    this.args = this.sent.slice(0, SHOWN);
   }
 
   override toWritable(socket: object): string | Buffer {

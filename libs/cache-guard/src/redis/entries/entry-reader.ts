@@ -66,10 +66,12 @@ export class EntryReader {
 
   /** The head comes in the same command as the entries. */
   private async fromOne(rows: Row[], withTags: boolean): Promise<NamespaceVersion | undefined> {
-    const read = await this.router.useHead((connection) =>
-      Promise.all([this.fetch(connection, rows, true), withTags && this.head.mirrorOf(connection).update()]),
-    );
-    return this.decode(rows, read && (this.namespace.readHead(read[0]) ?? (await this.head.restore())));
+    const values = await this.router.useHead((connection) => {
+      const fetching = this.fetch(connection, rows, true);
+      const mirroring = withTags && this.head.mirrorOf(connection).update();
+      return mirroring ? Promise.all([fetching, mirroring]).then(([fetched]) => fetched) : fetching;
+    });
+    return this.decode(rows, values && (this.namespace.readHead(values[0]) ?? (await this.head.restore())));
   }
 
   /** The head is read only if it may have changed, or for a strict read, which cannot wait for the bus to say so. */
@@ -84,20 +86,24 @@ export class EntryReader {
     return isStrictByWriter ? this.decode(rows, await this.head.fetch(withTags)) : version;
   }
 
-  /** Fills the rows in, and resolves to the head if that was asked for. */
-  private async fetch(connection: Connection, rows: readonly Row[], withHead: boolean): Promise<unknown> {
+  /** Fills the rows in, and resolves to what Redis gave, the head first if that was asked for. */
+  private async fetch(connection: Connection, rows: readonly Row[], withHead: boolean): Promise<unknown[]> {
     const { keys } = this.namespace;
     const wanted = withHead ? [keys.head] : [];
     const pins: Item[] = [];
     const claims: Claimed[] = [];
     // Two tokens, or a claim could bring back a record that a delete removed just after the pin had made it.
     const token = newToken();
-    const pinToken = newToken();
+    let pinToken: string | undefined;
     for (const row of rows) {
       const { cacheKey, claim, pinMs } = row.query;
       wanted.push(row.key);
       if (row.needsRecord) wanted.push(keys.generation(cacheKey.key));
-      if (pinMs > 0) pins.push({ keys: wanted.slice(-1), fields: `${pinToken} ${Math.ceil(pinMs) + GENERATION_MS}` });
+      if (pinMs > 0)
+        pins.push({
+          keys: wanted.slice(-1),
+          fields: `${(pinToken ??= newToken())} ${Math.ceil(pinMs) + GENERATION_MS}`,
+        });
       if (row.claimed) this.claims.abandon(row.claimed);
       if (claim) claims.push((row.claimed = { connection, cacheKey, key: row.key, token, claim, granted: undefined }));
     }
@@ -113,7 +119,7 @@ export class EntryReader {
       row.raw = values[at++] ?? null;
       if (row.needsRecord) row.record = values[at++] || null;
     }
-    return values[0];
+    return values;
   }
 
   private decode(rows: readonly Row[], version: NamespaceVersion | undefined): NamespaceVersion | undefined {
