@@ -219,3 +219,40 @@ describe('the body of a hit on Fastify', () => {
     expect(replies.map(({ body }) => body.name)).toEqual(['lamp!', 'lamp!', 'lamp!']);
   });
 });
+
+describe.each(PLATFORMS)('a kept body, on %s', (platform) => {
+  const LENGTH = 50_000;
+  let renders = 0;
+
+  /** Its body is far larger than its entry. */
+  class Poster {
+    toJSON() {
+      renders++;
+      return { art: '#'.repeat(LENGTH) };
+    }
+  }
+
+  @Controller()
+  class Posters {
+    @Get()
+    @Cacheable({ scope: 'public', key: 'poster' })
+    async read() {
+      return new Poster();
+    }
+  }
+
+  it('counts in maxBytes once, and leaves with its entry', async () => {
+    const { app } = await thrice(platform, { controllers: [Posters] });
+    const cache = app.get(CacheGuardService);
+    expect(Math.floor(cache.stats().memory.bytes / LENGTH)).toBe(1);
+    await cache.delete('poster');
+    expect(cache.stats().memory.bytes).toBe(0);
+  });
+
+  it('is made anew for each hit if L1 has no room for it', async () => {
+    renders = 0;
+    const { app } = await thrice(platform, { controllers: [Posters], options: { memory: { maxBytes: LENGTH / 2 } } });
+    expect(renders).toBe(3);
+    expect(app.get(CacheGuardService).stats().memory.bytes).toBeLessThan(LENGTH / 2);
+  });
+});

@@ -80,14 +80,8 @@ export class Cache {
   }
 
   /** Checks a decorator's options and merges them with the defaults. */
-  policy(
-    options: AnyPolicy | undefined,
-    where: string,
-    name = 'default',
-    known: Rules = POLICY_RULES,
-    isRoute = false,
-  ): Policy {
-    return this.parts.policies.declared(options ?? NO_POLICY, where, name, known, isRoute);
+  policy(options: AnyPolicy | undefined, where: string, name = 'default', known: Rules = POLICY_RULES): Policy {
+    return this.parts.policies.declared(options ?? NO_POLICY, where, name, known);
   }
 
   value(key: string, scope: string, policy: Policy, loader: Loader, args: readonly unknown[]): Promise<unknown> {

@@ -10,11 +10,13 @@ function create(maxEntries = Infinity, maxBytes = Infinity) {
   return { cache, removed };
 }
 
+const valuesOf = <V>(cache: MemoryCache<V>) => Array.from(cache.entries(), ([, value]) => value);
+
 describe('MemoryCache', () => {
   it.each([0, '', false, null])('gives back %p', (value) => {
     const { cache } = create();
     cache.set('__proto__', value, 1);
-    expect([cache.get('__proto__'), cache.peek('__proto__'), ...cache.values()]).toEqual([value, value, value]);
+    expect([cache.get('__proto__'), cache.peek('__proto__'), ...valuesOf(cache)]).toEqual([value, value, value]);
   });
 
   it('reports a deleted value once, and neither a replaced nor a cleared one', () => {
@@ -35,14 +37,14 @@ describe('MemoryCache', () => {
     cache.set('b', 'other', 10);
     expect(cache.set('a', 'huge', 101)).toBe(false);
     expect(removed).toEqual([['a', 'old']]);
-    expect([...cache.values()]).toEqual(['other']);
+    expect([...valuesOf(cache)]).toEqual(['other']);
   });
 
   it('evicts others, never the key itself, when a value is replaced by a larger one', () => {
     const { cache } = create(10, 100);
     for (const key of 'abcd') cache.set(key, key, 25);
     cache.set('a', 'large', 100);
-    expect([...cache.values()]).toEqual(['large']);
+    expect([...valuesOf(cache)]).toEqual(['large']);
   });
 
   it('holds nothing when no entries are allowed', () => {
@@ -81,7 +83,7 @@ describe('MemoryCache', () => {
         if (operation === 'clear') [cache, model].forEach((each) => each.clear());
         if (operation !== 'get') agrees &&= model.has(key) === stores;
         const total = bytesOf(model.values());
-        const sameTotals = cache.size === model.size && cache.bytes === total && bytesOf(cache.values()) === total;
+        const sameTotals = cache.size === model.size && cache.bytes === total && bytesOf(valuesOf(cache)) === total;
         return agrees && fits() && sameTotals && [...model].every(([key, value]) => cache.peek(key) === value);
       });
     });

@@ -90,8 +90,8 @@ export class MemoryCache<V> {
     this.spare = undefined;
   }
 
-  *values(): Iterable<V> {
-    for (const slot of this.slots.values()) if (slot.queue !== this.ghosts) yield slot.value!;
+  *entries(): Iterable<[key: string, value: V]> {
+    for (const slot of this.slots.values()) if (slot.queue !== this.ghosts) yield [slot.key, slot.value!];
   }
 
   private addSlot(key: string): Slot<V> {

@@ -35,7 +35,7 @@ export class ValueCodec implements Knowledge {
     const json = encoder.stringify(tree);
     const snapshot = new Snapshot(Object.is(tree, value) ? json : MARK + json, this);
     // A faulty `decode` must show now, while the value can still be returned uncached.
-    if (encoder.usedCodec && !snapshot.verify()) {
+    if (encoder.usedCodec && snapshot.verify() === 'unreadable') {
       const cure = 'make each "decode" in "types" return an instance from what its "encode" gives, or use plain data';
       path.refuse('cannot be decoded again', cure);
     }
@@ -48,12 +48,10 @@ export class ValueCodec implements Knowledge {
   /** Reads stored text. It gives `undefined` for text that is unreadable or holds a class or field not known here. */
   restore(text: string): Snapshot | undefined {
     const snapshot = new Snapshot(text, this);
-    if (snapshot.verify()) return snapshot.fitsClasses ? snapshot : undefined;
-    if (snapshot.unknownId !== undefined) this.reportUnknown(snapshot.unknownId);
-    return undefined;
+    return snapshot.verify(this.reportUnknown) === 'readable' ? snapshot : undefined;
   }
 
-  private reportUnknown(id: string): void {
+  private readonly reportUnknown = (id: string): void => {
     const [, qualified, name] = NAME_IN_ID.exec(id) ?? [];
     // Another version of a known class is a deploy, which "types" would not cure.
     if (qualified === undefined || this.classes.hasName(qualified)) return;
@@ -62,5 +60,5 @@ export class ValueCodec implements Knowledge {
       `An entry in Redis holds an instance of ${name}, a class that this instance has not met, so it is a miss. ` +
         'List the class in the "types" option to read such entries from the start.',
     );
-  }
+  };
 }

@@ -1,9 +1,8 @@
 import type { Classes } from './classes/classes.js';
 import { MARK } from './encode/format.js';
-import { remembering } from './clone/adapted-plan.js';
 import { freeze } from './clone/freeze.js';
-import { copyOf, isMatch, UNSHARED, type Part, type Plan } from './clone/plan.js';
 import { Planner } from './clone/planner.js';
+import { reparsing, type Root } from './clone/root.js';
 import type { Shapes } from './clone/shapes.js';
 import { estimateBytes } from './size.js';
 
@@ -13,33 +12,30 @@ export interface Knowledge {
   readonly shapes: Shapes;
 }
 
+/** Whether a text gives a value here. A `misfit` does, but may be of another version of a class, or of a twin. */
+export type Verdict = 'readable' | 'misfit' | 'unreadable';
+
 const NONE = Symbol('none');
+const NOT_YET_COPIED = Symbol('not yet copied');
 const NOTHING_SHARED: unknown[] = [];
 
 /** A value at one moment. Everything that it gives out is made from its text, so L1 and Redis cannot differ. */
 export class Snapshot {
-  /** After {@link verify}: false if the text may be of another version of a class, or of a twin. */
-  fitsClasses = true;
-  /** After a failed {@link verify}: the id of a class in the text that is not known here. */
-  unknownId: string | undefined;
-  /** Read from the text only when a second copy is asked for, as many entries never are. */
-  private plan: Part | typeof NONE = NONE;
-  private hasReferences = false;
-  private wasCopied = false;
   /** The copy that proved the text readable, kept for the first caller. */
-  private spare: unknown = NONE;
+  private spare: unknown = NOT_YET_COPIED;
   private shared: unknown = NONE;
   private weight = 0;
 
   constructor(
-    private source: string | undefined,
+    /** The text, and then its plan. That is made only when a second copy is asked for, as many entries never are. */
+    private content: string | Root,
     private readonly knowledge: Knowledge,
   ) {}
 
   /** Well-formed Unicode, safe to store as UTF-8. Take it before any copy: a plan replaces it, to save the memory. */
   get text(): string {
-    if (this.source === undefined) throw new Error('The text of a snapshot was asked for after it had been copied.');
-    return this.source;
+    if (typeof this.content === 'string') return this.content;
+    throw new Error('The text of a snapshot was asked for after it had been copied.');
   }
 
   /** An estimate of the most heap that it will hold. */
@@ -47,33 +43,32 @@ export class Snapshot {
     return (this.weight ||= estimateBytes(this.text));
   }
 
-  /** Whether the text gives a value here. The copy that shows it is not wasted. */
-  verify(): boolean {
+  /** Reads the text. The copy that this makes is not wasted. `onUnknown` is told the id of a class that it lacks. */
+  verify(onUnknown?: (id: string) => void): Verdict {
+    const { text } = this;
+    const planner = text[0] === MARK ? this.planner() : undefined;
     try {
-      const planner = this.text[0] === MARK ? this.readPlan() : undefined;
-      if (planner?.isAmbiguous) return false;
-      const copy = this.copy();
-      if (!planner?.isContextual) this.spare = copy;
-      // Most entries from Redis are copied once, and a plan that is kept outlives a young collection.
-      this.plan = NONE;
-      return true;
+      // Most entries from Redis are copied once, so the plan is not kept: it would outlive a young collection.
+      const plan = planner?.read(text);
+      if (planner?.isAmbiguous) return 'unreadable';
+      const copy: unknown = plan ? plan.copy(NOTHING_SHARED) : JSON.parse(text);
+      this.spare = planner?.isContextual ? NONE : copy;
+      return planner?.fitsClasses === false ? 'misfit' : 'readable';
     } catch {
-      return false;
+      if (planner?.unknownId !== undefined) onUnknown?.(planner.unknownId);
+      return 'unreadable';
     }
   }
 
   /** The caller's own copy. */
   copy(): unknown {
-    if (this.spare !== NONE) {
-      const { spare } = this;
+    const { spare, content } = this;
+    if (spare !== NONE) {
       this.spare = NONE;
-      return spare;
+      if (spare !== NOT_YET_COPIED) return spare;
+      if (typeof content === 'string' && content[0] !== MARK) return JSON.parse(content);
     }
-    if (this.plan === NONE && !this.wasCopied && this.text[0] !== MARK) {
-      this.wasCopied = true;
-      return JSON.parse(this.text);
-    }
-    return copyOf(this.root(), this.slots());
+    return this.plan().copy(NOTHING_SHARED);
   }
 
   /** One deeply frozen value for all callers; or one each, if it holds something that cannot be frozen. */
@@ -91,44 +86,25 @@ export class Snapshot {
   matches(value: unknown): boolean {
     if (Object.is(value, this.shared)) return true;
     try {
-      return isMatch(this.root(), value, this.slots());
+      return this.plan().matches(value, NOTHING_SHARED);
     } catch {
       return false;
     }
   }
 
-  private root(): Part {
-    if (this.plan === NONE) {
-      try {
-        this.readPlan();
-      } catch (error) {
-        if (this.text[0] === MARK) throw error;
-        this.plan = reparsing(this.text);
-      }
-      this.weight = this.bytes;
-      this.source = undefined;
-    }
-    return this.plan as Part;
-  }
-
-  private slots(): unknown[] {
-    return this.hasReferences ? [] : NOTHING_SHARED;
-  }
-
-  private readPlan(): Planner {
-    const planner = new Planner(this.knowledge.classes, this.knowledge.shapes);
+  private plan(): Root {
+    const { content } = this;
+    if (typeof content !== 'string') return content;
+    this.weight = this.bytes;
     try {
-      this.plan = remembering(planner.read(this.text), this.text);
-    } finally {
-      this.unknownId = planner.unknownId;
+      return (this.content = this.planner().read(content));
+    } catch (error) {
+      if (content[0] === MARK) throw error;
+      return (this.content = reparsing(content));
     }
-    this.hasReferences = planner.hasReferences;
-    this.fitsClasses = planner.fitsClasses;
-    return planner;
   }
-}
 
-/** For JSON from another writer that is too deep to plan. Looking for that sooner would tax every Redis hit. */
-function reparsing(text: string): Plan {
-  return { slot: UNSHARED, copy: () => JSON.parse(text), matches: () => false };
+  private planner(): Planner {
+    return new Planner(this.knowledge.classes, this.knowledge.shapes);
+  }
 }

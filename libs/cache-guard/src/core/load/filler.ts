@@ -86,7 +86,6 @@ export class Filler {
       pinMs: parent?.longestMs ?? 0,
       tagged: policy.tags !== undefined,
       asker: fill,
-      keepsBody: policy.keepsBodies,
       use: fill.kind === 'private' ? 'reply' : policy.memory ? 'memory' : 'entry',
     };
   }

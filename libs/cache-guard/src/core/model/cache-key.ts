@@ -21,6 +21,11 @@ export function checkedName(name: unknown, where: string): string {
   throw new CacheGuardError('INVALID_USAGE', `Keys and tags are strings, but ${where} was given one of type ${type}.`);
 }
 
+/** The key that {@link CacheKeys.id} made this id from. */
+export function keyOfId(id: string): string {
+  return id.charCodeAt(0) === 0 ? id.slice(id.indexOf('.') + 1 + parseInt(id.slice(1), 10)) : id;
+}
+
 /** Keeps the entries of different scopes, partitions and versions apart. */
 export class CacheKeys {
   private readonly versionPart: string;

@@ -1,5 +1,5 @@
 import type { Snapshot } from '../../values/snapshot.js';
-import type { Dependencies } from './dependencies.js';
+import { INDEPENDENT, type Dependencies } from './dependencies.js';
 
 /** Everything about an entry but its value and its age. */
 export interface EntryMetadata extends Dependencies {
@@ -12,8 +12,6 @@ export interface EntryMetadata extends Dependencies {
   readonly loadMs: number;
   /** Whether L1 may hold it. */
   readonly memory: boolean;
-  /** When L1 must drop it, on the cache's clock, even as a stale value. */
-  readonly dropAt?: number | undefined;
 }
 
 /** A result that is ready to be shared and stored. */
@@ -28,6 +26,8 @@ export interface Draft extends EntryMetadata {
   readonly madeAt: number;
   /** It has no text, so Redis cannot keep it. */
   readonly localOnly: boolean;
+  /** When L1 must drop it, on the cache's clock, even as a stale value. */
+  readonly dropAt?: number | undefined;
 }
 
 /** Whether a result says that there is no such thing. */
@@ -35,46 +35,62 @@ export function isMissing(value: unknown, thrown: boolean): boolean {
   return thrown || value === null || value === undefined;
 }
 
-/** A value with its lifetimes on this instance's clock. It copies its metadata, whose source also holds the text. */
-export class Entry implements EntryMetadata {
+/** The metadata that most entries have none of. */
+type Traits = Pick<EntryMetadata, 'tags' | 'builtFrom' | 'thrown' | 'notes'>;
+
+const NO_TRAITS: Traits = { ...INDEPENDENT, thrown: false, notes: undefined };
+
+/** A value with its lifetimes on this instance's clock. L1 holds many, so it has few fields, and whole numbers in them. */
+export class Entry implements Traits {
+  readonly bornAt: number;
   readonly freshUntil: number;
   readonly expiresAt: number;
-  readonly tags: Dependencies['tags'];
-  readonly builtFrom: Dependencies['builtFrom'];
-  readonly thrown: boolean;
-  readonly notes: unknown;
-  readonly freshMs: number;
-  readonly lifeMs: number;
   readonly loadMs: number;
-  readonly memory: boolean;
-  readonly dropAt: number | undefined;
+  private readonly traits: Traits;
 
   /** `expiredAt` is when `expire` ended its freshness. An entry that had a time as a stale value keeps it. */
   constructor(
     /** Tells this fill from others of the same key; `''` if Redis never had it. */
     readonly fillId: string,
     readonly snapshot: Snapshot,
-    metadata: EntryMetadata,
-    readonly bornAt: number,
+    metadata: Omit<EntryMetadata, 'memory'>,
+    bornAt: number,
     expiredAt = Infinity,
   ) {
-    const { freshMs, lifeMs } = metadata;
-    this.freshUntil = Math.min(bornAt + freshMs, expiredAt);
-    this.expiresAt = freshMs >= lifeMs ? this.freshUntil : bornAt + lifeMs;
-    this.tags = metadata.tags;
-    this.builtFrom = metadata.builtFrom;
-    this.thrown = metadata.thrown;
-    this.notes = metadata.notes;
-    this.freshMs = freshMs;
-    this.lifeMs = lifeMs;
-    this.loadMs = Math.round(metadata.loadMs);
-    this.memory = metadata.memory;
-    this.dropAt = metadata.dropAt;
+    const { freshMs, lifeMs, loadMs, tags, builtFrom, thrown, notes } = metadata;
+    this.bornAt = Math.floor(bornAt);
+    this.freshUntil = Math.min(this.bornAt + freshMs, expiredAt);
+    this.expiresAt = freshMs >= lifeMs ? this.freshUntil : this.bornAt + lifeMs;
+    this.loadMs = Math.round(loadMs);
+    const isPlain = tags.length === 0 && builtFrom.length === 0 && !thrown && notes === undefined;
+    this.traits = isPlain ? NO_TRAITS : { tags, builtFrom, thrown, notes };
+  }
+
+  get tags(): Traits['tags'] {
+    return this.traits.tags;
+  }
+
+  get builtFrom(): Traits['builtFrom'] {
+    return this.traits.builtFrom;
+  }
+
+  get thrown(): boolean {
+    return this.traits.thrown;
+  }
+
+  get notes(): unknown {
+    return this.traits.notes;
+  }
+
+  /** How long it is fresh, from its birth. */
+  get freshMs(): number {
+    return this.freshUntil - this.bornAt;
   }
 
   /** The same entry, fresh no later than `at`. */
   expired(at: number): Entry {
-    return new Entry(this.fillId, this.snapshot, this, this.bornAt, Math.min(at, this.freshUntil));
+    const { fillId, snapshot, traits, bornAt, freshMs, loadMs } = this;
+    return new Entry(fillId, snapshot, { ...traits, freshMs, lifeMs: this.expiresAt - bornAt, loadMs }, bornAt, at);
   }
 
   /** The value for one caller. */

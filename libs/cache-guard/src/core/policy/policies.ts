@@ -41,9 +41,9 @@ export class Policies {
   }
 
   /** The policy of a decorator. */
-  declared(options: AnyPolicy, where: string, name: string, known: Rules, keepsBodies = false): Policy {
+  declared(options: AnyPolicy, where: string, name: string, known: Rules): Policy {
     const own = parseOptions<ParsedPolicy>(options, known, where);
-    return new Policy(own, this.defaults, this.group(own.name ?? this.defaults.name ?? name), where, keepsBodies);
+    return new Policy(own, this.defaults, this.group(own.name ?? this.defaults.name ?? name), where);
   }
 
   /** The policy of one call to the service, named after its key unless it says otherwise. */

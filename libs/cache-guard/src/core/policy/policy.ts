@@ -55,8 +55,6 @@ export class Policy {
     defaults: ParsedPolicy,
     readonly group: Group,
     where: string,
-    /** Its values are sent as responses, whose bodies are kept beside them. */
-    readonly keepsBodies = false,
   ) {
     // These three only make sense together, so they are inherited together or not at all.
     const { strategy, ttl, logicalTtl } = (own.strategy ?? own.ttl ?? own.logicalTtl) === undefined ? defaults : own;

@@ -2,7 +2,7 @@ import { MemoryCache } from '../../memory/memory-cache.js';
 import type { Clock } from '../../support/clock.js';
 import { toMs } from '../../support/duration.js';
 import { SetMap } from '../../support/set-map.js';
-import type { CacheKey } from '../model/cache-key.js';
+import { keyOfId, type CacheKey } from '../model/cache-key.js';
 import { EVERYTHING } from '../model/dependencies.js';
 import type { Entry } from '../model/entry.js';
 import type { MemoryOptions } from '../policy/cache-options.js';
@@ -11,7 +11,7 @@ import type { InvalidationLog } from './invalidation-log.js';
 import { Trust } from './trust.js';
 
 /** About what an entry's own objects take, besides its value, id and dependencies. */
-const ENTRY_BYTES = 400;
+const ENTRY_BYTES = 380;
 const TAG_BYTES = 32;
 /** A key that an entry was built from also has a place in the index. */
 const DEPENDENCY_BYTES = 100;
@@ -19,10 +19,9 @@ const VOID = -Infinity;
 
 /** An entry's place in L1. */
 interface Resident {
-  readonly key: string;
   entry: Entry;
   /** Until when it may be read from here; `VOID` once one of its tags is known to be invalidated. */
-  heldUntil: number;
+  heldUntil: number | undefined;
   /** The log's position when its tags were last found untouched. */
   checkedAt: number;
   hits: number;
@@ -43,7 +42,7 @@ export class LocalTier {
   /** The ids of the entries that were built from each key. */
   private readonly dependents = new SetMap<string>();
   private readonly dependentsOfEverything = new Set<string>();
-  private readonly attachments = new Map<string, Attachment>();
+  private readonly attachments = new Map<string, Attachment[]>();
   private readonly maxBytes: number;
   private readonly ttlMs: number;
 
@@ -94,24 +93,23 @@ export class LocalTier {
       : undefined;
   }
 
-  /** Keeps an entry whose fence has just held. With `keepsBody` it counts twice, for the body that is made from it. */
-  put({ id, key }: CacheKey, entry: Entry, keepsBody = false): void {
+  /** Keeps an entry whose fence has just held, until `dropAt` at the latest. */
+  put({ id }: CacheKey, entry: Entry, dropAt?: number): void {
     const old = this.residents.peek(id);
     if (old) this.unindex(id, old);
-    const { dropAt = Infinity } = entry;
-    const heldUntil = this.ttlMs < Infinity ? Math.min(dropAt, this.clock.now() + this.ttlMs) : dropAt;
-    const resident = { key, entry, heldUntil, checkedAt: this.invalidations.position, hits: old?.hits ?? 0 };
-    const bytes = bytesOf(id, entry) + (keepsBody ? entry.snapshot.bytes : 0);
-    if (this.residents.set(id, resident, bytes)) this.index(id, resident);
+    const heldUntil = this.ttlMs < Infinity ? Math.min(dropAt ?? Infinity, this.clock.now() + this.ttlMs) : dropAt;
+    const resident = { entry, heldUntil, checkedAt: this.invalidations.position, hits: old?.hits ?? 0 };
+    if (this.residents.set(id, resident, bytesOf(id, entry))) this.index(id, resident);
   }
 
-  /** Sets or resizes the attachment of an entry that is held. False, and no change, if the two could never fit. */
-  attach(id: string, attachment: Attachment): boolean {
-    const resident = this.residents.peek(id)!;
-    const bytes = this.residents.weightOf(id) - (this.attachments.get(id)?.bytes ?? 0) + attachment.bytes;
+  /** Adds an attachment to an entry that is held, in place of `old`. False, and no change, if it could never fit. */
+  attach(id: string, attachment: Attachment, old?: Attachment): boolean {
+    const before = this.attachments.get(id) ?? [];
+    const freed = old && before.includes(old) ? old.bytes : 0;
+    const bytes = this.residents.weightOf(id) - freed + attachment.bytes;
     if (bytes > this.maxBytes) return false;
-    this.attachments.set(id, attachment);
-    return this.residents.set(id, resident, bytes);
+    this.attachments.set(id, [...before.filter((other) => other !== old), attachment]);
+    return this.residents.set(id, this.residents.peek(id)!, bytes);
   }
 
   /** Drops one variant; with `fillId`, only if it is still that fill. */
@@ -148,7 +146,10 @@ export class LocalTier {
 
   hotKeys(count: number): HotKey[] {
     const totals = new Map<string, number>();
-    for (const { key, hits } of this.residents.values()) if (hits > 0) totals.set(key, hits + (totals.get(key) ?? 0));
+    for (const [id, { hits }] of this.residents.entries()) {
+      const key = keyOfId(id);
+      if (hits > 0) totals.set(key, hits + (totals.get(key) ?? 0));
+    }
     return Array.from(totals, ([key, hits]) => ({ key, hits }))
       .sort((a, b) => b.hits - a.hits)
       .slice(0, count);
@@ -159,18 +160,18 @@ export class LocalTier {
       if (this.invalidations.touchesTags(resident.entry.tags, resident.checkedAt)) resident.heldUntil = VOID;
       resident.checkedAt = this.invalidations.position;
     }
-    return now < resident.heldUntil;
+    return resident.heldUntil === undefined || now < resident.heldUntil;
   }
 
-  private index(id: string, { key, entry }: Resident): void {
-    const { builtFrom } = entry;
+  private index(id: string, { entry: { builtFrom } }: Resident): void {
+    const key = keyOfId(id);
     if (id !== key) this.variants.add(key, id);
     if (builtFrom === EVERYTHING) this.dependentsOfEverything.add(id);
     else for (const source of builtFrom) this.dependents.add(source, id);
   }
 
-  private unindex(id: string, { key, entry }: Resident): void {
-    const { builtFrom } = entry;
+  private unindex(id: string, { entry: { builtFrom } }: Resident): void {
+    const key = keyOfId(id);
     if (id !== key) this.variants.delete(key, id);
     if (builtFrom === EVERYTHING) this.dependentsOfEverything.delete(id);
     else for (const source of builtFrom) this.dependents.delete(source, id);
@@ -178,7 +179,7 @@ export class LocalTier {
   }
 
   private detach(id: string): void {
-    this.attachments.get(id)?.release();
+    this.attachments.get(id)?.forEach((attachment) => attachment.release());
     this.attachments.delete(id);
   }
 }

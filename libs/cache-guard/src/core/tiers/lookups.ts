@@ -11,8 +11,6 @@ import { isReachable, type Query, type Reply, type SharedTier } from './shared-t
 /** A query, and how much is wanted of it: the reply alone, the decoded entry too, or that in L1 as well. */
 export interface LookupRequest extends Query {
   readonly use: 'reply' | 'entry' | 'memory';
-  /** For L1: a response's body will be kept beside it. */
-  readonly keepsBody?: boolean;
 }
 
 /** The result of looking an entry up in Redis. */
@@ -92,7 +90,7 @@ export class Lookups {
   }
 
   private take(
-    { cacheKey, use, keepsBody }: LookupRequest,
+    { cacheKey, use }: LookupRequest,
     reply: Reply | undefined,
     fence: Fence,
     now: number,
@@ -117,7 +115,7 @@ export class Lookups {
     // Redis may have answered just before an invalidation that was heard first. The callers who asked before it may
     // have the value, but L1 would serve it to later ones.
     const current = fence.holds(cacheKey.key, stored);
-    if (current && use === 'memory' && stored.memory) this.local.put(cacheKey, entry, keepsBody);
+    if (current && use === 'memory' && stored.memory) this.local.put(cacheKey, entry);
     return { kind: 'lookup', reply, entry, at: now, since, current };
   }
 }

@@ -45,7 +45,7 @@ export class Store {
     if (!current && this.shared?.isPublishing) return this.skip(result, 'release');
     const entry = draft && entryOf(draft, lease?.entryId ?? '');
     const withdraws = current && (!draft?.keepMs || result.missing) && this.hasStaleValue(result);
-    if (current && draft?.keepMs && draft.memory) this.local.put(cacheKey, entry!, result.policy.keepsBodies);
+    if (current && draft?.keepMs && draft.memory) this.local.put(cacheKey, entry!, draft.dropAt);
     else if (current) this.local.remove(cacheKey.id);
 
     if (lease || withdraws) {
@@ -70,7 +70,7 @@ export class Store {
 
   /** Keeps in L1 what `set` has written. */
   saveWritten(cacheKey: CacheKey, draft: Draft, entryId: string): void {
-    if (draft.memory) this.local.put(cacheKey, entryOf(draft, entryId));
+    if (draft.memory) this.local.put(cacheKey, entryOf(draft, entryId), draft.dropAt);
   }
 
   /** Keeps the records that a proof rests on for as long as the entries that are stored with it. */

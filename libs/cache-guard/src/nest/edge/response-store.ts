@@ -1,6 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import type { Cache } from '../../core/cache.js';
 import type { Policy } from '../../core/policy/policy.js';
+import type { Attachment } from '../../core/tiers/local-tier.js';
 import type { Ignored } from '../http/ignored.js';
 import { KeptResponse } from './kept-response.js';
 import { signatureOf } from './request-signature.js';
@@ -35,10 +36,15 @@ interface Resource {
   readonly bySignature: Map<string, Variant>;
 }
 
+/** The variants of one entry. */
+interface Kept extends Attachment {
+  readonly variants: readonly Variant[];
+}
+
 /** The kept responses of one app. L1 counts their bytes, and takes them out of here when their entry leaves it. */
 export class ResponseStore {
   private readonly byUrl = new Map<string, Resource>();
-  private readonly byEntry = new Map<string, readonly Variant[]>();
+  private readonly byEntry = new Map<string, Kept>();
 
   constructor(
     private readonly cache: Cache,
@@ -56,7 +62,8 @@ export class ResponseStore {
   keep(url: string, request: IncomingMessage, sent: SentResponse, entryId: string, origin: Origin): void {
     const resource = this.resourceFor(url, origin);
     const signature = signatureOf(request, resource.varied, this.ignored)!;
-    const before = this.byEntry.get(entryId) ?? [];
+    const old = this.byEntry.get(entryId);
+    const before = old?.variants ?? [];
     const others = before.filter((other) => other !== resource.bySignature.get(signature)).slice(1 - MOST_VARIANTS);
     const response = new KeptResponse(
       sent,
@@ -64,9 +71,10 @@ export class ResponseStore {
     );
     const variant = { resource, signature, response, entryId, origin };
     const variants = [...others, variant];
-    if (!this.cache.memory.attach(entryId, { bytes: bytesOf(variants), release: this.releaseOf(entryId) })) return;
-    for (const old of before) if (!others.includes(old)) this.unindex(old);
-    this.byEntry.set(entryId, variants);
+    const kept = { variants, bytes: bytesOf(variants), release: this.releaseOf(entryId) };
+    if (!this.cache.memory.attach(entryId, kept, old)) return;
+    for (const other of before) if (!others.includes(other)) this.unindex(other);
+    this.byEntry.set(entryId, kept);
     this.byUrl.set(url, resource);
     resource.bySignature.set(signature, variant);
   }
@@ -81,7 +89,7 @@ export class ResponseStore {
   // Apart from `keep`, so that the function holds on to none of its variables.
   private releaseOf(entryId: string): () => void {
     return () => {
-      for (const variant of this.byEntry.get(entryId)!) this.unindex(variant);
+      for (const variant of this.byEntry.get(entryId)!.variants) this.unindex(variant);
       this.byEntry.delete(entryId);
     };
   }

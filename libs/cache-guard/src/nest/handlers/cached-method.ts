@@ -35,7 +35,7 @@ export class CachedMethod {
     const bloom = info.role === 'route' && options.bloom ? withNotFound(options.bloom) : options.bloom;
 
     this.cache = app.cache;
-    this.policy = app.cache.policy(onLastValue({ ...options, bloom }), where, name, known, info.role === 'route');
+    this.policy = app.cache.policy(onLastValue({ ...options, bloom }), where, name, known);
     checkCachedMethod({ ...decorated, options, policy: this.policy, scope });
     this.invoker = new Invoker(decorated);
     this.scope = new Scope(scope, app, where, provider.perRequest);

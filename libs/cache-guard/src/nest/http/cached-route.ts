@@ -1,16 +1,16 @@
 import type { CacheResult } from '../../core/model/cache-result.js';
 import type { Policy } from '../../core/policy/policy.js';
 import { digest } from '../../values/keys.js';
-import type { Snapshot } from '../../values/snapshot.js';
 import type { Call } from '../decorators/decoration.js';
 import type { CacheGuardApp } from '../discovery/app.js';
 import type { EdgeRoute } from '../edge/edge-route.js';
 import { hasLifetime, keptPrivate } from './cache-control.js';
+import { KeptBodies } from './kept-bodies.js';
 import type { HttpRequest, HttpResponse } from './messages.js';
 import { fingerprintOf, inputsOf, type Inputs } from './request-inputs.js';
 import { applyMeta, type ResponseMeta } from './response-meta.js';
 import { ResponseRecorder, type HandlerAccess, type RecordedRoute } from './response-recorder.js';
-import { PendingResponse, type SerializedBody } from './response-sender.js';
+import { PendingResponse } from './response-sender.js';
 import { SHARED } from './scope.js';
 import type { StorageRules } from './storage-rules.js';
 import type { VariantReader } from './variant-reader.js';
@@ -28,8 +28,7 @@ interface RouteRead {
 
 /** Serves one route from the cache, for `@Cacheable` and the interceptor alike. */
 export class CachedRoute implements RecordedRoute {
-  // By route, since two routes may serialise one entry by different schemas.
-  private readonly bodies = new WeakMap<Snapshot, SerializedBody>();
+  private readonly bodies: KeptBodies;
 
   constructor(
     private readonly app: CacheGuardApp,
@@ -38,7 +37,9 @@ export class CachedRoute implements RecordedRoute {
     readonly access: HandlerAccess,
     readonly rules: StorageRules,
     private readonly edge?: EdgeRoute,
-  ) {}
+  ) {
+    this.bodies = new KeptBodies(app.cache.memory);
+  }
 
   /** The route's return value: synchronous for an L1 hit, else a Promise. `run` calls the handler. */
   respond(read: RouteRead, run: Call): unknown {
@@ -112,12 +113,14 @@ export class CachedRoute implements RecordedRoute {
   }
 
   private finish(result: CacheResult, read: RouteRead, { variant }: ResponseRecorder): unknown {
-    const { sender } = this.app;
+    const { sender, cache } = this.app;
     const { key, request, response, sentDirectly } = read;
     this.edge?.observe(response, key, variant, result);
     if (result.notes) applyMeta(result.notes as ResponseMeta, response, sender);
     this.setCacheHeaders(read, result.status, result.ageMs);
-    return sender.returnValueOf(new PendingResponse(request, result, this.bodies), response, sentDirectly);
+    const { snapshot } = result;
+    const entryId = snapshot && (this.bodies.get(snapshot)?.entryId ?? cache.idOf(key, variant, this.policy));
+    return sender.returnValueOf(new PendingResponse(request, result, this.bodies, entryId), response, sentDirectly);
   }
 
   private setCacheHeaders(read: RouteRead, status: CacheResult['status'], ageMs: number): void {

@@ -81,10 +81,10 @@ function policyOf({ cache, defaults }: CacheGuardApp, where: string, name: strin
     // Anything but an array is left for the core to report.
     return Array.isArray(own) ? [...own, pathTag(url)] : own;
   };
-  const policy = cache.policy({ tags }, where, name, undefined, true);
+  const policy = cache.policy({ tags }, where, name);
   const needsCaller = needsRequest || (policy.strategy === 'refresh-ahead' && defaults.scope !== 'public');
   if (!needsCaller) return policy;
   const ttl = defaults.logicalTtl ?? defaults.ttl;
   const softTimeout = policy.softTimeoutMs === undefined ? undefined : 2 * policy.timeoutMs;
-  return cache.policy({ strategy: 'mutex', ttl, softTimeout, tags }, where, name, undefined, true);
+  return cache.policy({ strategy: 'mutex', ttl, softTimeout, tags }, where, name);
 }

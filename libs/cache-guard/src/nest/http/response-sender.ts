@@ -2,7 +2,6 @@ import { HttpStatus } from '@nestjs/common';
 import type { AbstractHttpAdapter } from '@nestjs/core';
 import type { CacheResult } from '../../core/model/cache-result.js';
 import { digest } from '../../values/keys.js';
-import type { Snapshot } from '../../values/snapshot.js';
 import { replaceReply, type Reply } from '../internals/adapter-reply.js';
 import { express } from '../internals/express.js';
 import { Fastify } from '../internals/fastify.js';
@@ -10,28 +9,20 @@ import type { Patches } from '../internals/patches.js';
 import type { Payload, Platform } from '../internals/platform.js';
 import { hasLifetime } from './cache-control.js';
 import { matchesEtag } from './etags.js';
+import type { KeptBodies } from './kept-bodies.js';
 import type { HeaderValue, HttpRequest, HttpResponse } from './messages.js';
 
 /** Node sends a shorter string in one write with the headers, and a shorter Buffer would pin a shared slab. */
 export const LONGEST_TEXT = 4096;
-
-/** The body that Express or Fastify serialised from one entry, kept for later hits. */
-export interface SerializedBody {
-  readonly payload: Payload;
-  readonly wasText: boolean;
-  readonly etag: string;
-  readonly type: string | undefined;
-  /** What the serialiser was given besides the value. */
-  readonly status: number;
-  readonly givenType: HeaderValue | undefined;
-}
 
 /** A cache result on its way to the adapter. A route returns it in place of the value if no other code sees it. */
 export class PendingResponse {
   constructor(
     readonly request: HttpRequest,
     readonly result: CacheResult,
-    readonly bodies: WeakMap<Snapshot, SerializedBody>,
+    readonly bodies: KeptBodies,
+    /** The id in L1 of the result's entry. */
+    readonly entryId: string | undefined,
   ) {}
 }
 
@@ -72,7 +63,7 @@ export class ResponseSender {
   }
 
   private send(pending: PendingResponse, response: HttpResponse, returned: unknown): unknown {
-    const { request, result, bodies } = pending;
+    const { request, result, bodies, entryId } = pending;
     const { platform } = this;
     const { snapshot } = result;
     // An interceptor further out may have given it a lifetime since.
@@ -94,7 +85,8 @@ export class ResponseSender {
       const wasText = typeof payload === 'string';
       const etag = `W/"${digest(wasText ? payload : payload.toString('latin1'))}"`;
       const type = response.getHeader('content-type')?.toString();
-      if (isEntry) bodies.set(snapshot, { payload: storable(payload), wasText, etag, type, status, givenType });
+      if (isEntry)
+        bodies.keep(snapshot, entryId, { payload: storable(payload), wasText, etag, type, status, givenType });
       return this.applyEtag(request, response, etag) && !keepsBody ? null : payload;
     });
     return this.reply(response, returned === pending ? result.take() : returned);

@@ -14,20 +14,13 @@ export class ObjectPlan implements Filled {
     return this.shape.make(this, shared);
   }
 
-  matches(value: object, shared: unknown[]): boolean {
-    return isOf(value, this.shape.prototype) && this.matchesFields(value, shared);
+  matches(value: unknown, shared: unknown[]): boolean {
+    return typeof value === 'object' && value !== null && this.shape.matches(this.parts, value, shared);
   }
 
-  /** Whether the object has just these fields, in this order. */
+  /** Whether the object has just these fields, in this order, whatever its class. */
   matchesFields(value: object, shared: unknown[]): boolean {
-    const { keys } = this.shape;
-    let index = 0;
-    for (const key in value) {
-      // Inherited keys come after all the own ones.
-      if (index === keys.length) return !Object.hasOwn(value, key);
-      if (key !== keys[index] || !isMatch(this.parts[index++], value[key as never], shared)) return false;
-    }
-    return index === keys.length;
+    return this.shape.matchesFields(this.parts, value, shared);
   }
 }
 

@@ -7,6 +7,7 @@ import { BARE, type Kind } from '../encode/kind.js';
 import { LEAVES } from '../encode/leaves.js';
 import type { Part, Plan } from './plan.js';
 import { CollectionPlan, CustomPlan, ErrorPlan, LeafPlan, SparsePlan, SubclassPlan } from './rare-plans.js';
+import { rootOf, type Root } from './root.js';
 import type { Shapes } from './shapes.js';
 
 const MAX_ARRAY_LENGTH = 2 ** 32 - 1;
@@ -43,16 +44,11 @@ export class Planner {
     private readonly shapes: Shapes,
   ) {}
 
-  /** Whether the value holds an object more than once. */
-  get hasReferences(): boolean {
-    return this.slots !== undefined;
-  }
-
-  read(text: string): Part {
+  read(text: string): Root {
     this.hasTags = text[0] === MARK;
     const root = this.part(JSON.parse(this.hasTags ? text.slice(1) : text));
     this.slots?.forEach((slot, ordinal) => (this.plans[ordinal]!.slot = slot));
-    return root;
+    return rootOf(root, this.slots !== undefined, text);
   }
 
   private part(node: unknown): Part {

@@ -1,9 +1,10 @@
-import { copyOf, define, noted, UNSHARED, type Part, type Plan } from './plan.js';
+import { copyOf, define, isMatch, isOf, noted, UNSHARED, type Part, type Plan } from './plan.js';
 
 /** The plan of an object with these parts, one for each key of its shape. */
 export type Filled = Plan & { readonly parts: readonly Part[] };
 
 type Maker = (plan: Filled, shared: unknown[]) => object;
+type Matcher = (parts: readonly Part[], value: object, shared: unknown[]) => boolean;
 
 // By then the slow way has cost about as much as compiling does, so keys that never come again are never compiled.
 const COPIES_BEFORE_COMPILING = 256;
@@ -12,6 +13,8 @@ const COPIES_BEFORE_COMPILING = 256;
 export class Shape {
   /** Makes one object. It is replaced by compiled code once the shape has proved popular. */
   make: Maker = this.makeByKeys;
+  /** Whether an object is of this shape, with these parts. It is compiled along with `make`. */
+  matches: Matcher = this.matchesByKeys;
   /** How often it was made the slow way. */
   copies = 0;
   /** The stamp that its stored instances must have, once all its keys are known on its class. */
@@ -31,6 +34,23 @@ export class Shape {
   retire(): void {
     this.compilable = false;
     this.make = this.makeByKeys;
+    this.matches = this.matchesByKeys;
+  }
+
+  /** Whether the object has just these fields, in this order. */
+  matchesFields(parts: readonly Part[], value: object, shared: unknown[]): boolean {
+    const { keys } = this;
+    let index = 0;
+    for (const key in value) {
+      // Inherited keys come after all the own ones.
+      if (index === keys.length) return !Object.hasOwn(value, key);
+      if (key !== keys[index] || !isMatch(parts[index++], value[key as never], shared)) return false;
+    }
+    return index === keys.length;
+  }
+
+  private matchesByKeys(parts: readonly Part[], value: object, shared: unknown[]): boolean {
+    return isOf(value, this.prototype) && this.matchesFields(parts, value, shared);
   }
 
   private makeByKeys(plan: Filled, shared: unknown[]): object {
@@ -60,15 +80,25 @@ export class Shape {
     const source = `'use strict';
       function Instance(parts) { ${each((name, part) => `this[${name}] = ${part};`)} }
       Instance.prototype = prototype;
-      return (plan, shared) => {
+      const make = (plan, shared) => {
         const parts = plan.parts, made = new Instance(parts);
         if (plan.slot !== ${UNSHARED}) shared[plan.slot] = made;
         let part;
         ${each((name, at) => `if (typeof (part = ${at}) === 'object' && part !== null) made[${name}] = part.copy(shared);`)}
         return made;
-      };`;
+      };
+      function matches(parts, value, shared) {
+        let index = 0, part, field;
+        for (const key in value) if (key !== keys[index++]) return this.matchesByKeys(parts, value, shared);
+        if (index !== keys.length || value.toJSON !== undefined) return this.matchesByKeys(parts, value, shared);
+        if (Object.getPrototypeOf(value) !== prototype) return false;
+        ${each((name, at) => `if (((part = ${at}) !== (field = value[${name}]) || part === 0) && !isMatch(part, field, shared)) return false;`)}
+        return true;
+      }
+      return [make, matches];`;
     try {
-      this.make = new Function('prototype', source)(prototype) as Maker;
+      const compile = new Function('prototype', 'keys', 'isMatch', source);
+      [this.make, this.matches] = compile(prototype, this.keys, isMatch) as [Maker, Matcher];
     } catch {
       // The process forbids code generation. Copies stay right, and slower.
     }

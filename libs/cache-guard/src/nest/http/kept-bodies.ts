@@ -1,0 +1,48 @@
+import type { Cache } from '../../core/cache.js';
+import type { Attachment } from '../../core/tiers/local-tier.js';
+import type { Snapshot } from '../../values/snapshot.js';
+import type { Payload } from '../internals/platform.js';
+import type { HeaderValue } from './messages.js';
+
+/** About what a body's record, its ETag and its places in the maps take. */
+const RECORD_BYTES = 600;
+
+/** The body that Express or Fastify serialised from one entry, kept for later hits. */
+export interface SerializedBody {
+  readonly payload: Payload;
+  readonly wasText: boolean;
+  readonly etag: string;
+  readonly type: string | undefined;
+  /** What the serialiser was given besides the value. */
+  readonly status: number;
+  readonly givenType: HeaderValue | undefined;
+}
+
+/** A body with the entry that it was made from. */
+export interface KeptBody extends SerializedBody, Attachment {
+  readonly entryId: string | undefined;
+}
+
+/** The bodies of one route, since two routes may serialise one entry by different schemas. L1 counts their bytes. */
+export class KeptBodies {
+  private readonly bySnapshot = new WeakMap<Snapshot, KeptBody>();
+
+  constructor(private readonly memory: Cache['memory']) {}
+
+  get(snapshot: Snapshot): KeptBody | undefined {
+    return this.bySnapshot.get(snapshot);
+  }
+
+  /** Keeps the body if L1 has room for it. That of an entry which is not in L1 serves only the callers who share it now. */
+  keep(snapshot: Snapshot, entryId: string | undefined, body: SerializedBody): void {
+    const { memory, bySnapshot } = this;
+    const kept = { ...body, entryId, bytes: bytesOf(body.payload), release: () => void bySnapshot.delete(snapshot) };
+    const isHeld = entryId !== undefined && memory.peek(entryId)?.snapshot === snapshot;
+    if (!isHeld || memory.attach(entryId, kept, bySnapshot.get(snapshot))) bySnapshot.set(snapshot, kept);
+  }
+}
+
+/** A string may take two bytes for each character. */
+function bytesOf(payload: Payload): number {
+  return RECORD_BYTES + payload.length * (typeof payload === 'string' ? 2 : 1);
+}
