@@ -35,8 +35,10 @@ const groups = [
 ];
 
 /** Redraws every chart, with the last frame at the right edge. */
-export function drawCharts(frames) {
-  const now = frames.at(-1).at;
+export function drawCharts(allFrames) {
+  const now = allFrames.at(-1).at;
+  // A frame that is out of sight must not set the scale.
+  const frames = allFrames.filter(({ at }) => at >= now - WINDOW_MS);
   const seconds = frames.map(({ at }) => (at - now) / 1000);
   for (const charts of groups) {
     const columns = charts.map(({ series }) => series.map(({ read }) => frames.map(read)));

@@ -1,12 +1,12 @@
 import { Injectable, type OnApplicationBootstrap, type OnModuleDestroy } from '@nestjs/common';
-import { exhaustMap, interval, skip, type Subscription } from 'rxjs';
+import { concatMap, repeat, skip, timer, type Subscription } from 'rxjs';
 import type { Rig } from '../rig/rig.js';
 import { Probe, type Sample } from '../shop/probe.js';
 import { DrillRunner, type Sides } from './drill-runner.js';
 import { ratesOf, standingOf, type Rates, type Standing } from './frame.js';
 
 const FRAME_MS = 500;
-// As far back as the charts reach.
+// At least as far back as the charts reach.
 const FRAMES_KEPT = 81;
 // These hold the queries of warming, which would greet a visitor with a spike on the guarded side.
 const STARTUP_FRAMES = 3;
@@ -28,7 +28,6 @@ export interface Readings {
 export class Feed implements OnApplicationBootstrap, OnModuleDestroy {
   readings: Readings = { frames: [] };
   private sampling: Subscription | undefined;
-  private sampledAt = performance.now();
 
   constructor(
     private readonly probe: Probe,
@@ -36,9 +35,11 @@ export class Feed implements OnApplicationBootstrap, OnModuleDestroy {
   ) {}
 
   onApplicationBootstrap(): void {
-    this.sampling = interval(FRAME_MS)
+    // The pause follows each reading. A fixed beat would put a short frame, with a false spike, behind a slow one.
+    this.sampling = timer(FRAME_MS)
       .pipe(
-        exhaustMap(() => this.read()),
+        concatMap(() => this.read()),
+        repeat(),
         skip(STARTUP_FRAMES),
       )
       .subscribe((readings) => (this.readings = readings));
@@ -52,10 +53,7 @@ export class Feed implements OnApplicationBootstrap, OnModuleDestroy {
     const { rigs } = this.runner;
     const [unguarded, guarded] = await Promise.all([samplesOf(rigs?.unguarded), samplesOf(rigs?.guarded)]);
     const own = this.probe.sample();
-    const at = performance.now();
-    const seconds = (at - this.sampledAt) / 1000;
-    this.sampledAt = at;
-    const frame = { at, unguarded: ratesOf(unguarded, seconds), guarded: ratesOf([own, ...guarded], seconds) };
+    const frame = { at: performance.now(), unguarded: ratesOf(unguarded), guarded: ratesOf([own, ...guarded]) };
     return {
       frames: [...this.readings.frames, frame].slice(-FRAMES_KEPT),
       api: standingOf([own]),

@@ -14,12 +14,12 @@ export interface Standing {
   hotKeys: HotKey[];
 }
 
-/** Adds up samples that cover the same stretch of time. */
-export function ratesOf(samples: Sample[], seconds: number): Rates {
+/** Adds up the rates of several instances. */
+export function ratesOf(samples: Sample[]): Rates {
   const latencies = samples.flatMap(({ latenciesMs }) => latenciesMs);
   const latency = (fraction: number): number | null => (latencies.length ? percentile(latencies, fraction) : null);
   return {
-    ...countEach((name) => Math.round(samples.reduce((sum, { counts }) => sum + counts[name], 0) / seconds)),
+    ...countEach((name) => Math.round(samples.reduce((sum, { counts, seconds }) => sum + counts[name] / seconds, 0))),
     p50: latency(0.5),
     p99: latency(0.99),
   };

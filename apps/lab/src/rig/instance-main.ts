@@ -1,5 +1,6 @@
 import type { NestExpressApplication } from '@nestjs/platform-express';
 import { CacheGuardService, type CachePolicy } from 'nestjs-cache-guard';
+import type { Subscription } from 'rxjs';
 import { serveParent } from '../../../../tools/child.js';
 import type { ShopConfig } from '../../../demo/src/config.js';
 import { PRODUCT_IDS, productKey } from '../../../demo/src/products/cache-names.js';
@@ -11,6 +12,7 @@ import { QueryMeter, type QueryRecord } from '../shop/query-meter.js';
 
 let running: NestExpressApplication | undefined;
 let measuring = false;
+let recording: Subscription | undefined;
 let queries: QueryRecord[] = [];
 let breakerStates: string[] = [];
 
@@ -27,7 +29,7 @@ const api = {
     const app = await createShop(config, { logLevel: 'fatal', slowQueries });
     queries = [];
     breakerStates = [];
-    app.get(QueryMeter).ended.subscribe((query) => queries.push(query));
+    recording = app.get(QueryMeter).ended.subscribe((query) => queries.push(query));
     app.get(CacheGuardService).events.subscribe((event) => event.type === 'breaker' && breakerStates.push(event.state));
     // Closing an idle connection just as it is reused would count as a failed request.
     app.getHttpServer().keepAliveTimeout = 0;
@@ -40,6 +42,8 @@ const api = {
     const app = running;
     running = undefined;
     measuring = false;
+    // Queries that still wait for a connection end after the app has closed, and would count for the next one.
+    recording?.unsubscribe();
     await app?.close();
   },
 

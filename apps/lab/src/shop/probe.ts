@@ -23,6 +23,8 @@ export type Counts = Record<(typeof COUNTED)[number], number>;
 /** What one instance did since its last sample, and how it stands now. */
 export interface Sample {
   counts: Counts;
+  /** The time that the counts cover. */
+  seconds: number;
   latenciesMs: number[];
   redis: Stats['redis'];
   breakers: Stats['names'][string]['breaker'][];
@@ -35,6 +37,7 @@ export class Probe {
   private requests = 0;
   private errors = 0;
   private latenciesMs: number[] = [];
+  private sampledAt = performance.now();
   private previous: Counts | undefined;
 
   constructor(
@@ -58,8 +61,11 @@ export class Probe {
     const totals: Counts = { ...stats, requests: this.requests, errors: this.errors, queries: this.meter.total };
     const counts = countEach((name) => totals[name] - (this.previous?.[name] ?? 0));
     this.previous = totals;
+    const seconds = (performance.now() - this.sampledAt) / 1000;
+    this.sampledAt = performance.now();
     return {
       counts,
+      seconds,
       latenciesMs: this.latenciesMs.splice(0),
       redis: stats.redis,
       breakers: Object.values(stats.names).map(({ breaker }) => breaker),
