@@ -1,5 +1,7 @@
+import { readFileSync } from 'node:fs';
 import { describe, expect, it, jest } from '@jest/globals';
 import { conclude } from '../../apps/lab/src/cli/output.js';
+import { DRILLS } from '../../apps/lab/src/drills/catalogue.js';
 import { atMost, compare, exactly } from '../../apps/lab/src/drills/drill.js';
 import { peakPerSecond, percentile } from '../../apps/lab/src/rig/statistics.js';
 import { run } from './demo-process.js';
@@ -34,6 +36,12 @@ describe('npm run drills', () => {
     expect(cells(drills.output, 'Queries for products')).toEqual(['Queries for products', '80', '20', '20']);
     expect(code).toBe(0);
   }, 180_000);
+
+  it('describes each drill as docs/demo.md does', () => {
+    const page = readFileSync('docs/demo.md', 'utf8');
+    const openings = DRILLS.map(({ title, describe }) => `### ${title}\n\n${describe('full')}\n`);
+    expect(openings.filter((opening) => !page.includes(opening))).toEqual([]);
+  });
 
   it('lists the drills when given an unknown one', async () => {
     const drills = run('cli/drills', ['stampeed']);
