@@ -22,7 +22,7 @@ const layers = {
 };
 
 // Each folder of core/ may import only those after it. None may import cache.ts, which wires them together.
-const coreOrder = ['transactions', 'read', 'load', 'write', 'tiers', 'model', 'policy', 'telemetry'];
+const coreOrder = ['inspection', 'transactions', 'read', 'load', 'write', 'tiers', 'model', 'policy', 'telemetry'];
 
 const layerMessage = (layer) => `${layer}/ may import only: ${layers[layer].join(', ') || 'Node itself'}.`;
 

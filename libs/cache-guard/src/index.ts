@@ -10,6 +10,7 @@ export { NoCache } from './nest/decorators/no-cache.decorator.js';
 export { CacheGuardError } from './support/errors.js';
 
 export type { CacheGuardEvent } from './core/telemetry/events.js';
+export type { VariantInfo } from './core/model/variant-info.js';
 export type { Propagation } from './core/write/invalidator.js';
 export type { BloomOptions, CachePolicy, Strategy } from './core/policy/policy-options.js';
 export type { HotKey, NameStats, Stats } from './core/telemetry/stats.js';

@@ -5,6 +5,7 @@ import { CacheGuardError } from '../support/errors.js';
 import type { Log } from '../support/log.js';
 import { invalidOption, is, rules, type Rules } from '../support/rules.js';
 import type { ValueCodec } from '../values/codec.js';
+import type { Inspector } from './inspection/inspector.js';
 import { checkedName } from './model/cache-key.js';
 import type { CacheResult } from './model/cache-result.js';
 import { NO_ARGS } from './model/cache-call.js';
@@ -261,6 +262,11 @@ export class Cache {
       outbox: shared?.outboxSize ?? 0,
       warming: this.warmings.some((warming) => !warming.ended),
     };
+  }
+
+  /** For `keys` and `inspect`. */
+  get inspector(): Inspector {
+    return this.parts.inspector;
   }
 
   hotKeys(count = 10): HotKey[] {

@@ -4,6 +4,7 @@ import type { Clock } from '../support/clock.js';
 import { toMs } from '../support/duration.js';
 import type { Log } from '../support/log.js';
 import { ValueCodec } from '../values/codec.js';
+import { Inspector } from './inspection/inspector.js';
 import { Filler } from './load/filler.js';
 import { LoadRunner } from './load/load-runner.js';
 import { LoadScope } from './load/load-scope.js';
@@ -61,6 +62,7 @@ export interface Parts {
   readonly refresher: Refresher;
   readonly fallback: StaleFallback;
   readonly reader: Reader;
+  readonly inspector: Inspector;
 }
 
 /** Puts one cache together, from the tiers up to the reads. */
@@ -132,5 +134,6 @@ export function wire(options: CacheOptions, environment: Environment, isCaching:
     refresher,
     fallback,
     reader,
+    inspector: new Inspector(keys, local, shared, clock),
   };
 }

@@ -2,6 +2,7 @@ import { Inject, Injectable } from '@nestjs/common';
 import type { Observable } from 'rxjs';
 import type { BloomFilter, BloomFilterOptions } from '../bloom/bloom-filter.js';
 import { Cache } from '../core/cache.js';
+import type { VariantInfo } from '../core/model/variant-info.js';
 import type { CachePolicy } from '../core/policy/policy-options.js';
 import type { CacheGuardEvent } from '../core/telemetry/events.js';
 import type { HotKey, Stats } from '../core/telemetry/stats.js';
@@ -110,6 +111,16 @@ export class CacheGuardService {
   /** This instance's statistics: totals, and the same for each name. */
   stats(): Stats {
     return this.cache.stats();
+  }
+
+  /** Each key that has a live entry here or in Redis, in any partition. It scans Redis, so it is not for a request's path. */
+  keys(options?: { prefix?: string }): AsyncIterable<string> {
+    return this.cache.inspector.keys(options);
+  }
+
+  /** The key's live variants, up to 100, without their values. It does not count as a read. */
+  inspect(key: string): Promise<VariantInfo[]> {
+    return this.cache.inspector.inspect(key);
   }
 
   /** The keys most often served from this instance's memory. */

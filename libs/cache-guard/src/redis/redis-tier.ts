@@ -2,6 +2,7 @@ import type { BloomStore } from '../bloom/bloom-store.js';
 import type { CacheKey } from '../core/model/cache-key.js';
 import type { Change } from '../core/model/change.js';
 import type { Draft } from '../core/model/entry.js';
+import type { VariantInfo } from '../core/model/variant-info.js';
 import type { Observation, Query, Reply, SharedTier, SharedTierListener, Written } from '../core/tiers/shared-tier.js';
 import { Trust } from '../core/tiers/trust.js';
 import type { Environment } from '../core/wiring.js';
@@ -108,6 +109,14 @@ class RedisTier implements SharedTier {
 
   read(queries: readonly Query[]): Promise<readonly (Reply | undefined)[] | undefined> {
     return this.use(() => this.parts.reader.read(queries));
+  }
+
+  async *keys(prefix: string): AsyncGenerator<string> {
+    yield* (await this.use(async () => this.parts.live.keysFrom(prefix))) ?? [];
+  }
+
+  async *variantsOf(key: string): AsyncGenerator<VariantInfo> {
+    yield* (await this.use(async () => this.parts.live.variantsOf(key))) ?? [];
   }
 
   retain(keys: Iterable<string>, ms: number): void {

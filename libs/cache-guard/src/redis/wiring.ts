@@ -22,6 +22,9 @@ import { EntryValidator } from './entries/entry-validator.js';
 import { HeadReader } from './entries/head-reader.js';
 import { Leases } from './entries/leases.js';
 import { Sweeper } from './entries/sweeper.js';
+import { Browser } from './inspection/browser.js';
+import { Examiner } from './inspection/examiner.js';
+import { LiveEntries } from './inspection/live-entries.js';
 import type { Namespace } from './namespace.js';
 import { OutageLog } from './outage-log.js';
 import { Pulse } from './pulse.js';
@@ -36,6 +39,7 @@ export interface Parts {
   readonly trustKeeper: TrustKeeper;
   readonly head: HeadReader;
   readonly reader: EntryReader;
+  readonly live: LiveEntries;
   readonly sets: SetSender;
   readonly publisher: Publisher;
   readonly upkeep: Upkeep;
@@ -88,6 +92,8 @@ export function wire(
   const head = new HeadReader(namespace, router, heartbeat);
   const validator = new EntryValidator(namespace.keys, router, head);
   const reader = new EntryReader(namespace, router, head, validator, new Claims(leases), outbox);
+  const examiner = new Examiner(namespace, router, head, validator, outbox);
+  const live = new LiveEntries(new Browser(namespace.keys, router, examiner), log);
   const sets = new SetSender(namespace, leases, silenceMs);
   const sender = new ChangeSender(router, new ChangeScript(namespace, journal, leases, sweeper), head, sets);
   const publisher = new Publisher(availability, sender, outbox, connector.tick);
@@ -107,5 +113,5 @@ export function wire(
       ...router.shards.map(({ ready }) => ready && authenticate(ready, credentials)),
     ]),
   );
-  return { namespace, router, bus, availability, trustKeeper, head, reader, sets, publisher, upkeep, pulse };
+  return { namespace, router, bus, availability, trustKeeper, head, reader, live, sets, publisher, upkeep, pulse };
 }

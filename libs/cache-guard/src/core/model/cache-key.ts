@@ -58,6 +58,11 @@ export class CacheKeys {
     return variant === '' && key.charCodeAt(0) !== 0 ? key : `\0${variant.length}.${variant}${key}`;
   }
 
+  /** The entry of this key that has this id. */
+  fromId(key: string, id: string): CacheKey {
+    return this.of(key, id === key ? '' : id.slice(id.indexOf('.') + 1, id.length - key.length));
+  }
+
   of(key: string, variant: string | undefined): CacheKey {
     const own = variant ?? '';
     return { key, variant: this.versionPart + own, id: this.id(key, own), cacheable: variant !== undefined };

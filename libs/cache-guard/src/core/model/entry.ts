@@ -1,5 +1,6 @@
 import type { Snapshot } from '../../values/snapshot.js';
 import { INDEPENDENT, type Dependencies } from './dependencies.js';
+import { expiresAtOf, freshUntilOf } from './lifetimes.js';
 
 /** Everything about an entry but its value and its age. */
 export interface EntryMetadata extends Dependencies {
@@ -59,8 +60,8 @@ export class Entry implements Traits {
   ) {
     const { freshMs, lifeMs, loadMs, tags, builtFrom, thrown, notes } = metadata;
     this.bornAt = Math.floor(bornAt);
-    this.freshUntil = Math.min(this.bornAt + freshMs, expiredAt);
-    this.expiresAt = freshMs >= lifeMs ? this.freshUntil : this.bornAt + lifeMs;
+    this.freshUntil = freshUntilOf(this.bornAt, freshMs, expiredAt);
+    this.expiresAt = expiresAtOf(this.bornAt, freshMs, lifeMs, this.freshUntil);
     this.loadMs = Math.round(loadMs);
     const isPlain = tags.length === 0 && builtFrom.length === 0 && !thrown && notes === undefined;
     this.traits = isPlain ? NO_TRAITS : { tags, builtFrom, thrown, notes };

@@ -144,6 +144,16 @@ export class LocalTier {
     for (const id of this.attachments.keys()) this.detach(id);
   }
 
+  /** The keys that have an entry here, valid or not. */
+  keys(): Set<string> {
+    return new Set(Array.from(this.residents.entries(), ([id]) => keyOfId(id)));
+  }
+
+  /** The ids that the key's entries may have. */
+  idsOf(key: string): string[] {
+    return [key, ...this.variants.get(key)].filter((id) => keyOfId(id) === key);
+  }
+
   hotKeys(count: number): HotKey[] {
     const totals = new Map<string, number>();
     for (const [id, { hits }] of this.residents.entries()) {

@@ -5,6 +5,7 @@ import type { CacheKey } from '../model/cache-key.js';
 import type { Change } from '../model/change.js';
 import type { NamespaceVersion, Proof } from '../model/dependencies.js';
 import type { Draft, EntryMetadata } from '../model/entry.js';
+import type { VariantInfo } from '../model/variant-info.js';
 import type { Trust } from './trust.js';
 
 /** A request for an entry's lease, which is granted only if the entry is missing or is the one to be replaced. */
@@ -124,6 +125,10 @@ export interface SharedTier {
   /** Resolves when `trust` holds again. */
   confirm(): Promise<void>;
   read(queries: readonly Query[]): Promise<readonly (Reply | undefined)[] | undefined>;
+  /** The key of each live entry that begins with `prefix`, as far as the tier can be read. */
+  keys(prefix: string): AsyncIterable<string>;
+  /** The same for the live variants of one key. */
+  variantsOf(key: string): AsyncIterable<VariantInfo>;
   /** Keeps the generation records of these keys for at least `ms`. */
   retain(keys: Iterable<string>, ms: number): void;
   /** Applies and broadcasts changes; `false` if they had to be queued. */
