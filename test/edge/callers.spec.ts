@@ -32,10 +32,10 @@ const CALLERS = [
 ];
 
 /** What each caller gets in five requests, one caller after the other and then both again. */
-async function visit({ app }: { app: any }, path = '/page') {
+async function visit({ app }: { app: any }, path = '/page', callers = CALLERS) {
   const { port } = app.getHttpServer().address();
   const replies = [];
-  for (const caller of [...CALLERS, ...CALLERS]) {
+  for (const caller of [...callers, ...callers]) {
     for (let count = 0; count < 5; count++) {
       const [response] = await once(httpGet({ host: '127.0.0.1', port, path, agent: false, ...caller }), 'response');
       const text = Buffer.concat(await response.toArray()).toString();
@@ -46,9 +46,9 @@ async function visit({ app }: { app: any }, path = '/page') {
 }
 
 describe.each(PLATFORMS)('callers who differ only in what is neutral, on %s', (platform) => {
-  const expectAsWithoutEdge = async (setup: (edge: boolean) => object) => {
-    const usual = (await visit(await serveEdge(platform, setup(false)))).map(({ seen }) => seen);
-    const replies = await visit(await serveEdge(platform, setup(true)));
+  const expectAsWithoutEdge = async (setup: (edge: boolean) => object, callers = CALLERS) => {
+    const usual = (await visit(await serveEdge(platform, setup(false)), '/page', callers)).map(({ seen }) => seen);
+    const replies = await visit(await serveEdge(platform, setup(true)), '/page', callers);
     expect(new Set(usual).size).toBe(2);
     expect(replies.map(({ seen }) => seen)).toEqual(usual);
     return replies.map(({ atEdge }) => atEdge);
@@ -65,13 +65,37 @@ describe.each(PLATFORMS)('callers who differ only in what is neutral, on %s', (p
     return [Pages];
   };
 
-  it.each(Object.keys(READS))('are kept apart by a partition that comes from %s', async (read) => {
-    const ways = await expectAsWithoutEdge((edge) => ({
-      controllers: pages({ edge }),
-      configure: middleware(READS[read]!),
-      options: { partition: () => tenants.getStore() },
-    }));
-    expect(ways.slice(10)).not.toContain(false);
+  describe.each([
+    ['fewer', CALLERS],
+    ['more', CALLERS.toReversed()],
+  ])('when the one with %s headers comes first', (_, callers) => {
+    it.each(Object.keys(READS))('are kept apart by a partition that comes from %s', async (read) => {
+      const setup = (edge: boolean) => ({
+        controllers: pages({ edge }),
+        configure: middleware(READS[read]!),
+        options: { partition: () => tenants.getStore() },
+      });
+      const ways = await expectAsWithoutEdge(setup, callers);
+      expect([...ways.slice(13, 15), ...ways.slice(18)]).not.toContain(false);
+    });
+  });
+
+  it('share one response, once each header that the first sent has been seen absent', async () => {
+    const { warm, ways } = await serveEdge(platform, items());
+    await warm('/items/1', { dnt: '1', 'user-agent': 'a' });
+    await warm('/items/1', { referer: '/', 'user-agent': 'b' });
+    const others = [{ dnt: '1', 'user-agent': 'c' }, { 'user-agent': 'd' }, {}];
+    expect(await Promise.all(others.map((headers) => ways(1, '/items/1', headers as any)))).toEqual([
+      [true],
+      [true],
+      [false],
+    ]);
+  });
+
+  it('share a response at once under ignoreReads, whichever headers the first sent', async () => {
+    const { warm, ways } = await serveEdge(platform, items({ edge: { ignoreReads: true } }));
+    await warm('/items/1', { dnt: '1' });
+    expect(await ways(1, '/items/1')).toEqual([true]);
   });
 
   it('are kept apart by baggage that is read ahead of the listeners, but not by the trace that Sentry puts there', async () => {

@@ -94,7 +94,7 @@ export class EdgeRoute implements Origin {
     const [id, owner] = [cache.idOf(key, variant, this.policy), cache.idOf(key, SHARED, this.policy)];
     if (id === undefined || owner === undefined) return;
     captureResponse(response, (wire) =>
-      this.compare(request, new SentResponse(wire), { id, owner, snapshot: snapshot! }, watch?.reads),
+      this.compare(request, new SentResponse(wire), { id, owner, snapshot: snapshot! }, watch),
     );
   }
 
@@ -103,8 +103,8 @@ export class EdgeRoute implements Origin {
     if (variant?.origin === this) variant.response.allowHead();
   }
 
-  /** Without `reads` a pass can only be a first one, since nothing shows which requests would get the same. */
-  private compare(request: IncomingMessage, sent: SentResponse, source: Source, reads: string[] | undefined): void {
+  /** Without a watch a pass can only be a first one, since nothing shows which requests would get the same. */
+  private compare(request: IncomingMessage, sent: SentResponse, source: Source, watch: CallerWatch | undefined): void {
     const { id, owner, snapshot } = source;
     const { cache, firstPasses, store } = this.parts;
     const objection = sent.objection ?? this.guardProblem;
@@ -113,17 +113,18 @@ export class EdgeRoute implements Origin {
 
     this.varied.addDeclared(sent.varied);
     const isRefusal = sent.wire.status >= HttpStatus.BAD_REQUEST;
-    if (reads && !isRefusal && !this.declaration.ignoreReads) this.varied.addRead(reads);
+    const heeded = this.declaration.ignoreReads ? undefined : watch;
+    if (heeded && !isRefusal) this.varied.addRead(heeded.reads);
     const [hash, url] = [this.hashOf(request)!, arrivalUrl(request)!];
     const pass = { url, owner, snapshot: new WeakRef(snapshot), summary: sent.summary() };
     const first = firstPasses.take(hash);
-    if (!first || !reads) return firstPasses.add(hash, pass);
+    if (!first || !watch) return firstPasses.add(hash, pass);
     if (first.owner !== owner) return this.turnOff('two equal requests had different keys or partitions');
     const difference = differenceOf(first.summary, pass.summary);
     if (difference && first.snapshot.deref() === snapshot)
       return this.turnOff(`two responses from one entry differed in their ${difference}`);
     if (difference || isRefusal) firstPasses.add(hash, pass);
-    else store.keep(url, request, sent, id, this);
+    else store.keep(request, this.varied.telling(heeded?.sent ?? []), sent, id, this);
   }
 
   /** Equal for requests that would share a response; undefined for one that always takes the usual way. */

@@ -3,6 +3,7 @@ import type { Cache } from '../../core/cache.js';
 import type { Policy } from '../../core/policy/policy.js';
 import type { Attachment } from '../../core/tiers/local-tier.js';
 import type { Ignored } from '../http/ignored.js';
+import { arrivalUrl } from '../internals/http-server.js';
 import { KeptResponse } from './kept-response.js';
 import { signatureOf } from './request-signature.js';
 import type { SentResponse } from './sent-response.js';
@@ -24,6 +25,8 @@ export interface Origin {
 export interface Variant {
   readonly resource: Resource;
   readonly signature: string;
+  /** Neutral headers that a request must have too, with any value. */
+  readonly required: readonly string[];
   readonly response: KeptResponse;
   readonly entryId: string;
   readonly origin: Origin;
@@ -55,21 +58,28 @@ export class ResponseStore {
   find(url: string, request: IncomingMessage): Variant | undefined {
     const resource = this.byUrl.get(url);
     const signature = resource && signatureOf(request, resource.varied, this.ignored);
-    return signature === undefined ? undefined : resource!.bySignature.get(signature);
+    const variant = signature === undefined ? undefined : resource!.bySignature.get(signature);
+    return variant?.required.every((name) => request.headers[name] !== undefined) ? variant : undefined;
   }
 
-  /** Keeps a response beside an entry that is in L1, if there is room for both. */
-  keep(url: string, request: IncomingMessage, sent: SentResponse, entryId: string, origin: Origin): void {
+  /**
+   * Keeps a response beside an entry that is in L1, if there is room for both. No watch can see `name in headers` for
+   * a header that is there, so each of the `present` ones is required until a pass without it has been watched.
+   */
+  keep(request: IncomingMessage, present: string[], sent: SentResponse, entryId: string, origin: Origin): void {
+    const url = arrivalUrl(request)!;
     const resource = this.resourceFor(url, origin);
     const signature = signatureOf(request, resource.varied, this.ignored)!;
+    const replaced = resource.bySignature.get(signature);
+    const required = present.filter((name) => replaced?.required.includes(name) ?? true);
     const old = this.byEntry.get(entryId);
     const before = old?.variants ?? [];
-    const others = before.filter((other) => other !== resource.bySignature.get(signature)).slice(1 - MOST_VARIANTS);
+    const others = before.filter((other) => other !== replaced).slice(1 - MOST_VARIANTS);
     const response = new KeptResponse(
       sent,
       others.map((other) => other.response),
     );
-    const variant = { resource, signature, response, entryId, origin };
+    const variant = { resource, signature, required, response, entryId, origin };
     const variants = [...others, variant];
     const kept = { variants, bytes: bytesOf(variants), release: this.releaseOf(entryId) };
     if (!this.cache.memory.attach(entryId, kept, old)) return;

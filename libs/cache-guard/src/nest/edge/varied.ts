@@ -21,9 +21,7 @@ export class Varied {
 
   /** Adds what a `CallerWatch` saw, so that a response goes only to requests in which the app would read the same. */
   addRead(reads: readonly string[]): void {
-    const headers = reads.includes(ALL_HEADERS)
-      ? [ALL_HEADERS]
-      : reads.filter((name) => needsVary(name, this.ignored) && tellsOfCaller(name));
+    const headers = reads.includes(ALL_HEADERS) ? [ALL_HEADERS] : this.telling(reads);
     const added = this.add(reads.includes(ADDRESS) ? [ADDRESS, ...headers] : headers);
     if (added.length === 0) return;
     this.log.warnOnce(
@@ -31,6 +29,11 @@ export class Varied {
       `${this.where} has a response at the edge for each value of ${added.map(shown).join(', ')}, which the app ` +
         'reads. If it does so only to log or to count, write edge: { ignoreReads: true }.',
     );
+  }
+
+  /** The neutral ones among these headers that could tell one caller from another. */
+  telling(headers: readonly string[]): string[] {
+    return headers.filter((name) => needsVary(name, this.ignored) && tellsOfCaller(name));
   }
 
   private add(names: readonly string[]): string[] {

@@ -19,9 +19,10 @@ const logsBySocket = new WeakMap<Socket, Set<string[]>>();
  * coarse for that: the platforms themselves use the socket, and middleware may clone the headers, which a Proxy forbids.
  */
 export class CallerWatch {
+  /** The names of the headers as they arrived. */
+  readonly sent: readonly string[];
   /** Each read, in order. */
   private readonly log: string[] = [];
-  private readonly sent: string[];
   private readonly headerUndos: Undo[];
 
   /** The request stays watched for the rest of its short life. */
