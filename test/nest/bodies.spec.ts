@@ -1,6 +1,6 @@
 import fastifyCookie from '@fastify/cookie';
 import { describe, expect, it } from '@jest/globals';
-import { ClassSerializerInterceptor, Controller, Get, Res, UseInterceptors } from '@nestjs/common';
+import { ClassSerializerInterceptor, Controller, Get, Req, Res, UseInterceptors } from '@nestjs/common';
 import { APP_INTERCEPTOR } from '@nestjs/core';
 import { Exclude } from 'class-transformer';
 import { Cacheable, CacheGuardService } from 'nestjs-cache-guard';
@@ -247,6 +247,40 @@ describe.each(PLATFORMS)('a kept body, on %s', (platform) => {
     expect(Math.floor(cache.stats().memory.bytes / LENGTH)).toBe(1);
     await cache.delete('poster');
     expect(cache.stats().memory.bytes).toBe(0);
+  });
+
+  it('counts for each caller of a private route, in each partition', async () => {
+    @Controller()
+    class Own {
+      @Get()
+      @Cacheable({ key: 'poster' })
+      async read(@Req() request: any) {
+        return Object.assign(new Poster(), { agent: request.headers['user-agent'] });
+      }
+    }
+    const { get, cache } = await serve(platform, { controllers: [Own], options: { partition: () => 'a.1' } });
+    for (const agent of 'ababab') await get('/', { 'user-agent': agent });
+    expect(Math.floor(cache.stats().memory.bytes / LENGTH)).toBe(2);
+    expect(cache.hotKeys().map(({ key }) => key)).toEqual(['poster']);
+    await cache.delete('poster');
+    expect(cache.stats().memory.bytes).toBe(0);
+  });
+
+  it('gives its place to the next when the status changes', async () => {
+    let count = 0;
+    const configure = (app: any) =>
+      app.useGlobalInterceptors({
+        intercept: (context: any, next: any) => (
+          context
+            .switchToHttp()
+            .getResponse()
+            .status(200 + count++),
+          next.handle()
+        ),
+      });
+    const { cache, replies } = await thrice(platform, { controllers: [Posters], configure });
+    expect(replies.map(({ status }) => status)).toEqual([200, 201, 202]);
+    expect(Math.floor(cache.stats().memory.bytes / LENGTH)).toBe(1);
   });
 
   it('is made anew for each hit if L1 has no room for it', async () => {

@@ -43,6 +43,17 @@ describe('argumentsKey', () => {
     fc.assert(property, { seed: 1, numRuns: 3000 });
   });
 
+  it('tells apart objects that begin with the same field', () => {
+    const objects = [{ q: 1, a: 2 }, { q: 1, b: 2 }, { q: 1, b: 2, c: 3 }, { q: 1 }, { q: 1, a: 2 }];
+    expect(objects.map((object) => argumentsKey([object]))).toEqual([
+      '{"a":2,"q":1}',
+      '{"b":2,"q":1}',
+      '{"b":2,"c":3,"q":1}',
+      '{"q":1}',
+      '{"a":2,"q":1}',
+    ]);
+  });
+
   it('ignores whether equal objects are the same object', () => {
     const day = new Date(0);
     expect(argumentsKey([day, { day }])).toBe(argumentsKey([new Date(0), { day: new Date(0) }]));

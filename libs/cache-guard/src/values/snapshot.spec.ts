@@ -51,12 +51,16 @@ describe('frozen()', () => {
   });
 });
 
-describe('matches()', () => {
+describe.each([
+  ['a new shape', 1],
+  ['a compiled shape', 300],
+])('matches(), for %s,', (_, copies) => {
   it.each<(product: any) => unknown>([
     (product) => (product.id = '1'),
     (product) => (product.zero = -0),
     (product) => (product.added = undefined),
     (product) => delete product.colours,
+    (product) => Object.defineProperty(product, 'colours', { enumerable: false }),
     (product) => delete product.id && (product.id = 1),
     (product) => Object.setPrototypeOf(product, Object.prototype),
     (product) => Object.defineProperty(product, 'toJSON', { value: () => 1 }),
@@ -69,7 +73,7 @@ describe('matches()', () => {
     (product) => product.colours.add(1),
   ])('notices %s', (change) => {
     const snapshot = capture(new Product());
-    const product = snapshot.copy();
+    const product = Array.from({ length: copies }, () => snapshot.copy()).at(-1);
     expect(snapshot.matches(product)).toBe(true);
     change(product);
     expect(snapshot.matches(product)).toBe(false);
