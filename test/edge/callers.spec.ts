@@ -17,6 +17,7 @@ const READS: Record<string, (request: any) => unknown> = {
   'the socket': (request) => request.socket.remoteAddress,
   'a header that only one sends': (request) => request.headers['x-real-ip'],
   'whether a header is there': (request) => 'x-real-ip' in request.headers,
+  // eslint-disable-next-line no-prototype-builtins -- apps do call it so
   hasOwnProperty: (request) => request.headers['hasOwnProperty']('x-real-ip'),
   'a loop over the names': (request) => {
     for (const name in request.headers) if (name === 'x-real-ip') return true;
