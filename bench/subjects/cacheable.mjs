@@ -10,13 +10,15 @@ async function busProvider(uri) {
   return provider;
 }
 
-export async function open({ address, memory, maxEntries, tagged, tagsOf = usualTags, defaults }, source) {
+export async function open(settings, source) {
+  const { address, memory, maxEntries, tagged, tagsOf = usualTags, defaults, work } = settings;
   const [primary, secondary] = [
     memory && createMemoryStore(defaults ? {} : { useClone: false, lruSize: maxEntries }),
     address && createRedisStore(address, { namespace: 'cacheable' }),
   ].filter(Boolean);
-  // Its bus is timed nowhere: it would add a message to each load, and its tags are checked in Redis without one.
-  const sync = defaults && { qified: await busProvider(address) };
+  // Its bus adds a message to each load, so it is on only where stale reads count. Without it, an old value in memory
+  // passes the check of its tags again once another instance has loaded the key.
+  const sync = (defaults || work === 'mixed') && { qified: await busProvider(address) };
   const cache = new Cacheable({ primary, secondary, sync, ttl: TTL_MS, tags: tagged });
   return {
     read: tagged
