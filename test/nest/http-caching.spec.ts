@@ -132,7 +132,7 @@ describe.each(PLATFORMS)('HTTP caching rules on %s', (platform) => {
       }
     }
     const { get, module } = await serve(platform, { controllers: [Page], options });
-    await module.get(Cache).getOrLoad('page', (context) => (context.annotate(notes), 'another’s'));
+    await module.get(Cache).calls.getOrLoad('page', (context) => (context.annotate(notes), 'another’s'));
     expect((await get('/')).text).toBe('own');
   });
 

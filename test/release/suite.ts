@@ -6,6 +6,7 @@ import { entries } from './entries.js';
 import { invalidations } from './invalidations.js';
 import { libraryValues } from './library-values.js';
 import { nestedEntries } from './nested-entries.js';
+import { newFeatures } from './new-features.js';
 import { protection } from './protection.js';
 import { importRelease, RELEASES, type Library } from './releases.js';
 import { Side } from './side.js';
@@ -29,6 +30,7 @@ export function describeReleases(topology: string, start: () => Promise<Topology
       });
     }
     describe('values of libraries', () => libraryValues(scenario, old, present));
+    describe('new features', () => newFeatures(scenario, old, present));
     describe('nested entries', () => nestedEntries(scenario, old, present));
   });
 }

@@ -1,9 +1,8 @@
 import type { Observable } from 'rxjs';
 import type { BloomFilter, BloomFilterOptions } from '../bloom/bloom-filter.js';
 import type { Clock } from '../support/clock.js';
-import { CacheGuardError } from '../support/errors.js';
 import type { Log } from '../support/log.js';
-import { invalidOption, is, rules, type Rules } from '../support/rules.js';
+import { invalidOption, is, type Rules } from '../support/rules.js';
 import type { ValueCodec } from '../values/codec.js';
 import type { Inspector } from './inspection/inspector.js';
 import { checkedName } from './model/cache-key.js';
@@ -11,21 +10,23 @@ import type { CacheResult } from './model/cache-result.js';
 import { NO_ARGS } from './model/cache-call.js';
 import { CLEAR, type Change } from './model/change.js';
 import type { Entry } from './model/entry.js';
-import type { BatchLoader, LoadContext, Loader } from './model/loader.js';
+import type { BatchLoader, Loader } from './model/loader.js';
+import { checkedPartition, partitionTag } from './model/partitions.js';
 import type { CacheOptions } from './policy/cache-options.js';
 import { NO_POLICY, POLICY_RULES, type AnyPolicy } from './policy/policy-options.js';
 import type { Policy } from './policy/policy.js';
 import { Warming, type WarmCalls } from './read/warming.js';
+import type { ServiceCalls } from './service-calls.js';
 import { sumFigures } from './telemetry/counters.js';
 import type { CacheGuardEvent, LoadWrapper } from './telemetry/events.js';
+import type { Explain } from './telemetry/explanation.js';
+import type { BypassReason } from './telemetry/reasons.js';
 import type { HotKey, Stats } from './telemetry/stats.js';
+import type { Uncacheable } from './telemetry/uncacheable.js';
 import type { LocalTier } from './tiers/local-tier.js';
 import type { Transactions } from './transactions/transactions.js';
 import { wire, type Environment, type Parts } from './wiring.js';
 import type { Propagation } from './write/invalidator.js';
-import type { Target } from './write/writer.js';
-
-const BATCH_RULES = rules({ key: is.function }, POLICY_RULES);
 
 /** One app's cache: the methods that the service and the decorators call. */
 export class Cache {
@@ -35,6 +36,10 @@ export class Cache {
   readonly enabled: boolean;
   readonly events: Observable<CacheGuardEvent>;
   readonly transactions: Transactions;
+  readonly calls: ServiceCalls;
+  readonly uncacheable: Uncacheable;
+  /** Whether the `explain` option is on. */
+  readonly explains: boolean;
   private readonly parts: Parts;
   private readonly warmings: Warming[] = [];
   /** `false` when disabled or closed: reads go to their loaders and nothing is stored. */
@@ -44,8 +49,9 @@ export class Cache {
     this.caching = this.enabled = options.enabled ?? true;
     this.parts = wire(options, environment, () => this.caching);
     ({ log: this.log, clock: this.clock } = environment);
-    this.codec = this.parts.codec;
-    this.transactions = this.parts.transactions;
+    ({ codec: this.codec, transactions: this.transactions, calls: this.calls } = this.parts);
+    this.uncacheable = this.parts.uncacheable;
+    this.explains = this.parts.requests.explains;
     this.events = this.parts.events.events;
   }
 
@@ -71,6 +77,7 @@ export class Cache {
     await shared?.close();
     local.clear();
     events.close();
+    this.parts.keys.partitions.close();
   }
 
   /** Forgets this instance's entries, loads, statistics and breakers. */
@@ -93,15 +100,21 @@ export class Cache {
     }
   }
 
-  /** For routes: synchronous on an L1 hit, and it may throw. */
+  /** For routes: synchronous on an L1 hit, and it may throw. `explain` takes the place of the debug log. */
   result(
     key: string,
     scope: string,
     policy: Policy,
     loader: Loader,
     args: readonly unknown[],
+    explain?: Explain,
   ): CacheResult | Promise<CacheResult> {
-    return this.parts.reader.result(checkedName(key, policy.name), scope, policy, loader, args);
+    return this.parts.reader.result(checkedName(key, policy.name), scope, policy, loader, args, explain);
+  }
+
+  /** Counts and explains a call that a decorator does not bring to the cache. */
+  bypassed(policy: Policy, reason: BypassReason, explain?: Explain): void {
+    this.parts.requests.bypassed(policy, reason, undefined, explain);
   }
 
   /** The id in L1 of the entry that {@link result} reads for this caller; `undefined` if it has no partition. */
@@ -132,54 +145,9 @@ export class Cache {
     return this.parts.reader.values(ids, keyOf, scope, policy, loader, rest);
   }
 
-  getOrLoad<T>(name: string, loader: (context: LoadContext) => T | Promise<T>, options?: AnyPolicy): Promise<T> {
-    try {
-      const key = checkedName(name, 'getOrLoad');
-      if (typeof loader !== 'function') {
-        throw new CacheGuardError('INVALID_USAGE', `The loader of getOrLoad must be a function, not ${typeof loader}.`);
-      }
-      const policy = this.parts.policies.forCall(options ?? NO_POLICY, 'getOrLoad', name);
-      return this.parts.reader.value(key, '', policy, loader, NO_ARGS) as Promise<T>;
-    } catch (error) {
-      return Promise.reject(error);
-    }
-  }
-
-  async getOrLoadMany<I, T>(
-    ids: readonly I[],
-    loader: (ids: I[], context: LoadContext) => ReadonlyMap<I, T> | Promise<ReadonlyMap<I, T>>,
-    options: AnyPolicy & { key: (id: I) => string },
-  ): Promise<(T | undefined)[]> {
-    if (!Array.isArray(ids) || typeof loader !== 'function') {
-      throw new CacheGuardError('INVALID_USAGE', 'getOrLoadMany takes an array of ids and a loader function.');
-    }
-    const key = (options as typeof options | undefined)?.key;
-    if (typeof key !== 'function') throw invalidOption('getOrLoadMany', 'key', key, 'it must be a function of one id');
-    const firstKey = ids.length > 0 ? checkedName(key(ids[0]), 'getOrLoadMany') : '';
-    const policy = this.parts.policies.forCall(options, 'getOrLoadMany', firstKey, BATCH_RULES);
-    return this.values(ids, key, '', policy, loader as BatchLoader) as Promise<(T | undefined)[]>;
-  }
-
-  get<T>(name: string): Promise<T | undefined> {
-    try {
-      const key = checkedName(name, 'get');
-      return this.parts.reader.get(key, this.parts.policies.forCall(NO_POLICY, 'get', name)) as Promise<T | undefined>;
-    } catch (error) {
-      return Promise.reject(error);
-    }
-  }
-
-  async set(key: string, value: unknown, options?: AnyPolicy): Promise<Propagation> {
-    checkedName(key, 'set');
-    return this.parts.writer.set(
-      this.target(key, this.parts.policies.forCall(options ?? NO_POLICY, 'set', key), NO_ARGS),
-      value,
-    );
-  }
-
   /** Runs `work` and stores its result, or deletes the key if the work threw or another write overlapped it. */
   async put<T>(key: string, policy: Policy, args: readonly unknown[], work: () => T | Promise<T>): Promise<T> {
-    return this.parts.writer.put(this.target(key, policy, args), work);
+    return this.parts.writer.put(this.parts.requests.target(checkedName(key, policy.name), policy, args), work);
   }
 
   delete(keys: string | readonly string[]): Promise<Propagation> {
@@ -194,8 +162,17 @@ export class Cache {
     return this.invalidate('tag', tags);
   }
 
-  clear(): Promise<Propagation> {
-    return this.parts.invalidator.invalidate([CLEAR]);
+  /** Options with no partition in them are refused, or one tenant's missing id would clear every tenant. */
+  async clear(options?: { partition: unknown }): Promise<Propagation> {
+    if (options === undefined) return this.parts.invalidator.invalidate([CLEAR]);
+    const partition = checkedPartition(options?.partition, 'The "partition" of clear must be');
+    return this.invalidate('tag', partitionTag(partition));
+  }
+
+  async withPartition<T>(partition: unknown, work: () => T | Promise<T>): Promise<T> {
+    const chosen = checkedPartition(partition, 'The partition of withPartition must be');
+    // Awaited inside, since a query builder runs only then.
+    return this.parts.keys.partitions.run(chosen, async () => await work());
   }
 
   /** Applies changes to this instance alone, for those that Redis has already. */
@@ -280,12 +257,6 @@ export class Cache {
     const list: readonly unknown[] = Array.isArray(names) ? names : [names];
     if (list.length === 0) return { propagated: true };
     return this.parts.invalidator.invalidate(Array.from(list, (name) => ({ kind, name: checkedName(name, where) })));
-  }
-
-  private target(name: string, policy: Policy, args: readonly unknown[]): Target {
-    const key = checkedName(name, policy.name);
-    const variant = this.caching ? this.parts.keys.variantOf('', policy.partition) : undefined;
-    return { cacheKey: this.parts.keys.of(key, variant), policy, args };
   }
 
   private stopWork(): void {

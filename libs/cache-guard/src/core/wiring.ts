@@ -12,14 +12,19 @@ import { CacheKeys } from './model/cache-key.js';
 import type { CacheOptions } from './policy/cache-options.js';
 import { Policies } from './policy/policies.js';
 import { NO_POLICY } from './policy/policy-options.js';
+import { Explainer } from './read/explainer.js';
 import { NestedReads } from './read/nested-reads.js';
 import { Peeker } from './read/peeker.js';
 import { ReadThrough } from './read/read-through.js';
 import { Reader } from './read/reader.js';
 import { Refresher } from './read/refresher.js';
+import { Reloader } from './read/reloader.js';
+import { Requests } from './read/requests.js';
 import { Singleflight } from './read/singleflight.js';
 import { StaleFallback } from './read/stale-fallback.js';
+import { ServiceCalls } from './service-calls.js';
 import { EventStream } from './telemetry/event-stream.js';
+import { Uncacheable } from './telemetry/uncacheable.js';
 import { InvalidationLog } from './tiers/invalidation-log.js';
 import { LeaseNews } from './tiers/lease-news.js';
 import { LocalTier } from './tiers/local-tier.js';
@@ -61,8 +66,11 @@ export interface Parts {
   readonly filler: Filler;
   readonly refresher: Refresher;
   readonly fallback: StaleFallback;
+  readonly requests: Requests;
   readonly reader: Reader;
   readonly inspector: Inspector;
+  readonly calls: ServiceCalls;
+  readonly uncacheable: Uncacheable;
 }
 
 /** Puts one cache together, from the tiers up to the reads. */
@@ -81,7 +89,9 @@ export function wire(options: CacheOptions, environment: Environment, isCaching:
   const lagMs = toMs(options.replicaLag ?? 0);
   const lag = lagMs > 0 ? new ReplicaLag(lagMs, shared, clock) : undefined;
 
-  const factory = new EntryFactory(codec, options.maxValueBytes ?? DEFAULT_MAX_VALUE_BYTES, random, clock, log);
+  const uncacheable = new Uncacheable(options.onUncacheable ?? 'log', log);
+  const maxValueBytes = options.maxValueBytes ?? DEFAULT_MAX_VALUE_BYTES;
+  const factory = new EntryFactory(codec, maxValueBytes, random, clock, log, uncacheable);
   const store = new Store(local, shared, clock);
   const invalidator = new Invalidator(local, shared, invalidations, news, scope, events, lag);
   const writer = new Writer(factory, store, invalidator, shared, invalidations, scope);
@@ -102,21 +112,14 @@ export function wire(options: CacheOptions, environment: Environment, isCaching:
   const refreshedKeys = Math.max(FEWEST_REFRESHED_KEYS, options.memory?.maxEntries ?? 0);
   const refresher = new Refresher(singleflight, local, clock, refreshedKeys);
   const nested = new NestedReads(local, lookups, store);
-  const peeker = new Peeker(local, lookups, singleflight, nested, invalidations, clock);
-  const fallback = new StaleFallback(local, peeker, clock, refreshedKeys);
-  const readThrough = new ReadThrough(local, lookups, singleflight, refresher, fallback, nested, clock);
-  const reader = new Reader(
-    keys,
-    local,
-    readThrough,
-    peeker,
-    refresher,
-    nested,
-    scope,
-    invalidations,
-    clock,
-    isCaching,
-  );
+  const explainer = new Explainer(local, shared !== undefined, clock);
+  const peeker = new Peeker(local, lookups, singleflight, nested, invalidations, explainer, clock);
+  const fallback = new StaleFallback(local, peeker, explainer, clock, refreshedKeys);
+  const readThrough = new ReadThrough(local, lookups, singleflight, refresher, fallback, nested, explainer, clock);
+  const requests = new Requests(keys, scope, invalidations, clock, isCaching, options.explain ? log : undefined);
+  const reader = new Reader(keys, local, readThrough, peeker, refresher, nested, scope, requests, clock);
+  const reloader = new Reloader(keys, requests, reader, singleflight, nested, writer, invalidator, lag);
+  const calls = new ServiceCalls(policies, requests, reader, reloader, writer);
 
   return {
     codec,
@@ -133,7 +136,10 @@ export function wire(options: CacheOptions, environment: Environment, isCaching:
     filler,
     refresher,
     fallback,
+    requests,
     reader,
     inspector: new Inspector(keys, local, shared, clock),
+    calls,
+    uncacheable,
   };
 }

@@ -3,6 +3,7 @@ import type { Observable } from 'rxjs';
 import type { BloomFilter, BloomFilterOptions } from '../bloom/bloom-filter.js';
 import { Cache } from '../core/cache.js';
 import type { VariantInfo } from '../core/model/variant-info.js';
+import type { Partition } from '../core/model/partitions.js';
 import type { CachePolicy } from '../core/policy/policy-options.js';
 import type { CacheGuardEvent } from '../core/telemetry/events.js';
 import type { HotKey, Stats } from '../core/telemetry/stats.js';
@@ -40,7 +41,7 @@ export class CacheGuardService {
     loader: (context: LoaderContext) => T | Promise<T>,
     policy?: CachePolicy<NoInfer<T>>,
   ): Promise<T> {
-    return this.cache.getOrLoad(key, loader, policy) as Promise<T>;
+    return this.cache.calls.getOrLoad(key, loader, policy) as Promise<T>;
   }
 
   /**
@@ -52,17 +53,36 @@ export class CacheGuardService {
     loader: (ids: Id[], context: LoaderContext) => Map<Id, T> | Promise<Map<Id, T>>,
     policy: BatchPolicy<NoInfer<Id>, NoInfer<T>>,
   ): Promise<(T | undefined)[]> {
-    return this.cache.getOrLoadMany(ids, loader, policy) as Promise<(T | undefined)[]>;
+    return this.cache.calls.getOrLoadMany(ids, loader, policy) as Promise<(T | undefined)[]>;
   }
 
   /** The cached value, if there is one. It never loads. */
   get<T>(key: string): Promise<T | undefined> {
-    return this.cache.get(key) as Promise<T | undefined>;
+    return this.cache.calls.get(key) as Promise<T | undefined>;
+  }
+
+  /** The cached value of each key, in order, with `undefined` where there is none. It never loads. */
+  getMany<T>(keys: readonly string[]): Promise<(T | undefined)[]> {
+    return this.cache.calls.getMany(keys);
   }
 
   /** Invalidates every variant of the key, and stores the value in the caller's partition. */
   set<T>(key: string, value: T, policy?: CachePolicy<NoInfer<T>>): Promise<Propagation> {
-    return this.cache.set(key, value, policy);
+    return this.cache.calls.set(key, value, policy);
+  }
+
+  /** Does what `set` does for each entry, and sends them to Redis together. */
+  setMany<T>(entries: ReadonlyMap<string, T>, policy?: CachePolicy<NoInfer<T>>): Promise<Propagation> {
+    return this.cache.calls.setMany(entries, policy);
+  }
+
+  /** Loads now, and stores the result as `set` does. Until then, and if the load fails, others get the present value. */
+  refresh<T>(
+    key: string,
+    loader: (context: LoaderContext) => T | Promise<T>,
+    policy?: CachePolicy<NoInfer<T>>,
+  ): Promise<T> {
+    return this.cache.calls.refresh(key, loader, policy);
   }
 
   /** Removes every variant of the keys, on every instance. */
@@ -80,9 +100,14 @@ export class CacheGuardService {
     return this.cache.invalidateTags(tags);
   }
 
-  /** Removes every entry of this namespace. */
-  clear(): Promise<Propagation> {
-    return this.cache.clear();
+  /** Removes every entry of this namespace, or only those of one partition. */
+  clear(options?: { partition: Partition }): Promise<Propagation> {
+    return this.cache.clear(options);
+  }
+
+  /** Runs `work` in this partition, whatever the `partition` option returns. It is for jobs, which have no request. */
+  withPartition<T>(partition: Partition, work: () => T | Promise<T>): Promise<T> {
+    return this.cache.withPartition(partition, work);
   }
 
   /**

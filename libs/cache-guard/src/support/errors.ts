@@ -2,7 +2,7 @@
 export type RefusalCode = 'BREAKER_OPEN' | 'QUEUE_FULL' | 'RATE_LIMITED' | 'TIMEOUT' | 'CLOSED';
 
 /** Every `code` that a {@link CacheGuardError} can have. */
-export type CacheGuardErrorCode = RefusalCode | 'INVALID_OPTION' | 'INVALID_USAGE' | 'RECURSIVE_LOAD';
+export type CacheGuardErrorCode = RefusalCode | 'INVALID_OPTION' | 'INVALID_USAGE' | 'RECURSIVE_LOAD' | 'UNCACHEABLE';
 
 /** An error of the cache itself. A loader's own error is never wrapped in one. */
 export class CacheGuardError extends Error {

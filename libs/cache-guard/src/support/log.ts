@@ -4,9 +4,10 @@ const MOST_TOPICS = 1000;
 interface LogSink {
   log(message: string): void;
   warn(message: string): void;
+  debug?(message: string): void;
 }
 
-/** The cache's log. Callers keep cached values, keys and credentials out of it. */
+/** The cache's log. Callers keep cached values and credentials out of it, and keys out of all but `debug`. */
 export class Log {
   private readonly topics = new Set<string>();
 
@@ -18,6 +19,10 @@ export class Log {
 
   warn(message: string): void {
     this.sink.warn(message);
+  }
+
+  debug(message: string): void {
+    this.sink.debug?.(message);
   }
 
   /** Informs the first time that `topic` comes up. */

@@ -2,6 +2,7 @@ import type { Clock } from '../../support/clock.js';
 import { FingerprintSet } from '../../support/fingerprint-set.js';
 import { parseOptions, rule, rules } from '../../support/rules.js';
 import type { CacheKeys } from '../model/cache-key.js';
+import { isPartitionTag } from '../model/partitions.js';
 import { storedNames } from '../model/stored-names.js';
 import type { VariantInfo } from '../model/variant-info.js';
 import { MOST_VARIANTS, variantName } from '../model/variant-name.js';
@@ -35,7 +36,8 @@ export class Inspector {
     const keys = storedNames(name, 'inspect');
     await this.confirm();
     const found = (await Promise.all(keys.map((key) => this.variantsOf(key)))).flat();
-    return found.slice(0, MOST_VARIANTS).sort((a, b) => (a.variant < b.variant ? -1 : 1));
+    const shown = found.slice(0, MOST_VARIANTS).sort((a, b) => (a.variant < b.variant ? -1 : 1));
+    return shown.map((info) => ({ ...info, tags: info.tags.filter((tag) => !isPartitionTag(tag)) }));
   }
 
   private async variantsOf(key: string): Promise<VariantInfo[]> {

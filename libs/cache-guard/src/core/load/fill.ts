@@ -4,15 +4,16 @@ import type { ChildRead } from '../model/parent-load.js';
 import type { ReadRequest } from '../model/read-request.js';
 import { NO_LOOKUP, type Lookup } from '../tiers/lookups.js';
 import type { Lease } from '../tiers/shared-tier.js';
-import { dependenciesOf } from '../write/entry-factory.js';
+import { dependenciesOf } from '../write/tags.js';
 import type { Load } from './load.js';
 import type { Failed, Outcome } from './outcome.js';
 
 /**
  * What a fill is for. A `read` answers every caller of its entry, and a `peek` every `get`, which never loads.
- * A `refresh` has no caller. A `private` one loads for its own caller alone, and stores nothing.
+ * A `refresh` has no caller. A `private` one loads for its own caller alone, and stores nothing. So does a
+ * `reload`, whose caller then writes the result.
  */
-export type FillKind = 'read' | 'peek' | 'refresh' | 'private';
+export type FillKind = 'read' | 'peek' | 'refresh' | 'private' | 'reload';
 
 /** One attempt of this instance to get one entry. Callers who ask for the entry meanwhile share its outcome. */
 export class Fill implements ChildRead {
@@ -55,6 +56,11 @@ export class Fill implements ChildRead {
     this.isStrict = request.isStrict;
   }
 
+  /** Whether it loads whatever is cached, with no lease, and nobody can join it. */
+  get isAlone(): boolean {
+    return this.kind === 'private' || this.kind === 'reload';
+  }
+
   /** Whether an invalidation came after its loader began, so that a new caller must not wait for it. */
   get isOutdated(): boolean {
     return !this.fenceHolds(this.request.cacheKey.key);
@@ -88,7 +94,7 @@ export class Fill implements ChildRead {
   /** Whether the entry that Redis gave ends it. Under `'logical'` a stale one does, if nobody has waited yet. */
   isAnsweredBy(entry: Entry | undefined, now: number): boolean {
     if (this.kind === 'peek') return true;
-    if (!entry || this.kind === 'private') return false;
+    if (!entry || this.isAlone) return false;
     if (now < entry.freshUntil) return entry.fillId !== this.replaces?.fillId;
     return this.kind === 'read' && !this.missed && this.request.takesStale && now < entry.expiresAt;
   }

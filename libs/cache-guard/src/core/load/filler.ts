@@ -67,8 +67,8 @@ export class Filler {
   }
 
   private askRedis(fills: readonly Fill[], flight: Flight | undefined): Promise<Lookup[]> | undefined {
-    const { kind, request } = fills[0]!;
-    if (!this.lookups.isAvailable || (kind === 'private' && !request.parent)) return undefined;
+    const { isAlone, request } = fills[0]!;
+    if (!this.lookups.isAvailable || (isAlone && !request.parent)) return undefined;
     return this.lookups.find(fills.map((fill) => this.requestOf(fill, flight)));
   }
 
@@ -77,16 +77,16 @@ export class Filler {
     const mayLoad = (fill.kind === 'read' || fill.kind === 'refresh') && !fill.turn;
     const claims = mayLoad && (fill.missed || fill.replaces || this.lookups.isWorthClaiming(policy.group.hitStreak));
     const claim = claims && {
-      replaces: fill.lookup.reply?.entryId ?? fill.replaces?.fillId ?? this.local.outdatedFillId(cacheKey.id),
+      replaces: fill.lookup.reply?.entryId ?? fill.replaces?.fillId ?? this.local.outdated(cacheKey.id)?.fillId,
       force: policy.maxWaitMs === 0 || (flight?.isOutOfPatience(fill) ?? false),
     };
     return {
       cacheKey,
       claim: claim || undefined,
       pinMs: parent?.longestMs ?? 0,
-      tagged: policy.tags !== undefined,
+      tagged: fill.request.isTagged,
       asker: fill,
-      use: fill.kind === 'private' ? 'reply' : policy.memory ? 'memory' : 'entry',
+      use: fill.isAlone ? 'reply' : policy.memory ? 'memory' : 'entry',
     };
   }
 

@@ -42,7 +42,7 @@ export class Flight implements Chained<Flight> {
       fill.miss();
       const lease = fill.lookup.reply?.lease;
       if (fill.turn) this.waiting().forTurn(fill, fill.turn);
-      else if (typeof lease !== 'number' || fill.kind === 'private') this.granted.push(fill);
+      else if (typeof lease !== 'number' || fill.isAlone) this.granted.push(fill);
       else if (lease > 0) this.waiting().forLease(fill, lease, newsCount);
       else this.again.push(fill);
     }

@@ -2,9 +2,11 @@ import { Chain } from '../../support/chain.js';
 import { INDEPENDENT, type Dependencies, type Proof } from '../model/dependencies.js';
 import { isMissing, type Draft, type Entry } from '../model/entry.js';
 import type { ReadRequest } from '../model/read-request.js';
+import type { UnstorableReason } from '../telemetry/reasons.js';
 import type { ReplicaLag } from '../tiers/replica-lag.js';
-import { dependenciesOf, type EntryFactory } from '../write/entry-factory.js';
+import type { EntryFactory } from '../write/entry-factory.js';
 import type { Store, StoreRequest } from '../write/store.js';
+import { dependenciesOf } from '../write/tags.js';
 import type { Fill } from './fill.js';
 import { Load, type LoadParts, type LoadResult } from './load.js';
 import { failed, type Loaded } from './outcome.js';
@@ -84,9 +86,10 @@ export class LoadRunner {
       const fill = fills[index]!;
       const value = valueOf(fill.request, result);
       const product = { value, thrown, notFound, inherited, deadline: deadlines?.[index], proof };
-      const draft = this.draft(fill, load, product);
+      const made = this.draft(fill, load, product);
+      const draft = typeof made === 'object' ? made : undefined;
       keepMs = Math.max(keepMs, draft?.keepMs ?? 0);
-      fill.end(this.save(fill, load, product, draft));
+      fill.end(this.save(fill, load, product, draft, typeof made === 'object' ? made.unstorable : made));
     }
     if (proof && keepMs > 0) this.store.retain(proof, keepMs);
   }
@@ -95,16 +98,25 @@ export class LoadRunner {
     { kind, request, isShared }: Fill,
     load: Load,
     { value, thrown, notFound, inherited, deadline }: Product,
-  ): Draft | undefined {
+  ): Draft | UnstorableReason | undefined {
     const { notes, isPrivate } = load.context;
     // Of the client errors only a not-found is kept, and a batch loader's says nothing about any one id.
     const isKept = !thrown || (notFound && !request.call.batchLoader);
-    if (kind === 'private' || isPrivate || !isKept) return undefined;
+    if (kind === 'private' || !isKept) return undefined;
+    if (isPrivate) return 'private';
     const draft = this.factory.draft(request, { value, thrown, notes, loadMs: load.durationMs, inherited, isShared });
-    return draft && deadline !== undefined ? this.lag!.shorten(draft, deadline, request.policy) : draft;
+    return typeof draft === 'object' && deadline !== undefined
+      ? this.lag!.shorten(draft, deadline, request.policy)
+      : draft;
   }
 
-  private save(fill: Fill, load: Load, product: Product, draft: Draft | undefined): Loaded {
+  private save(
+    fill: Fill,
+    load: Load,
+    product: Product,
+    draft: Draft | undefined,
+    unfit: UnstorableReason | undefined,
+  ): Loaded {
     const { value, thrown, notFound, inherited, proof } = product;
     const { request } = fill;
     const { cacheKey, policy } = request;
@@ -117,6 +129,8 @@ export class LoadRunner {
     const entry = this.hand(fill, stale, result);
     const shareable = !context.isPrivate && (thrown || entry !== undefined);
     const stored = !stale && draft !== undefined && draft.keepMs > 0 && !draft.localOnly;
+    const unstorable = unfit ?? (draft && (stale ? 'stale' : current && draft.keepMs > 0 ? undefined : 'invalidated'));
+    if (unstorable) policy.group.uncached.unstorable[unstorable]++;
     const { notes } = context;
     // Whoever joined it may have asked after the replica had caught up, so they all count as too late.
     const isOverdue = product.deadline !== undefined && product.deadline <= this.parts.clock.now();
@@ -132,6 +146,8 @@ export class LoadRunner {
       proof,
       shareable,
       stored,
+      unstorable,
+      draft: fill.kind === 'reload' ? draft : undefined,
       stale,
       since,
       current: current && !isOverdue,
@@ -139,8 +155,8 @@ export class LoadRunner {
   }
 
   /** Hands a result to the store, and returns the entry that its callers share. */
-  private hand({ kind, ended }: Fill, stale: boolean, result: StoreRequest): Entry | undefined {
-    if (kind === 'private') return undefined;
+  private hand({ isAlone, ended }: Fill, stale: boolean, result: StoreRequest): Entry | undefined {
+    if (isAlone) return undefined;
     if (stale) return this.store.skip(result);
     return ended ? void this.store.saveLate(result) : this.store.save(result);
   }

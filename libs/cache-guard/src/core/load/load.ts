@@ -6,6 +6,7 @@ import type { RateLimit } from '../../protection/token-bucket.js';
 import type { Chain, Chained } from '../../support/chain.js';
 import type { Clock, Timer } from '../../support/clock.js';
 import { isRefusal, refusal, type Refusal } from '../../support/errors.js';
+import { boundKey } from '../../values/keys.js';
 import type { Dependencies, Proof } from '../model/dependencies.js';
 import type { ChildRead, ParentLoad } from '../model/parent-load.js';
 import type { ReadRequest } from '../model/read-request.js';
@@ -83,7 +84,7 @@ export class Load implements ParentLoad, Chained<Load> {
     const policy = (this.policy = this.first.policy);
     this.context = new LoaderContext(background);
     const { bulkheads } = policy.group;
-    const { partition } = this.first.call;
+    const partition = this.first.call.partition && boundKey(this.first.call.partition);
     this.permits = bulkheads.permits(partition, policy.concurrency, endsAt, nested);
     this.breaker = policy.breaker && bulkheads.breaker(partition, policy.breaker);
   }

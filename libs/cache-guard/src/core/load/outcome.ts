@@ -1,6 +1,7 @@
 import type { Abort } from '../../protection/aborts.js';
 import type { Dependencies, Proof } from '../model/dependencies.js';
-import type { Entry } from '../model/entry.js';
+import type { Draft, Entry } from '../model/entry.js';
+import type { UnstorableReason } from '../telemetry/reasons.js';
 import type { Lookup } from '../tiers/lookups.js';
 
 /** The Bloom filter says that the id does not exist. */
@@ -28,6 +29,10 @@ export interface Loaded {
   readonly shareable: boolean;
   /** It went to the store, so that a later read may find it. */
   readonly stored: boolean;
+  /** Why it did not, unless it was never meant to. */
+  readonly unstorable: UnstorableReason | undefined;
+  /** Of a `reload`: what its caller is to write. */
+  readonly draft: Draft | undefined;
   /** It was built from a stale value or a fallback. */
   readonly stale: boolean;
   /** The invalidation log's position when the loader began. Whoever had asked by then may have the value. */

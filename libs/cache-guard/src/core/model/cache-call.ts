@@ -1,5 +1,6 @@
 import { Held } from '../../values/hold.js';
 import type { Policy } from '../policy/policy.js';
+import type { Explain } from '../telemetry/explanation.js';
 import type { BatchLoader, Loader } from './loader.js';
 
 /** The arguments of a call through the service. */
@@ -16,8 +17,10 @@ export class CacheCall {
     readonly loader: Loader | undefined,
     readonly batchLoader: BatchLoader | undefined,
     private readonly given: readonly unknown[],
-    /** Whose breaker and share of the slots its loads use. */
+    /** Whose entries it reads, and whose breaker and share of the slots its loads use. */
     readonly partition?: string,
+    /** Set under the `explain` option. */
+    readonly explain?: Explain,
   ) {}
 
   /** The arguments as they were when the call was made. */

@@ -1,6 +1,8 @@
 import { CacheGuardError } from '../../support/errors.js';
-import { ownerText } from '../../support/owner.js';
 import { boundKey } from '../../values/keys.js';
+import { Partitions } from './partitions.js';
+
+const MOST_IDS = 250_000;
 
 /** Names one entry. */
 export interface CacheKey {
@@ -12,6 +14,8 @@ export interface CacheKey {
   readonly id: string;
   /** `false` where the caller has no partition, and so may neither read nor store an entry. */
   readonly cacheable: boolean;
+  /** The partition that the variant belongs to. */
+  readonly partition?: string | undefined;
 }
 
 /** A key or tag from the user, checked and cut to size. */
@@ -21,6 +25,15 @@ export function checkedName(name: unknown, where: string): string {
   throw new CacheGuardError('INVALID_USAGE', `Keys and tags are strings, but ${where} was given one of type ${type}.`);
 }
 
+/** Refuses a batch that is too large. */
+export function checkBatchSize(size: number, where: string): void {
+  if (size <= MOST_IDS) return;
+  throw new CacheGuardError(
+    'INVALID_USAGE',
+    `A batch takes at most ${MOST_IDS} ids, but ${where} was given ${size}. Split it.`,
+  );
+}
+
 /** The key that {@link CacheKeys.id} made this id from. */
 export function keyOfId(id: string): string {
   return id.charCodeAt(0) === 0 ? id.slice(id.indexOf('.') + 1 + parseInt(id.slice(1), 10)) : id;
@@ -28,29 +41,25 @@ export function keyOfId(id: string): string {
 
 /** Keeps the entries of different scopes, partitions and versions apart. */
 export class CacheKeys {
+  readonly partitions: Partitions;
   private readonly versionPart: string;
 
-  constructor(
-    private readonly partition: (() => unknown) | undefined,
-    version: string | number | undefined,
-  ) {
+  constructor(partition: (() => unknown) | undefined, version: string | number | undefined) {
+    this.partitions = new Partitions(partition);
     this.versionPart = version === undefined ? '' : `v${String(version).length}.${version}`;
   }
 
-  /** The variant that the caller may read; `undefined` if it has no partition, and so may read none. */
+  /** The variant that the caller may read; `undefined` if it needs a partition and has none, and so may read none. */
   variantOf(scope: string, partitioned: boolean): string | undefined {
-    if (this.partition === undefined || !partitioned) return scope === '' ? '' : boundKey(`s${scope}`);
-    const partition = this.partitionOf(true);
-    return partition === undefined ? undefined : boundKey(`p${partition.length}.${partition}${scope}`);
+    const partition = this.partitionOf(partitioned);
+    if (partition !== undefined) return boundKey(`p${partition.length}.${partition}${scope}`);
+    if (partitioned && this.partitions.isRequired) return undefined;
+    return scope === '' ? '' : boundKey(`s${scope}`);
   }
 
   /** The caller's partition, if it has one. */
   partitionOf(partitioned: boolean): string | undefined {
-    const given = partitioned ? this.partition?.() : undefined;
-    const partition = ownerText(given);
-    if (partition !== undefined || given === undefined || given === null) return partition;
-    const expected = 'a string, a number, a BigInt, an ObjectId or undefined';
-    throw new CacheGuardError('INVALID_USAGE', `partition() must return ${expected}, not this ${typeof given}.`);
+    return partitioned ? this.partitions.current() : undefined;
   }
 
   /** A bare key is its own id, unless it begins like a combined one. */
@@ -63,8 +72,8 @@ export class CacheKeys {
     return this.of(key, id === key ? '' : id.slice(id.indexOf('.') + 1, id.length - key.length));
   }
 
-  of(key: string, variant: string | undefined): CacheKey {
+  of(key: string, variant: string | undefined, partition?: string): CacheKey {
     const own = variant ?? '';
-    return { key, variant: this.versionPart + own, id: this.id(key, own), cacheable: variant !== undefined };
+    return { key, variant: this.versionPart + own, id: this.id(key, own), cacheable: variant !== undefined, partition };
   }
 }

@@ -1,4 +1,5 @@
 import type { Snapshot } from '../../values/snapshot.js';
+import type { UnstorableReason } from '../telemetry/reasons.js';
 import { INDEPENDENT, type Dependencies } from './dependencies.js';
 import { expiresAtOf, freshUntilOf } from './lifetimes.js';
 
@@ -27,6 +28,10 @@ export interface Draft extends EntryMetadata {
   readonly madeAt: number;
   /** It has no text, so Redis cannot keep it. */
   readonly localOnly: boolean;
+  /** Redis is to keep its text compressed. */
+  readonly compress: boolean;
+  /** Why `keepMs` is 0. */
+  readonly unstorable: UnstorableReason | undefined;
   /** When L1 must drop it, on the cache's clock, even as a stale value. */
   readonly dropAt?: number | undefined;
 }

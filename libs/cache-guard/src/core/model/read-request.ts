@@ -34,6 +34,11 @@ export class ReadRequest {
     return isStrict(this.policy, this.parent);
   }
 
+  /** Whether its entry probably has tags. */
+  get isTagged(): boolean {
+    return this.policy.tags !== undefined || this.cacheKey.partition !== undefined;
+  }
+
   /** Whether it takes a stale value while that is refreshed. A loader does not: its result would count as fresh. */
   get takesStale(): boolean {
     return this.policy.strategy === 'logical' && !this.parent;

@@ -2,6 +2,7 @@ import { MAX_SLOTS } from '../../memory/memory-cache.js';
 import type { Duration } from '../../support/duration.js';
 import { is, isRecord, numeric, rule, rules, type Rules } from '../../support/rules.js';
 import { TYPES_RULE, type KnownType } from '../../values/classes/types.js';
+import type { Partition } from '../model/partitions.js';
 import type { AnyPolicy } from './policy-options.js';
 
 /** The bounds of L1. */
@@ -22,13 +23,17 @@ export interface CacheOptions {
   /** A policy that every other policy extends. */
   defaults?: AnyPolicy;
   /** The tenant or locale from ambient context, kept apart in every entry. `undefined` means do not cache. */
-  partition?: () => string | number | bigint | { toHexString(): string } | undefined;
+  partition?: () => Partition | undefined;
   /** Entries written under another version are misses; invalidations still reach both. */
   version?: string | number;
   /** Classes to know from the start, and codecs for those that cannot be rebuilt from their fields. */
   types?: readonly KnownType[];
   /** How far a database replica may be behind. What is loaded within it of an invalidation is dropped when it has passed. */
   replicaLag?: Duration;
+  /** Says why each call was a hit or a miss: routes in a `Cache-Status` header, others in the debug log. */
+  explain?: boolean;
+  /** `'throw'` makes a value or argument that cannot be cached an error, for tests. By default `'log'`. */
+  onUncacheable?: 'log' | 'throw';
   /** `false`: every call goes to its loader. */
   enabled?: boolean;
 }
@@ -47,5 +52,7 @@ export const CACHE_RULES: Rules = rules({
   version: is.either(is.text, rule('a number', Number.isFinite)),
   types: TYPES_RULE,
   replicaLag: is.duration,
+  explain: is.boolean,
+  onUncacheable: is.oneOf('log', 'throw'),
   enabled: is.boolean,
 });

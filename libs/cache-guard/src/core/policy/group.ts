@@ -5,8 +5,9 @@ import type { Clock } from '../../support/clock.js';
 import { messageOf, type Refusal } from '../../support/errors.js';
 import type { Log } from '../../support/log.js';
 import type { EventStream } from '../telemetry/event-stream.js';
+import type { BypassReason } from '../telemetry/reasons.js';
 import type { NameStats } from '../telemetry/stats.js';
-import { noCounts, noLatency, sumFigures } from '../telemetry/counters.js';
+import { noCounts, noLatency, noUncached, sumFigures } from '../telemetry/counters.js';
 
 const QUIET_MS = 60_000;
 
@@ -14,6 +15,7 @@ const QUIET_MS = 60_000;
 export class Group {
   readonly counters = noCounts();
   readonly bulkheads: Bulkheads;
+  uncached = noUncached();
   latency = noLatency();
   bucket = new TokenBucket();
   private quietUntil = -Infinity;
@@ -43,6 +45,16 @@ export class Group {
     this.reporter.emit(() => ({ type: 'refusal', name: this.name, keys: keys(), code }));
   }
 
+  /** Counts a call that goes to its loader without a look at the cache. Only a missing partition is likely a mistake. */
+  bypassed(reason: BypassReason): void {
+    if (this.uncached.bypassed[reason]++ > 0 || reason !== 'partition') return;
+    this.log.infoOnce(
+      `partition of ${this.name}`,
+      `A call of ${JSON.stringify(this.name)} is not cached, since "partition" returned undefined. In a job, use ` +
+        'withPartition. If the value is the same for every tenant, set "partition: false".',
+    );
+  }
+
   /** Logs an error that no caller will see, at most once a minute. */
   logHidden(consequence: string, error: unknown): void {
     const now = performance.now();
@@ -67,6 +79,7 @@ export class Group {
   /** Forgets everything and stops the breaker's timers. */
   reset(): void {
     Object.assign(this.counters, noCounts());
+    this.uncached = noUncached();
     this.latency = noLatency();
     this.bucket = new TokenBucket();
     this.bulkheads.dropBreakers();

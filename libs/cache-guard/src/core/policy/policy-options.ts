@@ -47,6 +47,8 @@ export interface ParsedPolicy<Result = any, Args extends readonly unknown[] = an
   memory?: boolean;
   /** `true`: callers share one deeply frozen value in place of a copy each. */
   frozen?: boolean;
+  /** `true`: a value of 1 KiB or more is compressed in Redis. */
+  compress?: boolean;
   /** `false`: the same for every tenant. */
   partition?: boolean;
   /** `false`: the value does not come from the database, so it is cached inside transactions too. */
@@ -103,6 +105,7 @@ export const POLICY_RULES: Rules = rules({
   unless: is.function,
   memory: is.boolean,
   frozen: is.boolean,
+  compress: is.boolean,
   partition: is.boolean,
   transactional: is.boolean,
   name: is.text,

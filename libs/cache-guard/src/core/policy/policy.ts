@@ -28,6 +28,7 @@ function optionalMs(duration: unknown): number | undefined {
 export class Policy {
   readonly memory: boolean;
   readonly frozen: boolean;
+  readonly compress: boolean;
   readonly partition: boolean;
   readonly transactional: boolean;
   readonly strategy: Strategy;
@@ -71,6 +72,7 @@ export class Policy {
 
     this.memory = own.memory ?? defaults.memory ?? true;
     this.frozen = own.frozen ?? defaults.frozen ?? false;
+    this.compress = own.compress ?? defaults.compress ?? false;
     this.partition = own.partition ?? defaults.partition ?? true;
     this.transactional = own.transactional ?? defaults.transactional ?? true;
     this.jitter = own.jitter ?? defaults.jitter ?? DEFAULT_JITTER;

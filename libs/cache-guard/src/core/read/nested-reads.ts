@@ -6,8 +6,8 @@ import type { ReadRequest } from '../model/read-request.js';
 import type { LocalTier } from '../tiers/local-tier.js';
 import type { Lookups } from '../tiers/lookups.js';
 import type { Reply } from '../tiers/shared-tier.js';
-import { dependenciesOf } from '../write/entry-factory.js';
 import type { Store } from '../write/store.js';
+import { dependenciesOf } from '../write/tags.js';
 
 /**
  * Tells a load what its loader has read, so that its result is invalidated with that.
@@ -87,8 +87,8 @@ export class NestedReads {
   /** Asks Redis about the key, and has its generation kept while the outer load runs. */
   private inspect(asker: ReadRequest, hasTags: boolean): Promise<Reply | undefined> {
     if (!this.lookups.isAvailable) return Promise.resolve(undefined);
-    const { cacheKey, parent, policy } = asker;
-    const tagged = hasTags || policy.tags !== undefined;
+    const { cacheKey, parent } = asker;
+    const tagged = hasTags || asker.isTagged;
     return this.lookups.inspect({ cacheKey, claim: undefined, pinMs: parent!.longestMs, tagged, asker });
   }
 }

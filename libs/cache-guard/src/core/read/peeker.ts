@@ -4,6 +4,7 @@ import type { ReadRequest } from '../model/read-request.js';
 import type { InvalidationLog } from '../tiers/invalidation-log.js';
 import type { LocalTier } from '../tiers/local-tier.js';
 import type { Lookups } from '../tiers/lookups.js';
+import type { Explainer } from './explainer.js';
 import type { NestedReads } from './nested-reads.js';
 import type { Singleflight } from './singleflight.js';
 
@@ -15,6 +16,7 @@ export class Peeker {
     private readonly singleflight: Singleflight,
     private readonly nested: NestedReads,
     private readonly invalidations: InvalidationLog,
+    private readonly explainer: Explainer,
     private readonly clock: Clock,
   ) {}
 
@@ -29,12 +31,14 @@ export class Peeker {
       counters.memoryHits++;
       this.local.countHit(cacheKey.id);
       if (parent) this.nested.reportHit(request, held);
+      this.explainer.hit(request, held, 'memory');
       return held;
     }
     const entry = (await this.inRedis(request)) ?? held;
     const now = this.clock.now();
     if (!entry || now >= entry.expiresAt) {
       counters.misses++;
+      this.explainer.notFound(request, entry);
       return undefined;
     }
     if (now < entry.freshUntil) {
@@ -43,6 +47,7 @@ export class Peeker {
       counters.staleHits++;
       parent?.markStale();
     }
+    this.explainer.hit(request, entry, entry === held ? 'memory' : 'redis');
     return entry;
   }
 

@@ -7,6 +7,7 @@ import type { Entry } from '../model/entry.js';
 import type { ReadRequest } from '../model/read-request.js';
 import type { LocalTier } from '../tiers/local-tier.js';
 import type { Lookups } from '../tiers/lookups.js';
+import type { Explainer } from './explainer.js';
 import type { NestedReads } from './nested-reads.js';
 import type { Refresher } from './refresher.js';
 import type { Singleflight } from './singleflight.js';
@@ -33,6 +34,7 @@ export class ReadThrough {
     private readonly refresher: Refresher,
     private readonly fallback: StaleFallback,
     private readonly nested: NestedReads,
+    private readonly explainer: Explainer,
     private readonly clock: Clock,
   ) {}
 
@@ -49,6 +51,7 @@ export class ReadThrough {
     }
 
     const fill = this.singleflight.join(request, 'read');
+    this.explainer.follow(request, fill);
     const outcome = this.singleflight.wait(fill, request);
     const { softTimeoutMs } = request.policy;
     if (softTimeoutMs !== undefined) {
@@ -63,7 +66,7 @@ export class ReadThrough {
 
   /** Loads for this caller alone, within the limits, and stores nothing. */
   readAlone(request: ReadRequest): Promise<CacheResult> {
-    const fill = this.singleflight.alone(request);
+    const fill = this.singleflight.alone(request, 'private');
     return this.singleflight.wait(fill, request).then((outcome) => this.resultOf(request, fill, outcome));
   }
 
@@ -105,7 +108,7 @@ export class ReadThrough {
   private resultOf(request: ReadRequest, fill: Fill, outcome: Outcome): Eventual {
     const { policy, parent } = request;
     if (outcome.kind === 'lookup' && !fill.missed) {
-      const served = this.serve(request, outcome.entry!, outcome.at, 'redisHits');
+      const served = this.serve(request, outcome.entry!, outcome.at, 'redis');
       // The fill followed another policy, which takes a stale value.
       if (!served) return this.read(request, asResult);
       if (parent) this.nested.report(request, fill, outcome);
@@ -127,22 +130,17 @@ export class ReadThrough {
   private fromMemory(request: ReadRequest): CacheResult | undefined {
     if (!request.policy.memory || (request.isStrict && this.lookups.isAvailable)) return undefined;
     const entry = this.local.peek(request.cacheKey.id);
-    const served = entry && this.serve(request, entry, this.clock.now(), 'memoryHits');
+    const served = entry && this.serve(request, entry, this.clock.now(), 'memory');
     if (served && request.parent) this.nested.reportHit(request, entry);
     return served;
   }
 
   /** The entry as a hit, if the request's policy takes it. The strategies differ only here. */
-  private serve(
-    request: ReadRequest,
-    entry: Entry,
-    now: number,
-    tier: 'memoryHits' | 'redisHits',
-  ): CacheResult | undefined {
+  private serve(request: ReadRequest, entry: Entry, now: number, tier: 'memory' | 'redis'): CacheResult | undefined {
     const { strategy, frozen, memory, group } = request.policy;
     const isFresh = now < entry.freshUntil;
     if (isFresh) {
-      group.counters[tier]++;
+      group.counters[tier === 'memory' ? 'memoryHits' : 'redisHits']++;
       if (strategy === 'refresh-ahead') this.refresher.refreshAhead(request, entry);
     } else if (request.takesStale && now < entry.expiresAt) {
       group.counters.staleHits++;
@@ -151,6 +149,7 @@ export class ReadThrough {
       return undefined;
     }
     if (memory) this.local.countHit(request.cacheKey.id);
+    this.explainer.hit(request, entry, tier);
     return new EntryResult(isFresh ? 'HIT' : 'STALE', entry, frozen, this.clock);
   }
 

@@ -1,25 +1,20 @@
 import type { Clock } from '../../support/clock.js';
-import { CacheGuardError } from '../../support/errors.js';
-import { boundKey } from '../../values/keys.js';
 import { callLoader } from '../load/call-loader.js';
 import type { LoadScope } from '../load/load-scope.js';
 import { LoaderContext } from '../load/loader-context.js';
-import { checkedName, type CacheKeys } from '../model/cache-key.js';
+import { checkBatchSize, checkedName, type CacheKeys } from '../model/cache-key.js';
 import { EntryResult, OwnResult, type CacheResult } from '../model/cache-result.js';
-import { CacheCall, NO_ARGS } from '../model/cache-call.js';
+import { NO_ARGS, type CacheCall } from '../model/cache-call.js';
 import type { Entry } from '../model/entry.js';
 import type { BatchLoader, Loader } from '../model/loader.js';
-import { isStrict, ReadRequest } from '../model/read-request.js';
 import type { Policy } from '../policy/policy.js';
-import type { InvalidationLog } from '../tiers/invalidation-log.js';
+import type { Explain } from '../telemetry/explanation.js';
 import type { LocalTier } from '../tiers/local-tier.js';
 import type { NestedReads } from './nested-reads.js';
 import type { Peeker } from './peeker.js';
 import { asResult, type Deliver, type ReadThrough } from './read-through.js';
 import type { Refresher } from './refresher.js';
-
-/** The most ids in one batch. */
-const MOST_IDS = 250_000;
+import type { Requests } from './requests.js';
 
 /** Turns calls into read requests: for a value, for a route's result, for a batch and for `get`. */
 export class Reader {
@@ -31,10 +26,8 @@ export class Reader {
     private readonly refresher: Refresher,
     private readonly nested: NestedReads,
     private readonly scope: LoadScope,
-    private readonly invalidations: InvalidationLog,
+    private readonly requests: Requests,
     private readonly clock: Clock,
-    /** `false` when the cache is disabled or closed. */
-    private readonly isCaching: () => boolean,
   ) {}
 
   /** The value. It may throw. */
@@ -42,7 +35,9 @@ export class Reader {
     const variant = this.keys.variantOf(scope, policy.partition);
     const entry = this.plainHit(key, variant, policy);
     if (entry) return Promise.resolve(entry.take(policy.frozen));
-    return Promise.resolve(this.read(key, variant, this.call(policy, loader, undefined, args), undefined, take));
+    return Promise.resolve(
+      this.read(key, variant, this.requests.call(policy, loader, undefined, args), undefined, take),
+    );
   }
 
   /** The result, at once on an L1 hit. It may throw. */
@@ -52,11 +47,12 @@ export class Reader {
     policy: Policy,
     loader: Loader,
     args: readonly unknown[],
+    explain: Explain | undefined,
   ): CacheResult | Promise<CacheResult> {
     const variant = this.keys.variantOf(scope, policy.partition);
     const entry = this.plainHit(key, variant, policy);
     if (entry) return new EntryResult('HIT', entry, policy.frozen, this.clock);
-    return this.read(key, variant, this.call(policy, loader, undefined, args), undefined, asResult);
+    return this.read(key, variant, this.requests.call(policy, loader, undefined, args, explain), undefined, asResult);
   }
 
   /** One value for each id. */
@@ -68,14 +64,11 @@ export class Reader {
     loader: BatchLoader,
     rest: readonly unknown[],
   ): Promise<unknown[]> {
-    if (ids.length > MOST_IDS) {
-      const limit = `A batch takes at most ${MOST_IDS} ids, but "${policy.name}" was given ${ids.length}. Split it.`;
-      throw new CacheGuardError('INVALID_USAGE', limit);
-    }
+    checkBatchSize(ids.length, `"${policy.name}"`);
     const keys = ids.map((id) => checkedName(keyOf(id as never), 'getOrLoadMany'));
-    const call = this.call(policy, undefined, loader, rest);
+    const call = this.requests.call(policy, undefined, loader, rest);
     if (ids.length === 0) return [];
-    if (this.isBypassed(policy)) {
+    if (this.requests.bypassOf(policy)) {
       const wanted = [...ids];
       const load = (): Promise<unknown[]> => loadBatchDirectly(call, wanted);
       return this.bypass(keys, wanted, call, load, (values, index) => values[index]);
@@ -108,10 +101,11 @@ export class Reader {
   async get(key: string, policy: Policy): Promise<unknown> {
     const variant = this.keys.variantOf('', policy.partition);
     let entry = this.plainHit(key, variant, policy);
-    if (!entry && variant !== undefined) {
-      const call = new CacheCall(policy, undefined, undefined, NO_ARGS);
-      if (this.isBypassed(policy)) return this.bypass([key], NO_ARGS, call, findNothing, findNothing);
-      entry = await this.peeker.peek(this.request(key, variant, call, undefined));
+    if (!entry) {
+      const call = this.requests.call(policy, undefined, undefined, NO_ARGS);
+      if (this.requests.bypassOf(policy)) return this.bypass([key], NO_ARGS, call, findNothing, findNothing);
+      if (variant === undefined) return this.requests.bypassed(policy, 'partition', key);
+      entry = await this.peeker.peek(this.requests.of(key, variant, call));
     }
     return entry && valueIfFound(entry, policy);
   }
@@ -125,7 +119,8 @@ export class Reader {
   }
 
   private plainHit(key: string, variant: string | undefined, policy: Policy): Entry | undefined {
-    return variant === undefined || !policy.memory ? undefined : this.hit(this.keys.id(key, variant), policy);
+    const isPossible = variant !== undefined && policy.memory && !this.requests.explains;
+    return isPossible ? this.hit(this.keys.id(key, variant), policy) : undefined;
   }
 
   private readonly isTopLevel = (): boolean => this.scope.isTopLevel;
@@ -138,36 +133,14 @@ export class Reader {
     id: unknown,
     deliver: Deliver<T>,
   ): T | Promise<T> {
-    if (this.isBypassed(call.policy))
-      return this.bypass([key], NO_ARGS, call, () => loadDirectly(call), take).then(deliver);
-    const request = this.request(key, variant, call, id);
-    if (variant !== undefined) return this.readThrough.read(request, deliver);
-    call.policy.group.counters.misses++;
-    return this.readThrough.readAlone(request).then(deliver);
-  }
-
-  private call(
-    policy: Policy,
-    loader: Loader | undefined,
-    batchLoader: BatchLoader | undefined,
-    args: readonly unknown[],
-  ): CacheCall {
-    const partition = this.keys.partitionOf(policy.partition);
-    return new CacheCall(policy, loader, batchLoader, args, partition && boundKey(partition));
-  }
-
-  private request(key: string, variant: string | undefined, call: CacheCall, id: unknown): ReadRequest {
     const { policy } = call;
-    const parent = this.scope.parent();
-    // A read that must see even what has not been announced counts as later than every fill under way.
-    const askedAt =
-      isStrict(policy, parent) || policy.bloom ? this.invalidations.advance() : this.invalidations.position;
-    return new ReadRequest(this.keys.of(key, variant), call, id, parent, askedAt, this.clock.now());
-  }
-
-  /** A transaction sees rows that nobody else may, and holds a connection, so its reads neither share nor queue. */
-  private isBypassed({ transactional }: Policy): boolean {
-    return !this.isCaching() || (transactional && this.scope.transaction() !== undefined);
+    if (this.requests.bypassOf(policy))
+      return this.bypass([key], NO_ARGS, call, () => loadDirectly(call), take).then(deliver);
+    const request = this.requests.of(key, variant, call, id);
+    if (variant !== undefined) return this.readThrough.read(request, deliver);
+    policy.group.counters.misses++;
+    this.requests.bypassed(policy, 'partition', key, call.explain);
+    return this.readThrough.readAlone(request).then(deliver);
   }
 
   /** Reads past the cache. A loader that does so in a transaction of its own still depends on the keys and their tags. */
@@ -178,10 +151,12 @@ export class Reader {
     load: () => Promise<T>,
     valueOf: (loaded: T, index: number) => unknown,
   ): Promise<T> {
-    if (!this.scope.parent() || !this.isCaching()) return load();
+    const reason = this.requests.bypassOf(call.policy)!;
+    for (const key of keys) this.requests.bypassed(call.policy, reason, key, call.explain);
+    if (!this.scope.parent() || reason === 'disabled') return load();
     call.holdArguments();
     // An invalidation reaches every variant of a key, so the plain one stands for them.
-    const requests = keys.map((key, index) => this.request(key, '', call, ids[index]));
+    const requests = keys.map((key, index) => this.requests.of(key, '', call, ids[index]));
     return this.nested.reportDirect(requests, load, valueOf);
   }
 }

@@ -31,7 +31,7 @@ describe('singleflight', () => {
     const { flights, loads, request } = setUp();
     const fill = flights.join(request('a'), 'read');
     const others = [
-      flights.alone(request('a')),
+      flights.alone(request('a'), 'private'),
       flights.join(request('b'), 'read'),
       flights.join(request('a'), 'read'),
     ];

@@ -18,7 +18,7 @@ const MOST_LOADS_OF_ONE_ENTRY = 4;
 
 /** Coalesces reads: for each entry there is at most one fill of each kind that new callers can join. */
 export class Singleflight {
-  private readonly joinable = {
+  private readonly joinable: Partial<Record<FillKind, TransientMap<string, Fill>>> = {
     read: new TransientMap<string, Fill>(),
     peek: new TransientMap<string, Fill>(),
     refresh: new TransientMap<string, Fill>(),
@@ -48,8 +48,8 @@ export class Singleflight {
   }
 
   /** A fill for this caller alone. */
-  alone(request: ReadRequest): Fill {
-    return this.start(request, 'private', undefined);
+  alone(request: ReadRequest, kind: 'private' | 'reload'): Fill {
+    return this.start(request, kind, undefined);
   }
 
   /** A fill that replaces the entry; `undefined` if a load of it is under way. */
@@ -73,10 +73,10 @@ export class Singleflight {
     return outcome.finally(done);
   }
 
-  private find(id: string, kind: Exclude<FillKind, 'private'>): Fill | undefined {
-    const fill = this.joinable[kind].get(id);
+  private find(id: string, kind: FillKind): Fill | undefined {
+    const fill = this.joinable[kind]?.get(id);
     if (!fill?.isOutdated) return fill;
-    this.joinable[kind].delete(id);
+    this.joinable[kind]!.delete(id);
     this.outdated.add(id, fill);
     fill.yieldIfOutdated();
     return undefined;
@@ -87,7 +87,7 @@ export class Singleflight {
     if (parent && kind !== 'peek') refuseRecursion(request, parent, undefined);
     call.holdArguments();
     const fill = new Fill(request, kind, replaces, this.clock.now() + policy.timeoutMs, this.forget);
-    if (kind !== 'private') this.joinable[kind].set(cacheKey.id, fill);
+    this.joinable[kind]?.set(cacheKey.id, fill);
 
     // The loads of a key that is written all the time must not take every slot of its name.
     const older = this.outdated.get(cacheKey.id);
@@ -125,9 +125,9 @@ export class Singleflight {
   }
 
   private readonly forget = (fill: Fill): void => {
-    if (fill.kind === 'private') return;
     const { id } = fill.request.cacheKey;
-    if (this.joinable[fill.kind].get(id) === fill) this.joinable[fill.kind].delete(id);
+    const joinable = this.joinable[fill.kind];
+    if (joinable?.get(id) === fill) joinable.delete(id);
     else this.outdated.delete(id, fill);
   };
 }

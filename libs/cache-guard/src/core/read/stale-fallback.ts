@@ -6,6 +6,7 @@ import type { Entry } from '../model/entry.js';
 import type { ReadRequest } from '../model/read-request.js';
 import type { LocalTier } from '../tiers/local-tier.js';
 import { Backoffs } from './backoffs.js';
+import type { Explainer } from './explainer.js';
 import type { Peeker } from './peeker.js';
 
 /** A failure or two may be a hiccup, after which the next read should get the fresh value. */
@@ -18,6 +19,7 @@ export class StaleFallback {
   constructor(
     private readonly local: LocalTier,
     private readonly peeker: Peeker,
+    private readonly explainer: Explainer,
     private readonly clock: Clock,
     mostKeys: number,
   ) {
@@ -86,7 +88,9 @@ export class StaleFallback {
     return entry && this.clock.now() < entry.expiresAt + policy.staleIfErrorMs ? entry : undefined;
   }
 
-  private serve({ policy, parent, call }: ReadRequest, entry: Entry): CacheResult {
+  private serve(request: ReadRequest, entry: Entry): CacheResult {
+    const { policy, parent, call } = request;
+    this.explainer.standIn(request, entry);
     call.markAnswered();
     policy.group.counters.standIns++;
     parent?.markStale();

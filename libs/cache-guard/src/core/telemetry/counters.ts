@@ -1,4 +1,5 @@
-import type { Counters, Figures, LoadLatency } from './stats.js';
+import { BYPASS_REASONS, noneOf, UNSTORABLE_REASONS } from './reasons.js';
+import type { Counters, Figures, LoadLatency, Uncached } from './stats.js';
 
 const LATENCY_BOUNDS_MS = [1, 2.5, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10_000, 30_000];
 
@@ -20,6 +21,11 @@ export function noCounts(): Counters {
   };
 }
 
+/** The counts by reason, at zero. */
+export function noUncached(): Uncached {
+  return { bypassed: noneOf(BYPASS_REASONS), unstorable: noneOf(UNSTORABLE_REASONS) };
+}
+
 /** A latency histogram with nothing in it. */
 export function noLatency(): LoadLatency {
   return { count: 0, totalMs: 0, maxMs: 0, buckets: LATENCY_BOUNDS_MS.map((upToMs) => ({ upToMs, count: 0 })) };
@@ -36,6 +42,7 @@ export function recordLatency(latency: LoadLatency, durationMs: number): void {
 /** What {@link sumFigures} reads of one name. */
 interface Tallied {
   readonly counters: Counters;
+  readonly uncached: Uncached;
   readonly latency: LoadLatency;
   readonly bulkheads: { readonly running: number; readonly queued: number };
 }
@@ -43,11 +50,14 @@ interface Tallied {
 /** The figures of some names together, as new objects. */
 export function sumFigures(parts: Iterable<Tallied>): Figures {
   const counts = noCounts();
+  const { bypassed, unstorable } = noUncached();
   const loadLatency = noLatency();
   let running = 0;
   let queued = 0;
-  for (const { counters, latency, bulkheads } of parts) {
-    for (const name of Object.keys(counts) as (keyof Counters)[]) counts[name] += counters[name];
+  for (const { counters, uncached, latency, bulkheads } of parts) {
+    addTo(counts, counters);
+    addTo(bypassed, uncached.bypassed);
+    addTo(unstorable, uncached.unstorable);
     loadLatency.count += latency.count;
     loadLatency.totalMs += latency.totalMs;
     loadLatency.maxMs = Math.max(loadLatency.maxMs, latency.maxMs);
@@ -56,5 +66,10 @@ export function sumFigures(parts: Iterable<Tallied>): Figures {
     queued += bulkheads.queued;
   }
   const hits = counts.memoryHits + counts.redisHits + counts.staleHits;
-  return { ...counts, hitRatio: hits === 0 ? 0 : hits / (hits + counts.misses), running, queued, loadLatency };
+  const hitRatio = hits === 0 ? 0 : hits / (hits + counts.misses);
+  return { ...counts, bypassed, unstorable, hitRatio, running, queued, loadLatency };
+}
+
+function addTo<Name extends string>(totals: Record<Name, number>, counts: Record<Name, number>): void {
+  for (const name in totals) totals[name] += counts[name];
 }

@@ -1,4 +1,5 @@
 import type { BreakerState } from '../../protection/breaker.js';
+import type { BypassReason, UnstorableReason } from './reasons.js';
 
 /** What has happened since start-up. Every counter only grows. */
 export interface Counters {
@@ -28,6 +29,14 @@ export interface Counters {
   fallbacks: number;
 }
 
+/** What the cache did not help with, by reason. */
+export interface Uncached {
+  /** Calls that went to their loader without a look at the cache. */
+  bypassed: Record<BypassReason, number>;
+  /** Results of loads and writes that were not stored. */
+  unstorable: Record<UnstorableReason, number>;
+}
+
 /** How long loaders took. */
 export interface LoadLatency {
   count: number;
@@ -38,7 +47,7 @@ export interface LoadLatency {
 }
 
 /** Counters, with the figures derived from them and the loads under way. */
-export interface Figures extends Counters {
+export interface Figures extends Counters, Uncached {
   /** Hits of all three kinds over hits and misses; 0 before the first read. */
   hitRatio: number;
   /** Loads running now. */

@@ -85,7 +85,7 @@ describe('the local tier', () => {
     log.touchTag('t');
     await clock.advance(50);
     expect(held(ids)).toEqual([]);
-    expect(ids.map((id) => local.outdatedFillId(id))).toEqual([
+    expect(ids.map((id) => local.outdated(id)?.fillId)).toEqual([
       'fill of stale',
       'fill of voided',
       undefined,

@@ -84,13 +84,13 @@ export class LocalTier {
     if (resident) resident.hits++;
   }
 
-  /** The fill id of an entry that has expired or was invalidated by tag. Redis probably still holds the same one. */
-  outdatedFillId(id: string): string | undefined {
+  /** An entry that is still here, but has expired or was invalidated by tag. Redis probably holds the same one. */
+  outdated(id: string): { fillId: string; why: 'expired' | 'invalidated' } | undefined {
     const resident = this.residents.peek(id);
     if (!resident) return undefined;
-    return resident.heldUntil === VOID || this.clock.now() >= resident.entry.freshUntil
-      ? resident.entry.fillId
-      : undefined;
+    const { fillId, freshUntil } = resident.entry;
+    if (resident.heldUntil === VOID) return { fillId, why: 'invalidated' };
+    return this.clock.now() >= freshUntil ? { fillId, why: 'expired' } : undefined;
   }
 
   /** Keeps an entry whose fence has just held, until `dropAt` at the latest. */

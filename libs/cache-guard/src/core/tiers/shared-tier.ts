@@ -78,6 +78,8 @@ export interface Lease {
 export interface Observation {
   readonly version: NamespaceVersion;
   readonly generation: string;
+  /** The same for each key that the written value was built from. */
+  readonly builtFrom?: Proof['generations'];
 }
 
 /** How a write to the shared tier went. */

@@ -6,6 +6,7 @@ import { INDEPENDENT } from '../model/dependencies.js';
 import type { Group } from '../policy/group.js';
 import type { AnyPolicy } from '../policy/policy-options.js';
 import { Policy } from '../policy/policy.js';
+import { Uncacheable } from '../telemetry/uncacheable.js';
 import { EntryFactory } from './entry-factory.js';
 
 /** Values may have 100 bytes, and jitter takes half of its range. */
@@ -22,13 +23,11 @@ function draftOf(options: AnyPolicy, value: unknown, more = {}) {
     isShared: false,
     ...more,
   };
-  return {
-    ...new EntryFactory(new ValueCodec([]), 100, () => 0.5, new SystemClock(), log).draft(
-      { policy, args: [7] },
-      product,
-    ),
-    warnings,
-  };
+  const uncacheable = new Uncacheable('log', log);
+  const factory = new EntryFactory(new ValueCodec([]), 100, () => 0.5, new SystemClock(), log, uncacheable);
+  const cacheKey = { key: 'user:7', variant: '', id: 'user:7', cacheable: true };
+  const draft = factory.draft({ cacheKey, policy, args: [7] }, product);
+  return { ...(typeof draft === 'object' ? draft : undefined), warnings };
 }
 
 const fail = (): never => {

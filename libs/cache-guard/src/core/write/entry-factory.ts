@@ -1,24 +1,18 @@
 import type { Clock } from '../../support/clock.js';
-import { toMs } from '../../support/duration.js';
 import { messageOf } from '../../support/errors.js';
 import type { Log } from '../../support/log.js';
-import { is } from '../../support/rules.js';
 import type { ValueCodec } from '../../values/codec.js';
 import { HeldError } from '../../values/held-error.js';
-import { boundKey } from '../../values/keys.js';
 import type { Snapshot } from '../../values/snapshot.js';
 import { EVERYTHING, NONE, type Dependencies } from '../model/dependencies.js';
 import { isMissing, type Draft } from '../model/entry.js';
-import { DEFAULT_JITTER, lifetimeMs, type Policy } from '../policy/policy.js';
+import type { Policy } from '../policy/policy.js';
+import { baseLifeMs, jittered } from '../policy/ttl.js';
+import type { UnstorableReason } from '../telemetry/reasons.js';
+import type { Uncacheable } from '../telemetry/uncacheable.js';
+import { allTags, tagsOf, type Subject } from './tags.js';
 
 const MOST_TAGS = 1000;
-const NOT_FOUND_TTL_MS = 60_000;
-
-/** A read or a write, as far as its entry depends on it. */
-interface Subject {
-  readonly policy: Policy;
-  readonly args: readonly unknown[];
-}
 
 /** What a loader or a writer produced. */
 interface Product {
@@ -33,26 +27,12 @@ interface Product {
   readonly isShared: boolean;
 }
 
-/** The dependencies of a result that has no draft, or is still to come. A `tags` function that fails adds none. */
-export function dependenciesOf(subject: Subject, result: unknown, inherited: Dependencies): Dependencies {
-  try {
-    return { tags: union(tagsOf(subject, result), inherited.tags), builtFrom: inherited.builtFrom };
-  } catch {
-    return inherited;
-  }
-}
-
-function tagsOf(subject: Subject, result: unknown): readonly string[] {
-  const { tags } = subject.policy;
-  if (tags === undefined) return NONE;
-  const given = typeof tags === 'function' ? tags(result, ...subject.args) : tags;
-  if (!is.texts.accepts(given)) throw new TypeError(`it must return ${is.texts.expected}`);
-  return given.map(boundKey);
-}
-
-function union(own: readonly string[], inherited: readonly string[]): readonly string[] {
-  if (own.length === 0 || inherited.length === 0) return own.length === 0 ? inherited : own;
-  return [...new Set([...own, ...inherited])];
+/** What a policy makes of one result. */
+interface Terms {
+  readonly tags: readonly string[];
+  /** Its life before jitter. */
+  readonly baseMs: number;
+  readonly unstorable: UnstorableReason | undefined;
 }
 
 /** Applies a policy to a result: whether it is stored, for how long and under which tags. */
@@ -63,79 +43,84 @@ export class EntryFactory {
     private readonly random: () => number,
     private readonly clock: Clock,
     private readonly log: Log,
+    private readonly uncacheable: Uncacheable,
   ) {}
 
-  /** `undefined` for a value that cannot be copied faithfully, or is too large to be worth copying. Never throws. */
-  draft(subject: Subject, product: Product): Draft | undefined {
+  /** The draft, or why there is none: the value cannot be copied faithfully, or is too large to be worth copying. */
+  draft(subject: Subject, product: Product): Draft | 'value' | 'size' {
     const { policy } = subject;
     const { value, thrown, notes, loadMs, inherited } = product;
     const snapshot = this.capture(policy, product);
-    if (!snapshot) return undefined;
+    if (typeof snapshot === 'string') return snapshot;
 
     const bornAt = this.clock.now();
     const madeAt = performance.now();
-    let ownTags = NONE;
-    let baseMs = 0;
-    let option = 'tags';
-    try {
-      ownTags = tagsOf(subject, thrown ? undefined : value);
-      option = 'unless';
-      if (thrown || !policy.unless?.(value)) {
-        option = 'ttl';
-        baseMs = this.fits(policy, snapshot, ownTags) ? baseLifeMs(policy, product) : 0;
-      }
-    } catch (error) {
-      this.notStored(policy, option, `its "${option}" function failed: ${messageOf(error)}`);
-    }
-
+    const terms = this.termsOf(subject, product);
+    const unstorable = terms.unstorable ?? this.excessOf(policy, snapshot, terms.tags);
     if (inherited.builtFrom === EVERYTHING) this.tooManyDependencies(policy);
 
     const share = this.random();
     const missing = isMissing(value, thrown);
-    const lifeMs = jittered(baseMs, policy, share, missing);
-    const freshMs = Math.min(lifeMs, jittered(policy.logicalTtlMs, policy, share, missing));
-    const keepMs = lifeMs > 0 ? lifeMs + policy.staleIfErrorMs : 0;
-    const tags = union(ownTags, inherited.tags);
-    const { builtFrom } = inherited;
+    const lifeMs = unstorable ? 0 : jittered(terms.baseMs, policy, share, missing);
     return {
       snapshot,
       text: snapshot.text,
       thrown,
       notes,
-      tags,
-      builtFrom,
-      freshMs,
+      tags: allTags(subject, terms.tags, inherited),
+      builtFrom: inherited.builtFrom,
+      freshMs: Math.min(lifeMs, jittered(policy.logicalTtlMs, policy, share, missing)),
       lifeMs,
-      keepMs,
+      keepMs: lifeMs > 0 ? lifeMs + policy.staleIfErrorMs : 0,
       loadMs,
       memory: policy.memory,
+      compress: policy.compress,
       bornAt,
       madeAt,
       localOnly: snapshot instanceof HeldError,
+      unstorable,
     };
   }
 
-  private capture(policy: Policy, { value, thrown, isShared }: Product): Snapshot | undefined {
+  private capture(policy: Policy, { value, thrown, isShared }: Product): Snapshot | 'value' | 'size' {
+    let snapshot: Snapshot | undefined;
     try {
-      const snapshot = this.codec.capture(value, isShared ? Infinity : this.maxValueBytes);
-      if (!snapshot) this.tooLarge(policy);
-      return snapshot;
+      snapshot = this.codec.capture(value, isShared ? Infinity : this.maxValueBytes);
     } catch (error) {
       const held = thrown ? HeldError.of(value, this.codec) : undefined;
-      if (!held) this.notStored(policy, 'value', messageOf(error));
-      return held;
+      // The caller is to get the loader's own error, whatever `onUncacheable` says.
+      return held ?? this.notStored(policy, 'value', messageOf(error), thrown);
+    }
+    return snapshot ?? this.tooLarge(policy);
+  }
+
+  /** What the policy's functions say of the result. */
+  private termsOf(subject: Subject, product: Product): Terms {
+    const { policy } = subject;
+    const { value, thrown } = product;
+    let tags = NONE;
+    let option = 'tags';
+    try {
+      tags = tagsOf(subject, thrown ? undefined : value);
+      option = 'unless';
+      if (!thrown && policy.unless?.(value)) return { tags, baseMs: 0, unstorable: 'unless' };
+      option = 'ttl';
+      const baseMs = baseLifeMs(policy, value, thrown);
+      return { tags, baseMs, unstorable: baseMs > 0 ? undefined : 'ttl' };
+    } catch (error) {
+      const cause = `its "${option}" function failed: ${messageOf(error)}`;
+      return { tags, baseMs: 0, unstorable: this.notStored(policy, 'function', cause, thrown) };
     }
   }
 
-  private fits(policy: Policy, { text }: Snapshot, tags: readonly string[]): boolean {
-    if (tags.length > MOST_TAGS) {
-      this.notStored(policy, 'tag count', `it has ${tags.length} tags, and the limit is ${MOST_TAGS}. Use wider tags.`);
-      return false;
+  /** The limit that the entry is over, if any. */
+  private excessOf(policy: Policy, { text }: Snapshot, { length }: readonly string[]): UnstorableReason | undefined {
+    if (length > MOST_TAGS) {
+      return this.notStored(policy, 'tags', `it has ${length} tags, and the limit is ${MOST_TAGS}. Use wider tags.`);
     }
     // A character takes at most three bytes, so most values need no counting.
-    if (text.length * 3 <= this.maxValueBytes || Buffer.byteLength(text) <= this.maxValueBytes) return true;
-    this.tooLarge(policy);
-    return false;
+    const fits = text.length * 3 <= this.maxValueBytes || Buffer.byteLength(text) <= this.maxValueBytes;
+    return fits ? undefined : this.tooLarge(policy);
   }
 
   private tooManyDependencies({ name }: Policy): void {
@@ -146,44 +131,15 @@ export class EntryFactory {
     );
   }
 
-  private tooLarge(policy: Policy): void {
+  private tooLarge(policy: Policy): 'size' {
     const cure = 'Cache a smaller value, or raise maxValueBytes.';
-    this.notStored(policy, 'size', `the value as a whole is over ${this.maxValueBytes} bytes. ${cure}`);
+    return this.notStored(policy, 'size', `the value as a whole is over ${this.maxValueBytes} bytes. ${cure}`);
   }
 
-  private notStored({ name }: Policy, topic: string, reason: string): void {
-    this.log.warnOnce(`${topic} of ${name}`, `A result of "${name}" is returned but not cached: ${reason}`);
+  private notStored<R extends UnstorableReason>({ name }: Policy, reason: R, cause: string, onlyLog = false): R {
+    const [topic, message] = [`${reason} of ${name}`, `A result of "${name}" is not cached: ${cause}`];
+    if (onlyLog) this.log.warnOnce(topic, message);
+    else this.uncacheable.report(topic, message);
+    return reason;
   }
-}
-
-function baseLifeMs({ ttl, notFoundTtlMs }: Policy, { value, thrown }: Product): number {
-  if (!isMissing(value, thrown)) return ttlOf(ttl, value);
-  if (notFoundTtlMs !== undefined) return notFoundTtlMs;
-  try {
-    return Math.min(NOT_FOUND_TTL_MS, ttlOf(ttl, thrown ? undefined : value));
-  } catch {
-    // A function written for real results need not cope with their absence.
-    return NOT_FOUND_TTL_MS;
-  }
-}
-
-function ttlOf(ttl: Policy['ttl'], value: unknown): number {
-  const given = typeof ttl === 'number' ? ttl : ttl(value);
-  // A time left, such as a token's, may have run out.
-  const ms = typeof given === 'number' ? Math.max(0, given) : lifetimeMs(given);
-  if (Number.isNaN(ms)) throw new TypeError("it must return a duration or 'never'");
-  return ms;
-}
-
-function jittered(ms: number, { jitter, ttl }: Policy, share: number, missing: boolean): number {
-  if (ms === 0 || ms === Infinity) return ms;
-  if (typeof jitter === 'number') return shortened(ms, share * jitter * ms);
-  // A lifetime that was worked out from the result is a limit, even where the jitter says to add.
-  if (typeof ttl === 'function') return shortened(ms, share * Math.min(toMs(jitter), ms * DEFAULT_JITTER));
-  // A duration chosen to spread long lifetimes must not multiply the short one of a missing row.
-  return Math.ceil(ms + share * (missing ? Math.min(toMs(jitter), ms) : toMs(jitter)));
-}
-
-function shortened(ms: number, byMs: number): number {
-  return Math.max(1, Math.floor(ms - byMs));
 }

@@ -1,20 +1,19 @@
-import type { CacheKey } from '../model/cache-key.js';
 import type { Change } from '../model/change.js';
-import { INDEPENDENT } from '../model/dependencies.js';
+import { INDEPENDENT, mergeProofs, type Proof } from '../model/dependencies.js';
 import type { Draft } from '../model/entry.js';
-import type { Policy } from '../policy/policy.js';
 import type { Fence, InvalidationLog } from '../tiers/invalidation-log.js';
 import { isReachable, type Observation, type SharedTier } from '../tiers/shared-tier.js';
 import type { EntryFactory } from './entry-factory.js';
 import type { Invalidator, Propagation } from './invalidator.js';
 import type { Store } from './store.js';
+import type { Subject } from './tags.js';
 import type { TransactionScope } from './transaction.js';
 
-/** Where a value is written. Where that is not cacheable, the write is only a delete. */
-export interface Target {
-  readonly cacheKey: CacheKey;
-  readonly policy: Policy;
-  readonly args: readonly unknown[];
+/** What a reload leaves to be written. Without a draft the key is deleted. */
+export interface Replacement {
+  readonly draft: Draft | undefined;
+  /** Set if the loader read other entries. */
+  readonly proof: Promise<Proof | undefined> | undefined;
 }
 
 /** Writes values. A write is a delete that also takes the entry's lease, followed by the same store as a load's. */
@@ -28,35 +27,65 @@ export class Writer {
     private readonly scope: TransactionScope,
   ) {}
 
-  set(target: Target, value: unknown): Promise<Propagation> {
-    return this.write(target, this.draft(target, value), this.invalidations.begin(), undefined);
+  /** Where the target is not cacheable, or the value cannot be stored, the write is only a delete. */
+  async set(target: Subject, value: unknown): Promise<Propagation> {
+    let draft: Draft | undefined;
+    try {
+      draft = this.draft(target, value);
+    } catch (error) {
+      await this.write(target, undefined, this.invalidations.begin(), undefined);
+      throw error;
+    }
+    return this.write(target, draft, this.invalidations.begin(), undefined);
   }
 
   /** Runs `work` and stores its result, or deletes the key if the work threw or another write overlapped it. */
-  async put<T>(target: Target, work: () => T | Promise<T>): Promise<T> {
+  async put<T>(target: Subject, work: () => T | Promise<T>): Promise<T> {
     const observation = await this.shared?.observe(target.cacheKey.key);
     const fence = this.invalidations.begin();
     let draft: Draft | undefined;
     try {
       const result = await work();
-      // If Redis has come back since the work began, it cannot say what happened meanwhile.
-      if (observation || !isReachable(this.shared)) draft = this.draft(target, result);
+      if (this.canJudge(observation)) draft = this.draft(target, result);
       return result;
     } finally {
       await this.write(target, draft, fence, observation);
     }
   }
 
-  private draft(target: Target, value: unknown): Draft | undefined {
+  /** Like {@link put}, for work that changes nothing at the source: if it throws or gives nothing, the entry stays. */
+  async replace(target: Subject, work: () => Promise<Replacement | undefined>): Promise<void> {
+    const observed = await this.shared?.observe(target.cacheKey.key);
+    const fence = this.invalidations.begin();
+    try {
+      const replacement = await work();
+      if (!replacement) return;
+      const { draft, proof } = replacement;
+      const observation = observed && proof ? withProof(observed, await proof) : observed;
+      await this.write(target, this.canJudge(observation) ? draft : undefined, fence, observation);
+    } finally {
+      fence.end();
+    }
+  }
+
+  /** If Redis has come back since the work began, it cannot say what happened meanwhile. */
+  private canJudge(observation: Observation | undefined): boolean {
+    return observation !== undefined || !isReachable(this.shared);
+  }
+
+  private draft(target: Subject, value: unknown): Draft | undefined {
     if (!target.cacheKey.cacheable) return undefined;
     const product = { value, thrown: false, notes: undefined, loadMs: 0, inherited: INDEPENDENT, isShared: false };
     const draft = this.factory.draft(target, product);
-    return draft?.keepMs ? draft : undefined;
+    const unstorable = typeof draft === 'string' ? draft : draft.unstorable;
+    if (!unstorable) return draft as Draft;
+    target.policy.group.uncached.unstorable[unstorable]++;
+    return undefined;
   }
 
   /** Writes now, or when the caller's transaction ends. A write that was overtaken since `fence` began is a delete. */
   private async write(
-    target: Target,
+    target: Subject,
     draft: Draft | undefined,
     fence: Fence,
     observation: Observation | undefined,
@@ -84,7 +113,7 @@ export class Writer {
   }
 
   private async writeNow(
-    { cacheKey }: Target,
+    { cacheKey }: Subject,
     draft: Draft | undefined,
     observation: Observation | undefined,
   ): Promise<Propagation> {
@@ -106,4 +135,10 @@ export class Writer {
     if (current && (entryId !== undefined || !propagated)) store.saveWritten(cacheKey, draft, entryId ?? '');
     return { propagated };
   }
+}
+
+/** The observation for an entry that was built from others; `undefined` if Redis could not keep such an entry. */
+function withProof({ version, generation }: Observation, inherited: Proof | undefined): Observation | undefined {
+  const proof = mergeProofs([inherited, { version, generations: new Map() }]);
+  return proof && { version: proof.version, generation, builtFrom: proof.generations };
 }

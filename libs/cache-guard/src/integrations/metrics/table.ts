@@ -1,4 +1,4 @@
-import type { Counters, NameStats } from '../../core/telemetry/stats.js';
+import type { Counters, NameStats, Uncached } from '../../core/telemetry/stats.js';
 import type { BreakerState } from '../../protection/breaker.js';
 import type { PostgresStats, ReportedStats } from './stats.js';
 
@@ -48,6 +48,13 @@ function byName(field: keyof Counters | 'running' | 'queued'): Samples {
   return forEachName((stats) => [{ labels: {}, value: stats[field] }]);
 }
 
+// Most reasons never come up for a name, so each has a series only once it has.
+function byReason(field: keyof Uncached): Samples {
+  return forEachName((stats) =>
+    Object.entries(stats[field]).flatMap(([reason, value]) => (value > 0 ? { labels: { reason }, value } : [])),
+  );
+}
+
 function single(valueOf: (stats: ReportedStats) => number | boolean): Samples {
   return (stats) => [{ labels: {}, value: Number(valueOf(stats)) }];
 }
@@ -80,6 +87,8 @@ export const METRICS: readonly Metric[] = [
   counter('bloom.rejections', '{read}', 'Reads that a Bloom filter answered as absent.', byName('bloomRejections')),
   counter('stand_ins', '{read}', 'Misses answered with an old value.', byName('standIns')),
   counter('fallbacks', '{read}', 'Misses answered by the fallback.', byName('fallbacks')),
+  counter('bypassed', '{call}', 'Calls that went to their loader without a look at the cache.', byReason('bypassed')),
+  counter('unstorable', '{result}', 'Results that were not stored.', byReason('unstorable')),
   counter('loads', '{load}', 'Calls of a loader.', byName('loads')),
   counter('load.failures', '{load}', 'Loads that failed or ran past their timeout.', byName('failures')),
   counter('refusals', '{load}', 'Loads turned away by the breaker, a limit or a timeout.', byName('refusals')),

@@ -1,6 +1,8 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { ApplicationConfig } from '@nestjs/core';
 import type { Cache } from '../../core/cache.js';
+import { keyOfId } from '../../core/model/cache-key.js';
+import { cacheStatusOf } from '../../core/telemetry/explanation.js';
 import type { Ignored } from '../http/ignored.js';
 import { CallerWatch } from '../internals/caller-watch.js';
 import { answerFirst, isOpenServer, type Responder } from '../internals/http-server.js';
@@ -72,6 +74,11 @@ export class Edge implements EdgeParts {
     const variant = this.store.find(request.url!, request);
     if (!variant || !variant.origin.isOn || !variant.response.answers(request)) return undefined;
     const entry = this.cache.hit(variant.entryId, variant.origin.policy);
-    return entry && (() => variant.response.send(request, response, this.cache.clock.now() - entry.bornAt));
+    if (!entry) return undefined;
+    const now = this.cache.clock.now();
+    const status = this.cache.explains
+      ? cacheStatusOf({ tier: 'edge', ttlMs: entry.freshUntil - now, key: keyOfId(variant.entryId) })
+      : undefined;
+    return () => variant.response.send(request, response, now - entry.bornAt, status);
   }
 }

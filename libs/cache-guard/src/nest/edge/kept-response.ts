@@ -57,19 +57,20 @@ export class KeptResponse {
   }
 
   /** Node adds `Date`, and drops the body for HEAD. */
-  send(request: IncomingMessage, response: ServerResponse, ageMs: number): void {
+  send(request: IncomingMessage, response: ServerResponse, ageMs: number, cacheStatus: string | undefined): void {
     // Another listener of the server has answered.
     if (response.headersSent) return;
     const held = request.headers['if-none-match'];
     if (held !== undefined && this.etag !== undefined && matchesEtag(held, this.etag)) {
-      response.writeHead(HttpStatus.NOT_MODIFIED, this.withAge(this.headersOf304, ageMs)).end();
+      response.writeHead(HttpStatus.NOT_MODIFIED, this.completed(this.headersOf304, ageMs, cacheStatus)).end();
     } else {
-      response.writeHead(this.status, this.statusMessage, this.withAge(this.headers, ageMs));
+      response.writeHead(this.status, this.statusMessage, this.completed(this.headers, ageMs, cacheStatus));
       response.end(request.method === 'HEAD' ? undefined : this.body, 'latin1');
     }
   }
 
-  private withAge(headers: string[], ageMs: number): string[] {
-    return this.hasAge ? [...headers, 'Age', `${Math.floor(ageMs / 1000)}`] : headers;
+  private completed(kept: string[], ageMs: number, cacheStatus: string | undefined): string[] {
+    const headers = this.hasAge ? [...kept, 'Age', `${Math.floor(ageMs / 1000)}`] : kept;
+    return cacheStatus === undefined ? headers : [...headers, 'Cache-Status', cacheStatus];
   }
 }

@@ -1,5 +1,6 @@
 import { hash } from 'node:crypto';
 import { HttpStatus } from '@nestjs/common';
+import { CACHE_NAME } from '../../core/telemetry/explanation.js';
 import { hasDirective, membersOf } from '../http/cache-control.js';
 import type { WireResponse } from '../internals/wire-response.js';
 
@@ -13,15 +14,16 @@ const TIMING =
 const RATE_LIMIT = /^(x-)?rate-?limit|^retry-after/i;
 /** Node's encoding of such a header depends on how the body is written, and it may refuse to send its own result again. */
 const NOT_ASCII = /[^\t -~]/;
+const OWN_STATUS = new RegExp(`(^|, )${CACHE_NAME}; .*$`);
 
 /** One response of the app, without the headers that belong to its request alone. */
 export class SentResponse {
   readonly headers: WireResponse['headers'];
 
   constructor(readonly wire: WireResponse) {
-    this.headers = wire.headers.filter(
-      ([name]) => ![REWRITTEN, REQUEST_ID, TIMING, RATE_LIMIT].some((kind) => kind.test(name)),
-    );
+    this.headers = wire.headers
+      .filter(([name]) => ![REWRITTEN, REQUEST_ID, TIMING, RATE_LIMIT].some((kind) => kind.test(name)))
+      .flatMap(withoutExplanation);
   }
 
   /** The values of a header as it was sent, joined. `name` is in lower case. */
@@ -58,6 +60,14 @@ export class SentResponse {
     const headers = this.headers.map(([name, value]) => `header "${name.toLowerCase()}": ${value}`);
     return [`status: ${status}`, `body: ${hash('sha256', body, 'base64url')}`, ...headers].join('\n');
   }
+}
+
+/** Of `Cache-Status`, only what other caches said is the same for every request. */
+function withoutExplanation(header: WireResponse['headers'][number]): WireResponse['headers'] {
+  const [name, value] = header;
+  if (name.toLowerCase() !== 'cache-status') return [header];
+  const others = value.replace(OWN_STATUS, '');
+  return others === '' ? [] : [[name, others]];
 }
 
 /** The first part in which two summaries differ, such as `body`. It never holds a value. */

@@ -26,9 +26,12 @@ function readerOf(method: CachedMethod, instance: object): Call {
     if (!Array.isArray(ids)) throw misuse(decorated.where, 'its first argument is not an array. Pass the ids as one');
     const source = method.sourceFor(instance);
     const scoped = method.scope.variantOf(source);
-    if (scoped === undefined || !method.applies(args)) return invoker.load(instance, args);
-    const keys = new Map(ids.map((id) => [id, method.keyOf([id, ...rest])]));
-    if ([...keys.values()].includes(undefined)) return invoker.load(instance, args);
+    const bypass = method.bypassOf(scoped, args);
+    const keys = bypass ? undefined : new Map(ids.map((id) => [id, method.keyOf([id, ...rest])]));
+    if (scoped === undefined || !keys || [...keys.values()].includes(undefined)) {
+      cache.bypassed(policy, bypass ?? 'key');
+      return invoker.load(instance, args);
+    }
 
     const distinct = [...keys.keys()];
     const watched = method.scope.private && method.reader.forBatch(requestIn(source)!, scoped);

@@ -43,11 +43,12 @@ export function prepareRoute(method: CachedMethod): MethodHandler {
     const args = all.slice(0, arity);
     edgeRoute?.prepare(response, args);
     const variant = scope.variantOf(request, routeArguments.forVariant(args));
-    if (variant === undefined || !method.applies(args)) return run(args);
+    const bypass = method.bypassOf(variant, args);
+    if (variant === undefined || bypass) return route.bypass(bypass!, response, () => run(args));
     const implicitInputs = implicitInputsOf(request);
     const keyed = routeArguments.forKey(args);
     const key = method.keyOf(args, implicitInputs === undefined ? keyed : [...keyed, implicitInputs]);
-    if (key === undefined) return run(args);
+    if (key === undefined) return route.bypass('key', response, () => run(args));
 
     // Global interceptors can be added until the app starts, so they are checked at the first request.
     skipsInterceptors ??=
@@ -64,7 +65,9 @@ export function prepareRoute(method: CachedMethod): MethodHandler {
   /** Reads without a request, for `warm` or a call from another method. */
   function read(run: Call, given: unknown[]): unknown {
     const args = Array.from({ length: Math.max(arity, given.length) }, (_, index) => given[index]);
-    const key = method.applies(args) ? method.keyOf(args) : undefined;
+    const bypass = method.bypassOf(SHARED, args);
+    const key = bypass ? undefined : method.keyOf(args);
+    if (key === undefined) method.cache.bypassed(method.policy, bypass ?? 'key');
     const loader: Loader = (context, held) => lastResult(run([...held]), context);
     return key === undefined ? run(args) : method.cache.value(key, SHARED, method.policy, loader, args);
   }

@@ -62,9 +62,12 @@ function readerOf(method: CachedMethod, instance: object): Read {
   const loader: Loader = (context, args) => invoker.load(instance, args, context);
   const plain = params.length === 0 ? PLAIN_ARGUMENTS[role] : undefined;
   return (args, variant, source) => {
-    if (variant === undefined || !method.applies(args)) return invoker.call(instance, args);
-    const key = method.keyOf(args, plain === undefined ? args : withoutContext(args, plain));
-    if (key === undefined) return invoker.call(instance, args);
+    const bypass = method.bypassOf(variant, args);
+    const key = bypass ? undefined : method.keyOf(args, plain === undefined ? args : withoutContext(args, plain));
+    if (variant === undefined || key === undefined) {
+      cache.bypassed(policy, bypass ?? 'key');
+      return invoker.call(instance, args);
+    }
     if (!method.scope.private) return cache.value(key, variant, policy, loader, args);
     return (async () => (await method.reader.result(requestIn(source)!, { key, variant, args, loader })).take())();
   };

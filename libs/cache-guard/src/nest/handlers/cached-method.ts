@@ -43,10 +43,11 @@ export class CachedMethod {
     this.defaultKeys = provider.label ? new DefaultKeys(provider.label, info, app.cache.codec) : undefined;
   }
 
-  /** Whether `when` lets this call use the cache. */
-  applies(args: readonly unknown[]): boolean {
+  /** Why this call does not use the cache, as far as its scope's `variant` and `when` say. */
+  bypassOf(variant: string | undefined, args: readonly unknown[]): 'scope' | 'when' | undefined {
     const { when } = this.options;
-    return when === undefined || when(...args);
+    if (variant === undefined) return 'scope';
+    return when === undefined || when(...args) ? undefined : 'when';
   }
 
   /** The key for these arguments; undefined if they cannot be made one. The default key is made of `identifying`. */
@@ -82,7 +83,10 @@ export class CachedMethod {
 
   private noKey(reason: string): undefined {
     const { where } = this.decorated;
-    this.cache.log.warnOnce(`key of ${where}`, `${where} is not cached, since ${reason} Or give the method a "key".`);
+    this.cache.uncacheable.report(
+      `key of ${where}`,
+      `${where} is not cached, since ${reason} Or give the method a "key".`,
+    );
     return undefined;
   }
 }

@@ -1,5 +1,7 @@
 import type { CacheResult } from '../../core/model/cache-result.js';
 import type { Policy } from '../../core/policy/policy.js';
+import { cacheStatusOf, type Explanation } from '../../core/telemetry/explanation.js';
+import type { BypassReason } from '../../core/telemetry/reasons.js';
 import { digest } from '../../values/keys.js';
 import type { Call } from '../decorators/decoration.js';
 import type { CacheGuardApp } from '../discovery/app.js';
@@ -46,7 +48,7 @@ export class CachedRoute implements RecordedRoute {
     const { key, args, request, response } = read;
     if (this.optsOut(response)) {
       this.keepPrivate(read);
-      return run(args as unknown[]);
+      return this.bypass('response', response, () => run(args as unknown[]));
     }
     const recorder = new ResponseRecorder(request, response, this);
     const loader = recorder.loaderOf(run);
@@ -56,6 +58,7 @@ export class CachedRoute implements RecordedRoute {
       args,
       loader,
       response: recorder,
+      explain: this.app.cache.explains ? (explanation) => (recorder.explanation = explanation) : undefined,
     });
     if (!('then' in result)) {
       recorder.end();
@@ -64,12 +67,24 @@ export class CachedRoute implements RecordedRoute {
     return result.then(
       (loaded) => (this.endAfterWait(read, recorder) ? this.finish(loaded, read, recorder) : loaded.take()),
       (error: unknown) => {
+        if (!this.endAfterWait(read, recorder)) throw error;
         // A client error such as a 404 needs the cache headers too, above all `Cache-Control: private`.
-        if (this.endAfterWait(read, recorder) && this.policy.classify(error) !== 'failure')
-          this.setCacheHeaders(read, 'MISS', 0);
+        if (this.policy.classify(error) !== 'failure') this.setCacheHeaders(read, 'MISS', 0);
+        this.explain(response, recorder.explanation);
         throw error;
       },
     );
+  }
+
+  /** Runs the handler for a request that does not use the cache. */
+  bypass(reason: BypassReason, response: HttpResponse, run: () => unknown): unknown {
+    const { cache } = this.app;
+    cache.bypassed(
+      this.policy,
+      reason,
+      cache.explains ? (explanation) => this.explain(response, explanation) : undefined,
+    );
+    return run();
   }
 
   isSent(response: HttpResponse): boolean {
@@ -109,15 +124,24 @@ export class CachedRoute implements RecordedRoute {
     recorder.end();
     if (this.isSent(read.response)) return false;
     if (recorder.bypassed && recorder.meta) this.keepPrivate(read);
+    if (recorder.bypassed) this.explain(read.response, recorder.explanation);
     return !recorder.bypassed;
   }
 
-  private finish(result: CacheResult, read: RouteRead, { variant }: ResponseRecorder): unknown {
+  /** The header lists caches from the origin outwards, so one that the app has passed on comes first. */
+  private explain(response: HttpResponse, explanation: Explanation | undefined): void {
+    if (!explanation || this.isSent(response)) return;
+    const members = [response.getHeader('cache-status') ?? [], cacheStatusOf(explanation)].flat();
+    this.app.sender.setHeader(response, 'Cache-Status', members.join(', '));
+  }
+
+  private finish(result: CacheResult, read: RouteRead, { variant, explanation }: ResponseRecorder): unknown {
     const { sender, cache } = this.app;
     const { key, request, response, sentDirectly } = read;
     this.edge?.observe(response, key, variant, result);
     if (result.notes) applyMeta(result.notes as ResponseMeta, response, sender);
     this.setCacheHeaders(read, result.status, result.ageMs);
+    this.explain(response, explanation);
     const { snapshot } = result;
     const entryId = snapshot && (this.bodies.get(snapshot)?.entryId ?? cache.idOf(key, variant, this.policy));
     return sender.returnValueOf(new PendingResponse(request, result, this.bodies, entryId), response, sentDirectly);

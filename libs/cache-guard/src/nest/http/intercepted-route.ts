@@ -57,9 +57,9 @@ export class InterceptedRoute {
 
   /** The route's result, or a Promise of it. `run` gives the Observable of everything inside the interceptor. */
   respond(request: HttpRequest, response: HttpResponse, run: Call): unknown {
-    if (this.route.optsOut(response)) return run([]);
+    if (this.route.optsOut(response)) return this.route.bypass('response', response, () => run([]));
     const variant = this.scope.variantOf(request, this.scope.private?.parametersOf(request));
-    if (variant === undefined) return run([]);
+    if (variant === undefined) return this.route.bypass('scope', response, () => run([]));
     const key = this.keyPrefix + this.inputsOf(request) + this.scope.locationOf(request);
     const args = [request.originalUrl ?? request.url];
     return this.route.respond({ key, variant, args, request, response, sentDirectly: this.sentDirectly }, run);

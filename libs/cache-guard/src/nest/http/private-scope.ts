@@ -120,7 +120,7 @@ export class PrivateScope {
   }
 
   private uncached(reason: string): undefined {
-    this.cache.log.warnOnce(`scope ${this.where}`, `${this.where} is not cached: ${reason}. ${CURE}.`);
+    this.cache.uncacheable.report(`scope ${this.where}`, `${this.where} is not cached: ${reason}. ${CURE}.`);
     return undefined;
   }
 }

@@ -1,6 +1,7 @@
 import { StreamableFile } from '@nestjs/common';
 import { isObservable, lastValueFrom } from 'rxjs';
 import type { LoadContext, Loader } from '../../core/model/loader.js';
+import type { Explanation } from '../../core/telemetry/explanation.js';
 import type { Call } from '../decorators/decoration.js';
 import { untilAborted } from '../handlers/observables.js';
 import type { HttpRequest, HttpResponse } from './messages.js';
@@ -35,6 +36,8 @@ export class ResponseRecorder implements ResponseSource {
   varied: Inputs | undefined;
   /** The variant that the result came from. */
   variant = '';
+  /** How the read went, under the `explain` option. */
+  explanation: Explanation | undefined;
   private readonly mayLackBody: boolean;
 
   constructor(

@@ -4,6 +4,7 @@ import type { Cache } from '../../core/cache.js';
 import type { CacheResult } from '../../core/model/cache-result.js';
 import type { LoadContext, Loader } from '../../core/model/loader.js';
 import type { Policy } from '../../core/policy/policy.js';
+import type { Explain } from '../../core/telemetry/explanation.js';
 import { digest } from '../../values/keys.js';
 import { InputRecorder } from './input-recorder.js';
 import type { HttpRequest } from './messages.js';
@@ -35,6 +36,7 @@ export interface VariantRead {
   readonly args: readonly unknown[];
   readonly loader: Loader;
   readonly response?: ResponseSource;
+  readonly explain?: Explain | undefined;
 }
 
 /** Where one lookup goes. */
@@ -79,7 +81,7 @@ export class VariantReader {
     read.response?.select(variant);
     const load = { watched: this.scope && request, covered, response: read.response, isCheckable: true };
     const loader = this.loaderOf(load, read.loader);
-    const result = this.cache.result(read.key, variant, this.policy, loader, read.args);
+    const result = this.cache.result(read.key, variant, this.policy, loader, read.args, read.explain);
     const checked = (found: CacheResult): CacheResult | Promise<CacheResult> =>
       (this.begun.has(load) && found.status === 'MISS') || this.matches(request, read, found)
         ? found

@@ -58,8 +58,7 @@ export class SetSender {
   async sendAhead(connection: Connection, sets: readonly SetChange[]): Promise<void> {
     if (sets.reduce((chars, { draft }) => chars + draft.text.length, 0) > LARGE_CHARS) return;
     const sentAt = performance.now();
-    const writes = sets.map(({ grant, draft, observation }) => ({ grant, draft, version: observation?.version }));
-    const stored = await this.leases.write(connection, writes, Math.floor(this.namespace.clock.now() + this.windowMs));
+    const stored = await this.leases.write(connection, sets, Math.floor(this.namespace.clock.now() + this.windowMs));
     // The second window allows for an error in this instance's estimate of Redis's time.
     if (stored.includes(undefined)) this.quietAt = Math.max(this.quietAt, sentAt + 2 * this.windowMs);
     sets.forEach((set, index) => (set.stored = stored[index] ?? false));
@@ -69,8 +68,9 @@ export class SetSender {
   async sendGranted(sets: readonly SetChange[], version: NamespaceVersion | undefined): Promise<void> {
     const send = async (set: SetChange): Promise<void> => {
       if (!version) return this.leases.orphan(set.grant);
-      const lease = this.leases.hold(set.grantedBy!, set.grant, set.observation?.version ?? version);
-      set.stored = await lease.store(set.draft);
+      const { version: own = version, builtFrom } = set.observation ?? {};
+      const lease = this.leases.hold(set.grantedBy!, set.grant, own);
+      set.stored = await lease.store(set.draft, builtFrom && { version: own, generations: builtFrom });
     };
     await Promise.all(sets.filter(({ grantedBy, stored }) => grantedBy && !stored).map(send));
   }

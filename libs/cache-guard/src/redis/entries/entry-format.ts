@@ -1,8 +1,10 @@
 import { NONE, type NamespaceVersion, type Proof } from '../../core/model/dependencies.js';
 import type { Draft } from '../../core/model/entry.js';
+import { partitionTag } from '../../core/model/partitions.js';
 import type { StoredEntry } from '../../core/tiers/shared-tier.js';
 import { is } from '../../support/rules.js';
 import { TOKEN_LENGTH } from '../tokens.js';
+import { compressed, expanded } from './compression.js';
 
 // An entry is "1", its id, its epoch and the time of an `expire` (or zeros); six numbers, each behind a space; where it
 // has a generation, tags, notes or dependencies, those as a JSON array; a line break; and its value. The scripts read and write the
@@ -81,7 +83,7 @@ export function encodeEntry(draft: Draft, seal: Seal, storedAt: number): string 
   const times = [Math.floor(storedAt), storedLife(freshMs), storedLife(lifeMs), Math.round(loadMs)];
   // Joined, since a template would stay a tree of its pieces until it is sent, at several times the size.
   const header = [start, ...times, flags, tags.length > 0 ? stamp : 0].join(' ');
-  return `${header}${encodeExtras(draft, seal)}\n${draft.text}`;
+  return `${header}${encodeExtras(draft, seal)}\n${draft.compress ? compressed(draft.text) : draft.text}`;
 }
 
 /** Where the stamp of a tagged entry begins. It ends at the array that holds the tags. */
@@ -129,9 +131,10 @@ export function decodeEntry(
     expiredAt = generation.slice(TOKEN_LENGTH, TOKEN_LENGTH + TIME_LENGTH);
   }
   const expiredMsAgo = expiredAt === '' ? undefined : Math.max(0, now - Number(expiredAt));
-  if (Number.isNaN(expiredMsAgo)) return undefined;
+  const text = expanded(raw.slice(lineEnd + 1));
+  if (Number.isNaN(expiredMsAgo) || text === undefined) return undefined;
   return {
-    text: raw.slice(lineEnd + 1),
+    text,
     ageMs: Math.max(0, now - storedAt),
     expiredMsAgo,
     freshMs: freshMs === FOREVER ? Infinity : freshMs,
@@ -158,6 +161,13 @@ export function decodeUnchecked(raw: string, now: number): (DecodedEntry & { rea
   const extras = extrasAt < 0 ? NO_EXTRAS : parseExtras(header.slice(extrasAt));
   const entry = extras && decodeEntry(raw, epoch, extras[0], now);
   return entry && { ...entry, epoch };
+}
+
+/** Adds the partition's tag, which the first release did not store. If it stored no stamp either, its time stands in. */
+export function inPartition(entry: DecodedEntry, partition: string, now: number): DecodedEntry {
+  const tag = partitionTag(partition);
+  if (entry.tags.includes(tag)) return entry;
+  return { ...entry, tags: [...entry.tags, tag], stamp: entry.stamp || Math.floor(now - entry.ageMs) * 1000 };
 }
 
 function encodeExtras({ tags, notes }: Draft, { generation, builtFrom }: Seal): string {

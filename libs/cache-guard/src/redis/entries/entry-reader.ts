@@ -8,7 +8,7 @@ import type { Item } from '../connection/script.js';
 import type { Namespace } from '../namespace.js';
 import { newToken } from '../tokens.js';
 import type { Claimed, Claims } from './claims.js';
-import { decodeEntry, entryIdOf, type DecodedEntry } from './entry-format.js';
+import { decodeEntry, entryIdOf, inPartition, type DecodedEntry } from './entry-format.js';
 import type { EntryValidator } from './entry-validator.js';
 import type { HeadReader } from './head-reader.js';
 import { GENERATION_MS, OBSERVE } from './lease-scripts.js';
@@ -128,8 +128,9 @@ export class EntryReader {
     const now = this.namespace.clock.at(at);
     for (const row of rows) {
       row.decodedAt = at;
-      const generation = row.query.cacheKey.variant === '' ? '' : row.record;
-      row.stored = row.raw ? decodeEntry(row.raw, version.epoch, generation, now) : undefined;
+      const { variant, partition } = row.query.cacheKey;
+      const stored = row.raw ? decodeEntry(row.raw, version.epoch, variant === '' ? '' : row.record, now) : undefined;
+      row.stored = stored && partition !== undefined ? inPartition(stored, partition, now) : stored;
     }
     return version;
   }

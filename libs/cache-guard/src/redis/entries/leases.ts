@@ -1,7 +1,7 @@
 import type { CacheKey } from '../../core/model/cache-key.js';
 import { mergeProofs, type NamespaceVersion, type Proof } from '../../core/model/dependencies.js';
 import type { Draft } from '../../core/model/entry.js';
-import type { Lease } from '../../core/tiers/shared-tier.js';
+import type { Lease, Observation } from '../../core/tiers/shared-tier.js';
 import { Chain, type Chained } from '../../support/chain.js';
 import { WorkCounter } from '../../support/work-counter.js';
 import { encodeLeaseEnded } from '../bus/messages.js';
@@ -134,17 +134,17 @@ export class Leases {
   }
 
   /**
-   * Sends the stores of `set`s now, behind the change that grants their leases. A write with no version gets the
-   * namespace's from Redis. Resolves to whether each was stored; to `undefined` where no reply came.
+   * Sends the stores of `set`s now, behind the change that grants their leases. A write with no observation gets
+   * the namespace's version from Redis. Resolves to whether each was stored; to `undefined` where no reply came.
    */
   async write(
     connection: Connection,
-    writes: readonly { grant: Grant; draft: Draft; version: NamespaceVersion | undefined }[],
+    writes: readonly { grant: Grant; draft: Draft; observation: Observation | undefined }[],
     deadline: number,
   ): Promise<(boolean | undefined)[]> {
-    const items = writes.map(({ grant, draft, version }) => {
-      const text = this.encode(draft, grant, version ?? PLACEHOLDER_VERSION, undefined);
-      const stampAt = version ? '' : draft.tags.length > 0 ? stampOffsetOf(text) : 0;
+    const items = writes.map(({ grant, draft, observation }) => {
+      const text = this.encode(draft, grant, observation?.version ?? PLACEHOLDER_VERSION, observation?.builtFrom);
+      const stampAt = observation ? '' : draft.tags.length > 0 ? stampOffsetOf(text) : 0;
       const fields = `${grant.token} ${grant.generation} ${expiryOf(draft.keepMs)} ${stampAt} ${deadline}`;
       return { keys: this.keysOf(grant), fields, text };
     });

@@ -1,0 +1,59 @@
+import type { Loaded } from '../load/outcome.js';
+import { NO_ARGS } from '../model/cache-call.js';
+import type { CacheKeys } from '../model/cache-key.js';
+import type { Change } from '../model/change.js';
+import type { Loader } from '../model/loader.js';
+import type { ReadRequest } from '../model/read-request.js';
+import type { Policy } from '../policy/policy.js';
+import type { ReplicaLag } from '../tiers/replica-lag.js';
+import type { Invalidator } from '../write/invalidator.js';
+import type { Replacement, Writer } from '../write/writer.js';
+import type { NestedReads } from './nested-reads.js';
+import type { Reader } from './reader.js';
+import type { Requests } from './requests.js';
+import type { Singleflight } from './singleflight.js';
+
+/** The service's `refresh`: a load within the usual limits, whose result is written as `set` would write it. */
+export class Reloader {
+  constructor(
+    private readonly keys: CacheKeys,
+    private readonly requests: Requests,
+    private readonly reader: Reader,
+    private readonly singleflight: Singleflight,
+    private readonly nested: NestedReads,
+    private readonly writer: Writer,
+    private readonly invalidator: Invalidator,
+    private readonly lag: ReplicaLag | undefined,
+  ) {}
+
+  async reload(key: string, policy: Policy, loader: Loader): Promise<unknown> {
+    const changes: Change[] = [{ kind: 'delete', name: key }];
+    const variant = this.keys.variantOf('', policy.partition);
+    if (variant === undefined || this.requests.bypassOf(policy)) {
+      // Its result cannot be stored, so the present value must go.
+      return this.reader.value(key, '', policy, loader, NO_ARGS).finally(() => this.invalidator.invalidate(changes));
+    }
+
+    // The caller has probably just changed the row, which a replica may still lack.
+    this.lag?.made(changes);
+    const request = this.requests.of(key, variant, this.requests.call(policy, loader, undefined, NO_ARGS));
+    let loaded!: Loaded;
+    await this.writer.replace(request, async () => replacementOf((loaded = await this.load(request))));
+    if (loaded.thrown) throw loaded.value;
+    return loaded.value;
+  }
+
+  private async load(request: ReadRequest): Promise<Loaded> {
+    const fill = this.singleflight.alone(request, 'reload');
+    const outcome = await this.singleflight.wait(fill, request);
+    if (request.parent) this.nested.report(request, fill, outcome);
+    if (outcome.kind === 'failed') throw outcome.error;
+    return outcome as Loaded;
+  }
+}
+
+/** A load that says nothing new of the row leaves the entry. One that finds the row gone, or cannot be kept, deletes it. */
+function replacementOf({ thrown, notFound, stale, unstorable, draft, proof }: Loaded): Replacement | undefined {
+  if (stale || (thrown && !notFound)) return undefined;
+  return { draft: thrown || unstorable ? undefined : draft, proof };
+}

@@ -1,0 +1,76 @@
+import type { Clock } from '../../support/clock.js';
+import type { Log } from '../../support/log.js';
+import type { LoadScope } from '../load/load-scope.js';
+import { CacheCall } from '../model/cache-call.js';
+import type { CacheKeys } from '../model/cache-key.js';
+import type { BatchLoader, Loader } from '../model/loader.js';
+import { isStrict, ReadRequest } from '../model/read-request.js';
+import type { Policy } from '../policy/policy.js';
+import { cacheStatusOf, type Explain } from '../telemetry/explanation.js';
+import type { BypassReason } from '../telemetry/reasons.js';
+import type { InvalidationLog } from '../tiers/invalidation-log.js';
+import type { Subject } from '../write/tags.js';
+
+/** Makes calls and their requests from the caller's context, and the targets of writes, and says which calls must bypass the cache. */
+export class Requests {
+  constructor(
+    private readonly keys: CacheKeys,
+    private readonly scope: LoadScope,
+    private readonly invalidations: InvalidationLog,
+    private readonly clock: Clock,
+    /** `false` when the cache is disabled or closed. */
+    private readonly isCaching: () => boolean,
+    /** Set under the `explain` option. */
+    private readonly debugLog: Log | undefined,
+  ) {}
+
+  /** Whether the `explain` option is on. */
+  get explains(): boolean {
+    return this.debugLog !== undefined;
+  }
+
+  call(
+    policy: Policy,
+    loader: Loader | undefined,
+    batchLoader: BatchLoader | undefined,
+    args: readonly unknown[],
+    explain = this.toLog(policy),
+  ): CacheCall {
+    return new CacheCall(policy, loader, batchLoader, args, this.keys.partitionOf(policy.partition), explain);
+  }
+
+  /** The request for one of the call's entries. `id` is its id in a batch. */
+  of(key: string, variant: string | undefined, call: CacheCall, id?: unknown): ReadRequest {
+    const { policy } = call;
+    const parent = this.scope.parent();
+    // A read that must see even what has not been announced counts as later than every fill under way.
+    const askedAt =
+      isStrict(policy, parent) || policy.bloom ? this.invalidations.advance() : this.invalidations.position;
+    return new ReadRequest(this.keys.of(key, variant, call.partition), call, id, parent, askedAt, this.clock.now());
+  }
+
+  /** Where a write goes. If the caller may not store an entry, the write is only a delete. */
+  target(key: string, policy: Policy, args: readonly unknown[]): Subject {
+    if (!this.isCaching()) return { cacheKey: this.keys.of(key, undefined), policy, args };
+    const variant = this.keys.variantOf('', policy.partition);
+    if (variant === undefined) this.bypassed(policy, 'partition', key);
+    return { cacheKey: this.keys.of(key, variant, this.keys.partitionOf(policy.partition)), policy, args };
+  }
+
+  /** A transaction sees rows that nobody else may, and holds a connection, so its reads neither share nor queue. */
+  bypassOf({ transactional }: Policy): 'disabled' | 'transaction' | undefined {
+    if (!this.isCaching()) return 'disabled';
+    return transactional && this.scope.transaction() !== undefined ? 'transaction' : undefined;
+  }
+
+  /** Counts and explains a call that bypasses the cache. */
+  bypassed(policy: Policy, reason: BypassReason, key?: string, explain = this.toLog(policy)): void {
+    policy.group.bypassed(reason);
+    explain?.({ fwd: 'bypass', detail: reason, key });
+  }
+
+  private toLog(policy: Policy): Explain | undefined {
+    const log = this.debugLog;
+    return log && ((explanation) => log.debug(`${JSON.stringify(policy.name)}: ${cacheStatusOf(explanation)}`));
+  }
+}

@@ -1,0 +1,43 @@
+import { is } from '../../support/rules.js';
+import { boundKey } from '../../values/keys.js';
+import type { CacheKey } from '../model/cache-key.js';
+import { NONE, type Dependencies } from '../model/dependencies.js';
+import { partitionTag } from '../model/partitions.js';
+import type { Policy } from '../policy/policy.js';
+
+/** A read or a write, as far as its entry depends on it. */
+export interface Subject {
+  readonly cacheKey: CacheKey;
+  readonly policy: Policy;
+  readonly args: readonly unknown[];
+}
+
+/** The tags that the policy gives a result. It throws if a `tags` function fails. */
+export function tagsOf(subject: Subject, result: unknown): readonly string[] {
+  const { tags } = subject.policy;
+  if (tags === undefined) return NONE;
+  const given = typeof tags === 'function' ? tags(result, ...subject.args) : tags;
+  if (!is.texts.accepts(given)) throw new TypeError(`it must return ${is.texts.expected}`);
+  return given.map(boundKey);
+}
+
+/** An entry's own tags, with that of its partition and those of the entries that it was built from. */
+export function allTags({ cacheKey }: Subject, own: readonly string[], inherited: Dependencies): readonly string[] {
+  const { partition } = cacheKey;
+  return union(partition === undefined ? own : [...own, partitionTag(partition)], inherited.tags);
+}
+
+/** The dependencies of a result that has no draft, or is still to come. A `tags` function that fails adds none. */
+export function dependenciesOf(subject: Subject, result: unknown, inherited: Dependencies): Dependencies {
+  const { builtFrom } = inherited;
+  try {
+    return { tags: allTags(subject, tagsOf(subject, result), inherited), builtFrom };
+  } catch {
+    return { tags: allTags(subject, NONE, inherited), builtFrom };
+  }
+}
+
+function union(own: readonly string[], inherited: readonly string[]): readonly string[] {
+  if (own.length === 0 || inherited.length === 0) return own.length === 0 ? inherited : own;
+  return [...new Set([...own, ...inherited])];
+}

@@ -1,0 +1,49 @@
+import { expect } from '@jest/globals';
+import type { Scenario } from '../support/fleet.js';
+import { heardBy } from '../support/instance.js';
+import { times } from '../support/row.js';
+import { until } from '../support/until.js';
+
+/** `getMany` and `setMany`. */
+export function manyKeys(scenario: Scenario): void {
+  scenario('gives a copy for each key in order, and undefined for the absent', async (fleet) => {
+    const [a, b] = await fleet.pair();
+    const entries = new Map<string, unknown>([
+      ['a:1', { id: 1 }],
+      ['b:2', null],
+      ['__proto__', 0],
+    ]);
+    expect(await a.cache.setMany(entries)).toEqual({ propagated: true });
+    const values = await b.cache.getMany(['__proto__', 'a:1', 'none', 'b:2', 'a:1']);
+    expect(values).toEqual([0, { id: 1 }, undefined, null, { id: 1 }]);
+    expect(values[1]).not.toBe(values[4]);
+    expect([await a.cache.getMany([]), await a.cache.setMany(new Map())]).toEqual([[], { propagated: true }]);
+  });
+
+  scenario('replaces what other instances hold, under its policy', async (fleet) => {
+    const [a, b] = await fleet.pair();
+    const keys = times(3000, (index) => `row:${index}`);
+    const write = (version: string) =>
+      a.cache.setMany(new Map(keys.map((key) => [key, version + key])), { tags: ['rows'] });
+    await write('old');
+    await b.cache.getMany(keys);
+    await write('new');
+    await until(async () => (await b.cache.getMany(keys)).every((value, index) => value === `new${keys[index]}`));
+    await heardBy([a, b], () => a.cache.invalidateTags('rows'));
+    await until(async () => (await b.cache.getMany(keys)).every((value) => value === undefined));
+  });
+
+  scenario('refuses bad input before it writes anything', async (fleet) => {
+    const { cache } = await fleet.start();
+    const withBadKey = new Map<any, number>([
+      ['good', 1],
+      [7, 2],
+    ]);
+    await expect(cache.setMany(withBadKey)).rejects.toThrow('setMany was given one of type number');
+    await expect(cache.setMany(new Map([['good', 1]]), { ttl: 'soon' })).rejects.toThrow('ttl');
+    await expect(cache.setMany({ good: 1 } as any)).rejects.toThrow('takes a Map');
+    await expect(cache.getMany('good' as any)).rejects.toThrow('takes an array');
+    await expect(cache.getMany(new Array(250_001).fill('good'))).rejects.toThrow('at most 250000');
+    expect(await cache.get('good')).toBeUndefined();
+  });
+}
