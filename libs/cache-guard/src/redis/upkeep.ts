@@ -33,7 +33,6 @@ interface Parts {
 export class Upkeep {
   /** The Bloom filters by name, which queue additions of their own. */
   readonly filters = new Map<string, RedisBloomStore>();
-  private recoveries = 0;
   private isChecking = false;
 
   constructor(private readonly parts: Parts) {}
@@ -45,12 +44,9 @@ export class Upkeep {
 
   /** Sends what Redis has missed, as far as it can be reached. */
   catchUp(): void {
-    const { router, availability, leases, publisher, replay } = this.parts;
+    const { availability, leases, publisher, replay } = this.parts;
     for (const filter of this.filters.values()) void filter.catchUp();
     if (availability.state !== 'up') return;
-    const hasRecovered = this.recoveries !== router.recoveries;
-    this.recoveries = router.recoveries;
-    if (hasRecovered) leases.findOrphans();
     leases.releaseOrphans();
     replay.run();
     publisher.flush();

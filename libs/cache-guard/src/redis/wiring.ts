@@ -60,7 +60,10 @@ export function wire(
       if (shard === router.head) bus.forgetPosition();
       await replay.prepare(shard, connection);
     },
-    changed: () => availability.update(),
+    changed: () => {
+      leases.findOrphans();
+      availability.update();
+    },
   });
   const outbox = new Outbox(router, random);
   const bus: Bus = new Bus(namespace, journal, outbox);
@@ -88,7 +91,7 @@ export function wire(
     bus.listener?.distrust();
   });
 
-  const leases = new Leases(namespace, router);
+  const leases: Leases = new Leases(namespace, router);
   const head = new HeadReader(namespace, router, heartbeat);
   const validator = new EntryValidator(namespace.keys, router, head);
   const reader = new EntryReader(namespace, router, head, validator, new Claims(leases), outbox);

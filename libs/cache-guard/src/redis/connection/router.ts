@@ -35,8 +35,6 @@ export interface RouterListener {
 export class Router {
   /** Whether a command must keep to one slot. */
   isSharded = false;
-  /** How often a shard has become ready. */
-  recoveries = 0;
   /** When the Cluster last said that it is down. */
   downAt = -Infinity;
   private readonly byName = new Map<string, Shard>();
@@ -175,10 +173,7 @@ export class Router {
         if (last && !continues(last.history, connection.history)) await this.listener.replaced(shard, connection);
         last = { history: connection.history };
       },
-      changed: () => {
-        if (shard.ready) this.recoveries++;
-        this.changed();
-      },
+      changed: () => this.changed(),
       turnedAway: this.turnedAway,
     });
     this.byName.set(name, shard);

@@ -1,8 +1,7 @@
 import type { Router, Shard } from '../connection/router.js';
+import { scanShard } from '../connection/scan-shard.js';
 import { SWEEP, SWEEP_TURN } from '../namespace-scripts.js';
 import type { Namespace } from '../namespace.js';
-
-const PAGE_SIZE = 500;
 
 /**
  * Frees the memory of the entries that a `clear` has made invalid, in the background and a little at a time. Redis
@@ -30,17 +29,15 @@ export class Sweeper {
     return true;
   }
 
-  private async sweepShard({ ready: connection }: Shard): Promise<boolean> {
+  private async sweepShard(shard: Shard): Promise<boolean> {
     const { namespace } = this;
-    for (let cursor = '0', keys; connection && (await this.takeTurn(''));) {
-      const scan = [cursor, 'MATCH', namespace.keys.entryPattern, 'COUNT', PAGE_SIZE];
-      [cursor, keys] = await connection.send<[string, string[]]>('scan', scan);
+    const connection = shard.ready;
+    for await (const keys of scanShard(shard, namespace.keys.entryPattern)) {
       const items = keys.map((key) => ({ keys: [key], fields: namespace.epoch }));
-      await connection.runBatch(SWEEP, items);
-      if (connection.trouble) break;
-      if (cursor === '0') return true;
+      await connection!.runBatch(SWEEP, items);
+      if (connection!.trouble || !(await this.takeTurn(''))) return false;
     }
-    return false;
+    return true;
   }
 
   private async takeTurn(finished: string): Promise<string | null | undefined> {
