@@ -202,6 +202,13 @@ describe("a load's span", () => {
     expect(spans('load product')[0]!.status.code).toBe(SpanStatusCode.UNSET);
   });
 
+  it("is no error when the policy's classify says that the caller is at fault", async () => {
+    const { cache, spans } = await observed();
+    const policy = { classify: () => 'client-error' as const };
+    await expect(cache.getOrLoad('product:1', () => Promise.reject(new Error('bad id')), policy)).rejects.toThrow();
+    expect(spans('load product')[0]!.status.code).toBe(SpanStatusCode.UNSET);
+  });
+
   it('ends as an error when the load times out', async () => {
     const { app, cache, spans } = await observed();
     const read = cache.getOrLoad('product:1', () => new Promise(() => undefined)).catch((error) => error.code);

@@ -248,13 +248,13 @@ export class Load implements ParentLoad, Chained<Load> {
   private call(): unknown {
     const { scope, clock, invalidations, events } = this.parts;
     const { context, requests } = this;
-    const { name, group } = this.policy;
+    const { group } = this.policy;
     group.counters.loads++;
     if (context.background) group.counters.refreshes++;
     this.fence = invalidations.begin();
     this.startedAt = clock.now();
     return scope.enterLoad(this, () =>
-      events.around(name, requests.length, context, () => callLoader(this.first.call, requests, context)),
+      events.around(this.policy, requests.length, context, () => callLoader(this.first.call, requests, context)),
     );
   }
 

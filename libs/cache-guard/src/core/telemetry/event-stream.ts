@@ -1,4 +1,5 @@
 import { Subject, type Observable } from 'rxjs';
+import type { ErrorClass } from '../../protection/client-errors.js';
 import type { CacheGuardEvent, LoadWrapper } from './events.js';
 
 /** Hands events and loads to whoever watches the cache. */
@@ -20,13 +21,20 @@ export class EventStream {
 
   /** Runs a loader inside the wrappers. */
   around(
-    name: string,
+    policy: { readonly name: string; classify(error: unknown): ErrorClass },
     keyCount: number,
     context: { background: boolean; watchSignal(): AbortSignal },
     run: () => unknown,
   ): unknown {
     if (this.wrappers.length === 0) return run();
-    const load = { name, keyCount, background: context.background, signal: context.watchSignal() };
+    const isFailure = (error: unknown): boolean => policy.classify(error) === 'failure';
+    const load = {
+      name: policy.name,
+      keyCount,
+      background: context.background,
+      signal: context.watchSignal(),
+      isFailure,
+    };
     return this.wrappers.reduce<() => unknown>((inner, wrapper) => () => wrapper(load, async () => inner()), run)();
   }
 

@@ -19,6 +19,12 @@ export type CacheGuardEvent =
 
 /** Wraps every call of a loader, in the async context of the read that set it off. Tracing hooks in here. */
 export type LoadWrapper = <T>(
-  load: { name: string; keyCount: number; background: boolean; signal: AbortSignal },
+  load: {
+    name: string;
+    keyCount: number;
+    background: boolean;
+    signal: AbortSignal;
+    isFailure(error: unknown): boolean;
+  },
   run: () => Promise<T>,
 ) => Promise<T>;

@@ -1,22 +1,26 @@
 import { type Span, SpanStatusCode, type Tracer } from '@opentelemetry/api';
-import { isClientError } from '../../protection/client-errors.js';
 import type { LoadWrapper } from '../../core/telemetry/events.js';
 import { isRefusal } from '../../support/errors.js';
 import { attributesOf } from './attributes.js';
 
 /** Runs each loader inside a span of its own, so that the spans of its queries become that span's children. */
 export function loadSpans(tracer: Tracer, label: string): LoadWrapper {
-  return ({ name, keyCount, background, signal }, run) => {
+  return ({ name, keyCount, background, signal, isFailure }, run) => {
     const attributes = attributesOf({ cache: label, name, key_count: keyCount, background });
     return tracer.startActiveSpan(`load ${name}`, { attributes }, (span) => {
       const load = run();
-      void endAfter(span, load, signal);
+      void endAfter(span, load, signal, isFailure);
       return load;
     });
   };
 }
 
-async function endAfter(span: Span, load: Promise<unknown>, signal: AbortSignal): Promise<void> {
+async function endAfter(
+  span: Span,
+  load: Promise<unknown>,
+  signal: AbortSignal,
+  isFailure: (error: unknown) => boolean,
+): Promise<void> {
   try {
     // A loader that hangs would otherwise never show in the trace.
     await new Promise((resolve, reject) => {
@@ -24,7 +28,7 @@ async function endAfter(span: Span, load: Promise<unknown>, signal: AbortSignal)
       signal.addEventListener('abort', () => reject(signal.reason));
     });
   } catch (error) {
-    if (!isClientError(error)) span.setStatus({ code: SpanStatusCode.ERROR }).setAttribute('error.type', typeOf(error));
+    if (isFailure(error)) span.setStatus({ code: SpanStatusCode.ERROR }).setAttribute('error.type', typeOf(error));
   }
   span.end();
 }
