@@ -3,11 +3,11 @@ import type { Observable } from 'rxjs';
 import type { BloomFilter, BloomFilterOptions } from '../bloom/bloom-filter.js';
 import { Cache } from '../core/cache.js';
 import type { VariantInfo } from '../core/model/variant-info.js';
-import type { Partition } from '../core/model/partitions.js';
 import type { CachePolicy } from '../core/policy/policy-options.js';
 import type { CacheGuardEvent } from '../core/telemetry/events.js';
 import type { HotKey, Stats } from '../core/telemetry/stats.js';
 import type { Propagation } from '../core/write/invalidator.js';
+import type { OwnerId } from '../support/owner.js';
 import { CacheGuardApp } from './discovery/app.js';
 import type { PerIdPolicy } from './per-id-policy.js';
 
@@ -101,12 +101,12 @@ export class CacheGuardService {
   }
 
   /** Removes every entry of this namespace, or only those of one partition. */
-  clear(options?: { partition: Partition }): Promise<Propagation> {
+  clear(options?: { partition: OwnerId }): Promise<Propagation> {
     return this.cache.clear(options);
   }
 
   /** Runs `work` in this partition, whatever the `partition` option returns. It is for jobs, which have no request. */
-  withPartition<T>(partition: Partition, work: () => T | Promise<T>): Promise<T> {
+  withPartition<T>(partition: OwnerId, work: () => T | Promise<T>): Promise<T> {
     return this.cache.withPartition(partition, work);
   }
 

@@ -6,9 +6,6 @@ import { digest } from '../../values/keys.js';
 const TAG_PREFIX = 'cache-guard:partition:';
 const READABLE = /^[\w.:@-]{1,100}$/;
 
-/** The id of a tenant, a locale or the like. The object is an ObjectId. */
-export type Partition = string | number | bigint | { toHexString(): string };
-
 /** The tag that every entry of a partition has, so that the partition can be cleared as a tag is. */
 export function partitionTag(partition: string): string {
   return TAG_PREFIX + (READABLE.test(partition) ? partition : `#${digest(partition)}`);

@@ -1,8 +1,8 @@
 import { MAX_SLOTS } from '../../memory/memory-cache.js';
 import type { Duration } from '../../support/duration.js';
+import type { OwnerId } from '../../support/owner.js';
 import { is, isRecord, numeric, rule, rules, type Rules } from '../../support/rules.js';
 import { TYPES_RULE, type KnownType } from '../../values/classes/types.js';
-import type { Partition } from '../model/partitions.js';
 import type { AnyPolicy } from './policy-options.js';
 
 /** The bounds of L1. */
@@ -23,7 +23,7 @@ export interface CacheOptions {
   /** A policy that every other policy extends. */
   defaults?: AnyPolicy;
   /** The tenant or locale from ambient context, kept apart in every entry. `undefined` means do not cache. */
-  partition?: () => Partition | undefined;
+  partition?: () => OwnerId | undefined;
   /** Entries written under another version are misses; invalidations still reach both. */
   version?: string | number;
   /** Classes to know from the start, and codecs for those that cannot be rebuilt from their fields. */

@@ -7,10 +7,10 @@ import type { Snapshot } from '../../values/snapshot.js';
 import { EVERYTHING, NONE, type Dependencies } from '../model/dependencies.js';
 import { isMissing, type Draft } from '../model/entry.js';
 import type { Policy } from '../policy/policy.js';
-import { baseLifeMs, jittered } from '../policy/ttl.js';
 import type { UnstorableReason } from '../telemetry/reasons.js';
 import type { Uncacheable } from '../telemetry/uncacheable.js';
 import { allTags, tagsOf, type Subject } from './tags.js';
+import { baseLifeMs, jittered } from './ttl.js';
 
 const MOST_TAGS = 1000;
 

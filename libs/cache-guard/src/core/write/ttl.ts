@@ -1,6 +1,6 @@
 import { toMs } from '../../support/duration.js';
 import { isMissing } from '../model/entry.js';
-import { DEFAULT_JITTER, lifetimeMs, type Policy } from './policy.js';
+import { DEFAULT_JITTER, lifetimeMs, type Policy } from '../policy/policy.js';
 
 const NOT_FOUND_TTL_MS = 60_000;
 

@@ -58,7 +58,7 @@ export class CachedRoute implements RecordedRoute {
       args,
       loader,
       response: recorder,
-      explain: this.app.cache.explains ? (explanation) => (recorder.explanation = explanation) : undefined,
+      explain: this.app.cache.explains ? (explanation) => recorder.note(explanation) : undefined,
     });
     if (!('then' in result)) {
       recorder.end();

@@ -59,6 +59,10 @@ export class ResponseRecorder implements ResponseSource {
     this.variant = variant;
   }
 
+  note(explanation: Explanation): void {
+    this.explanation = explanation;
+  }
+
   accepts(meta: ResponseMeta): boolean {
     return this.route.rules.accepts(meta);
   }

@@ -1,5 +1,5 @@
 import type { Cache } from '../../core/cache.js';
-import { ownerText } from '../../support/owner.js';
+import { ownerText, type OwnerId } from '../../support/owner.js';
 import { is, type Rule } from '../../support/rules.js';
 import { digest } from '../../values/keys.js';
 import { misuse } from '../misuse.js';
@@ -16,7 +16,7 @@ export type CacheScope =
   | 'private'
   | 'public'
   // eslint-disable-next-line @typescript-eslint/no-explicit-any -- the request's type belongs to the app's platform
-  | ((request: any) => string | number | bigint | { toHexString(): string } | undefined);
+  | ((request: any) => OwnerId | undefined);
 
 /** The validation rule for `scope`. */
 export const SCOPE_RULE: Rule = is.either(is.oneOf('private', 'public'), is.function);
