@@ -82,6 +82,25 @@ describe.each(PLATFORMS)('a response at the edge and its entry, on %s', (platfor
     expect((await get('/items/1')).body.version).toBe(2);
   });
 
+  it('ends with its entry, though another route has kept a body beside that since', async () => {
+    const { source, controllers } = items();
+    @Controller()
+    class Twin {
+      @Get('twin')
+      @Cacheable({ scope: 'public', key: 'item:1' })
+      async one() {
+        return { version: source.version };
+      }
+    }
+    const { warm, get, cache } = await serveEdge(platform, { controllers: [...controllers, Twin] });
+    await warm('/items/1');
+    expect((await get('/twin')).cache).toBe('HIT');
+    source.version = 2;
+    await cache.delete('item:1');
+    await get('/twin');
+    expect((await get('/items/1')).body.version).toBe(2);
+  });
+
   it('ends with an entry that its own was built from', async () => {
     let price = 1;
 

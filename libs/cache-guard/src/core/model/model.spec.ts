@@ -2,7 +2,7 @@ import { describe, expect, it } from '@jest/globals';
 import fc from 'fast-check';
 import { ValueCodec } from '../../values/codec.js';
 import type { Policy } from '../policy/policy.js';
-import { CacheKeys } from './cache-key.js';
+import { CacheKeys, keyOfId } from './cache-key.js';
 import { CacheCall } from './cache-call.js';
 import { INDEPENDENT, mergeProofs } from './dependencies.js';
 import { Entry } from './entry.js';
@@ -22,6 +22,7 @@ describe('a cache key', () => {
     expect(new Set(names.map((name) => idOf(...name))).size).toBe(
       new Set(names.map((name) => JSON.stringify(name))).size,
     );
+    expect(names.map((name) => keyOfId(idOf(...name)))).toEqual(names.map(([, , key]) => key));
   });
 
   it('has another variant under another version, and the same key', () => {
@@ -44,6 +45,17 @@ describe('an entry', () => {
   it('keeps its time as a stale value when it is expired, if it had one', () => {
     expect(entry({ lifeMs: 500 }).expired(1010)).toMatchObject({ freshUntil: 1010, expiresAt: 1500 });
     expect(entry().expired(1010).expired(1050)).toMatchObject({ freshUntil: 1010, expiresAt: 1010 });
+  });
+
+  it('ends early rather than late, if it was born within a millisecond', () => {
+    const born = new Entry('', codec.capture(1), { ...metadata, lifeMs: 500 }, 1000.9);
+    expect(born).toMatchObject({ freshUntil: 1100, expiresAt: 1500, freshMs: 100 });
+  });
+
+  it('keeps its tags, notes and error when it is expired, also if it had no end', () => {
+    const own = { tags: ['a'], builtFrom: ['b'], thrown: true, notes: 1 };
+    const expired = entry({ ...own, freshMs: Infinity, lifeMs: Infinity }).expired(1010);
+    expect(expired).toMatchObject({ ...own, freshUntil: 1010, expiresAt: 1010 });
   });
 
   it('gives a copy each, or one frozen value to all, or throws its 404', () => {
