@@ -35,6 +35,7 @@ const ROUTE = {
 };
 const LARGE = { value: 'large', keys: 200 };
 const HUGE = { value: 'huge', keys: 12 };
+const OVERFILL = { work: 'overfill', memory: true, maxBytes: 2 ** 24, maxEntries: 100_000, atMost: { heapShare: 1.3 } };
 /** For calls so long that their time goes to loops and native code, which warm up soon. */
 const SLOW = { maxWarmUpRounds: 5 };
 const TAGS = { tagged: true, subjects: TAGGING };
@@ -151,11 +152,13 @@ const SECTIONS = {
     ['bytes-small', 'Small', { ...L1, work: 'weigh', keys: 4000, atMost: { heapBytes: 1700 }, subjects: ALL.slice(0, -1) }],
     ['bytes-large', 'Large', { ...L1, work: 'weigh', ...LARGE, subjects: ALL.slice(0, -1) }],
   ],
-  bound: Object.entries(SHAPES).map(([value, { title }]) => [
-    `bound-${value}`,
-    title,
-    { ...BASE, work: 'overfill', memory: true, value, maxBytes: 2 ** 24, maxEntries: 100_000, atMost: { heapShare: 1.3 }, subjects: ['ours'] },
-  ]),
+  bound: [
+    ...Object.entries(SHAPES).map(([value, { title }]) => [`bound-${value}`, title, { ...BASE, ...OVERFILL, value, subjects: ['ours'] }]),
+    ...[['tiny', '100 B'], ['small', 'small'], ['large', 'large']].flatMap(([value, size]) => [
+      ...routes(`bound-route-${value}`, `A route, ${size}`, { ...OVERFILL, value, subjects: ['ours (route)'] }),
+      ...routes(`bound-edge-${value}`, `An edge route, ${size}`, { ...OVERFILL, value, edge: true, subjects: ['ours (route)'] }),
+    ]),
+  ],
 };
 
 /** Every row of the benchmark but the hit ratios, in the order of docs/performance.md. */

@@ -24,7 +24,9 @@ export function weigh(scenario) {
 /** Resolves to the most heap that our L1 really takes when it is offered too much, as a share of `maxBytes`. */
 export async function overfill(scenario) {
   const heapBytes = await withRedis(scenario, (redis) =>
-    withSubjects({ ...scenario, address: redis.address }, async (start) => (await start('ours')).ask('overfill')),
+    withSubjects({ ...scenario, address: redis.address }, async (start) =>
+      (await start(scenario.subjects[0])).ask('overfill'),
+    ),
   );
   return { ours: [{ heapShare: heapBytes / scenario.maxBytes }] };
 }

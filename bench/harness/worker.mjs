@@ -10,13 +10,14 @@ import { crowd, spin } from './drive.mjs';
 import { createSource, VALUES } from './values.mjs';
 import { keyOf, WORKLOADS } from './workloads.mjs';
 
+const WARM_UP_REQUESTS = 5000;
 const inspector = new Session();
 let settings, open, source, cache, work;
 
-async function readAll(keys) {
+async function readAll(keys, read = cache.read) {
   const step = settings.callers ?? 64;
   for (let start = 0; start < keys.length; start += step) {
-    await Promise.all(keys.slice(start, start + step).map((key) => cache.read(key)));
+    await Promise.all(keys.slice(start, start + step).map((key) => read(key)));
     await nextTurn();
   }
 }
@@ -24,7 +25,10 @@ async function readAll(keys) {
 /** The peers give back Dates and entities as their JSON. */
 const asJson = (value) => JSON.parse(JSON.stringify(value));
 
-function heapBytes() {
+async function heapBytes() {
+  // Dead Buffers are freed behind a collection, and count until the next.
+  globalThis.gc();
+  await nextTurn();
   globalThis.gc();
   const { heapUsed, external } = process.memoryUsage();
   return heapUsed + external;
@@ -78,15 +82,21 @@ const commands = {
 
   /** Loads `count` new keys and hits each twice. Resolves to the growth of the heap. */
   async weigh(first, count) {
-    const before = heapBytes();
+    const before = await heapBytes();
     for (let pass = 0; pass < 3; pass++) await readAll(Array.from({ length: count }, (_, n) => keyOf(first + n)));
     assert.equal(source.loads, first + count);
-    return heapBytes() - before;
+    return (await heapBytes()) - before;
   },
 
   /** Loads keys, and hits each twice, until L1 has been offered three times what it holds. Resolves to its largest heap. */
   async overfill() {
-    const before = heapBytes();
+    // The code that Nest and the HTTP client compile on their first requests is no part of L1.
+    if (cache.readUncached)
+      await readAll(
+        Array.from({ length: WARM_UP_REQUESTS }, (_, n) => keyOf(n)),
+        cache.readUncached,
+      );
+    const before = await heapBytes();
     let [offered, largest] = [0, 0];
     do {
       const end = Math.ceil(offered * 1.25) + 16;
@@ -94,7 +104,7 @@ const commands = {
         const keys = Array.from({ length: 16 }, () => keyOf(offered++));
         for (let pass = 0; pass < 3; pass++) await readAll(keys);
       }
-      if (cache.entriesInL1() < offered) largest = Math.max(largest, heapBytes() - before);
+      if (cache.entriesInL1() < offered) largest = Math.max(largest, (await heapBytes()) - before);
     } while (offered < 3 * cache.entriesInL1());
     assert.ok(cache.entriesInL1() > 0, 'L1 kept nothing');
     return largest;

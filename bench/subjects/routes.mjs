@@ -1,3 +1,6 @@
+import assert from 'node:assert/strict';
+import { once } from 'node:events';
+import { get } from 'node:http';
 import { ClassSerializerInterceptor, Controller, Get, Param, UseInterceptors } from '@nestjs/common';
 import { NestFactory, Reflector } from '@nestjs/core';
 import { decorate, moduleOf, QUIET } from './nest.mjs';
@@ -60,6 +63,19 @@ export async function open(settings, source) {
   // The callers stay connected while other subjects have their turn.
   app.getHttpServer().keepAliveTimeout = TTL_MS;
   await app.listen(0, '127.0.0.1');
-  await ready?.(app);
-  return { port: app.getHttpServer().address().port };
+  const cache = await ready?.(app);
+  const { port } = app.getHttpServer().address();
+  return {
+    port,
+    read: (key) => request(port, `/products/${key}`),
+    readUncached: (key) => request(port, `/plain/${key}`),
+    entriesInL1: () => cache.stats().memory.entries,
+  };
+}
+
+/** For weighing. Timed requests come from another process. */
+async function request(port, path) {
+  const [response] = await once(get({ host: '127.0.0.1', port, path }), 'response');
+  assert.equal(response.statusCode, 200);
+  await once(response.resume(), 'end');
 }

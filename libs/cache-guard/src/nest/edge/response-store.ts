@@ -12,7 +12,7 @@ import type { Varied } from './varied.js';
 /** How many responses one entry keeps. One more replaces the oldest. */
 const MOST_VARIANTS = 32;
 /** About what a variant's objects and its places in the maps take. */
-const VARIANT_BYTES = 1300;
+const VARIANT_BYTES = 1500;
 
 /** The route that a response came from. */
 export interface Origin {

@@ -5,7 +5,7 @@ import type { Payload } from '../internals/platform.js';
 import type { HeaderValue } from './messages.js';
 
 /** About what a body's record, its ETag and its places in the maps take. */
-const RECORD_BYTES = 600;
+const RECORD_BYTES = 800;
 
 /** The body that Express or Fastify serialised from one entry, kept for later hits. */
 export interface SerializedBody {
