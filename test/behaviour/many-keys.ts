@@ -1,4 +1,5 @@
 import { expect } from '@jest/globals';
+import { Cache } from '../../libs/cache-guard/src/core/cache.js';
 import type { Scenario } from '../support/fleet.js';
 import { heardBy } from '../support/instance.js';
 import { times } from '../support/row.js';
@@ -45,5 +46,38 @@ export function manyKeys(scenario: Scenario): void {
     await expect(cache.getMany('good' as any)).rejects.toThrow('takes an array');
     await expect(cache.getMany(new Array(250_001).fill('good'))).rejects.toThrow('at most 250000');
     expect(await cache.get('good')).toBeUndefined();
+  });
+}
+
+/** More writes at once than are sent to Redis at once. */
+export function manyWrites(scenario: Scenario): void {
+  const keys = times(2500, (index) => `row:${index}`);
+  const last = keys.at(-1)!;
+  const entries = new Map(keys.map((key) => [key, 'new']));
+
+  scenario('are all stored, in rounds, so that no lease lapses while its value waits', async (fleet) => {
+    const a = await fleet.start();
+    const shared = a.app.get(Cache)['parts'].shared!;
+    const write = shared.write.bind(shared);
+    let [underWay, most] = [0, 0];
+    shared.write = (...args) => ((most = Math.max(most, ++underWay)), write(...args).finally(() => underWay--));
+    await a.cache.setMany(entries);
+    expect(most).toBeLessThanOrEqual(1000);
+    expect(await (await fleet.start()).cache.getMany(keys)).toEqual([...entries.values()]);
+  });
+
+  scenario('do not undo an invalidation that came while they waited, and count that', async (fleet) => {
+    const a = await fleet.start();
+    await Promise.all([a.cache.setMany(entries), a.cache.delete(last)]);
+    expect(await (await fleet.start()).cache.getMany([keys.at(-2)!, last])).toEqual(['new', undefined]);
+    expect(a.cache.stats().unstorable.invalidated).toBe(1);
+  });
+
+  scenario('leave no old value if the app closes while they wait', async (fleet) => {
+    const a = await fleet.start();
+    await a.cache.set(last, 'old');
+    const [result] = await Promise.all([a.cache.setMany(entries), a.close()]);
+    expect(result).toEqual({ propagated: true });
+    expect(await (await fleet.start()).cache.get(last)).not.toBe('old');
   });
 }

@@ -2,6 +2,7 @@ import { expect } from '@jest/globals';
 import { NotFoundException } from '@nestjs/common';
 import type { Scenario } from '../support/fleet.js';
 import { heardBy, untilStored, type Instance } from '../support/instance.js';
+import { command } from '../support/redis-address.js';
 import { INVALIDATIONS, Row } from '../support/row.js';
 import { until } from '../support/until.js';
 
@@ -76,6 +77,38 @@ export function refreshes(scenario: Scenario): void {
     expect([await page(a), await page(b)]).toEqual(['page of v2', 'page of v2']);
   });
 
+  scenario('shares a value that was made from the present one', async (fleet) => {
+    const [a, b] = await fleet.pair();
+    await a.cache.set('list', [1]);
+    await a.cache.refresh('list', async () => [...(await a.cache.get<number[]>('list'))!, 2]);
+    expect(await b.cache.get('list')).toEqual([1, 2]);
+  });
+
+  for (const order of ['earlier', 'later']) {
+    scenario(`leaves no older value when the ${order} of two ends first`, async (fleet) => {
+      const [a, b] = await fleet.pair();
+      const row = new Row();
+      const finishes = [await beginSlowRefresh(a, row)];
+      row.value = 'v2';
+      finishes.push(await beginSlowRefresh(b, row));
+      for (const finish of order === 'earlier' ? finishes : finishes.reverse()) await heardBy([a, b], finish);
+      expect(await row.readOn(a, b)).toEqual(['v2', 'v2']);
+    });
+  }
+
+  scenario('keeps what the tenants have if it has no partition and fails', async (fleet) => {
+    const a = await fleet.start({ partition: () => undefined });
+    const row = new Row();
+    const held = () => a.cache.withPartition('ann', () => a.cache.get(row.key));
+    await a.cache.withPartition('ann', () => row.read(a));
+    row.value = new Error('database down');
+    await expect(refresh(a, row)).rejects.toBe(row.value);
+    expect(await held()).toBe('v1');
+    row.value = new NotFoundException();
+    await expect(refresh(a, row)).rejects.toBe(row.value);
+    expect(await held()).toBeUndefined();
+  });
+
   scenario('stores nothing from inside a transaction, and deletes when that ends', async (fleet) => {
     const a = await fleet.start();
     const row = new Row();
@@ -85,11 +118,56 @@ export function refreshes(scenario: Scenario): void {
     expect(await a.cache.get(row.key)).toBeUndefined();
   });
 
+  scenario('drops its value once a lagging replica has caught up', async (fleet) => {
+    const a = await fleet.start({ replicaLag: '200ms' });
+    const row = new Row();
+    await refresh(a, row);
+    row.value = 'v2';
+    await row.untilCurrentOn(a);
+  });
+
   scenario('is within the limits of its name', async (fleet) => {
     const a = await fleet.start();
     const row = new Row({ concurrency: 1, queue: 0 });
     const finish = await beginSlowRefresh(a, row);
     await expect(refresh(a, row)).rejects.toMatchObject({ code: 'QUEUE_FULL' });
+    await finish();
+  });
+}
+
+/** A `refresh` that only Redis can judge. */
+export function refreshesAcrossInstances(scenario: Scenario): void {
+  for (const [name, invalidate] of Object.entries(INVALIDATIONS)) {
+    scenario(`does not share what ${name} overtook unheard`, async (fleet) => {
+      const [a, b] = [await fleet.startProxied(), await fleet.start()];
+      const row = new Row({ tags: ['rows'] });
+      const finish = await beginSlowRefresh(a, row);
+      a.proxy.silence('subscribers');
+      row.value = 'v2';
+      await invalidate(b, row);
+      await finish();
+      expect(await row.read(await fleet.start())).toBe('v2');
+    });
+  }
+
+  scenario('does not share a page made from a price whose invalidation is unheard', async (fleet) => {
+    const [a, b] = [await fleet.startProxied(), await fleet.start()];
+    const price = new Row();
+    await price.read(a);
+    await untilStored(a);
+    a.proxy.silence('subscribers');
+    price.value = 'v2';
+    await b.cache.delete(price.key);
+    await a.cache.refresh('page', () => price.read(a));
+    expect(await b.cache.get('page')).not.toBe('v1');
+  });
+
+  scenario('can store for as long as its timeout lets it load', async (fleet) => {
+    const row = new Row({ timeout: '10m' });
+    const finish = await beginSlowRefresh(await fleet.start(), row);
+    const [record] = (await fleet.keys()).filter((key) => key.includes(row.key));
+    const servers = await fleet.topology.primaries();
+    expect(await Promise.any(servers.map((server) => command(server, 'PTTL', record!)))).toBeGreaterThan(600_000);
     await finish();
   });
 }

@@ -6,7 +6,7 @@ import { batchesAndFilters } from './batches-and-filters.js';
 import { compression } from './compression.js';
 import { invalidation } from './invalidation.js';
 import { lifetimes } from './lifetimes.js';
-import { manyKeys } from './many-keys.js';
+import { manyKeys, manyWrites } from './many-keys.js';
 import { nestedAcrossInstances } from './nested-across-instances.js';
 import { nestedAtScale } from './nested-at-scale.js';
 import { nestedEntries } from './nested-entries.js';
@@ -16,7 +16,7 @@ import { oneLoad } from './one-load.js';
 import { onePartition } from './one-partition.js';
 import { races } from './races.js';
 import { reads } from './reads.js';
-import { refreshes } from './refresh.js';
+import { refreshes, refreshesAcrossInstances } from './refresh.js';
 import { transactions } from './transactions.js';
 import { variants } from './variants.js';
 
@@ -39,6 +39,8 @@ export function describeBehaviour(name: string, start?: () => Promise<Topology>)
     describe('a page goes with a price', () => nestedReads(scenario));
     describe('a page among many keys', () => nestedAtScale(scenario));
     describe('statistics and events', () => observation(scenario));
+    if (start) describe('refresh across instances', () => refreshesAcrossInstances(scenario));
+    if (start) describe('many writes', () => manyWrites(scenario));
     if (start) describe('compress', () => compression(scenario));
     if (start) describe('across instances', () => acrossInstances(scenario));
     if (start) describe('a page across instances', () => nestedAcrossInstances(scenario));

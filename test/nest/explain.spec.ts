@@ -1,6 +1,6 @@
 import { describe, expect, it } from '@jest/globals';
 import { Controller, Get, Header, Injectable, Logger, NotFoundException, Param, Query } from '@nestjs/common';
-import { Cacheable, CacheGuardService } from 'nestjs-cache-guard';
+import { Cacheable, CacheableMany, CacheGuardService } from 'nestjs-cache-guard';
 import { items, serveEdge } from '../edge/site.js';
 import { redisOption } from '../support/redis-address.js';
 import { startSingle } from '../support/topologies.js';
@@ -99,7 +99,9 @@ it('names Redis, its invalidations and its absence', async () => {
     expect(await b.status()).toContain('fwd=miss; detail=invalidated;');
     await redis.stop();
     await until(() => b.cache.stats().redis === 'away');
-    expect(await b.status('/items/2')).toContain('fwd=miss; detail=redis-away;');
+    expect(await b.status('/items/2')).toContain('fwd=miss; detail=redis-away; stored=?0;');
+    await until(() => a.cache.stats().redis === 'away');
+    expect(await a.status('/items/2')).toContain('fwd=miss; detail=redis-away; stored;');
   } finally {
     await redis.stop();
   }
@@ -121,13 +123,27 @@ describe('calls that are no routes', () => {
     await Promise.all([get(Users).find(1), get(Users).find(1), get(Users).find(0)]);
     await cache.get('Users.find:1');
     await cache.get('user:2');
+    await cache.refresh('user:2', () => 1);
     expect(lines).toEqual([
       '"Users.find": cache-guard; fwd=bypass; detail=when',
       '"Users.find": cache-guard; fwd=miss; detail=absent; stored; ttl=300; key="Users.find:1"',
       '"Users.find": cache-guard; fwd=miss; detail=absent; collapsed; stored; ttl=300; key="Users.find:1"',
       '"Users.find": cache-guard; hit; ttl=300; tier=memory; key="Users.find:1"',
       '"user": cache-guard; fwd=miss; detail=absent; key="user:2"',
+      '"user": cache-guard; fwd=request; detail=refresh; key="user:2"',
     ]);
+  });
+
+  it('leave the same entries in memory as they do unexplained', async () => {
+    const missesWith = async (explain: boolean) => {
+      const { cache } = await start({ options: { explain, memory: { maxEntries: 20 } } });
+      for (let index = 0; index < 600; index++) {
+        await cache.getOrLoad(`hot:${index % 10}`, () => 0);
+        await cache.getOrLoad(`warm:${index % 37}`, () => 0);
+      }
+      return cache.stats().misses;
+    };
+    expect(await missesWith(true)).toBe(await missesWith(false));
   });
 
   const counted = (counts: object) => Object.fromEntries(Object.entries(counts).filter(([, count]) => count > 0));
@@ -148,6 +164,20 @@ describe('calls that are no routes', () => {
       partition: 1,
     });
     expect(cache.stats().bypassed.partition).toBe(2);
+  });
+
+  it('are counted for each id of a batch, whatever the reason', async () => {
+    @Injectable()
+    class Batch {
+      @CacheableMany({ when: (ids: number[]) => ids.length < 3 })
+      async find(ids: number[]) {
+        return new Map(ids.map((id) => [id, id]));
+      }
+    }
+    const { get, cache } = await start({ providers: [Batch] });
+    await get(Batch).find([1, 2, 3]);
+    await cache.transaction(() => get(Batch).find([1, 2]));
+    expect(counted(cache.stats().bypassed)).toEqual({ when: 3, transaction: 2 });
   });
 
   it('are counted when their results are not stored, by reason', async () => {

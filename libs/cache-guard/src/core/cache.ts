@@ -66,7 +66,7 @@ export class Cache {
 
   /** Stops every timer, load and connection, once the stores under way have ended. Later reads go to their loaders. */
   async close(): Promise<void> {
-    const { filters, refresher, filler, policies, store, shared, local, events } = this.parts;
+    const { filters, refresher, filler, policies, store, writer, shared, local, events } = this.parts;
     this.caching = false;
     filters.close();
     refresher.close();
@@ -74,6 +74,7 @@ export class Cache {
     this.stopWork();
     for (const group of policies.groups.values()) group.bulkheads.dropBreakers();
     await Promise.all([store.drain(), this.transactions.close()]);
+    await writer.drain();
     await shared?.close();
     local.clear();
     events.close();

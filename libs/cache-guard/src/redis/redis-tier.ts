@@ -129,12 +129,12 @@ class RedisTier implements SharedTier {
     return this.parts.publisher.publish(changes);
   }
 
-  observe(key: string): Promise<Observation | undefined> {
+  observe(key: string, workMs = 0): Promise<Observation | undefined> {
     const { namespace, head } = this.parts;
     return this.use(async () => {
       const [version, generation] = await Promise.all([
         head.fetch(false),
-        this.enqueue(OBSERVE, namespace.keys.generation(key), `${newToken()} ${GENERATION_MS}`),
+        this.enqueue(OBSERVE, namespace.keys.generation(key), `${newToken()} ${expiryOf(GENERATION_MS + workMs)}`),
       ]);
       return version && typeof generation === 'string' ? { version, generation } : undefined;
     });

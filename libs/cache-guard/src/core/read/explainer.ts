@@ -39,7 +39,7 @@ export class Explainer {
       if (outcome.kind === 'lookup' && !fill.missed) return;
       const detail = this.causeOf(fill.lookup, held);
       const miss = { fwd: detail === 'expired' ? 'stale' : 'miss', detail, key: cacheKey.key } as const;
-      call.explain!({ ...miss, collapsed: fill.request !== request, ...this.endOf(outcome) });
+      call.explain!({ ...miss, collapsed: fill.request !== request, ...this.endOf(fill, outcome) });
     };
     // The caller is told of a misuse by its own read.
     fill.outcome.then(explain, () => undefined);
@@ -52,7 +52,7 @@ export class Explainer {
     return held ?? 'absent';
   }
 
-  private endOf(outcome: Outcome): Explanation {
+  private endOf({ request, lookup }: Fill, outcome: Outcome): Explanation {
     switch (outcome.kind) {
       case 'lookup':
         return { detail: 'loaded-elsewhere', fwd: 'miss', collapsed: true, ttlMs: this.ttlOf(outcome.entry!) };
@@ -64,7 +64,8 @@ export class Explainer {
         };
       case 'loaded': {
         const { entry, unstorable } = outcome;
-        const stored = entry !== undefined && !unstorable;
+        const hasTier = request.policy.memory || lookup.reply !== undefined;
+        const stored = entry !== undefined && !unstorable && hasTier;
         return { stored, unstorable, ttlMs: stored ? this.ttlOf(entry) : undefined };
       }
     }

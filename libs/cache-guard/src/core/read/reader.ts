@@ -119,8 +119,10 @@ export class Reader {
   }
 
   private plainHit(key: string, variant: string | undefined, policy: Policy): Entry | undefined {
-    const isPossible = variant !== undefined && policy.memory && !this.requests.explains;
-    return isPossible ? this.hit(this.keys.id(key, variant), policy) : undefined;
+    if (variant === undefined || !policy.memory) return undefined;
+    const id = this.keys.id(key, variant);
+    // An explained hit needs a request, but eviction must still count the use.
+    return this.requests.explains ? this.local.hit(id, never) : this.hit(id, policy);
   }
 
   private readonly isTopLevel = (): boolean => this.scope.isTopLevel;
@@ -159,6 +161,10 @@ export class Reader {
     const requests = keys.map((key, index) => this.requests.of(key, '', call, ids[index]));
     return this.nested.reportDirect(requests, load, valueOf);
   }
+}
+
+function never(): boolean {
+  return false;
 }
 
 async function findNothing(): Promise<undefined> {}

@@ -29,18 +29,26 @@ export class Reloader {
   async reload(key: string, policy: Policy, loader: Loader): Promise<unknown> {
     const changes: Change[] = [{ kind: 'delete', name: key }];
     const variant = this.keys.variantOf('', policy.partition);
-    if (variant === undefined || this.requests.bypassOf(policy)) {
-      // Its result cannot be stored, so the present value must go.
-      return this.reader.value(key, '', policy, loader, NO_ARGS).finally(() => this.invalidator.invalidate(changes));
-    }
+    if (variant === undefined || this.requests.bypassOf(policy)) return this.bypass(key, policy, loader, changes);
 
     // The caller has probably just changed the row, which a replica may still lack.
     this.lag?.made(changes);
     const request = this.requests.of(key, variant, this.requests.call(policy, loader, undefined, NO_ARGS));
+    request.call.explain?.({ fwd: 'request', detail: 'refresh', key });
     let loaded!: Loaded;
     await this.writer.replace(request, async () => replacementOf((loaded = await this.load(request))));
     if (loaded.thrown) throw loaded.value;
     return loaded.value;
+  }
+
+  /** The result cannot be stored, so the present value must go, unless the load says nothing new of the row. */
+  private async bypass(key: string, policy: Policy, loader: Loader, changes: readonly Change[]): Promise<unknown> {
+    const value = await this.reader.value(key, '', policy, loader, NO_ARGS).catch(async (error: unknown) => {
+      if (policy.classify(error) === 'not-found') await this.invalidator.invalidate(changes);
+      throw error;
+    });
+    await this.invalidator.invalidate(changes);
+    return value;
   }
 
   private async load(request: ReadRequest): Promise<Loaded> {

@@ -1,7 +1,7 @@
 /** Why one call was a hit or a miss, in the terms of the `Cache-Status` header (RFC 9211). */
 export interface Explanation {
   /** Why the call went on to its loader; absent for a hit. */
-  readonly fwd?: 'miss' | 'stale' | 'bypass';
+  readonly fwd?: 'miss' | 'stale' | 'bypass' | 'request';
   /** A word for the cause. */
   readonly detail?: string;
   /** Where a hit came from. */

@@ -135,7 +135,8 @@ export interface SharedTier {
   retain(keys: Iterable<string>, ms: number): void;
   /** Applies and broadcasts changes; `false` if they had to be queued. */
   publish(changes: readonly Change[]): Promise<boolean>;
-  observe(key: string): Promise<Observation | undefined>;
+  /** What a later write is checked against. It stands for a minute, and `workMs` more. */
+  observe(key: string, workMs?: number): Promise<Observation | undefined>;
   /** Publishes a delete of the key, and stores the draft unless the key was written since `observation`. */
   write(cacheKey: CacheKey, draft: Draft, observation: Observation | undefined): Promise<Written>;
   /** Resolves when this instance has heard every change that was made before the call. */

@@ -1,3 +1,4 @@
+import { Semaphore } from '../../support/semaphore.js';
 import type { Change } from '../model/change.js';
 import { INDEPENDENT, mergeProofs, type Proof } from '../model/dependencies.js';
 import type { Draft } from '../model/entry.js';
@@ -9,6 +10,9 @@ import type { Store } from './store.js';
 import type { Subject } from './tags.js';
 import type { TransactionScope } from './transaction.js';
 
+/** Each write takes a lease in Redis. With many more under way, leases would lapse before their values arrive. */
+const MOST_AT_ONCE = 1000;
+
 /** What a reload leaves to be written. Without a draft the key is deleted. */
 export interface Replacement {
   readonly draft: Draft | undefined;
@@ -18,6 +22,8 @@ export interface Replacement {
 
 /** Writes values. A write is a delete that also takes the entry's lease, followed by the same store as a load's. */
 export class Writer {
+  private readonly sending = new Semaphore(MOST_AT_ONCE);
+
   constructor(
     private readonly factory: EntryFactory,
     private readonly store: Store,
@@ -55,17 +61,23 @@ export class Writer {
 
   /** Like {@link put}, for work that changes nothing at the source: if it throws or gives nothing, the entry stays. */
   async replace(target: Subject, work: () => Promise<Replacement | undefined>): Promise<void> {
-    const observed = await this.shared?.observe(target.cacheKey.key);
+    const { key } = target.cacheKey;
+    const observed = await this.shared?.observe(key, target.policy.timeoutMs);
     const fence = this.invalidations.begin();
     try {
       const replacement = await work();
       if (!replacement) return;
       const { draft, proof } = replacement;
-      const observation = observed && proof ? withProof(observed, await proof) : observed;
+      const observation = observed && proof ? withProof(key, observed, await proof) : observed;
       await this.write(target, this.canJudge(observation) ? draft : undefined, fence, observation);
     } finally {
       fence.end();
     }
+  }
+
+  /** Resolves when the writes under way have reached Redis, or its queue. */
+  drain(): Promise<void> {
+    return this.sending.drain();
   }
 
   /** If Redis has come back since the work began, it cannot say what happened meanwhile. */
@@ -91,7 +103,7 @@ export class Writer {
     observation: Observation | undefined,
   ): Promise<Propagation> {
     const checkFence = (): void => {
-      if (draft && !fence.holds(target.cacheKey.key, draft)) draft = undefined;
+      draft = unlessOvertaken(target, draft, fence);
       fence.end();
     };
     const transaction = target.policy.transactional ? this.scope.transaction() : undefined;
@@ -113,23 +125,37 @@ export class Writer {
   }
 
   private async writeNow(
-    { cacheKey }: Subject,
+    target: Subject,
     draft: Draft | undefined,
     observation: Observation | undefined,
   ): Promise<Propagation> {
-    const { invalidator, shared, store } = this;
-    const changes: Change[] = [{ kind: 'delete', name: cacheKey.key }];
-    if (!draft) return invalidator.invalidateNow(changes);
+    const changes: Change[] = [{ kind: 'delete', name: target.cacheKey.key }];
+    if (!draft) return this.invalidator.invalidateNow(changes);
+    this.invalidator.begin(changes);
+    const fence = this.invalidations.begin();
+    try {
+      return await this.sending.run(() => this.send(target, changes, draft, fence, observation));
+    } finally {
+      fence.end();
+    }
+  }
 
-    invalidator.begin(changes);
+  private async send(
+    target: Subject,
+    changes: readonly Change[],
+    draft: Draft,
+    fence: Fence,
+    observation: Observation | undefined,
+  ): Promise<Propagation> {
+    const { invalidator, shared, store } = this;
+    const { cacheKey } = target;
+    if (!unlessOvertaken(target, draft, fence)) return invalidator.propagate(changes);
     if (!isReachable(shared)) {
       store.saveWritten(cacheKey, draft, '');
       return invalidator.propagate(changes);
     }
-    const fence = this.invalidations.begin();
     const { propagated, entryId } = await shared.write(cacheKey, draft, observation);
     const current = fence.holds(cacheKey.key, draft);
-    fence.end();
     // Until Redis had applied the delete, a read could still bring the old value back into L1.
     invalidator.apply(changes);
     if (current && (entryId !== undefined || !propagated)) store.saveWritten(cacheKey, draft, entryId ?? '');
@@ -137,8 +163,18 @@ export class Writer {
   }
 }
 
+/** The draft, unless an invalidation has come since the fence began. */
+function unlessOvertaken({ cacheKey, policy }: Subject, draft: Draft | undefined, fence: Fence): Draft | undefined {
+  if (!draft || fence.holds(cacheKey.key, draft)) return draft;
+  policy.group.uncached.unstorable.invalidated++;
+  return undefined;
+}
+
 /** The observation for an entry that was built from others; `undefined` if Redis could not keep such an entry. */
-function withProof({ version, generation }: Observation, inherited: Proof | undefined): Observation | undefined {
-  const proof = mergeProofs([inherited, { version, generations: new Map() }]);
-  return proof && { version: proof.version, generation, builtFrom: proof.generations };
+function withProof(key: string, observed: Observation, inherited: Proof | undefined): Observation | undefined {
+  const { version, generation } = observed;
+  const proof = mergeProofs([inherited, { version, generations: new Map([[key, generation]]) }]);
+  // The write ends its own key's generation, so an entry that was built from its old value must not rest on that.
+  const builtFrom = new Map([...(proof?.generations ?? [])].filter(([source]) => source !== key));
+  return proof && { version: proof.version, generation, builtFrom };
 }

@@ -29,7 +29,8 @@ function readerOf(method: CachedMethod, instance: object): Call {
     const bypass = method.bypassOf(scoped, args);
     const keys = bypass ? undefined : new Map(ids.map((id) => [id, method.keyOf([id, ...rest])]));
     if (scoped === undefined || !keys || [...keys.values()].includes(undefined)) {
-      cache.bypassed(policy, bypass ?? 'key');
+      // Hits and misses are counted for each id too.
+      new Set(ids).forEach(() => cache.bypassed(policy, bypass ?? 'key'));
       return invoker.load(instance, args);
     }
 
