@@ -14,6 +14,8 @@ import type { Subject } from './write/tags.js';
 import type { Writer } from './write/writer.js';
 
 const BATCH_RULES = rules({ key: is.function }, POLICY_RULES);
+/** How many keys `getMany` reads at once. A read under way takes far more memory than most values. */
+const MOST_READS = 2000;
 
 /** The service's reads and writes. Unlike a decorator's, their arguments and policies are checked for each call. */
 export class ServiceCalls {
@@ -63,9 +65,16 @@ export class ServiceCalls {
   async getMany<T>(names: readonly string[]): Promise<(T | undefined)[]> {
     if (!Array.isArray(names)) throw new CacheGuardError('INVALID_USAGE', 'getMany takes an array of keys.');
     checkBatchSize(names.length, 'getMany');
-    const keys = Array.from(names, (name) => checkedName(name, 'getMany'));
-    const reads = keys.map((key, at) => this.reader.get(key, this.policies.forCall(NO_POLICY, 'getMany', names[at])));
-    return Promise.all(reads) as Promise<(T | undefined)[]>;
+    const reads = Array.from(names, (name) => ({
+      key: checkedName(name, 'getMany'),
+      policy: this.policies.forCall(NO_POLICY, 'getMany', name),
+    }));
+    const values: unknown[] = [];
+    for (let from = 0; from < reads.length; from += MOST_READS) {
+      const slice = reads.slice(from, from + MOST_READS);
+      values.push(...(await Promise.all(slice.map(({ key, policy }) => this.reader.get(key, policy)))));
+    }
+    return values as (T | undefined)[];
   }
 
   async set(name: string, value: unknown, options?: AnyPolicy): Promise<Propagation> {
