@@ -2,7 +2,7 @@
 const FIXED_BYTES = 100;
 /** A plan and the list of its parts. An object may also need a list of keys that no other shares. */
 const BYTES_PER_ARRAY = 85;
-const BYTES_PER_OBJECT = 165;
+const BYTES_PER_OBJECT = 185;
 /** A place in that list, and the header of a string or the box of a fraction. */
 const BYTES_PER_PART = 24;
 const WIDE_CHARACTER = /[^\0-\xff]/;
