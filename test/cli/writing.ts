@@ -27,6 +27,18 @@ export function writing(scenario: Scenario): void {
       await other.read(a);
       expect(a.cache.stats().loads - loads).toBe(otherLoads);
     });
+
+    scenario(`${args[0]} counts for the replicaLag of an instance that did not hear it`, async (fleet) => {
+      await fleet.start();
+      await new Cli(fleet).text(...args);
+      const late = await fleet.start({ replicaLag: '10m' });
+      await late.cache.getOrLoad('row:1', () => 'old', { ttl: '1d', tags: ['one'] });
+      await late.cache.getOrLoad('row:2', () => 'old', { ttl: '1d', tags: ['two'] });
+      const minutesLeft = async (key: string) => (await late.cache.inspect(key))[0]!.expiresInMs / 60_000;
+      expect(await minutesLeft('row:1')).toBeGreaterThan(5);
+      expect(await minutesLeft('row:1')).toBeLessThanOrEqual(10.1);
+      expect((await minutesLeft('row:2')) <= 10.1).toBe(otherLoads === 1);
+    });
   }
 
   scenario('watch prints each invalidation', async (fleet) => {

@@ -32,7 +32,7 @@ export class Keyspace {
   readonly head: string;
   readonly tags: string;
   readonly instances: string;
-  /** Exists only with `replicaLag`. */
+  /** Exists only with `replicaLag`, or after the command has invalidated. */
   readonly lag: string;
   /** Exists from a `clear` until its entries have been removed. */
   readonly sweep: string;

@@ -12,8 +12,8 @@ const NOTE = script(
   'NoteLag',
   `
 local key, lag, now = KEYS[1], tonumber(ARGV[1]), math.ceil(micros() / 1000)
-try('ZREMRANGEBYSCORE', key, '-inf', whole(now - ${KEPT_MS}))
-for i = 2, #ARGV do try('ZADD', key, 'GT', whole(now + lag), ARGV[i]) end
+try('ZREMRANGEBYSCORE', key, '-inf', whole(now - lag - ${KEPT_MS}))
+for i = 2, #ARGV do try('ZADD', key, 'GT', whole(now), ARGV[i]) end
 local excess = (try('ZCARD', key) or 0) - ${MOST_RECORDS}
 if excess > 0 then
   local last = redis.call('ZRANGE', key, excess, excess, 'WITHSCORES')
@@ -28,31 +28,36 @@ const READ = forReads(
   script(
     'ReadLag',
     `
-local now, left = math.floor(micros() / 1000), {}
-for i = 1, #ARGV do left[i] = (tonumber(try('ZSCORE', KEYS[1], ARGV[i]) or 0)) - now end
+local lag, now, left = tonumber(ARGV[1]), math.floor(micros() / 1000), {}
+for i = 2, #ARGV do left[i - 1] = (tonumber(try('ZSCORE', KEYS[1], ARGV[i]) or 0)) + lag - now end
 return left`,
   ),
 );
 
-/** For `replicaLag`: until when a replica may lack each recent change, as a sorted set on Redis's clock. */
+/**
+ * For `replicaLag`: when each recent change was made, as a sorted set on Redis's clock. The reader adds the lag, since
+ * the command, which also writes here, does not know it.
+ */
 export class LagLedger {
   constructor(
     private readonly key: string,
     private readonly router: Router,
   ) {}
 
-  async note(names: readonly string[], lagMs: number): Promise<void> {
-    await this.forChunks(names, async (connection, some) => {
+  /** Records a change now, for readers whose lag is at most `lagMs`. `false` if Redis has not confirmed it. */
+  async note(names: readonly string[], lagMs: number): Promise<boolean> {
+    const replies = await this.forChunks(names, async (connection, some) => {
       await connection.run(NOTE, { keys: [this.key], args: [Math.ceil(lagMs), ...some] });
-      return [];
+      return some.map(() => 1);
     });
+    return names.every((_, at) => replies[at] !== undefined);
   }
 
-  /** The milliseconds that are left for each name, which are negative once the time has passed. */
-  read(names: readonly string[]): Promise<(number | undefined)[]> {
+  /** The milliseconds of `lagMs` that are left for each name, which are negative once the time has passed. */
+  read(names: readonly string[], lagMs: number): Promise<(number | undefined)[]> {
     return this.forChunks(
       names,
-      (connection, some) => connection.run(READ, { keys: [this.key], args: some }) as Promise<number[]>,
+      (connection, some) => connection.run(READ, { keys: [this.key], args: [Math.ceil(lagMs), ...some] }) as Promise<number[]>,
     );
   }
 

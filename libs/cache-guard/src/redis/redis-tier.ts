@@ -156,8 +156,8 @@ class RedisTier implements SharedTier {
     void this.use(() => this.lag.note(names, lagMs));
   }
 
-  lagLeft(names: readonly string[]): Promise<readonly (number | undefined)[] | undefined> {
-    return this.use(() => this.lag.read(names));
+  lagLeft(names: readonly string[], lagMs: number): Promise<readonly (number | undefined)[] | undefined> {
+    return this.use(() => this.lag.read(names, lagMs));
   }
 
   async takeToken(name: string, limit: RateLimit): Promise<number | undefined> {

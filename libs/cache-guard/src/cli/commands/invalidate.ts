@@ -1,11 +1,16 @@
 import { CLEAR, type Change } from '../../core/model/change.js';
 import { storedNames } from '../../core/model/stored-names.js';
+import { lagNamesOf } from '../../core/tiers/replica-lag.js';
+import { LagLedger } from '../../redis/lag-ledger.js';
 import { createRedisTier } from '../../redis/redis-tier.js';
 import { EXIT, Failure } from '../failure.js';
 import { json, shown } from '../output/text.js';
 import { environmentOf, WHERE } from '../redis/environment.js';
 import type { Session } from '../redis/session.js';
 import type { Invocation } from './command.js';
+
+/** The command cannot know the app's `replicaLag`, so its records last for any that is likely. */
+const LONGEST_LAG_MS = 24 * 3600 * 1000;
 
 /** Deletes keys everywhere, and says which of them Redis did not have, since those may be mistyped. */
 export async function deleteKeys(invocation: Invocation): Promise<void> {
@@ -49,7 +54,8 @@ async function isKnown({ keys, router }: Session, given: string): Promise<boolea
 }
 
 /** Sends the changes as an instance does, by being one for a moment. */
-async function publish({ target }: Session, changes: Change[]): Promise<void> {
+async function publish({ target, keys, router }: Session, changes: Change[]): Promise<void> {
+  const isNoted = await new LagLedger(keys.lag, router).note(lagNamesOf(changes), LONGEST_LAG_MS);
   const warnings: string[] = [];
   const tier = createRedisTier(
     target,
@@ -60,7 +66,7 @@ async function publish({ target }: Session, changes: Change[]): Promise<void> {
   const isPropagated = await tier.publish(changes);
   await tier.close();
   // Closing makes one more try.
-  if (isPropagated || tier.outboxSize === 0) return;
+  if (isNoted && (isPropagated || tier.outboxSize === 0)) return;
   // The rest of the tier's warning is about an app's reads.
   const cause = warnings[0]?.replace(/ Until it returns.*/, '') ?? '';
   throw new Failure(EXIT.failed, `Redis has not confirmed the invalidation, so run the command again. ${cause}`);

@@ -35,12 +35,12 @@ export class ReplicaLag {
   /** Takes in this instance's own changes, before they are sent. */
   made(changes: readonly Change[]): void {
     this.heard(changes);
-    this.shared?.noteLag(namesOf(changes), this.lagMs);
+    this.shared?.noteLag(lagNamesOf(changes), this.lagMs);
   }
 
   heard(changes: readonly Change[]): void {
     const end = this.clock.now() + this.lagMs;
-    for (const name of namesOf(changes)) {
+    for (const name of lagNamesOf(changes)) {
       if (this.ends.size >= NAMES_PER_GENERATION) {
         this.forgottenUpTo = this.olderUpTo;
         this.olderUpTo = end;
@@ -56,7 +56,7 @@ export class ReplicaLag {
     const namesByResult = results.map(([key, dependencies]) => namesThatReach(key, dependencies));
     const names = [...new Set(namesByResult.flat())];
     const askedAt = this.clock.now();
-    const replies = await this.shared?.lagLeft(names);
+    const replies = await this.shared?.lagLeft(names, this.lagMs);
     const repliedAt = this.clock.now();
     const leftMs = new Map(names.map((name, index) => [name, replies?.[index] ?? -Infinity]));
     return namesByResult.map((own) => {
@@ -83,7 +83,8 @@ export class ReplicaLag {
   }
 }
 
-function namesOf(changes: readonly Change[]): string[] {
+/** The names under which changes are recorded. */
+export function lagNamesOf(changes: readonly Change[]): string[] {
   const names = changes.map(({ kind, name }) => (kind === 'clear' ? ALL : `${kind === 'tag' ? 't' : 'k'}:${name}`));
   return [...names, ANY];
 }

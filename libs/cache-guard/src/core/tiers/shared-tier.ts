@@ -144,8 +144,8 @@ export interface SharedTier {
 
   /** Records that a replica may lack a change to these names for `lagMs`. */
   noteLag(names: readonly string[], lagMs: number): void;
-  /** How much of that time is left for each name; below 0 once it has passed. */
-  lagLeft(names: readonly string[]): Promise<readonly (number | undefined)[] | undefined>;
+  /** How much of `lagMs` is left since each name's last change; below 0 once it has passed. */
+  lagLeft(names: readonly string[], lagMs: number): Promise<readonly (number | undefined)[] | undefined>;
 
   /** Takes a token and resolves to 0, or to the milliseconds until there is one. */
   takeToken(name: string, limit: RateLimit): Promise<number | undefined>;
