@@ -71,6 +71,15 @@ describe('the command and unusual entries', () => {
     expect(await a.cache.get(long)).toBeUndefined();
   });
 
+  scenario('shows a compressed value', async (fleet) => {
+    const a = await fleet.start();
+    const value = 'long '.repeat(2000);
+    await a.cache.set('packed', value, { compress: true });
+    const [variant] = (await new Cli(fleet).json('inspect', 'packed', '--value')).variants;
+    expect(variant).toMatchObject({ state: 'fresh', value });
+    expect(variant.bytes).toBeLessThan(1000);
+  });
+
   scenario('reads a long header', async (fleet) => {
     const a = await fleet.start();
     const tags = times(1000, (id) => `tag:${id}`.padEnd(300, '.'));
@@ -134,7 +143,24 @@ describe.each([
   beforeAll(async () => void (library = await importRelease(RELEASES[0]!)), 120_000);
   const old = new Side('0.1.0', () => library);
 
-  withSharedRedis(start)('counts its instances, reads its entries and reaches its L1', async (fleet) => {
+  const scenario = withSharedRedis(start);
+
+  scenario('knows that clearing a partition has reached its entries', async (fleet) => {
+    for (const tenant of ['acme', 'other']) {
+      const { cache } = await old.start(fleet, { partition: () => tenant });
+      await cache.getOrLoad(`plan:${tenant}`, () => 1);
+    }
+    const cli = new Cli(fleet);
+    await until(async () => (await cli.keys()).length === 2, 60_000);
+    const { cache } = await fleet.start({ partition: () => 'acme' });
+    await cache.clear({ partition: 'acme' });
+    expect(await cache.get('plan:acme')).toBeUndefined();
+    expect(await cli.keys()).toEqual(['plan:other']);
+    expect(await cache.inspect('plan:acme')).toEqual([]);
+    expect(await cli.text('inspect', 'plan:acme')).toMatch(/^Invalid by tag +cache-guard:partition:acme$/m);
+  });
+
+  scenario('counts its instances, reads its entries and reaches its L1', async (fleet) => {
     const olds = await Promise.all(times(4, () => old.start(fleet, { version: 1 })));
     const url = await old.serve(fleet, accounts);
     await fleet.start();

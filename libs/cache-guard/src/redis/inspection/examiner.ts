@@ -1,7 +1,8 @@
 import { NONE } from '../../core/model/dependencies.js';
+import { variantParts } from '../../core/model/variant-name.js';
 import type { Outbox } from '../bus/outbox.js';
 import type { Router } from '../connection/router.js';
-import { decodeEntry, decodeUnchecked, entryIdOf, type DecodedEntry } from '../entries/entry-format.js';
+import { decodeEntry, decodeUnchecked, entryIdOf, inPartition, type DecodedEntry } from '../entries/entry-format.js';
 import type { EntryValidator } from '../entries/entry-validator.js';
 import type { HeadReader } from '../entries/head-reader.js';
 import type { Namespace } from '../namespace.js';
@@ -52,7 +53,9 @@ export class Examiner {
     const rows = headers.map((header) => {
       const { place, text, record } = header;
       const isReadable = version && text && !unsent.some((set) => set.touchesKey(place.key));
-      const valid = isReadable ? decodeEntry(text, version.epoch, place.variant === '' ? '' : record, now) : undefined;
+      const entry = isReadable ? decodeEntry(text, version.epoch, place.variant === '' ? '' : record, now) : undefined;
+      const { partition } = variantParts(place.variant);
+      const valid = entry && partition !== undefined ? inPartition(entry, partition, now) : entry;
       return { header, valid, stored: valid };
     });
     const unchecked = new Set(version ? await this.validator.dropInvalidated(rows, version, unsent) : rows);
