@@ -57,7 +57,8 @@ export class LagLedger {
   read(names: readonly string[], lagMs: number): Promise<(number | undefined)[]> {
     return this.forChunks(
       names,
-      (connection, some) => connection.run(READ, { keys: [this.key], args: [Math.ceil(lagMs), ...some] }) as Promise<number[]>,
+      (connection, some) =>
+        connection.run(READ, { keys: [this.key], args: [Math.ceil(lagMs), ...some] }) as Promise<number[]>,
     );
   }
 

@@ -1,3 +1,4 @@
+import { isPartitionTag } from '../../core/model/partitions.js';
 import { storedNames } from '../../core/model/stored-names.js';
 import { MOST_VARIANTS, variantParts, type VariantParts } from '../../core/model/variant-name.js';
 import { isLive, timesLeft, type Finding, type State } from '../../redis/inspection/finding.js';
@@ -78,7 +79,7 @@ async function reportVariant(finding: Finding, { flags, session: { examiner } }:
     expiresInMs: Math.round(expiresInMs),
     markedExpired: entry.expiredMsAgo !== undefined,
     loadMs: entry.loadMs,
-    tags: entry.tags,
+    tags: entry.tags.filter((tag) => !isPartitionTag(tag)),
     builtFrom: entry.builtFrom,
     invalidatedBy: state === 'invalidated' ? await examiner.causesOf(entry) : undefined,
     notFound: entry.thrown,
