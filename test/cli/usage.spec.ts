@@ -30,7 +30,9 @@ describe('the command line', () => {
   it.concurrent.each([
     ['Give a command', TARGET],
     ['There is no command "stat"', ['stat', ...TARGET]],
-    ['There is no command "redis://***@', [URL, 'status']],
+    ...[URL, 'redis://127.0.0.1:1?password=hunter2', 'redis://127.0.0.1:1?password=a@hunter2'].map(
+      (url): [string, string[]] => ['There is no command "redis://***". Give', [url, 'status']],
+    ),
     ["Unknown option '--rdis'", ['status', `--rdis=${URL}`]],
     ['argument missing', ['status', '--namespace']],
     ['--namespace NAME', ['status', '--redis', URL]],

@@ -21,10 +21,10 @@ export class Terminal {
     await new Promise((resolve) => this.stdout.write(`${lines.join('\n')}\n`, resolve));
   }
 
-  /** Prints a note or an error. It may repeat the user's words or Redis's, so a URL's login is taken out. */
+  /** Prints a note or an error. It may repeat the user's words or Redis's, so a URL with a login or a query is hidden. */
   tell(message: string): void {
     this.showProgress('');
-    this.stderr.write(`${escaped(message.replace(/(rediss?:\/\/).*@/gis, '$1***@'))}\n`);
+    this.stderr.write(`${escaped(message.replace(/(rediss?:\/\/).*[@?][^\s"]*/gis, '$1***'))}\n`);
   }
 
   /** Passes the pages on, and shows how far the scan has got if stderr is a terminal. */
