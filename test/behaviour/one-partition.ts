@@ -2,7 +2,9 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { expect } from '@jest/globals';
 import type { Scenario } from '../support/fleet.js';
 import { heardBy, untilStored, type Instance } from '../support/instance.js';
+import { countRoundTrips } from '../support/round-trips.js';
 import { Row } from '../support/row.js';
+import { until } from '../support/until.js';
 
 const tenant = new AsyncLocalStorage<string>();
 const partition = () => tenant.getStore();
@@ -60,6 +62,24 @@ export function onePartition(scenario: Scenario): void {
     expect([await report(b), await report(a)]).toEqual(['v2', 'v2']);
   });
 
+  scenario('clears the stale values of the tenant too, and what a refresh was about to store', async (fleet) => {
+    const [a, b] = await fleet.pair({ partition });
+    const [row, refreshed] = [new Row({ staleIfError: '1m' }), new Row({}, 'refreshed')];
+    for (const instance of [a, b]) await readAs('ann', row, instance);
+    await heardBy([a, b], () => a.cache.expire(row.key));
+    const release = refreshed.holdNextLoad();
+    const refreshing = tenant.run('ann', () => a.cache.refresh(refreshed.key, refreshed.load));
+    await until(() => refreshed.loads > 0);
+    row.value = new Error('database down');
+    await heardBy([a, b], () => b.cache.clear({ partition: 'ann' }));
+    release();
+    await refreshing;
+    for (const instance of [a, b]) {
+      await expect(readAs('ann', row, instance)).rejects.toBe(row.value);
+      expect(await tenant.run('ann', () => instance.cache.get(refreshed.key))).toBeUndefined();
+    }
+  });
+
   scenario('refuses a partition that is missing, and clears nothing', async (fleet) => {
     const { cache } = await fleet.start();
     await cache.set('key', 1);
@@ -69,5 +89,35 @@ export function onePartition(scenario: Scenario): void {
     }
     await expect(cache.clear('ann' as any)).rejects.toThrow('"partition" of clear must be');
     expect(await cache.get('key')).toBe(1);
+  });
+}
+
+/** What a partition's hidden tag does in Redis. */
+export function onePartitionAcrossInstances(scenario: Scenario): void {
+  scenario('is cleared here in an outage, and everywhere after it', async (fleet) => {
+    const [a, b] = [await fleet.startProxied({ partition }), await fleet.start({ partition })];
+    const row = new Row();
+    for (const instance of [a, b]) for (const who of ['ann', 'bob']) await readAs(who, row, instance);
+    await untilStored(a, b);
+    a.proxy.cut();
+    await until(() => a.cache.stats().redis === 'away');
+    row.value = 'v2';
+    expect(await a.cache.clear({ partition: 'ann' })).toEqual({ propagated: false });
+    expect([await readAs('ann', row, a), await readAs('bob', row, a)]).toEqual(['v2', 'v1']);
+    a.proxy.heal();
+    await until(async () => (await readAs('ann', row, b)) === 'v2');
+    expect(await readAs('bob', row, b)).toBe('v1');
+  });
+
+  scenario("is read from Redis in one round trip, also after another tenant's clear", async (fleet) => {
+    const [a, b] = [await fleet.start({ partition }), await fleet.startProxied({ partition })];
+    const [first, second] = [new Row({ ttl: 'never' }, 'first'), new Row({ ttl: 'never' }, 'second')];
+    for (const row of [first, second]) await readAs('ann', row, a);
+    await untilStored(a);
+    await heardBy([a, b], () => a.cache.clear({ partition: 'bob' }));
+    await readAs('ann', first, b);
+    await heardBy([a, b], () => a.cache.clear({ partition: 'bob' }));
+    expect(await countRoundTrips(b.proxy, () => readAs('ann', second, b))).toBe(1);
+    expect([first.loads, second.loads]).toEqual([1, 1]);
   });
 }

@@ -1,7 +1,7 @@
 import { expect } from '@jest/globals';
 import { NotFoundException } from '@nestjs/common';
 import type { Scenario } from '../support/fleet.js';
-import { heardBy, untilStored, type Instance } from '../support/instance.js';
+import { heardBy, untilConnected, untilStored, type Instance } from '../support/instance.js';
 import { command } from '../support/redis-address.js';
 import { INVALIDATIONS, Row } from '../support/row.js';
 import { until } from '../support/until.js';
@@ -76,6 +76,18 @@ export function refreshes(scenario: Scenario): void {
     await heardBy([a, b], () => refresh(b, price));
     expect([await page(a), await page(b)]).toEqual(['page of v2', 'page of v2']);
   });
+
+  scenario(
+    'keeps the present value in place of one built on a fallback, and drops it for one it cannot store',
+    async (fleet) => {
+      const { cache } = await fleet.start();
+      await cache.set('page', 'present');
+      const price = () => cache.getOrLoad('price', () => Promise.reject(new Error('down')), { fallback: () => 0 });
+      expect([await cache.refresh('page', price), await cache.get('page')]).toEqual([0, 'present']);
+      await cache.refresh('page', () => 'new', { unless: () => true });
+      expect(await cache.get('page')).toBeUndefined();
+    },
+  );
 
   scenario('shares a value that was made from the present one', async (fleet) => {
     const [a, b] = await fleet.pair();
@@ -160,6 +172,20 @@ export function refreshesAcrossInstances(scenario: Scenario): void {
     await b.cache.delete(price.key);
     await a.cache.refresh('page', () => price.read(a));
     expect(await b.cache.get('page')).not.toBe('v1');
+  });
+
+  scenario('does not share what it began to load in an outage', async (fleet) => {
+    const [a, b] = [await fleet.startProxied(), await fleet.start()];
+    const row = new Row({ timeout: '1m' });
+    a.proxy.cut();
+    await until(() => a.cache.stats().redis === 'away');
+    const finish = await beginSlowRefresh(a, row);
+    row.value = 'v2';
+    await b.cache.delete(row.key);
+    a.proxy.heal();
+    await untilConnected(a.cache);
+    await finish();
+    expect(await row.readOn(b, a)).toEqual(['v2', 'v2']);
   });
 
   scenario('can store for as long as its timeout lets it load', async (fleet) => {

@@ -13,7 +13,7 @@ import { nestedEntries } from './nested-entries.js';
 import { nestedReads } from './nested-reads.js';
 import { observation } from './observation.js';
 import { oneLoad } from './one-load.js';
-import { onePartition } from './one-partition.js';
+import { onePartition, onePartitionAcrossInstances } from './one-partition.js';
 import { races } from './races.js';
 import { reads } from './reads.js';
 import { refreshes, refreshesAcrossInstances } from './refresh.js';
@@ -41,6 +41,7 @@ export function describeBehaviour(name: string, start?: () => Promise<Topology>)
     describe('statistics and events', () => observation(scenario));
     if (start) describe('refresh across instances', () => refreshesAcrossInstances(scenario));
     if (start) describe('many writes', () => manyWrites(scenario));
+    if (start) describe('one partition across instances', () => onePartitionAcrossInstances(scenario));
     if (start) describe('compress', () => compression(scenario));
     if (start) describe('across instances', () => acrossInstances(scenario));
     if (start) describe('a page across instances', () => nestedAcrossInstances(scenario));

@@ -80,6 +80,15 @@ describe.each(PLATFORMS)('Cache-Status on %s', (platform) => {
     expect(await status('/proxied')).toMatch(/^origin; hit, cache-guard; hit; [^,]*$/);
   });
 
+  it('says that a cleared partition was invalidated', async () => {
+    const { status, cache } = await shop(platform, { tags: undefined }, { partition: () => 'ann' });
+    await status();
+    await cache.clear({ partition: 'bob' });
+    expect(await status()).toContain('; hit; ');
+    await cache.clear({ partition: 'ann' });
+    expect(await status()).toContain('fwd=miss; detail=invalidated;');
+  });
+
   it('names the edge, which it does not turn off', async () => {
     const { warm, logs } = await serveEdge(platform, { ...items({ ttl: '1m' }), options: { explain: true } });
     expect((await warm('/items/1')).kept.headers['cache-status']).toBe(said('hit; ttl=60; tier=edge'));
@@ -132,6 +141,14 @@ describe('calls that are no routes', () => {
       '"user": cache-guard; fwd=miss; detail=absent; key="user:2"',
       '"user": cache-guard; fwd=request; detail=refresh; key="user:2"',
     ]);
+  });
+
+  it('are not called collapsed if they had to load for themselves', async () => {
+    const { get } = await start({ providers: [Users], options: { explain: true } });
+    const lines: string[] = [];
+    Logger.overrideLogger({ log() {}, warn() {}, error() {}, debug: (line: string) => lines.push(line) });
+    await Promise.all([get(Users).find(-1), get(Users).find(-1)]);
+    expect(lines.at(-1)).toBe('"Users.find": cache-guard; fwd=miss; detail=not-shared; stored=?0; key="Users.find:-1"');
   });
 
   it('leave the same entries in memory as they do unexplained', async () => {

@@ -25,6 +25,11 @@ export class Explainer {
     call.explain?.({ fwd: entry ? 'stale' : 'miss', detail: entry ? 'expired' : 'absent', key: cacheKey.key });
   }
 
+  /** A call that joined another's load, and then had to load for itself. */
+  notShared({ call, cacheKey }: ReadRequest): void {
+    call.explain?.({ fwd: 'miss', detail: 'not-shared', stored: false, key: cacheKey.key });
+  }
+
   /** A stale value that answers in place of a load. */
   standIn({ call, cacheKey }: ReadRequest, entry: Entry): void {
     call.explain?.({ fwd: 'stale', detail: 'stale-if-error', ttlMs: this.ttlOf(entry), key: cacheKey.key });

@@ -70,6 +70,12 @@ export class ReadThrough {
     return this.singleflight.wait(fill, request).then((outcome) => this.resultOf(request, fill, outcome));
   }
 
+  /** For a caller that joined a load whose outcome it may not have. */
+  private readAgainAlone(request: ReadRequest): Promise<CacheResult> {
+    this.explainer.notShared(request);
+    return this.readAlone(request);
+  }
+
   /** Decides whether one caller may have a fill's outcome. */
   private conclude(request: ReadRequest, fill: Fill, outcome: Outcome): Eventual {
     if (fill.request === request) {
@@ -78,12 +84,12 @@ export class ReadThrough {
     }
     const othersFault = faultOf(request, fill, outcome);
     if (othersFault && request.retries < MOST_RETRIES[othersFault]) return this.read(request.retried(), asResult);
-    if (outcome.kind === 'failed' ? !outcome.shareable : othersFault === 'batch') return this.readAlone(request);
+    if (outcome.kind === 'failed' ? !outcome.shareable : othersFault === 'batch') return this.readAgainAlone(request);
     if (outcome.kind === 'failed') return this.resultOf(request, fill, outcome);
     // Whatever it finds or loads now is read after it asked, so it comes too late only once.
     if (this.cameTooLate(request, fill, outcome)) return this.read(request, asResult);
     const isUnprovable = this.nested.isUnprovable(request, fill, outcome);
-    if (outcome.kind === 'loaded' && (!outcome.shareable || isUnprovable)) return this.readAlone(request);
+    if (outcome.kind === 'loaded' && (!outcome.shareable || isUnprovable)) return this.readAgainAlone(request);
     if (outcome.kind === 'filtered' && (!asksSameFilter(request, fill) || isUnprovable))
       return this.read(request, asResult);
     return this.resultOf(request, fill, outcome);

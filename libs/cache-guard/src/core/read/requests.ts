@@ -11,7 +11,7 @@ import type { BypassReason } from '../telemetry/reasons.js';
 import type { InvalidationLog } from '../tiers/invalidation-log.js';
 import type { Subject } from '../write/tags.js';
 
-/** Makes calls and their requests from the caller's context, and the targets of writes, and says which calls must bypass the cache. */
+/** Applies the caller's context to a read or a write: its partition, its transaction and the load around it. */
 export class Requests {
   constructor(
     private readonly keys: CacheKeys,
