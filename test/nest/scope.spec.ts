@@ -103,7 +103,8 @@ describe.each(PLATFORMS)('scope on %s', (platform) => {
     for (const scope of [undefined, 'private'] as const) {
       const { load, logs } = await me(scope);
       for (const token of ['secret-1', 'secret-2', 'secret-3']) await load({ 'x-token': token, 'x-same': '1' });
-      expect(logs).toEqual(scope ? [] : [expect.stringMatching(/Me\.me .* header "x-token"\. .*scope: 'private'/)]);
+      const advice = /Me\.me .* header "x-token"\. That is safe\..*scope: 'private'.* For more hits, set "scope"/;
+      expect(logs).toEqual(scope ? [] : [expect.stringMatching(advice)]);
       expect(logs.join()).not.toContain('secret');
     }
   });

@@ -69,8 +69,8 @@ export class SplitDetector {
     this.first = undefined;
     this.log.warn(
       `${this.where} keeps a separate response for each value of the ${splitting.slice(0, 5).map(shown).join(', the ')}. ` +
-        `That is always right, and scope: 'private' silences this. If you narrow it, and the response depends on ` +
-        `such a value, set "scope" to a function that returns that value too, beside the caller's id.`,
+        `That is safe. To keep it so and silence this line, write scope: 'private'. For more hits, set "scope" to a ` +
+        `function that returns the caller's id and anything else that the response depends on.`,
     );
   }
 }
