@@ -44,7 +44,7 @@ export class Refresher {
     const leadMs = Math.min(0.9 * freshMs, Math.max(0.25 * freshMs, 2 * loadMs + 50));
     const dueAt = Math.max(entry.freshUntil - leadMs, this.backoffs.until(id));
     // Each lookup of one Redis entry gives it a slightly different age.
-    const isScheduled = Math.abs(dueAt - (this.scheduler.dueAt(id) ?? Infinity)) < 1;
+    const isScheduled = Math.abs(dueAt - (this.scheduler.dueAt(id) ?? Infinity)) <= 1;
     if (isScheduled || dueAt >= entry.freshUntil) return;
     request.call.holdArguments();
     const context = new AsyncResource('CacheGuardRefresh');
