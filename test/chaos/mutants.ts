@@ -10,7 +10,7 @@ export const MUTATIONS = {
   /** An entry in L1 outlives the keys that it was built from. */
   dependents: { file: 'core/write/invalidator.js', cut: /local\.deleteDependents\(name\);/ },
   /** A response at the edge outlives its entry. */
-  attachments: { file: 'core/tiers/local-tier.js', cut: /this\.attachments\.get\(id\)\?\.release\(\);/ },
+  attachments: { file: 'core/tiers/local-tier.js', cut: /this\.attachments\.get\(id\)\?\.forEach\(.*\);/ },
   /** An entry in Redis outlives the keys that it was built from. */
   generations: { file: 'redis/entries/entry-validator.js', cut: / \|\| builtFrom\.some\(.*generations\[index\]\)/ },
   /** What a loader read from L1 is taken to be current. */
