@@ -1,7 +1,8 @@
 import type { Cache } from '../../core/cache.js';
+import { byKeys } from '../../support/by-keys.js';
 import { messageOf } from '../../support/errors.js';
 import { argumentsKey, digest } from '../../values/keys.js';
-import { attachedNames, rawOf, sessionContents } from '../internals/request-properties.js';
+import { attachedAmong, rawOf, sessionContents } from '../internals/request-properties.js';
 import { unwatched } from '../internals/request-watch.js';
 import { cookieName, cookiePairs } from './cookies.js';
 import type { Ignored } from './ignored.js';
@@ -24,6 +25,12 @@ const PER_REQUEST =
  */
 export class PrivateScope {
   private readonly splits: SplitDetector;
+  // Most requests to a route have the same names as the one before.
+  private readonly attached = byKeys((keys) => attachedAmong(keys).join());
+  private readonly attachedToRaw = byKeys((keys) => attachedAmong(keys).join());
+  private readonly countedHeaders = byKeys((names) =>
+    names.filter((name) => name !== 'cookie' && !this.ignored.headers.has(name)).sort(),
+  );
 
   constructor(
     private readonly cache: Cache,
@@ -44,7 +51,7 @@ export class PrivateScope {
       const more = given.length === 0 ? '' : this.textOf(given, 'an argument cannot be told from others');
       if (caller === undefined || more === undefined) return undefined;
       // A read of a property that is absent cannot be watched, so which ones are there always counts.
-      let text = `${caller}\n${more}\n${attachedNames(request)}\n${attachedNames(rawOf(request))}\n`;
+      let text = `${caller}\n${more}\n${this.attached(request)}\n${this.attachedToRaw(rawOf(request) ?? {})}\n`;
       this.eachSent(request, (kind, name, value) => (text += `${kind}:${name}=${value.length}.${value}`));
       return digest(this.traits.perRequest ? text + this.readEarly(request) : text);
     });
@@ -95,8 +102,7 @@ export class PrivateScope {
 
   private eachSent(request: HttpRequest, visit: (kind: string, name: string, value: string) => void): void {
     const { headers } = request;
-    const names = Object.keys(headers).filter((name) => name !== 'cookie' && !this.ignored.headers.has(name));
-    for (const name of names.sort()) visit('header', name, `${headers[name]}`);
+    for (const name of this.countedHeaders(headers)) visit('header', name, `${headers[name]}`);
     if (headers.cookie === undefined || this.ignored.headers.has('cookie')) return;
     for (const pair of cookiePairs(request)) {
       const name = cookieName(pair);
@@ -105,8 +111,8 @@ export class PrivateScope {
   }
 
   private readEarly(request: HttpRequest): string {
-    const attached = (label: string, holder: object | undefined): string[] =>
-      attachedNames(holder).flatMap((name) => (PER_REQUEST.test(name) ? [] : `${label}.${name}`));
+    const attached = (label: string, holder: object = {}): string[] =>
+      attachedAmong(Object.keys(holder)).flatMap((name) => (PER_REQUEST.test(name) ? [] : `${label}.${name}`));
     const inputs = [...READ_EARLY, ...attached('request', request), ...attached('raw', rawOf(request))];
     return JSON.stringify(inputs.map((input) => inputText(request, input, this.cache.codec)));
   }

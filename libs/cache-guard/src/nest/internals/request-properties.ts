@@ -16,9 +16,9 @@ export function rawOf(request: HttpRequest): HttpRequest | undefined {
   return (request as { raw?: HttpRequest }).raw;
 }
 
-/** The properties that middleware, guards and plugins have attached to a request. */
-export function attachedNames(holder: object | undefined): string[] {
-  return holder === undefined ? [] : Object.keys(holder).filter((name) => !NOT_ATTACHED.has(name));
+/** Those of a request's keys that middleware, guards and plugins have attached. */
+export function attachedAmong(keys: readonly string[]): string[] {
+  return keys.filter((name) => !NOT_ATTACHED.has(name));
 }
 
 /** The session of express-session, @fastify/session and their like. */

@@ -1,6 +1,6 @@
 import type { HttpRequest } from '../http/messages.js';
 import type { Undo } from './patches.js';
-import { attachedNames, rawOf } from './request-properties.js';
+import { attachedAmong, rawOf } from './request-properties.js';
 import { watchProperty } from './watch-property.js';
 
 /** Is told the name of each input that is read, before the reader can change it. `request-inputs.ts` has the names. */
@@ -93,7 +93,7 @@ export class RequestWatch {
   private cover(holder: object | undefined, label: string): void {
     if (holder === undefined) return;
     for (const name in INPUTS) if (name in holder) this.add(holder, name, `${label}.${name}`, INPUTS[name]);
-    for (const name of attachedNames(holder)) {
+    for (const name of attachedAmong(Object.keys(holder))) {
       const id = `${label}.${name}`;
       this.add(holder, name, id, FIELDS.has(name) || id === 'request.user' ? undefined : id);
     }
