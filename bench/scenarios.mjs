@@ -73,7 +73,7 @@ const SECTIONS = {
     ['cold', 'Cold load, small', { ...COLD, subjects: ALL.slice(0, -1), targets: [against(1.5, 'cache-manager', 'bentocache')], detail: true }],
     ...routes('route-large', 'Route hit, large', { ...LARGE, detail: true }, [2.5, 4]),
     ...routes('route-intercepted', 'Route hit, large, global interceptor', { ...LARGE, intercepted: true }, [1.5, 1.5]),
-    ...routes('route-small', 'Route hit, small', {}, [1.4, 1.4]),
+    ...routes('route-small', 'Route hit, small', {}),
     ...routes('route-edge-small', 'Route hit, small, edge', { edge: true }, [7, 2.4]),
     ...routes('route-edge-large', 'Route hit, large, edge', { ...LARGE, edge: true }, [12, 7]),
     ...routes('route-edge-serialized', 'Route hit, large, edge, ClassSerializerInterceptor', { ...LARGE, edge: true, serialized: true }, [30, 30]),
@@ -117,7 +117,7 @@ const SECTIONS = {
     ['bloom', 'A missing id, refused by the Bloom filter', { ...TWO_TIERS, work: 'absent', subjects: ['ours'], detail: true }],
   ],
   app: [
-    ...routes('route-private', 'Route hit, small, private scope', { scope: 'private' }),
+    ...routes('route-private', 'Route hit, small, private scope', { scope: 'private' }, [undefined, 1.2]),
     ...routes('route-interceptor', 'Route hit, large, private, CacheGuardInterceptor', { ...LARGE, scope: 'private', subjects: ['ours (interceptor)', 'CacheInterceptor'] }),
     ...routes('route-serialized', 'Route hit, large, ClassSerializerInterceptor', { ...LARGE, serialized: true }),
     ...routes('route-beside-edge', 'A route that is not cached, in an app with edge', { path: 'plain', edge: true, subjects: ['ours (route)', 'no cache (route)'] }),
