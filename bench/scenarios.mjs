@@ -23,7 +23,7 @@ const L1 = { ...BASE, work: 'hit', memory: true, keys: 1000, subjects: FEW };
 const REDIS = { ...L1, memory: false, callers: 64, keys: 2000, warmUpCalls: 200_000, maxWarmUpRounds: 12 };
 const TWO_TIERS = { ...REDIS, memory: true };
 const COLD = { ...TWO_TIERS, work: 'cold' };
-const LINK = { linkMs: 1, callers: 1, keys: 100, maxWarmUpRounds: 2 };
+const LINK = { linkMs: 1, callers: 1, keys: 100, maxWarmUpRounds: 15 };
 const ROUTE = {
   ...BASE,
   work: 'route',
