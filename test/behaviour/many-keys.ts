@@ -1,7 +1,7 @@
 import { expect } from '@jest/globals';
 import { Cache } from '../../libs/cache-guard/src/core/cache.js';
 import type { Scenario } from '../support/fleet.js';
-import { heardBy } from '../support/instance.js';
+import { heardBy, untilStored, type Instance } from '../support/instance.js';
 import { times } from '../support/row.js';
 import { until } from '../support/until.js';
 
@@ -72,6 +72,24 @@ export function manyWrites(scenario: Scenario): void {
     expect(await (await fleet.start()).cache.getMany([keys.at(-2)!, last])).toEqual(['new', undefined]);
     expect(a.cache.stats().unstorable.invalidated).toBe(1);
   });
+
+  for (const isOvertaken of [false, true]) {
+    const what = isOvertaken ? 'an overtaken write' : 'a write';
+    scenario(`leave nothing old here that was read while ${what} waited, if Redis goes away`, async (fleet) => {
+      const [a, b] = [await fleet.startProxied(), await fleet.start()];
+      const page = ({ cache }: Instance) => cache.getOrLoad('page', () => cache.getOrLoad(last, () => 'new'));
+      await heardBy([a, b], () => b.cache.set(last, 'old'));
+      await page(b);
+      await untilStored(b);
+      a.proxy.delay(300);
+      const writing = a.cache.setMany(entries, { tags: ['rows'] });
+      await page(a);
+      a.proxy.cut();
+      if (isOvertaken) await a.cache.invalidateTags('rows');
+      await writing;
+      expect(await page(a)).toBe('new');
+    });
+  }
 
   scenario('leave no old value if the app closes while they wait', async (fleet) => {
     const a = await fleet.start();

@@ -149,9 +149,11 @@ export class Writer {
   ): Promise<Propagation> {
     const { invalidator, shared, store } = this;
     const { cacheKey } = target;
-    if (!unlessOvertaken(target, draft, fence)) return invalidator.propagate(changes);
-    if (!isReachable(shared)) {
-      store.saveWritten(cacheKey, draft, '');
+    const isOvertaken = !unlessOvertaken(target, draft, fence);
+    if (isOvertaken || !isReachable(shared)) {
+      // While it waited for its turn, a read could bring the old value back into L1.
+      if (shared) invalidator.apply(changes);
+      if (!isOvertaken) store.saveWritten(cacheKey, draft, '');
       return invalidator.propagate(changes);
     }
     const { propagated, entryId } = await shared.write(cacheKey, draft, observation);
