@@ -34,6 +34,16 @@ export function manyKeys(scenario: Scenario): void {
     await until(async () => (await b.cache.getMany(keys)).every((value) => value === undefined));
   });
 
+  scenario('reads all of a large batch for the tenant that called', async (fleet) => {
+    let tenant = 'bob';
+    const { cache } = await fleet.start({ partition: () => tenant });
+    await cache.set('plan', 'of bob');
+    tenant = 'ann';
+    const reading = cache.getMany(times(2001, () => 'plan'));
+    tenant = 'bob';
+    expect(new Set(await reading)).toEqual(new Set([undefined]));
+  });
+
   scenario('refuses bad input before it writes anything', async (fleet) => {
     const { cache } = await fleet.start();
     const withBadKey = new Map<any, number>([

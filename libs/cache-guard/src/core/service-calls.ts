@@ -65,14 +65,13 @@ export class ServiceCalls {
   async getMany<T>(names: readonly string[]): Promise<(T | undefined)[]> {
     if (!Array.isArray(names)) throw new CacheGuardError('INVALID_USAGE', 'getMany takes an array of keys.');
     checkBatchSize(names.length, 'getMany');
-    const reads = Array.from(names, (name) => ({
-      key: checkedName(name, 'getMany'),
-      policy: this.policies.forCall(NO_POLICY, 'getMany', name),
-    }));
+    const reads = Array.from(names, (name) =>
+      this.reader.prepareGet(checkedName(name, 'getMany'), this.policies.forCall(NO_POLICY, 'getMany', name)),
+    );
     const values: unknown[] = [];
     for (let from = 0; from < reads.length; from += MOST_READS) {
       const slice = reads.slice(from, from + MOST_READS);
-      values.push(...(await Promise.all(slice.map(({ key, policy }) => this.reader.get(key, policy)))));
+      values.push(...(await Promise.all(slice.map((read) => read()))));
     }
     return values as (T | undefined)[];
   }

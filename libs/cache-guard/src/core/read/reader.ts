@@ -97,12 +97,27 @@ export class Reader {
     return values;
   }
 
-  /** The value if there is one, without loading. */
-  async get(key: string, policy: Policy): Promise<unknown> {
+  /** The value if there is one, without loading. It may throw. */
+  get(key: string, policy: Policy): Promise<unknown> {
+    return this.peek(key, this.keys.variantOf('', policy.partition), policy, undefined);
+  }
+
+  /** A `get` to be run later, in the partition that the caller has now. */
+  prepareGet(key: string, policy: Policy): () => Promise<unknown> {
     const variant = this.keys.variantOf('', policy.partition);
+    const call = this.requests.call(policy, undefined, undefined, NO_ARGS);
+    return () => this.peek(key, variant, policy, call);
+  }
+
+  private async peek(
+    key: string,
+    variant: string | undefined,
+    policy: Policy,
+    call: CacheCall | undefined,
+  ): Promise<unknown> {
     let entry = this.plainHit(key, variant, policy);
     if (!entry) {
-      const call = this.requests.call(policy, undefined, undefined, NO_ARGS);
+      call ??= this.requests.call(policy, undefined, undefined, NO_ARGS);
       if (this.requests.bypassOf(policy)) return this.bypass([key], NO_ARGS, call, findNothing, findNothing);
       if (variant === undefined) return this.requests.bypassed(policy, 'partition', key);
       entry = await this.peeker.peek(this.requests.of(key, variant, call));
