@@ -121,6 +121,15 @@ export function refreshes(scenario: Scenario): void {
     expect(await held()).toBeUndefined();
   });
 
+  scenario('gives the error and not the fallback if it has no partition', async (fleet) => {
+    const a = await fleet.start({ partition: () => undefined });
+    const row = new Row({ fallback: () => 'fallback' });
+    await a.cache.withPartition('ann', () => row.read(a));
+    row.value = new Error('database down');
+    await expect(refresh(a, row)).rejects.toBe(row.value);
+    expect(await a.cache.withPartition('ann', () => a.cache.get(row.key))).toBe('v1');
+  });
+
   scenario('stores nothing from inside a transaction, and deletes when that ends', async (fleet) => {
     const a = await fleet.start();
     const row = new Row();

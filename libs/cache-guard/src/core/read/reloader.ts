@@ -28,15 +28,16 @@ export class Reloader {
 
   async reload(key: string, policy: Policy, loader: Loader): Promise<unknown> {
     const changes: Change[] = [{ kind: 'delete', name: key }];
+    if (this.requests.bypassOf(policy)) return this.bypass(key, policy, loader, changes);
     const variant = this.keys.variantOf('', policy.partition);
-    if (variant === undefined || this.requests.bypassOf(policy)) return this.bypass(key, policy, loader, changes);
+    const request = this.requests.of(key, variant, this.requests.call(policy, loader, undefined, NO_ARGS));
+    if (variant === undefined) return this.withoutPartition(request, changes);
 
     // The caller has probably just changed the row, which a replica may still lack.
     this.lag?.made(changes);
-    const request = this.requests.of(key, variant, this.requests.call(policy, loader, undefined, NO_ARGS));
     request.call.explain?.({ fwd: 'request', detail: 'refresh', key });
     let loaded!: Loaded;
-    await this.writer.replace(request, async () => replacementOf((loaded = await this.load(request))));
+    await this.writer.replace(request, async () => replacementOf((loaded = await this.load(request, 'reload'))));
     if (loaded.thrown) throw loaded.value;
     return loaded.value;
   }
@@ -51,8 +52,19 @@ export class Reloader {
     return value;
   }
 
-  private async load(request: ReadRequest): Promise<Loaded> {
-    const fill = this.singleflight.alone(request, 'reload');
+  /** Not an ordinary read, whose `fallback` would pass for a new value. */
+  private async withoutPartition(request: ReadRequest, changes: readonly Change[]): Promise<unknown> {
+    const { policy, cacheKey } = request;
+    policy.group.counters.misses++;
+    this.requests.bypassed(policy, 'partition', cacheKey.key);
+    const loaded = await this.load(request, 'private');
+    if (replacementOf(loaded)) await this.invalidator.invalidate(changes);
+    if (loaded.thrown) throw loaded.value;
+    return loaded.value;
+  }
+
+  private async load(request: ReadRequest, kind: 'private' | 'reload'): Promise<Loaded> {
+    const fill = this.singleflight.alone(request, kind);
     const outcome = await this.singleflight.wait(fill, request);
     if (request.parent) this.nested.report(request, fill, outcome);
     if (outcome.kind === 'failed') throw outcome.error;
