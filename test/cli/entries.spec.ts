@@ -71,6 +71,17 @@ describe('the command and unusual entries', () => {
     expect(await a.cache.get(long)).toBeUndefined();
   });
 
+  scenario("shows a partition's tag only if the variant does not name the partition", async (fleet) => {
+    const { cache } = await fleet.start();
+    const tenants = ['acme', 'acme:en', 'Müller & Söhne'];
+    const cli = new Cli(fleet);
+    for (const tenant of tenants) await cache.withPartition(tenant, () => cache.set(tenant, 1));
+    const tags = await Promise.all(tenants.map(async (key) => (await cli.json('inspect', key)).variants[0].tags));
+    expect(tags).toEqual([[], ['cache-guard:partition:acme:en'], [expect.stringMatching(/^cache-guard:partition:#/)]]);
+    await cli.text('invalidate-tag', tags[2][0]);
+    expect(await cli.keys()).toEqual(['acme', 'acme:en']);
+  });
+
   scenario('shows a compressed value', async (fleet) => {
     const a = await fleet.start();
     const value = 'long '.repeat(2000);

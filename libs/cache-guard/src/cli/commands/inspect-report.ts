@@ -79,7 +79,8 @@ async function reportVariant(finding: Finding, { flags, session: { examiner } }:
     expiresInMs: Math.round(expiresInMs),
     markedExpired: entry.expiredMsAgo !== undefined,
     loadMs: entry.loadMs,
-    tags: entry.tags.filter((tag) => !isPartitionTag(tag)),
+    // A variant that is a hash does not name its partition, so only the tag says how to clear that.
+    tags: known.partition === undefined ? entry.tags : entry.tags.filter((tag) => !isPartitionTag(tag)),
     builtFrom: entry.builtFrom,
     invalidatedBy: state === 'invalidated' ? await examiner.causesOf(entry) : undefined,
     notFound: entry.thrown,
