@@ -209,6 +209,15 @@ describe("a load's span", () => {
     expect(spans('load product')[0]!.status.code).toBe(SpanStatusCode.UNSET);
   });
 
+  it('ends as an error at a timeout, whatever classify would call that', async () => {
+    const { app, cache, spans } = await observed();
+    const policy = { classify: () => 'client-error' as const };
+    const read = cache.getOrLoad('product:1', () => new Promise(() => undefined), policy).catch((error) => error.code);
+    await app.get(CacheGuardTester).advance('30s');
+    expect(await read).toBe('TIMEOUT');
+    expect(spans('load product')[0]!.status.code).toBe(SpanStatusCode.ERROR);
+  });
+
   it('ends as an error when the load times out', async () => {
     const { app, cache, spans } = await observed();
     const read = cache.getOrLoad('product:1', () => new Promise(() => undefined)).catch((error) => error.code);

@@ -28,7 +28,9 @@ async function endAfter(
       signal.addEventListener('abort', () => reject(signal.reason));
     });
   } catch (error) {
-    if (isFailure(error)) span.setStatus({ code: SpanStatusCode.ERROR }).setAttribute('error.type', typeOf(error));
+    // A timeout is no error of the loader's, so it is not for `classify` to judge.
+    if (signal.aborted || isFailure(error))
+      span.setStatus({ code: SpanStatusCode.ERROR }).setAttribute('error.type', typeOf(error));
   }
   span.end();
 }
