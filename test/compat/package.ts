@@ -6,7 +6,7 @@ import type { App } from './apps.js';
 import { run } from './shell.js';
 
 const SHIPPED =
-  /^(dist\/.*(?<!\.spec)\.(js|d\.ts)|(dist\/cjs\/)?package\.json|LICENSE|[A-Z]+\.md|monitoring\/alerts\.yml)$/;
+  /^(dist\/.*(?<!\.spec)\.(js|d\.ts)|(dist\/cjs\/)?package\.json|LICENSE|[A-Z]+\.md|monitoring\/(alerts\.yml|grafana-dashboard\.json))$/;
 
 /** What to hand to `npm install`, for each way of installing. */
 export type Sources = Record<App['from'], string>;
