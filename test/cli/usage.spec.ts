@@ -30,8 +30,8 @@ describe('the command line', () => {
   it.concurrent.each([
     ['Give a command', TARGET],
     ['There is no command "stat"', ['stat', ...TARGET]],
-    ...[URL, 'redis://127.0.0.1:1?password=hunter2', 'redis://127.0.0.1:1?password=a@hunter2'].map(
-      (url): [string, string[]] => ['There is no command "redis://***". Give', [url, 'status']],
+    ...[URL, 'redis://127.0.0.1:1?password=a "hunter2', 'valkey://:hunter2@127.0.0.1:1', ':hunter2@127.0.0.1:1'].map(
+      (url): [string, string[]] => ['Give a command first', [url, 'status']],
     ),
     ["Unknown option '--rdis'", ['status', `--rdis=${URL}`]],
     ['argument missing', ['status', '--namespace']],

@@ -60,7 +60,10 @@ async function runCommand(
 function commandFor(name: string | undefined, operands: number, flags: Flags): Command {
   const command = COMMANDS.get(name ?? '');
   if (!command) {
-    const problem = name === undefined ? 'Give a command' : `There is no command ${json(name)}. Give one of`;
+    // Anything but a word may be a misplaced URL, with its password.
+    const problem = /^[\w-]+$/.test(name ?? '')
+      ? `There is no command ${json(name)}. Give one of`
+      : 'Give a command first';
     throw usageError(`${problem}: ${[...COMMANDS.keys()].join(', ')}.`);
   }
   const [least, most] = command.operands;
