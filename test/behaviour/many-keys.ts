@@ -83,6 +83,24 @@ export function manyWrites(scenario: Scenario): void {
     expect(a.cache.stats().unstorable.invalidated).toBe(1);
   });
 
+  const earlier: Record<string, (cache: Instance['cache']) => Promise<unknown>> = {
+    'an invalidation of their tag': (cache) => cache.invalidateTags('rows'),
+    'a delete of their keys': (cache) => cache.delete(keys),
+    'a clear': (cache) => cache.clear(),
+    'writes of their keys': (cache) => cache.setMany(new Map(keys.map((key) => [key, 'old']))),
+  };
+  for (const [what, change] of Object.entries(earlier)) {
+    scenario(`are stored after waiting, if Redis confirms ${what} that came before them`, async (fleet) => {
+      const { cache } = await fleet.start();
+      await cache.transaction(async () => {
+        await change(cache);
+        await cache.setMany(entries, { tags: ['rows'] });
+      });
+      const waited = keys.slice(1000);
+      expect(await (await fleet.start()).cache.getMany(waited)).toEqual(waited.map(() => 'new'));
+    });
+  }
+
   for (const isOvertaken of [false, true]) {
     const what = isOvertaken ? 'an overtaken write' : 'a write';
     scenario(`leave nothing old here that was read while ${what} waited, if Redis goes away`, async (fleet) => {

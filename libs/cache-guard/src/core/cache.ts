@@ -265,6 +265,6 @@ export class Cache {
     this.parts.refresher.clear();
     this.parts.fallback.clear();
     this.parts.filler.abandonAll();
-    this.parts.invalidator.apply([CLEAR]);
+    this.parts.invalidator.dropAll();
   }
 }

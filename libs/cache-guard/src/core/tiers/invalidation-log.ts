@@ -1,4 +1,5 @@
 import { Chain, type Chained } from '../../support/chain.js';
+import type { Change } from '../model/change.js';
 import { EVERYTHING, type Dependencies } from '../model/dependencies.js';
 
 /** Tags remembered in each of two generations. */
@@ -29,6 +30,11 @@ export class Fence implements Chained<Fence> {
     return this.log.isUntouched(key, dependencies, this.since);
   }
 
+  /** A new fence on the same log. */
+  renew(): Fence {
+    return this.log.begin();
+  }
+
   /** Lets the log forget the keys that it kept for this fence. */
   end(): void {
     if (!this.ended) this.log.release(this);
@@ -57,6 +63,11 @@ export class InvalidationLog {
   private tagsForgottenUpTo = 0;
   private readonly fences = new Chain<Fence>();
 
+  /** Whether any fence is open. */
+  get hasFences(): boolean {
+    return this.fences.size > 0;
+  }
+
   /** A position later than everything that has begun so far. */
   advance(): number {
     return ++this.position;
@@ -72,6 +83,12 @@ export class InvalidationLog {
   release(fence: Fence): void {
     this.fences.remove(fence);
     if (this.fences.size === 0 && this.keys.size > 0) this.keys.clear();
+  }
+
+  touch({ kind, name }: Change): void {
+    if (kind === 'clear') this.touchAll();
+    else if (kind === 'tag') this.touchTag(name);
+    else if (kind !== 'forget') this.touchKey(name);
   }
 
   touchKey(key: string): void {

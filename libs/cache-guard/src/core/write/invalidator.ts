@@ -1,6 +1,6 @@
-import type { Change } from '../model/change.js';
+import { CLEAR, type Change } from '../model/change.js';
 import type { EventStream } from '../telemetry/event-stream.js';
-import type { InvalidationLog } from '../tiers/invalidation-log.js';
+import { InvalidationLog } from '../tiers/invalidation-log.js';
 import type { LeaseNews } from '../tiers/lease-news.js';
 import type { LocalTier } from '../tiers/local-tier.js';
 import type { ReplicaLag } from '../tiers/replica-lag.js';
@@ -20,6 +20,8 @@ export class Invalidator implements SharedTierListener {
   count = 0;
   /** Each is given this instance's own invalidations, until it covers everything. */
   readonly recorders = new Set<HeldChanges>();
+  /** Like `invalidations`, but an own change counts only when it is made, and not again when Redis confirms it. */
+  readonly originals = new InvalidationLog();
   private hasGap = false;
 
   constructor(
@@ -53,7 +55,7 @@ export class Invalidator implements SharedTierListener {
       recorder.add(changes);
       if (recorder.isTotal) this.recorders.delete(recorder);
     }
-    this.apply(changes);
+    this.applyOriginal(changes);
     this.announce(changes, 'local');
   }
 
@@ -70,16 +72,17 @@ export class Invalidator implements SharedTierListener {
   /** Applies changes to L1 and to all that is under way. */
   apply(changes: readonly Change[]): void {
     const { local, invalidations, news } = this;
-    for (const { kind, name } of changes) {
+    for (const change of changes) {
+      const { kind, name } = change;
+      invalidations.touch(change);
       if (kind === 'clear') {
-        this.dropAll();
+        local.clear();
+        news.tellAll();
       } else if (kind === 'tag') {
-        invalidations.touchTag(name);
         local.deleteDependents();
       } else if (kind === 'forget') {
         local.delete(name);
       } else {
-        invalidations.touchKey(name);
         local[kind](name);
         local.deleteDependents(name);
         news.tell(name, 'freed');
@@ -87,8 +90,13 @@ export class Invalidator implements SharedTierListener {
     }
   }
 
+  /** Empties L1, and breaks every fence. */
+  dropAll(): void {
+    this.applyOriginal([CLEAR]);
+  }
+
   changed(changes: readonly Change[]): void {
-    this.apply(changes);
+    this.applyOriginal(changes);
     if (changes.every(({ kind }) => kind === 'forget')) return;
     this.lag?.heard(changes);
     this.announce(changes, 'remote');
@@ -120,10 +128,9 @@ export class Invalidator implements SharedTierListener {
     this.dropAll();
   }
 
-  private dropAll(): void {
-    this.local.clear();
-    this.invalidations.touchAll();
-    this.news.tellAll();
+  private applyOriginal(changes: readonly Change[]): void {
+    if (this.originals.hasFences) for (const change of changes) this.originals.touch(change);
+    this.apply(changes);
   }
 
   private announce(changes: readonly Change[], origin: 'local' | 'remote'): void {

@@ -35,14 +35,16 @@ export class Writer {
 
   /** Where the target is not cacheable, or the value cannot be stored, the write is only a delete. */
   async set(target: Subject, value: unknown): Promise<Propagation> {
+    // The value is given, not read, so an earlier change that Redis has yet to confirm cannot make it old.
+    const { originals } = this.invalidator;
     let draft: Draft | undefined;
     try {
       draft = this.draft(target, value);
     } catch (error) {
-      await this.write(target, undefined, this.invalidations.begin(), undefined);
+      await this.write(target, undefined, originals.begin(), undefined);
       throw error;
     }
-    return this.write(target, draft, this.invalidations.begin(), undefined);
+    return this.write(target, draft, originals.begin(), undefined);
   }
 
   /** Runs `work` and stores its result, or deletes the key if the work threw or another write overlapped it. */
@@ -109,7 +111,7 @@ export class Writer {
     const transaction = target.policy.transactional ? this.scope.transaction() : undefined;
     if (!transaction) {
       checkFence();
-      return this.writeNow(target, draft, observation);
+      return this.writeNow(target, draft, fence, observation);
     }
     // Redis can also refuse the write, unless the transaction's own changes would be taken for another's.
     const { key } = target.cacheKey;
@@ -120,19 +122,20 @@ export class Writer {
       if (draft) await this.shared?.sync();
       if (observing) observation = await observing;
     }, checkFence);
-    transaction.defer([{ kind: 'delete', name: key }], () => this.writeNow(target, draft, observation));
+    transaction.defer([{ kind: 'delete', name: key }], () => this.writeNow(target, draft, fence, observation));
     return { propagated: true };
   }
 
   private async writeNow(
     target: Subject,
     draft: Draft | undefined,
+    ended: Fence,
     observation: Observation | undefined,
   ): Promise<Propagation> {
     const changes: Change[] = [{ kind: 'delete', name: target.cacheKey.key }];
     if (!draft) return this.invalidator.invalidateNow(changes);
     this.invalidator.begin(changes);
-    const fence = this.invalidations.begin();
+    const fence = ended.renew();
     try {
       return await this.sending.run(() => this.send(target, changes, draft, fence, observation));
     } finally {
