@@ -82,6 +82,27 @@ describe('invalidations made while Redis is away', () => {
     expect(await (await fleet.start()).cache.get('key')).not.toBe('stuck');
   });
 
+  scenario('keep their order while they wait for a set that got no reply', async (fleet) => {
+    const a = await fleet.startProxied();
+    await a.cache.set('first', 1);
+    a.proxy.silence('commands');
+    const writes = [a.cache.set('unanswered', 1)];
+    await sleep(20);
+    a.proxy.cut('commands');
+    a.proxy.heal();
+    await until(() => a.events.some((event) => event.type === 'connection' && event.state === 'away'));
+    await until(() => a.cache.stats().redis === 'up');
+    const keys = times(100, (id) => `row:${id}`);
+    for (const key of keys) {
+      writes.push(a.cache.set(key, 'old'));
+      await sleep(2);
+      writes.push(a.cache.delete(key));
+    }
+    await Promise.all(writes);
+    await untilConnected(a.cache);
+    expect(await (await fleet.start()).cache.getMany(keys)).toEqual(keys.map(() => undefined));
+  });
+
   scenario('survive a second outage in the middle of their replay', async (fleet) => {
     const [a, b] = [await fleet.startProxied(), await fleet.start()];
     const row = new Row();

@@ -38,6 +38,8 @@ export function isSet(change: Change): change is SetChange {
 export class SetSender {
   private readonly windowMs: number;
   private quietAt = 0;
+  /** One wait for all, so that they go on in the order in which they came. Timers of their own would not keep it. */
+  private waiting: Promise<void> | undefined;
 
   constructor(
     private readonly namespace: Namespace,
@@ -77,7 +79,13 @@ export class SetSender {
 
   /** Set while Redis could still take a value that got no reply; resolves when it no longer will. */
   quiet(): Promise<void> | undefined {
-    const leftMs = this.quietAt - performance.now();
-    return leftMs > 0 ? sleep(leftMs) : undefined;
+    if (performance.now() < this.quietAt) this.waiting ??= this.waitUntilQuiet();
+    return this.waiting;
+  }
+
+  private async waitUntilQuiet(): Promise<void> {
+    do await sleep(Math.max(1, this.quietAt - performance.now()));
+    while (performance.now() < this.quietAt);
+    this.waiting = undefined;
   }
 }
