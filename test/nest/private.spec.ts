@@ -403,7 +403,7 @@ describe.each(PLATFORMS.flatMap((platform) => WAYS.map((way) => [way, platform] 
     it('does not advise dropping the header that splits it', async () => {
       const { get, logs } = await blind();
       for (const language of ['en', 'de']) await get('/', { 'accept-language': language });
-      expect(logs).toEqual([expect.stringMatching(/"accept-language".*a function that returns that value too/)]);
+      expect(logs).toEqual([expect.stringMatching(/"accept-language".*anything else that the response depends on/)]);
       expect(logs.join()).not.toContain("'public'");
     });
   },

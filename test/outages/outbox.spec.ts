@@ -86,8 +86,9 @@ describe('invalidations made while Redis is away', () => {
     const a = await fleet.startProxied();
     await a.cache.set('first', 1);
     a.proxy.silence('commands');
-    const writes = [a.cache.set('unanswered', 1)];
-    await sleep(20);
+    const sent = a.proxy.bytes + 10_000;
+    const writes = [a.cache.set('unanswered', 'x'.repeat(10_000))];
+    await until(() => a.proxy.bytes >= sent);
     a.proxy.cut('commands');
     a.proxy.heal();
     await until(() => a.events.some((event) => event.type === 'connection' && event.state === 'away'));
@@ -95,6 +96,7 @@ describe('invalidations made while Redis is away', () => {
     const keys = times(100, (id) => `row:${id}`);
     for (const key of keys) {
       writes.push(a.cache.set(key, 'old'));
+      // Apart, so that they are not sent as one batch.
       await sleep(2);
       writes.push(a.cache.delete(key));
     }
