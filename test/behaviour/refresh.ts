@@ -147,6 +147,14 @@ export function refreshes(scenario: Scenario): void {
     await row.untilCurrentOn(a);
   });
 
+  scenario('does not keep its value for errors once a lagging replica has caught up', async (fleet) => {
+    const a = await fleet.start({ replicaLag: '200ms' });
+    const row = new Row({ staleIfError: '1h' });
+    await refresh(a, row);
+    row.value = new Error('database down');
+    await until(async () => (await row.read(a).catch((error) => error)) === row.value);
+  });
+
   scenario('is within the limits of its name', async (fleet) => {
     const a = await fleet.start();
     const row = new Row({ concurrency: 1, queue: 0 });

@@ -70,7 +70,7 @@ export class Store {
 
   /** Keeps in L1 what `set` has written. */
   saveWritten(cacheKey: CacheKey, draft: Draft, entryId: string): void {
-    if (draft.memory) this.local.put(cacheKey, entryOf(draft, entryId));
+    if (draft.memory) this.local.put(cacheKey, entryOf(draft, entryId), draft.dropAt);
   }
 
   /** Keeps the records that a proof rests on for as long as the entries that are stored with it. */
