@@ -150,13 +150,11 @@ export class Reader {
     id: unknown,
     deliver: Deliver<T>,
   ): T | Promise<T> {
-    const { policy } = call;
-    if (this.requests.bypassOf(policy))
+    if (this.requests.bypassOf(call.policy))
       return this.bypass([key], NO_ARGS, call, () => loadDirectly(call), take).then(deliver);
     const request = this.requests.of(key, variant, call, id);
     if (variant !== undefined) return this.readThrough.read(request, deliver);
-    policy.group.counters.misses++;
-    this.requests.bypassed(policy, 'partition', key, call.explain);
+    this.requests.missedWithoutPartition(request);
     return this.readThrough.readAlone(request).then(deliver);
   }
 

@@ -31,15 +31,20 @@ export class Reloader {
     if (this.requests.bypassOf(policy)) return this.bypass(key, policy, loader, changes);
     const variant = this.keys.variantOf('', policy.partition);
     const request = this.requests.of(key, variant, this.requests.call(policy, loader, undefined, NO_ARGS));
-    if (variant === undefined) return this.withoutPartition(request, changes);
-
-    // The caller has probably just changed the row, which a replica may still lack.
-    this.lag?.made(changes);
-    request.call.explain?.({ fwd: 'request', detail: 'refresh', key });
-    let loaded!: Loaded;
-    await this.writer.replace(request, async () => replacementOf((loaded = await this.load(request, 'reload'))));
+    const loaded = await (variant === undefined
+      ? this.withoutPartition(request, changes)
+      : this.replace(request, changes));
     if (loaded.thrown) throw loaded.value;
     return loaded.value;
+  }
+
+  private async replace(request: ReadRequest, changes: readonly Change[]): Promise<Loaded> {
+    // The caller has probably just changed the row, which a replica may still lack.
+    this.lag?.made(changes);
+    request.call.explain?.({ fwd: 'request', detail: 'refresh', key: request.cacheKey.key });
+    let loaded!: Loaded;
+    await this.writer.replace(request, async () => replacementOf((loaded = await this.load(request, 'reload'))));
+    return loaded;
   }
 
   /** The result cannot be stored, so the present value must go, unless the load says nothing new of the row. */
@@ -53,14 +58,11 @@ export class Reloader {
   }
 
   /** Not an ordinary read, whose `fallback` would pass for a new value. */
-  private async withoutPartition(request: ReadRequest, changes: readonly Change[]): Promise<unknown> {
-    const { policy, cacheKey } = request;
-    policy.group.counters.misses++;
-    this.requests.bypassed(policy, 'partition', cacheKey.key);
+  private async withoutPartition(request: ReadRequest, changes: readonly Change[]): Promise<Loaded> {
+    this.requests.missedWithoutPartition(request);
     const loaded = await this.load(request, 'private');
     if (replacementOf(loaded)) await this.invalidator.invalidate(changes);
-    if (loaded.thrown) throw loaded.value;
-    return loaded.value;
+    return loaded;
   }
 
   private async load(request: ReadRequest, kind: 'private' | 'reload'): Promise<Loaded> {

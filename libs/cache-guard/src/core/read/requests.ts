@@ -69,6 +69,12 @@ export class Requests {
     explain?.({ fwd: 'bypass', detail: reason, key });
   }
 
+  /** Counts and explains a load for a caller that needs a partition and has none. */
+  missedWithoutPartition({ policy, cacheKey, call }: ReadRequest): void {
+    policy.group.counters.misses++;
+    this.bypassed(policy, 'partition', cacheKey.key, call.explain);
+  }
+
   private toLog(policy: Policy): Explain | undefined {
     const log = this.debugLog;
     return log && ((explanation) => log.debug(`${JSON.stringify(policy.name)}: ${cacheStatusOf(explanation)}`));
