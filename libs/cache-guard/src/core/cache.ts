@@ -7,6 +7,7 @@ import type { ValueCodec } from '../values/codec.js';
 import type { Inspector } from './inspection/inspector.js';
 import { checkedName } from './model/cache-key.js';
 import type { CacheResult } from './model/cache-result.js';
+import type { LoadScope } from './load/load-scope.js';
 import { NO_ARGS } from './model/cache-call.js';
 import { CLEAR, type Change } from './model/change.js';
 import type { Entry } from './model/entry.js';
@@ -36,6 +37,8 @@ export class Cache {
   readonly enabled: boolean;
   readonly events: Observable<CacheGuardEvent>;
   readonly transactions: Transactions;
+  /** Knows the load, the transaction and the unit of work that a caller is inside. */
+  readonly scope: LoadScope;
   readonly calls: ServiceCalls;
   readonly uncacheable: Uncacheable;
   /** Whether the `explain` option is on. */
@@ -50,6 +53,7 @@ export class Cache {
     this.parts = wire(options, environment, () => this.caching);
     ({ log: this.log, clock: this.clock } = environment);
     ({ codec: this.codec, transactions: this.transactions, calls: this.calls } = this.parts);
+    this.scope = this.transactions.scope;
     this.uncacheable = this.parts.uncacheable;
     this.explains = this.parts.requests.explains;
     this.events = this.parts.events.events;

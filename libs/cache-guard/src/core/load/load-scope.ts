@@ -6,6 +6,13 @@ import type { Transaction, TransactionHolder, TransactionScope } from '../write/
 interface Frame {
   readonly parent: ParentLoad | undefined;
   readonly holder: TransactionHolder | undefined;
+  readonly unit: UnitOfWork | undefined;
+}
+
+/** A request that may write, or a call of a `@CacheEvict` or `@CachePut` method. All of its code shares this object. */
+export class UnitOfWork {
+  /** Turned off once the request is known to be a read, as a GraphQL query is. */
+  mayWrite = true;
 }
 
 /**
@@ -36,15 +43,27 @@ export class LoadScope implements TransactionScope {
     return this.frame()?.holder?.open ?? (this.claims.size > 0 ? this.claimed() : undefined);
   }
 
+  /** The unit of work that the caller is inside. */
+  unit(): UnitOfWork | undefined {
+    return this.frame()?.unit;
+  }
+
+  /** Calls code that may write. Each call must be matched by one of {@link leave}. */
+  enterUnit<T>(unit: UnitOfWork, work: () => T): T {
+    const frame = { parent: this.parent(), holder: this.frame()?.holder, unit };
+    this.users++;
+    return this.storage.run(frame, work);
+  }
+
   /** Calls a loader. Each call must be matched by one of {@link leave}. */
   enterLoad(parent: ParentLoad, loader: () => unknown): unknown {
     this.users++;
-    return this.storage.run({ parent, holder: undefined }, loader);
+    return this.storage.run({ parent, holder: undefined, unit: this.unit() }, loader);
   }
 
   /** Calls a transaction's work. Each call must be matched by one of {@link leave}. */
   enterTransaction<T>(holder: TransactionHolder, work: () => T): T {
-    const frame = { parent: this.parent(), holder };
+    const frame = { parent: this.parent(), holder, unit: this.unit() };
     this.users++;
     return this.storage.run(frame, work);
   }
@@ -54,7 +73,7 @@ export class LoadScope implements TransactionScope {
     // This switches the storage on, so that its own promise hook runs before the one that enters it.
     this.enterTransaction(holder, () => undefined);
     const stop = this.continuations.precede(promise, () => {
-      if (this.users > 0) this.storage.enterWith({ parent: this.parent(), holder });
+      if (this.users > 0) this.storage.enterWith({ parent: this.parent(), holder, unit: this.unit() });
     });
     return () => {
       stop();
