@@ -1,8 +1,9 @@
 import type { Class } from '../../values/classes/types.js';
 import { ownValue } from '../../values/encode/properties.js';
-import type { Entity } from '../../values/libraries/mikro-orm-context.js';
+import type { Entity, EntityManager as Manager } from '../../values/libraries/mikro-orm-context.js';
 import type { DatabaseLibrary } from './library.js';
 import { matchItemsByRow } from './transactions/mikro-orm-collections.js';
+import { isolateLoaders } from './transactions/mikro-orm-loaders.js';
 import { matchRelationsByRow } from './transactions/mikro-orm-relations.js';
 import { watchMikroOrm } from './transactions/mikro-orm.js';
 import { holds, isObject } from './marks.js';
@@ -28,6 +29,7 @@ export const mikroOrm: DatabaseLibrary<EntityManager> = {
   classesOf: (em) => classesOf(em).map((type) => ({ type })),
   watch(em, watcher) {
     watchMikroOrm(em, watcher);
+    isolateLoaders(em as object as Manager, watcher);
     const classes = classesOf(em);
     for (const { prototype } of classes) {
       if (holds(prototype, '__meta')) matchRelationsByRow(prototype.__meta, watcher);

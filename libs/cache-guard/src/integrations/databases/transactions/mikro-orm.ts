@@ -1,6 +1,5 @@
 import type { EntityManager } from '../../../values/libraries/mikro-orm-context.js';
 import { ending, type Watcher } from '../watcher.js';
-import { isolateLoaders } from './mikro-orm-loaders.js';
 
 /** MikroORM's transactions. `transactional`, its decorator and a `flush` all go through the connection. */
 export function watchMikroOrm(client: object, watcher: Watcher): void {
@@ -31,5 +30,4 @@ export function watchMikroOrm(client: object, watcher: Watcher): void {
     sessions.get(context)?.use();
     return execute();
   });
-  isolateLoaders(global, watcher);
 }
