@@ -1,4 +1,4 @@
-import { cp, mkdir, mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
+import { cp, mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 
 /** For each mechanism, the text to cut from the compiled library to take it out. */
@@ -29,8 +29,7 @@ export type Mechanism = keyof typeof MUTATIONS;
 /** Gives `use` the worker program, on a temporary copy of the compiled library that may lack one mechanism. */
 export async function withWorker<T>(without: Mechanism | undefined, use: (program: string) => Promise<T>): Promise<T> {
   // Inside the project, so that the copy finds its node_modules.
-  await mkdir('.cache', { recursive: true });
-  const copy = await mkdtemp(resolve('.cache', 'chaos-'));
+  const copy = await mkdtemp(resolve('build', 'chaos-'));
   try {
     for (const part of ['package.json', 'dist/esm', 'build/test/chaos', 'build/test/support']) {
       await cp(part, join(copy, part), { recursive: true });

@@ -12,8 +12,8 @@ const COMPILER_OPTIONS = { moduleDetection: 'force', strictPropertyInitializatio
 /** Type-checks the files as modules of one program, and returns the compiler's errors. */
 function typeErrors(files: [name: string, source: string][]): string[] {
   // Inside the repository, so that imports find its packages.
-  mkdirSync('.cache', { recursive: true });
-  const directory = mkdtempSync('.cache/examples-');
+  mkdirSync('build', { recursive: true });
+  const directory = mkdtempSync('build/examples-');
   try {
     const config = { extends: '../../tsconfig.json', compilerOptions: COMPILER_OPTIONS, include: ['*.ts'] };
     writeFileSync(join(directory, 'tsconfig.json'), JSON.stringify(config));

@@ -27,7 +27,7 @@ export const RELEASES: Release[] = [{ version: '0.1.0', commit: '074638b2aece447
 /** Imports a release, which is built from the repository's history on first use. */
 export async function importRelease(release: Release): Promise<Library> {
   // Inside the project, so that the release finds node_modules.
-  const folder = resolve('.cache', `release-${release.commit}`);
+  const folder = resolve('build', `release-${release.commit}`);
   if (!existsSync(folder)) await install(release, folder);
   return import(join(folder, 'dist/esm/index.js'));
 }
@@ -35,7 +35,7 @@ export async function importRelease(release: Release): Promise<Library> {
 /** Builds in a folder of its own and then renames it, so that no other jest worker sees half a build. */
 async function install(release: Release, folder: string): Promise<void> {
   await requireCommit(release);
-  await mkdir('.cache', { recursive: true });
+  await mkdir('build', { recursive: true });
   const draft = await mkdtemp(`${folder}-`);
   try {
     await build(release, draft);
