@@ -4,19 +4,15 @@ export default {
   testTimeout: 30_000,
   // The suites mostly wait for Redis, so more workers than cores pay off.
   maxWorkers: 3,
-  // An ORM or a tracer leaves its async context switched on, which slows every later spec of that worker several times.
-  workerIdleMemoryLimit: '200MB',
+  // Node never frees the modules of a finished spec.
+  workerIdleMemoryLimit: '800MB',
   globalSetup: '<rootDir>/test/support/global-setup.mjs',
+  testEnvironment: '<rootDir>/test/support/jest/environment.cjs',
+  resolver: '<rootDir>/test/support/jest/resolver.cjs',
   extensionsToTreatAsEsm: ['.ts'],
-  transform: {
-    '\\.ts$': [
-      'ts-jest',
-      { useESM: true, tsconfig: { module: 'ESNext', moduleResolution: 'Bundler', esModuleInterop: true } },
-    ],
-  },
+  transform: { '\\.ts$': '<rootDir>/test/support/jest/transformer.cjs' },
   moduleNameMapper: {
     '^nestjs-cache-guard$': '<rootDir>/libs/cache-guard/src/index.ts',
     '^nestjs-cache-guard/(.*)$': '<rootDir>/libs/cache-guard/src/integrations/$1/index.ts',
-    '^(\\.{1,2}/.*)\\.js$': '$1',
   },
 };

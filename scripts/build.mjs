@@ -1,18 +1,31 @@
 // Builds the package into dist/. With --programs it only transpiles what the apps, the tools and the tests' child
 // processes need: the library into dist/esm and themselves into build/.
-import { execFileSync } from 'node:child_process';
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 
 const compiler = createRequire(import.meta.url).resolve('typescript/bin/tsc');
-const tsc = (...args) => execFileSync(process.execPath, [compiler, '-p', ...args], { stdio: 'inherit' });
+
+async function tsc(...args) {
+  const child = spawn(process.execPath, ['--max-semi-space-size=64', compiler, '-p', ...args], { stdio: 'inherit' });
+  const [code] = await once(child, 'exit');
+  if (code !== 0) process.exitCode = 1;
+}
 
 if (process.argv.includes('--programs')) {
-  tsc('libs/cache-guard/tsconfig.lib.json', '--noCheck', '--noResolve', '--declaration', 'false');
-  tsc('tsconfig.programs.json');
+  // Each record lies among its outputs, so that it goes when they do.
+  const incremental = (folder) => ['--incremental', '--tsBuildInfoFile', `${folder}/.tsbuildinfo`];
+  const transpileOnly = ['--noCheck', '--noResolve', '--declaration', 'false'];
+  await Promise.all([
+    tsc('libs/cache-guard/tsconfig.lib.json', ...transpileOnly, ...incremental('dist')),
+    tsc('tsconfig.programs.json', ...incremental('build')),
+  ]);
 } else {
   rmSync('dist', { recursive: true, force: true });
-  tsc('libs/cache-guard/tsconfig.lib.json');
-  tsc('libs/cache-guard/tsconfig.cjs.json', '--noCheck');
+  await Promise.all([
+    tsc('libs/cache-guard/tsconfig.lib.json'),
+    tsc('libs/cache-guard/tsconfig.cjs.json', '--noCheck'),
+  ]);
   writeFileSync('dist/cjs/package.json', '{ "type": "commonjs" }\n');
 }
