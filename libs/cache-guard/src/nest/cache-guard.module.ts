@@ -20,6 +20,7 @@ import { refusalTo503 } from './http/refusals.js';
 import { mapHttpExceptions } from './internals/exceptions-handler.js';
 import { registrationsOf, startAt } from './internals/module-order.js';
 import { Patches } from './internals/patches.js';
+import { enterOperationUnits, enterRequestUnits, ExternalContextCreator } from './internals/request-units.js';
 import { misuse } from './misuse.js';
 import {
   ConfigurableModuleClass,
@@ -72,6 +73,7 @@ export class CacheGuardModule
     @Inject(EXPLORER) private readonly explorer: Explorer,
     @Inject(Shutdown) private readonly shutdown: Shutdown,
     @Inject(ModulesContainer) private readonly modules: ModulesContainer,
+    @Inject(ExternalContextCreator) private readonly contextCreator: ExternalContextCreator,
   ) {
     super();
     explorer.attach(app);
@@ -97,7 +99,11 @@ export class CacheGuardModule
   configure(): Promise<void> {
     return this.startUp(() => {
       this.explorer.prepareRoutes();
-      this.app.patches.apply(() => mapHttpExceptions(refusalTo503));
+      const { adapterHost, cache, patches, units } = this.app;
+      patches.apply(() => mapHttpExceptions(refusalTo503));
+      if (!cache.enabled) return;
+      enterRequestUnits(adapterHost.httpAdapter, units, patches);
+      patches.apply(() => enterOperationUnits(this.contextCreator, units));
     });
   }
 

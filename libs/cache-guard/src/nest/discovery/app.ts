@@ -10,6 +10,7 @@ import type { CacheScope } from '../http/scope.js';
 import type { Patches } from '../internals/patches.js';
 import type { ParsedModuleOptions } from '../module-options.js';
 import { CACHE_GUARD_OPTIONS, CACHE_GUARD_PATCHES } from '../tokens.js';
+import { UnitsOfWork } from '../units-of-work.js';
 import { Startup } from './startup.js';
 
 /** The state that the decorated methods and cached routes of one app share. */
@@ -21,6 +22,7 @@ export class CacheGuardApp {
   readonly ignored: Ignored;
   readonly edge: Edge;
   readonly startup: Startup;
+  readonly units: UnitsOfWork;
   private responseSender?: ResponseSender;
 
   constructor(
@@ -36,6 +38,7 @@ export class CacheGuardApp {
     this.ignored = new Ignored(options.ignore);
     this.edge = new Edge(cache, config, this.ignored, patches);
     this.startup = new Startup(cache.clock);
+    this.units = new UnitsOfWork(cache.scope);
   }
 
   /** Created for the first cached response, since not every app has an HTTP adapter. */

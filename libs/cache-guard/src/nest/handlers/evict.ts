@@ -19,22 +19,22 @@ export function prepareEvict(decorated: DecoratedMethod): MethodHandler {
   const invoker = new Invoker(decorated);
   const { role, returns } = decorated.info;
 
-  return {
-    bind: (instance) => (args) => {
-      const evict = evictionOf(decorated, options, args);
-      let returned: unknown;
-      try {
-        returned = invoker.call(instance, args);
-      } catch (error) {
-        // It may have written before it threw. Nest awaits a handler, so there the error can wait for the eviction.
-        const evicted = evict();
-        if (role === 'provider') throw error;
-        const failed = evicted.then(() => Promise.reject(error));
-        return returns === 'observable' ? from(failed) : failed;
-      }
-      return isObservable(returned) ? afterObservable(returned, evict) : afterPromise(returned, evict);
-    },
-  };
+  function callAndEvict(instance: object, args: unknown[]): unknown {
+    const evict = evictionOf(decorated, options, args);
+    let returned: unknown;
+    try {
+      returned = invoker.call(instance, args);
+    } catch (error) {
+      // It may have written before it threw. Nest awaits a handler, so there the error can wait for the eviction.
+      const evicted = evict();
+      if (role === 'provider') throw error;
+      const failed = evicted.then(() => Promise.reject(error));
+      return returns === 'observable' ? from(failed) : failed;
+    }
+    return isObservable(returned) ? afterObservable(returned, evict) : afterPromise(returned, evict);
+  }
+
+  return { bind: (instance) => (args) => decorated.app.units.write(() => callAndEvict(instance, args)) };
 }
 
 function evictionOf(decorated: DecoratedMethod, { key, tags, all, addTo }: EvictOptions, args: unknown[]): Evict {

@@ -32,7 +32,7 @@ export function preparePut(decorated: DecoratedMethod): MethodHandler {
   return {
     bind: (instance) =>
       invoker.shaped(async (args) =>
-        app.cache.put(givenKey(key, args, where), policy, args, () => work(instance, args)),
+        app.units.write(() => app.cache.put(givenKey(key, args, where), policy, args, () => work(instance, args))),
       ),
   };
 }
