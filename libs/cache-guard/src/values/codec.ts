@@ -3,6 +3,7 @@ import { Classes } from './classes/classes.js';
 import { Encoder } from './encode/encoder.js';
 import { MARK } from './encode/format.js';
 import { Shapes } from './clone/shapes.js';
+import { isEntityClass } from './libraries/entities.js';
 import { adapterOf } from './libraries/libraries.js';
 import { Snapshot, type Knowledge } from './snapshot.js';
 import type { KnownType } from './classes/types.js';
@@ -20,7 +21,7 @@ export class ValueCodec implements Knowledge {
     types: readonly KnownType[],
     private readonly log?: Log,
   ) {
-    this.classes = new Classes(types, adapterOf);
+    this.classes = new Classes(types, adapterOf, isEntityClass);
   }
 
   /** Checks and encodes a value as it is now, and learns its classes. Throws only UnkeepableValueError. */
@@ -33,7 +34,7 @@ export class ValueCodec implements Knowledge {
     const tree = encoder.encode(value);
     if (encoder.isTooLarge) return undefined;
     const json = encoder.stringify(tree);
-    const snapshot = new Snapshot(Object.is(tree, value) ? json : MARK + json, this);
+    const snapshot = new Snapshot(Object.is(tree, value) ? json : MARK + json, this, encoder.metEntity);
     // A faulty `decode` must show now, while the value can still be returned uncached.
     if (encoder.usedCodec && snapshot.verify() === 'unreadable') {
       const cure = 'make each "decode" in "types" return an instance from what its "encode" gives, or use plain data';

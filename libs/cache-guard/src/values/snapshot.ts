@@ -30,7 +30,13 @@ export class Snapshot {
     /** The text, and then its plan. That is made only when a second copy is asked for, as many entries never are. */
     private content: string | Root,
     private readonly knowledge: Knowledge,
+    private hasEntities = false,
   ) {}
+
+  /** Whether the value holds, at any depth, an instance of an ORM's entity class, which its reader could save. */
+  get holdsEntities(): boolean {
+    return this.hasEntities;
+  }
 
   /** Well-formed Unicode, safe to store as UTF-8. Take it before any copy: a plan replaces it, to save the memory. */
   get text(): string {
@@ -51,6 +57,7 @@ export class Snapshot {
       // Most entries from Redis are copied once, so the plan is not kept: it would outlive a young collection.
       const plan = planner?.read(text);
       if (planner?.isAmbiguous) return 'unreadable';
+      if (planner?.metEntity) this.hasEntities = true;
       const copy: unknown = plan ? plan.copy(NOTHING_SHARED) : JSON.parse(text);
       this.spare = planner?.isContextual ? NONE : copy;
       return planner?.fitsClasses === false ? 'misfit' : 'readable';

@@ -34,7 +34,7 @@ export const typeOrm: DatabaseLibrary<DataSource> = {
       const [own, ...embedded] = mappedClasses(target, { ...entity, columns: [...ownColumns, ...relationIds] });
       const adapter = lazyRelations.length > 0 ? lazyEntity(target as Class, lazyRelations, relationLoader) : undefined;
       // An EntitySchema without a class, and a join table, have a name as their target.
-      return [{ ...own!, adapter }, ...embedded].filter(({ type }) => typeof type === 'function');
+      return [{ ...own!, isEntity: true, adapter }, ...embedded].filter(({ type }) => typeof type === 'function');
     }),
   watch: watchTypeOrm,
 };

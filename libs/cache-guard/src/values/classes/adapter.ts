@@ -37,6 +37,8 @@ export interface MappedClass {
   readonly type: Class;
   /** Its mapped fields, which its source may not show. */
   readonly fields?: readonly string[];
+  /** The ORM saves its instances, as it does not an embedded class's or a Decimal by themselves. */
+  readonly isEntity?: boolean;
   /** For a class that only its database client can tell how to keep. */
   readonly adapter?: Adapter;
 }

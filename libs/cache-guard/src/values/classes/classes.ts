@@ -1,4 +1,4 @@
-import { adaptedKind, BARE, classOf, customKind, ERRORS, kindOf, type Kind } from '../encode/kind.js';
+import { adaptedKind, BARE, chainOf, classOf, customKind, ERRORS, kindOf, type Kind } from '../encode/kind.js';
 import type { Problem } from '../encode/unkeepable.js';
 import type { Adapter, MappedClass } from './adapter.js';
 import type { Class, KnownType } from './types.js';
@@ -21,8 +21,9 @@ export class Classes {
   constructor(
     types: readonly KnownType[],
     private readonly recognise?: Recogniser,
+    private readonly isEntityClass?: (type: Class) => boolean,
   ) {
-    for (const type of types) if (typeof type !== 'function') this.kinds.set(type.type.prototype, customKind(type));
+    for (const type of types) if (typeof type !== 'function') this.add(type.type.prototype, customKind(type));
     for (const type of [...ERRORS, ...types]) {
       if (typeof type === 'function') this.learn(type.prototype as object, type);
       else this.learn(type.type.prototype);
@@ -49,7 +50,7 @@ export class Classes {
   }
 
   /** Makes an ORM's class readable before any value has held it. */
-  expect({ type, fields = [], adapter }: MappedClass): void {
+  expect({ type, fields = [], isEntity, adapter }: MappedClass): void {
     const prototype = type.prototype as object;
     const kind = this.kindOf(prototype, type);
     const kinds = [kind];
@@ -60,6 +61,7 @@ export class Classes {
     }
     for (const each of kinds) {
       each.schema?.declare(fields);
+      each.isEntity ||= isEntity === true;
       if (typeof each.id === 'string') this.expected.set(each.id, (this.expected.get(each.id) ?? new Set()).add(each));
     }
   }
@@ -97,6 +99,16 @@ export class Classes {
     else if ('fault' in found) kind = { prototype, base: 'Object', problem: found };
     // A library may derive a class for one query. Its instances are kept as those of the class that it came from.
     else kind = found.type.prototype === prototype ? adaptedKind(found) : this.kindOf(found.type.prototype, found.type);
+    return this.add(prototype, kind);
+  }
+
+  /** An instance of an entity's subclass can be saved too. */
+  private add(prototype: object, kind: Kind): Kind {
+    const isEntity = (link: object): boolean => {
+      const type = classOf(link);
+      return this.kinds.get(link)?.isEntity || (type !== undefined && this.isEntityClass?.(type) === true);
+    };
+    if (chainOf(prototype).some(isEntity)) kind.isEntity = true;
     this.kinds.set(prototype, kind);
     return kind;
   }

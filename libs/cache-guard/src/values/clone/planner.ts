@@ -28,6 +28,8 @@ export class Planner {
   fitsClasses = true;
   /** Whether a copy joins the async context in which it is made. */
   isContextual = false;
+  /** Whether the text names an ORM's entity class. */
+  metEntity = false;
   /** The id that stopped the reading, as no class has it here. */
   unknownId: string | undefined;
   /** The stamp that was last read for each class. */
@@ -175,6 +177,7 @@ export class Planner {
     const kind = this.classes.named(id as string);
     if (kind === undefined && typeof id === 'string') this.unknownId = id;
     check(kind !== undefined);
+    if (kind.isEntity) this.metEntity = true;
     this.isAmbiguous ||= kind.problem !== undefined;
     return kind;
   }

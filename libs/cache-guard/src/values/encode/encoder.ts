@@ -21,6 +21,8 @@ const ENCODED: Step = { place: 'encoded' };
 export class Encoder {
   /** Whether the `encode` of a class in `types`, or an adapter, was used. */
   usedCodec = false;
+  /** Whether it has met an instance of an ORM's entity class. */
+  metEntity = false;
   /** The objects met so far, numbered in the order in which a reader meets them. */
   protected readonly ordinals = new Map<object, number>();
   protected count = 0;
@@ -71,6 +73,7 @@ export class Encoder {
     const kind = this.classes.of(value);
     if (kind.problem !== undefined) this.path.refuse(kind.problem.fault, kind.problem.cure);
     if (kind.id === undefined) return this.state(value, kind);
+    if (kind.isEntity) this.metEntity = true;
     if (kind.codec !== undefined) return this.stamped([TAG.custom, kind.id, this.custom(value, kind.codec)], kind);
     if (kind.adapter !== undefined)
       return this.stamped([TAG.adapted, kind.id, this.adapted(value, kind.adapter)], kind);

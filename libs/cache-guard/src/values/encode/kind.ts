@@ -22,6 +22,8 @@ export interface Kind {
   problem?: Problem;
   /** A value has held it, or it is in `types`. */
   isMet?: boolean;
+  /** An ORM can save them. */
+  isEntity?: boolean;
 }
 
 /** The engine's own error classes that every cache knows. */
@@ -114,6 +116,7 @@ function parentsOf(prototype: object): Class[] {
   return parents.filter((parent) => !isBuiltIn(parent));
 }
 
-function chainOf(prototype: object | null): object[] {
+/** A prototype and those behind it. */
+export function chainOf(prototype: object | null): object[] {
   return prototype === null ? [] : [prototype, ...chainOf(Object.getPrototypeOf(prototype))];
 }

@@ -16,9 +16,14 @@ const INIT_HOOKS: Problem = {
   cure: 'call toObject() on it, or query with lean()',
 };
 
+/** Whether the instances of a class are Mongoose documents or subdocuments. */
+export function isMongooseDocument(type: Class): boolean {
+  return '$isMongooseDocumentPrototype' in type.prototype;
+}
+
 /** A Mongoose document, with its subdocuments and the documents that populate it. */
 export function mongooseDocument(type: Class): Adapter<Document> | Problem | undefined {
-  if (!('$isMongooseDocumentPrototype' in type.prototype)) return undefined;
+  if (!isMongooseDocument(type)) return undefined;
   const model = type as Model;
   if (!model.modelName) return SUBDOCUMENT;
   if (model.schema.childSchemas.some(({ schema }) => hasInitHooks(schema))) return INIT_HOOKS;

@@ -11,6 +11,11 @@ const STATE = ['dataValues', '_previousDataValues', 'uniqno', '_changed', 'isNew
 // The rest belongs to the query that made the instance, as its transaction does.
 const OPTIONS = /^(?:isNewRecord|raw|attributes|include\w*|_schema\w*)$/;
 
+/** Whether a class extends Sequelize's `Model`, going by its public methods. */
+export function isSequelizeModel(type: Class): boolean {
+  return ancestry(type).some((each) => hasMembers(each, 'getDataValue', 'setDataValue', 'save', 'reload'));
+}
+
 /** An instance of a Sequelize model, with those that it includes. */
 export function sequelizeModel(type: Class): Adapter<Instance> | undefined {
   const base = ancestry(type).find((each) => hasMembers(each, 'getDataValue', '_setInclude', '_initValues'));

@@ -16,6 +16,14 @@ const OTHER_SOURCE = {
   cure: 'await each of its lazy relations first',
 };
 
+/** Whether a class has TypeORM's `@Entity`, which every copy of TypeORM records in one global variable. */
+export function isTypeOrmEntity(type: Class): boolean {
+  const { typeormMetadataArgsStorage: storage } = globalThis as {
+    typeormMetadataArgsStorage?: { tables?: { target: unknown }[] };
+  };
+  return storage?.tables?.some(({ target }) => target === type) ?? false;
+}
+
 /** An entity with lazy relations. A copy has those that were awaited, and loads the others when it is asked. */
 export function lazyEntity(type: Class, relations: readonly Relation[], loader: RelationLoader): Adapter {
   const names = relations.map(({ propertyName }) => propertyName);
