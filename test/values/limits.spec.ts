@@ -3,7 +3,6 @@ import mongoose from 'mongoose';
 import { withSharedRedis, type Fleet } from '../support/fleet.js';
 import { startApp } from './app.js';
 import { withDatabase } from './database.js';
-import { initMikroOrm } from './stacks/mikro-orm.js';
 import { defineModels, idOf } from './stacks/mongoose.js';
 import { extendedPrisma } from './stacks/prisma.js';
 import { Author, dataSource } from './stacks/typeorm.js';
@@ -80,67 +79,5 @@ describe('what cannot be kept, and its cure', () => {
     ann.friend = bob;
     bob.friend = ann;
     await expectCure(fleet, connection, ann, /break the cycle/, () => (bob.depopulate('friend'), ann));
-  });
-});
-
-describe('a cached MikroORM entity', () => {
-  async function start(fleet: Fleet) {
-    const stack = await initMikroOrm(database.url);
-    fleet.atEnd(() => stack.orm.close());
-    const { cache } = await startApp(fleet, { client: stack.orm });
-    const read = (): Promise<any> =>
-      cache.getOrLoad('book', () => stack.em.findOne(stack.Book, 1, { populate: ['tags'] }));
-    await stack.inRequest(read);
-    return { ...stack, read };
-  }
-  const rows = async (text: string) => (await database.sql.query(text)).rows;
-
-  scenario("is written by the request's flush once it has changed, and only in what changed", async (fleet) => {
-    const { em, inRequest, read, Tag } = await start(fleet);
-    await database.sql.query('UPDATE books SET author_id = NULL');
-    await inRequest(async () => {
-      (await read()).title = 'Changed';
-      await em.flush();
-    });
-    await inRequest(async () => {
-      (await read()).tags.add(em.getReference(Tag, 2));
-      await em.flush();
-    });
-    expect(await rows('SELECT title, author_id FROM books WHERE id = 1')).toEqual([
-      { title: 'Changed', author_id: null },
-    ]);
-    expect(await rows('SELECT tag_id FROM books_tags ORDER BY 1')).toEqual([{ tag_id: 1 }, { tag_id: 2 }]);
-    expect((await read()).toJSON()).toMatchObject({ title: 'First', tags: [{ id: 1 }] });
-  });
-
-  scenario('is written by em.transactional, and after a change in place by em.persist', async (fleet) => {
-    const { em, read } = await start(fleet);
-    await em.fork().transactional(async (inside: any) => {
-      const book = await read();
-      book.title = 'Changed';
-      const author = await book.author.load();
-      author.address.city = 'Bergen';
-      inside.persist(author);
-    });
-    const written = await rows('SELECT title, address_city FROM books, authors WHERE books.id = 1');
-    expect(written).toEqual([{ title: 'Changed', address_city: 'Bergen' }]);
-  });
-
-  scenario("does not answer the request's own queries", async (fleet) => {
-    const { em, inRequest, read, Book } = await start(fleet);
-    await database.sql.query("UPDATE books SET title = 'Newer'");
-    await inRequest(async () => {
-      expect([(await read()).title, (await em.findOne(Book, 1)).title]).toEqual(['First', 'Newer']);
-      await em.flush();
-    });
-    expect(await rows('SELECT title FROM books WHERE id = 1')).toEqual([{ title: 'Newer' }]);
-  });
-
-  scenario('outside a request, loads a reference only after em.merge', async (fleet) => {
-    const { em, read } = await start(fleet);
-    const book = await read();
-    await expect(book.author.load()).rejects.toThrow(/RequestContext, or after em\.merge/);
-    em.fork().merge(book);
-    expect((await book.author.load()).name).toBe('Ann');
   });
 });

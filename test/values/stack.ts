@@ -36,5 +36,6 @@ export const RESET = `
   INSERT INTO authors VALUES (1, 'Ann', '${SECRET}', '${JOINED.toISOString()}', 'Oslo', 'Long');
   ALTER TABLE authors ADD settings jsonb DEFAULT '{"sizes": []}';
   INSERT INTO books VALUES (1, 'First', ${PRICE}, false, 1), (2, 'Second', 5, true, 1);
+  ALTER TABLE books ADD stock int DEFAULT 10;
   INSERT INTO tags VALUES (1, 'new'), (2, 'old');
   INSERT INTO books_tags VALUES (1, 1);`;

@@ -1,5 +1,4 @@
 import type { Stack } from '../stack.js';
-import { connectMikroOrm } from './mikro-orm.js';
 import { connectMongoose } from './mongoose.js';
 import { connectDrizzle, connectKnex } from './plain.js';
 import { connectPrisma } from './prisma.js';
@@ -16,7 +15,7 @@ interface Listing {
   usesClassTransformer?: boolean;
 }
 
-/** Every library, each on PostgreSQL but for Mongoose, which has no server here. */
+/** Every library whose values are cached, each on PostgreSQL but for Mongoose, which has no server here. */
 export const STACKS: Listing[] = [
   {
     name: 'TypeORM',
@@ -26,12 +25,6 @@ export const STACKS: Listing[] = [
     usesClassTransformer: true,
   },
   { name: 'Prisma', connect: connectPrisma, cases: ['a Decimal', '$extends results'] },
-  {
-    name: 'MikroORM',
-    connect: connectMikroOrm,
-    cases: ['a collection', 'references', 'relations that are not loaded', 'some fields'],
-    saves: ['a collection', 'references', 'some fields'],
-  },
   {
     name: 'Sequelize',
     connect: connectSequelize,

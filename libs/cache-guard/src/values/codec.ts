@@ -40,9 +40,6 @@ export class ValueCodec implements Knowledge {
       const cure = 'make each "decode" in "types" return an instance from what its "encode" gives, or use plain data';
       path.refuse('cannot be decoded again', cure);
     }
-    if (tree !== value && typeof value === 'object' && value !== null) {
-      this.classes.of(value).adapter?.memory?.remember(value, snapshot.text);
-    }
     return snapshot;
   }
 
@@ -54,8 +51,8 @@ export class ValueCodec implements Knowledge {
 
   private readonly reportUnknown = (id: string): void => {
     const [, qualified, name] = NAME_IN_ID.exec(id) ?? [];
-    // Another version of a known class is a deploy, which "types" would not cure.
-    if (qualified === undefined || this.classes.hasName(qualified)) return;
+    // "types" would cure neither a deploy's other version of a known class, nor a MikroORM entity that 0.2.0 stored.
+    if (qualified === undefined || this.classes.hasName(qualified) || qualified.startsWith('mikro-orm:')) return;
     this.log?.infoOnce(
       `unknown class ${name}`,
       `An entry in Redis holds an instance of ${name}, a class that this instance has not met, so it is a miss. ` +

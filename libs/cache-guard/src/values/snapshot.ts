@@ -58,8 +58,7 @@ export class Snapshot {
       const plan = planner?.read(text);
       if (planner?.isAmbiguous) return 'unreadable';
       if (planner?.metEntity) this.hasEntities = true;
-      const copy: unknown = plan ? plan.copy(NOTHING_SHARED) : JSON.parse(text);
-      this.spare = planner?.isContextual ? NONE : copy;
+      this.spare = plan ? plan.copy(NOTHING_SHARED) : JSON.parse(text);
       return planner?.fitsClasses === false ? 'misfit' : 'readable';
     } catch {
       if (planner?.unknownId !== undefined) onUnknown?.(planner.unknownId);

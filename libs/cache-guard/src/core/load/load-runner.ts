@@ -105,6 +105,8 @@ export class LoadRunner {
     if (kind === 'private' || !isKept) return undefined;
     if (isPrivate) return 'private';
     const draft = this.factory.draft(request, { value, thrown, notes, loadMs: load.durationMs, inherited, isShared });
+    // After the draft, which logs what is wrong with the value that made a rerun necessary.
+    if (load.wasRerun && typeof draft === 'object') return 'private';
     return typeof draft === 'object' && deadline !== undefined
       ? this.lag!.shorten(draft, deadline, request.policy)
       : draft;

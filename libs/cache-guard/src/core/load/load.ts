@@ -8,7 +8,7 @@ import type { Clock, Timer } from '../../support/clock.js';
 import { isRefusal, refusal, type Refusal } from '../../support/errors.js';
 import { boundKey } from '../../values/keys.js';
 import type { Dependencies, Proof } from '../model/dependencies.js';
-import type { ChildRead, ParentLoad } from '../model/parent-load.js';
+import type { ChildRead, LoadListener, ParentLoad } from '../model/parent-load.js';
 import type { ReadRequest } from '../model/read-request.js';
 import type { Policy } from '../policy/policy.js';
 import { recordLatency } from '../telemetry/counters.js';
@@ -49,6 +49,8 @@ export class Load implements ParentLoad, Chained<Load> {
   ended = false;
   /** Its loader was given a stale value or a fallback. */
   isStale = false;
+  /** A listener had its loader run again, outside the load. */
+  wasRerun = false;
   durationMs = 0;
   /** When its loader was called. */
   startedAt = 0;
@@ -67,7 +69,7 @@ export class Load implements ParentLoad, Chained<Load> {
   private awaited: Set<ChildRead> | undefined;
   private waits = 0;
   private grace: Timer | undefined;
-  private listeners: ((hasCaller: boolean) => void)[] | undefined;
+  private listeners: LoadListener[] | undefined;
 
   /** The requests belong to one call. `nested` says that another load waits for this one. */
   constructor(
@@ -127,10 +129,10 @@ export class Load implements ParentLoad, Chained<Load> {
     try {
       result = { kind: 'value', value: await this.call() };
     } catch (error) {
-      const abort = abortOf(error, this.first.call.args);
-      result = { kind: abort === 'caller' ? 'failure' : this.policy.classify(error), value: error, abort };
+      result = this.thrown(error);
     }
-    if (this.listeners) for (const listener of this.listeners) listener(!this.context.background);
+    if (this.listeners && !this.context.background && !this.abandoned)
+      result = await this.notify(this.listeners, result);
     // An error after its callers have gone is most likely the abort that this load was sent.
     this.record(result, result.kind !== 'failure' || !(this.abandoned || this.isBlameless(result)));
     return result;
@@ -202,7 +204,7 @@ export class Load implements ParentLoad, Chained<Load> {
     this.parent?.markUncommitted(owner);
   }
 
-  onLoaded(listener: (hasCaller: boolean) => void): void {
+  onLoaded(listener: LoadListener): void {
     (this.listeners ??= []).push(listener);
   }
 
@@ -256,6 +258,23 @@ export class Load implements ParentLoad, Chained<Load> {
     return scope.enterLoad(this, () =>
       events.around(this.policy, requests.length, context, () => callLoader(this.first.call, requests, context)),
     );
+  }
+
+  private thrown(error: unknown): LoadResult {
+    const abort = abortOf(error, this.first.call.args);
+    return { kind: abort === 'caller' ? 'failure' : this.policy.classify(error), value: error, abort };
+  }
+
+  private async notify(listeners: readonly LoadListener[], result: LoadResult): Promise<LoadResult> {
+    const value = result.kind === 'value' ? result.value : undefined;
+    this.wasRerun = listeners.some((listener) => listener(value) === 'rerun');
+    if (!this.wasRerun) return result;
+    try {
+      return { kind: 'value', value: await callLoader(this.first.call, this.requests, this.context) };
+    } catch (error) {
+      this.context.keepPrivate();
+      return this.thrown(error);
+    }
   }
 
   /** Counts its end, once. Only an end that is `telling` says anything about the source. */

@@ -21,9 +21,15 @@ export interface ParentLoad {
   markStale(): void;
   /** Notes that its loader queried an open transaction. Unless it is the `owner` of that, nobody may share its result. */
   markUncommitted(owner: ParentLoad | undefined): void;
-  /** Has `listener` called when its loader has ended, before the result is copied. A refresh has no caller. */
-  onLoaded(listener: (hasCaller: boolean) => void): void;
+  /** Has `listener` called in its caller's context when its loader has ended, unless nobody waits for the result. */
+  onLoaded(listener: LoadListener): void;
 }
+
+/**
+ * Is given what a loader returned. With `'rerun'` it says that the caller cannot use that: the loader then runs again
+ * as if there were no cache, and nobody else gets the result.
+ */
+export type LoadListener = (value: unknown) => 'rerun' | undefined;
 
 /** A read that a loader waits for. */
 export interface ChildRead {

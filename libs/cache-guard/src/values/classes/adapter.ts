@@ -14,10 +14,6 @@ export interface Adapter<T extends object = object> {
   readonly covers?: Class;
   /** Tells apart the classes that a library makes from one source, such as the models of two databases. */
   readonly identity?: string;
-  /** A copy joins the async context in which it is made, so none may be made ahead for a later caller. */
-  readonly isContextual?: boolean;
-  /** For a library that gives a caller one object for each row: what the caller has had for an entry's text. */
-  readonly memory?: { recall(text: string): T | undefined; remember(value: T, text: string): void };
   /** The fields that `split` is known to give. Asked at first use, as is `traits`. */
   fields(): readonly string[];
   /** The parts of the class's mapping that a reader must share with the writer. */

@@ -7,7 +7,7 @@ export class AdaptedPlan implements Plan {
   slot = UNSHARED;
 
   constructor(
-    readonly adapter: Adapter,
+    private readonly adapter: Adapter,
     private readonly fields: ObjectPlan,
   ) {}
 

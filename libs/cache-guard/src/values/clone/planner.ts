@@ -26,8 +26,6 @@ export class Planner {
   isAmbiguous = false;
   /** Whether each instance has only fields that are known on its class here, and the stamp of that class. */
   fitsClasses = true;
-  /** Whether a copy joins the async context in which it is made. */
-  isContextual = false;
   /** Whether the text names an ORM's entity class. */
   metEntity = false;
   /** The id that stopped the reading, as no class has it here. */
@@ -50,7 +48,7 @@ export class Planner {
     this.hasTags = text[0] === MARK;
     const root = this.part(JSON.parse(this.hasTags ? text.slice(1) : text));
     this.slots?.forEach((slot, ordinal) => (this.plans[ordinal]!.slot = slot));
-    return rootOf(root, this.slots !== undefined, text);
+    return rootOf(root, this.slots !== undefined);
   }
 
   private part(node: unknown): Part {
@@ -133,7 +131,6 @@ export class Planner {
         check(kind.adapter !== undefined);
         const fields = this.fields(node[2], Object.prototype);
         this.checkStamp(kind, node[3], kind.schema!.expect(fields.shape.keys));
-        this.isContextual ||= kind.adapter.isContextual === true;
         return new AdaptedPlan(kind.adapter, fields);
       }
       default: {

@@ -1,4 +1,3 @@
-import { AdaptedPlan } from './adapted-plan.js';
 import { ObjectPlan } from './common-plans.js';
 import { copyOf, isMatch, type Part } from './plan.js';
 
@@ -22,18 +21,8 @@ class WholeValue implements Root {
 }
 
 /** The root for the outermost part of a text. A plain object with no references needs nothing around it. */
-export function rootOf(part: Part, hasReferences: boolean, text: string): Root {
-  if (part instanceof ObjectPlan && !hasReferences) return part;
-  const whole = new WholeValue(part);
-  const memory = part instanceof AdaptedPlan ? part.adapter.memory : undefined;
-  if (!memory) return whole;
-  // A caller who reads it again gets the same object.
-  const copy = (): object => {
-    const value = memory.recall(text) ?? (whole.copy() as object);
-    memory.remember(value, text);
-    return value;
-  };
-  return { copy, matches: (value) => whole.matches(value) };
+export function rootOf(part: Part, hasReferences: boolean): Root {
+  return part instanceof ObjectPlan && !hasReferences ? part : new WholeValue(part);
 }
 
 /** For JSON from another writer that is too deep to plan. Looking for that sooner would tax every Redis hit. */

@@ -1,5 +1,11 @@
-import type { EntityManager } from '../../../values/libraries/mikro-orm-context.js';
 import { ending, type Watcher } from '../watcher.js';
+
+interface EntityManager {
+  readonly config: { get(name: 'replicas'): readonly unknown[] | undefined };
+  getConnection(type: 'write'): object;
+  getContext(validate: false): EntityManager;
+  getTransactionContext(): object | undefined;
+}
 
 /** MikroORM's transactions. `transactional`, its decorator and a `flush` all go through the connection. */
 export function watchMikroOrm(client: object, watcher: Watcher): void {
@@ -14,8 +20,9 @@ export function watchMikroOrm(client: object, watcher: Watcher): void {
     const em = self.getContext(false);
     return watcher.open(begin(), (session) => {
       // With `disableTransactions`, nothing has begun.
-      if (!em.transactionContext) return void session.close(false);
-      sessions.set(em.transactionContext, session);
+      const context = em.getTransactionContext();
+      if (!context) return void session.close(false);
+      sessions.set(context, session);
       session.begin();
       session.claim(() => global.getContext(false) === em);
     });
