@@ -2,7 +2,7 @@ import type { CacheKey } from '../core/model/cache-key.js';
 import { variantName } from '../core/model/variant-name.js';
 
 const HEAD = '{ns}:head';
-const ENTRY_ENDING = /^(?::v:([^:]+))?(:l)?$/;
+const ENTRY_ENDING = /^(?::v:([^:]+))?(?::2)?(:l)?$/;
 
 /** What a key in Redis holds. `variant` is its {@link variantName}. */
 export type KeyRole =
@@ -12,6 +12,16 @@ export type KeyRole =
 /** The pattern, for SCAN or PUBSUB, that matches just this text. */
 export function literal(text: string): string {
   return text.replace(/[\\*?[\]]/g, '\\$&');
+}
+
+/** Where an entry is kept while its first slot holds that of another release. */
+export function secondSlotOf(entry: string): string {
+  return `${entry}:2`;
+}
+
+/** Whether the entry under this name is valid only with its key's generation record. A delete removes the other itself. */
+export function needsGeneration(entry: string): boolean {
+  return !entry.endsWith('}');
 }
 
 /** Matches the head of every namespace. */

@@ -1,4 +1,5 @@
 import type { NamespaceVersion } from '../core/model/dependencies.js';
+import { KnownCode } from '../core/tiers/known-code.js';
 import { hasTaggedLife, parseHead } from './head.js';
 import type { Keyspace } from './keyspace.js';
 import { RedisClock } from './redis-clock.js';
@@ -11,6 +12,7 @@ const LONGEST_TAGGED_MS = 1e13;
 export class Namespace {
   readonly instance = newToken();
   readonly clock = new RedisClock();
+  readonly code = new KnownCode();
   /** How many instances the last heartbeat counted. */
   instances = 1;
   /** The epoch in the last head that was read. */

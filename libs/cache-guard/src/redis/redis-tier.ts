@@ -3,6 +3,7 @@ import type { CacheKey } from '../core/model/cache-key.js';
 import type { Change } from '../core/model/change.js';
 import type { Draft } from '../core/model/entry.js';
 import type { VariantInfo } from '../core/model/variant-info.js';
+import type { KnownCode } from '../core/tiers/known-code.js';
 import type { Observation, Query, Reply, SharedTier, SharedTierListener, Written } from '../core/tiers/shared-tier.js';
 import { Trust } from '../core/tiers/trust.js';
 import type { Environment } from '../core/wiring.js';
@@ -55,6 +56,10 @@ class RedisTier implements SharedTier {
     this.lag = new LagLedger(namespace.keys.lag, this.parts.router);
   }
 
+  get code(): KnownCode {
+    return this.parts.namespace.code;
+  }
+
   get state(): SharedTier['state'] {
     return this.parts.availability.state;
   }
@@ -84,6 +89,7 @@ class RedisTier implements SharedTier {
   }
 
   start(): Promise<void> {
+    this.code.start();
     return this.parts.availability.start();
   }
 

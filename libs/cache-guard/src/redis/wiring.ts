@@ -96,7 +96,7 @@ export function wire(
   const validator = new EntryValidator(namespace.keys, router, head);
   const reader = new EntryReader(namespace, router, head, validator, new Claims(leases), outbox);
   const examiner = new Examiner(namespace, router, head, validator, outbox);
-  const live = new LiveEntries(new Browser(namespace.keys, router, examiner), log);
+  const live = new LiveEntries(new Browser(namespace.keys, router, examiner), namespace.code, log);
   const sets = new SetSender(namespace, leases, silenceMs);
   const sender = new ChangeSender(router, new ChangeScript(namespace, journal, leases, sweeper), head, sets);
   const publisher = new Publisher(availability, sender, outbox, connector.tick);

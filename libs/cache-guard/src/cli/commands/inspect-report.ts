@@ -25,6 +25,8 @@ export interface VariantReport extends VariantParts {
   loadMs?: number;
   tags?: readonly string[];
   builtFrom?: readonly string[];
+  /** The digests of the methods that made it. It is a miss for an instance whose methods have others. */
+  code?: readonly string[];
   invalidatedBy?: { tags: string[]; keys: string[] };
   notFound?: boolean;
   memory?: boolean;
@@ -82,6 +84,7 @@ async function reportVariant(finding: Finding, { flags, session: { examiner } }:
     // A variant that is a hash does not name its partition, so only the tag says how to clear that.
     tags: known.partition === undefined ? entry.tags : entry.tags.filter((tag) => !isPartitionTag(tag)),
     builtFrom: entry.builtFrom,
+    code: entry.code,
     invalidatedBy: state === 'invalidated' ? await examiner.causesOf(entry) : undefined,
     notFound: entry.thrown,
     memory: entry.memory,

@@ -50,6 +50,7 @@ function details(report: VariantReport): string[] {
     ['Marked', report.markedExpired && 'by expire()'],
     ['Tags', report.tags && (list(report.tags) ?? 'none')],
     ['Built from', list(report.builtFrom)],
+    ['Made by code', list(report.code)],
     ['Holds', report.notFound && 'a not-found error'],
     ['Kept in L1', report.memory === false && 'never'],
     ['HTTP status', response?.status !== undefined && json(response.status)],

@@ -1,4 +1,4 @@
-import { EVERYTHING, mergeProofs, type Dependencies, type Proof } from '../model/dependencies.js';
+import { EVERYTHING, mergeProofs, NONE, type Dependencies, type Proof } from '../model/dependencies.js';
 
 /** The most keys, and the most tags, that an entry can list as its dependencies. */
 const MOST_PER_ENTRY = 10_000;
@@ -7,10 +7,11 @@ const MOST_PER_LOAD = 250_000;
 
 const UNPROVEN = Promise.resolve(undefined);
 
-/** Collects the keys and tags of the entries that one loader reads. Past the limit, it depends on everything. */
+/** Collects the keys, tags and code of the entries that one loader reads. Past the limit, it depends on everything. */
 export class DependencyCollector {
   private readonly keys = new Set<string>();
   private readonly tags = new Set<string>();
+  private readonly code = new Set<string>();
   private readonly seen = new WeakSet<Dependencies>();
   private readonly proofs: Promise<Proof | undefined>[] = [];
   private readonly limit: number;
@@ -22,7 +23,8 @@ export class DependencyCollector {
   }
 
   get dependencies(): Dependencies {
-    return this.overflowed ? { tags: [], builtFrom: EVERYTHING } : { tags: [...this.tags], builtFrom: [...this.keys] };
+    if (this.overflowed) return { tags: [], builtFrom: EVERYTHING };
+    return { tags: [...this.tags], builtFrom: [...this.keys], code: this.code.size > 0 ? [...this.code] : undefined };
   }
 
   /** Resolves to `undefined` if Redis cannot vouch for all that was read. */
@@ -33,10 +35,11 @@ export class DependencyCollector {
   add(key: string, dependencies: Dependencies, prove: () => Promise<Proof | undefined>): void {
     // An entry that is read again adds nothing, and needs no second proof.
     if (this.overflowed || (this.keys.has(key) && this.seen.has(dependencies))) return;
-    const { tags, builtFrom } = dependencies;
+    const { tags, builtFrom, code = NONE } = dependencies;
     this.seen.add(dependencies);
     this.keys.add(key);
     for (const tag of tags) this.tags.add(tag);
+    for (const digest of code) this.code.add(digest);
     if (builtFrom !== EVERYTHING) for (const source of builtFrom) this.keys.add(source);
     this.overflowed = builtFrom === EVERYTHING || Math.max(this.keys.size, this.tags.size) > this.limit;
     if (!this.overflowed) this.proofs.push(prove());

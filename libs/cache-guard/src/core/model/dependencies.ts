@@ -4,12 +4,17 @@ export const EVERYTHING = 'everything';
 /** An empty list of keys or tags. */
 export const NONE: readonly string[] = [];
 
+/** The digests of the cached methods that made a value. A method's digest changes with its code. */
+export type Code = readonly string[];
+
 /** What invalidates a value, besides its own key and `clear`. */
 export interface Dependencies {
   /** Its own tags, and those of the entries that it was built from. */
   readonly tags: readonly string[];
   /** The keys of the entries that it was built from, at any depth. */
   readonly builtFrom: readonly string[] | typeof EVERYTHING;
+  /** The method that made it, and those that made the entries that it was built from. The service's calls have none. */
+  readonly code?: Code | undefined;
 }
 
 /** The dependencies of a value that has none. */

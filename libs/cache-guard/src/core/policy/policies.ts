@@ -41,9 +41,9 @@ export class Policies {
   }
 
   /** The policy of a decorator. */
-  declared(options: AnyPolicy, where: string, name: string, known: Rules): Policy {
+  declared(options: AnyPolicy, where: string, name: string, known: Rules, code?: readonly string[]): Policy {
     const own = parseOptions<ParsedPolicy>(options, known, where);
-    return new Policy(own, this.defaults, this.group(own.name ?? this.defaults.name ?? name), where);
+    return new Policy(own, this.defaults, this.group(own.name ?? this.defaults.name ?? name), where, code);
   }
 
   /** The policy of one call to the service, named after its key unless it says otherwise. */

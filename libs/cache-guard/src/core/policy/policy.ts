@@ -56,6 +56,8 @@ export class Policy {
     defaults: ParsedPolicy,
     readonly group: Group,
     where: string,
+    /** The digest of its method's code, as the list that its entries share. */
+    readonly code?: readonly string[],
   ) {
     // These three only make sense together, so they are inherited together or not at all.
     const { strategy, ttl, logicalTtl } = (own.strategy ?? own.ttl ?? own.logicalTtl) === undefined ? defaults : own;

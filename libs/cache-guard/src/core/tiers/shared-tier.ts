@@ -6,6 +6,7 @@ import type { Change } from '../model/change.js';
 import type { NamespaceVersion, Proof } from '../model/dependencies.js';
 import type { Draft, EntryMetadata } from '../model/entry.js';
 import type { VariantInfo } from '../model/variant-info.js';
+import type { KnownCode } from './known-code.js';
 import type { Trust } from './trust.js';
 
 /** A request for an entry's lease, which is granted only if the entry is missing or is the one to be replaced. */
@@ -109,6 +110,8 @@ export interface SharedTier {
   /** How many of its shards are away while it is up. */
   readonly shardsAway: number;
   readonly trust: Trust;
+  /** It gives no entry that other code has made. */
+  readonly code: KnownCode;
   /** How many changes wait for it to return. */
   readonly outboxSize: number;
   /** Whether some of this instance's changes are on their way to it. */

@@ -9,7 +9,7 @@ import { isMissing, type Draft } from '../model/entry.js';
 import type { Policy } from '../policy/policy.js';
 import type { UnstorableReason } from '../telemetry/reasons.js';
 import type { Uncacheable } from '../telemetry/uncacheable.js';
-import { allTags, tagsOf, type Subject } from './tags.js';
+import { allCode, allTags, tagsOf, type Subject } from './tags.js';
 import { baseLifeMs, jittered } from './ttl.js';
 
 const MOST_TAGS = 1000;
@@ -69,6 +69,7 @@ export class EntryFactory {
       notes,
       tags: allTags(subject, terms.tags, inherited),
       builtFrom: inherited.builtFrom,
+      code: allCode(subject, inherited),
       freshMs: Math.min(lifeMs, jittered(policy.logicalTtlMs, policy, share, missing)),
       lifeMs,
       keepMs: lifeMs > 0 ? lifeMs + policy.staleIfErrorMs : 0,

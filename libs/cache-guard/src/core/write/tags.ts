@@ -1,7 +1,7 @@
 import { is } from '../../support/rules.js';
 import { boundKey } from '../../values/keys.js';
 import type { CacheKey } from '../model/cache-key.js';
-import { NONE, type Dependencies } from '../model/dependencies.js';
+import { NONE, type Code, type Dependencies } from '../model/dependencies.js';
 import { partitionTag } from '../model/partitions.js';
 import type { Policy } from '../policy/policy.js';
 
@@ -27,13 +27,19 @@ export function allTags({ cacheKey }: Subject, own: readonly string[], inherited
   return union(partition === undefined ? own : [...own, partitionTag(partition)], inherited.tags);
 }
 
+/** The code of an entry's own method, with that of the entries that it was built from. */
+export function allCode({ policy: { code } }: Subject, inherited: Dependencies): Code | undefined {
+  return code && inherited.code ? union(code, inherited.code) : (code ?? inherited.code);
+}
+
 /** The dependencies of a result that has no draft, or is still to come. A `tags` function that fails adds none. */
 export function dependenciesOf(subject: Subject, result: unknown, inherited: Dependencies): Dependencies {
   const { builtFrom } = inherited;
+  const code = allCode(subject, inherited);
   try {
-    return { tags: allTags(subject, tagsOf(subject, result), inherited), builtFrom };
+    return { tags: allTags(subject, tagsOf(subject, result), inherited), builtFrom, code };
   } catch {
-    return { tags: allTags(subject, NONE, inherited), builtFrom };
+    return { tags: allTags(subject, NONE, inherited), builtFrom, code };
   }
 }
 

@@ -7,7 +7,7 @@ import { TOKEN_LENGTH } from '../tokens.js';
 import { compressed, expanded } from './compression.js';
 
 // An entry is "1", its id, its epoch and the time of an `expire` (or zeros); six numbers, each behind a space; where it
-// has a generation, tags, notes or dependencies, those as a JSON array; a line break; and its value. The scripts read and write the
+// has a generation, tags, notes, dependencies or code, those as a JSON array; a line break; and its value. The scripts read and write the
 // first fields in place, so those have fixed widths.
 const VERSION = '1';
 const TIME_LENGTH = 13;
@@ -46,8 +46,15 @@ export const PLACEHOLDER_VERSION: NamespaceVersion = {
   stamp: 10 ** (STAMP_LENGTH - 1),
 };
 
-/** The first release reads only the first three. */
-type Extras = [generation: string, tags: string[], notes?: unknown, builtFrom?: string[], generations?: string[]];
+/** Release 0.1.0 reads only the first three, and 0.2.0 the first five. */
+type Extras = [
+  generation: string,
+  tags: string[],
+  notes?: unknown,
+  builtFrom?: string[],
+  generations?: string[],
+  code?: string[],
+];
 
 /** What an entry is stored with, so that a reader can tell whether it has been invalidated. */
 export interface Seal {
@@ -147,6 +154,7 @@ export function decodeEntry(
     notes: extras[2] ?? undefined,
     builtFrom: extras[3] ?? NONE,
     generations: extras[4] ?? NONE,
+    code: extras[5],
   };
 }
 
@@ -170,8 +178,11 @@ export function inPartition(entry: DecodedEntry, partition: string, now: number)
   return { ...entry, tags: [...entry.tags, tag], stamp: entry.stamp || Math.floor(now - entry.ageMs) * 1000 };
 }
 
-function encodeExtras({ tags, notes }: Draft, { generation, builtFrom }: Seal): string {
-  if (builtFrom) return JSON.stringify([generation, tags, notes, [...builtFrom.keys()], [...builtFrom.values()]]);
+function encodeExtras({ tags, notes, code }: Draft, { generation, builtFrom }: Seal): string {
+  if (builtFrom || code) {
+    const extras = [generation, tags, notes, [...(builtFrom?.keys() ?? NONE)], [...(builtFrom?.values() ?? NONE)]];
+    return JSON.stringify(code ? [...extras, code] : extras);
+  }
   if (notes !== undefined) return JSON.stringify([generation, tags, notes]);
   return generation === '' && tags.length === 0 ? '' : JSON.stringify([generation, tags]);
 }
@@ -203,8 +214,8 @@ class Numbers {
 function parseExtras(json: string): Extras | undefined {
   try {
     const extras = JSON.parse(json) as Extras;
-    const [generation, tags, , builtFrom = NONE, generations = NONE] = extras;
-    const hasLists = is.texts.accepts(tags) && is.texts.accepts(builtFrom) && is.texts.accepts(generations);
+    const [generation, tags, , builtFrom = NONE, generations = NONE, code = NONE] = extras;
+    const hasLists = [tags, builtFrom, generations, code].every((list) => is.texts.accepts(list));
     return typeof generation === 'string' && hasLists && builtFrom.length === generations.length ? extras : undefined;
   } catch {
     return undefined;

@@ -5,6 +5,7 @@ import { sendInChunks, sendInSlices } from '../connection/chunks.js';
 import type { Connection } from '../connection/connection.js';
 import type { Router } from '../connection/router.js';
 import type { Item } from '../connection/script.js';
+import { needsGeneration, secondSlotOf } from '../keyspace.js';
 import type { Namespace } from '../namespace.js';
 import { newToken } from '../tokens.js';
 import type { Claimed, Claims } from './claims.js';
@@ -21,19 +22,33 @@ class Row {
   stored: DecodedEntry | undefined = undefined;
   decodedAt = 0;
   claimed: Claimed | undefined = undefined;
+  reply: Reply | undefined = undefined;
 
   constructor(
     readonly query: Query,
     readonly key: string,
   ) {}
 
+  /** Whether its slot holds a valid entry of another release, which its claim is not to replace. */
+  get isTaken(): boolean {
+    return this.stored !== undefined && this.reply?.lease === 0 && !this.reply.stored;
+  }
+
   get needsRecord(): boolean {
-    return this.query.cacheKey.variant !== '' || this.query.pinMs > 0;
+    return needsGeneration(this.key) || this.query.pinMs > 0;
   }
 }
 
-/** Reads entries and claims their leases, in one round trip. */
+/**
+ * Reads entries and claims their leases, in one round trip.
+ *
+ * An entry that another release's code has made is passed over, and the read goes on to the entry's second slot. If
+ * the two releases of a rolling deploy had to share one, each would keep replacing the other's entry.
+ */
 export class EntryReader {
+  /** Those who have been sent on to a second slot. */
+  private readonly diverted = new WeakSet<Query['asker']>();
+
   constructor(
     private readonly namespace: Namespace,
     private readonly router: Router,
@@ -49,19 +64,41 @@ export class EntryReader {
   }
 
   private async readAtOnce(queries: readonly Query[]): Promise<(Reply | undefined)[]> {
-    const { keys, hasTaggedEntries } = this.namespace;
+    const rows = queries.map((query) => new Row(query, this.namespace.keys.entry(query.cacheKey)));
+    await this.readRows(rows);
+    const taken = rows.filter((row) => row.isTaken);
+    if (taken.length > 0) await this.readSecondSlots(taken);
+    return rows.map(({ reply }) => reply);
+  }
+
+  private async readSecondSlots(firsts: readonly Row[]): Promise<void> {
+    const seconds = firsts.map(({ query, key }) => {
+      // Its patience was used up by the other release's load. Forced, every waiting instance would now load at once.
+      const isNew = !this.diverted.has(query.asker);
+      this.diverted.add(query.asker);
+      const claim = query.claim && { ...query.claim, force: query.claim.force && !isNew };
+      return new Row({ ...query, claim }, secondSlotOf(key));
+    });
+    await this.readRows(seconds);
+    firsts.forEach((first, index) => {
+      const second = seconds[index]!;
+      // With both taken, the older entry is the one to replace: its release has most likely stopped.
+      if (!second.isTaken || second.stored!.ageMs > first.stored!.ageMs) first.reply = second.reply;
+    });
+  }
+
+  private async readRows(rows: Row[]): Promise<void> {
     const { unsent } = this.outbox;
-    const rows = queries.map((query) => new Row(query, keys.entry(query.cacheKey)));
     const asked =
       unsent.length === 0
         ? rows
         : rows.filter(({ query }) => !unsent.some((set) => set.touchesKey(query.cacheKey.key)));
-    const withTags = hasTaggedEntries || queries.some(({ tagged }) => tagged);
+    const withTags = this.namespace.hasTaggedEntries || rows.some(({ query }) => query.tagged);
     const version = await (this.router.isSharded ? this.fromShards(asked, withTags) : this.fromOne(asked, withTags));
 
     const checking = version && this.validator.dropInvalidated(asked, version, unsent);
     if (checking) for (const row of await checking) row.raw = undefined;
-    return rows.map((row) => this.replyOf(row, version));
+    for (const row of rows) row.reply = this.replyOf(row, version);
   }
 
   /** The head comes in the same command as the entries. */
@@ -128,8 +165,10 @@ export class EntryReader {
     const now = this.namespace.clock.at(at);
     for (const row of rows) {
       row.decodedAt = at;
-      const { variant, partition } = row.query.cacheKey;
-      const stored = row.raw ? decodeEntry(row.raw, version.epoch, variant === '' ? '' : row.record, now) : undefined;
+      const { partition } = row.query.cacheKey;
+      const stored = row.raw
+        ? decodeEntry(row.raw, version.epoch, needsGeneration(row.key) ? row.record : '', now)
+        : undefined;
       row.stored = stored && partition !== undefined ? inPartition(stored, partition, now) : stored;
     }
     return version;
@@ -142,7 +181,17 @@ export class EntryReader {
     if (!version || raw === undefined) return claimed && void this.claims.abandon(claimed);
     const entryId = entryIdOf(raw);
     const lease = claimed ? this.claims.take(claimed, entryId, version) : 0;
-    return { version, entryId, stored, generation: (query.pinMs > 0 && record) || undefined, lease, at: decodedAt };
+    const generation = (query.pinMs > 0 && record) || undefined;
+    return { version, entryId, stored: stored && this.usable(stored), generation, lease, at: decodedAt };
+  }
+
+  /** The entry, unless other code has made it. It is judged here once, so nothing above Redis need think of code. */
+  private usable(stored: DecodedEntry): DecodedEntry | undefined {
+    const known = this.namespace.code;
+    if (!stored.code) return stored;
+    if (!known.accepts(stored.code)) return undefined;
+    // What could not be judged stays out of L1, where a method of a lazy module would find it.
+    return { ...stored, code: known.intern(stored.code), memory: stored.memory && !known.isEmpty };
   }
 }
 

@@ -8,6 +8,7 @@ import { encodeLeaseEnded } from '../bus/messages.js';
 import type { Connection } from '../connection/connection.js';
 import type { Router } from '../connection/router.js';
 import type { Item } from '../connection/script.js';
+import { needsGeneration } from '../keyspace.js';
 import type { Namespace } from '../namespace.js';
 import { encodeEntry, expiryOf, PLACEHOLDER_VERSION, stampOffsetOf } from './entry-format.js';
 import { FINISH, FINISHED, RENEW, WRITE } from './lease-scripts.js';
@@ -185,12 +186,12 @@ export class Leases {
 
   encode(
     draft: Draft,
-    { cacheKey, token, generation }: Grant,
+    { key, token, generation }: Grant,
     version: NamespaceVersion,
     builtFrom: Proof['generations'] | undefined,
   ): string {
     if (draft.tags.length > 0) this.namespace.noteTaggedLife(draft.keepMs);
-    const seal = { entryId: token, version, generation: cacheKey.variant === '' ? '' : generation, builtFrom };
+    const seal = { entryId: token, version, generation: needsGeneration(key) ? generation : '', builtFrom };
     return encodeEntry(draft, seal, this.namespace.clock.at(draft.madeAt));
   }
 

@@ -5,6 +5,7 @@ import type { Router } from '../connection/router.js';
 import { decodeEntry, decodeUnchecked, entryIdOf, inPartition, type DecodedEntry } from '../entries/entry-format.js';
 import type { EntryValidator } from '../entries/entry-validator.js';
 import type { HeadReader } from '../entries/head-reader.js';
+import { needsGeneration } from '../keyspace.js';
 import type { Namespace } from '../namespace.js';
 import { stateByAge, type Finding, type State } from './finding.js';
 import { readHeaders, type Header, type Place } from './headers.js';
@@ -53,7 +54,9 @@ export class Examiner {
     const rows = headers.map((header) => {
       const { place, text, record } = header;
       const isReadable = version && text && !unsent.some((set) => set.touchesKey(place.key));
-      const entry = isReadable ? decodeEntry(text, version.epoch, place.variant === '' ? '' : record, now) : undefined;
+      const entry = isReadable
+        ? decodeEntry(text, version.epoch, needsGeneration(place.name) ? record : '', now)
+        : undefined;
       const { partition } = variantParts(place.variant);
       const valid = entry && partition !== undefined ? inPartition(entry, partition, now) : entry;
       return { header, valid, stored: valid };

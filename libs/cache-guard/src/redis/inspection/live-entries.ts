@@ -1,4 +1,5 @@
 import type { VariantInfo } from '../../core/model/variant-info.js';
+import type { KnownCode } from '../../core/tiers/known-code.js';
 import { messageOf } from '../../support/errors.js';
 import type { Log } from '../../support/log.js';
 import type { Browser, Page } from './browser.js';
@@ -8,6 +9,7 @@ import { isLive, timesLeft, type Finding } from './finding.js';
 export class LiveEntries {
   constructor(
     private readonly browser: Browser,
+    private readonly code: KnownCode,
     private readonly log: Log,
   ) {}
 
@@ -22,7 +24,8 @@ export class LiveEntries {
 
   private async *liveIn(pages: AsyncIterable<Page>, method: string): AsyncGenerator<Finding[]> {
     try {
-      for await (const { entries } of pages) yield entries.filter(isLive);
+      for await (const { entries } of pages)
+        yield entries.filter((found) => isLive(found) && this.code.accepts(found.entry!.code));
     } catch (error) {
       this.log.warn(`${method}() has left out part of Redis. ${messageOf(error)}.`);
     }
