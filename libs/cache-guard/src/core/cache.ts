@@ -92,9 +92,16 @@ export class Cache {
     for (const group of this.parts.policies.groups.values()) group.reset();
   }
 
-  /** Checks a decorator's options and merges them with the defaults. */
-  policy(options: AnyPolicy | undefined, where: string, name = 'default', known: Rules = POLICY_RULES): Policy {
-    return this.parts.policies.declared(options ?? NO_POLICY, where, name, known);
+  /** Checks a decorator's options and merges them with the defaults. `digest` stands for its method's code. */
+  policy(
+    options: AnyPolicy | undefined,
+    where: string,
+    name = 'default',
+    known: Rules = POLICY_RULES,
+    digest?: string,
+  ): Policy {
+    const code = digest === undefined ? undefined : this.parts.shared?.code.add(digest);
+    return this.parts.policies.declared(options ?? NO_POLICY, where, name, known, code);
   }
 
   value(key: string, scope: string, policy: Policy, loader: Loader, args: readonly unknown[]): Promise<unknown> {

@@ -1,6 +1,6 @@
 import type { Snapshot } from '../../values/snapshot.js';
 import type { UnstorableReason } from '../telemetry/reasons.js';
-import { INDEPENDENT, type Dependencies } from './dependencies.js';
+import { INDEPENDENT, type Code, type Dependencies } from './dependencies.js';
 import { expiresAtOf, freshUntilOf } from './lifetimes.js';
 
 /** Everything about an entry but its value and its age. */
@@ -42,9 +42,16 @@ export function isMissing(value: unknown, thrown: boolean): boolean {
 }
 
 /** The metadata that most entries have none of. */
-type Traits = Pick<EntryMetadata, 'tags' | 'builtFrom' | 'thrown' | 'notes'>;
+type Traits = Pick<EntryMetadata, 'tags' | 'builtFrom' | 'code' | 'thrown' | 'notes'>;
 
 const NO_TRAITS: Traits = { ...INDEPENDENT, thrown: false, notes: undefined };
+const traitsByCode = new WeakMap<Code, Traits>();
+
+/** The entries of one method that have nothing but its code share their traits. */
+function plainTraits(code: Code | undefined): Traits {
+  if (code && !traitsByCode.has(code)) traitsByCode.set(code, { ...NO_TRAITS, code });
+  return code ? traitsByCode.get(code)! : NO_TRAITS;
+}
 
 /** A value with its lifetimes on this instance's clock. L1 holds many, so it has few fields, and whole numbers in them. */
 export class Entry implements Traits {
@@ -63,13 +70,13 @@ export class Entry implements Traits {
     bornAt: number,
     expiredAt = Infinity,
   ) {
-    const { freshMs, lifeMs, loadMs, tags, builtFrom, thrown, notes } = metadata;
+    const { freshMs, lifeMs, loadMs, tags, builtFrom, code, thrown, notes } = metadata;
     this.bornAt = Math.floor(bornAt);
     this.freshUntil = freshUntilOf(this.bornAt, freshMs, expiredAt);
     this.expiresAt = expiresAtOf(this.bornAt, freshMs, lifeMs, this.freshUntil);
     this.loadMs = Math.round(loadMs);
     const isPlain = tags.length === 0 && builtFrom.length === 0 && !thrown && notes === undefined;
-    this.traits = isPlain ? NO_TRAITS : { tags, builtFrom, thrown, notes };
+    this.traits = isPlain ? plainTraits(code) : { tags, builtFrom, code, thrown, notes };
   }
 
   get tags(): Traits['tags'] {
@@ -78,6 +85,10 @@ export class Entry implements Traits {
 
   get builtFrom(): Traits['builtFrom'] {
     return this.traits.builtFrom;
+  }
+
+  get code(): Code | undefined {
+    return this.traits.code;
   }
 
   get thrown(): boolean {

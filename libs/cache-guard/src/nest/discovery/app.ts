@@ -17,6 +17,7 @@ import { Startup } from './startup.js';
 @Injectable()
 export class CacheGuardApp {
   readonly namespace: string | undefined;
+  readonly version: string | number | undefined;
   readonly defaults: ParsedPolicy & { scope?: CacheScope };
   readonly databases: Databases;
   readonly ignored: Ignored;
@@ -33,6 +34,7 @@ export class CacheGuardApp {
     @Inject(CACHE_GUARD_OPTIONS) options: ParsedModuleOptions,
   ) {
     this.namespace = options.namespace;
+    this.version = options.version;
     this.defaults = options.defaults ?? {};
     this.databases = new Databases(cache);
     this.ignored = new Ignored(options.ignore);
