@@ -22,7 +22,10 @@ export interface Release {
  * The releases that may share a Redis with the present code. To test another, add it here.
  * They run on the present node_modules, so a package that one of them imports must stay a dev dependency.
  */
-export const RELEASES: Release[] = [{ version: '0.1.0', commit: '074638b2aece447bbadad6e7a5f8c4479bf211e3' }];
+export const RELEASES: Release[] = [
+  { version: '0.1.0', commit: '074638b2aece447bbadad6e7a5f8c4479bf211e3' },
+  { version: '0.2.0', commit: '1eb5e23ff78256f39b4be87a18196f31611a237a' },
+];
 
 /** Imports a release, which is built from the repository's history on first use. */
 export async function importRelease(release: Release): Promise<Library> {

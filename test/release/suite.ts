@@ -29,8 +29,10 @@ export function describeReleases(topology: string, start: () => Promise<Topology
         describe('protection', () => protection(scenario, from, to));
       });
     }
-    describe('values of libraries', () => libraryValues(scenario, old, present));
-    describe('new features', () => newFeatures(scenario, old, present));
+    if (release.version === '0.1.0') {
+      describe('values of libraries', () => libraryValues(scenario, old, present));
+      describe('new features', () => newFeatures(scenario, old, present));
+    }
     describe('nested entries', () => nestedEntries(scenario, old, present));
   });
 }

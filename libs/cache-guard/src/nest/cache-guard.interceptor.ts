@@ -5,12 +5,13 @@ import { from, isObservable, of, type Observable } from 'rxjs';
 import { EXPLORER } from './decorators/decoration.js';
 import { CacheGuardApp } from './discovery/app.js';
 import type { Explorer } from './discovery/explorer.js';
+import { digestOfIntercepted } from './discovery/method-code.js';
 import { isThenable } from './handlers/invoker.js';
 import { InterceptedRoute } from './http/intercepted-route.js';
 import type { HttpRequest } from './http/messages.js';
 import { isUnsafe, PathInvalidation } from './http/path-invalidation.js';
 import { claim } from './internals/execution-context.js';
-import { describeMethod } from './internals/method-info.js';
+import { describeMethod, type MethodInfo } from './internals/method-info.js';
 import { CACHE_INTERCEPTOR } from './internals/route-pipeline.js';
 
 /** What the interceptor does for one route. `cached` is undefined for a route that it does not cache. */
@@ -52,12 +53,18 @@ export class CacheGuardInterceptor implements NestInterceptor {
     const known = this.routes.get(type)?.get(method);
     if (known !== undefined) return known;
     const name = new MetadataScanner().getAllMethodNames(type.prototype).find((n) => type.prototype[n] === method);
-    const [provider] = this.explorer.providers.ofType(type);
     const info = name === undefined ? undefined : describeMethod(type, name);
-    const cached =
-      provider && info && InterceptedRoute.accepts(info) ? new InterceptedRoute(this.app, provider, info) : undefined;
-    const route = info ? { cached, writes: new PathInvalidation(this.app.cache, info) } : null;
+    const route = info
+      ? { cached: this.cachedRoute(type, info), writes: new PathInvalidation(this.app.cache, info) }
+      : null;
     this.routes.set(type, (this.routes.get(type) ?? new Map()).set(method, route));
     return route;
+  }
+
+  private cachedRoute(type: Type, info: MethodInfo): InterceptedRoute | undefined {
+    const { app, explorer } = this;
+    const [provider] = explorer.providers.ofType(type);
+    if (!provider || !InterceptedRoute.accepts(info)) return undefined;
+    return new InterceptedRoute(app, provider, info, digestOfIntercepted({ app, provider, info }, explorer.providers));
   }
 }

@@ -4,6 +4,7 @@ import type { Policy } from '../../core/policy/policy.js';
 import { messageOf } from '../../support/errors.js';
 import { parseOptions, type Rules } from '../../support/rules.js';
 import type { DecoratedMethod } from '../discovery/decorated-method.js';
+import { digestOf } from '../discovery/method-code.js';
 import { Scope } from '../http/scope.js';
 import { VariantReader } from '../http/variant-reader.js';
 import { misuse } from '../misuse.js';
@@ -12,6 +13,9 @@ import { DefaultKeys } from './default-keys.js';
 import { Invoker } from './invoker.js';
 import { onLastValue } from './observables.js';
 import type { ReadOptions } from './options.js';
+
+const NO_LABEL =
+  'this instance is not one that a provider gave, or is a transient one with state of its own. Inject it into a singleton.';
 
 /** A `@Cacheable` or `@CacheableMany` method of one provider, with its options checked and resolved once. */
 export class CachedMethod {
@@ -35,7 +39,13 @@ export class CachedMethod {
     const bloom = info.role === 'route' && options.bloom ? withNotFound(options.bloom) : options.bloom;
 
     this.cache = app.cache;
-    this.policy = app.cache.policy(onLastValue({ ...options, bloom }), where, name, known);
+    this.policy = app.cache.policy(
+      onLastValue({ ...options, bloom }),
+      where,
+      name,
+      known,
+      digestOf(decorated, options),
+    );
     checkCachedMethod({ ...decorated, options, policy: this.policy, scope });
     this.invoker = new Invoker(decorated);
     this.scope = new Scope(scope, app, where, provider.perRequest);
@@ -54,7 +64,7 @@ export class CachedMethod {
   keyOf(args: readonly unknown[], identifying = args): string | undefined {
     const { key } = this.options;
     if (key !== undefined) return givenKey(key, args, this.decorated.where);
-    if (!this.defaultKeys) return this.noKey('this instance is not one that a provider gave. Inject it.');
+    if (!this.defaultKeys) return this.noKey(NO_LABEL);
     try {
       return this.defaultKeys.of(identifying);
     } catch (error) {

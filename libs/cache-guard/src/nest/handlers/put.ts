@@ -1,5 +1,6 @@
 import { invalidOption, parseOptions } from '../../support/rules.js';
 import type { MethodHandler, DecoratedMethod } from '../discovery/decorated-method.js';
+import { digestOf } from '../discovery/method-code.js';
 import { sendsOwnResponse } from '../internals/extra-params.js';
 import { misuse } from '../misuse.js';
 import { givenKey } from './cached-method.js';
@@ -20,7 +21,7 @@ export function preparePut(decorated: DecoratedMethod): MethodHandler {
       'with @Res() the route has no result to store. Use @CacheEvict, or @Res({ passthrough: true })',
     );
   }
-  const policy = app.cache.policy(onLastValue(options), where, name, PUT_RULES);
+  const policy = app.cache.policy(onLastValue(options), where, name, PUT_RULES, digestOf(decorated, options));
   const invoker = new Invoker(decorated);
 
   async function work(instance: object, args: unknown[]): Promise<unknown> {

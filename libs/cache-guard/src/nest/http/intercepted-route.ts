@@ -24,7 +24,7 @@ export class InterceptedRoute {
   /** The inputs besides the URL that the handler asks for by name. */
   private readonly inputs: MethodInfo['params'];
 
-  constructor(app: CacheGuardApp, provider: Provider, info: MethodInfo) {
+  constructor(app: CacheGuardApp, provider: Provider, info: MethodInfo, code: string | undefined) {
     const name = `${info.type.name}.${String(info.name)}`;
     const where = `CacheGuardInterceptor on ${name}`;
     const interceptors = interceptorsOf(app.config, info);
@@ -36,7 +36,7 @@ export class InterceptedRoute {
       request: isOpen || takes(info, PARAM.request, PARAM.response),
       response: isOpen || takes(info, PARAM.response),
     };
-    const policy = policyOf(app, where, name, access.response);
+    const policy = policyOf(app, where, name, access.response, code);
     this.scope = new Scope(app.defaults.scope, app, where, provider.perRequest);
     const namedQueries = info.params.filter(
       ({ type, data }) => type === PARAM.query && typeof data === 'string' && data && !app.ignored.query.has(data),
@@ -75,16 +75,22 @@ export class InterceptedRoute {
 }
 
 /** The defaults, with the path's tag; but with no background load for a route that cannot run without its request. */
-function policyOf({ cache, defaults }: CacheGuardApp, where: string, name: string, needsRequest: boolean): Policy {
+function policyOf(
+  { cache, defaults }: CacheGuardApp,
+  where: string,
+  name: string,
+  needsRequest: boolean,
+  code: string | undefined,
+): Policy {
   const tags = (result: unknown, url: string): readonly string[] => {
     const own = typeof defaults.tags === 'function' ? defaults.tags(result) : (defaults.tags ?? []);
     // Anything but an array is left for the core to report.
     return Array.isArray(own) ? [...own, pathTag(url)] : own;
   };
-  const policy = cache.policy({ tags }, where, name);
+  const policy = cache.policy({ tags }, where, name, undefined, code);
   const needsCaller = needsRequest || (policy.strategy === 'refresh-ahead' && defaults.scope !== 'public');
   if (!needsCaller) return policy;
   const ttl = defaults.logicalTtl ?? defaults.ttl;
   const softTimeout = policy.softTimeoutMs === undefined ? undefined : 2 * policy.timeoutMs;
-  return cache.policy({ strategy: 'mutex', ttl, softTimeout, tags }, where, name);
+  return cache.policy({ strategy: 'mutex', ttl, softTimeout, tags }, where, name, undefined, code);
 }

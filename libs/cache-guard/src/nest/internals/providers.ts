@@ -1,9 +1,18 @@
 import type { Type } from '@nestjs/common';
 import { REQUEST, type ModulesContainer } from '@nestjs/core';
+import { STATIC_CONTEXT } from '@nestjs/core/injector/constants.js';
 import type { InstanceWrapper } from '@nestjs/core/injector/instance-wrapper.js';
+import { sourceOf } from '../../values/classes/class-source.js';
+import { digest } from '../../values/digest.js';
 import { decorationsOf } from '../decorators/decoration.js';
 import type { Patches } from './patches.js';
-import { Provider } from './provider.js';
+import { codeOf, codeOfProviders } from './provider-code.js';
+import { Provider, type Consumed } from './provider.js';
+
+const BUILD_ID_LENGTH = 8;
+
+/** Nest's record of a transient provider's instances, by the ids of their consumers and then by context. */
+type TransientMap = Map<string, WeakMap<object, { instance?: object }>>;
 
 /** The providers of one app. */
 export class Providers {
@@ -14,6 +23,9 @@ export class Providers {
   private readonly byType = new Map<Type, { modules: number; providers: Provider[] }>();
   private readonly injections: Promise<void>[] = [];
   private readonly unregistered = new Map<Type, Provider>();
+  /** For the instances of transient providers. */
+  private readonly byInstance = new WeakMap<object, Provider>();
+  private singletons: Set<unknown> | undefined;
 
   constructor(
     private readonly modules: ModulesContainer,
@@ -41,7 +53,7 @@ export class Providers {
     for (const wrapper of wrappers) {
       if (!owners.some(({ instance }) => instance === wrapper.instance)) owners.push(wrapper);
     }
-    return owners.map((wrapper) => this.providerOf(wrapper));
+    return owners.flatMap((wrapper) => this.providersOf(wrapper));
   }
 
   /** What the app's singleton providers have built or were given, whatever it is. */
@@ -61,9 +73,9 @@ export class Providers {
     // Nest keeps no list of the instances that it builds after start-up, and not all of them have a request.
     const owner =
       candidates.find((provider) => provider.owns(instance)) ??
-      theOnly(candidates.filter((provider) => provider.isTransient)) ??
+      theOnly(candidates.filter((provider) => provider.isTransient && provider.instances().length === 0)) ??
       theOnly(candidates.filter((provider) => provider.perRequest));
-    if (owner) return owner;
+    if (owner && this.canTellApart(owner, instance)) return owner;
     if (!this.unregistered.has(type)) this.unregistered.set(type, new Provider(type));
     return this.unregistered.get(type)!;
   }
@@ -73,10 +85,22 @@ export class Providers {
     let known = this.byType.get(type);
     if (known?.modules !== this.modules.size) {
       const wrappers = this.wrappers().filter(({ metatype }) => metatype === type);
-      known = { modules: this.modules.size, providers: wrappers.map((wrapper) => this.providerOf(wrapper)) };
+      known = { modules: this.modules.size, providers: wrappers.flatMap((wrapper) => this.providersOf(wrapper)) };
       this.byType.set(type, known);
     }
     return known.providers;
+  }
+
+  /** A digest of an enhancer's class, with all that it injects if Nest builds it. */
+  codeOfEnhancer(type: Type): string {
+    const wrapper = this.eager.find(({ metatype }) => metatype === type);
+    return wrapper ? codeOfProviders([wrapper]) : codeOf(type);
+  }
+
+  /** A transient instance whose consumer is not known may share entries only if it cannot differ from the others. */
+  private canTellApart(owner: Provider, instance: object): boolean {
+    if (!owner.isTransient || owner.instances().length > 0) return true;
+    return owner.isStateless(instance, (this.singletons ??= new Set(this.values())));
   }
 
   private wrappers(): InstanceWrapper[] {
@@ -86,11 +110,39 @@ export class Providers {
       .filter((wrapper) => !wrapper.isAlias);
   }
 
+  /** The provider, and if it is transient, one more for each consumer's instance. */
+  private providersOf(wrapper: InstanceWrapper): Provider[] {
+    const provider = this.providerOf(wrapper);
+    const own = this.consumedOf(provider, wrapper).map((consumed) => {
+      const { instance, consumers } = consumed;
+      const label = [provider.label, ...consumers.map((consumer) => this.labelOf(consumer))].join('<');
+      if (!this.byInstance.has(instance))
+        this.byInstance.set(instance, new Provider(provider.type, label, wrapper, consumed));
+      return this.byInstance.get(instance)!;
+    });
+    return [provider, ...own];
+  }
+
+  /** An instance that is not found here has no known consumer, so a change in Nest cannot make two share their keys. */
+  private consumedOf({ isTransient, perRequest }: Provider, wrapper: InstanceWrapper): Consumed[] {
+    const { transientMap } = wrapper as unknown as { transientMap?: TransientMap };
+    if (!isTransient || perRequest || !(transientMap instanceof Map)) return [];
+    const byId = new Map(this.wrappers().map((other) => [other.id, other]));
+    const built = new Set(wrapper.getStaticTransientInstances().map((host) => host?.instance));
+    return [...transientMap].flatMap(([ids, byContext]) => {
+      const instance = byContext.get(STATIC_CONTEXT)?.instance;
+      const consumers = ids.split(':').map((id) => byId.get(id)!);
+      return instance && built.has(instance) && consumers.every(Boolean)
+        ? { instance, consumers: consumers.reverse() }
+        : [];
+    });
+  }
+
   private providerOf(wrapper: InstanceWrapper): Provider {
     let provider = this.byWrapper.get(wrapper);
     if (provider === undefined) {
       const type = typeOf(wrapper)!;
-      provider = new Provider(type, this.labelOf(wrapper, type), wrapper);
+      provider = new Provider(type, this.labelOf(wrapper), wrapper);
       // A property that cannot be resolved is Nest's to report, when it builds an instance.
       const request = this.eager.find(({ token }) => token === REQUEST)!;
       this.injections.push(provider.trackRequests(request, this.patches).catch(() => {}));
@@ -100,15 +152,28 @@ export class Providers {
   }
 
   /** The class's name, followed by its token, module and position as far as needed to make it unique. */
-  private labelOf(wrapper: InstanceWrapper, type: Type): string {
+  private labelOf(wrapper: InstanceWrapper): string {
     const token = tokenName(wrapper);
-    const label = token === type.name ? token : `${type.name}(${token})`;
+    const type = typeOf(wrapper);
+    let label = !type || token === type.name ? token : `${type.name}(${token})`;
+    if (type && isMinified(type)) label += `~${this.buildId(type)}`;
     const isEager = this.eager.includes(wrapper);
     const sameToken = (isEager ? this.eager : this.wrappers()).filter((other) => tokenName(other) === token);
     if (isEager && sameToken.length === 1) return label;
     const place = sameToken.filter(({ host }) => host?.name === wrapper.host?.name).indexOf(wrapper);
     return `${label}@${wrapper.host?.name}${place === 0 ? '' : `#${place}`}`;
   }
+
+  /** A minifier hands the same names out anew in each build, also to the variables that a class refers to. */
+  private buildId(type: Type): string {
+    const classes = [type, ...this.classes()].map((each) => [each.name, codeOf(each)]);
+    return digest(JSON.stringify(classes)).slice(0, BUILD_ID_LENGTH);
+  }
+}
+
+/** Only a large bundle has names of three letters, and people use those too. */
+function isMinified(type: Type): boolean {
+  return type.name.length <= (sourceOf(type).includes('\n') ? 2 : 3);
 }
 
 function theOnly<T>(items: T[]): T | undefined {

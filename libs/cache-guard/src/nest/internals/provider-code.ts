@@ -1,0 +1,76 @@
+// The code of a provider, as text that is the same in every process that runs it. It is read from the source of
+// classes and functions, which a tracer's patches leave alone, and never from data, which is the environment's.
+import { EventEmitter } from 'node:events';
+import { types } from 'node:util';
+import type { Type } from '@nestjs/common';
+import type { InstanceWrapper } from '@nestjs/core/injector/instance-wrapper.js';
+import { isNative, sourceOf } from '../../values/classes/class-source.js';
+import { addedMembersOf } from '../../values/classes/traits.js';
+import { digest } from '../../values/digest.js';
+import { chainOf, classOf } from '../../values/encode/kind.js';
+import { decorationsOf, EXPLORER } from '../decorators/decoration.js';
+import { injectionsOf } from './injections.js';
+
+/** Nest puts a random id into the tokens of configurable modules and of global enhancers. */
+const RANDOM_ID = /[\da-f-]{16,}/g;
+
+// An app's providers share most of what they inject.
+const digests = new WeakMap<object, string>();
+
+/** A digest of these providers, and of all that they inject at any depth. */
+export function codeOfProviders(roots: readonly InstanceWrapper[]): string {
+  const reached = new Set(roots);
+  const parts: unknown[] = [];
+  for (const wrapper of reached) {
+    // How the cache itself is set up says nothing about a result.
+    const injections = injectionsOf(wrapper).filter((injected) => !injected.wrapper?.host?.providers.has(EXPLORER));
+    for (const injected of injections) if (injected.wrapper) reached.add(injected.wrapper);
+    parts.push(
+      codeOfToken(wrapper.token),
+      codeOfProvider(wrapper),
+      ...injections.map(({ token }) => codeOfToken(token)),
+    );
+  }
+  return digest(JSON.stringify(parts));
+}
+
+/** A digest of a function, or of a class with its base classes. */
+export function codeOf(type: object): string {
+  if (!digests.has(type)) digests.set(type, digest(sourcesOf(type as Type).join('\n')));
+  return digests.get(type)!;
+}
+
+function sourcesOf(type: Type): string[] {
+  // By the prototypes, since a class decorator may have put a proxy in the place of the class.
+  const lineage = chainOf(type.prototype ?? null).flatMap((link) => classOf(link) ?? []);
+  // Node's own classes would make the digest depend on its version.
+  const own = lineage.filter((each) => !isNative(each) && each !== EventEmitter);
+  if (own.length === 0) return [sourceOf(type)];
+  const sources = own.map(sourceOf);
+  // An app that is compiled for ES5 has its methods outside its classes. So may a library, where a tracer replaces them.
+  if (sources[0]!.startsWith('class') || !Reflect.getMetadataKeys(type).length) return sources;
+  const wrapped = decorationsOf(type.prototype).map(({ original }) => sourceOf(original));
+  return [...sources, ...own.flatMap(addedMembersOf), ...wrapped];
+}
+
+function codeOfProvider(wrapper: InstanceWrapper): string[] {
+  const { metatype, inject } = wrapper;
+  if (metatype && !inject) return [codeOf(metatype)];
+  return [metatype ? codeOf(metatype) : '', ...codeOfValue(wrapper.instance)];
+}
+
+/** What a factory has made or `useValue` gives: a function, an instance of a class, or an object of functions. */
+function codeOfValue(value: unknown): string[] {
+  if (typeof value === 'function') return [codeOf(value)];
+  if (typeof value !== 'object' || value === null) return [];
+  const [type, parent] = chainOf(Object.getPrototypeOf(value)).flatMap((link) => classOf(link) ?? []);
+  if (parent) return [codeOf(type!)];
+  if (types.isProxy(value)) return [];
+  return Object.entries(Object.getOwnPropertyDescriptors(value)).flatMap(([name, { value: member }]) =>
+    typeof member === 'function' ? `${name}:${codeOf(member)}` : [],
+  );
+}
+
+function codeOfToken(token: unknown): string {
+  return typeof token === 'function' ? codeOf(token) : String(token).replace(RANDOM_ID, '');
+}
