@@ -63,7 +63,8 @@ const callOf = (object, methods) =>
   `CallExpression[callee.object.name="${object}"][callee.property.name=/^(${methods})$/]`;
 const noPatching = {
   files: [`${library}/{nest,integrations}/**/*.ts`],
-  ignores: ['**/*.spec.ts', internals],
+  // The adapters of the database drivers exist to patch them.
+  ignores: ['**/*.spec.ts', internals, `${library}/integrations/databases/drivers/**`],
   rules: {
     'no-restricted-syntax': [
       'error',

@@ -42,7 +42,7 @@ describe('watching', () => {
       em.begin,
       em.getContext,
       em.getConnection().transactional,
-      drizzle.session.transaction,
+      drizzle.$primary.transaction,
       sequelize.transaction,
       knex.context.transaction,
       mongoose.Connection.prototype.startSession,

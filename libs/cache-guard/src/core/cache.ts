@@ -204,7 +204,7 @@ export class Cache {
   }
 
   transaction<T>(work: () => T | Promise<T>): Promise<T> {
-    return this.transactions.run(async () => work(), false);
+    return this.transactions.run(async () => work());
   }
 
   createBloomFilter(name: string, options: BloomFilterOptions): Promise<BloomFilter> {

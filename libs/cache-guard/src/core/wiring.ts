@@ -86,8 +86,7 @@ export function wire(options: CacheOptions, environment: Environment, isCaching:
   const news = new LeaseNews();
   const local = new LocalTier(options.memory ?? {}, invalidations, clock, shared?.trust);
   const lookups = new Lookups(shared, local, invalidations, codec, clock);
-  const lagMs = toMs(options.replicaLag ?? 0);
-  const lag = lagMs > 0 ? new ReplicaLag(lagMs, shared, clock) : undefined;
+  const lag = new ReplicaLag(options.replicaLag === undefined ? undefined : toMs(options.replicaLag), shared, clock);
 
   const uncacheable = new Uncacheable(options.onUncacheable ?? 'log', log);
   const maxValueBytes = options.maxValueBytes ?? DEFAULT_MAX_VALUE_BYTES;
@@ -95,14 +94,14 @@ export function wire(options: CacheOptions, environment: Environment, isCaching:
   const store = new Store(local, shared, clock);
   const invalidator = new Invalidator(local, shared, invalidations, news, scope, events, lag);
   const writer = new Writer(factory, store, invalidator, shared, invalidations, scope);
-  const transactions = new Transactions(scope, invalidator, clock);
+  const transactions = new Transactions(scope, invalidator, clock, lag);
   shared?.listen(invalidator);
 
   const bloomStore = (name: string): BloomStore => shared?.bloomStore(name) ?? new MemoryBloomStore(clock);
   const deferAddition = (add: () => Promise<unknown>): boolean => {
     const transaction = scope.transaction();
     transaction?.beforeEnd(add);
-    return transaction !== undefined;
+    return transaction?.isCertain ?? false;
   };
   const filters = new BloomRegistry(bloomStore, deferAddition, clock, log);
   const runner = new LoadRunner({ clock, invalidations, scope, events, shared }, factory, store, lag);
@@ -116,7 +115,8 @@ export function wire(options: CacheOptions, environment: Environment, isCaching:
   const peeker = new Peeker(local, lookups, singleflight, nested, invalidations, explainer, clock);
   const fallback = new StaleFallback(local, peeker, explainer, clock, refreshedKeys);
   const readThrough = new ReadThrough(local, lookups, singleflight, refresher, fallback, nested, explainer, clock);
-  const requests = new Requests(keys, scope, invalidations, clock, isCaching, options.explain ? log : undefined);
+  const mayCache = (): boolean => isCaching() && transactions.areVisible;
+  const requests = new Requests(keys, scope, invalidations, clock, mayCache, options.explain ? log : undefined);
   const reader = new Reader(keys, local, readThrough, peeker, refresher, nested, scope, requests, clock);
   const reloader = new Reloader(keys, requests, reader, singleflight, nested, writer, invalidator, lag);
   const calls = new ServiceCalls(policies, requests, reader, reloader, writer);

@@ -109,6 +109,7 @@ export class CacheGuardModule
 
   onModuleInit(): Promise<void> {
     return this.startUp(async () => {
+      await this.app.databases.start();
       this.app.databases.discover(this.explorer.providers.values());
       await this.explorer.bindAll(this.app);
       this.app.edge.start(this.app.adapterHost.httpAdapter?.getHttpServer());

@@ -48,7 +48,8 @@ export class LoadRunner {
     const result = await load.run();
     try {
       const mayBeKept = result.kind !== 'failure' && kind !== 'private';
-      const deadlines = this.lag && mayBeKept ? await this.deadlines(this.lag, requests, load, result) : undefined;
+      const deadlines =
+        this.lag?.isOn && mayBeKept ? await this.deadlines(this.lag, requests, load, result) : undefined;
       if (result.kind === 'failure') for (const fill of fills) this.fail(fill, result);
       else if (!load.ended && !load.context.wasInterrupted) this.answer(fills, load, result, deadlines);
     } catch (error) {

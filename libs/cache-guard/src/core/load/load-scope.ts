@@ -2,6 +2,7 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { Continuations } from '../../support/continuations.js';
 import type { ParentLoad } from '../model/parent-load.js';
 import type { Transaction, TransactionHolder, TransactionScope } from '../write/transaction.js';
+import { UnitTransactions } from '../write/unit-transactions.js';
 
 interface Frame {
   readonly parent: ParentLoad | undefined;
@@ -13,6 +14,8 @@ interface Frame {
 export class UnitOfWork {
   /** Turned off once the request is known to be a read, as a GraphQL query is. */
   mayWrite = true;
+  /** Those that its code has begun. A unit inside another shares them. */
+  transactions = new UnitTransactions();
 }
 
 /**
@@ -40,7 +43,15 @@ export class LoadScope implements TransactionScope {
   }
 
   transaction(): Transaction | undefined {
-    return this.frame()?.holder?.open ?? (this.claims.size > 0 ? this.claimed() : undefined);
+    const frame = this.frame();
+    const held = frame?.holder?.open;
+    if (held?.isCertain) return held;
+    return (this.claims.size > 0 ? this.claimed() : undefined) ?? frame?.unit?.transactions.of(this.parent()) ?? held;
+  }
+
+  /** What the caller's context was last entered with. */
+  holder(): TransactionHolder | undefined {
+    return this.frame()?.holder;
   }
 
   /** The unit of work that the caller is inside. */
@@ -50,7 +61,8 @@ export class LoadScope implements TransactionScope {
 
   /** Calls code that may write. Each call must be matched by one of {@link leave}. */
   enterUnit<T>(unit: UnitOfWork, work: () => T): T {
-    const frame = { parent: this.parent(), holder: this.frame()?.holder, unit };
+    unit.transactions = this.unit()?.transactions ?? unit.transactions;
+    const frame = { parent: this.parent(), holder: this.holder(), unit };
     this.users++;
     return this.storage.run(frame, work);
   }
@@ -79,6 +91,11 @@ export class LoadScope implements TransactionScope {
       stop();
       this.leave();
     };
+  }
+
+  /** Keeps the contexts alive. Each call must be matched by one of {@link leave}. */
+  retain(): void {
+    this.users++;
   }
 
   leave(): void {

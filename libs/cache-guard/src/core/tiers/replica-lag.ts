@@ -5,6 +5,8 @@ import type { Draft } from '../model/entry.js';
 import type { Policy } from '../policy/policy.js';
 import { isReachable, type SharedTier } from './shared-tier.js';
 
+/** For an app that has read replicas and does not say how far they lag. Rails assumes the same. */
+export const DEFAULT_LAG_MS = 2000;
 /** Names remembered in each of two generations. */
 const NAMES_PER_GENERATION = 50_000;
 /** The names of a change that reaches every entry, and of any change at all. */
@@ -27,18 +29,33 @@ export class ReplicaLag {
   private forgottenUpTo = -Infinity;
 
   constructor(
-    private readonly lagMs: number,
+    /** `undefined` if the app has not set it. */
+    private lagMs: number | undefined,
     private readonly shared: SharedTier | undefined,
     private readonly clock: Clock,
   ) {}
 
+  /** Whether a load may read from a replica that lags. */
+  get isOn(): boolean {
+    return Boolean(this.lagMs);
+  }
+
+  /** Says that a client has read replicas. Returns whether that has turned the default on. */
+  expectReplicas(): boolean {
+    const isUnset = this.lagMs === undefined;
+    this.lagMs ??= DEFAULT_LAG_MS;
+    return isUnset;
+  }
+
   /** Takes in this instance's own changes, before they are sent. */
   made(changes: readonly Change[]): void {
+    if (!this.lagMs) return;
     this.heard(changes);
     this.shared?.noteLag(lagNamesOf(changes), this.lagMs);
   }
 
   heard(changes: readonly Change[]): void {
+    if (!this.lagMs) return;
     const end = this.clock.now() + this.lagMs;
     for (const name of lagNamesOf(changes)) {
       if (this.ends.size >= NAMES_PER_GENERATION) {
@@ -53,6 +70,7 @@ export class ReplicaLag {
 
   /** When each result of a load that began at `startedAt` must be dropped; `Infinity` if it need not be. */
   async deadlines(results: readonly (readonly [string, Dependencies])[], startedAt: number): Promise<number[]> {
+    if (!this.lagMs) return results.map(() => Infinity);
     const namesByResult = results.map(([key, dependencies]) => namesThatReach(key, dependencies));
     const names = [...new Set(namesByResult.flat())];
     const askedAt = this.clock.now();

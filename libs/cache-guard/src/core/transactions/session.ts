@@ -1,70 +1,105 @@
 import type { Clock, Timer } from '../../support/clock.js';
 import type { LoadScope } from '../load/load-scope.js';
+import type { Change } from '../model/change.js';
 import type { ParentLoad } from '../model/parent-load.js';
-import { HeldChanges } from '../write/held-changes.js';
 import type { Invalidator } from '../write/invalidator.js';
 import { Transaction, type TransactionHolder } from '../write/transaction.js';
+import { JointTransaction, type Member, type UnitTransactions } from '../write/unit-transactions.js';
 
 /** A session that makes no query from one check to the next has probably been forgotten. */
 const IDLE_CHECK_MS = 15_000;
-const MOST_REPEATS = 100_000;
+
+/** How a transaction is begun and ended: around a callback, by separate calls, or by statements that were not seen. */
+export type Style = 'callback' | 'calls' | 'unseen';
 
 /** What every session needs. */
 export interface SessionParts {
   readonly scope: LoadScope;
   readonly invalidator: Invalidator;
   readonly clock: Clock;
-  /** Those that have an async context. */
-  readonly sessions: Set<Session>;
+  /** Those that cover the code which awaited their opening. */
+  readonly awaited: Set<Session>;
+  /** Those whose transaction is open. */
+  readonly begun: Set<Session>;
+  /** The ends that drivers have reported, until their changes are made. */
+  readonly endings: Set<Promise<void>>;
   end(transaction: Transaction): Promise<void>;
 }
 
 /**
- * A database connection whose transactions begin and end by separate calls, with no callback around them.
+ * Follows a database transaction, as a library's wrapper, a driver's adapter or both report it. Its code is known in
+ * the first of these ways that applies:
  *
- * The code that awaited its opening is inside them. Other code may be handed the connection, and may show only by its
- * queries. Then no invalidation can be told to be the transaction's, so all since its start are repeated at its end.
+ * 1. By its async context, if a wrapper opened it. Those callers' changes are held back.
+ * 2. By the unit of work in which it began. See {@link JointTransaction}.
+ * 3. Not at all. Then any invalidation may be its own, so all since its start are repeated at its end.
  */
-export class Session implements TransactionHolder {
-  private readonly outer: Transaction | undefined;
+export class Session implements TransactionHolder, Member {
   /** The load whose loader opened it. */
-  private readonly owner: ParentLoad | undefined;
+  readonly owner: ParentLoad | undefined;
+  hasWritten = false;
+  private readonly outer: Transaction | undefined;
+  private readonly unit: UnitTransactions | undefined;
+  /** Holds back the changes of the callers in its context. */
   private transaction: Transaction | undefined;
-  /** Every invalidation that this instance has made since the transaction began. */
-  private repeats: HeldChanges | undefined;
+  /** The other transactions that hold back changes which may be this one's. */
+  private readonly related = new Set<Transaction>();
+  private hasContext = false;
+  private isOpening = false;
+  private isOnDriver = false;
+  private hasFailed = false;
+  /** Whether code that is known in neither way has used it. */
   private isHandedOn = false;
-  private leaveScope: (() => void) | undefined;
+  private stopCovering: (() => void) | undefined;
   private idleCheck: Timer | undefined;
   private wasUsed = true;
 
   constructor(
     private readonly parts: SessionParts,
-    opening: Promise<unknown> | undefined,
+    private readonly style: Style,
   ) {
-    this.outer = parts.scope.transaction();
-    this.owner = parts.scope.parent();
-    if (!opening) return;
-    this.leaveScope = parts.scope.enterAfter(opening, this);
-    parts.sessions.add(this);
-    this.checkIdle();
+    const { scope } = parts;
+    this.outer = scope.transaction();
+    this.owner = style === 'unseen' ? undefined : scope.parent();
+    this.unit = scope.unit()?.transactions;
   }
 
   get open(): Transaction | undefined {
     return (this.transaction ?? this.outer)?.open;
   }
 
-  /** Says that a transaction has begun. */
-  begin(): void {
-    if (this.repeats) return;
-    this.parts.invalidator.recorders.add((this.repeats = new HeldChanges(MOST_REPEATS)));
-    this.isHandedOn = !this.leaveScope;
-    if (this.leaveScope) this.transaction = new Transaction(this.outer?.open, true);
+  /** Whether a `BEGIN` that is sent in its context is its own. */
+  get awaitsBegin(): boolean {
+    return this.isOpening && !this.isOnDriver;
+  }
+
+  /** Runs the library's call that opens it, in its context. */
+  start<T>(call: () => T): T {
+    this.hasContext = this.isOpening = true;
+    return this.parts.scope.enterTransaction(this, call);
+  }
+
+  /** Says that the library has opened it, so that a later `BEGIN` is another transaction's. */
+  opened(): void {
+    this.isOpening = false;
+  }
+
+  /** Extends its context to the code that awaits `opening`. Only a library with a callback is sure to end it. */
+  cover(opening: Promise<unknown>): void {
+    this.stopCovering = this.parts.scope.enterAfter(opening, this);
+    this.parts.awaited.add(this);
+    if (this.style !== 'callback') this.checkIdle();
+  }
+
+  /** Takes in every caller for whom `isCallers` is true, though it has not awaited the opening. */
+  claim(isCallers: () => boolean): void {
+    if (this.hasContext) this.parts.scope.claims.set(this, isCallers);
   }
 
   /** Runs work that was handed the connection inside its transaction. */
   enter<T>(work: () => T): T {
-    if (!this.transaction || this.holdsCaller) return work();
     const { scope } = this.parts;
+    if (!this.transaction || scope.transaction()?.isWithin(this.transaction)) return work();
     try {
       return scope.enterTransaction(this, work);
     } finally {
@@ -73,39 +108,80 @@ export class Session implements TransactionHolder {
     }
   }
 
-  /** Takes in every caller for whom `isCallers` is true, though it has not awaited the opening. */
-  claim(isCallers: () => boolean): void {
-    if (this.leaveScope) this.parts.scope.claims.set(this, isCallers);
+  /** Says that a transaction has begun. */
+  begin(): void {
+    const { begun, invalidator } = this.parts;
+    if (begun.has(this)) return;
+    begun.add(this);
+    invalidator.log.retain(this);
+    this.hasFailed = false;
+    this.hasWritten = this.isHandedOn = this.style === 'unseen';
+    if (this.hasContext) this.transaction = new Transaction(this.outer?.open, true);
+    if (this.style !== 'callback') this.joinUnit();
   }
 
-  /** Says that its library is sure to end it, so that it may be idle for as long as it likes. */
-  keep(): void {
-    this.idleCheck?.cancel();
+  /** Says that a driver has sent its `BEGIN`, and will report its end. */
+  beginOnDriver(): void {
+    this.isOnDriver = true;
+    this.begin();
   }
 
   /** Says that the caller makes a query on it. */
-  use(): void {
+  use(mayWrite = true): void {
     this.wasUsed = true;
-    if (!this.repeats) return;
-    this.parts.scope.parent()?.markUncommitted(this.owner);
-    this.isHandedOn ||= !this.holdsCaller;
+    const { scope, begun } = this.parts;
+    if (!begun.has(this)) return;
+    this.hasWritten ||= mayWrite;
+    scope.parent()?.markUncommitted(this.owner);
+    const callers = scope.transaction();
+    if (this.transaction && callers?.isWithin(this.transaction)) return;
+
+    const isInUnit = this.unit !== undefined && scope.unit()?.transactions === this.unit;
+    const isKnown = isInUnit ? this.unit!.has(this) : this.outer !== undefined && callers?.isWithin(this.outer);
+    if (callers && isKnown) this.relate(callers);
+    else this.isHandedOn = true;
+    if (isInUnit) this.joinUnit();
+  }
+
+  relate(transaction: Transaction): void {
+    this.related.add(transaction);
+  }
+
+  evict(changes: readonly Change[]): Promise<unknown> {
+    return changes.length > 0 ? this.parts.invalidator.invalidateNow(changes) : Promise.resolve();
   }
 
   /** Says that the transaction, or a part of it, was rolled back or may have been. */
   fail(): void {
+    this.hasFailed = true;
     this.transaction?.fail();
+  }
+
+  /** Says that the driver has seen its end. Never rejects. */
+  endOnDriver(isCommit: boolean): Promise<void> {
+    const { endings } = this.parts;
+    this.isOnDriver = false;
+    const forget = (): void => void endings.delete(ending);
+    const ending: Promise<void> = this.end(isCommit).then(forget, forget);
+    endings.add(ending);
+    return ending;
   }
 
   /** Ends the transaction. What is repeated after a rollback removes the values that it may have written. */
   async end(isCommit: boolean): Promise<void> {
-    const { transaction, repeats } = this;
-    const { invalidator } = this.parts;
+    const { begun, invalidator } = this.parts;
+    // The library has let go of a connection whose transaction is still open, and may yet commit.
+    if (this.isOnDriver) return this.abandon();
+    if (!begun.delete(this)) return;
     if (!isCommit) this.fail();
-    this.transaction = this.repeats = undefined;
-    if (repeats) invalidator.recorders.delete(repeats);
-    const changes = repeats && this.isHandedOn ? repeats.list() : [];
+    const { transaction, hasWritten } = this;
+    this.transaction = undefined;
+    // The loader that began it may return rows that no longer exist.
+    if (hasWritten && this.hasFailed && !this.owner?.ended) this.owner?.markUncommitted(undefined);
+    if (hasWritten && isCommit && this.unit) this.unit.hasCommitted = true;
     await Promise.all([
-      changes.length > 0 && invalidator.invalidateNow(changes),
+      hasWritten && this.isHandedOn ? invalidator.repeat(this) : invalidator.log.release(this),
+      this.endRelated(),
       transaction && this.parts.end(transaction),
     ]);
   }
@@ -115,23 +191,54 @@ export class Session implements TransactionHolder {
     await Promise.all([this.end(isCommit), this.detach()]);
   }
 
-  /** Gives up its async context, and makes the invalidations that it held back. Its end repeats them. */
+  /** Stops following its code, and makes the invalidations that were held back. Its end repeats them. */
+  async abandon(): Promise<void> {
+    this.fail();
+    this.isHandedOn = true;
+    await Promise.all([this.detach(), this.endRelated()]);
+  }
+
+  /** Gives up its context, and makes the invalidations that it held back. Its end repeats them. */
   async detach(): Promise<void> {
     const { transaction } = this;
-    this.leaveScope?.();
+    const { scope, awaited } = this.parts;
+    if (this.hasContext) scope.leave();
+    this.stopCovering?.();
     this.idleCheck?.cancel();
-    this.parts.sessions.delete(this);
-    this.parts.scope.claims.delete(this);
-    this.leaveScope = this.transaction = undefined;
+    awaited.delete(this);
+    scope.claims.delete(this);
+    this.hasContext = this.isOpening = false;
+    this.stopCovering = this.transaction = undefined;
     if (!transaction) return;
     this.isHandedOn = true;
-    this.repeats!.add(transaction.changes.list());
+    this.relate(transaction);
     transaction.fail();
     await this.parts.end(transaction);
   }
 
-  private get holdsCaller(): boolean {
-    return this.transaction !== undefined && this.parts.scope.transaction()?.isWithin(this.transaction) === true;
+  private joinUnit(): void {
+    if (!this.unit || this.unit.has(this)) return;
+    this.unit.add(this);
+    // The unit's code may go on after its response has been sent.
+    this.parts.scope.retain();
+  }
+
+  private async endRelated(): Promise<void> {
+    if (this.unit?.has(this)) {
+      this.unit.delete(this);
+      this.parts.scope.leave();
+    }
+    const related = [...this.related];
+    this.related.clear();
+    await Promise.all(
+      related.map((other) => {
+        if (this.hasFailed) other.fail();
+        if (other instanceof JointTransaction && other.leave(this)) return this.parts.end(other);
+        if (other.open !== other || !other.isCertain) return this.evict(other.changes.list());
+        // Its values may be those of rows that it has yet to commit. What the app declared keeps all until its end.
+        return other.isNoticed ? this.evict(other.invalidations.list()) : undefined;
+      }),
+    );
   }
 
   private checkIdle(): void {

@@ -1,43 +1,46 @@
 import type { Clock } from '../../support/clock.js';
 import type { LoadScope } from '../load/load-scope.js';
+import type { ReplicaLag } from '../tiers/replica-lag.js';
 import type { Invalidator } from '../write/invalidator.js';
 import { Transaction } from '../write/transaction.js';
 import { Session, type SessionParts } from './session.js';
 
 /** Begins and ends the cache's side of database transactions. */
 export class Transactions implements SessionParts {
-  readonly sessions = new Set<Session>();
+  readonly awaited = new Set<Session>();
+  readonly begun = new Set<Session>();
+  readonly endings = new Set<Promise<void>>();
+  /** `false` once a hook into a driver or a library has failed. Nothing is cached from then on. */
+  areVisible = true;
 
   constructor(
     readonly scope: LoadScope,
     readonly invalidator: Invalidator,
     readonly clock: Clock,
+    readonly lag: ReplicaLag,
   ) {}
 
-  /** Runs `work` in a transaction that ends with it. Work that is synchronous, as SQLite's can be, stays so. */
-  run<T>(work: () => T, isNoticed: boolean): T {
-    const transaction = new Transaction(this.scope.transaction(), isNoticed);
-    const end = (hasFailed: boolean): Promise<void> => {
-      if (hasFailed) transaction.fail();
-      this.scope.leave();
-      return this.end(transaction);
-    };
-    return this.scope.enterTransaction(transaction, () => {
-      let result: T;
-      try {
-        result = work();
-      } catch (error) {
-        void end(true);
-        throw error;
-      }
-      if (typeof (result as PromiseLike<unknown> | undefined)?.then !== 'function') {
-        void end(false);
-        return result;
-      }
-      return Promise.resolve(result).then(
-        (value) => end(false).then(() => value),
-        (error: unknown) => end(true).then(() => Promise.reject(error)),
-      ) as T;
+  /** Runs `work` in a transaction that the app has declared, or in a savepoint. */
+  run<T>(work: () => T): T {
+    const transaction = new Transaction(this.scope.transaction());
+    return this.scope.enterTransaction(transaction, () =>
+      endingWith(work, (isDone) => {
+        if (!isDone) transaction.fail();
+        this.scope.leave();
+        return this.end(transaction);
+      }),
+    );
+  }
+
+  /** Runs a library's call that begins a transaction, runs a callback and ends the transaction. */
+  runSession<T>(call: (session: Session) => T): T {
+    const session = new Session(this, 'callback');
+    return session.start(() => {
+      session.begin();
+      return endingWith(
+        () => call(session),
+        (isDone) => session.close(isDone),
+      );
     });
   }
 
@@ -46,20 +49,42 @@ export class Transactions implements SessionParts {
     this.scope.transaction()?.fail();
   }
 
-  /** A session for the code that awaits `opening`. */
-  session(opening?: Promise<unknown>): Session {
-    return new Session(this, opening);
-  }
-
   async end(transaction: Transaction): Promise<void> {
-    // One database transaction inside another has committed by itself, so its changes must not wait for the other.
-    const isEarly = transaction.isNoticed && transaction.outer?.open?.isNoticed === true;
+    // Its changes must not wait for an outer transaction that it has committed without, or may not be a part of.
+    const outer = transaction.outer?.open;
+    const isEarly = outer !== undefined && (!outer.isCertain || (transaction.isNoticed && outer.isNoticed));
     const changes = isEarly ? transaction.changes.list() : [];
     await Promise.all([transaction.end(), changes.length > 0 && this.invalidator.invalidateNow(changes)]);
   }
 
-  /** Makes the invalidations that open sessions hold back. */
-  async close(): Promise<void> {
-    await Promise.all(Array.from(this.sessions, (session) => session.detach()));
+  /** Stops caching, since a transaction could go unseen. */
+  loseSight(): void {
+    this.areVisible = false;
+    this.invalidator.dropAll();
   }
+
+  /** Makes the invalidations that open sessions hold back, and waits for those of sessions that are ending. */
+  async close(): Promise<void> {
+    const sessions = new Set([...this.awaited, ...this.begun]);
+    await Promise.all([...Array.from(sessions, (session) => session.abandon()), ...this.endings]);
+  }
+}
+
+/** Calls `end` after `work`, and waits for it. Work that is synchronous, as SQLite's can be, stays so. */
+function endingWith<T>(work: () => T, end: (isDone: boolean) => Promise<void>): T {
+  let result: T;
+  try {
+    result = work();
+  } catch (error) {
+    void end(false);
+    throw error;
+  }
+  if (typeof (result as PromiseLike<unknown> | undefined)?.then !== 'function') {
+    void end(true);
+    return result;
+  }
+  return Promise.resolve(result).then(
+    (value) => end(true).then(() => value),
+    (error: unknown) => end(false).then(() => Promise.reject(error)),
+  ) as T;
 }

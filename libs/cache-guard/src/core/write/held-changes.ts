@@ -6,14 +6,6 @@ export class HeldChanges {
   private readonly tags = new Map<string, Change>();
   private clears = false;
 
-  /** Past `limit` keys and tags, they become one `clear`. */
-  constructor(private readonly limit = Infinity) {}
-
-  /** Whether they reach every entry, so that no other can add to them. */
-  get isTotal(): boolean {
-    return this.clears;
-  }
-
   add(changes: readonly Change[]): void {
     for (const change of changes) {
       const { kind, name } = change;
@@ -21,7 +13,6 @@ export class HeldChanges {
       else if (kind === 'tag') this.tags.set(name, change);
       else if (kind === 'delete' || !this.keys.has(name)) this.keys.set(name, change);
     }
-    this.clears ||= this.keys.size + this.tags.size > this.limit;
     if (!this.clears) return;
     this.keys.clear();
     this.tags.clear();

@@ -5,7 +5,7 @@ import type { LeaseNews } from '../tiers/lease-news.js';
 import type { LocalTier } from '../tiers/local-tier.js';
 import type { ReplicaLag } from '../tiers/replica-lag.js';
 import { isReachable, type SharedTier, type SharedTierListener } from '../tiers/shared-tier.js';
-import type { HeldChanges } from './held-changes.js';
+import { ChangeLog } from './change-log.js';
 import type { TransactionScope } from './transaction.js';
 
 /** The result of a write or an invalidation. */
@@ -18,11 +18,14 @@ export interface Propagation {
 export class Invalidator implements SharedTierListener {
   /** How many writes and invalidations this instance has made. */
   count = 0;
-  /** Each is given this instance's own invalidations, until it covers everything. */
-  readonly recorders = new Set<HeldChanges>();
+  /** This instance's own invalidations, for the open transactions. */
+  readonly log = new ChangeLog();
   /** Like `invalidations`, but an own change counts only when it is made, and not again when Redis confirms it. */
   readonly originals = new InvalidationLog();
   private hasGap = false;
+  private lastRepeat: Promise<unknown> = Promise.resolve();
+  /** The readers of the log that wait for the next repeat. */
+  private readonly repeaters: object[] = [];
 
   constructor(
     private readonly local: LocalTier,
@@ -31,15 +34,15 @@ export class Invalidator implements SharedTierListener {
     private readonly news: LeaseNews,
     private readonly scope: TransactionScope,
     private readonly events: EventStream,
-    private readonly lag: ReplicaLag | undefined,
+    private readonly lag: ReplicaLag,
   ) {}
 
   /** Invalidates now, or when the caller's transaction ends. */
   async invalidate(changes: readonly Change[]): Promise<Propagation> {
     const transaction = this.scope.transaction();
     if (!transaction) return this.invalidateNow(changes);
-    transaction.defer(changes, () => this.invalidateNow(changes));
-    return { propagated: true };
+    transaction.deferInvalidation(changes, () => this.invalidateNow(changes));
+    return transaction.isCertain ? { propagated: true } : this.invalidateNow(changes);
   }
 
   invalidateNow(changes: readonly Change[]): Promise<Propagation> {
@@ -47,16 +50,28 @@ export class Invalidator implements SharedTierListener {
     return this.propagate(changes);
   }
 
+  /**
+   * Makes again the invalidations that the log has kept for `reader`, and releases it. Those who ask while a repeat
+   * is under way share the next, so that many transactions which end together do not each send the whole log.
+   */
+  repeat(reader: object): Promise<unknown> {
+    if (this.repeaters.push(reader) > 1) return this.lastRepeat;
+    const next = async (): Promise<unknown> => {
+      const readers = this.repeaters.splice(0);
+      const changes = this.log.since(readers);
+      for (const each of readers) this.log.release(each);
+      if (changes.length === 0) return undefined;
+      // It stays out of the log, or transactions that overlap would hand it on for ever.
+      this.make(changes);
+      return this.propagate(changes);
+    };
+    return (this.lastRepeat = this.lastRepeat.then(next, next));
+  }
+
   /** The local half of this instance's own invalidation. */
   begin(changes: readonly Change[]): void {
-    this.count++;
-    this.lag?.made(changes);
-    for (const recorder of this.recorders) {
-      recorder.add(changes);
-      if (recorder.isTotal) this.recorders.delete(recorder);
-    }
-    this.applyOriginal(changes);
-    this.announce(changes, 'local');
+    this.log.add(changes);
+    this.make(changes);
   }
 
   /** The remote half of this instance's own invalidation. */
@@ -98,7 +113,7 @@ export class Invalidator implements SharedTierListener {
   changed(changes: readonly Change[]): void {
     this.applyOriginal(changes);
     if (changes.every(({ kind }) => kind === 'forget')) return;
-    this.lag?.heard(changes);
+    this.lag.heard(changes);
     this.announce(changes, 'remote');
   }
 
@@ -121,6 +136,13 @@ export class Invalidator implements SharedTierListener {
     if (state === 'up' && this.hasGap) this.closeGap();
     this.news.tellAll();
     this.events.emit(() => ({ type: 'connection', state }));
+  }
+
+  private make(changes: readonly Change[]): void {
+    this.count++;
+    this.lag.made(changes);
+    this.applyOriginal(changes);
+    this.announce(changes, 'local');
   }
 
   private closeGap(): void {

@@ -10,6 +10,10 @@ export interface TransactionHolder {
 export class Transaction implements TransactionHolder {
   /** The invalidations that it holds back. A write counts as a delete. */
   readonly changes = new HeldChanges();
+  /** Those of its changes that are not writes. */
+  readonly invalidations = new HeldChanges();
+  /** `false` if its callers may in truth be beside it. */
+  readonly isCertain: boolean = true;
   private hasEnded = false;
   private hasFailed = false;
   /** The outer transaction that took over its effects. */
@@ -49,10 +53,17 @@ export class Transaction implements TransactionHolder {
     if (check) this.checks.push(check);
   }
 
-  /** Holds back `apply`, which makes the changes. */
+  /** Holds back a write. `apply` makes the changes. */
   defer(changes: readonly Change[], apply: () => Promise<unknown>): void {
     this.effects.push(apply);
     this.changes.add(changes);
+  }
+
+  /** Holds back an invalidation. */
+  deferInvalidation(changes: readonly Change[], apply: () => Promise<unknown>): void {
+    this.effects.push(apply);
+    this.changes.add(changes);
+    this.invalidations.add(changes);
   }
 
   /** Whether one of its changes so far invalidates an entry with this key and these tags. */
@@ -77,6 +88,7 @@ export class Transaction implements TransactionHolder {
   private bequeath(heir: Transaction): void {
     heir.hasFailed ||= this.hasFailed;
     heir.changes.add(this.changes.list());
+    heir.invalidations.add(this.invalidations.list());
     for (const prepare of this.preparations.splice(0)) heir.preparations.push(prepare);
     for (const check of this.checks.splice(0)) heir.checks.push(check);
     for (const apply of this.effects.splice(0)) heir.effects.push(apply);

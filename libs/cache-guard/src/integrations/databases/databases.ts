@@ -1,5 +1,6 @@
 import type { Cache } from '../../core/cache.js';
 import { CacheGuardError, messageOf } from '../../support/errors.js';
+import { Drivers } from './drivers/drivers.js';
 import { drizzle } from './drizzle.js';
 import { knex } from './knex.js';
 import type { DatabaseLibrary } from './library.js';
@@ -23,8 +24,13 @@ export class Databases {
   private isWatching: boolean;
 
   constructor(private readonly cache: Cache) {
-    this.watcher = new Watcher(cache.transactions);
+    this.watcher = new Watcher(cache.transactions, cache.log);
     this.isWatching = cache.enabled;
+  }
+
+  /** Hooks into the drivers. */
+  async start(): Promise<void> {
+    if (this.isWatching) await new Drivers(this.watcher).start();
   }
 
   /** Finds the clients among these providers and in their fields, and adopts them. It may be repeated. */
@@ -46,9 +52,9 @@ export class Databases {
 
   /** Makes a decorated method run inside the open transaction that its arguments hold, if they hold one. */
   following(call: (args: unknown[]) => unknown): (args: unknown[]) => unknown {
-    const { sessions } = this.cache.transactions;
+    const { awaited } = this.cache.transactions;
     return (args) => {
-      const session = sessions.size > 0 ? this.watcher.sessionAmong(args) : undefined;
+      const session = awaited.size > 0 ? this.watcher.sessionAmong(args) : undefined;
       return session ? session.enter(() => call(args)) : call(args);
     };
   }
@@ -70,6 +76,7 @@ export class Databases {
       const client = clientOf(library, candidate);
       if (client === undefined) continue;
       this.clients.set(client, library);
+      if (this.isWatching && library.hasReplicas?.(client, candidate)) this.watcher.expectReplicas(library.name);
       return true;
     }
     return false;
@@ -77,23 +84,15 @@ export class Databases {
 
   private adopt(client: object, library: DatabaseLibrary): void {
     const { name } = library;
-    this.attempt(`The classes of ${name} could not be listed`, 'List them in the "types" option.', () => {
-      for (const mapped of library.classesOf(client)) this.cache.codec.classes.expect(mapped);
-    });
-    if (!this.isWatching) return;
-    this.attempt(`The transactions of ${name} could not be watched`, 'Wrap them in transaction().', () => {
-      library.watch(client, this.watcher);
-      this.watched.add(name);
-    });
-  }
-
-  /** The rows reach into a library's internals, and a version that has moved them must not stop the app. */
-  private attempt(fault: string, cure: string, step: () => void): void {
     try {
-      step();
+      for (const mapped of library.classesOf(client)) this.cache.codec.classes.expect(mapped);
     } catch (error) {
-      this.cache.log.warnOnce(fault, `${fault} (${messageOf(error)}). ${cure}`);
+      // An instance of an unknown class is a miss, so this costs only hits.
+      const fault = `The classes of ${name} could not be listed`;
+      this.cache.log.warnOnce(fault, `${fault} (${messageOf(error)}). List them in the "types" option.`);
     }
+    if (this.isWatching && this.watcher.attempt(name, () => library.watch(client, this.watcher)))
+      this.watched.add(name);
   }
 }
 

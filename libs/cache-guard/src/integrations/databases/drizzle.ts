@@ -15,5 +15,6 @@ export const drizzle: DatabaseLibrary = {
     return isDatabase && ownValue(candidate.constructor, KIND) !== undefined ? candidate : undefined;
   },
   classesOf: () => [],
+  hasReplicas: (database, provided) => database !== provided,
   watch: watchDrizzle,
 };

@@ -11,6 +11,8 @@ export interface DatabaseLibrary<Client extends object = object> {
   clientOf(candidate: object): Client | undefined;
   /** The classes that the client's results are made of, as far as it knows them now. */
   classesOf(client: Client): MappedClass[];
+  /** Whether it sends reads to replicas. `provided` is the object that stands for it. */
+  hasReplicas?(client: Client, provided: object): boolean;
   /** Has the client tell the watcher of its transactions. */
   watch(client: Client, watcher: Watcher): void;
 }

@@ -5,6 +5,7 @@ import { watchMongoose } from './transactions/mongoose.js';
 import { holds } from './marks.js';
 
 interface Connection {
+  getClient?(): { readonly readPreference?: { readonly mode: string } } | undefined;
   readonly models: Record<string, Class>;
   readonly base: { readonly mongo: Record<string, Class> };
 }
@@ -32,5 +33,6 @@ export const mongoose: DatabaseLibrary<Connection> = {
   },
   classesOf: ({ models, base }) =>
     [...Object.values(models), ...BSON.flatMap((name) => base.mongo[name] ?? [])].map((type) => ({ type })),
+  hasReplicas: (connection) => (connection.getClient?.()?.readPreference?.mode ?? 'primary') !== 'primary',
   watch: watchMongoose,
 };

@@ -18,5 +18,7 @@ export const prisma: DatabaseLibrary<PrismaClient> = {
     const decimal = client._requestHandler.unpack({ result: { $type: 'Decimal', value: '0' } }, []);
     return [{ type: decimal.constructor }];
   },
+  // The extension for read replicas adds this method.
+  hasReplicas: (client) => '$replica' in client,
   watch: watchPrisma,
 };

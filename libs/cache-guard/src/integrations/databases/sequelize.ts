@@ -5,6 +5,7 @@ import { watchSequelize } from './transactions/sequelize.js';
 import { holds } from './marks.js';
 
 interface Sequelize {
+  readonly options?: { readonly replication?: { readonly read?: object } };
   readonly models: Record<string, Class>;
   readonly Sequelize: { readonly Utils: Record<string, Class> };
 }
@@ -21,5 +22,6 @@ export const sequelize: DatabaseLibrary<Sequelize> = {
     ),
   classesOf: ({ models, Sequelize: { Utils } }) =>
     [...Object.values(models), ...EXPRESSIONS.map((name) => Utils[name]!)].map((type) => ({ type })),
+  hasReplicas: ({ options }) => [options?.replication?.read ?? []].flat().length > 0,
   watch: watchSequelize,
 };

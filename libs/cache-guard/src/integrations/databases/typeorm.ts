@@ -6,6 +6,7 @@ import type { DatabaseLibrary } from './library.js';
 import { watchTypeOrm } from './transactions/typeorm.js';
 
 interface DataSource {
+  readonly options?: { readonly replication?: { readonly slaves?: readonly unknown[] } };
   readonly entityMetadatas: readonly EntityMetadata[];
   readonly relationLoader: RelationLoader;
 }
@@ -36,6 +37,7 @@ export const typeOrm: DatabaseLibrary<DataSource> = {
       // An EntitySchema without a class, and a join table, have a name as their target.
       return [{ ...own!, isEntity: true, adapter }, ...embedded].filter(({ type }) => typeof type === 'function');
     }),
+  hasReplicas: ({ options }) => Boolean(options?.replication?.slaves?.length),
   watch: watchTypeOrm,
 };
 

@@ -1,43 +1,93 @@
 import type { ParentLoad } from '../../core/model/parent-load.js';
-import type { Session } from '../../core/transactions/session.js';
+import { DatabaseConnection } from '../../core/transactions/database-connection.js';
+import { Session, type Style } from '../../core/transactions/session.js';
+import { DEFAULT_LAG_MS } from '../../core/tiers/replica-lag.js';
 import type { Transactions } from '../../core/transactions/transactions.js';
+import { messageOf } from '../../support/errors.js';
+import type { Log } from '../../support/log.js';
 import { intercept, type Interceptor } from '../../support/intercept.js';
 import { fieldsOf, isObject } from './marks.js';
 
-/** How the rows of the table hook into their libraries, and tell one app's cache what happens there. */
+/** How the rows of the tables hook into their libraries and drivers, and tell one app's cache what happens there. */
 export class Watcher {
   /** The session behind each of the libraries' own transaction objects. */
   readonly sessions = new WeakMap<object, Session>();
   private readonly intercepted = new WeakMap<object, Set<string>>();
-  private readonly undos: (() => void)[] = [];
+  private readonly undos = new Set<() => void>();
   private isClosed = false;
 
-  constructor(private readonly transactions: Transactions) {}
+  constructor(
+    private readonly transactions: Transactions,
+    private readonly log: Log,
+  ) {}
 
   /** The load whose loader is calling. */
   get load(): ParentLoad | undefined {
     return this.transactions.scope.parent();
   }
 
+  /** Whether any transaction is open on this instance. */
+  get isAnyOpen(): boolean {
+    return this.transactions.begun.size > 0;
+  }
+
+  /** Runs a step that reaches into a package. If that throws, a transaction could go unseen, so caching stops. */
+  attempt(name: string, step: () => void): boolean {
+    try {
+      step();
+      return true;
+    } catch (error) {
+      this.transactions.loseSight();
+      const fault = `Nothing is cached, because the transactions of ${name} cannot be followed`;
+      this.log.warnOnce(fault, `${fault} (${messageOf(error)}). Install a supported version of it.`);
+      return false;
+    }
+  }
+
+  /** Says that a client of this library reads from replicas. */
+  expectReplicas(name: string): void {
+    if (!this.transactions.lag.expectReplicas()) return;
+    this.log.info(`${name} has read replicas, so "replicaLag" is ${DEFAULT_LAG_MS} ms. Set it if they can lag more.`);
+  }
+
+  /** Follows one connection of a driver. */
+  connection(): DatabaseConnection {
+    return new DatabaseConnection(this.transactions);
+  }
+
+  /** Has `undo` called when the app closes. The result calls it sooner. */
+  onClose(undo: () => void): () => void {
+    this.undos.add(undo);
+    return () => void (this.undos.delete(undo) && undo());
+  }
+
   /** Wraps a method of a client or of its class, until the app closes. */
   intercept(target: object, name: string, interceptor: Interceptor): void {
     const undo = this.interceptOnce(target, name, interceptor);
-    if (undo) this.undos.push(undo);
+    if (undo) this.undos.add(undo);
   }
 
   /** The same for an object that is soon dropped, and so must not be kept for the undo. */
   interceptBriefly(target: object, name: string, interceptor: Interceptor): void {
-    this.interceptOnce(target, name, (proceed, ...call) => (this.isClosed ? proceed() : interceptor(proceed, ...call)));
+    const untilClosed: Interceptor = (proceed, ...call) => (this.isClosed ? proceed() : interceptor(proceed, ...call));
+    this.attempt('a database library', () => this.interceptOnce(target, name, untilClosed));
   }
 
-  /** Runs a call that begins a transaction, runs a callback and ends the transaction. */
-  transaction<T>(call: () => T): T {
-    return this.transactions.run(call, true);
+  /** Makes a call that begins a transaction, runs the callback among its arguments and ends the transaction. */
+  transaction<T>(call: (args: unknown[]) => T, args: readonly unknown[]): T {
+    return this.transactions.runSession((session) => {
+      const opening = (callback: (...given: unknown[]) => unknown) =>
+        function (this: unknown, ...given: unknown[]): unknown {
+          session.opened();
+          return callback.apply(this, given);
+        };
+      return call(args.map((argument) => (typeof argument === 'function' ? opening(argument as never) : argument)));
+    });
   }
 
   /** The same for a savepoint, which matters only if it is rolled back. */
   savepoint<T>(call: () => T): T {
-    return this.transactions.run(call, false);
+    return this.transactions.run(call);
   }
 
   /** Says that a part of the caller's transaction was rolled back. */
@@ -46,13 +96,24 @@ export class Watcher {
   }
 
   /**
-   * Opens a session for the code that awaits `opening`. It returns that very promise, since the caller must await the
-   * one that each app follows.
+   * Opens a session for the code that awaits the call. It returns the call's very promise, since the caller must await
+   * the one that each app follows.
    */
-  open<T>(opening: Promise<T>, onOpen: (session: Session, opened: T) => void): Promise<T> {
-    const session = this.transactions.session(opening);
+  open<T>(call: () => Promise<T>, onOpen: (session: Session, opened: T) => void, style: Style = 'calls'): Promise<T> {
+    const session = new Session(this.transactions, style);
+    let opening: Promise<T>;
+    try {
+      opening = session.start(call);
+    } catch (error) {
+      void session.close(false);
+      throw error;
+    }
+    session.cover(opening);
     opening.then(
-      (opened) => (this.isClosed ? undefined : onOpen(session, opened)),
+      (opened) => {
+        session.opened();
+        if (!this.isClosed) this.attempt('a database library', () => onOpen(session, opened));
+      },
       () => session.close(false),
     );
     return opening;
@@ -60,7 +121,7 @@ export class Watcher {
 
   /** The session behind a library's object, even if its opening was not seen. */
   sessionOf(handle: object): Session {
-    if (!this.sessions.has(handle)) this.sessions.set(handle, this.transactions.session());
+    if (!this.sessions.has(handle)) this.sessions.set(handle, new Session(this.transactions, 'calls'));
     return this.sessions.get(handle)!;
   }
 
@@ -72,7 +133,8 @@ export class Watcher {
 
   close(): void {
     this.isClosed = true;
-    for (const undo of this.undos.splice(0).reverse()) undo();
+    for (const undo of [...this.undos].reverse()) undo();
+    this.undos.clear();
   }
 
   private interceptOnce(target: object, name: string, interceptor: Interceptor): (() => void) | undefined {

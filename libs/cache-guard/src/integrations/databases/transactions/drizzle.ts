@@ -2,7 +2,7 @@ import type { Watcher } from '../watcher.js';
 
 type Callback = (transaction: object) => unknown;
 
-/** A Drizzle database hands its transactions to its session. */
+/** Drizzle's transactions and their savepoints. */
 export function watchDrizzle(database: object, watcher: Watcher): void {
   const withSavepoints = ([callback, ...rest]: unknown[]): unknown[] => {
     const watching: Callback = (transaction) => {
@@ -13,7 +13,5 @@ export function watchDrizzle(database: object, watcher: Watcher): void {
     };
     return [watching, ...rest];
   };
-  watcher.intercept((database as { session: object }).session, 'transaction', (call, args) =>
-    watcher.transaction(() => call(withSavepoints(args))),
-  );
+  watcher.intercept(database, 'transaction', (call, args) => watcher.transaction(call, withSavepoints(args)));
 }

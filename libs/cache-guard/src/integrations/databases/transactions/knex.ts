@@ -9,9 +9,7 @@ interface Transactor {
 }
 
 /** What `transaction(callback)` returns: an event emitter that can be awaited. */
-interface Transaction {
-  _promise: Promise<unknown>;
-}
+type Transaction = PromiseLike<unknown>;
 
 type Callback = (transactor: Transactor) => unknown;
 
@@ -19,15 +17,17 @@ type Callback = (transactor: Transactor) => unknown;
 export function watchKnex(knex: object, watcher: Watcher): void {
   watcher.intercept((knex as { context: object }).context, 'transaction', (call, [callback, ...rest]) => {
     if (typeof callback !== 'function') {
-      return watcher.open<Transactor>(call(), (session, transactor) => begin(transactor, session, watcher));
+      return watcher.open<Transactor>(call, (session, transactor) => begin(transactor, session, watcher));
     }
     let transaction!: Transaction;
-    const ended = watcher.transaction(() => {
-      transaction = call([watching(callback, undefined, watcher), ...rest]);
-      return transaction._promise;
-    });
-    // eslint-disable-next-line no-restricted-syntax -- the caller may listen on it, so a promise cannot take its place
-    transaction._promise = ended;
+    const ended = watcher.transaction(
+      (args) => new Promise((resolve, reject) => (transaction = call(args)).then(resolve, reject)),
+      [watching(callback, undefined, watcher), ...rest],
+    );
+    // The caller may listen on it, so a promise cannot take its place.
+    for (const name of ['then', 'catch', 'finally'] as const) {
+      watcher.interceptBriefly(transaction, name, (_settle, handlers) => Reflect.apply(ended[name], ended, handlers));
+    }
     return transaction;
   });
 }

@@ -12,13 +12,14 @@ export function watchMikroOrm(client: object, watcher: Watcher): void {
   const global = client as EntityManager;
   const connection = global.getConnection('write');
   const { sessions } = watcher;
+  if (global.config.get('replicas')?.length) watcher.expectReplicas('MikroORM');
 
-  watcher.intercept(connection, 'transactional', (call, [, options]) =>
-    options?.ctx ? watcher.savepoint(call) : watcher.transaction(call),
+  watcher.intercept(connection, 'transactional', (call, args) =>
+    args[1]?.ctx ? watcher.savepoint(call) : watcher.transaction(call, args),
   );
   watcher.intercept(Object.getPrototypeOf(global), 'begin', (begin, _args, self: EntityManager) => {
     const em = self.getContext(false);
-    return watcher.open(begin(), (session) => {
+    return watcher.open(begin, (session) => {
       // With `disableTransactions`, nothing has begun.
       const context = em.getTransactionContext();
       if (!context) return void session.close(false);

@@ -17,11 +17,11 @@ export function watchMongoose(connection: object, watcher: Watcher): void {
 
   // `startTransaction` is synchronous, so the code that is followed is that which awaited the session.
   watcher.intercept(Connection.prototype, 'startSession', (start) =>
-    watcher.open<object>(start(), (session, handle) => sessions.set(handle, session)),
+    watcher.open<object>(start, (session, handle) => sessions.set(handle, session)),
   );
-  onSession('withTransaction', (call, _args, handle) => {
+  onSession('withTransaction', (call, args, handle) => {
     attempts.set(handle, 0);
-    return watcher.transaction(() => call().finally(() => attempts.delete(handle)));
+    return watcher.transaction((given) => call(given).finally(() => attempts.delete(handle)), args);
   });
   onSession('startTransaction', (start, _args, handle) => {
     start();

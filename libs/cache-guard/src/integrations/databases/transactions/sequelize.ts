@@ -13,8 +13,8 @@ export function watchSequelize(sequelize: object, watcher: Watcher): void {
   watcher.intercept(sequelize, 'transaction', (call, args) => {
     const isManaged = args.some((argument) => typeof argument === 'function');
     const parent: Transaction | undefined = args[0]?.transaction;
-    if (isManaged) return parent ? watcher.savepoint(call) : watcher.transaction(call);
-    if (!parent) return watcher.open<object>(call(), (session, transaction) => begin(transaction, session, watcher));
+    if (isManaged) return parent ? watcher.savepoint(call) : watcher.transaction(call, args);
+    if (!parent) return watcher.open<object>(call, (session, transaction) => begin(transaction, session, watcher));
     // A savepoint needs no commit, so only its rollback is watched.
     return call().then((savepoint: object) => {
       watcher.interceptBriefly(savepoint, 'rollback', (rollback) => {

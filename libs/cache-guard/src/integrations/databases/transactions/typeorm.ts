@@ -24,11 +24,7 @@ export function watchTypeOrm(dataSource: object, watcher: Watcher): void {
     const runner: QueryRunner = create();
     watcher.interceptBriefly(runner, 'startTransaction', (start) => {
       if (runner.isTransactionActive) return start();
-      const hasCallback = callbacks > 0;
-      return watcher.open(start(), (session) => {
-        if (hasCallback) session.keep();
-        begin(runner, session, watcher);
-      });
+      return watcher.open(start, (session) => begin(runner, session, watcher), callbacks > 0 ? 'callback' : 'calls');
     });
     return runner;
   });

@@ -1,0 +1,48 @@
+/** What a statement does to its connection's transaction. `undo` is a rollback to a savepoint. */
+export type Control = 'begin' | 'commit' | 'rollback' | 'undo';
+
+const LEADING = String.raw`^(?:[\s(]|--[^\n]*\n|#[^\n]*\n|/\*(?:[^*]|\*(?!/))*\*/)*`;
+const starting = (words: string): RegExp => new RegExp(`${LEADING}(?:${words})\\b`, 'i');
+
+const ANY_CONTROL = starting('begin|start|commit|end|rollback|abort|prepare|xa');
+const CONTROLS: readonly (readonly [RegExp, Control])[] = [
+  [starting(String.raw`begin(?!\s+not\b)|start\s+transaction|xa\s+(?:start|begin)`), 'begin'],
+  [starting(String.raw`commit|end|xa\s+commit`), 'commit'],
+  [starting(String.raw`rollback\s+(?:work\s+|transaction\s+)?to`), 'undo'],
+  // Nobody can say yet whether a prepared transaction will commit.
+  [starting(String.raw`rollback|abort|xa\s+rollback|prepare\s+transaction`), 'rollback'],
+];
+const READ = starting('select|show|set|begin|start|savepoint|release|commit|end|rollback|abort');
+/** Matches at a parenthesis that follows a keyword, or the name of a function that is known not to write. */
+const NO_CALL = new RegExp(
+  String.raw`(?<=(?:^|[^\w"\x60\s]|\b(?:select|distinct|from|join|lateral|on|using|where|and|or|not|in|any|all|exists|as|by|over|` +
+    String.raw`filter|count|sum|min|max|avg|coalesce|cast|lower|upper|now|set_config|current_setting|` +
+    String.raw`jsonb?_agg|jsonb?_build_(?:array|object)))\s*)\(`,
+  'iy',
+);
+
+/** What the first statement of an SQL text does to the transaction, if anything. */
+export function controlOf(text: string): Control | undefined {
+  return ANY_CONTROL.test(text) ? CONTROLS.find(([pattern]) => pattern.test(text))?.[1] : undefined;
+}
+
+/** Whether the text starts as a statement that changes no row does. */
+export function startsAsRead(text: string): boolean {
+  return READ.test(text);
+}
+
+/** Whether the text may hold more than one statement. */
+export function isScript(text: string): boolean {
+  const end = text.indexOf(';');
+  return end >= 0 && end < text.trimEnd().length - 1;
+}
+
+/** `false` only if it surely changes no row. A `SELECT` that calls an unknown function may. */
+export function mayWrite(text: string): boolean {
+  if (!startsAsRead(text) || isScript(text)) return true;
+  for (let at = text.indexOf('('); at >= 0; at = text.indexOf('(', at + 1)) {
+    NO_CALL.lastIndex = at;
+    if (!NO_CALL.test(text)) return true;
+  }
+  return false;
+}

@@ -1,0 +1,45 @@
+import { AsyncResource } from 'node:async_hooks';
+import type { Watcher } from '../watcher.js';
+
+/** One row of the table of database drivers. */
+export interface Driver {
+  /** Its package. */
+  readonly name: string;
+  /** Has every connection of one copy report its statements. It is given the exports, and throws if a hook is gone. */
+  watch(exports: never, watcher: Watcher): void;
+}
+
+/** A callback in Node's style. */
+export type Callback = (...results: never[]) => unknown;
+
+/**
+ * Binds a callback to the caller's async context. A driver calls it in the context of whoever opened the socket or
+ * freed the connection, and its statements would count as theirs. `AsyncResource.bind` costs several times as much.
+ */
+export function bound<T extends Callback>(callback: T): T {
+  const resource = new AsyncResource('CacheGuardStatement');
+  return function (this: unknown, ...results: never[]) {
+    return resource.runInAsyncScope(callback as () => unknown, this, ...(results as []));
+  } as T;
+}
+
+/** Hands over a result, at once unless it is `held`. What `deliver` throws stays an uncaught exception. */
+export function after(held: Promise<void> | undefined, deliver: () => unknown): void {
+  if (held) void held.then(() => process.nextTick(deliver));
+  else deliver();
+}
+
+/** The prototype that defines a method of a class, so that a wrapper reaches the class's siblings too. */
+export function definerOf(type: { readonly prototype: object } | undefined, method: string): object {
+  let prototype = type?.prototype;
+  while (prototype && !Object.hasOwn(prototype, method)) prototype = Object.getPrototypeOf(prototype);
+  if (!prototype) throw new TypeError(`it has no method "${method}"`);
+  return prototype;
+}
+
+/** Makes a pool hand out a connection in the context of the caller who asked for it. */
+export function bindCheckout(pools: object, method: string, watcher: Watcher): void {
+  watcher.intercept(pools, method, (checkOut, [callback]) =>
+    typeof callback === 'function' ? checkOut([bound(callback)]) : checkOut(),
+  );
+}

@@ -1,0 +1,81 @@
+import { existsSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { Socket } from 'node:net';
+import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import type { Watcher } from '../watcher.js';
+import type { Driver } from './driver.js';
+import { mysql2 } from './mysql2.js';
+import { pg } from './pg.js';
+import { postgresJs } from './postgres-js.js';
+
+/** The folder and the name of a driver's package, in the path of one of its files. */
+const PACKAGE = /^(.*[\\/]node_modules[\\/](pg|mysql2|postgres))[\\/](?!node_modules[\\/])/;
+
+/** Finds every copy of a driver that the process uses, and hooks into it. An ORM may bring a copy of its own. */
+export class Drivers {
+  private readonly folders = new Set<string>();
+  private filesSeen = 0;
+
+  constructor(private readonly watcher: Watcher) {}
+
+  async start(): Promise<void> {
+    this.findLoaded();
+    // An ORM may load its driver at any time, but no statement is sent before a socket has connected.
+    this.watcher.intercept(Socket.prototype, 'connect', (connect) => {
+      this.findLoaded();
+      return connect();
+    });
+    await this.importPostgresJs();
+  }
+
+  /** Looks among the loaded CommonJS modules, which are also what an `import` of these packages gives. */
+  private findLoaded(): void {
+    // A bundler may have removed `createRequire`. Its bundle has no modules to find.
+    const load: NodeRequire | undefined = createRequire(process.execPath);
+    const files = Object.keys(load?.cache ?? {});
+    if (files.length === this.filesSeen) return;
+    this.filesSeen = files.length;
+    for (const file of files) {
+      const [, folder, name] = PACKAGE.exec(file) ?? [];
+      const isEsModule = name === 'postgres' && file.startsWith(join(folder!, 'src'));
+      if (!folder || isEsModule || this.folders.has(folder)) continue;
+      this.folders.add(folder);
+      if (name === 'postgres') this.watch(postgresJs, () => load(join(file, '../query.js')));
+      else this.watch(name === 'pg' ? pg : mysql2, () => load(folder));
+    }
+  }
+
+  /** Node does not list the ES modules that it has loaded, so this loads the copies that the app could import. */
+  private async importPostgresJs(): Promise<void> {
+    const origins = [process.argv[1], join(process.cwd(), 'index.js')];
+    for (const folder of new Set(origins.flatMap((origin) => postgresJsFolder(origin) ?? []))) {
+      const entry = join(folder, 'src/index.js');
+      // What cannot be loaded here, as under jest without ES modules, the app does not use.
+      if (existsSync(entry) && !(await loadModule(entry).catch(() => undefined))) continue;
+      const exports = await loadModule(join(folder, 'src/query.js')).catch(() => ({}));
+      this.watch(postgresJs, () => exports);
+    }
+  }
+
+  private watch(driver: Driver, load: () => unknown): void {
+    this.watcher.attempt(driver.name, () => driver.watch(load() as never, this.watcher));
+  }
+}
+
+function postgresJsFolder(origin: string | undefined): string | undefined {
+  try {
+    return PACKAGE.exec(createRequire(origin!).resolve('postgres'))?.[1];
+  } catch {
+    return undefined;
+  }
+}
+
+/** Node can require an ES module, and jest can only import one. */
+async function loadModule(file: string): Promise<object> {
+  try {
+    return createRequire(file)(file);
+  } catch {
+    return import(/* webpackIgnore: true */ pathToFileURL(file).href);
+  }
+}
