@@ -6,6 +6,9 @@ import { JOINED, PRICE, SECRET, type Stack } from '../stack.js';
 const { Schema, Types } = mongoose;
 const { BSON } = mongoose.mongo;
 
+// Mongoose 9 has renamed it.
+const changesOf = (book: any) => (book.$getChanges ?? book.getChanges).call(book);
+
 export const idOf = (number: number) => new Types.ObjectId(String(number).padStart(24, '0'));
 const fromWire = (row: object): any => BSON.deserialize(BSON.serialize(row));
 
@@ -88,7 +91,7 @@ export async function connectMongoose(): Promise<Stack> {
           book.reviews[0].stars = '4';
           await book.validate();
           // What `save` would send.
-          expect(book.$getChanges()).toEqual({
+          expect(changesOf(book)).toEqual({
             $push: { labels: { $each: ['c'] } },
             $set: { 'reviews.0.stars': 4, edition: 1 },
             $inc: { __v: 1 },
@@ -109,7 +112,7 @@ export async function connectMongoose(): Promise<Stack> {
           expect([book.author.password, book.isSelected('cover'), book.isModified()]).toEqual([SECRET, false, false]);
           book.editors.push({ _id: idOf(4), name: 'Bob' });
           expect(book.editors[1].initial).toBe('B');
-          expect(book.$getChanges().$push).toEqual({ editors: { $each: [idOf(4)] } });
+          expect(changesOf(book).$push).toEqual({ editors: { $each: [idOf(4)] } });
           expect(book.depopulate('author').author).toEqual(idOf(1));
         },
         change: (book) => (book.editors[0].name = 'changed'),

@@ -11,6 +11,7 @@ interface Moment {
 
 const MOMENT_FIELDS = ['_isAMomentObject', '_i', '_f', '_l', '_strict', '_tzm', '_isUTC', '_offset', '_pf', '_d', '_z'];
 const DURATION_FIELDS = ['_milliseconds', '_days', '_months', '_data'];
+const UNNAMED_ZONE = { fault: 'is a moment whose time zone has no name', cure: 'use a Date, or its text' };
 
 /** A moment or a duration. Its locale and time zone belong to the library, so they are kept by name. */
 export function moment(type: Class): Adapter<Moment> | undefined {
@@ -23,6 +24,7 @@ export function moment(type: Class): Adapter<Moment> | undefined {
     type: own,
     covers: own,
     fields: () => [...MOMENT_FIELDS, ...DURATION_FIELDS, '_isValid', '_isDSTShifted', '_a', '_locale'],
+    problem: ({ _z }) => (_z && typeof _z.name !== 'string' ? UNNAMED_ZONE : undefined),
     split,
     join({ _locale, _z, ...fields }) {
       const made = withFields<Moment>(Object.create(own.prototype), fields);

@@ -14,7 +14,10 @@ export interface Model extends Class<object> {
   readonly schema: Schema;
   readonly collection: { readonly name: string };
   readonly db: { readonly name?: string; readonly models: Record<string, Model> };
-  readonly base: { readonly Document: Class<{ $__init(values: Fields, options: object): void }> };
+  readonly base: {
+    readonly version?: string;
+    readonly Document: Class<{ $__init(values: Fields, options: object): void }>;
+  };
 }
 
 /** A Mongoose document or subdocument. */

@@ -3,6 +3,7 @@ import type { Class } from '../classes/types.js';
 import type { Problem } from '../encode/unkeepable.js';
 import { hydrate, stateOf } from './mongoose-state.js';
 import type { Document, Model, Schema } from './mongoose-types.js';
+import { untestedVersion } from './versions.js';
 
 const INTERNALS = ['$__', '_doc', '$isNew', '$$populatedVirtuals'];
 const BUILT_IN_HOOKS = ['shardingPluginPostInit', 'virtualPreInit'];
@@ -16,9 +17,9 @@ const INIT_HOOKS: Problem = {
   cure: 'call toObject() on it, or query with lean()',
 };
 
-/** Whether the instances of a class are Mongoose documents or subdocuments. */
+/** Whether the instances of a class are Mongoose documents or subdocuments, going by their public methods. */
 export function isMongooseDocument(type: Class): boolean {
-  return '$isMongooseDocumentPrototype' in type.prototype;
+  return ['markModified', 'modifiedPaths', 'depopulate'].every((name) => name in type.prototype);
 }
 
 /** A Mongoose document, with its subdocuments and the documents that populate it. */
@@ -26,6 +27,8 @@ export function mongooseDocument(type: Class): Adapter<Document> | Problem | und
   if (!isMongooseDocument(type)) return undefined;
   const model = type as Model;
   if (!model.modelName) return SUBDOCUMENT;
+  const problem = untestedVersion('Mongoose', model.base.version, [8, 9], INIT_HOOKS.cure);
+  if (problem) return problem;
   if (model.schema.childSchemas.some(({ schema }) => hasInitHooks(schema))) return INIT_HOOKS;
   return {
     library: 'mongoose',

@@ -4,6 +4,7 @@ import { ancestry } from './members.js';
 
 /** A Sequelize connection, with its models by name. */
 export interface Sequelize {
+  readonly constructor: { readonly version?: string };
   readonly config: { readonly database?: string };
   readonly models: Record<string, ModelClass>;
 }

@@ -1,7 +1,9 @@
 import { ownFields, withFields, type Adapter, type Fields } from '../classes/adapter.js';
 import type { Class } from '../classes/types.js';
+import type { Problem } from '../encode/unkeepable.js';
 import { ancestry, hasMembers } from './members.js';
 import { definedModelOf, isDerived, PortableOptions, type ModelClass } from './sequelize-options.js';
+import { untestedVersion } from './versions.js';
 
 interface Instance {
   _options: Fields;
@@ -11,17 +13,24 @@ const STATE = ['dataValues', '_previousDataValues', 'uniqno', '_changed', 'isNew
 // The rest belongs to the query that made the instance, as its transaction does.
 const OPTIONS = /^(?:isNewRecord|raw|attributes|include\w*|_schema\w*)$/;
 
-/** Whether a class extends Sequelize's `Model`, going by its public methods. */
+/** Whether a class extends Sequelize's `Model`. */
 export function isSequelizeModel(type: Class): boolean {
-  return ancestry(type).some((each) => hasMembers(each, 'getDataValue', 'setDataValue', 'save', 'reload'));
+  return baseOf(type) !== undefined;
+}
+
+/** Sequelize's `Model`, by its public methods. A subclass may override them too. */
+function baseOf(type: Class): Class | undefined {
+  return ancestry(type).findLast((each) => hasMembers(each, 'getDataValue', 'setDataValue', 'save', 'reload'));
 }
 
 /** An instance of a Sequelize model, with those that it includes. */
-export function sequelizeModel(type: Class): Adapter<Instance> | undefined {
-  const base = ancestry(type).find((each) => hasMembers(each, 'getDataValue', '_setInclude', '_initValues'));
-  if (base === undefined || !(type as ModelClass).sequelize) return undefined;
+export function sequelizeModel(type: Class): Adapter<Instance> | Problem | undefined {
+  const base = baseOf(type);
+  if (base === undefined) return undefined;
   const model = definedModelOf(type as ModelClass);
   const { sequelize } = model;
+  const problem = untestedVersion('Sequelize', sequelize.constructor.version, [6], 'call get({ plain: true }) on it');
+  if (problem) return problem;
   const portable = new PortableOptions(sequelize, base);
   return {
     library: 'sequelize',
