@@ -170,6 +170,24 @@ describe('the unit of work', () => {
     await until(isOff);
   });
 
+  it("keeps its own transactions where middleware goes on in another request's context", async () => {
+    const seen: any[] = [];
+    @Controller()
+    class Routes {
+      @Post()
+      write() {
+        seen.push(scope.unit()!.transactions);
+      }
+    }
+    // As a pool does, which calls a waiter back in the context of whoever freed the connection.
+    const waiting: (() => void)[] = [];
+    const pool = (_req: any, _res: any, next: any) => waiting.push(next) === 2 && waiting.forEach((go) => go());
+    const { call, module } = await serve('express', { controllers: [Routes], configure: (app) => app.use(pool) });
+    const { scope } = module.get(Cache);
+    await Promise.all([call('POST', '/'), call('POST', '/')]);
+    expect(new Set(seen).size).toBe(2);
+  });
+
   it('covers a handler behind multer', async () => {
     const { app, seen, units } = await shop('express');
     const body = new FormData();

@@ -53,7 +53,7 @@ export class UnitsOfWork {
   /** Calls code that writes: inside its caller's unit if that may write, and otherwise inside a new one. */
   write(work: () => unknown): unknown {
     const callers = this.scope.unit();
-    const unit = callers?.mayWrite ? callers : new UnitOfWork();
+    const unit = callers?.mayWrite ? callers : new UnitOfWork(callers);
     const follow = (result: unknown): unknown => (isObservable(result) ? this.subscribedIn(unit, result) : result);
     const result = this.run(unit, work);
     return types.isPromise(result) ? result.then(follow) : follow(result);

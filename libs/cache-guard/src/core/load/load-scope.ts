@@ -15,7 +15,11 @@ export class UnitOfWork {
   /** Turned off once the request is known to be a read, as a GraphQL query is. */
   mayWrite = true;
   /** Those that its code has begun. A unit inside another shares them. */
-  transactions = new UnitTransactions();
+  readonly transactions: UnitTransactions;
+
+  constructor(outer?: UnitOfWork) {
+    this.transactions = outer?.transactions ?? new UnitTransactions();
+  }
 }
 
 /**
@@ -61,7 +65,6 @@ export class LoadScope implements TransactionScope {
 
   /** Calls code that may write. Each call must be matched by one of {@link leave}. */
   enterUnit<T>(unit: UnitOfWork, work: () => T): T {
-    unit.transactions = this.unit()?.transactions ?? unit.transactions;
     const frame = { parent: this.parent(), holder: this.holder(), unit };
     this.users++;
     return this.storage.run(frame, work);
