@@ -39,7 +39,8 @@ export function isScript(text: string): boolean {
 
 /** `false` only if it surely changes no row. A `SELECT` that calls an unknown function may. */
 export function mayWrite(text: string): boolean {
-  if (!startsAsRead(text) || isScript(text)) return true;
+  if (isScript(text)) return text.split(';').some((part) => part.trim() !== '' && mayWrite(part));
+  if (!startsAsRead(text)) return true;
   for (let at = text.indexOf('('); at >= 0; at = text.indexOf('(', at + 1)) {
     NO_CALL.lastIndex = at;
     if (!NO_CALL.test(text)) return true;

@@ -19,18 +19,20 @@ export class Databases {
   /** Each client that was found, with its library. */
   readonly clients = new Map<object, DatabaseLibrary>();
   private readonly watcher: Watcher;
+  private readonly drivers: Drivers;
   /** The names of the libraries whose transactions are noticed. */
   private readonly watched = new Set<string>();
   private isWatching: boolean;
 
   constructor(private readonly cache: Cache) {
     this.watcher = new Watcher(cache.transactions, cache.log);
+    this.drivers = new Drivers(this.watcher);
     this.isWatching = cache.enabled;
   }
 
   /** Hooks into the drivers. */
   async start(): Promise<void> {
-    if (this.isWatching) await new Drivers(this.watcher).start();
+    if (this.isWatching) await this.drivers.start();
   }
 
   /** Finds the clients among these providers and in their fields, and adopts them. It may be repeated. */
@@ -44,7 +46,7 @@ export class Databases {
   watch(candidate: object): void {
     if (!isObject(candidate) || !this.add(candidate)) {
       const known = LIBRARIES.map(({ name }) => name).join(', ');
-      const message = `watchTransactions takes a client of one of these: ${known}. For any other, use transaction().`;
+      const message = `watchTransactions takes a client of one of these: ${known}, or a pool of pg, postgres or mysql2. For any other, use transaction().`;
       throw new CacheGuardError('INVALID_USAGE', message);
     }
     this.discover([]);
@@ -70,7 +72,7 @@ export class Databases {
     this.watcher.close();
   }
 
-  /** Notes the client that an object is or stands for. Returns false if it is of no known library. */
+  /** Notes the client that an object is or stands for. Returns false if it is of no known library or driver. */
   private add(candidate: object): boolean {
     for (const library of LIBRARIES) {
       const client = clientOf(library, candidate);
@@ -79,7 +81,7 @@ export class Databases {
       if (this.isWatching && library.hasReplicas?.(client, candidate)) this.watcher.expectReplicas(library.name);
       return true;
     }
-    return false;
+    return this.drivers.adopt(candidate, this.isWatching);
   }
 
   private adopt(client: object, library: DatabaseLibrary): void {

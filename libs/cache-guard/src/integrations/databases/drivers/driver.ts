@@ -7,6 +7,11 @@ export interface Driver {
   readonly name: string;
   /** Has every connection of one copy report its statements. It is given the exports, and throws if a hook is gone. */
   watch(exports: never, watcher: Watcher): void;
+  /**
+   * If an object is a pool of this driver, returns the function that watches its copy. That reaches a copy which has
+   * no file, as in a bundle. It is asked about every provider, so it runs no getter.
+   */
+  watchingOf(candidate: object, watcher: Watcher): (() => void) | undefined;
 }
 
 /** A callback in Node's style. */

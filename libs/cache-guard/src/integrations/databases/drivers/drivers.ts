@@ -29,6 +29,15 @@ export class Drivers {
     await this.importPostgresJs();
   }
 
+  /** Watches the copy that a pool belongs to. Returns false if the object is no driver's pool. */
+  adopt(candidate: object, isWatching: boolean): boolean {
+    return [pg, postgresJs, mysql2].some((driver) => {
+      const watch = driver.watchingOf(candidate, this.watcher);
+      if (watch && isWatching) this.watcher.attempt(driver.name, watch);
+      return watch !== undefined;
+    });
+  }
+
   /** Looks among the loaded CommonJS modules, which are also what an `import` of these packages gives. */
   private findLoaded(): void {
     // A bundler may have removed `createRequire`. Its bundle has no modules to find.

@@ -1,5 +1,7 @@
 import { errorMonitor, type EventEmitter } from 'node:events';
 import type { DatabaseConnection, Statement } from '../../../core/transactions/database-connection.js';
+import { ownValue } from '../../../values/encode/properties.js';
+import { holds } from '../marks.js';
 import type { Watcher } from '../watcher.js';
 import { after, bindCheckout, bound, definerOf, type Driver } from './driver.js';
 
@@ -47,6 +49,20 @@ export const mysql2: Driver = {
       });
       return add();
     });
+  },
+  watchingOf(candidate, watcher) {
+    // A pool with promises holds the one with callbacks.
+    const pool = [candidate, ownValue(candidate, 'pool')].find((each) => holds(each, 'config', '_freeConnections'));
+    if (!pool || !('execute' in (pool as object))) return undefined;
+    // Only a connection shows its class.
+    const watch = ({ constructor }: object): boolean =>
+      watcher.attempt('mysql2', () =>
+        mysql2.watch({ Connection: constructor, Pool: pool.constructor } as never, watcher),
+      );
+    return () => {
+      (pool as EventEmitter).once('acquire', watch);
+      watcher.onClose(() => (pool as EventEmitter).off('acquire', watch));
+    };
   },
 };
 

@@ -1,5 +1,7 @@
 import type { EventEmitter } from 'node:events';
 import type { DatabaseConnection, Outcome, Statement } from '../../../core/transactions/database-connection.js';
+import { ownValue } from '../../../values/encode/properties.js';
+import { holds } from '../marks.js';
 import type { Watcher } from '../watcher.js';
 import { after, bindCheckout, bound, definerOf, type Driver } from './driver.js';
 
@@ -52,6 +54,10 @@ export const pg: Driver = {
       }
       return client.settling(statement, query());
     });
+  },
+  watchingOf(pool, watcher) {
+    if (!holds(pool, 'Client', 'options', '_clients')) return undefined;
+    return () => pg.watch({ Client: ownValue(pool, 'Client'), Pool: pool.constructor } as never, watcher);
   },
 };
 

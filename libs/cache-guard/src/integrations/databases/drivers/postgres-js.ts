@@ -1,4 +1,5 @@
 import type { DatabaseConnection, Outcome } from '../../../core/transactions/database-connection.js';
+import { holds } from '../marks.js';
 import type { Watcher } from '../watcher.js';
 import { bound, definerOf, type Driver } from './driver.js';
 
@@ -44,6 +45,12 @@ export const postgresJs: Driver = {
       if (!query.executed) watcher.attempt('postgres', () => watchQuery(query, connections, watcher));
       return handle();
     });
+  },
+  watchingOf(sql, watcher) {
+    if (!holds(sql, 'unsafe', 'begin', 'PostgresError')) return undefined;
+    // A query is not sent until it is awaited.
+    const query = (): object => (sql as { unsafe(text: string): object }).unsafe('');
+    return () => postgresJs.watch({ Query: query().constructor } as never, watcher);
   },
 };
 
