@@ -7,12 +7,22 @@ import type { DatabaseLibrary } from './library.js';
 import { fieldsOf, isObject } from './marks.js';
 import { mikroOrm } from './mikro-orm.js';
 import { mongoose } from './mongoose.js';
-import { prisma } from './prisma.js';
-import { sequelize } from './sequelize.js';
+import { prisma, prisma8 } from './prisma.js';
+import { sequelize, sequelize7 } from './sequelize.js';
 import { typeOrm } from './typeorm.js';
 import { Watcher } from './watcher.js';
 
-const LIBRARIES: readonly DatabaseLibrary[] = [typeOrm, prisma, mikroOrm, drizzle, sequelize, knex, mongoose];
+const LIBRARIES: readonly DatabaseLibrary[] = [
+  typeOrm,
+  prisma,
+  prisma8,
+  mikroOrm,
+  drizzle,
+  sequelize,
+  sequelize7,
+  knex,
+  mongoose,
+];
 
 /** The database clients of one app. */
 export class Databases {
@@ -45,7 +55,7 @@ export class Databases {
   /** Adopts a client that the app has named. */
   watch(candidate: object): void {
     if (!isObject(candidate) || !this.add(candidate)) {
-      const known = LIBRARIES.map(({ name }) => name).join(', ');
+      const known = [...new Set(LIBRARIES.map(({ name }) => name))].join(', ');
       const message = `watchTransactions takes a client of one of these: ${known}, or a pool of pg, postgres or mysql2. For any other, use transaction().`;
       throw new CacheGuardError('INVALID_USAGE', message);
     }

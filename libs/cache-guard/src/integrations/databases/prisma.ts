@@ -22,3 +22,11 @@ export const prisma: DatabaseLibrary<PrismaClient> = {
   hasReplicas: (client) => '$replica' in client,
   watch: watchPrisma,
 };
+
+/** Prisma 8: the client of `@prisma/orm-postgres`. The driver's adapter sees its savepoints. */
+export const prisma8: DatabaseLibrary = {
+  name: 'Prisma',
+  clientOf: (candidate) => (holds(candidate, 'orm', 'sql', 'runtime', 'transaction') ? candidate : undefined),
+  classesOf: () => [],
+  watch: (client, watcher) => watcher.intercept(client, 'transaction', (call, args) => watcher.transaction(call, args)),
+};

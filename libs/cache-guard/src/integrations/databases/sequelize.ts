@@ -22,6 +22,20 @@ export const sequelize: DatabaseLibrary<Sequelize> = {
     ),
   classesOf: ({ models, Sequelize: { Utils } }) =>
     [...Object.values(models), ...EXPRESSIONS.map((name) => Utils[name]!)].map((type) => ({ type })),
-  hasReplicas: ({ options }) => [options?.replication?.read ?? []].flat().length > 0,
-  watch: watchSequelize,
+  hasReplicas,
+  watch: (client, watcher) => watchSequelize(client, watcher, 'transaction'),
 };
+
+/** Sequelize 7: a connection. */
+export const sequelize7: DatabaseLibrary<Sequelize> = {
+  name: 'Sequelize',
+  clientOf: (candidate) =>
+    holds(candidate, 'dialect', 'rawOptions', 'models', 'pool') ? (candidate as Sequelize) : undefined,
+  classesOf: () => [],
+  hasReplicas,
+  watch: (client, watcher) => watchSequelize(client, watcher, 'startUnmanagedTransaction'),
+};
+
+function hasReplicas({ options }: Sequelize): boolean {
+  return [options?.replication?.read ?? []].flat().length > 0;
+}

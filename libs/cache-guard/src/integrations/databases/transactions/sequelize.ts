@@ -1,3 +1,4 @@
+import type { Interceptor } from '../../../support/intercept.js';
 import type { Session } from '../../../core/transactions/session.js';
 import { ending, type Watcher } from '../watcher.js';
 
@@ -5,12 +6,12 @@ interface Transaction {
   readonly parent?: Transaction;
 }
 
-/** Sequelize's managed and unmanaged transactions, and the savepoints of both. */
-export function watchSequelize(sequelize: object, watcher: Watcher): void {
+/** Sequelize's managed and unmanaged transactions, and the savepoints of both. `unmanaged` is the method that begins the latter. */
+export function watchSequelize(sequelize: object, watcher: Watcher, unmanaged: string): void {
   const sessionOf = (transaction: Transaction | null | undefined): Session | undefined =>
     transaction ? (watcher.sessions.get(transaction) ?? sessionOf(transaction.parent)) : undefined;
 
-  watcher.intercept(sequelize, 'transaction', (call, args) => {
+  const onBegin: Interceptor = (call, args) => {
     const isManaged = args.some((argument) => typeof argument === 'function');
     const parent: Transaction | undefined = args[0]?.transaction;
     if (isManaged) return parent ? watcher.savepoint(call) : watcher.transaction(call, args);
@@ -23,7 +24,8 @@ export function watchSequelize(sequelize: object, watcher: Watcher): void {
       });
       return savepoint;
     });
-  });
+  };
+  for (const name of ['transaction', unmanaged]) watcher.intercept(sequelize, name, onBegin);
   watcher.intercept(sequelize, 'query', (query, [, options]) => {
     sessionOf(options?.transaction)?.use();
     return query();
