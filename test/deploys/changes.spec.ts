@@ -128,6 +128,15 @@ describe('an entry stays warm', () => {
     });
   }
 
+  scenario('if it injects a proxy that throws outside a request', async (fleet) => {
+    const world = new World();
+    const source = `@env.InjectableProxy() class Caller {}
+      ${users('1', '@Inject(Caller) caller: any;', '', `imports: [env.ClsModule.forRoot(), env.ClsModule.forFeatureAsync({ useClass: Caller, type: 'function', strict: true })]`)}`;
+    const env = await import('nestjs-cls');
+    for (let instance = 0; instance < 2; instance++) await (await deploy(fleet, world, source, { env })).call();
+    expect(world.loads).toBe(1);
+  });
+
   scenario('if the cache itself is set up otherwise', async (fleet) => {
     const world = new World();
     const source = users('1', 'constructor(cache: CacheGuardService) {}');

@@ -61,7 +61,8 @@ function codeOfProvider(wrapper: InstanceWrapper): string[] {
 
 /** What a factory has made or `useValue` gives: a function, an instance of a class, or an object of functions. */
 function codeOfValue(value: unknown): string[] {
-  if (typeof value === 'function') return [codeOf(value)];
+  // A proxy, such as those of nestjs-cls, may throw when it is read outside a request.
+  if (typeof value === 'function') return types.isProxy(value) ? [] : [codeOf(value)];
   if (typeof value !== 'object' || value === null) return [];
   const [type, parent] = chainOf(Object.getPrototypeOf(value)).flatMap((link) => classOf(link) ?? []);
   if (parent) return [codeOf(type!)];
