@@ -1,6 +1,5 @@
 import { Inject, Injectable } from '@nestjs/common';
 import type { CallHandler, ExecutionContext, NestInterceptor, Type } from '@nestjs/common';
-import { MetadataScanner } from '@nestjs/core';
 import { from, isObservable, of, type Observable } from 'rxjs';
 import { EXPLORER } from './decorators/decoration.js';
 import { CacheGuardApp } from './discovery/app.js';
@@ -10,9 +9,14 @@ import { isThenable } from './handlers/invoker.js';
 import { InterceptedRoute } from './http/intercepted-route.js';
 import type { HttpRequest } from './http/messages.js';
 import { isUnsafe, PathInvalidation } from './http/path-invalidation.js';
+import { routeBehind } from './internals/controller-routes.js';
 import { claim } from './internals/execution-context.js';
-import { describeMethod, type MethodInfo } from './internals/method-info.js';
+import type { MethodInfo } from './internals/method-info.js';
 import { CACHE_INTERCEPTOR } from './internals/route-pipeline.js';
+
+const NO_ROUTE =
+  'cannot tell which method a handler is, since a wrapper has taken its name. That route is not cached, and a write ' +
+  'through it invalidates nothing. Use @Cacheable and @CacheEvict there.';
 
 /** What the interceptor does for one route. `cached` is undefined for a route that it does not cache. */
 interface Route {
@@ -28,8 +32,8 @@ interface Route {
 @Injectable()
 export class CacheGuardInterceptor implements NestInterceptor {
   static readonly [CACHE_INTERCEPTOR] = true;
-  // Keyed by class too, since subclasses share inherited methods. `null` marks a handler that is not a method.
-  private readonly routes = new Map<Type, Map<unknown, Route | null>>();
+  // Keyed by class too, since subclasses share inherited methods. `null` marks a handler that is not recognised.
+  private readonly routes = new Map<Type, WeakMap<object, Route | null>>();
 
   constructor(
     @Inject(CacheGuardApp) private readonly app: CacheGuardApp,
@@ -49,15 +53,22 @@ export class CacheGuardInterceptor implements NestInterceptor {
     return isThenable(result) ? from(result) : of(result);
   }
 
-  private routeOf(type: Type, method: unknown): Route | null {
-    const known = this.routes.get(type)?.get(method);
+  private routeOf(type: Type, handler: { name: string }): Route | null {
+    let routes = this.routes.get(type);
+    if (!routes) this.routes.set(type, (routes = new WeakMap()));
+    const known = routes.get(handler);
     if (known !== undefined) return known;
-    const name = new MetadataScanner().getAllMethodNames(type.prototype).find((n) => type.prototype[n] === method);
-    const info = name === undefined ? undefined : describeMethod(type, name);
-    const route = info
-      ? { cached: this.cachedRoute(type, info), writes: new PathInvalidation(this.app.cache, info) }
-      : null;
-    this.routes.set(type, (this.routes.get(type) ?? new Map()).set(method, route));
+    const info = routeBehind(type, handler);
+    if (!info)
+      this.app.cache.log.warnOnce(`handler of ${type.name}`, `CacheGuardInterceptor on ${type.name} ${NO_ROUTE}`);
+    // For a request-scoped controller, a tracer makes a new wrapper with each request.
+    else if (!routes.has(info.method))
+      routes.set(info.method, {
+        cached: this.cachedRoute(type, info),
+        writes: new PathInvalidation(this.app.cache, info),
+      });
+    const route = info ? routes.get(info.method)! : null;
+    routes.set(handler, route);
     return route;
   }
 

@@ -75,6 +75,13 @@ export function injectExplorer(prototype: object): void {
   Optional()(prototype, EXPLORER);
 }
 
+/** Whether a class has decorators from another copy of this package, whose own module would have to bind them. */
+export function isFromAnotherCopy(type: Type): boolean {
+  return Reflect.getMetadataKeys(type).some(
+    (key) => key !== EXPLORER && typeof key === 'symbol' && key.description === EXPLORER.description,
+  );
+}
+
 /** Whether an inherited decoration acts on a class. Each controller has its own for a `@Cacheable` on a class. */
 export function actsOn(type: Type, { isFromClass, prototype }: Decoration): boolean {
   return !isFromClass || prototype === type.prototype;

@@ -1,6 +1,14 @@
 import { Inject, Injectable, type Type } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
-import { EXPLORER, actsOn, CallFinder, decorationsOf, type Call, type Decoration } from '../decorators/decoration.js';
+import {
+  EXPLORER,
+  actsOn,
+  CallFinder,
+  decorationsOf,
+  isFromAnotherCopy,
+  type Call,
+  type Decoration,
+} from '../decorators/decoration.js';
 import { prepareBloomSource } from '../handlers/bloom-source.js';
 import { prepareCacheableMany } from '../handlers/cacheable-many.js';
 import { prepareCacheable } from '../handlers/cacheable.js';
@@ -11,6 +19,7 @@ import { describeMethod } from '../internals/method-info.js';
 import type { Patches } from '../internals/patches.js';
 import type { Provider } from '../internals/provider.js';
 import { Providers } from '../internals/providers.js';
+import { misuse } from '../misuse.js';
 import { CACHE_GUARD_PATCHES } from '../tokens.js';
 import type { CacheGuardApp } from './app.js';
 import { cachesNoRoute, wrapRoutesOf } from './cacheable-controllers.js';
@@ -23,6 +32,10 @@ const PREPARE: Record<string, (decorated: DecoratedMethod) => MethodHandler> = {
   CachePut: preparePut,
   BloomSource: prepareBloomSource,
 };
+
+const SECOND_COPY =
+  'its cache decorators come from a second copy of nestjs-cache-guard, and would do nothing. Install one copy: make ' +
+  'it a peer dependency of your own packages';
 
 const NO_ROUTE =
   'caches nothing. It is for GET routes with no cache decorator of their own, and leaves out streams, redirects, ' +
@@ -62,6 +75,7 @@ export class Explorer extends CallFinder {
   /** Checks every decorated method of the app, and binds the instances that exist already. */
   async bindAll(app: CacheGuardApp): Promise<void> {
     for (const type of this.providers.types()) {
+      if (isFromAnotherCopy(type)) throw misuse(type.name, SECOND_COPY);
       wrapRoutesOf(type);
       if (cachesNoRoute(type)) app.cache.log.warn(`@Cacheable on ${type.name} ${NO_ROUTE}`);
     }

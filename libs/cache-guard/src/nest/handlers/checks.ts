@@ -2,7 +2,7 @@ import { RequestMethod } from '@nestjs/common';
 import type { Policy } from '../../core/policy/policy.js';
 import type { DecoratedMethod } from '../discovery/decorated-method.js';
 import { isPrivate, type CacheScope } from '../http/scope.js';
-import { CONTEXT_PARAMS, PLAIN_ARGUMENTS } from '../internals/context-params.js';
+import { takesContext } from '../internals/context-params.js';
 import { sendsOwnResponse } from '../internals/extra-params.js';
 import { PARAM, takes } from '../internals/method-info.js';
 import { isSse } from '../internals/route-pipeline.js';
@@ -26,6 +26,9 @@ type Check = (subject: Subject) => string | false | undefined;
 const isRead: Check = ({ info: { role, verb }, options }) => {
   const name = verb === undefined ? '' : RequestMethod[verb];
   const cure = 'Use @CacheEvict or @CachePut here, or cache the provider that it reads from';
+  if (role === 'unknown') {
+    return 'its decorators make it a handler of a kind or version that is not supported, so its callers cannot be told apart. Cache the provider that it reads from';
+  }
   if (role === 'mutation') return `a hit would skip this mutation. ${cure}`;
   if (role === 'event') return `a hit would skip this event handler. ${cure}`;
   if (role === 'subscription') return 'a subscription never completes. Cache the provider that it reads from';
@@ -46,9 +49,7 @@ const returnsItsBody: Check = ({ info }) => {
 const hasUsableKey: Check = ({ info, options: { key }, scope }) => {
   const { role, params, arity } = info;
   const isPrivateRoute = role === 'route' && isPrivate(scope);
-  const takesContext =
-    params.length > 0 ? takes(info, ...(CONTEXT_PARAMS[role] ?? [])) : arity > (PLAIN_ARGUMENTS[role] ?? Infinity);
-  if (key === undefined && takesContext && !isPrivateRoute) {
+  if (key === undefined && takesContext(info) && !isPrivateRoute) {
     return 'a request, response or context is among its arguments, and cannot be part of a key. Give it a "key"';
   }
   // The response is not an input, and a private scope tells requests and sessions apart by itself.

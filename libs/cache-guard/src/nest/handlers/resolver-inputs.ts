@@ -1,8 +1,8 @@
 import type { ValueCodec } from '../../values/codec.js';
 import { argumentsKey, digest } from '../../values/keys.js';
-import { GRAPHQL_PARAM, PLAIN_ARGUMENTS } from '../internals/context-params.js';
+import { PLAIN_ARGUMENTS } from '../internals/context-params.js';
 import type { ResolverCall } from '../internals/extra-params.js';
-import { takes } from '../internals/method-info.js';
+import { GRAPHQL_PARAM, takes } from '../internals/method-info.js';
 import type { CachedMethod } from './cached-method.js';
 
 /** What is used here of GraphQL's `info`. */

@@ -27,9 +27,9 @@ export class ResponseBaseline {
     this.cookies = cookiesOf(response);
   }
 
-  /** Whether a cookie has been set since. */
+  /** Whether a cookie has been set since, or may have been. */
   hasSetCookie(): boolean {
-    return cookiesOf(this.response) !== this.cookies;
+    return !pendingCookies(this.response) || cookiesOf(this.response) !== this.cookies;
   }
 
   /** What has changed since, if anything has. */

@@ -1,15 +1,14 @@
-import { PARAM, type MethodRole } from './method-info.js';
-
-/** Nest's numbers for GraphQL's `@Context` and `@Info`. */
-export const GRAPHQL_PARAM = { context: 1, info: 2 } as const;
-
-/** By role, Nest's numbers for the parameters that hold a request, a response or a context. */
-export const CONTEXT_PARAMS: Partial<Record<MethodRole, number[]>> = {
-  route: [PARAM.request, PARAM.response, PARAM.next],
-  resolver: [GRAPHQL_PARAM.context, GRAPHQL_PARAM.info],
-  message: [6, 9],
-  socket: [0, 13],
-};
+import { GRAPHQL_PARAM, PARAM, takes, type MethodInfo, type MethodRole } from './method-info.js';
 
 /** How many arguments come before the context, where a handler has no decorated parameter. */
 export const PLAIN_ARGUMENTS: Partial<Record<MethodRole, number>> = { resolver: 2, message: 1, socket: 0 };
+
+/** Whether a request, a response or a context is among a handler's arguments. */
+export function takesContext(info: MethodInfo): boolean {
+  const { role, params, arity } = info;
+  if (params.length === 0) return arity > (PLAIN_ARGUMENTS[role] ?? Infinity);
+  if (role === 'route') return takes(info, PARAM.request, PARAM.response, PARAM.next);
+  if (role === 'resolver') return takes(info, GRAPHQL_PARAM.context, GRAPHQL_PARAM.info);
+  // Each transport has parameters of its own, so all but the payload and the app's own count.
+  return role in PLAIN_ARGUMENTS && params.some(({ type }) => type !== PARAM.payload && !Number.isNaN(type));
+}

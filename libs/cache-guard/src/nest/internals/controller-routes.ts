@@ -14,8 +14,19 @@ export function isController(type: Type): boolean {
  * class's own routes before the inherited ones, so every route becomes its own, or `:id` could overtake `export`.
  */
 export function replaceRoutes(type: Type, replace: (route: MethodInfo) => Method): void {
-  const methods = new MetadataScanner().getAllMethodNames(type.prototype).map((name) => describeMethod(type, name));
-  for (const route of methods.filter(({ role }) => role === 'route')) {
+  for (const route of routesOf(type)) {
     Object.defineProperty(type.prototype, route.name, { value: replace(route), writable: true, configurable: true });
   }
+}
+
+/** The route that Nest gives as a request's handler. Under a tracer that is a wrapper, with the method's name. */
+export function routeBehind(type: Type, handler: { name: string }): MethodInfo | undefined {
+  const routes = routesOf(type);
+  const namesakes = routes.filter(({ method }) => method.name === handler.name);
+  return routes.find(({ method }) => method === handler) ?? (namesakes.length === 1 ? namesakes[0] : undefined);
+}
+
+function routesOf(type: Type): MethodInfo[] {
+  const methods = new MetadataScanner().getAllMethodNames(type.prototype).map((name) => describeMethod(type, name));
+  return methods.filter(({ role }) => role === 'route');
 }

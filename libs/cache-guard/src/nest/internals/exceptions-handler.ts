@@ -42,6 +42,12 @@ export function mapHttpExceptions(map: ExceptionMapper): Undo {
   });
 }
 
+/** Whether Nest's exception handler has the members that are used here. */
+export function canMapExceptions(adapter: HttpServer): boolean {
+  const handler = new ExceptionsHandler(adapter) as unknown as HttpExceptionsHandler;
+  return typeof handler.next === 'function' && handler.applicationRef === adapter && Array.isArray(handler.filters);
+}
+
 function routeOf({ applicationRef, filters }: HttpExceptionsHandler, host: ArgumentsHost): FailedRoute {
   return {
     adapter: applicationRef,

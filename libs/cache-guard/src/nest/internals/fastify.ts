@@ -1,4 +1,6 @@
+import { types } from 'node:util';
 import type { HeaderValue, HttpResponse } from '../http/messages.js';
+import { reportMissing } from './missing.js';
 import type { Patches, Undo } from './patches.js';
 import type { Platform, Tap } from './platform.js';
 
@@ -6,6 +8,7 @@ const TAP = Symbol('tap');
 
 interface Reply extends HttpResponse {
   readonly request: object;
+  readonly server: object;
   [TAP]?: Tap;
   header(name: string, value: HeaderValue): unknown;
   send(payload: unknown): unknown;
@@ -16,6 +19,9 @@ interface RouteContext {
   preSerialization: unknown[] | null;
   onSend: unknown[] | null;
 }
+
+const NO_RECORDS = "Fastify's records of a route's hooks and serialiser were not found, so each hit is serialised anew";
+const NO_COOKIES = 'The cookies that a handler sets with @fastify/cookie cannot be seen, so no response is cached';
 
 function runTap(
   _request: unknown,
@@ -49,12 +55,12 @@ export class Fastify implements Platform<Reply> {
   }
 
   isRepeatable(reply: Reply): boolean {
-    this.serializerKey ??= symbolNamed(reply, 'fastify.reply.serializer');
-    return this.routeOf(reply).preSerialization === null && !Reflect.get(reply, this.serializerKey!);
+    return this.routeOf(reply)?.preSerialization === null && !Reflect.get(reply, this.serializerKey!);
   }
 
   tap(reply: Reply, tap: Tap): void {
     const route = this.routeOf(reply);
+    if (!route) return;
     if (route.onSend?.[0] !== runTap) this.patches.apply(() => addTapHook(route));
     reply[TAP] = tap;
   }
@@ -62,21 +68,26 @@ export class Fastify implements Platform<Reply> {
   send(reply: Reply, payload: string | Buffer, wasText: boolean, type: string | undefined): unknown {
     if (type !== undefined) reply.header('content-type', type);
     // The app's own onSend hooks expect the string that they would have been given.
-    const hasOwnHooks = this.routeOf(reply).onSend?.some((hook) => hook !== runTap);
+    const hasOwnHooks = this.routeOf(reply)!.onSend?.some((hook) => hook !== runTap);
     return reply.send(wasText && hasOwnHooks ? payload.toString() : payload);
   }
 
-  private routeOf({ request }: Reply): RouteContext {
-    this.contextKey ??= symbolNamed(request, 'fastify.context');
-    return Reflect.get(request, this.contextKey!) as RouteContext;
+  private routeOf(reply: Reply): RouteContext | undefined {
+    this.contextKey ??= symbolNamed(reply.request, 'fastify.context');
+    this.serializerKey ??= symbolNamed(reply, 'fastify.reply.serializer');
+    const route = this.contextKey && (Reflect.get(reply.request, this.contextKey) as RouteContext | undefined);
+    if (this.serializerKey && route?.preSerialization !== undefined && route.onSend !== undefined) return route;
+    return void reportMissing(this, NO_RECORDS);
   }
 }
 
-/** The cookies that `@fastify/cookie` holds back until the response is sent. Empty on other platforms. */
-export function pendingCookies(response: HttpResponse): unknown[] {
+/** The cookies that `@fastify/cookie` holds back until the response is sent. Empty without that plugin, and undefined if they cannot be seen. */
+export function pendingCookies(response: HttpResponse): unknown[] | undefined {
+  if (!('setCookie' in response)) return [];
   const key = symbolNamed(response, 'fastify.reply.setCookies');
-  const held = key && (Reflect.get(response, key) as Map<string, unknown> | null);
-  return [...(held ?? [])];
+  const held: unknown = key && Reflect.get(response, key);
+  if (held === null || types.isMap(held)) return [...(held ?? [])];
+  return void reportMissing((response as Partial<Reply>).server ?? Object, NO_COOKIES);
 }
 
 /** The own symbol with this description; Fastify and its plugins keep their state under symbols. */

@@ -3,6 +3,7 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import { Socket } from 'node:net';
 import type { AbstractHttpAdapter } from '@nestjs/core';
 import { holdSocket } from './hold-socket.js';
+import { unsupported } from './missing.js';
 import { replaceMethod, type Undo } from './patches.js';
 
 type Selector = (request: IncomingMessage) => boolean;
@@ -22,6 +23,9 @@ interface FastifyApp {
  * filter, middleware or GraphQL. `until` must not reject.
  */
 export function holdResponses(adapter: AbstractHttpAdapter, selects: Selector, until: () => Promise<void>): Undo {
+  const write: Partial<Socket> = Socket.prototype;
+  if (!write._write || !write._writev)
+    throw unsupported("it cannot hold back a socket's writes in this version of Node");
   return adapter.getType() === 'fastify'
     ? holdOnFastify(adapter.getInstance(), selects, until)
     : holdOnExpress(adapter.getInstance(), selects, until);
@@ -30,6 +34,7 @@ export function holdResponses(adapter: AbstractHttpAdapter, selects: Selector, u
 /** Every request passes `handle` before any middleware, also on a server that the app made itself. */
 function holdOnExpress(app: ExpressApp, selects: Selector, until: () => Promise<void>): Undo {
   const { handle } = app;
+  if (typeof handle !== 'function') throw unsupported('it cannot hold back the responses of this HTTP platform');
   return replaceMethod(app, 'handle', (request, response, next) => {
     if (selects(request) && hasOwnSocket(request)) holdSocket(response, until);
     handle.call(app, request, response, next);

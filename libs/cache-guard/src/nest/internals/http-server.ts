@@ -1,9 +1,13 @@
 import { ServerResponse, type IncomingMessage, type RequestListener } from 'node:http';
 import { Server } from 'node:net';
+import { Server as TlsServer } from 'node:tls';
 import type { HttpResponse } from '../http/messages.js';
+import { reportMissing } from './missing.js';
 import type { Undo } from './patches.js';
 
 const ARRIVED_AS = Symbol('arrived as');
+
+const NO_REQUEST_CERT = 'Node does not say whether the server asks for client certificates, so the edge is off';
 
 type Arrival = IncomingMessage & { [ARRIVED_AS]?: string };
 
@@ -12,7 +16,10 @@ export type Responder = (request: IncomingMessage, response: ServerResponse) => 
 
 /** Whether this is a server whose callers are anonymous: one that asks for client certificates knows who they are. */
 export function isOpenServer(server: unknown): server is Server {
-  return server instanceof Server && !(server as { requestCert?: boolean }).requestCert;
+  if (!(server instanceof TlsServer)) return server instanceof Server;
+  const { requestCert } = server as { requestCert?: boolean };
+  if (requestCert === undefined) reportMissing(server, NO_REQUEST_CERT);
+  return requestCert === false;
 }
 
 /** Puts `responder` in front of the server's request listeners, for GET and HEAD over HTTP/1. */

@@ -1,27 +1,51 @@
-import type { RequestMethod, Type } from '@nestjs/common';
-import { METHOD_METADATA, PATH_METADATA, ROUTE_ARGS_METADATA } from '@nestjs/common/constants.js';
+import {
+  Body,
+  Headers,
+  HostParam,
+  Ip,
+  Next,
+  Param,
+  Query,
+  Req,
+  Res,
+  Session,
+  type RequestMethod,
+  type Type,
+} from '@nestjs/common';
+import {
+  CONTROLLER_WATERMARK,
+  ENTRY_PROVIDER_WATERMARK,
+  METHOD_METADATA,
+  PATH_METADATA,
+  ROUTE_ARGS_METADATA,
+} from '@nestjs/common/constants.js';
 import type { Method } from '../decorators/decoration.js';
 
-/** What a method is to Nest, which decides who calls it and with what. */
+/** What a method is to Nest, which decides who calls it and with what. `'unknown'` is a handler of a kind that is not recognised. */
 export type MethodRole =
-  'provider' | 'route' | 'resolver' | 'mutation' | 'subscription' | 'message' | 'socket' | 'event';
+  'provider' | 'route' | 'resolver' | 'mutation' | 'subscription' | 'message' | 'socket' | 'event' | 'unknown';
 
 /** What a method is declared to return; `'unknown'` where the compiler kept no type. */
 export type Returns = 'promise' | 'observable' | 'stream' | 'value' | 'unknown';
 
-/** Nest's numbers for the parameter decorators that matter here. */
+/** Nest's numbers for the parameter decorators that matter here. Its other packages use the same numbers for theirs. */
 export const PARAM = {
-  request: 0,
-  response: 1,
-  next: 2,
-  payload: 3,
-  query: 4,
-  path: 5,
-  header: 6,
-  session: 7,
-  host: 10,
-  ip: 11,
+  request: numberOf(Req()),
+  response: numberOf(Res()),
+  next: numberOf(Next()),
+  payload: numberOf(Body()),
+  query: numberOf(Query()),
+  path: numberOf(Param()),
+  header: numberOf(Headers()),
+  session: numberOf(Session()),
+  host: numberOf(HostParam()),
+  ip: numberOf(Ip()),
 } as const;
+
+/** GraphQL's `@Parent`, `@Context`, `@Info` and `@Args`. */
+export const GRAPHQL_PARAM = { parent: PARAM.request, context: PARAM.response, info: PARAM.next, args: PARAM.payload };
+
+const HANDLER_KEY = /^(?:graphql|microservices|websockets):/;
 
 /** A decorated parameter, as Nest records it. */
 export interface ParamMetadata {
@@ -58,10 +82,10 @@ export function describeMethod(
   const method = Reflect.get(declaredOn, name) as Method;
   const overridden = Reflect.get(concrete.prototype, name) !== method;
   const type = overridden ? (declaredOn.constructor as Type) : concrete;
-  const params = declaredParams(type, name).map(([key, param]) => ({ ...param, type: Number(key.split(':')[0]) }));
+  const params = declaredParams(type, name).map(([key, param]) => ({ ...param, type: numberIn(key) }));
   const declaredTypes: unknown[] = Reflect.getMetadata('design:paramtypes', declaredOn, name) ?? [];
   return {
-    role: roleOf(method, type),
+    role: roleOf(method, type, params),
     method,
     type,
     name,
@@ -84,8 +108,19 @@ export function takes(info: MethodInfo, ...types: number[]): boolean {
   return info.params.some(({ type }) => types.includes(type));
 }
 
+/** What Nest records for a parameter with this decorator. */
+function numberOf(decorator: ParameterDecorator): number {
+  class Probe {}
+  decorator(Probe.prototype, 'method', 0);
+  return numberIn(declaredParams(Probe, 'method')[0]?.[0] ?? 'none');
+}
+
+function numberIn(key: string): number {
+  return Number(key.split(':')[0]);
+}
+
 // The keys belong to packages that an app need not have, so they are spelt out.
-function roleOf(method: Method, type: Type): MethodRole {
+function roleOf(method: Method, type: Type, params: MethodInfo['params']): MethodRole {
   const read = (key: string, target: object = method): unknown => Reflect.getMetadata(key, target);
   if (read(PATH_METADATA) !== undefined) return 'route';
 
@@ -93,13 +128,24 @@ function roleOf(method: Method, type: Type): MethodRole {
   const operation = read('graphql:resolver_type') ?? (isField && read('graphql:resolver_type', type));
   if (operation === 'Mutation') return 'mutation';
   if (operation === 'Subscription' && !isField) return 'subscription';
-  if (operation ?? isField) return 'resolver';
+  const isKnown = (param: { type: number }): boolean => [NaN, ...Object.values(GRAPHQL_PARAM)].includes(param.type);
+  if (operation ?? isField) return params.every(isKnown) ? 'resolver' : 'unknown';
 
   const MESSAGE_PATTERN = 1;
   const pattern = read('microservices:handler_type');
   if (pattern === MESSAGE_PATTERN) return 'message';
   if (pattern ?? read('EVENT_LISTENER_METADATA') ?? read('SCHEDULER_TYPE')) return 'event';
-  return read('websockets:message_mapping') ? 'socket' : 'provider';
+  if (read('websockets:message_mapping')) return 'socket';
+  return looksLikeHandler(method, type, params) ? 'unknown' : 'provider';
+}
+
+/** A handler whose key has moved must not pass for a provider's method, whose result every caller shares. */
+function looksLikeHandler(method: Method, type: Type, params: MethodInfo['params']): boolean {
+  const keys: unknown[] = Reflect.getMetadataKeys(method);
+  if (keys.some((key) => HANDLER_KEY.test(String(key)))) return true;
+  // Resolvers and gateways are entry providers.
+  if (Reflect.hasMetadata(ENTRY_PROVIDER_WATERMARK, type)) return params.length + keys.length > 0;
+  return params.length > 0 && Reflect.hasMetadata(CONTROLLER_WATERMARK, type);
 }
 
 function returnsOf(declared: Type | undefined): Returns {

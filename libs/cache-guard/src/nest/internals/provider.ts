@@ -30,7 +30,7 @@ export class Provider {
     private readonly wrapper?: InstanceWrapper,
     private readonly consumed?: Consumed,
   ) {
-    this.perRequest = wrapper?.isDependencyTreeStatic() === false;
+    this.perRequest = wrapper !== undefined && !wrapper.isDependencyTreeStatic();
   }
 
   get isTransient(): boolean {

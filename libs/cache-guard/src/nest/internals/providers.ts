@@ -6,6 +6,7 @@ import { sourceOf } from '../../values/classes/class-source.js';
 import { digest } from '../../values/digest.js';
 import { decorationsOf } from '../decorators/decoration.js';
 import type { Patches } from './patches.js';
+import { probeNest } from './probe.js';
 import { codeOf, codeOfProviders } from './provider-code.js';
 import { Provider, type Consumed } from './provider.js';
 
@@ -32,6 +33,7 @@ export class Providers {
     private readonly patches: Patches,
   ) {
     this.eager = this.wrappers();
+    probeNest(this.eager);
   }
 
   /** The classes that Nest will build. */

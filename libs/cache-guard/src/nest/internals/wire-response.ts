@@ -1,6 +1,9 @@
 import type { ServerResponse } from 'node:http';
+import { serverOf } from './http-server.js';
+import { reportMissing } from './missing.js';
 
 const CRLF = '\r\n';
+const UNSEEN = 'The bytes of a response cannot be seen in this version of Node, so the edge does not keep it';
 
 /** A response as its client received it. */
 export interface WireResponse {
@@ -23,6 +26,8 @@ interface Outgoing extends ServerResponse {
 export function captureResponse(response: ServerResponse, done: (sent: WireResponse) => void): void {
   const outgoing = response as Outgoing;
   const send = outgoing._send;
+  const report = (): void => reportMissing(serverOf(response.req) ?? Object, UNSEEN);
+  if (typeof send !== 'function') return report();
   const chunks: Uint8Array[] = [];
   outgoing._send = (data, encoding, ...rest) => {
     chunks.push(typeof data === 'string' ? Buffer.from(data, encoding ?? undefined) : data);
@@ -30,10 +35,15 @@ export function captureResponse(response: ServerResponse, done: (sent: WireRespo
   };
   // Ahead of Node's own listener, which lets the connection's next response go out.
   response.prependListener('finish', () => {
-    if (chunks.length === 0) return;
+    if (chunks.length === 0 || typeof outgoing._header !== 'string') return report();
     const headers = outgoing._header.split(CRLF).slice(1, -2).map(fieldOf);
+    const valueOf = (wanted: string): string | undefined =>
+      headers.find(([name]) => name.toLowerCase() === wanted)?.[1];
     const bytes = Buffer.concat(chunks);
-    const body = response.chunkedEncoding ? unchunked(bytes) : bytes;
+    const body = valueOf('transfer-encoding')?.includes('chunked') ? unchunked(bytes) : bytes;
+    // Some of it has gone another way. A 304 has the length of a body that it does not carry.
+    if (!body || body.length !== Number(valueOf('content-length') ?? body.length))
+      return response.statusCode === 304 ? undefined : report();
     done({ status: response.statusCode, statusMessage: response.statusMessage, headers, body });
   });
 }
@@ -43,13 +53,13 @@ function fieldOf(line: string): [string, string] {
   return [line.slice(0, colon), line.slice(colon + 2)];
 }
 
-/** Each chunk is its size in hexadecimal and its bytes, on a line each. The last has the size 0. */
-function unchunked(bytes: Buffer): Buffer {
+/** Each chunk is its size in hexadecimal and its bytes, on a line each. The last has the size 0, and must be there. */
+function unchunked(bytes: Buffer): Buffer | undefined {
   const chunks: Buffer[] = [];
   for (let at = 0; ;) {
     const start = bytes.indexOf(CRLF, at) + CRLF.length;
     const size = parseInt(bytes.toString('latin1', at, start), 16);
-    if (!(size > 0)) return Buffer.concat(chunks);
+    if (!(size > 0)) return size === 0 ? Buffer.concat(chunks) : undefined;
     chunks.push(bytes.subarray(start, start + size));
     at = start + size + CRLF.length;
   }

@@ -1,6 +1,8 @@
 import { Redis, type Cluster, type RedisOptions } from 'ioredis';
+import { CacheGuardError } from '../../support/errors.js';
 import { invalidOption } from '../../support/rules.js';
 import type { RedisCacheOptions } from '../options.js';
+import { DiscreetCommand } from './command.js';
 
 /** Where a Cluster node is. A start-up node may bring options of its own, such as a password from its URL. */
 export type Address = RedisOptions & { host: string; port: number };
@@ -57,6 +59,10 @@ export class ClientFactory {
     else throw invalidOption(where, 'redis', '(hidden)', 'it is a client, but not one of ioredis');
     // The client may come from another copy of ioredis, so `instanceof` would not do.
     this.isCluster = this.template.isCluster;
+    const { resolveStartupNodeHostnames, natMapper } = this.template as Partial<ClusterInternals>;
+    if (this.isCluster && !(resolveStartupNodeHostnames && natMapper))
+      throw unsupported(where, "find a Cluster's nodes");
+    if (!DiscreetCommand.sendsAllArguments()) throw unsupported(where, 'send its commands');
     this.options = this.isCluster ? { ...(this.template as Cluster).options.redisOptions } : this.template.options;
     this.keyPrefix = String(this.template.options.keyPrefix ?? '');
     this.database = this.isCluster ? 0 : Number(this.options.db ?? 0);
@@ -91,4 +97,12 @@ export class ClientFactory {
     const first = this.attempts++ % servers.length;
     return [...servers.slice(first), ...servers.slice(0, first)];
   }
+}
+
+function unsupported(where: string, task: string): CacheGuardError {
+  const cure = 'Use a version that nestjs-cache-guard supports, or upgrade nestjs-cache-guard.';
+  return new CacheGuardError(
+    'INVALID_USAGE',
+    `${where}: the cache cannot ${task} with this version of ioredis. ${cure}`,
+  );
 }

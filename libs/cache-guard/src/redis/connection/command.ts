@@ -19,6 +19,12 @@ export class DiscreetCommand extends Command {
     this.args = this.sent.slice(0, SHOWN);
   }
 
+  /** Whether ioredis still turns a command into bytes in the way that this class relies on. */
+  static sendsAllArguments(): boolean {
+    if (typeof Command.prototype.toWritable !== 'function') return false;
+    return `${new DiscreetCommand('mget', ['first', 'second', 'hidden']).toWritable({})}`.includes('hidden');
+  }
+
   override toWritable(socket: object): string | Buffer {
     const shown = this.args;
     this.args = this.sent;

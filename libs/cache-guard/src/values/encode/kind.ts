@@ -1,5 +1,6 @@
 import type { Adapter } from '../classes/adapter.js';
 import { hasPrivateState, isNative, sourceOf } from '../classes/class-source.js';
+import { transformerProblem } from '../classes/class-transformer.js';
 import { Schema } from '../classes/schema.js';
 import { digest } from '../digest.js';
 import { LEAVES } from './leaves.js';
@@ -40,7 +41,7 @@ export function customKind(codec: TypeCodec): Kind {
   const { type } = codec;
   const prototype = type.prototype as object;
   const schema = new Schema(prototype, [type, ...parentsOf(prototype)], { codec });
-  return { prototype, base: 'Object', id: idOf(type, [sourceOf(type)]), codec, schema };
+  return { prototype, base: 'Object', id: idOf(type, [sourceOf(type)]), codec, schema, problem: transformerProblem() };
 }
 
 /** The kind of a class that a library's adapter takes apart and rebuilds. */
@@ -54,7 +55,14 @@ export function adaptedKind(adapter: Adapter): Kind {
     return { prototype, base: 'Object', problem: { fault, cure: REGISTER } };
   }
   const id = `${library}:${idOf(type, [...sources, identity])}`;
-  return { prototype, base: 'Object', id, adapter, schema: new Schema(prototype, lineage, { adapter }) };
+  return {
+    prototype,
+    base: 'Object',
+    id,
+    adapter,
+    schema: new Schema(prototype, lineage, { adapter }),
+    problem: transformerProblem(),
+  };
 }
 
 /** Works out how to keep the objects with this prototype. `type` is its class, where the prototype does not say. */
@@ -94,7 +102,13 @@ export function kindOf(prototype: object, hasCodec: (prototype: object) => boole
   // Another realm's TypeError is kept as this one's, like its Date or Map.
   const local = isNative(type) ? ERRORS.find(({ name }) => name === type.name) : undefined;
   const schema = isNative(type) ? undefined : new Schema(prototype, [type, ...parentsOf(prototype)]);
-  return { prototype: local?.prototype ?? prototype, base, id: idOf(type, sources), schema };
+  return {
+    prototype: local?.prototype ?? prototype,
+    base,
+    id: idOf(type, sources),
+    schema,
+    problem: schema && transformerProblem(),
+  };
 }
 
 function idOf(type: Class, sources: string[]): string {
