@@ -90,7 +90,7 @@ describe('a MikroORM loader', () => {
       await rows("UPDATE tags SET label = 'newer'");
       expect((await em.findOne(Tag, 2)).label).toBe('newer');
     });
-    expect(await cache.get('author')).toMatchObject({ address: { city: 'Oslo' } });
+    expect(await inRequest(() => cache.get('author'))).toMatchObject({ address: { city: 'Oslo' } });
     const fork = em.fork();
     await find(fork);
     await rows("UPDATE authors SET name = 'Newest'");
@@ -103,7 +103,7 @@ describe('a MikroORM loader', () => {
       (await find()).address.city = 'Unsaved';
       await cache.getOrLoad('cities', async () => [(await read()).address.city, (await read()).address.city]);
     });
-    expect(await cache.get('cities')).toEqual(['Oslo', 'Oslo']);
+    expect(await inRequest(() => cache.get('cities'))).toEqual(['Oslo', 'Oslo']);
   });
 
   scenario("stores nothing of a run in its caller's manager, though that gives plain data", async (fleet) => {
@@ -117,7 +117,7 @@ describe('a MikroORM loader', () => {
       const [own, others] = await Promise.all([read(load), inRequest(() => read(load))]);
       expect([own, others.address.city]).toEqual(['Unsaved', 'Oslo']);
     });
-    expect(await cache.get('author')).toBeUndefined();
+    expect(await inRequest(() => cache.get('author'))).toBeUndefined();
   });
 
   scenario("keeps its caller's filters, and leaves what it has not flushed to its caller", async (fleet) => {
@@ -146,7 +146,7 @@ describe('a MikroORM loader', () => {
     Reflect.deleteProperty(UnitOfWork.prototype, 'getCollectionUpdates');
     fleet.atEnd(async () => void Object.assign(UnitOfWork.prototype, { getCollectionUpdates }));
     expect(await inRequest(() => cache.getOrLoad('name', async () => (await find()).name))).toBe('Ann');
-    expect(await cache.get('name')).toBeUndefined();
+    expect(await inRequest(() => cache.get('name'))).toBeUndefined();
   });
 });
 
