@@ -1,4 +1,6 @@
 import { createRequire } from 'node:module';
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
 import { describe, expect, it } from '@jest/globals';
 import { Decimal } from 'decimal.js';
 import mongoose from 'mongoose';
@@ -39,6 +41,30 @@ describe('a moment', () => {
   it('is a miss where its locale is missing', () => {
     const { text } = new ValueCodec([]).capture(moment(0));
     expect(new ValueCodec([moment]).restore(text.replace('"en"', '"zz"'))).toBeUndefined();
+  });
+});
+
+describe('a Temporal value', () => {
+  // Older engines have it behind a flag.
+  setFlagsFromString('--harmony-temporal');
+  const Temporal = runInNewContext('Temporal');
+  setFlagsFromString('--no-harmony-temporal');
+
+  it.each([
+    ['Instant', '2020-01-01T00:00:00.123456789Z'],
+    ['PlainDate', '2020-02-29'],
+    ['PlainTime', '12:30:00.5'],
+    ['PlainDateTime', '2020-02-29T12:30:00'],
+  ])('of the class %s stays %s, and is part of a key by that', (name, text) => {
+    const value = Temporal[name].from(text);
+    const copy: any = new ValueCodec([Temporal[name]]).restore(new ValueCodec([]).capture(value).text)!.copy();
+    expect([copy instanceof Temporal[name], copy.toString()]).toEqual([true, text]);
+    expect(argumentsKey([value], new ValueCodec([]))).toContain(text);
+  });
+
+  it('that is a Duration keeps its units', () => {
+    const copy: any = new ValueCodec([]).capture(Temporal.Duration.from({ milliseconds: 1500 })).copy();
+    expect([copy.seconds, copy.milliseconds]).toEqual([0, 1500]);
   });
 });
 
