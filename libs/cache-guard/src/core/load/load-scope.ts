@@ -14,8 +14,8 @@ interface Frame {
 export class UnitOfWork {
   /** Turned off once the request is known to be a read, as a GraphQL query is. */
   mayWrite = true;
-  /** Those that its code has begun. A unit inside another shares them. */
-  readonly transactions: UnitTransactions;
+  /** Those that its code has begun or used. A unit inside another shares them. */
+  transactions: UnitTransactions;
 
   constructor(outer?: UnitOfWork) {
     this.transactions = outer?.transactions ?? new UnitTransactions();
@@ -31,6 +31,8 @@ export class UnitOfWork {
 export class LoadScope implements TransactionScope {
   /** Open transactions whose library can tell whether the caller is inside them. Each must be a user meanwhile. */
   readonly claims = new Map<TransactionHolder, () => boolean>();
+  /** Open transactions that have written, and whose code is not known. */
+  readonly unfollowed = new Set<object>();
   private readonly storage = new AsyncLocalStorage<Frame>();
   private readonly continuations = new Continuations();
   private users = 0;
@@ -51,6 +53,10 @@ export class LoadScope implements TransactionScope {
     const held = frame?.holder?.open;
     if (held?.isCertain) return held;
     return (this.claims.size > 0 ? this.claimed() : undefined) ?? frame?.unit?.transactions.of(this.parent()) ?? held;
+  }
+
+  mayBeUncommitted(): boolean {
+    return this.unfollowed.size > 0 && !this.unit() && !this.transaction();
   }
 
   /** What the caller's context was last entered with. */

@@ -1,5 +1,5 @@
 import type { Clock, Timer } from '../../support/clock.js';
-import type { LoadScope } from '../load/load-scope.js';
+import type { LoadScope, UnitOfWork } from '../load/load-scope.js';
 import type { Change } from '../model/change.js';
 import type { ParentLoad } from '../model/parent-load.js';
 import type { Invalidator } from '../write/invalidator.js';
@@ -31,15 +31,16 @@ export interface SessionParts {
  * the first of these ways that applies:
  *
  * 1. By its async context, if a wrapper opened it. Those callers' changes are held back.
- * 2. By the unit of work in which it began. See {@link JointTransaction}.
+ * 2. By the unit of work that began it or has used it. See {@link JointTransaction}.
  * 3. Not at all. Then any invalidation may be its own, so all since its start are repeated at its end.
+ *    And any `set` outside a unit of work may be its own, so none is stored once it has written.
  */
 export class Session implements TransactionHolder, Member {
   /** The load whose loader opened it. */
   readonly owner: ParentLoad | undefined;
   hasWritten = false;
   private readonly outer: Transaction | undefined;
-  private readonly unit: UnitTransactions | undefined;
+  private unit: UnitTransactions | undefined;
   /** Holds back the changes of the callers in its context. */
   private transaction: Transaction | undefined;
   /** The other transactions that hold back changes which may be this one's. */
@@ -118,6 +119,8 @@ export class Session implements TransactionHolder, Member {
     this.hasWritten = this.isHandedOn = this.style === 'unseen';
     if (this.hasContext) this.transaction = new Transaction(this.outer?.open, true);
     if (this.style !== 'callback') this.joinUnit();
+    // The loader that began it may leave it open, and return rows that its caller rolls back.
+    this.owner?.onLoaded(() => void (begun.has(this) && this.hasWritten && this.owner!.markUncommitted(undefined)));
   }
 
   /** Says that a driver has sent its `BEGIN`, and will report its end. */
@@ -136,11 +139,12 @@ export class Session implements TransactionHolder, Member {
     const callers = scope.transaction();
     if (this.transaction && callers?.isWithin(this.transaction)) return;
 
-    const isInUnit = this.unit !== undefined && scope.unit()?.transactions === this.unit;
-    const isKnown = isInUnit ? this.unit!.has(this) : this.outer !== undefined && callers?.isWithin(this.outer);
+    const unit = scope.unit();
+    const isKnown = unit?.transactions.has(this) || (this.outer?.isCertain && callers?.isWithin(this.outer));
     if (callers && isKnown) this.relate(callers);
     else this.isHandedOn = true;
-    if (isInUnit) this.joinUnit();
+    if (this.isHandedOn && this.hasWritten) scope.unfollowed.add(this);
+    if (unit && !isKnown && !scope.parent()) this.takeIn(unit);
   }
 
   relate(transaction: Transaction): void {
@@ -169,10 +173,11 @@ export class Session implements TransactionHolder, Member {
 
   /** Ends the transaction. What is repeated after a rollback removes the values that it may have written. */
   async end(isCommit: boolean): Promise<void> {
-    const { begun, invalidator } = this.parts;
+    const { begun, invalidator, scope } = this.parts;
     // The library has let go of a connection whose transaction is still open, and may yet commit.
     if (this.isOnDriver) return this.abandon();
     if (!begun.delete(this)) return;
+    scope.unfollowed.delete(this);
     if (!isCommit) this.fail();
     const { transaction, hasWritten } = this;
     this.transaction = undefined;
@@ -214,6 +219,16 @@ export class Session implements TransactionHolder, Member {
     this.relate(transaction);
     transaction.fail();
     await this.parts.end(transaction);
+  }
+
+  /** A job may hand one transaction to many units. They share one record of it, unless they have others open. */
+  private takeIn(unit: UnitOfWork): void {
+    const own = unit.transactions;
+    this.unit ??= own;
+    if (own !== this.unit && !own.isEmpty) return;
+    this.unit.hasCommitted ||= own.hasCommitted;
+    unit.transactions = this.unit;
+    this.joinUnit();
   }
 
   private joinUnit(): void {

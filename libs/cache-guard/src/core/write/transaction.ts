@@ -98,4 +98,6 @@ export class Transaction implements TransactionHolder {
 /** Knows the transaction that the caller is inside. */
 export interface TransactionScope {
   transaction(): Transaction | undefined;
+  /** Whether the caller could be inside a transaction that has written, though nothing shows it. */
+  mayBeUncommitted(): boolean;
 }

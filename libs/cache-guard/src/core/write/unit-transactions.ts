@@ -19,6 +19,10 @@ export class UnitTransactions {
   private members: readonly Member[] = [];
   private last: JointTransaction | undefined;
 
+  get isEmpty(): boolean {
+    return this.members.length === 0;
+  }
+
   add(member: Member): void {
     if (!this.has(member)) this.members = [...this.members, member];
   }
