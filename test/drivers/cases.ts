@@ -59,9 +59,33 @@ const ANYWHERE: Record<string, Case> = {
     assert.equal(await read(), 20);
   },
 
-  async 'keeps no set that is rolled back'({ cache, transaction }) {
-    await rolledBack(transaction, (handle) => update(handle, 20).then(() => cache.set('price', 20)));
+  async 'shows nobody a set that is rolled back'({ cache, transaction, job }) {
+    await rolledBack(transaction, async (handle) => {
+      await update(handle, 20);
+      await cache.set('price', 20);
+      assert.equal(await job(() => cache.get('price')), undefined);
+    });
     assert.equal(await cache.get('price'), undefined);
+  },
+
+  async 'covers a @CachePut method that it is handed to'({ cache, transaction, read, put, job }) {
+    await read();
+    await rolledBack(transaction, async (handle) => {
+      assert.deepEqual([await put(handle, 20), await put(handle, 30), await job(read)], [20, 30, 10]);
+    });
+    assert.equal(await cache.get('price'), undefined);
+  },
+
+  async 'caches nothing of a loader that leaves its own transaction open'(world) {
+    const { cache, job } = world;
+    let begun!: Awaited<ReturnType<typeof begin>>;
+    await cache.getOrLoad('price', async () => {
+      begun = await begin(world);
+      return update(begun, 20).then(() => amountOf(begun.query));
+    });
+    const seen = await job(() => cache.get('price'));
+    await begun.end(false);
+    assert.equal(seen, undefined);
   },
 
   async 'keeps no set after a failed statement that was swallowed'({ cache, transaction, read, query }) {

@@ -41,8 +41,9 @@ describe('a lost connection takes back the set of its transaction', () => {
   async function check(fleet: Fleet, query: Query, kill: () => Promise<unknown>) {
     const { cache } = await fleet.start();
     await query('BEGIN');
-    await update({ query }, 20);
     await cache.set('price', 20);
+    await update({ query }, 20);
+    expect(await cache.get('price')).toBe(20);
     await kill();
     await until(async () => (await cache.get('price')) === undefined);
   }
@@ -180,8 +181,8 @@ describe("a pool's checkout belongs to its caller", () => {
 scenario('a mysql2 transaction whose statements have no callbacks is followed', async (fleet) => {
   const [{ cache }, { client }] = [await fleet.start(), await mysqlClient(fleet)];
   const send = (text: string) => once((client as any).connection.query(text), 'end');
-  await Promise.all([send('BEGIN'), send('UPDATE prices SET amount = 20 WHERE id = 1')]);
-  await cache.set('price', 20);
+  await Promise.all([send('BEGIN'), cache.set('price', 20), send('UPDATE prices SET amount = 20 WHERE id = 1')]);
+  expect(await cache.get('price')).toBe(20);
   await send('ROLLBACK');
   await until(async () => (await cache.get('price')) === undefined);
 });

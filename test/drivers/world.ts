@@ -1,10 +1,10 @@
 import { AsyncResource } from 'node:async_hooks';
 import { Controller, Module, Param, Post } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
-import { CacheGuardModule, CacheGuardService } from 'nestjs-cache-guard';
+import { CacheGuardModule, CacheGuardService, CachePut } from 'nestjs-cache-guard';
 import { redisOption, type RedisAddress } from '../support/redis-address.js';
 import type { Handle, Stack, Style } from '../transactions/stack.js';
-import { amountOf } from '../transactions/world.js';
+import { amountOf, update } from '../transactions/world.js';
 
 /** A client with one way to run a transaction. No provider holds it, unless it says so. */
 export interface Library extends Pick<Stack, 'query' | 'close'> {
@@ -17,6 +17,8 @@ export interface World extends Library {
   cache: CacheGuardService;
   /** The cached price, loaded on the transaction if one is given. */
   read(handle?: Handle): Promise<number>;
+  /** A `@CachePut` method that writes the price, and returns what a cached read then gives. */
+  put(handle: Handle, amount: number): Promise<number>;
   /** Runs work as the handler of a POST request. */
   request<T>(work: () => Promise<T>): Promise<T>;
   /** Runs work outside any request. */
@@ -36,9 +38,16 @@ export async function runCase(run: Case, library: Library, redis: RedisAddress, 
       return works[Number(index)]!();
     }
   }
+  class Prices {
+    @CachePut({ key: () => 'price' })
+    async put(handle: Handle, amount: number): Promise<number> {
+      await update(handle, amount);
+      return read(handle);
+    }
+  }
   @Module({
     imports: [CacheGuardModule.forRoot({ namespace, redis: redisOption(redis), redisTimeout: '5s' })],
-    providers: [{ provide: 'client', useValue: library.provided ?? {} }],
+    providers: [Prices, { provide: 'client', useValue: library.provided ?? {} }],
     controllers: [Routes],
   })
   class AppModule {}
@@ -53,8 +62,9 @@ export async function runCase(run: Case, library: Library, redis: RedisAddress, 
       outside.runInAsyncScope(() => fetch(`${url}/${index}`, { method: 'POST' })).catch(() => undefined);
     });
   const read: World['read'] = (handle = library) => cache.getOrLoad('price', () => amountOf(handle.query));
+  const put: World['put'] = (handle, amount) => app.get(Prices).put(handle, amount);
   try {
-    await run({ ...library, cache, read, request, job: (work) => outside.runInAsyncScope(work) });
+    await run({ ...library, cache, read, put, request, job: (work) => outside.runInAsyncScope(work) });
   } finally {
     await app.close();
   }

@@ -89,6 +89,10 @@ export class Writer {
 
   private draft(target: Subject, value: unknown): Draft | undefined {
     if (!target.cacheKey.cacheable) return undefined;
+    if (target.policy.transactional && this.scope.mayBeUncommitted()) {
+      target.policy.group.uncached.unstorable.invalidated++;
+      return undefined;
+    }
     const product = { value, thrown: false, notes: undefined, loadMs: 0, inherited: INDEPENDENT, isShared: false };
     const draft = this.factory.draft(target, product);
     const unstorable = typeof draft === 'string' ? draft : draft.unstorable;
