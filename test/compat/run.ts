@@ -2,9 +2,11 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { APPS, nameOf } from './apps.js';
-import { lintPackage, pack } from './package.js';
+import { APPS, nameOf, type App } from './apps.js';
+import { lintPackage, pack, type Sources } from './package.js';
 import { tryApp } from './trial.js';
+
+const APPS_AT_ONCE = 3;
 
 const wanted = process.argv[2] ?? '';
 const apps = APPS.filter((app) => nameOf(app).includes(wanted));
@@ -22,10 +24,20 @@ async function report(name: string, check: () => Promise<void>): Promise<void> {
 }
 
 const workspace = mkdtempSync(join(tmpdir(), 'cache-guard-compat-'));
+const tryOne = (app: App, sources: Sources): Promise<void> =>
+  report(nameOf(app), () => tryApp(app, join(workspace, nameOf(app)), sources[app.from]));
+
 try {
   const sources = await pack(workspace);
-  await report('contents, publint, arethetypeswrong', () => lintPackage(sources.tarball));
-  for (const app of apps) await report(nameOf(app), () => tryApp(app, join(workspace, nameOf(app)), sources[app.from]));
+  // Installing from git takes as long as two other apps, so it starts first.
+  const queue = apps.toSorted((a, b) => Number(b.from === 'git') - Number(a.from === 'git'));
+  const work = async (): Promise<void> => {
+    for (let app; (app = queue.shift());) await tryOne(app, sources);
+  };
+  await Promise.all([
+    report('contents, publint, arethetypeswrong', () => lintPackage(sources.tarball)),
+    ...Array.from({ length: APPS_AT_ONCE }, work),
+  ]);
 } finally {
   if (process.exitCode) console.error(`The apps are kept in ${workspace}`);
   else rmSync(workspace, { recursive: true, force: true });
