@@ -8,6 +8,7 @@ export default {
   workerIdleMemoryLimit: '800MB',
   globalSetup: '<rootDir>/test/support/global-setup.mjs',
   testEnvironment: '<rootDir>/test/support/jest/environment.cjs',
+  testSequencer: '<rootDir>/test/support/jest/sequencer.cjs',
   resolver: '<rootDir>/test/support/jest/resolver.cjs',
   extensionsToTreatAsEsm: ['.ts'],
   transform: { '\\.ts$': '<rootDir>/test/support/jest/transformer.cjs' },

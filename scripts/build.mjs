@@ -8,7 +8,7 @@ import { createRequire } from 'node:module';
 const compiler = createRequire(import.meta.url).resolve('typescript/bin/tsc');
 
 async function tsc(...args) {
-  const child = spawn(process.execPath, ['--max-semi-space-size=64', compiler, '-p', ...args], { stdio: 'inherit' });
+  const child = spawn(process.execPath, [compiler, '-p', ...args], { stdio: 'inherit' });
   const [code] = await once(child, 'exit');
   if (code !== 0) process.exitCode = 1;
 }
