@@ -1,5 +1,6 @@
 import type { Observable } from 'rxjs';
 import type { BloomFilter, BloomFilterOptions } from '../bloom/bloom-filter.js';
+import type { AsyncContext } from '../inputs/async-context.js';
 import type { Clock } from '../support/clock.js';
 import type { Log } from '../support/log.js';
 import { invalidOption, is, type Rules } from '../support/rules.js';
@@ -8,7 +9,7 @@ import type { Inspector } from './inspection/inspector.js';
 import { checkedName } from './model/cache-key.js';
 import type { CacheResult } from './model/cache-result.js';
 import type { LoadScope } from './load/load-scope.js';
-import { NO_ARGS } from './model/cache-call.js';
+import { NO_ARGS, type CallOptions } from './model/cache-call.js';
 import { CLEAR, type Change } from './model/change.js';
 import type { Entry } from './model/entry.js';
 import type { BatchLoader, Loader } from './model/loader.js';
@@ -39,6 +40,8 @@ export class Cache {
   readonly transactions: Transactions;
   /** Knows the load, the transaction and the unit of work that a caller is inside. */
   readonly scope: LoadScope;
+  /** Sees what loads read from their callers' async context. */
+  readonly context: AsyncContext;
   readonly calls: ServiceCalls;
   readonly uncacheable: Uncacheable;
   /** Whether the `explain` option is on. */
@@ -54,6 +57,9 @@ export class Cache {
     ({ log: this.log, clock: this.clock } = environment);
     ({ codec: this.codec, transactions: this.transactions, calls: this.calls } = this.parts);
     this.scope = this.transactions.scope;
+    this.context = this.parts.context;
+    // Not in `start`, since another module's factory may load before that.
+    if (this.enabled) this.context.start();
     this.uncacheable = this.parts.uncacheable;
     this.explains = this.parts.requests.explains;
     this.events = this.parts.events.events;
@@ -83,6 +89,7 @@ export class Cache {
     local.clear();
     events.close();
     this.parts.keys.partitions.close();
+    this.context.close();
   }
 
   /** Forgets this instance's entries, loads, statistics and breakers. */
@@ -104,24 +111,31 @@ export class Cache {
     return this.parts.policies.declared(options ?? NO_POLICY, where, name, known, code);
   }
 
-  value(key: string, scope: string, policy: Policy, loader: Loader, args: readonly unknown[]): Promise<unknown> {
+  value(
+    key: string,
+    scope: string,
+    policy: Policy,
+    loader: Loader,
+    args: readonly unknown[],
+    options?: CallOptions,
+  ): Promise<unknown> {
     try {
-      return this.parts.reader.value(checkedName(key, policy.name), scope, policy, loader, args);
+      return this.parts.reader.value(checkedName(key, policy.name), scope, policy, loader, args, options);
     } catch (error) {
       return Promise.reject(error);
     }
   }
 
-  /** For routes: synchronous on an L1 hit, and it may throw. `explain` takes the place of the debug log. */
+  /** For routes: synchronous on an L1 hit, and it may throw. */
   result(
     key: string,
     scope: string,
     policy: Policy,
     loader: Loader,
     args: readonly unknown[],
-    explain?: Explain,
+    options: CallOptions,
   ): CacheResult | Promise<CacheResult> {
-    return this.parts.reader.result(checkedName(key, policy.name), scope, policy, loader, args, explain);
+    return this.parts.reader.result(checkedName(key, policy.name), scope, policy, loader, args, options);
   }
 
   /** Counts and explains a call that a decorator does not bring to the cache. */
@@ -129,9 +143,9 @@ export class Cache {
     this.parts.requests.bypassed(policy, reason, undefined, explain);
   }
 
-  /** The id in L1 of the entry that {@link result} reads for this caller; `undefined` if it has no partition. */
-  idOf(key: string, scope: string, policy: Policy): string | undefined {
-    const variant = this.parts.keys.variantOf(scope, policy.partition);
+  /** The id in L1 that the key has in the caller's partition; `undefined` if it has no partition. */
+  idOf(key: string, policy: Policy): string | undefined {
+    const variant = this.parts.keys.variantOf('', policy.partition);
     return variant === undefined ? undefined : this.parts.keys.id(checkedName(key, policy.name), variant);
   }
 
@@ -153,8 +167,9 @@ export class Cache {
     policy: Policy,
     loader: BatchLoader,
     rest: readonly unknown[] = NO_ARGS,
+    options?: CallOptions,
   ): Promise<unknown[]> {
-    return this.parts.reader.values(ids, keyOf, scope, policy, loader, rest);
+    return this.parts.reader.values(ids, keyOf, scope, policy, loader, rest, options);
   }
 
   /** Runs `work` and stores its result, or deletes the key if the work threw or another write overlapped it. */

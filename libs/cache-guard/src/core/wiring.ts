@@ -1,5 +1,6 @@
 import { BloomRegistry } from '../bloom/bloom-registry.js';
 import { MemoryBloomStore, type BloomStore } from '../bloom/bloom-store.js';
+import { AsyncContext } from '../inputs/async-context.js';
 import type { Clock } from '../support/clock.js';
 import { toMs } from '../support/duration.js';
 import type { Log } from '../support/log.js';
@@ -22,6 +23,7 @@ import { Reloader } from './read/reloader.js';
 import { Requests } from './read/requests.js';
 import { Singleflight } from './read/singleflight.js';
 import { StaleFallback } from './read/stale-fallback.js';
+import { Variants } from './read/variants.js';
 import { ServiceCalls } from './service-calls.js';
 import { EventStream } from './telemetry/event-stream.js';
 import { Uncacheable } from './telemetry/uncacheable.js';
@@ -33,6 +35,7 @@ import { ReplicaLag } from './tiers/replica-lag.js';
 import type { SharedTier } from './tiers/shared-tier.js';
 import { Transactions } from './transactions/transactions.js';
 import { EntryFactory } from './write/entry-factory.js';
+import { InputReport } from './write/input-report.js';
 import { Invalidator } from './write/invalidator.js';
 import { Store } from './write/store.js';
 import { Writer } from './write/writer.js';
@@ -53,6 +56,7 @@ export interface Environment {
 /** The parts that `Cache` calls. No part is given this object. */
 export interface Parts {
   readonly codec: ValueCodec;
+  readonly context: AsyncContext;
   readonly events: EventStream;
   readonly keys: CacheKeys;
   readonly policies: Policies;
@@ -82,6 +86,7 @@ export function wire(options: CacheOptions, environment: Environment, isCaching:
   const policies = new Policies(options.defaults ?? NO_POLICY, log, events, clock);
   const scope = new LoadScope();
 
+  const context = new AsyncContext(options.ignore?.context, codec, () => scope.parent());
   const invalidations = new InvalidationLog();
   const news = new LeaseNews();
   const local = new LocalTier(options.memory ?? {}, invalidations, clock, shared?.trust);
@@ -104,7 +109,8 @@ export function wire(options: CacheOptions, environment: Environment, isCaching:
     return transaction?.isCertain ?? false;
   };
   const filters = new BloomRegistry(bloomStore, deferAddition, clock, log);
-  const runner = new LoadRunner({ clock, invalidations, scope, events, shared }, factory, store, lag);
+  const report = new InputReport(context.values, uncacheable, log);
+  const runner = new LoadRunner({ clock, invalidations, scope, events, shared }, factory, store, report, lag);
   const filler = new Filler(local, lookups, filters, runner, invalidations, news, clock);
 
   const singleflight = new Singleflight(filler, lookups, clock);
@@ -112,17 +118,30 @@ export function wire(options: CacheOptions, environment: Environment, isCaching:
   const refresher = new Refresher(singleflight, local, clock, refreshedKeys);
   const nested = new NestedReads(local, lookups, store);
   const explainer = new Explainer(local, shared !== undefined, clock);
-  const peeker = new Peeker(local, lookups, singleflight, nested, invalidations, explainer, clock);
-  const fallback = new StaleFallback(local, peeker, explainer, clock, refreshedKeys);
-  const readThrough = new ReadThrough(local, lookups, singleflight, refresher, fallback, nested, explainer, clock);
+  const variants = new Variants(keys, local, context, clock);
   const mayCache = (): boolean => isCaching() && transactions.areVisible;
   const requests = new Requests(keys, scope, invalidations, clock, mayCache, options.explain ? log : undefined);
-  const reader = new Reader(keys, local, readThrough, peeker, refresher, nested, scope, requests, clock);
-  const reloader = new Reloader(keys, requests, reader, singleflight, nested, writer, invalidator, lag);
+  const peeker = new Peeker(local, lookups, variants, requests, singleflight, nested, invalidations, explainer, clock);
+  const fallback = new StaleFallback(local, variants, peeker, explainer, clock, refreshedKeys);
+  const readThrough = new ReadThrough(
+    local,
+    lookups,
+    variants,
+    requests,
+    singleflight,
+    refresher,
+    fallback,
+    nested,
+    explainer,
+    clock,
+  );
+  const reader = new Reader(keys, local, variants, readThrough, peeker, refresher, nested, scope, requests, clock);
+  const reloader = new Reloader(requests, reader, singleflight, nested, writer, invalidator, lag);
   const calls = new ServiceCalls(policies, requests, reader, reloader, writer);
 
   return {
     codec,
+    context,
     events,
     keys,
     policies,

@@ -17,6 +17,7 @@ import { CacheGuardApp } from './discovery/app.js';
 import { Explorer } from './discovery/explorer.js';
 import { withExtraProviders, type AsyncOptions } from './extra-providers.js';
 import { refusalTo503 } from './http/refusals.js';
+import { followContextReaders } from './internals/context-readers.js';
 import { mapHttpExceptions } from './internals/exceptions-handler.js';
 import { registrationsOf, startAt } from './internals/module-order.js';
 import { Patches } from './internals/patches.js';
@@ -111,6 +112,7 @@ export class CacheGuardModule
     return this.startUp(async () => {
       await this.app.databases.start();
       this.app.databases.discover(this.explorer.providers.values());
+      followContextReaders(this.explorer.providers.values(), this.app.cache.context, this.app.patches);
       await this.explorer.bindAll(this.app);
       this.app.edge.start(this.app.adapterHost.httpAdapter?.getHttpServer());
       await this.app.cache.start();

@@ -14,16 +14,7 @@ export function createCache(
   random: () => number,
   sandbox?: Sandbox,
 ): Cache {
-  const {
-    redis,
-    namespace,
-    redisTimeout,
-    credentials,
-    defaults: scopedDefaults,
-    types = [],
-    ignore,
-    ...rest
-  } = options;
+  const { redis, namespace, redisTimeout, credentials, defaults: scopedDefaults, types = [], ...rest } = options;
   const { scope, ...defaults } = scopedDefaults ?? {};
   const log = new Log(new Logger('CacheGuard'));
   const shared = createRedisTier({ redis, namespace, redisTimeout, credentials }, { log, clock, random }, FOR_ROOT);

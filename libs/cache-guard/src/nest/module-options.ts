@@ -8,15 +8,16 @@ import { IGNORE_RULE, type IgnoreOptions } from './http/ignored.js';
 import { SCOPE_RULE, type CacheScope } from './http/scope.js';
 
 /** The options of `CacheGuardModule.forRoot`. */
-export interface CacheGuardModuleOptions extends OrText<Omit<CacheOptions, 'defaults'>>, RedisCacheOptions {
+export interface CacheGuardModuleOptions extends OrText<Omit<CacheOptions, 'defaults' | 'ignore'>>, RedisCacheOptions {
   /** A policy that every other policy extends, and the `scope` of routes and resolvers that set none. */
   defaults?: AnyPolicy & { scope?: CacheScope };
-  /** More headers, cookies and query parameters that do not split a private response. */
+  /** More headers, cookies, query parameters and parts of the async context that split nothing. */
   ignore?: IgnoreOptions;
 }
 
 /** The module's options, once they have been checked. */
-export interface ParsedModuleOptions extends CacheOptions, RedisCacheOptions, Pick<CacheGuardModuleOptions, 'ignore'> {
+export interface ParsedModuleOptions extends CacheOptions, RedisCacheOptions {
+  ignore?: IgnoreOptions;
   defaults?: ParsedPolicy & { scope?: CacheScope };
 }
 

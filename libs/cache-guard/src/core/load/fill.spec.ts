@@ -23,7 +23,7 @@ function setUp(kind: FillKind = 'read', variant = '') {
     new SystemClock(),
   );
   const call = new CacheCall(policies.forCall({}, 'a test', 'a'), undefined, undefined, []);
-  const request = new ReadRequest(new CacheKeys(undefined, undefined).of('a', variant), call, 0, undefined, 0, 0);
+  const request = new ReadRequest(new CacheKeys(undefined, undefined).of('a', variant), '', call, 0, undefined, 0, 0);
   const [onEnd, release] = [jest.fn(), jest.fn()];
   const fill = new Fill(request, kind, kind === 'refresh' ? entry : undefined, 0, onEnd);
   const grant = () => fill.receive({ reply: { lease: { release, onAwaited() {} } } } as unknown as Lookup);

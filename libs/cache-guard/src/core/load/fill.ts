@@ -1,3 +1,4 @@
+import { withInputs } from '../../inputs/inputs.js';
 import { INDEPENDENT, type Dependencies } from '../model/dependencies.js';
 import type { Entry } from '../model/entry.js';
 import type { ChildRead } from '../model/parent-load.js';
@@ -64,6 +65,11 @@ export class Fill implements ChildRead {
   /** Whether an invalidation came after its loader began, so that a new caller must not wait for it. */
   get isOutdated(): boolean {
     return !this.fenceHolds(this.request.cacheKey.key);
+  }
+
+  /** What its load has read from its caller so far, in the form of an entry's notes. */
+  get notesSoFar(): unknown {
+    return withInputs(undefined, this.load?.context.recorded?.inputs);
   }
 
   join(request: ReadRequest): void {

@@ -1,3 +1,4 @@
+import { withInputs } from '../../inputs/inputs.js';
 import { Chain } from '../../support/chain.js';
 import { INDEPENDENT, type Dependencies, type Proof } from '../model/dependencies.js';
 import { isMissing, type Draft, type Entry } from '../model/entry.js';
@@ -5,6 +6,7 @@ import type { ReadRequest } from '../model/read-request.js';
 import type { UnstorableReason } from '../telemetry/reasons.js';
 import type { ReplicaLag } from '../tiers/replica-lag.js';
 import type { EntryFactory } from '../write/entry-factory.js';
+import type { InputReport } from '../write/input-report.js';
 import type { Store, StoreRequest } from '../write/store.js';
 import { dependenciesOf } from '../write/tags.js';
 import type { Fill } from './fill.js';
@@ -32,6 +34,7 @@ export class LoadRunner {
     private readonly parts: LoadParts,
     private readonly factory: EntryFactory,
     private readonly store: Store,
+    private readonly report: InputReport,
     private readonly lag: ReplicaLag | undefined,
   ) {}
 
@@ -100,17 +103,21 @@ export class LoadRunner {
     load: Load,
     { value, thrown, notFound, inherited, deadline }: Product,
   ): Draft | UnstorableReason | undefined {
-    const { notes, isPrivate } = load.context;
+    const { notes, isPrivate, recorded } = load.context;
     // Of the client errors only a not-found is kept, and a batch loader's says nothing about any one id.
     const isKept = !thrown || (notFound && !request.call.batchLoader);
     if (kind === 'private' || !isKept) return undefined;
     if (isPrivate) return 'private';
-    const draft = this.factory.draft(request, { value, thrown, notes, loadMs: load.durationMs, inherited, isShared });
+    const admits = (): boolean => !recorded || this.report.admits(request.policy.group, recorded, thrown);
+    if (recorded?.uncomparable && !admits()) return 'context';
+    const made = this.factory.draft(request, { value, thrown, notes, loadMs: load.durationMs, inherited, isShared });
+    if (typeof made !== 'object') return made;
     // After the draft, which logs what is wrong with the value that made a rerun necessary.
-    if (load.wasRerun && typeof draft === 'object') return 'private';
-    return typeof draft === 'object' && deadline !== undefined
-      ? this.lag!.shorten(draft, deadline, request.policy)
-      : draft;
+    if (load.wasRerun) return 'private';
+    // Only now, since the result may hold a store of the context, which encoding it has read.
+    if (!admits()) return 'context';
+    const draft = recorded?.inputs ? { ...made, notes: withInputs(notes, recorded.inputs) } : made;
+    return deadline === undefined ? draft : this.lag!.shorten(draft, deadline, request.policy);
   }
 
   private save(
@@ -134,7 +141,7 @@ export class LoadRunner {
     const stored = !stale && draft !== undefined && draft.keepMs > 0 && !draft.localOnly;
     const unstorable = unfit ?? (draft && (stale ? 'stale' : current && draft.keepMs > 0 ? undefined : 'invalidated'));
     if (unstorable) policy.group.uncached.unstorable[unstorable]++;
-    const { notes } = context;
+    const notes = draft?.notes ?? context.notes;
     // Whoever joined it may have asked after the replica had caught up, so they all count as too late.
     const isOverdue = product.deadline !== undefined && product.deadline <= this.parts.clock.now();
     const since = isOverdue ? -1 : fence!.since;

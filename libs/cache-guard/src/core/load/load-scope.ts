@@ -1,4 +1,4 @@
-import { AsyncLocalStorage } from 'node:async_hooks';
+import { OwnStorage } from '../../inputs/storages.js';
 import { Continuations } from '../../support/continuations.js';
 import type { ParentLoad } from '../model/parent-load.js';
 import type { Transaction, TransactionHolder, TransactionScope } from '../write/transaction.js';
@@ -33,7 +33,7 @@ export class LoadScope implements TransactionScope {
   readonly claims = new Map<TransactionHolder, () => boolean>();
   /** Open transactions that have written, and whose code is not known. */
   readonly unfollowed = new Set<object>();
-  private readonly storage = new AsyncLocalStorage<Frame>();
+  private readonly storage = new OwnStorage<Frame>();
   private readonly continuations = new Continuations();
   private users = 0;
 

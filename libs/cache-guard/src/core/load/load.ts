@@ -1,3 +1,4 @@
+import type { InputRecorder } from '../../inputs/inputs.js';
 import { abortOf, type Abort } from '../../protection/aborts.js';
 import type { Admission, Breaker } from '../../protection/breaker.js';
 import type { ErrorClass } from '../../protection/client-errors.js';
@@ -100,12 +101,26 @@ export class Load implements ParentLoad, Chained<Load> {
     return this.requests.length;
   }
 
+  get recorder(): InputRecorder {
+    return this.context.recorder;
+  }
+
+  get ignoresContext(): boolean {
+    return !this.policy.partition;
+  }
+
+  /** The load whose loader waits for this one. */
+  get outer(): ParentLoad | undefined {
+    const { parent } = this.first;
+    return parent?.ended ? undefined : parent;
+  }
+
   get isStrict(): boolean {
     return this.first.isStrict;
   }
 
   get longestMs(): number {
-    return Math.max(this.policy.timeoutMs, this.parent?.longestMs ?? 0);
+    return Math.max(this.policy.timeoutMs, this.outer?.longestMs ?? 0);
   }
 
   /** Waits for its turn and calls the loader. Never rejects. It must be ended once the fence has been asked. */
@@ -131,6 +146,7 @@ export class Load implements ParentLoad, Chained<Load> {
     } catch (error) {
       result = this.thrown(error);
     }
+    this.context.recorded?.finish();
     if (this.listeners && !this.context.background && !this.abandoned)
       result = await this.notify(this.listeners, result);
     // An error after its callers have gone is most likely the abort that this load was sent.
@@ -162,6 +178,7 @@ export class Load implements ParentLoad, Chained<Load> {
     this.grace?.cancel();
     if (this.fence) this.parts.scope.leave();
     this.fence?.end();
+    this.context.recorded?.end();
     for (const permit of this.permits) permit.limiter.release(permit);
     this.underWay.remove(this);
   }
@@ -182,12 +199,12 @@ export class Load implements ParentLoad, Chained<Load> {
 
   isLoading(id: string): boolean {
     this.ids ??= new Set(this.requests.map(({ cacheKey }) => cacheKey.id));
-    return this.ids.has(id) || (this.parent?.isLoading(id) ?? false);
+    return this.ids.has(id) || (this.outer?.isLoading(id) ?? false);
   }
 
   isProbing(breaker: Breaker): boolean {
     const isProbe = this.breaker === breaker && this.admission !== undefined && this.admission !== 'ordinary';
-    return isProbe || (this.parent?.isProbing(breaker) ?? false);
+    return isProbe || (this.outer?.isProbing(breaker) ?? false);
   }
 
   dependOn(key: string, dependencies: Dependencies, prove: () => Promise<Proof | undefined>): void {
@@ -201,7 +218,7 @@ export class Load implements ParentLoad, Chained<Load> {
   markUncommitted(owner: ParentLoad | undefined): void {
     if (owner === this) return;
     this.context.keepPrivate();
-    this.parent?.markUncommitted(owner);
+    this.outer?.markUncommitted(owner);
   }
 
   onLoaded(listener: LoadListener): void {
@@ -238,7 +255,7 @@ export class Load implements ParentLoad, Chained<Load> {
   private admit(): Refusal | undefined {
     const { breaker } = this;
     // A probe could never succeed if the loads that it waits for were refused.
-    const isFree = !breaker || (breaker.state === 'half-open' && this.parent?.isProbing(breaker));
+    const isFree = !breaker || (breaker.state === 'half-open' && this.outer?.isProbing(breaker));
     this.admission = isFree ? 'ordinary' : breaker.admit(this.first.cacheKey.id);
     return this.admission ? undefined : this.breakerRefusal(breaker!);
   }
@@ -300,11 +317,6 @@ export class Load implements ParentLoad, Chained<Load> {
    */
   private isBlameless({ value, abort }: LoadResult): boolean {
     return isRefusal(value) || abort === 'caller' || (abort === 'unknown' && this.breaker?.hasRecentSuccess === true);
-  }
-
-  private get parent(): ParentLoad | undefined {
-    const { parent } = this.first;
-    return parent?.ended ? undefined : parent;
   }
 
   private keys(): string[] {

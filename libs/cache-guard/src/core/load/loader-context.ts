@@ -1,9 +1,12 @@
+import { InputRecorder } from '../../inputs/inputs.js';
 import type { LoadContext } from '../model/loader.js';
 
 /** The context of one load, and what its loader said through it. */
 export class LoaderContext implements LoadContext {
   notes: unknown;
   isPrivate = false;
+  /** Set once the loader has used `recorder`, as most never do. */
+  recorded: InputRecorder | undefined;
   private hasTakenSignal = false;
   // An AbortController costs more than the rest of a load's bookkeeping, and most loaders never look at the signal.
   private controller: AbortController | undefined;
@@ -13,6 +16,10 @@ export class LoaderContext implements LoadContext {
   /** Whether the loader may have cut its work short, so that what it returned could be incomplete. */
   get wasInterrupted(): boolean {
     return this.hasTakenSignal && this.controller!.signal.aborted;
+  }
+
+  get recorder(): InputRecorder {
+    return (this.recorded ??= new InputRecorder());
   }
 
   get signal(): AbortSignal {

@@ -1,3 +1,4 @@
+import type { InputSource } from '../../inputs/inputs.js';
 import { Held } from '../../values/hold.js';
 import type { Policy } from '../policy/policy.js';
 import type { Explain } from '../telemetry/explanation.js';
@@ -5,6 +6,21 @@ import type { BatchLoader, Loader } from './loader.js';
 
 /** The arguments of a call through the service. */
 export const NO_ARGS: readonly unknown[] = [];
+
+/** The request behind a call, for entries that depend on parts of it. */
+export interface RequestSource extends InputSource {
+  /** Whether an entry with these notes may answer any request at all. */
+  accepts?(notes: unknown): boolean;
+}
+
+/** What a route, or a method with a request, adds to its call. */
+export interface CallOptions {
+  readonly request?: RequestSource | undefined;
+  /** Takes the place of the debug log. */
+  readonly explain?: Explain | undefined;
+  /** The call only reads, whatever its request is. */
+  readonly isRead?: boolean;
+}
 
 /** One call to the cache, for one key or for a batch: its policy, its loader and its arguments. */
 export class CacheCall {
@@ -21,6 +37,9 @@ export class CacheCall {
     readonly partition?: string,
     /** Set under the `explain` option. */
     readonly explain?: Explain,
+    readonly request?: RequestSource,
+    /** Its caller may save the entities that it gets, so they must come from the loader. */
+    readonly mayWrite = false,
   ) {}
 
   /** The arguments as they were when the call was made. */

@@ -51,7 +51,11 @@ export class CacheKeys {
 
   /** The variant that the caller may read; `undefined` if it needs a partition and has none, and so may read none. */
   variantOf(scope: string, partitioned: boolean): string | undefined {
-    const partition = this.partitionOf(partitioned);
+    return this.variantIn(this.partitionOf(partitioned), scope, partitioned);
+  }
+
+  /** The same for a partition that is known already. */
+  variantIn(partition: string | undefined, scope: string, partitioned: boolean): string | undefined {
     if (partition !== undefined) return boundKey(`p${partition.length}.${partition}${scope}`);
     if (partitioned && this.partitions.isRequired) return undefined;
     return scope === '' ? '' : boundKey(`s${scope}`);

@@ -8,8 +8,10 @@ export interface CacheResult {
   readonly ageMs: number;
   /** The same object for every result from one entry; `undefined` for a value that is this caller's alone. */
   readonly snapshot: Snapshot | undefined;
-  /** What the loader passed to `annotate`. */
+  /** What the loader passed to `annotate`, and its inputs. */
   readonly notes: unknown;
+  /** The id in L1 of the entry behind `snapshot`. */
+  readonly id: string | undefined;
   /** The value for this caller. Call it once. It throws if the result is a cached 404. */
   take(): unknown;
 }
@@ -18,6 +20,7 @@ export interface CacheResult {
 export class EntryResult implements CacheResult {
   constructor(
     readonly status: CacheResult['status'],
+    readonly id: string,
     private readonly entry: Entry,
     private readonly frozen: boolean,
     private readonly clock: Clock,
@@ -54,6 +57,7 @@ export class OwnResult implements CacheResult {
     private readonly value: unknown,
     readonly snapshot: Snapshot | undefined = undefined,
     readonly notes: unknown = undefined,
+    readonly id: string | undefined = undefined,
   ) {}
 
   take(): unknown {

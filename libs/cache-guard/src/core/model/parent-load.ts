@@ -1,8 +1,9 @@
+import type { Reading } from '../../inputs/async-context.js';
 import type { Breaker } from '../../protection/breaker.js';
 import type { Dependencies, Proof } from './dependencies.js';
 
 /** A running load, as the reads inside its loader see it. */
-export interface ParentLoad {
+export interface ParentLoad extends Reading {
   readonly ended: boolean;
   readonly isStrict: boolean;
   /** The longest that it, or a load that it was called from, may take. */

@@ -1,6 +1,7 @@
-import { AsyncLocalStorage } from 'node:async_hooks';
+import { OwnStorage } from '../../inputs/storages.js';
 import { CacheGuardError } from '../../support/errors.js';
 import { ownerText } from '../../support/owner.js';
+import { unwatched } from '../../support/watch.js';
 import { digest } from '../../values/keys.js';
 
 const TAG_PREFIX = 'cache-guard:partition:';
@@ -27,7 +28,7 @@ export function checkedPartition(given: unknown, problem: string): string {
 /** Knows the caller's partition: the one of `withPartition`, or else what the `partition` option returns. */
 export class Partitions {
   // Made when first needed: before Node 24 it slows every promise. It then stays on, as a refresh may outlive the work.
-  private chosen: AsyncLocalStorage<string> | undefined;
+  private chosen: OwnStorage<string> | undefined;
 
   constructor(private readonly option: (() => unknown) | undefined) {}
 
@@ -39,13 +40,14 @@ export class Partitions {
   current(): string | undefined {
     const chosen = this.chosen?.getStore();
     if (chosen !== undefined) return chosen;
-    const given = this.option?.();
+    // The partition keeps entries apart by itself, so what the option reads is no input of the load around this call.
+    const given = this.option && unwatched(this.option);
     if (given === undefined || given === null) return undefined;
     return ownerText(given) ?? checkedPartition(given, 'partition() must return undefined,');
   }
 
   run<T>(partition: string, work: () => T): T {
-    return (this.chosen ??= new AsyncLocalStorage()).run(partition, work);
+    return (this.chosen ??= new OwnStorage()).run(partition, work);
   }
 
   close(): void {

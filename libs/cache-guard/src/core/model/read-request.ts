@@ -1,6 +1,7 @@
 import type { Policy } from '../policy/policy.js';
 import type { CacheKey } from './cache-key.js';
 import type { CacheCall } from './cache-call.js';
+import type { Entry } from './entry.js';
 import type { ParentLoad } from './parent-load.js';
 
 /** A request for one entry. A batch makes one for each id. */
@@ -9,6 +10,8 @@ export class ReadRequest {
 
   constructor(
     readonly cacheKey: CacheKey,
+    /** What its variant is made from, besides the partition. */
+    readonly scope: string,
     readonly call: CacheCall,
     /** Its id, in a batch. */
     readonly id: unknown,
@@ -44,15 +47,26 @@ export class ReadRequest {
     return this.policy.strategy === 'logical' && !this.parent;
   }
 
+  /** Whether the entry holds entities that its caller could save, with columns that have changed since. */
+  mustLoad({ snapshot }: Entry): boolean {
+    return this.call.mayWrite && snapshot.holdsEntities;
+  }
+
   /** The same request, to be made again. */
   retried(): ReadRequest {
-    const { cacheKey, call, id, parent, askedAt, startedAt, retries } = this;
-    return new ReadRequest(cacheKey, call, id, parent, askedAt, startedAt, retries + 1);
+    const { cacheKey, scope, call, id, parent, askedAt, startedAt, retries } = this;
+    return new ReadRequest(cacheKey, scope, call, id, parent, askedAt, startedAt, retries + 1);
+  }
+
+  /** The same request, for another variant of its key. */
+  moved(cacheKey: CacheKey, scope: string): ReadRequest {
+    const { call, id, parent, askedAt, startedAt, retries } = this;
+    return new ReadRequest(cacheKey, scope, call, id, parent, askedAt, startedAt, retries);
   }
 
   /** The same request for a refresh that starts at `now`, which no load waits for. */
   forRefresh(now: number): ReadRequest {
-    return new ReadRequest(this.cacheKey, this.call, this.id, undefined, this.askedAt, now);
+    return new ReadRequest(this.cacheKey, this.scope, this.call, this.id, undefined, this.askedAt, now);
   }
 }
 

@@ -1,3 +1,4 @@
+import type { IgnoredContext } from '../../inputs/neutral.js';
 import { MAX_SLOTS } from '../../memory/memory-cache.js';
 import type { Duration } from '../../support/duration.js';
 import type { OwnerId } from '../../support/owner.js';
@@ -24,6 +25,8 @@ export interface CacheOptions {
   defaults?: AnyPolicy;
   /** The tenant or locale from ambient context, kept apart in every entry. `undefined` means do not cache. */
   partition?: () => OwnerId | undefined;
+  /** What else in the async context splits nothing. The module checks it, with its other lists. */
+  ignore?: { context?: IgnoredContext };
   /** Entries written under another version are misses; invalidations still reach both. */
   version?: string | number;
   /** Classes to know from the start, and codecs for those that cannot be rebuilt from their fields. */

@@ -6,13 +6,17 @@ import type { LocalTier } from '../tiers/local-tier.js';
 import type { Lookups } from '../tiers/lookups.js';
 import type { Explainer } from './explainer.js';
 import type { NestedReads } from './nested-reads.js';
+import type { Requests } from './requests.js';
 import type { Singleflight } from './singleflight.js';
+import { SUITS, type Variants } from './variants.js';
 
 /** Reads without loading: for `get`, and for a stale value. */
 export class Peeker {
   constructor(
     private readonly local: LocalTier,
     private readonly lookups: Lookups,
+    private readonly variants: Variants,
+    private readonly requests: Requests,
     private readonly singleflight: Singleflight,
     private readonly nested: NestedReads,
     private readonly invalidations: InvalidationLog,
@@ -27,14 +31,18 @@ export class Peeker {
     const confirming = this.lookups.confirming(request);
     if (confirming) await confirming;
     const held = request.isStrict && this.lookups.isAvailable ? undefined : this.local.peek(cacheKey.id);
-    if (held && this.clock.now() < held.freshUntil) {
+    const isFresh = held !== undefined && this.clock.now() < held.freshUntil;
+    const found = isFresh ? held : ((await this.inRedis(request)) ?? held);
+    const verdict = this.variants.judge(found?.notes, request.scope, undefined);
+    if (typeof verdict === 'string') return this.peek(this.requests.under(verdict, request));
+    const entry = found && verdict === SUITS && !request.mustLoad(found) ? found : undefined;
+    if (entry && isFresh) {
       counters.memoryHits++;
       this.local.countHit(cacheKey.id);
-      if (parent) this.nested.reportHit(request, held);
-      this.explainer.hit(request, held, 'memory');
-      return held;
+      if (parent) this.nested.reportHit(request, entry);
+      this.explainer.hit(request, entry, 'memory');
+      return entry;
     }
-    const entry = (await this.inRedis(request)) ?? held;
     const now = this.clock.now();
     if (!entry || now >= entry.expiresAt) {
       counters.misses++;

@@ -10,8 +10,10 @@ import type { Lookups } from '../tiers/lookups.js';
 import type { Explainer } from './explainer.js';
 import type { NestedReads } from './nested-reads.js';
 import type { Refresher } from './refresher.js';
+import type { Requests } from './requests.js';
 import type { Singleflight } from './singleflight.js';
 import type { StaleFallback } from './stale-fallback.js';
+import { SUITS, type Variants } from './variants.js';
 
 /** How often a caller loads again after somebody else's error. A source that hangs must not be tried once for each. */
 const MOST_RETRIES = { caller: Infinity, unknown: 3, deadline: 1, batch: 2 };
@@ -30,6 +32,8 @@ export class ReadThrough {
   constructor(
     private readonly local: LocalTier,
     private readonly lookups: Lookups,
+    private readonly variants: Variants,
+    private readonly requests: Requests,
     private readonly singleflight: Singleflight,
     private readonly refresher: Refresher,
     private readonly fallback: StaleFallback,
@@ -42,7 +46,13 @@ export class ReadThrough {
   read<T>(request: ReadRequest, deliver: Deliver<T>, mayBackOff = true): T | Promise<T> {
     const confirming = this.lookups.confirming(request);
     if (confirming) return confirming.then(() => this.read(request, deliver, mayBackOff));
-    const held = this.fromMemory(request);
+    const entry = this.inMemory(request);
+    // Another caller's load is not waited for either, once it has read something that this caller lacks.
+    const notes = entry ? entry.notes : this.singleflight.notesSoFar(request);
+    const elsewhere = this.turnAway(request, notes, entry);
+    if (elsewhere) return delivered(elsewhere, deliver);
+    const held = entry && this.serve(request, entry, this.clock.now(), 'memory');
+    if (held && request.parent) this.nested.reportHit(request, entry);
     if (held) return deliver(held);
     if (mayBackOff && this.fallback.isBackingOff(request)) {
       return this.fallback
@@ -58,10 +68,7 @@ export class ReadThrough {
       const result = outcome.then((ended) => this.conclude(request, fill, ended));
       return this.fallback.within(softTimeoutMs, request, result).then(deliver);
     }
-    return outcome.then((ended) => {
-      const result = this.conclude(request, fill, ended);
-      return result instanceof Promise ? result.then(deliver) : deliver(result);
-    });
+    return outcome.then((ended) => delivered(this.conclude(request, fill, ended), deliver));
   }
 
   /** Loads for this caller alone, within the limits, and stores nothing. */
@@ -76,8 +83,23 @@ export class ReadThrough {
     return this.readAlone(request);
   }
 
+  /** Sends the caller on if an entry or a load is not for it: to its own variant of the key, or to its own loader. */
+  private turnAway(request: ReadRequest, notes: unknown, entry: Entry | undefined): Eventual | undefined {
+    const verdict = this.variants.judge(notes, request.scope, request.call.request);
+    if (typeof verdict === 'string') return this.read(this.requests.under(verdict, request), asResult);
+    if (verdict === SUITS && !(entry && request.mustLoad(entry))) return undefined;
+    const { policy, cacheKey, call } = request;
+    this.requests.bypassed(policy, verdict === SUITS ? 'entities' : 'context', cacheKey.key, call.explain);
+    return this.readAlone(request);
+  }
+
   /** Decides whether one caller may have a fill's outcome. */
   private conclude(request: ReadRequest, fill: Fill, outcome: Outcome): Eventual {
+    if (outcome.kind === 'lookup' || fill.request !== request) {
+      const entry = 'entry' in outcome ? outcome.entry : undefined;
+      const elsewhere = this.turnAway(request, entry ? entry.notes : fill.notesSoFar, entry);
+      if (elsewhere) return elsewhere;
+    }
     if (fill.request === request) {
       this.fallback.note(request, outcome);
       return this.resultOf(request, fill, outcome);
@@ -123,7 +145,7 @@ export class ReadThrough {
     if (parent) this.nested.report(request, fill, outcome);
     switch (outcome.kind) {
       case 'lookup':
-        return new EntryResult('MISS', outcome.entry!, policy.frozen, this.clock);
+        return new EntryResult('MISS', request.cacheKey.id, outcome.entry!, policy.frozen, this.clock);
       case 'loaded':
         return this.fromLoad(request, fill, outcome);
       case 'filtered':
@@ -133,12 +155,11 @@ export class ReadThrough {
     }
   }
 
-  private fromMemory(request: ReadRequest): CacheResult | undefined {
+  /** The entry in L1, if the request's policy would take it as a hit. */
+  private inMemory(request: ReadRequest): Entry | undefined {
     if (!request.policy.memory || (request.isStrict && this.lookups.isAvailable)) return undefined;
     const entry = this.local.peek(request.cacheKey.id);
-    const served = entry && this.serve(request, entry, this.clock.now(), 'memory');
-    if (served && request.parent) this.nested.reportHit(request, entry);
-    return served;
+    return entry && this.clock.now() < (request.takesStale ? entry.expiresAt : entry.freshUntil) ? entry : undefined;
   }
 
   /** The entry as a hit, if the request's policy takes it. The strategies differ only here. */
@@ -156,19 +177,24 @@ export class ReadThrough {
     }
     if (memory) this.local.countHit(request.cacheKey.id);
     this.explainer.hit(request, entry, tier);
-    return new EntryResult(isFresh ? 'HIT' : 'STALE', entry, frozen, this.clock);
+    return new EntryResult(isFresh ? 'HIT' : 'STALE', request.cacheKey.id, entry, frozen, this.clock);
   }
 
   private fromLoad(request: ReadRequest, fill: Fill, { value, thrown, notFound, entry, notes }: Loaded): CacheResult {
     const { frozen } = request.policy;
+    const { id } = request.cacheKey;
     if (thrown) {
       const isMissingId = request.call.batchLoader && !fill.request.call.batchLoader && notFound;
       if (isMissingId) return new OwnResult(undefined);
       throw value;
     }
-    if (entry && (frozen || fill.request !== request)) return new EntryResult('MISS', entry, frozen, this.clock);
-    return new OwnResult(value, entry?.snapshot, notes);
+    if (entry && (frozen || fill.request !== request)) return new EntryResult('MISS', id, entry, frozen, this.clock);
+    return new OwnResult(value, entry?.snapshot, notes, id);
   }
+}
+
+function delivered<T>(result: Eventual, deliver: Deliver<T>): T | Promise<T> {
+  return result instanceof Promise ? result.then(deliver) : deliver(result);
 }
 
 /** Why an error may be none of this caller's business: another's signal ended the load, or another id of a batch did. */

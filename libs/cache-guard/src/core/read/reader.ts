@@ -4,7 +4,7 @@ import type { LoadScope } from '../load/load-scope.js';
 import { LoaderContext } from '../load/loader-context.js';
 import { checkBatchSize, checkedName, type CacheKeys } from '../model/cache-key.js';
 import { EntryResult, OwnResult, type CacheResult } from '../model/cache-result.js';
-import { NO_ARGS, type CacheCall } from '../model/cache-call.js';
+import { NO_ARGS, type CacheCall, type CallOptions, type RequestSource } from '../model/cache-call.js';
 import type { Entry } from '../model/entry.js';
 import type { BatchLoader, Loader } from '../model/loader.js';
 import type { Policy } from '../policy/policy.js';
@@ -15,12 +15,14 @@ import type { Peeker } from './peeker.js';
 import { asResult, type Deliver, type ReadThrough } from './read-through.js';
 import type { Refresher } from './refresher.js';
 import type { Requests } from './requests.js';
+import type { Place, Variants } from './variants.js';
 
 /** Turns calls into read requests: for a value, for a route's result, for a batch and for `get`. */
 export class Reader {
   constructor(
     private readonly keys: CacheKeys,
     private readonly local: LocalTier,
+    private readonly variants: Variants,
     private readonly readThrough: ReadThrough,
     private readonly peeker: Peeker,
     private readonly refresher: Refresher,
@@ -31,13 +33,18 @@ export class Reader {
   ) {}
 
   /** The value. It may throw. */
-  value(key: string, scope: string, policy: Policy, loader: Loader, args: readonly unknown[]): Promise<unknown> {
-    const variant = this.keys.variantOf(scope, policy.partition);
-    const entry = this.plainHit(key, variant, policy);
-    if (entry) return Promise.resolve(entry.take(policy.frozen));
-    return Promise.resolve(
-      this.read(key, variant, this.requests.call(policy, loader, undefined, args), undefined, take),
-    );
+  value(
+    key: string,
+    scope: string,
+    policy: Policy,
+    loader: Loader,
+    args: readonly unknown[],
+    options?: CallOptions,
+  ): Promise<unknown> {
+    const hit = this.inMemory(key, scope, this.keys.partitionOf(policy.partition), policy, options?.request);
+    if (hit.entry) return Promise.resolve(hit.entry.take(policy.frozen));
+    const call = this.requests.call(policy, loader, undefined, args, options);
+    return Promise.resolve(this.read(key, hit.scope, call, undefined, take));
   }
 
   /** The result, at once on an L1 hit. It may throw. */
@@ -47,12 +54,11 @@ export class Reader {
     policy: Policy,
     loader: Loader,
     args: readonly unknown[],
-    explain: Explain | undefined,
+    options: CallOptions,
   ): CacheResult | Promise<CacheResult> {
-    const variant = this.keys.variantOf(scope, policy.partition);
-    const entry = this.plainHit(key, variant, policy);
-    if (entry) return new EntryResult('HIT', entry, policy.frozen, this.clock);
-    return this.read(key, variant, this.requests.call(policy, loader, undefined, args, explain), undefined, asResult);
+    const hit = this.inMemory(key, scope, this.keys.partitionOf(policy.partition), policy, options.request);
+    if (hit.entry) return new EntryResult('HIT', hit.id, hit.entry, policy.frozen, this.clock);
+    return this.read(key, hit.scope, this.requests.call(policy, loader, undefined, args, options), undefined, asResult);
   }
 
   /** One value for each id. */
@@ -63,10 +69,11 @@ export class Reader {
     policy: Policy,
     loader: BatchLoader,
     rest: readonly unknown[],
+    options?: CallOptions,
   ): Promise<unknown[]> {
     checkBatchSize(ids.length, `"${policy.name}"`);
     const keys = ids.map((id) => checkedName(keyOf(id as never), 'getOrLoadMany'));
-    const call = this.requests.call(policy, undefined, loader, rest);
+    const call = this.requests.call(policy, undefined, loader, rest, options);
     if (ids.length === 0) return [];
     if (this.requests.bypassOf(policy)) {
       const wanted = [...ids];
@@ -74,20 +81,14 @@ export class Reader {
       return this.bypass(keys, wanted, call, load, (values, index) => values[index]);
     }
 
-    const variant = this.keys.variantOf(scope, policy.partition);
     const values = new Array<unknown>(ids.length);
     const pending: Promise<unknown>[] = [];
     try {
       keys.forEach((key, index) => {
-        const entry = this.plainHit(key, variant, policy);
-        if (entry) return void (values[index] = valueIfFound(entry, policy));
-        const taking = this.read(
-          key,
-          variant,
-          call,
-          ids[index],
-          (result) => void (values[index] = takeIfFound(result)),
-        );
+        const hit = this.inMemory(key, scope, call.partition, policy, call.request);
+        if (hit.entry) return void (values[index] = valueIfFound(hit.entry, policy));
+        const deliver: Deliver<void> = (result) => void (values[index] = takeIfFound(result));
+        const taking = this.read(key, hit.scope, call, ids[index], deliver);
         if (taking) pending.push(taking);
       });
     } finally {
@@ -99,61 +100,79 @@ export class Reader {
 
   /** The value if there is one, without loading. It may throw. */
   get(key: string, policy: Policy): Promise<unknown> {
-    return this.peek(key, this.keys.variantOf('', policy.partition), policy, undefined);
+    return this.peek(key, this.keys.partitionOf(policy.partition), policy, undefined);
   }
 
   /** A `get` to be run later, in the partition that the caller has now. */
   prepareGet(key: string, policy: Policy): () => Promise<unknown> {
-    const variant = this.keys.variantOf('', policy.partition);
     const call = this.requests.call(policy, undefined, undefined, NO_ARGS);
-    return () => this.peek(key, variant, policy, call);
+    return () => this.peek(key, call.partition, policy, call);
   }
 
   private async peek(
     key: string,
-    variant: string | undefined,
+    partition: string | undefined,
     policy: Policy,
     call: CacheCall | undefined,
   ): Promise<unknown> {
-    let entry = this.plainHit(key, variant, policy);
-    if (!entry) {
-      call ??= this.requests.call(policy, undefined, undefined, NO_ARGS);
-      if (this.requests.bypassOf(policy)) return this.bypass([key], NO_ARGS, call, findNothing, findNothing);
-      if (variant === undefined) return this.requests.bypassed(policy, 'partition', key);
-      entry = await this.peeker.peek(this.requests.of(key, variant, call));
-    }
+    const hit = this.inMemory(key, '', partition, policy, undefined);
+    if (hit.entry) return valueIfFound(hit.entry, policy);
+    call ??= this.requests.call(policy, undefined, undefined, NO_ARGS);
+    if (this.requests.bypassOf(policy)) return this.bypass([key], NO_ARGS, call, findNothing, findNothing);
+    const request = this.requests.of(key, hit.scope, call);
+    if (!request.cacheKey.cacheable) return this.requests.bypassed(policy, 'partition', key);
+    const entry = await this.peeker.peek(request);
     return entry && valueIfFound(entry, policy);
   }
 
   /** A fresh L1 entry that needs nothing but to be counted and handed over. Making a request would double its cost. */
   hit(id: string, policy: Policy): Entry | undefined {
-    const isPlain = policy.strategy === 'refresh-ahead' ? this.isPlanned : this.isTopLevel;
-    const entry = this.local.hit(id, isPlain);
-    if (entry) policy.group.counters.memoryHits++;
-    return entry;
+    return count(
+      this.local.hit(id, policy.strategy === 'refresh-ahead' ? this.isPlanned : this.isTopLevel, true),
+      policy,
+    );
   }
 
-  private plainHit(key: string, variant: string | undefined, policy: Policy): Entry | undefined {
-    if (variant === undefined || !policy.memory) return undefined;
+  /** The caller's place as far as L1 can tell, with the entry there if that is a plain hit. */
+  private inMemory(
+    key: string,
+    scope: string,
+    partition: string | undefined,
+    policy: Policy,
+    request: RequestSource | undefined,
+  ): Place & { entry: Entry | undefined } {
+    const variant = this.keys.variantIn(partition, scope, policy.partition);
+    if (variant === undefined || !policy.memory) return { scope, id: '', entry: undefined };
     const id = this.keys.id(key, variant);
-    // An explained hit needs a request, but eviction must still count the use.
-    return this.requests.explains ? this.local.hit(id, never) : this.hit(id, policy);
+    const entry = this.local.hit(id, this.readiness(policy));
+    if (entry) return { scope, id, entry: count(entry, policy) };
+    const place =
+      this.local.held(id)?.notes === undefined
+        ? undefined
+        : this.variants.locate(key, { scope, id }, partition, policy, request);
+    if (!place) return { scope, id, entry: undefined };
+    return {
+      scope: place.scope,
+      id: place.id,
+      entry: count(this.local.hit(place.id, this.readiness(policy), true), policy),
+    };
+  }
+
+  /** An explained hit needs a request, but eviction must still count the use. */
+  private readiness(policy: Policy): (entry: Entry) => boolean {
+    if (this.requests.explains) return never;
+    return policy.strategy === 'refresh-ahead' ? this.isPlanned : this.isTopLevel;
   }
 
   private readonly isTopLevel = (): boolean => this.scope.isTopLevel;
+
   private readonly isPlanned = (entry: Entry): boolean => this.scope.isTopLevel && this.refresher.hasPlanned(entry);
 
-  private read<T>(
-    key: string,
-    variant: string | undefined,
-    call: CacheCall,
-    id: unknown,
-    deliver: Deliver<T>,
-  ): T | Promise<T> {
+  private read<T>(key: string, scope: string, call: CacheCall, id: unknown, deliver: Deliver<T>): T | Promise<T> {
     if (this.requests.bypassOf(call.policy))
       return this.bypass([key], NO_ARGS, call, () => loadDirectly(call), take).then(deliver);
-    const request = this.requests.of(key, variant, call, id);
-    if (variant !== undefined) return this.readThrough.read(request, deliver);
+    const request = this.requests.of(key, scope, call, id);
+    if (request.cacheKey.cacheable) return this.readThrough.read(request, deliver);
     this.requests.missedWithoutPartition(request);
     return this.readThrough.readAlone(request).then(deliver);
   }
@@ -174,6 +193,11 @@ export class Reader {
     const requests = keys.map((key, index) => this.requests.of(key, '', call, ids[index]));
     return this.nested.reportDirect(requests, load, valueOf);
   }
+}
+
+function count(hit: Entry | undefined, policy: Policy): Entry | undefined {
+  if (hit) policy.group.counters.memoryHits++;
+  return hit;
 }
 
 function never(): boolean {

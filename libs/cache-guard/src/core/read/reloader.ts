@@ -1,6 +1,5 @@
 import type { Loaded } from '../load/outcome.js';
 import { NO_ARGS } from '../model/cache-call.js';
-import type { CacheKeys } from '../model/cache-key.js';
 import type { Change } from '../model/change.js';
 import type { Loader } from '../model/loader.js';
 import type { ReadRequest } from '../model/read-request.js';
@@ -16,7 +15,6 @@ import type { Singleflight } from './singleflight.js';
 /** The service's `refresh`: a load within the usual limits, whose result is written as `set` would write it. */
 export class Reloader {
   constructor(
-    private readonly keys: CacheKeys,
     private readonly requests: Requests,
     private readonly reader: Reader,
     private readonly singleflight: Singleflight,
@@ -29,11 +27,10 @@ export class Reloader {
   async reload(key: string, policy: Policy, loader: Loader): Promise<unknown> {
     const changes: Change[] = [{ kind: 'delete', name: key }];
     if (this.requests.bypassOf(policy)) return this.bypass(key, policy, loader, changes);
-    const variant = this.keys.variantOf('', policy.partition);
-    const request = this.requests.of(key, variant, this.requests.call(policy, loader, undefined, NO_ARGS));
-    const loaded = await (variant === undefined
-      ? this.withoutPartition(request, changes)
-      : this.replace(request, changes));
+    const request = this.requests.of(key, '', this.requests.call(policy, loader, undefined, NO_ARGS));
+    const loaded = await (request.cacheKey.cacheable
+      ? this.replace(request, changes)
+      : this.withoutPartition(request, changes));
     if (loaded.thrown) throw loaded.value;
     return loaded.value;
   }

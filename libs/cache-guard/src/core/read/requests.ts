@@ -1,8 +1,8 @@
 import type { Clock } from '../../support/clock.js';
 import type { Log } from '../../support/log.js';
 import type { LoadScope } from '../load/load-scope.js';
-import { CacheCall } from '../model/cache-call.js';
-import type { CacheKeys } from '../model/cache-key.js';
+import { CacheCall, type CallOptions } from '../model/cache-call.js';
+import type { CacheKey, CacheKeys } from '../model/cache-key.js';
 import type { BatchLoader, Loader } from '../model/loader.js';
 import { isStrict, ReadRequest } from '../model/read-request.js';
 import type { Policy } from '../policy/policy.js';
@@ -34,19 +34,27 @@ export class Requests {
     loader: Loader | undefined,
     batchLoader: BatchLoader | undefined,
     args: readonly unknown[],
-    explain = this.toLog(policy),
+    options?: CallOptions,
   ): CacheCall {
-    return new CacheCall(policy, loader, batchLoader, args, this.keys.partitionOf(policy.partition), explain);
+    const partition = this.keys.partitionOf(policy.partition);
+    const explain = options?.explain ?? this.toLog(policy);
+    const mayWrite = policy.transactional && !policy.frozen && !options?.isRead && this.scope.unit()?.mayWrite;
+    return new CacheCall(policy, loader, batchLoader, args, partition, explain, options?.request, mayWrite);
   }
 
   /** The request for one of the call's entries. `id` is its id in a batch. */
-  of(key: string, variant: string | undefined, call: CacheCall, id?: unknown): ReadRequest {
+  of(key: string, scope: string, call: CacheCall, id?: unknown): ReadRequest {
     const { policy } = call;
     const parent = this.scope.parent();
     // A read that must see even what has not been announced counts as later than every fill under way.
     const askedAt =
       isStrict(policy, parent) || policy.bloom ? this.invalidations.advance() : this.invalidations.position;
-    return new ReadRequest(this.keys.of(key, variant, call.partition), call, id, parent, askedAt, this.clock.now());
+    return new ReadRequest(this.keyOf(key, scope, call), scope, call, id, parent, askedAt, this.clock.now());
+  }
+
+  /** The same request under another scope. */
+  under(scope: string, request: ReadRequest): ReadRequest {
+    return request.moved(this.keyOf(request.cacheKey.key, scope, request.call), scope);
   }
 
   /** Where a write goes. If the caller may not store an entry, the write is only a delete. */
@@ -73,6 +81,10 @@ export class Requests {
   missedWithoutPartition({ policy, cacheKey, call }: ReadRequest): void {
     policy.group.counters.misses++;
     this.bypassed(policy, 'partition', cacheKey.key, call.explain);
+  }
+
+  private keyOf(key: string, scope: string, { partition, policy }: CacheCall): CacheKey {
+    return this.keys.of(key, this.keys.variantIn(partition, scope, policy.partition), partition);
   }
 
   private toLog(policy: Policy): Explain | undefined {

@@ -19,7 +19,7 @@ function setUp() {
   const pending = (): Promise<unknown> => new Promise((resolve) => loads.push(resolve));
   const policyOf = (options: AnyPolicy = {}) => parts.policies.forCall(options, 'a test', '');
   const requestOf = (key: string, call: CacheCall) =>
-    new ReadRequest(parts.keys.of(key, ''), call, key, parts.transactions.scope.parent(), 0, clock.now());
+    new ReadRequest(parts.keys.of(key, ''), '', call, key, parts.transactions.scope.parent(), 0, clock.now());
   const request = (key: string, options?: AnyPolicy, loader = pending) =>
     requestOf(key, new CacheCall(policyOf(options), loader, undefined, []));
   const invalidate = () => parts.invalidator.invalidate([{ kind: 'delete', name: 'a' }]);

@@ -47,6 +47,11 @@ export class Singleflight {
     return fill;
   }
 
+  /** What the load that this request would join has read so far, as notes. */
+  notesSoFar({ cacheKey }: ReadRequest): unknown {
+    return this.joinable.read!.get(cacheKey.id)?.notesSoFar;
+  }
+
   /** A fill for this caller alone. */
   alone(request: ReadRequest, kind: 'private' | 'reload'): Fill {
     return this.start(request, kind, undefined);

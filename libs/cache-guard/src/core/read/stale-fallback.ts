@@ -8,6 +8,7 @@ import type { LocalTier } from '../tiers/local-tier.js';
 import { Backoffs } from './backoffs.js';
 import type { Explainer } from './explainer.js';
 import type { Peeker } from './peeker.js';
+import { SUITS, type Variants } from './variants.js';
 
 /** A failure or two may be a hiccup, after which the next read should get the fresh value. */
 const TOLERATED_FAILURES = 2;
@@ -18,6 +19,7 @@ export class StaleFallback {
 
   constructor(
     private readonly local: LocalTier,
+    private readonly variants: Variants,
     private readonly peeker: Peeker,
     private readonly explainer: Explainer,
     private readonly clock: Clock,
@@ -85,7 +87,9 @@ export class StaleFallback {
     const { cacheKey, policy } = request;
     if (policy.staleIfErrorMs === 0 || !cacheKey.cacheable) return undefined;
     const entry = (policy.memory ? this.local.peek(cacheKey.id) : undefined) ?? (await this.peeker.inRedis(request));
-    return entry && this.clock.now() < entry.expiresAt + policy.staleIfErrorMs ? entry : undefined;
+    if (!entry || this.clock.now() >= entry.expiresAt + policy.staleIfErrorMs || request.mustLoad(entry))
+      return undefined;
+    return this.variants.judge(entry.notes, request.scope, request.call.request) === SUITS ? entry : undefined;
   }
 
   private serve(request: ReadRequest, entry: Entry): CacheResult {
@@ -94,6 +98,6 @@ export class StaleFallback {
     call.markAnswered();
     policy.group.counters.standIns++;
     parent?.markStale();
-    return new EntryResult('STALE', entry, policy.frozen, this.clock);
+    return new EntryResult('STALE', request.cacheKey.id, entry, policy.frozen, this.clock);
   }
 }

@@ -1,5 +1,15 @@
 /** Why a call went to its loader without a look at the cache. */
-export const BYPASS_REASONS = ['disabled', 'transaction', 'partition', 'scope', 'when', 'key', 'response'] as const;
+export const BYPASS_REASONS = [
+  'disabled',
+  'transaction',
+  'partition',
+  'scope',
+  'when',
+  'key',
+  'response',
+  'context',
+  'entities',
+] as const;
 
 /** Why a result was returned but not stored. */
 export const UNSTORABLE_REASONS = [
@@ -10,6 +20,7 @@ export const UNSTORABLE_REASONS = [
   'unless',
   'ttl',
   'private',
+  'context',
   'stale',
   'invalidated',
 ] as const;

@@ -61,10 +61,13 @@ export class LocalTier {
     return { entries: this.residents.size, bytes: this.residents.bytes };
   }
 
-  /** The entry, if it is fresh, trusted and `isWanted`; that counts as a hit. Eviction counts it as a use either way. */
-  hit(id: string, isWanted: (entry: Entry) => boolean): Entry | undefined {
+  /**
+   * The entry, if it is fresh, trusted and `isWanted`; that counts as a hit. Eviction counts it as a use either way.
+   * One with notes may be another caller's, so it is given only if it `isChecked`.
+   */
+  hit(id: string, isWanted: (entry: Entry) => boolean, isChecked = false): Entry | undefined {
     const resident = this.residents.get(id);
-    if (resident === undefined) return undefined;
+    if (resident === undefined || !(isChecked || resident.entry.notes === undefined)) return undefined;
     const now = this.clock.now();
     if (now >= resident.entry.freshUntil || !this.trust.holds(now)) return undefined;
     if (!this.isValid(resident, now) || !isWanted(resident.entry)) return undefined;
@@ -76,6 +79,11 @@ export class LocalTier {
   peek(id: string): Entry | undefined {
     const resident = this.residents.peek(id);
     return resident && this.isValid(resident, this.clock.now()) ? resident.entry : undefined;
+  }
+
+  /** The entry, even if it was invalidated by tag. It may tell where to look, but must not be served. */
+  held(id: string): Entry | undefined {
+    return this.residents.peek(id)?.entry;
   }
 
   /** Counts, for `hotKeys`, a read that was answered with the entry by another way than {@link hit}. */

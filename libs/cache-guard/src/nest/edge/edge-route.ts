@@ -4,11 +4,12 @@ import type { ApplicationConfig } from '@nestjs/core';
 import type { Cache } from '../../core/cache.js';
 import type { CacheResult } from '../../core/model/cache-result.js';
 import type { Policy } from '../../core/policy/policy.js';
+import { isContextInput } from '../../inputs/context-values.js';
+import { inputsIn } from '../../inputs/inputs.js';
 import { digest } from '../../values/keys.js';
 import type { Snapshot } from '../../values/snapshot.js';
 import type { Ignored } from '../http/ignored.js';
 import type { HttpResponse } from '../http/messages.js';
-import { SHARED } from '../http/scope.js';
 import type { CallerWatch } from '../internals/caller-watch.js';
 import { arrivalUrl, nodeResponseOf, serverOf } from '../internals/http-server.js';
 import { PARAM, type MethodInfo } from '../internals/method-info.js';
@@ -46,6 +47,7 @@ interface Source {
   readonly id: string;
   readonly owner: string;
   readonly snapshot: Snapshot;
+  readonly notes: unknown;
 }
 
 /** Watches one route's responses, and keeps the one that two passes through the whole app agree on. */
@@ -73,14 +75,8 @@ export class EdgeRoute implements Origin {
     return guard && `"edge" would skip ${named}. ${cure}`;
   }
 
-  /** Call it before a key is made of the arguments, since watched headers cannot be part of one. */
-  prepare(platformResponse: HttpResponse, args: readonly unknown[]): void {
-    const request = nodeResponseOf(platformResponse)?.req;
-    if (request && args.includes(request.headers)) this.parts.watches.get(request)?.releaseHeaders();
-  }
-
   /** Is told of each result that the route is about to send, in the async context of its request. */
-  observe(platformResponse: HttpResponse, key: string, variant: string, { snapshot, status }: CacheResult): void {
+  observe(platformResponse: HttpResponse, key: string, { id, snapshot, status, notes }: CacheResult): void {
     const { cache, firstPasses, watches } = this.parts;
     const response = this.isOn && snapshot && status !== 'STALE' ? nodeResponseOf(platformResponse) : undefined;
     if (!response || response.headersSent) return;
@@ -91,10 +87,10 @@ export class EdgeRoute implements Origin {
     const watch = watches.get(request);
     const hash = watch ? watch.aside(() => this.hashOf(request)) : this.hashOf(request);
     if (hash === undefined || !firstPasses.admits(hash)) return;
-    const [id, owner] = [cache.idOf(key, variant, this.policy), cache.idOf(key, SHARED, this.policy)];
+    const owner = cache.idOf(key, this.policy);
     if (id === undefined || owner === undefined) return;
     captureResponse(response, (wire) =>
-      this.compare(request, new SentResponse(wire), { id, owner, snapshot: snapshot! }, watch),
+      this.compare(request, new SentResponse(wire), { id, owner, snapshot: snapshot!, notes }, watch),
     );
   }
 
@@ -105,7 +101,7 @@ export class EdgeRoute implements Origin {
 
   /** Without a watch a pass can only be a first one, since nothing shows which requests would get the same. */
   private compare(request: IncomingMessage, sent: SentResponse, source: Source, watch: CallerWatch | undefined): void {
-    const { id, owner, snapshot } = source;
+    const { id, owner, snapshot, notes } = source;
     const { cache, firstPasses, store } = this.parts;
     const objection = sent.objection ?? this.guardProblem;
     if (objection) return this.turnOff(objection);
@@ -113,7 +109,9 @@ export class EdgeRoute implements Origin {
 
     this.varied.addDeclared(sent.varied);
     const isRefusal = sent.wire.status >= HttpStatus.BAD_REQUEST;
-    const heeded = this.declaration.ignoreReads ? undefined : watch;
+    // An entry that depends on the async context shows that the app's reads may be more than for its log.
+    const isIgnored = this.declaration.ignoreReads && !inputsIn(notes)?.names.some(isContextInput);
+    const heeded = isIgnored ? undefined : watch;
     if (heeded && !isRefusal) this.varied.addRead(heeded.reads);
     const [hash, url] = [this.hashOf(request)!, arrivalUrl(request)!];
     const pass = { url, owner, snapshot: new WeakRef(snapshot), summary: sent.summary() };

@@ -1,6 +1,7 @@
 import type { BatchLoader } from '../../core/model/loader.js';
 import type { Call } from '../decorators/decoration.js';
 import type { MethodHandler, DecoratedMethod } from '../discovery/decorated-method.js';
+import { requestSource } from '../http/request-inputs.js';
 import { requestIn } from '../http/scope.js';
 import { misuse } from '../misuse.js';
 import { CachedMethod } from './cached-method.js';
@@ -35,13 +36,11 @@ function readerOf(method: CachedMethod, instance: object): Call {
     }
 
     const distinct = [...keys.keys()];
-    const watched = method.scope.private && method.reader.forBatch(requestIn(source)!, scoped);
-    const variant = watched?.variant ?? scoped;
-    const loader: BatchLoader = (missing, context, held) => {
-      const run = (): unknown => invoker.load(instance, [missing, ...held], context).then(lastOf);
-      return watched ? watched.load(context, run) : run();
-    };
-    const slots = await cache.values(distinct, (id) => keys.get(id)!, variant, policy, loader, rest);
+    const request = requestIn(source);
+    const loader: BatchLoader = (missing, context, held) =>
+      method.scope.load(request, context, () => invoker.load(instance, [missing, ...held], context).then(lastOf));
+    const options = request && { request: requestSource(request, cache.codec) };
+    const slots = await cache.values(distinct, (id) => keys.get(id)!, scoped, policy, loader, rest, options);
     const found = new Map<unknown, unknown>();
     slots.forEach((value, index) => value !== undefined && found.set(distinct[index], value));
     return found;

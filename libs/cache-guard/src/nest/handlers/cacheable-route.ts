@@ -27,7 +27,7 @@ export function prepareRoute(method: CachedMethod): MethodHandler {
   const route = new CachedRoute(
     app,
     method.policy,
-    method.reader,
+    scope,
     access,
     new StorageRules(info, scope.isPublic, true),
     edgeRoute,
@@ -41,7 +41,6 @@ export function prepareRoute(method: CachedMethod): MethodHandler {
     const request = all[arity] as HttpRequest;
     const response = all[arity + 1] as HttpResponse;
     const args = all.slice(0, arity);
-    edgeRoute?.prepare(response, args);
     const variant = scope.variantOf(request, routeArguments.forVariant(args));
     const bypass = method.bypassOf(variant, args);
     if (variant === undefined || bypass) return route.bypass(bypass!, response, () => run(args));

@@ -1,6 +1,7 @@
 import type { Loader } from '../../core/model/loader.js';
 import type { Call } from '../decorators/decoration.js';
 import type { MethodHandler, DecoratedMethod } from '../discovery/decorated-method.js';
+import { requestSource } from '../http/request-inputs.js';
 import { requestIn, SHARED } from '../http/scope.js';
 import { PLAIN_ARGUMENTS } from '../internals/context-params.js';
 import { splitResolverCall, type ResolverCall } from '../internals/extra-params.js';
@@ -68,8 +69,10 @@ function readerOf(method: CachedMethod, instance: object): Read {
       cache.bypassed(policy, bypass ?? 'key');
       return invoker.call(instance, args);
     }
-    if (!method.scope.private) return cache.value(key, variant, policy, loader, args);
-    return (async () => (await method.reader.result(requestIn(source)!, { key, variant, args, loader })).take())();
+    if (method.scope.isPublic) return cache.value(key, variant, policy, loader, args);
+    const request = requestIn(source)!;
+    const scoped: Loader = (context, held) => method.scope.load(request, context, () => loader(context, held));
+    return cache.value(key, variant, policy, scoped, args, { request: requestSource(request, cache.codec) });
   };
 }
 

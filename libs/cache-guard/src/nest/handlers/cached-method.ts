@@ -6,7 +6,6 @@ import { parseOptions, type Rules } from '../../support/rules.js';
 import type { DecoratedMethod } from '../discovery/decorated-method.js';
 import { digestOf } from '../discovery/method-code.js';
 import { Scope } from '../http/scope.js';
-import { VariantReader } from '../http/variant-reader.js';
 import { misuse } from '../misuse.js';
 import { checkCachedMethod } from './checks.js';
 import { DefaultKeys } from './default-keys.js';
@@ -24,7 +23,6 @@ export class CachedMethod {
   readonly policy: Policy;
   readonly invoker: Invoker;
   readonly scope: Scope;
-  readonly reader: VariantReader;
   /** Undefined for an instance that belongs to no provider, since its keys could collide with another instance's. */
   private readonly defaultKeys: DefaultKeys | undefined;
 
@@ -49,7 +47,6 @@ export class CachedMethod {
     checkCachedMethod({ ...decorated, options, policy: this.policy, scope });
     this.invoker = new Invoker(decorated);
     this.scope = new Scope(scope, app, where, provider.perRequest);
-    this.reader = new VariantReader(app.cache, this.policy, this.scope.private);
     this.defaultKeys = provider.label ? new DefaultKeys(provider.label, info, app.cache.codec) : undefined;
   }
 

@@ -1,7 +1,8 @@
 import type { CacheResult } from '../../core/model/cache-result.js';
 import type { Policy } from '../../core/policy/policy.js';
-import { cacheStatusOf, type Explanation } from '../../core/telemetry/explanation.js';
+import { cacheStatusOf, type Explain, type Explanation } from '../../core/telemetry/explanation.js';
 import type { BypassReason } from '../../core/telemetry/reasons.js';
+import { fingerprintOf } from '../../inputs/inputs.js';
 import { digest } from '../../values/keys.js';
 import type { Call } from '../decorators/decoration.js';
 import type { CacheGuardApp } from '../discovery/app.js';
@@ -9,13 +10,12 @@ import type { EdgeRoute } from '../edge/edge-route.js';
 import { hasLifetime, keptPrivate } from './cache-control.js';
 import { KeptBodies } from './kept-bodies.js';
 import type { HttpRequest, HttpResponse } from './messages.js';
-import { fingerprintOf, inputsOf, type Inputs } from './request-inputs.js';
+import { inputText, requestSource } from './request-inputs.js';
 import { applyMeta, type ResponseMeta } from './response-meta.js';
 import { ResponseRecorder, type HandlerAccess, type RecordedRoute } from './response-recorder.js';
 import { PendingResponse } from './response-sender.js';
-import { SHARED } from './scope.js';
+import { SHARED, type Scope } from './scope.js';
 import type { StorageRules } from './storage-rules.js';
-import type { VariantReader } from './variant-reader.js';
 
 /** The cache read for one request. */
 interface RouteRead {
@@ -35,10 +35,11 @@ export class CachedRoute implements RecordedRoute {
   constructor(
     private readonly app: CacheGuardApp,
     private readonly policy: Policy,
-    private readonly reader: VariantReader,
+    readonly scope: Scope,
     readonly access: HandlerAccess,
     readonly rules: StorageRules,
     private readonly edge?: EdgeRoute,
+    readonly queryReads = 0,
   ) {
     this.bodies = new KeptBodies(app.cache.memory);
   }
@@ -52,14 +53,10 @@ export class CachedRoute implements RecordedRoute {
     }
     const recorder = new ResponseRecorder(request, response, this);
     const loader = recorder.loaderOf(run);
-    const result = this.reader.result(request, {
-      key,
-      variant: this.variantOf(read),
-      args,
-      loader,
-      response: recorder,
-      explain: this.app.cache.explains ? (explanation) => recorder.note(explanation) : undefined,
-    });
+    const { cache } = this.app;
+    const explain: Explain | undefined = cache.explains ? (explanation) => recorder.note(explanation) : undefined;
+    const options = { request: recorder, explain, isRead: true };
+    const result = cache.result(key, this.variantOf(read), this.policy, loader, args, options);
     if (!('then' in result)) {
       recorder.end();
       return this.finish(result, read, recorder);
@@ -100,8 +97,8 @@ export class CachedRoute implements RecordedRoute {
     return objection !== undefined;
   }
 
-  inputsOf(request: HttpRequest, names: readonly string[]): Inputs {
-    return inputsOf(request, names, this.app.cache.codec);
+  textOf(request: HttpRequest, input: string): string | undefined {
+    return inputText(request, input, this.app.cache.codec);
   }
 
   // Start-up refuses @Res with a refresh, but a handler can reach its response in other ways, such as `request.res`.
@@ -116,7 +113,9 @@ export class CachedRoute implements RecordedRoute {
   /** The scope's variant, with the headers that `Vary` names already. */
   private variantOf({ variant, request, response }: RouteRead): string {
     const names = this.rules.variedBefore(response);
-    return names.length === 0 ? variant : digest(`${variant} ${fingerprintOf(this.inputsOf(request, names))}`);
+    if (names.length === 0) return variant;
+    const source = requestSource(request, this.app.cache.codec);
+    return digest(`${variant} ${fingerprintOf([...new Set(names)].sort(), source)}`);
   }
 
   /** Ends the recording. False if the response bypasses the cache, or was sent during the load, as by a timeout. */
@@ -135,16 +134,14 @@ export class CachedRoute implements RecordedRoute {
     this.app.sender.setHeader(response, 'Cache-Status', members.join(', '));
   }
 
-  private finish(result: CacheResult, read: RouteRead, { variant, explanation }: ResponseRecorder): unknown {
-    const { sender, cache } = this.app;
+  private finish(result: CacheResult, read: RouteRead, { explanation }: ResponseRecorder): unknown {
+    const { sender } = this.app;
     const { key, request, response, sentDirectly } = read;
-    this.edge?.observe(response, key, variant, result);
+    this.edge?.observe(response, key, result);
     if (result.notes) applyMeta(result.notes as ResponseMeta, response, sender);
     this.setCacheHeaders(read, result.status, result.ageMs);
     this.explain(response, explanation);
-    const { snapshot } = result;
-    const entryId = snapshot && (this.bodies.get(snapshot)?.entryId ?? cache.idOf(key, variant, this.policy));
-    return sender.returnValueOf(new PendingResponse(request, result, this.bodies, entryId), response, sentDirectly);
+    return sender.returnValueOf(new PendingResponse(request, result, this.bodies), response, sentDirectly);
   }
 
   private setCacheHeaders(read: RouteRead, status: CacheResult['status'], ageMs: number): void {

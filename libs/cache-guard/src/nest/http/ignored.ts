@@ -1,3 +1,4 @@
+import { IGNORED_CONTEXT_RULE, type IgnoredContext } from '../../inputs/neutral.js';
 import { is, rule, type Rule } from '../../support/rules.js';
 import { NEUTRAL_NAMES } from './neutral-names.js';
 
@@ -9,6 +10,8 @@ export interface IgnoreOptions {
   cookies?: readonly string[];
   /** Query parameters. */
   query?: readonly string[];
+  /** Parts of the async context that split nothing even if they are read. These are whole names, or storages. */
+  context?: IgnoredContext;
 }
 
 // A lone `*` would take in the credentials.
@@ -18,7 +21,12 @@ const names = rule(
 );
 
 /** The validation rule for `ignore`. */
-export const IGNORE_RULE: Rule = is.object({ headers: names, cookies: names, query: names });
+export const IGNORE_RULE: Rule = is.object({
+  headers: names,
+  cookies: names,
+  query: names,
+  context: IGNORED_CONTEXT_RULE,
+});
 
 /** A set of names and prefixes. */
 export class NameList {

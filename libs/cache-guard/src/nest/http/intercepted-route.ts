@@ -13,7 +13,6 @@ import { pathTag } from './path-invalidation.js';
 import { isPlainRead } from './plain-reads.js';
 import { Scope } from './scope.js';
 import { StorageRules } from './storage-rules.js';
-import { VariantReader } from './variant-reader.js';
 
 /** A GET route that `CacheGuardInterceptor` caches, by its URL and under the module's defaults. */
 export class InterceptedRoute {
@@ -41,8 +40,8 @@ export class InterceptedRoute {
     const namedQueries = info.params.filter(
       ({ type, data }) => type === PARAM.query && typeof data === 'string' && data && !app.ignored.query.has(data),
     );
-    const reader = new VariantReader(app.cache, policy, this.scope.private, namedQueries.length);
-    this.route = new CachedRoute(app, policy, reader, access, new StorageRules(info, this.scope.isPublic, false));
+    const rules = new StorageRules(info, this.scope.isPublic, false);
+    this.route = new CachedRoute(app, policy, this.scope, access, rules, undefined, namedQueries.length);
     this.keyPrefix = `${provider.label ?? info.type.name}.${String(info.name)}:`;
     this.sentDirectly = isCacheInterceptor(interceptors[0]) && sendsResult(info);
     this.inputs = info.params.filter(({ type, data }) => type === PARAM.ip || (type === PARAM.header && data));

@@ -18,10 +18,8 @@ export interface SerializedBody {
   readonly givenType: HeaderValue | undefined;
 }
 
-/** A body with the entry that it was made from. */
-export interface KeptBody extends SerializedBody, Attachment {
-  readonly entryId: string | undefined;
-}
+/** A body that leaves L1 with its entry. */
+type KeptBody = SerializedBody & Attachment;
 
 /** The bodies of one route, since two routes may serialise one entry by different schemas. L1 counts their bytes. */
 export class KeptBodies {
@@ -36,7 +34,7 @@ export class KeptBodies {
   /** Keeps the body if L1 has room for it. That of an entry which is not in L1 serves only the callers who share it now. */
   keep(snapshot: Snapshot, entryId: string | undefined, body: SerializedBody): void {
     const { memory, bySnapshot } = this;
-    const kept = { ...body, entryId, bytes: bytesOf(body.payload), release: () => void bySnapshot.delete(snapshot) };
+    const kept = { ...body, bytes: bytesOf(body.payload), release: () => void bySnapshot.delete(snapshot) };
     const isHeld = entryId !== undefined && memory.peek(entryId)?.snapshot === snapshot;
     if (!isHeld || memory.attach(entryId, kept, bySnapshot.get(snapshot))) bySnapshot.set(snapshot, kept);
   }

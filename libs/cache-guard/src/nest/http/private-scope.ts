@@ -1,14 +1,14 @@
 import type { Cache } from '../../core/cache.js';
 import { byKeys } from '../../support/by-keys.js';
 import { messageOf } from '../../support/errors.js';
+import { unwatched } from '../../support/watch.js';
 import { argumentsKey, digest } from '../../values/keys.js';
 import { attachedAmong, rawOf, sessionContents } from '../internals/request-properties.js';
-import { unwatched } from '../internals/request-watch.js';
 import { cookieName, cookiePairs } from './cookies.js';
 import type { Ignored } from './ignored.js';
 import { locationOf } from './location.js';
 import type { HttpRequest } from './messages.js';
-import { inputText, type Inputs } from './request-inputs.js';
+import { inputText, type InputTexts } from './request-inputs.js';
 import { SplitDetector } from './split-detector.js';
 
 const CURE = `Set "scope" to a function that returns all that the response depends on, such as the caller's id and language`;
@@ -21,7 +21,7 @@ const PER_REQUEST =
 
 /**
  * Keeps apart requests that differ in host name, path, query, user, session, or any header or cookie that is not
- * neutral. What else a handler reads from its request is added by `VariantReader`.
+ * neutral. What else a handler reads from its request is added by `recordReads`.
  */
 export class PrivateScope {
   private readonly splits: SplitDetector;
@@ -90,12 +90,12 @@ export class PrivateScope {
   }
 
   /** Whether a miss may be stored. `caller` is what `callerOf` gave before the handler ran. */
-  admits(request: HttpRequest, caller: string | undefined, read: Inputs): boolean {
+  admits(request: HttpRequest, caller: string | undefined, read: InputTexts): boolean {
     // A hit would skip the handler's change to the session, such as signing out.
     if (caller === undefined || caller !== this.callerOf(request)) return false;
     const unknown = [...read].find(([, value]) => value === undefined)?.[0];
     if (unknown) this.uncached(`it reads ${JSON.stringify(unknown)}, which cannot be told from that of other requests`);
-    const sent: Inputs = new Map();
+    const sent: InputTexts = new Map();
     this.eachSent(request, (kind, name, value) => sent.set(`${kind}:${name}`, value));
     return !unknown && this.splits.admits(caller, sent, read);
   }

@@ -1,12 +1,13 @@
+import type { InputSource } from '../../inputs/inputs.js';
 import type { ValueCodec } from '../../values/codec.js';
-import { argumentsKey, digest } from '../../values/keys.js';
+import { argumentsKey } from '../../values/keys.js';
 import { connectionOf, rawOf, sessionOf } from '../internals/request-properties.js';
 import { cookieName, cookiePairs } from './cookies.js';
 import { locationOf } from './location.js';
 import type { HttpRequest } from './messages.js';
 
 /** Inputs of a request, by name, each with the text of its value. `undefined` is a value that cannot be compared. */
-export type Inputs = Map<string, string | undefined>;
+export type InputTexts = Map<string, string | undefined>;
 
 /** The text of one input, such as `header:referer` or `request.ip`. Entries store these names, so they must not change. */
 export function inputText(request: HttpRequest, input: string, codec: ValueCodec): string | undefined {
@@ -17,20 +18,9 @@ export function inputText(request: HttpRequest, input: string, codec: ValueCodec
   }
 }
 
-/** The named inputs of a request. */
-export function inputsOf(request: HttpRequest, names: readonly string[], codec: ValueCodec): Inputs {
-  return new Map(names.map((name) => [name, inputText(request, name, codec)]));
-}
-
-/** A hash of the inputs; undefined if one of them cannot be compared. */
-export function fingerprintOf(inputs: Inputs): string | undefined {
-  let text = '';
-  for (const name of [...inputs.keys()].sort()) {
-    const value = inputs.get(name);
-    if (value === undefined) return undefined;
-    text += `${name.length}.${name}${value.length}.${value}`;
-  }
-  return digest(text);
+/** A request, as the source of the inputs that entries name. */
+export function requestSource(request: HttpRequest, codec: ValueCodec): InputSource {
+  return { textOf: (input) => inputText(request, input, codec) };
 }
 
 function inputValue(request: HttpRequest, input: string): unknown {

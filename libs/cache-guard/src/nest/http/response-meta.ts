@@ -1,3 +1,4 @@
+import type { Inputs } from '../../inputs/inputs.js';
 import { pendingCookies } from '../internals/fastify.js';
 import type { HeaderValue, HttpResponse } from './messages.js';
 import type { ResponseSender } from './response-sender.js';
@@ -6,8 +7,8 @@ import type { ResponseSender } from './response-sender.js';
 export interface ResponseMeta {
   status?: number;
   headers: [name: string, value: HeaderValue | null][];
-  /** The inputs of the request that the result depends on beyond its variant, and the hash of their values. */
-  inputs?: { names: readonly string[]; fingerprint: string };
+  /** What the result depends on beyond its variant. */
+  inputs?: Inputs;
 }
 
 /** What a handler did to a header, which is named in lower case. */

@@ -1,14 +1,14 @@
 import { StreamableFile } from '@nestjs/common';
 import { isObservable, lastValueFrom } from 'rxjs';
+import type { RequestSource } from '../../core/model/cache-call.js';
 import type { LoadContext, Loader } from '../../core/model/loader.js';
 import type { Explanation } from '../../core/telemetry/explanation.js';
 import type { Call } from '../decorators/decoration.js';
 import { untilAborted } from '../handlers/observables.js';
 import type { HttpRequest, HttpResponse } from './messages.js';
-import type { Inputs } from './request-inputs.js';
 import { ResponseBaseline, type ResponseMeta } from './response-meta.js';
+import type { Scope } from './scope.js';
 import type { StorageRules } from './storage-rules.js';
-import type { ResponseSource } from './variant-reader.js';
 
 /** Whether a route's handler has access to the request and the response. */
 export interface HandlerAccess {
@@ -20,22 +20,22 @@ export interface HandlerAccess {
 export interface RecordedRoute {
   readonly access: HandlerAccess;
   readonly rules: StorageRules;
+  readonly scope: Scope;
+  /** How often Nest itself reads the query inside a load. */
+  readonly queryReads: number;
   isSent(response: HttpResponse): boolean;
   /** Whether the response's status or headers keep it out of the cache. `meta` is what the handler set. */
   optsOut(response: HttpResponse, meta?: ResponseMeta): boolean;
-  inputsOf(request: HttpRequest, names: readonly string[]): Inputs;
+  textOf(request: HttpRequest, input: string): string | undefined;
   /** Whether a result may be stored along with the status and headers that its handler set. */
   mayStoreMeta(): boolean;
 }
 
 /** On a miss, records the status and headers that the handler sets, and decides whether its result is cacheable. */
-export class ResponseRecorder implements ResponseSource {
+export class ResponseRecorder implements RequestSource {
   /** The result is a stream, or has opted out: the cache adds nothing to the response. */
   bypassed = false;
   meta: ResponseMeta | undefined;
-  varied: Inputs | undefined;
-  /** The variant that the result came from. */
-  variant = '';
   /** How the read went, under the `explain` option. */
   explanation: Explanation | undefined;
   private readonly mayLackBody: boolean;
@@ -55,21 +55,26 @@ export class ResponseRecorder implements ResponseSource {
     this.response = undefined;
   }
 
-  select(variant: string): void {
-    this.variant = variant;
+  textOf(input: string): string | undefined {
+    return this.request && this.route.textOf(this.request, input);
   }
 
   note(explanation: Explanation): void {
     this.explanation = explanation;
   }
 
-  accepts(meta: ResponseMeta): boolean {
-    return this.route.rules.accepts(meta);
+  accepts(notes: unknown): boolean {
+    return this.route.rules.accepts(notes as ResponseMeta);
   }
 
-  /** The handler as a loader. The cache may keep it for refreshes, so it holds on to neither request nor response. */
+  /** The handler as a loader. The cache may keep it for refreshes, so only a private one holds on to the request. */
   loaderOf(run: Call): Loader {
-    return (context, args) => this.load(context, () => run(args as unknown[]));
+    const { scope, queryReads } = this.route;
+    const watched = scope.private && this.request;
+    return (context, args) => {
+      const load = (): unknown => this.load(context, () => run(args as unknown[]));
+      return scope.load(watched ?? this.request, context, load, queryReads);
+    };
   }
 
   private async load(context: LoadContext, run: () => unknown): Promise<unknown> {
@@ -95,7 +100,7 @@ export class ResponseRecorder implements ResponseSource {
     if (!isComplete || this.bypassed || baseline.hasSetCookie()) return false;
     if (meta && !this.route.mayStoreMeta()) return false;
     if (meta) context.annotate(meta);
-    this.varied = this.route.inputsOf(this.request!, rules.variedBy(meta));
+    for (const input of rules.variedBy(meta)) context.recorder.add(input, () => this.textOf(input));
     return rules.storesStatus(response);
   }
 }

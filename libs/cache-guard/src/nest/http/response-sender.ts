@@ -1,6 +1,7 @@
 import { HttpStatus } from '@nestjs/common';
 import type { AbstractHttpAdapter } from '@nestjs/core';
 import type { CacheResult } from '../../core/model/cache-result.js';
+import type { AsyncContext } from '../../inputs/async-context.js';
 import { digest } from '../../values/keys.js';
 import { replaceReply, type Reply } from '../internals/adapter-reply.js';
 import { express } from '../internals/express.js';
@@ -21,8 +22,6 @@ export class PendingResponse {
     readonly request: HttpRequest,
     readonly result: CacheResult,
     readonly bodies: KeptBodies,
-    /** The id in L1 of the result's entry. */
-    readonly entryId: string | undefined,
   ) {}
 }
 
@@ -36,6 +35,7 @@ export class ResponseSender {
   constructor(
     readonly adapter: AbstractHttpAdapter,
     private readonly patches: Patches,
+    private readonly context: AsyncContext,
   ) {
     this.platform = { express, fastify: new Fastify(patches) }[adapter.getType()];
     const reply: Reply = (response, body, status) => {
@@ -63,7 +63,7 @@ export class ResponseSender {
   }
 
   private send(pending: PendingResponse, response: HttpResponse, returned: unknown): unknown {
-    const { request, result, bodies, entryId } = pending;
+    const { request, result, bodies } = pending;
     const { platform } = this;
     const { snapshot } = result;
     // An interceptor further out may have given it a lifetime since.
@@ -80,16 +80,20 @@ export class ResponseSender {
       return platform!.send(response, body.payload, body.wasText, body.type);
     }
 
-    platform?.tap(response, (payload) => {
-      if (!hasBody(response.statusCode)) return payload;
-      const wasText = typeof payload === 'string';
-      const etag = `W/"${digest(wasText ? payload : payload.toString('latin1'))}"`;
-      const type = response.getHeader('content-type')?.toString();
-      if (isEntry)
-        bodies.keep(snapshot, entryId, { payload: storable(payload), wasText, etag, type, status, givenType });
-      return this.applyEtag(request, response, etag) && !keepsBody ? null : payload;
+    const value = returned === pending ? result.take() : returned;
+    // A `toJSON` may read the caller's context, and then the body is this caller's alone.
+    return this.context.probing((isShareable) => {
+      platform?.tap(response, (payload) => {
+        if (!hasBody(response.statusCode)) return payload;
+        const wasText = typeof payload === 'string';
+        const etag = `W/"${digest(wasText ? payload : payload.toString('latin1'))}"`;
+        const type = response.getHeader('content-type')?.toString();
+        if (isEntry && isShareable())
+          bodies.keep(snapshot, result.id, { payload: storable(payload), wasText, etag, type, status, givenType });
+        return this.applyEtag(request, response, etag) && !keepsBody ? null : payload;
+      });
+      return this.reply(response, value);
     });
-    return this.reply(response, returned === pending ? result.take() : returned);
   }
 
   /** Sets the ETag, unless the app has, and makes the response a 304 if the client holds that version. */

@@ -1,12 +1,15 @@
 import type { Cache } from '../../core/cache.js';
+import type { LoadContext } from '../../core/model/loader.js';
 import { ownerText, type OwnerId } from '../../support/owner.js';
 import { is, type Rule } from '../../support/rules.js';
+import type { ValueCodec } from '../../values/codec.js';
 import { digest } from '../../values/keys.js';
 import { misuse } from '../misuse.js';
 import type { Ignored } from './ignored.js';
 import { locationOf } from './location.js';
 import type { HttpRequest } from './messages.js';
 import { PrivateScope } from './private-scope.js';
+import { guardSession, recordReads } from './request-recording.js';
 
 /**
  * Which callers share a route's or resolver's cached result. `'private'` keeps apart requests that differ in anything
@@ -31,6 +34,7 @@ export class Scope {
   /** Set where the scope is `'private'`. */
   readonly private: PrivateScope | undefined;
   readonly isPublic: boolean;
+  private readonly codec: ValueCodec;
 
   constructor(
     private readonly option: CacheScope | undefined,
@@ -41,6 +45,7 @@ export class Scope {
     const traits = { isDefault: option === undefined, perRequest };
     this.private = isPrivate(option) ? new PrivateScope(cache, ignored, where, traits) : undefined;
     this.isPublic = option === 'public';
+    this.codec = cache.codec;
   }
 
   /**
@@ -62,6 +67,13 @@ export class Scope {
     // Any other object would become the same text, and so would share one entry among all callers.
     const cure = 'Return a string, a number, a BigInt, an ObjectId or undefined';
     throw misuse(this.where, `"scope" returned a value of type ${typeof owner}. ${cure}`);
+  }
+
+  /** Runs the handler of a load, and sees to what it does with its request, if it has one. */
+  load(request: HttpRequest | undefined, context: LoadContext, run: () => unknown, queryReads = 0): unknown {
+    if (typeof request !== 'object' || request === null) return run();
+    const handling = { request, context, run };
+    return this.private ? recordReads(handling, this.private, this.codec, queryReads) : guardSession(handling);
   }
 
   /** The request's URL for a key. Only a private scope can leave out tracking parameters, as it notices their use. */

@@ -1,6 +1,6 @@
 import type { Log } from '../../support/log.js';
 import { digest } from '../../values/keys.js';
-import type { Inputs } from './request-inputs.js';
+import type { InputTexts } from './request-inputs.js';
 
 /** How many new values in a row, from callers who otherwise repeat themselves, show that a value never comes again. */
 const LONGEST_RUN = 8;
@@ -24,7 +24,7 @@ export class SplitDetector {
   ) {}
 
   /** Whether to store a miss. `sent` has its headers and cookies, and `read` the neutral inputs that the handler read. */
-  admits(caller: string, sent: Inputs, read: Inputs): boolean {
+  admits(caller: string, sent: InputTexts, read: InputTexts): boolean {
     if (this.reportsSplit) this.reportFirstSplit(sent);
     const parts = [...sent, ...read];
     const credentials = parts.filter(([name]) => CREDENTIAL.test(name));
@@ -60,7 +60,7 @@ export class SplitDetector {
     );
   }
 
-  private reportFirstSplit(sent: Inputs): void {
+  private reportFirstSplit(sent: InputTexts): void {
     const now = new Map([...sent].map(([name, value]) => [name, digest(`${value}`)]));
     const first = (this.first ??= now);
     const splitting = [...new Set([...first.keys(), ...now.keys()])].filter((n) => first.get(n) !== now.get(n));

@@ -1,7 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
-import type { Undo } from './patches.js';
-import { watchProperty } from './watch-property.js';
+import { watchFields, watchProperty, type Undo } from '../../support/watch.js';
 
 /** Among the names of headers, this stands for the addresses of the connection. */
 export const ADDRESS = '(address)';
@@ -15,37 +14,29 @@ const COPIED = ['hostname', 'protocol', 'ip', 'ips'];
 const logsBySocket = new WeakMap<Socket, Set<string[]>>();
 
 /**
- * Records which headers the whole app reads from Node's request, and whether it reads an address. `RequestWatch` is too
- * coarse for that: the platforms themselves use the socket, and middleware may clone the headers, which a Proxy forbids.
+ * Records which headers the whole app reads from Node's request, and whether it reads an address. It begins before
+ * the platform has made its own request, and so before any load.
  */
 export class CallerWatch {
   /** The names of the headers as they arrived. */
   readonly sent: readonly string[];
   /** Each read, in order. */
   private readonly log: string[] = [];
-  private readonly headerUndos: Undo[];
 
-  /** The request stays watched for the rest of its short life. */
   constructor(request: IncomingMessage, response: ServerResponse) {
     const { log } = this;
     const { headers, socket } = request;
     this.sent = Object.keys(headers);
-    this.headerUndos = this.sent.map((name) => onRead(headers, name, () => log.push(name)));
-    // The read of an absent header goes on to the prototype.
-    const absent: ProxyHandler<object> = {
-      get(target, name, receiver) {
-        log.push(name === 'hasOwnProperty' ? ALL_HEADERS : String(name));
-        return Reflect.get(target, name, receiver);
-      },
-      // Asked by `for...in`.
-      ownKeys: (target) => (log.push(ALL_HEADERS), Reflect.ownKeys(target)),
-      has: (target, name) => (log.push(String(name)), Reflect.has(target, name)),
-    };
-    Object.setPrototypeOf(headers, new Proxy(Object.prototype, absent));
-    this.headerUndos.push(() => Object.setPrototypeOf(headers, Object.prototype));
+    const undo = watchFields(headers, {
+      // Whatever the app makes of a header counts here, even a partition or a log line.
+      hearsAll: true,
+      read: (name) => log.push(String(name)),
+      readAll: () => log.push(ALL_HEADERS),
+      call: (name) => name === 'hasOwnProperty' && log.push(ALL_HEADERS),
+    });
     onRead(request, 'rawHeaders', () => log.push(ALL_HEADERS));
     const logs = logsOf(socket).add(log);
-    response.once('close', () => logs.delete(log));
+    response.once('close', () => (logs.delete(log), undo()));
     // The plugin sets the id just before its copies.
     onAssign(request, 'id', () => this.followCopies(request, COPIED));
   }
@@ -54,12 +45,6 @@ export class CallerWatch {
   get reads(): string[] {
     const isCopied = `\n${this.log.join('\n')}\n`.includes(`\n${this.sent.join('\n')}\n`);
     return [...new Set(isCopied ? [...this.log, ALL_HEADERS] : this.log)];
-  }
-
-  /** Makes the headers a plain object again. All of them then count as read. */
-  releaseHeaders(): void {
-    this.log.push(ALL_HEADERS);
-    for (const undo of this.headerUndos) undo();
   }
 
   /** Runs synchronous work whose reads are not the app's. */

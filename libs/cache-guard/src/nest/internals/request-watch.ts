@@ -1,7 +1,6 @@
+import { isPaused, unwatched, watchProperty, type Undo } from '../../support/watch.js';
 import type { HttpRequest } from '../http/messages.js';
-import type { Undo } from './patches.js';
 import { attachedAmong, rawOf } from './request-properties.js';
-import { watchProperty } from './watch-property.js';
 
 /** Is told the name of each input that is read, before the reader can change it. `request-inputs.ts` has the names. */
 export type InputListener = (input: string) => void;
@@ -41,18 +40,6 @@ const FIELDS = new Map<string, Fields>([
 ]);
 
 const watches = new WeakMap<HttpRequest, RequestWatch>();
-let isPaused = false;
-
-/** Runs synchronous work whose reads of a request are not the handler's. */
-export function unwatched<T>(work: () => T): T {
-  const wasPaused = isPaused;
-  isPaused = true;
-  try {
-    return work();
-  } finally {
-    isPaused = wasPaused;
-  }
-}
 
 /**
  * Reports what is read from one request while a handler runs. It changes the request itself, so it also sees reads by
@@ -103,7 +90,7 @@ export class RequestWatch {
     if (this.undos.has(id)) return;
     const fields = FIELDS.get(name);
     const get = (read: () => unknown): unknown => {
-      if (isPaused) return read();
+      if (isPaused()) return read();
       this.report(input);
       // Fastify's `headers` only passes on those of Node's request, so here too the getter gives the plain object.
       const value = unwatched(read);
@@ -130,7 +117,7 @@ export class RequestWatch {
   }
 
   private report(input: string | undefined): void {
-    if (input === undefined || isPaused) return;
+    if (input === undefined || isPaused()) return;
     unwatched(() => this.listeners.forEach((listener) => listener(input)));
   }
 }

@@ -1,4 +1,5 @@
 import { types } from 'node:util';
+import { release } from '../../support/watch.js';
 import type { Adapter, Fields } from '../classes/adapter.js';
 import type { Classes } from '../classes/classes.js';
 import type { TypeCodec } from '../classes/types.js';
@@ -69,6 +70,7 @@ export class Encoder {
       this.path.refuse(`is nested deeper than ${MAX_DEPTH} levels`, 'flatten it');
     this.ordinals.set(value, this.count++);
     if (isProxy(value)) return this.proxy(value);
+    release(value);
 
     const kind = this.classes.of(value);
     if (kind.problem !== undefined) this.path.refuse(kind.problem.fault, kind.problem.cure);

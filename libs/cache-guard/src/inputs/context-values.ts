@@ -1,0 +1,179 @@
+import { inspect, types } from 'node:util';
+import { prototypeOf } from '../support/watch.js';
+import type { ValueCodec } from '../values/codec.js';
+import { argumentsKey } from '../values/keys.js';
+import { MikroOrmContexts } from './mikro-orm-context.js';
+import { isHandle, nameOf, namesTransaction, type Neutral } from './neutral.js';
+import { Storage } from './storages.js';
+
+const PREFIX = 'context:';
+const ABSENT = 'undefined';
+const LONGEST_SHOWN = 80;
+const MOST_REMEMBERED = 10_000;
+
+/**
+ * One input from the async context. `path` leads from the store to a field. An empty one stands for the store's
+ * outline, and none at all for whether there is a store.
+ */
+export interface ContextInput {
+  readonly storageName: string;
+  readonly path: readonly unknown[] | undefined;
+}
+
+/** A symbol in a path. Another instance has another symbol, so it goes by its description. */
+class SymbolKey {
+  constructor(readonly symbol: string) {}
+}
+
+/** The name of an input, as entries store it. */
+export function inputName({ name }: Storage, path: ContextInput['path']): string {
+  const steps = path?.map((key) => (typeof key === 'symbol' ? new SymbolKey(key.description ?? '') : plainKey(key)));
+  return PREFIX + JSON.stringify(steps ? [name, steps] : [name]);
+}
+
+/** Whether an input is from the async context, and not from a request. */
+export function isContextInput(name: string): boolean {
+  return name.startsWith(PREFIX);
+}
+
+/** Turns what a caller has in its async context into text that is equal only for equal values. */
+export class ContextValues {
+  readonly mikroOrm = new MikroOrmContexts();
+  private readonly parsed = new Map<string, ContextInput>();
+
+  constructor(
+    private readonly neutral: Neutral,
+    private readonly codec: ValueCodec,
+  ) {}
+
+  /** The input that {@link inputName} gave this name, here or on another instance. */
+  parse(name: string): ContextInput {
+    let input = this.parsed.get(name);
+    if (input) return input;
+    const [storageName, steps] = JSON.parse(name.slice(PREFIX.length)) as [string, (SymbolKey | null)[]?];
+    input = {
+      storageName,
+      path: steps?.map((step) => (step?.symbol === undefined ? step : new SymbolKey(step.symbol))),
+    };
+    if (this.parsed.size < MOST_REMEMBERED) this.parsed.set(name, input);
+    return input;
+  }
+
+  /** For the log: what an input is, and what to list in `ignore.context` so that it splits nothing. */
+  describe(name: string): { what: string; cure: string } {
+    const { storageName, path = [] } = this.parse(name);
+    const keys = path.flatMap((step) => (step instanceof SymbolKey ? step.symbol : step === null ? [] : `${step}`));
+    const storage = `the AsyncLocalStorage of ${Storage.named(storageName)?.site.split(' < ')[0] ?? 'an unknown place'}`;
+    if (keys.length === 0) return { what: `the store in ${storage}`, cure: 'thatStorage' };
+    const quoted = (text: string): string => inspect(text, { maxStringLength: LONGEST_SHOWN });
+    return { what: `the field ${quoted(keys.join('.'))} in ${storage}`, cure: quoted(keys.at(-1)!) };
+  }
+
+  /** Whether nothing in this store splits anything. */
+  isNeutral(storage: Storage, store: unknown): boolean {
+    if (storage.kind === 'neutral' || this.neutral.hasStorage(storage.als)) return true;
+    return isObject(store) && this.neutral.hasClass(prototypeOf(store));
+  }
+
+  /** The text of one input in this store; `undefined` if it cannot be compared. */
+  textOf(storage: Storage, given: unknown, path: ContextInput['path']): string | undefined {
+    const store = this.isNeutral(storage, given) ? undefined : given;
+    if (!path) return `${store !== undefined}`;
+    try {
+      if (path.length > 0) return this.fieldText(path.at(-1), valueAt(store, path));
+      if (store === undefined) return ABSENT;
+      if (storage.kind === 'mikro-orm') return argumentsKey(this.mikroOrm.settingsOf(store), this.codec);
+      return hasFields(store) ? this.outlineOf(store) : argumentsKey([store], this.codec);
+    } catch {
+      return undefined;
+    }
+  }
+
+  /**
+   * The text of an input whose storage has no such name here yet. It is surely absent if the caller has nothing in any
+   * storage. Any other caller goes on to load, and the entry that it stores has this instance's names.
+   */
+  textOfUnknown(path: ContextInput['path']): string {
+    const isEmpty = (storage: Storage): boolean => this.textOf(storage, storage.store, path && []) === absent;
+    const absent = path ? ABSENT : 'false';
+    return Storage.all().every(isEmpty) ? absent : 'unknown';
+  }
+
+  /** Whether the object's class may keep state that no field shows. */
+  hidesState(holder: object): boolean {
+    const prototype = prototypeOf(holder);
+    if (prototype === null || types.isMap(holder)) return false;
+    return this.codec.classes.of(Object.create(prototype)).problem !== undefined;
+  }
+
+  private fieldText(key: unknown, value: unknown): string {
+    if (typeof value !== 'object' && typeof value !== 'function') return argumentsKey([value]);
+    // Its entries are inputs of their own.
+    if (types.isMap(value)) return `Map ${this.outlineOf(value)}`;
+    try {
+      return argumentsKey([value], this.codec);
+    } catch (error) {
+      if (isHandle(value) || namesTransaction(key)) return ABSENT;
+      throw error;
+    }
+  }
+
+  /**
+   * Which fields there are. No watch can see `Object.keys` or `in`, so this counts for whoever is handed the object.
+   * A plain one with nothing but neutral fields is as good as none.
+   */
+  private outlineOf(holder: object): string {
+    const keys = keysOf(holder);
+    let outline = '';
+    for (const key of keys) {
+      if (this.neutral.hasField(key) || namesTransaction(key)) continue;
+      const name = nameOf(key) ?? argumentsKey([key], this.codec);
+      outline += `${name.length}.${name}`;
+    }
+    const isPlain = (): boolean => types.isMap(holder) || Object.getPrototypeOf(prototypeOf(holder) ?? {}) === null;
+    return outline === '' && keys.length > 0 && isPlain() ? ABSENT : `{${outline}}`;
+  }
+}
+
+/** Whether a store is read field by field. Any other is one value. */
+export function hasFields(store: unknown): store is object {
+  if (!isObject(store) || Array.isArray(store)) return false;
+  return !(types.isSet(store) || types.isDate(store) || ArrayBuffer.isView(store));
+}
+
+/** The keys of an object's fields, or of a Map's entries. */
+export function keysOf(holder: object): unknown[] {
+  return types.isMap(holder) ? [...Map.prototype.keys.call(holder)] : Reflect.ownKeys(holder);
+}
+
+/** The value at the end of a path. It throws for a path that a stored name could not lead along. */
+export function valueAt(store: unknown, path: readonly unknown[]): unknown {
+  let value = store;
+  for (const step of path) {
+    if (value === undefined || value === null) return undefined;
+    const key = keyIn(value, step);
+    value = types.isMap(value) ? Map.prototype.get.call(value, key) : (value as Record<string, unknown>)[key as string];
+  }
+  return value;
+}
+
+/** The key that a step of a path stands for in this object. */
+export function keyIn(holder: unknown, step: unknown): unknown {
+  if (typeof step === 'string' || typeof step === 'number') return step;
+  const description =
+    step instanceof SymbolKey ? step.symbol : typeof step === 'symbol' ? (step.description ?? '') : undefined;
+  if (description === undefined) throw new TypeError('A key that has no name.');
+  const keys = isObject(holder) ? keysOf(holder) : [];
+  const found = keys.filter((key) => typeof key === 'symbol' && (key.description ?? '') === description);
+  if (found.length > 1 || (typeof step === 'symbol' && found.some((key) => key !== step)))
+    throw new TypeError('Two symbols have one name.');
+  return found[0] ?? (typeof step === 'symbol' ? step : Symbol.for(description));
+}
+
+function plainKey(key: unknown): unknown {
+  return typeof key === 'string' || typeof key === 'number' ? key : null;
+}
+
+function isObject(value: unknown): value is object {
+  return typeof value === 'object' && value !== null;
+}

@@ -1,0 +1,95 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { Logger } from '@nestjs/common';
+import type { AsyncContext } from '../../inputs/async-context.js';
+import { Storage } from '../../inputs/storages.js';
+import { intercept } from '../../support/intercept.js';
+import { resuming, unwatched } from '../../support/watch.js';
+import { ownValue } from '../../values/encode/properties.js';
+import { replaceMethod, SharedPatches, type Patches, type Undo } from './patches.js';
+
+const LOG_METHODS = ['log', 'error', 'warn', 'debug', 'verbose', 'fatal'];
+const CLS_METHODS = ['get', 'has', 'set', 'getId', 'isActive', 'run', 'runWith', 'enter'];
+
+const shared = new SharedPatches();
+/** The context of each app that has nestjs-cls, which has one service for the whole process. */
+const contexts = new Set<AsyncContext>();
+
+/**
+ * Follows the public methods by which loggers and nestjs-cls use the async context. Where they are not found, each use
+ * counts as one of the whole store, which can only split more.
+ */
+export function followContextReaders(providers: readonly unknown[], context: AsyncContext, patches: Patches): void {
+  const share = (target: object, patch: () => Undo[]): void =>
+    patches.apply(() => shared.acquire(target, 'readers', () => undoAll(patch())));
+  share(Logger, () => [Logger, Logger.prototype].flatMap((logger) => silence(logger, LOG_METHODS)));
+  for (const provider of new Set(providers)) {
+    if (typeof provider !== 'object' || provider === null) continue;
+    const als = ownValue(provider, 'als');
+    if (als instanceof AsyncLocalStorage && hasMethods(provider, CLS_METHODS)) {
+      patches.apply(() => (contexts.add(context), () => void contexts.delete(context)));
+      share(provider, () => followCls(provider, Storage.of(als)));
+    } else if (ownValue(provider, 'transactionInstanceSymbol') !== undefined) {
+      const hosts: object = Object.getPrototypeOf(provider);
+      share(hosts, () => [...silence(hosts, ['isTransactionActive']), ...silenceGetter(hosts, 'tx')]);
+    }
+  }
+}
+
+/** With its methods, a field is known even where the caller has no store, and a copy is not taken for a read. */
+function followCls(cls: object, storage: Storage): Undo[] {
+  storage.rename('nestjs-cls');
+  const pathOf = (key: string | symbol): unknown[] => (typeof key === 'symbol' ? [key] : key.split('.'));
+  const read = (path: unknown[] | undefined): void => contexts.forEach((each) => each.readField(storage, path));
+  const noteCopy = (store: unknown, options?: { ifNested?: string }): void => {
+    if (options?.ifNested !== 'override') contexts.forEach((each) => each.copied(storage, store));
+  };
+  return [
+    ...silence(cls, ['getId']),
+    ...['get', 'has'].map((name) =>
+      intercept(cls, name, (get, [key]) => (key ? (read(pathOf(key)), unwatched(get)) : get())),
+    ),
+    intercept(cls, 'isActive', (ask) => (read(undefined), unwatched(ask))),
+    intercept(cls, 'set', (set, [key]) => {
+      contexts.forEach((each) => each.writeField(storage, pathOf(key)));
+      return unwatched(set);
+    }),
+    intercept(cls, 'run', (run, args) => {
+      const { store } = storage;
+      const callback = args.at(-1) as () => unknown;
+      const inside = resuming(() => (noteCopy(store, args[0]), callback()));
+      return unwatched(() => run([...args.slice(0, -1), inside]));
+    }),
+    intercept(cls, 'enter', (enter, [options]) => {
+      const { store } = storage;
+      unwatched(enter);
+      noteCopy(store, options);
+    }),
+  ];
+}
+
+/** What these methods read is for a log line or a transaction, and not for the result. */
+function silence(target: object, names: readonly string[]): Undo[] {
+  const methods = target as Record<string, () => unknown>;
+  const present = names.filter((name) => hasMethods(target, [name]));
+  return present.map((name) => replaceMethod(methods, name, silenced(methods[name]!)));
+}
+
+function silenceGetter(target: object, name: string): Undo[] {
+  const original = Object.getOwnPropertyDescriptor(target, name);
+  if (!original?.get) return [];
+  Object.defineProperty(target, name, { ...original, get: silenced(original.get) });
+  return [() => void Object.defineProperty(target, name, original)];
+}
+
+/** A Proxy, so that a test's spy is still one. */
+function silenced(method: () => unknown): () => unknown {
+  return new Proxy(method, { apply: (target, self, args) => unwatched(() => Reflect.apply(target, self, args)) });
+}
+
+function hasMethods(target: object, names: readonly string[]): boolean {
+  return names.every((name) => typeof Reflect.get(target, name) === 'function');
+}
+
+function undoAll(undos: readonly Undo[]): Undo {
+  return () => undos.forEach((undo) => undo());
+}
