@@ -5,6 +5,7 @@ const QUICK = [
   'libs/',
   'test/behaviour/(format|memory|single)',
   'test/classes/',
+  'test/context/(callers|routes|stores)',
   'test/edge/',
   'test/integrations/',
   'test/nest/',

@@ -4,6 +4,7 @@ import type { Topology } from '../support/topologies.js';
 import { acrossInstances } from './across-instances.js';
 import { batchesAndFilters } from './batches-and-filters.js';
 import { compression } from './compression.js';
+import { getThenSet, putsBuiltFromEntries } from './get-then-set.js';
 import { invalidation } from './invalidation.js';
 import { lifetimes } from './lifetimes.js';
 import { manyKeys, manyWrites } from './many-keys.js';
@@ -29,6 +30,8 @@ export function describeBehaviour(name: string, start?: () => Promise<Topology>)
     describe('lifetimes', () => lifetimes(scenario));
     describe('invalidation', () => invalidation(scenario));
     describe('an invalidation that races a load', () => races(scenario));
+    describe('get, then set', () => getThenSet(scenario));
+    describe('a put built from a price', () => putsBuiltFromEntries(scenario));
     describe('partitions', () => variants(scenario));
     describe('one partition', () => onePartition(scenario));
     describe('many keys', () => manyKeys(scenario));

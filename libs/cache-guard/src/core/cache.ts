@@ -83,7 +83,7 @@ export class Cache {
     filler.close();
     this.stopWork();
     for (const group of policies.groups.values()) group.bulkheads.dropBreakers();
-    await Promise.all([store.drain(), this.transactions.close()]);
+    await Promise.all([store.drain(), this.parts.aside.drain(), this.transactions.close()]);
     await writer.drain();
     await shared?.close();
     local.clear();
@@ -174,7 +174,7 @@ export class Cache {
 
   /** Runs `work` and stores its result, or deletes the key if the work threw or another write overlapped it. */
   async put<T>(key: string, policy: Policy, args: readonly unknown[], work: () => T | Promise<T>): Promise<T> {
-    return this.parts.writer.put(this.parts.requests.target(checkedName(key, policy.name), policy, args), work);
+    return this.parts.puts.run(this.parts.requests.target(checkedName(key, policy.name), policy, args), work);
   }
 
   delete(keys: string | readonly string[]): Promise<Propagation> {

@@ -9,9 +9,9 @@ import { NO_POLICY, POLICY_RULES, type AnyPolicy } from './policy/policy-options
 import type { Reader } from './read/reader.js';
 import type { Reloader } from './read/reloader.js';
 import type { Requests } from './read/requests.js';
+import type { CacheAside } from './write/cache-aside.js';
 import type { Propagation } from './write/invalidator.js';
 import type { Subject } from './write/tags.js';
-import type { Writer } from './write/writer.js';
 
 const BATCH_RULES = rules({ key: is.function }, POLICY_RULES);
 /** How many keys `getMany` reads at once. A read under way takes far more memory than most values. */
@@ -24,7 +24,7 @@ export class ServiceCalls {
     private readonly requests: Requests,
     private readonly reader: Reader,
     private readonly reloader: Reloader,
-    private readonly writer: Writer,
+    private readonly aside: CacheAside,
   ) {}
 
   getOrLoad<T>(name: string, loader: (context: LoadContext) => T | Promise<T>, options?: AnyPolicy): Promise<T> {
@@ -77,7 +77,7 @@ export class ServiceCalls {
   }
 
   async set(name: string, value: unknown, options?: AnyPolicy): Promise<Propagation> {
-    return this.writer.set(this.target(name, options, 'set'), value);
+    return this.aside.set(this.target(name, options, 'set'), value);
   }
 
   /** Nothing is written unless every key, and the policy, is good. */
@@ -85,7 +85,7 @@ export class ServiceCalls {
     if (!types.isMap(entries)) throw new CacheGuardError('INVALID_USAGE', 'setMany takes a Map from key to value.');
     checkBatchSize(entries.size, 'setMany');
     const writes = Array.from(entries, ([name, value]) => ({ target: this.target(name, options, 'setMany'), value }));
-    const results = await Promise.all(writes.map(({ target, value }) => this.writer.set(target, value)));
+    const results = await Promise.all(writes.map(({ target, value }) => this.aside.set(target, value)));
     return { propagated: results.every(({ propagated }) => propagated) };
   }
 

@@ -9,6 +9,7 @@ import { Inspector } from './inspection/inspector.js';
 import { Filler } from './load/filler.js';
 import { LoadRunner } from './load/load-runner.js';
 import { LoadScope } from './load/load-scope.js';
+import { Puts } from './load/put.js';
 import { CacheKeys } from './model/cache-key.js';
 import type { CacheOptions } from './policy/cache-options.js';
 import { Policies } from './policy/policies.js';
@@ -34,6 +35,7 @@ import { Lookups } from './tiers/lookups.js';
 import { ReplicaLag } from './tiers/replica-lag.js';
 import type { SharedTier } from './tiers/shared-tier.js';
 import { Transactions } from './transactions/transactions.js';
+import { CacheAside } from './write/cache-aside.js';
 import { EntryFactory } from './write/entry-factory.js';
 import { InputReport } from './write/input-report.js';
 import { Invalidator } from './write/invalidator.js';
@@ -67,6 +69,8 @@ export interface Parts {
   readonly store: Store;
   readonly invalidator: Invalidator;
   readonly writer: Writer;
+  readonly aside: CacheAside;
+  readonly puts: Puts;
   readonly filler: Filler;
   readonly refresher: Refresher;
   readonly fallback: StaleFallback;
@@ -86,7 +90,7 @@ export function wire(options: CacheOptions, environment: Environment, isCaching:
   const policies = new Policies(options.defaults ?? NO_POLICY, log, events, clock);
   const scope = new LoadScope();
 
-  const context = new AsyncContext(options.ignore?.context, codec, () => scope.parent());
+  const context = new AsyncContext(options.ignore?.context, codec, () => scope.builder());
   const invalidations = new InvalidationLog();
   const news = new LeaseNews();
   const local = new LocalTier(options.memory ?? {}, invalidations, clock, shared?.trust);
@@ -99,6 +103,8 @@ export function wire(options: CacheOptions, environment: Environment, isCaching:
   const store = new Store(local, shared, clock);
   const invalidator = new Invalidator(local, shared, invalidations, news, scope, events, lag);
   const writer = new Writer(factory, store, invalidator, shared, invalidations, scope);
+  const aside = new CacheAside(writer, local, lookups, shared, invalidations, clock);
+  invalidator.onOriginal = (changes) => aside.invalidated(changes);
   const transactions = new Transactions(scope, invalidator, clock, lag);
   shared?.listen(invalidator);
 
@@ -135,9 +141,21 @@ export function wire(options: CacheOptions, environment: Environment, isCaching:
     explainer,
     clock,
   );
-  const reader = new Reader(keys, local, variants, readThrough, peeker, refresher, nested, scope, requests, clock);
+  const reader = new Reader(
+    keys,
+    local,
+    variants,
+    readThrough,
+    peeker,
+    refresher,
+    nested,
+    scope,
+    requests,
+    aside,
+    clock,
+  );
   const reloader = new Reloader(requests, reader, singleflight, nested, writer, invalidator, lag);
-  const calls = new ServiceCalls(policies, requests, reader, reloader, writer);
+  const calls = new ServiceCalls(policies, requests, reader, reloader, aside);
 
   return {
     codec,
@@ -152,6 +170,8 @@ export function wire(options: CacheOptions, environment: Environment, isCaching:
     store,
     invalidator,
     writer,
+    aside,
+    puts: new Puts(scope, writer, report),
     filler,
     refresher,
     fallback,

@@ -8,6 +8,8 @@ interface Frame {
   readonly parent: ParentLoad | undefined;
   readonly holder: TransactionHolder | undefined;
   readonly unit: UnitOfWork | undefined;
+  /** The `@CachePut` method that is running, inside `parent` if there is one. */
+  readonly put?: ParentLoad | undefined;
 }
 
 /** A request that may write, or a call of a `@CacheEvict` or `@CachePut` method. All of its code shares this object. */
@@ -48,6 +50,12 @@ export class LoadScope implements TransactionScope {
     return parent?.ended ? undefined : parent;
   }
 
+  /** The load or `@CachePut` method whose result will be built from what the caller reads. */
+  builder(): ParentLoad | undefined {
+    const put = this.frame()?.put;
+    return put && !put.ended ? put : this.parent();
+  }
+
   transaction(): Transaction | undefined {
     const frame = this.frame();
     const held = frame?.holder?.open;
@@ -71,7 +79,7 @@ export class LoadScope implements TransactionScope {
 
   /** Calls code that may write. Each call must be matched by one of {@link leave}. */
   enterUnit<T>(unit: UnitOfWork, work: () => T): T {
-    const frame = { parent: this.parent(), holder: this.holder(), unit };
+    const frame = this.changed({ unit });
     this.users++;
     return this.storage.run(frame, work);
   }
@@ -82,9 +90,16 @@ export class LoadScope implements TransactionScope {
     return this.storage.run({ parent, holder: undefined, unit: this.unit() }, loader);
   }
 
+  /** Calls a `@CachePut` method, inside its caller's transaction. Each call must be matched by one of {@link leave}. */
+  enterPut<T>(put: ParentLoad, work: () => T): T {
+    const frame = this.changed({ put });
+    this.users++;
+    return this.storage.run(frame, work);
+  }
+
   /** Calls a transaction's work. Each call must be matched by one of {@link leave}. */
   enterTransaction<T>(holder: TransactionHolder, work: () => T): T {
-    const frame = { parent: this.parent(), holder, unit: this.unit() };
+    const frame = this.changed({ holder });
     this.users++;
     return this.storage.run(frame, work);
   }
@@ -94,7 +109,7 @@ export class LoadScope implements TransactionScope {
     // This switches the storage on, so that its own promise hook runs before the one that enters it.
     this.enterTransaction(holder, () => undefined);
     const stop = this.continuations.precede(promise, () => {
-      if (this.users > 0) this.storage.enterWith({ parent: this.parent(), holder, unit: this.unit() });
+      if (this.users > 0) this.storage.enterWith(this.changed({ holder }));
     });
     return () => {
       stop();
@@ -115,6 +130,11 @@ export class LoadScope implements TransactionScope {
     if (this.parent()) return undefined;
     for (const [holder, isCallers] of this.claims) if (isCallers()) return holder.open;
     return undefined;
+  }
+
+  /** The caller's frame, with some of its parts replaced. */
+  private changed(parts: Partial<Frame>): Frame {
+    return { parent: this.parent(), holder: this.holder(), unit: this.unit(), put: this.frame()?.put, ...parts };
   }
 
   private frame(): Frame | undefined {

@@ -10,6 +10,7 @@ import type { BatchLoader, Loader } from '../model/loader.js';
 import type { Policy } from '../policy/policy.js';
 import type { Explain } from '../telemetry/explanation.js';
 import type { LocalTier } from '../tiers/local-tier.js';
+import type { CacheAside } from '../write/cache-aside.js';
 import type { NestedReads } from './nested-reads.js';
 import type { Peeker } from './peeker.js';
 import { asResult, type Deliver, type ReadThrough } from './read-through.js';
@@ -29,6 +30,7 @@ export class Reader {
     private readonly nested: NestedReads,
     private readonly scope: LoadScope,
     private readonly requests: Requests,
+    private readonly aside: CacheAside,
     private readonly clock: Clock,
   ) {}
 
@@ -116,13 +118,17 @@ export class Reader {
     call: CacheCall | undefined,
   ): Promise<unknown> {
     const hit = this.inMemory(key, '', partition, policy, undefined);
-    if (hit.entry) return valueIfFound(hit.entry, policy);
-    call ??= this.requests.call(policy, undefined, undefined, NO_ARGS);
-    if (this.requests.bypassOf(policy)) return this.bypass([key], NO_ARGS, call, findNothing, findNothing);
-    const request = this.requests.of(key, hit.scope, call);
-    if (!request.cacheKey.cacheable) return this.requests.bypassed(policy, 'partition', key);
-    const entry = await this.peeker.peek(request);
-    return entry && valueIfFound(entry, policy);
+    let { entry } = hit;
+    if (!entry) {
+      call ??= this.requests.call(policy, undefined, undefined, NO_ARGS);
+      const request = this.requests.of(key, hit.scope, call);
+      if (this.requests.bypassOf(policy)) await this.bypass([key], NO_ARGS, call, findNothing, findNothing);
+      else if (request.cacheKey.cacheable) entry = await this.peeker.peek(request);
+      else this.requests.bypassed(policy, 'partition', key);
+    }
+    const value = entry && valueIfFound(entry, policy);
+    if (value === undefined) this.aside.missed(key);
+    return value;
   }
 
   /** A fresh L1 entry that needs nothing but to be counted and handed over. Making a request would double its cost. */
@@ -187,7 +193,7 @@ export class Reader {
   ): Promise<T> {
     const reason = this.requests.bypassOf(call.policy)!;
     for (const key of keys) this.requests.bypassed(call.policy, reason, key, call.explain);
-    if (!this.scope.parent() || reason === 'disabled') return load();
+    if (!this.scope.builder() || reason === 'disabled') return load();
     call.holdArguments();
     // An invalidation reaches every variant of a key, so the plain one stands for them.
     const requests = keys.map((key, index) => this.requests.of(key, '', call, ids[index]));

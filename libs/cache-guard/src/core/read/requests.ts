@@ -45,7 +45,7 @@ export class Requests {
   /** The request for one of the call's entries. `id` is its id in a batch. */
   of(key: string, scope: string, call: CacheCall, id?: unknown): ReadRequest {
     const { policy } = call;
-    const parent = this.scope.parent();
+    const parent = this.scope.builder();
     // A read that must see even what has not been announced counts as later than every fill under way.
     const askedAt =
       isStrict(policy, parent) || policy.bloom ? this.invalidations.advance() : this.invalidations.position;

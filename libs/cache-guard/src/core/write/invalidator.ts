@@ -22,6 +22,8 @@ export class Invalidator implements SharedTierListener {
   readonly log = new ChangeLog();
   /** Like `invalidations`, but an own change counts only when it is made, and not again when Redis confirms it. */
   readonly originals = new InvalidationLog();
+  /** Is told of the same changes as `originals`. */
+  onOriginal: ((changes: readonly Change[]) => void) | undefined;
   private hasGap = false;
   private lastRepeat: Promise<unknown> = Promise.resolve();
   /** The readers of the log that wait for the next repeat. */
@@ -151,6 +153,7 @@ export class Invalidator implements SharedTierListener {
   }
 
   private applyOriginal(changes: readonly Change[]): void {
+    this.onOriginal?.(changes);
     if (this.originals.hasFences) for (const change of changes) this.originals.touch(change);
     this.apply(changes);
   }

@@ -1,6 +1,6 @@
 import { Semaphore } from '../../support/semaphore.js';
 import type { Change } from '../model/change.js';
-import { INDEPENDENT, mergeProofs, type Proof } from '../model/dependencies.js';
+import { EVERYTHING, INDEPENDENT, mergeProofs, NONE, type Dependencies, type Proof } from '../model/dependencies.js';
 import type { Draft } from '../model/entry.js';
 import type { Fence, InvalidationLog } from '../tiers/invalidation-log.js';
 import { isReachable, type Observation, type SharedTier } from '../tiers/shared-tier.js';
@@ -8,12 +8,12 @@ import type { EntryFactory } from './entry-factory.js';
 import type { Invalidator, Propagation } from './invalidator.js';
 import type { Store } from './store.js';
 import type { Subject } from './tags.js';
-import type { TransactionScope } from './transaction.js';
+import type { Transaction, TransactionScope } from './transaction.js';
 
 /** Each write takes a lease in Redis. With many more under way, leases would lapse before their values arrive. */
 const MOST_AT_ONCE = 1000;
 
-/** What a reload leaves to be written. Without a draft the key is deleted. */
+/** What a reload or a put leaves to be written. Without a draft the key is deleted. */
 export interface Replacement {
   readonly draft: Draft | undefined;
   /** Set if the loader read other entries. */
@@ -26,7 +26,7 @@ export class Writer {
 
   constructor(
     private readonly factory: EntryFactory,
-    private readonly store: Store,
+    private readonly entries: Store,
     private readonly invalidator: Invalidator,
     private readonly shared: SharedTier | undefined,
     private readonly invalidations: InvalidationLog,
@@ -34,34 +34,32 @@ export class Writer {
   ) {}
 
   /** Where the target is not cacheable, or the value cannot be stored, the write is only a delete. */
-  async set(target: Subject, value: unknown): Promise<Propagation> {
-    // The value is given, not read, so an earlier change that Redis has yet to confirm cannot make it old.
-    const { originals } = this.invalidator;
+  set(target: Subject, value: unknown): Promise<Propagation> {
+    return this.withDraft(target, value, (draft) => this.store(target, draft));
+  }
+
+  /** Hands the value's draft to `write`. If making it throws, the key is deleted all the same. */
+  async withDraft(
+    target: Subject,
+    value: unknown,
+    write: (draft: Draft | undefined) => Promise<Propagation>,
+  ): Promise<Propagation> {
     let draft: Draft | undefined;
     try {
-      draft = this.draft(target, value);
+      draft = this.draft(target, value, INDEPENDENT);
     } catch (error) {
-      await this.write(target, undefined, originals.begin(), undefined);
+      await write(undefined);
       throw error;
     }
-    return this.write(target, draft, originals.begin(), undefined);
+    return write(draft);
   }
 
-  /** Runs `work` and stores its result, or deletes the key if the work threw or another write overlapped it. */
-  async put<T>(target: Subject, work: () => T | Promise<T>): Promise<T> {
-    const observation = await this.shared?.observe(target.cacheKey.key);
-    const fence = this.invalidations.begin();
-    let draft: Draft | undefined;
-    try {
-      const result = await work();
-      if (this.canJudge(observation)) draft = this.draft(target, result);
-      return result;
-    } finally {
-      await this.write(target, draft, fence, observation);
-    }
+  /** Writes a value that was given, not read, so that an earlier change which Redis has yet to confirm cannot make it old. */
+  store(target: Subject, draft: Draft | undefined): Promise<Propagation> {
+    return this.write(target, draft, this.invalidator.originals.begin(), undefined);
   }
 
-  /** Like {@link put}, for work that changes nothing at the source: if it throws or gives nothing, the entry stays. */
+  /** Writes what `work` gives, or only deletes if another write overlapped it. If it throws or gives nothing, the entry stays. */
   async replace(target: Subject, work: () => Promise<Replacement | undefined>): Promise<void> {
     const { key } = target.cacheKey;
     const observed = await this.shared?.observe(key, target.policy.timeoutMs);
@@ -77,6 +75,11 @@ export class Writer {
     }
   }
 
+  /** Keeps what a proof rests on for as long as the draft. */
+  retain(proof: Promise<Proof | undefined>, { keepMs }: Draft): void {
+    this.entries.retain(proof, keepMs);
+  }
+
   /** Resolves when the writes under way have reached Redis, or its queue. */
   drain(): Promise<void> {
     return this.sending.drain();
@@ -87,13 +90,14 @@ export class Writer {
     return observation !== undefined || !isReachable(this.shared);
   }
 
-  private draft(target: Subject, value: unknown): Draft | undefined {
+  /** `undefined` where the value is not to be stored. It throws as `onUncacheable` says. */
+  draft(target: Subject, value: unknown, inherited: Dependencies): Draft | undefined {
     if (!target.cacheKey.cacheable) return undefined;
     if (target.policy.transactional && this.scope.mayBeUncommitted()) {
       target.policy.group.uncached.unstorable.invalidated++;
       return undefined;
     }
-    const product = { value, thrown: false, notes: undefined, loadMs: 0, inherited: INDEPENDENT, isShared: false };
+    const product = { value, thrown: false, notes: undefined, loadMs: 0, inherited, isShared: false };
     const draft = this.factory.draft(target, product);
     const unstorable = typeof draft === 'string' ? draft : draft.unstorable;
     if (!unstorable) return draft as Draft;
@@ -119,6 +123,7 @@ export class Writer {
     }
     // Redis can also refuse the write, unless the transaction's own changes would be taken for another's.
     const { key } = target.cacheKey;
+    if (draft && isBuiltFromChanged(draft, key, transaction)) draft = undefined;
     const observing = draft && !observation && !transaction.invalidates(key, draft.tags) && this.shared?.observe(key);
     transaction.beforeEnd(async () => {
       if (transaction.failed) draft = undefined;
@@ -154,22 +159,29 @@ export class Writer {
     fence: Fence,
     observation: Observation | undefined,
   ): Promise<Propagation> {
-    const { invalidator, shared, store } = this;
+    const { invalidator, shared, entries } = this;
     const { cacheKey } = target;
     const isOvertaken = !unlessOvertaken(target, draft, fence);
     if (isOvertaken || !isReachable(shared)) {
       // While it waited for its turn, a read could bring the old value back into L1.
       if (shared) invalidator.apply(changes);
-      if (!isOvertaken) store.saveWritten(cacheKey, draft, '');
+      if (!isOvertaken) entries.saveWritten(cacheKey, draft, '');
       return invalidator.propagate(changes);
     }
     const { propagated, entryId } = await shared.write(cacheKey, draft, observation);
     const current = fence.holds(cacheKey.key, draft);
     // Until Redis had applied the delete, a read could still bring the old value back into L1.
     invalidator.apply(changes);
-    if (current && (entryId !== undefined || !propagated)) store.saveWritten(cacheKey, draft, entryId ?? '');
+    if (current && (entryId !== undefined || !propagated)) entries.saveWritten(cacheKey, draft, entryId ?? '');
     return { propagated };
   }
+}
+
+/** Whether the transaction has already invalidated another entry that the value was built from. */
+function isBuiltFromChanged({ builtFrom }: Draft, key: string, transaction: Transaction): boolean {
+  return (
+    builtFrom === EVERYTHING || builtFrom.some((source) => source !== key && transaction.invalidates(source, NONE))
+  );
 }
 
 /** The draft, unless an invalidation has come since the fence began. */

@@ -62,14 +62,14 @@ describe('the writer, with no Redis', () => {
     ['tag', 'own', undefined],
     ['delete', 'b', 'new'],
   ] as const)('after a put that overlapped a %s of "%s", holds %p', async (kind, name, held) => {
-    const { writer, invalidator, target, valueOf } = await setUp({ tags: ['own'] });
-    const result = await writer.put(target, () => invalidator.invalidate([{ kind, name }]).then(() => 'new'));
+    const { puts, invalidator, target, valueOf } = await setUp({ tags: ['own'] });
+    const result = await puts.run(target, () => invalidator.invalidate([{ kind, name }]).then(() => 'new'));
     expect([result, valueOf()]).toEqual(['new', held]);
   });
 
   it('deletes when the work of a put throws', async () => {
-    const { writer, target, valueOf } = await setUp();
-    await expect(writer.put(target, () => Promise.reject(new Error('failed')))).rejects.toThrow('failed');
+    const { puts, target, valueOf } = await setUp();
+    await expect(puts.run(target, () => Promise.reject(new Error('failed')))).rejects.toThrow('failed');
     expect(valueOf()).toBeUndefined();
   });
 

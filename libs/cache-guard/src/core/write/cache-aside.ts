@@ -1,0 +1,144 @@
+import type { Clock } from '../../support/clock.js';
+import { WorkCounter } from '../../support/work-counter.js';
+import type { Change } from '../model/change.js';
+import type { Draft } from '../model/entry.js';
+import type { InvalidationLog } from '../tiers/invalidation-log.js';
+import type { LocalTier } from '../tiers/local-tier.js';
+import type { Lookups } from '../tiers/lookups.js';
+import { isReachable, type SharedTier } from '../tiers/shared-tier.js';
+import type { Propagation } from './invalidator.js';
+import type { Subject } from './tags.js';
+import type { Writer } from './writer.js';
+
+/** How long a miss waits for its `set`. */
+const WINDOW_MS = 60_000;
+const KEYS_PER_GENERATION = 50_000;
+/** A slow caller may come after a quicker one who missed later, so a count of the late ones is not enough. */
+const STRAGGLER_MS = 1000;
+
+/** The callers who have missed one key with `get`, and may be about to `set` it. */
+interface Misses {
+  count: number;
+  lastAt: number;
+  /** The invalidation log's position at the first of them. */
+  since: number;
+  /** How many had missed before the last invalidation, and until when any `set` may be theirs. */
+  late: number;
+  lateUntil: number;
+  /** The calls of `set` that are waiting to be judged. */
+  judging: number;
+}
+
+/**
+ * Keeps an invalidated value out of the cache when the app does the loading itself:
+ *
+ * 1. `get` misses, and the app reads the row.
+ * 2. Another request changes the row, and invalidates the key.
+ * 3. The app calls `set` with the old row. It must not be stored.
+ *
+ * Nothing links a `set` to its `get` but the key, so any `set` that could be the late one is taken for it.
+ */
+export class CacheAside {
+  private recent = new Map<string, Misses>();
+  private older = new Map<string, Misses>();
+  private rotatesAt = -Infinity;
+  private isWriting = false;
+  private readonly underWay = new WorkCounter();
+
+  constructor(
+    private readonly writer: Writer,
+    private readonly local: LocalTier,
+    private readonly lookups: Lookups,
+    private readonly shared: SharedTier | undefined,
+    private readonly invalidations: InvalidationLog,
+    private readonly clock: Clock,
+  ) {}
+
+  /** Notes that `get` has found nothing. */
+  missed(key: string): void {
+    const now = this.clock.now();
+    if (now >= this.rotatesAt || this.recent.size >= KEYS_PER_GENERATION) {
+      [this.older, this.recent, this.rotatesAt] = [this.recent, new Map(), now + WINDOW_MS];
+    }
+    const since = this.invalidations.position;
+    const misses = this.missesOf(key) ?? { count: 0, lastAt: now, since, late: 0, lateUntil: -Infinity, judging: 0 };
+    misses.count++;
+    misses.lastAt = now;
+    this.recent.set(key, misses);
+  }
+
+  /** Takes in invalidations, this instance's and others'. The `set` of one who missed makes no other one late. */
+  invalidated(changes: readonly Change[]): void {
+    if (this.isWriting || this.recent.size + this.older.size === 0) return;
+    for (const { kind, name } of changes) {
+      if (kind === 'clear')
+        for (const misses of [...this.older.values(), ...this.recent.values()]) this.outdate(misses);
+      else if (kind === 'delete' || kind === 'expire') this.outdate(this.missesOf(name));
+    }
+  }
+
+  /** Stores the value, unless it may have been read before an invalidation. */
+  async set(target: Subject, value: unknown): Promise<Propagation> {
+    const misses = this.missesOf(target.cacheKey.key);
+    if (!misses) return this.writer.set(target, value);
+    this.underWay.begin();
+    misses.judging++;
+    try {
+      return await this.writer.withDraft(target, value, (draft) => this.fill(target, draft, misses));
+    } finally {
+      misses.judging--;
+      this.underWay.end();
+    }
+  }
+
+  /** Resolves when no `set` is waiting to be judged. */
+  drain(): Promise<void> {
+    return this.underWay.drain();
+  }
+
+  private async fill(target: Subject, draft: Draft | undefined, misses: Misses): Promise<Propagation> {
+    // Another instance's invalidation may be on its way here.
+    if (isReachable(this.shared)) await this.shared.sync();
+    if (draft && this.invalidations.touchesTags(draft.tags, misses.since)) {
+      this.outdate(misses);
+      misses.since = this.invalidations.position;
+    }
+    const isLate = draft !== undefined && (misses.late > 0 || this.clock.now() < misses.lateUntil);
+    misses.late = Math.max(0, misses.late - 1);
+    misses.count = Math.max(0, misses.count - 1);
+    if (misses.count === 0 && misses.judging === 1) this.forget(target.cacheKey.key, misses);
+    // When several instances miss a hot key, each one's `set` invalidates it for the rest, who bring the same value.
+    if (isLate && (await this.isCached(target, draft))) return { propagated: true };
+    if (isLate) target.policy.group.uncached.unstorable.invalidated++;
+    this.isWriting = true;
+    try {
+      return this.writer.store(target, isLate ? undefined : draft);
+    } finally {
+      this.isWriting = false;
+    }
+  }
+
+  private async isCached({ cacheKey }: Subject, draft: Draft): Promise<boolean> {
+    const query = { cacheKey, claim: undefined, pinMs: 0, tagged: draft.tags.length > 0, asker: { isStrict: true } };
+    const entry = this.lookups.isAvailable
+      ? (await this.lookups.find([{ ...query, use: 'entry' }]))[0]!.entry
+      : this.local.peek(cacheKey.id);
+    if (!entry || entry.notes !== undefined || this.clock.now() >= entry.freshUntil) return false;
+    return draft.tags.every((tag) => entry.tags.includes(tag)) && entry.snapshot.matches(draft.snapshot.copy());
+  }
+
+  private outdate(misses: Misses | undefined): void {
+    if (!misses) return;
+    misses.late = misses.count;
+    misses.lateUntil = this.clock.now() + STRAGGLER_MS;
+  }
+
+  private missesOf(key: string): Misses | undefined {
+    const misses = this.recent.get(key) ?? this.older.get(key);
+    return misses && this.clock.now() < misses.lastAt + WINDOW_MS ? misses : undefined;
+  }
+
+  private forget(key: string, misses: Misses): void {
+    for (const generation of [this.recent, this.older]) if (generation.get(key) === misses) generation.delete(key);
+  }
+}
