@@ -91,6 +91,15 @@ export const ON_POSTGRES: Record<string, Connect> = {
       ),
     '/* traced */ BEGIN; SET LOCAL statement_timeout = 0',
   ),
+  'pg, with the callback in its options': plainPg(
+    (client) => (text) =>
+      new Promise((resolve, reject) => {
+        const callback = (error: Error, result: pg.QueryResult) => (error ? reject(error) : resolve(result.rows));
+        void (client instanceof pg.Pool
+          ? client.query(text, callback)
+          : client.query({ text, callback } as pg.QueryConfig));
+      }),
+  ),
   Kysely: async (url) => kysely(new PostgresDialect({ pool: new pg.Pool({ connectionString: url, max: POOL_SIZE }) })),
   async 'postgres.js'(url) {
     const client = postgres(url, { max: POOL_SIZE });

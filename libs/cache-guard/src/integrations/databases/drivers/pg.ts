@@ -47,10 +47,7 @@ export const pg: Driver = {
         return query();
       }
       if (typeof config.callback === 'function') {
-        return query([
-          Object.create(config, { callback: { value: client.replying(statement, config.callback) } }),
-          args[1],
-        ]);
+        return query([{ ...config, callback: client.replying(statement, config.callback) }, args[1]]);
       }
       return client.settling(statement, query());
     });

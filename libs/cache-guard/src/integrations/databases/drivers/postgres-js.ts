@@ -1,7 +1,7 @@
 import type { DatabaseConnection, Outcome } from '../../../core/transactions/database-connection.js';
 import { holds } from '../marks.js';
 import type { Watcher } from '../watcher.js';
-import { bound, definerOf, type Driver } from './driver.js';
+import { after, bound, definerOf, type Driver } from './driver.js';
 
 interface Exports {
   readonly Query: { readonly prototype: object };
@@ -70,8 +70,7 @@ function watchQuery(query: Query, connections: Connections, watcher: Watcher): v
     const held = connection?.answer(connection.send(text), outcome, inTransaction);
     // `begin` of version 3 hears of a lost connection there, and sets its listener once it has this result.
     if (connection && reserved) setImmediate(onClose, reserved, () => connection.close());
-    if (held) void held.then(deliver);
-    else deliver();
+    after(held, deliver);
   });
   query.resolve = (result) => {
     const commands = commandsOf(result);
