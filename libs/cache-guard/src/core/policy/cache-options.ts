@@ -31,7 +31,10 @@ export interface CacheOptions {
   version?: string | number;
   /** Classes to know from the start, and codecs for those that cannot be rebuilt from their fields. */
   types?: readonly KnownType[];
-  /** How far a database replica may be behind. What is loaded within it of an invalidation is dropped when it has passed. */
+  /**
+   * How far a database replica may be behind. What is loaded within it of an invalidation is dropped when it has passed.
+   * The default is 2 s if an ORM is set up with read replicas, and else 0.
+   */
   replicaLag?: Duration;
   /** Says why each call was a hit or a miss: routes in a `Cache-Status` header, others in the debug log. */
   explain?: boolean;
