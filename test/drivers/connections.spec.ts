@@ -191,7 +191,8 @@ describe.each([true, false])(
   'an after-commit hook finds the eviction made, with a watched client: %s,',
   (isWatched) => {
     async function start(fleet: Fleet, client: object) {
-      const [here, other] = await fleet.pair();
+      const [here, other] = [await fleet.startProxied(), await fleet.start()];
+      here.proxy.delay(50);
       if (isWatched) here.cache.watchTransactions(client);
       // The other instance's memory hears of an eviction a moment after Redis has it.
       const load = () => other.cache.getOrLoad('price', () => amountOf(database.rows), { memory: false });
@@ -227,6 +228,19 @@ describe.each([true, false])(
     });
   },
 );
+
+scenario('transactions that end while a repeat is on its way share the next one', async (fleet) => {
+  const { cache, proxy } = await fleet.startProxied();
+  const clients = await Promise.all(Array.from({ length: 8 }, () => pgClient(fleet)));
+  for (const { query } of clients) await query('BEGIN; DELETE FROM prices WHERE false');
+  await cache.delete('price');
+  proxy.silence();
+  const commits = Promise.all(clients.map(({ query }) => query('COMMIT')));
+  await until(() => clients.every(({ client }) => (client as any).getTransactionStatus() === 'I'));
+  proxy.heal();
+  await commits;
+  expect(cache.stats().invalidations).toBe(3);
+});
 
 describe('in a request,', () => {
   async function run(fleet: Fleet, library: Awaited<ReturnType<(typeof ON_POSTGRES)[string]>>, work: Case) {

@@ -144,9 +144,8 @@ describe('in a process of its own,', () => {
   });
 
   scenario('80 open transactions share one copy of 90,000 invalidations, and repeat them', async () => {
-    const { grownBytes, repeats, kept } = await child.call('invalidateWhileOpen', database.url(), 80, 90_000);
+    const { grownBytes, kept } = await child.call('invalidateWhileOpen', database.url(), 80, 90_000);
     expect(grownBytes).toBeLessThan(20e6);
-    expect(repeats).toBeLessThanOrEqual(80);
     expect(kept).toBeUndefined();
   });
 });

@@ -61,9 +61,8 @@ const api = {
     }
     const grownBytes = heapBytes() - before;
     await cache.getOrLoad('row:0', () => 'old');
-    const { invalidations } = cache.stats();
     await Promise.all(clients.map((client) => client.query('COMMIT')));
-    return { grownBytes, repeats: cache.stats().invalidations - invalidations, kept: await cache.get('row:0') };
+    return { grownBytes, kept: await cache.get('row:0') };
   },
 };
 export type DriversApi = typeof api;
