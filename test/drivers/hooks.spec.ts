@@ -10,7 +10,6 @@ import { startSingle } from '../support/topologies.js';
 import { withDatabase } from '../transactions/database.js';
 import { RESET } from '../transactions/stack.js';
 import { connectDrizzle } from '../transactions/stacks/drizzle.js';
-import { connectKnex } from '../transactions/stacks/knex.js';
 import { connectMikroOrm } from '../transactions/stacks/mikro-orm.js';
 import { connectMongoose } from '../transactions/stacks/mongoose.js';
 import { connectPrisma } from '../transactions/stacks/prisma.js';

@@ -246,7 +246,7 @@ export class Session implements TransactionHolder, Member {
     const related = [...this.related];
     this.related.clear();
     await Promise.all(
-      related.map((other) => {
+      related.map(async (other) => {
         if (this.hasFailed) other.fail();
         if (other instanceof JointTransaction && other.leave(this)) return this.parts.end(other);
         if (other.open !== other || !other.isCertain) return this.evict(other.changes.list());
