@@ -59,9 +59,10 @@ export class AsyncContext implements InputSource, StorageObserver {
 
   /** The caller's value of an input. Inside a load that is a read, which is how an outer entry inherits inputs. */
   textOf(name: string): string | undefined {
-    const { storageName, path } = this.values.parse(name);
-    const storage = Storage.named(storageName);
-    if (!storage) return this.textOfUnknown(name, path);
+    const input = this.values.parse(name);
+    const { path } = input;
+    const storage = Storage.named(input.storageName);
+    if (!storage) return this.textOfUnknown(name, input);
     this.readField(storage, path);
     return unwatched(() => this.values.textOf(storage, storage.store, path));
   }
@@ -207,11 +208,10 @@ export class AsyncContext implements InputSource, StorageObserver {
     load.recorder.add(inputName(storage, path), storage.name === undefined ? () => undefined : textOf);
   }
 
-  private textOfUnknown(name: string, path: ContextInput['path']): string {
-    const text = unwatched(() => this.values.textOfUnknown(path));
-    for (let load = this.current; load && !load.ignoresContext; load = load.outer) {
-      if (text !== 'unknown') load.recorder.add(name, () => text);
-    }
+  private textOfUnknown(name: string, input: ContextInput): string {
+    const text = unwatched(() => this.values.textOfUnknown(input));
+    if (text === undefined) return 'unknown';
+    for (let load = this.current; load && !load.ignoresContext; load = load.outer) load.recorder.add(name, () => text);
     return text;
   }
 

@@ -8,6 +8,7 @@ import { Storage } from './storages.js';
 
 const PREFIX = 'context:';
 const ABSENT = 'undefined';
+const MOST_OTHERS = 16;
 const LONGEST_SHOWN = 80;
 const MOST_REMEMBERED = 10_000;
 
@@ -18,7 +19,11 @@ const MOST_REMEMBERED = 10_000;
 export interface ContextInput {
   readonly storageName: string;
   readonly path: readonly unknown[] | undefined;
+  /** For a storage that had never been entered: the names of those that had, and so are known to be others. */
+  readonly others: readonly string[];
 }
+
+type StoredInput = [storageName: string, steps: (SymbolKey | null)[] | null, others?: string[]];
 
 /** A symbol in a path. Another instance has another symbol, so it goes by its description. */
 class SymbolKey {
@@ -26,9 +31,17 @@ class SymbolKey {
 }
 
 /** The name of an input, as entries store it. */
-export function inputName({ name }: Storage, path: ContextInput['path']): string {
+export function inputName({ name, wasEntered }: Storage, path: ContextInput['path']): string {
   const steps = path?.map((key) => (typeof key === 'symbol' ? new SymbolKey(key.description ?? '') : plainKey(key)));
-  return PREFIX + JSON.stringify(steps ? [name, steps] : [name]);
+  const others = wasEntered
+    ? []
+    : [
+        Storage.entered()
+          .slice(0, MOST_OTHERS)
+          .map((other) => other.name)
+          .sort(),
+      ];
+  return PREFIX + JSON.stringify([name, steps, ...others]);
 }
 
 /** Whether an input is from the async context, and not from a request. */
@@ -50,11 +63,9 @@ export class ContextValues {
   parse(name: string): ContextInput {
     let input = this.parsed.get(name);
     if (input) return input;
-    const [storageName, steps] = JSON.parse(name.slice(PREFIX.length)) as [string, (SymbolKey | null)[]?];
-    input = {
-      storageName,
-      path: steps?.map((step) => (step?.symbol === undefined ? step : new SymbolKey(step.symbol))),
-    };
+    const [storageName, steps, others = []] = JSON.parse(name.slice(PREFIX.length)) as StoredInput;
+    const path = steps?.map((step) => (step?.symbol === undefined ? step : new SymbolKey(step.symbol)));
+    input = { storageName, path, others };
     if (this.parsed.size < MOST_REMEMBERED) this.parsed.set(name, input);
     return input;
   }
@@ -91,12 +102,13 @@ export class ContextValues {
 
   /**
    * The text of an input whose storage has no such name here yet. It is surely absent if the caller has nothing in any
-   * storage. Any other caller goes on to load, and the entry that it stores has this instance's names.
+   * storage that it could be. Any other caller goes on to load, and the entry that it stores has this instance's names.
    */
-  textOfUnknown(path: ContextInput['path']): string {
-    const isEmpty = (storage: Storage): boolean => this.textOf(storage, storage.store, path && []) === absent;
+  textOfUnknown({ path, others }: ContextInput): string | undefined {
     const absent = path ? ABSENT : 'false';
-    return Storage.all().every(isEmpty) ? absent : 'unknown';
+    const isRuledOut = (storage: Storage): boolean =>
+      others.includes(storage.name!) || this.textOf(storage, storage.store, path && []) === absent;
+    return Storage.entered().every(isRuledOut) ? absent : undefined;
   }
 
   /** Whether the object's class may keep state that no field shows. */

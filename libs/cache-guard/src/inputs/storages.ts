@@ -15,6 +15,7 @@ type Methods = Pick<Storages, 'getStore' | 'run' | 'enterWith' | 'exit'>;
 const { getStore, run, enterWith, exit } = AsyncLocalStorage.prototype as Storages;
 const known = new WeakMap<object, Storage>();
 const byName = new Map<string, Storage>();
+const entered: Storage[] = [];
 let observers: readonly StorageObserver[] = [];
 let unpatch: Undo | undefined;
 
@@ -57,8 +58,9 @@ export class Storage {
     return byName.get(name);
   }
 
-  static all(): Storage[] {
-    return [...new Set(byName.values())];
+  /** The storages that have been entered, which are the only ones where a caller can have a store. */
+  static entered(): readonly Storage[] {
+    return entered;
   }
 
   /** The caller's store. */
@@ -66,8 +68,14 @@ export class Storage {
     return getStore.call(this.als);
   }
 
-  /** Gives it a name that holds for every release of the app. */
+  get wasEntered(): boolean {
+    return this.sighted.entered;
+  }
+
+  /** Gives it a name that holds for every release of the app, unless another storage has that. */
   rename(name: string): void {
+    if (byName.has(name)) return;
+    if (!this.sighted.entered) entered.push(this);
     this.sighted.read = this.sighted.entered = true;
     this.site = name;
     byName.set((this.name = name), this);
@@ -79,6 +87,7 @@ export class Storage {
     if (this.sighted[use]) return;
     this.sighted[use] = true;
     if (byName.size >= MOST_NAMES) return;
+    if (use === 'entered') entered.push(this);
     const site = siteOf(method);
     // A place that serves two storages tells neither apart, so the second gets a name that no other instance has.
     let name = digest(site ?? randomUUID()).slice(0, NAME_LENGTH);

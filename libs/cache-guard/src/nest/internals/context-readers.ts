@@ -1,4 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
+import { types } from 'node:util';
 import { Logger } from '@nestjs/common';
 import type { AsyncContext } from '../../inputs/async-context.js';
 import { Storage } from '../../inputs/storages.js';
@@ -11,7 +12,7 @@ const LOG_METHODS = ['log', 'error', 'warn', 'debug', 'verbose', 'fatal'];
 const CLS_METHODS = ['get', 'has', 'set', 'getId', 'isActive', 'run', 'runWith', 'enter'];
 
 const shared = new SharedPatches();
-/** The context of each app that has nestjs-cls, which has one service for the whole process. */
+/** The context of each app, since nestjs-cls has one service for the whole process. */
 const contexts = new Set<AsyncContext>();
 
 /**
@@ -22,16 +23,18 @@ export function followContextReaders(providers: readonly unknown[], context: Asy
   const share = (target: object, patch: () => Undo[]): void =>
     patches.apply(() => shared.acquire(target, 'readers', () => undoAll(patch())));
   share(Logger, () => [Logger, Logger.prototype].flatMap((logger) => silence(logger, LOG_METHODS)));
+  patches.apply(() => (contexts.add(context), () => void contexts.delete(context)));
   for (const provider of new Set(providers)) {
-    if (typeof provider !== 'object' || provider === null) continue;
-    const als = ownValue(provider, 'als');
-    if (als instanceof AsyncLocalStorage && hasMethods(provider, CLS_METHODS)) {
-      patches.apply(() => (contexts.add(context), () => void contexts.delete(context)));
-      share(provider, () => followCls(provider, Storage.of(als)));
-    } else if (ownValue(provider, 'transactionInstanceSymbol') !== undefined) {
-      const hosts: object = Object.getPrototypeOf(provider);
-      share(hosts, () => [...silence(hosts, ['isTransactionActive']), ...silenceGetter(hosts, 'tx')]);
-    }
+    if (typeof provider !== 'object' || provider === null || types.isProxy(provider)) continue;
+    const isTransactionHost = ownValue(provider, 'transactionInstanceSymbol') !== undefined;
+    // In an ES module app the plugin has the CommonJS copy of the service, on the same storage.
+    const cls = isTransactionHost ? Object(ownValue(provider, 'cls')) : provider;
+    const als = ownValue(cls, 'als');
+    if (als instanceof AsyncLocalStorage && hasMethods(cls, CLS_METHODS))
+      share(cls, () => followCls(cls, Storage.of(als)));
+    if (!isTransactionHost) continue;
+    const hosts: object = Object.getPrototypeOf(provider);
+    share(hosts, () => [...silence(hosts, ['isTransactionActive']), ...silenceGetter(hosts, 'tx')]);
   }
 }
 
