@@ -4,12 +4,12 @@ import { reportMissing } from './missing.js';
 import type { Patches, Undo } from './patches.js';
 import type { Platform, Tap } from './platform.js';
 
-const TAP = Symbol('tap');
+// Not a property of the reply: a second hidden class would slow Fastify's sending for every route, cached or not.
+const taps = new WeakMap<object, Tap>();
 
 interface Reply extends HttpResponse {
   readonly request: object;
   readonly server: object;
-  [TAP]?: Tap;
   header(name: string, value: HeaderValue): unknown;
   send(payload: unknown): unknown;
 }
@@ -29,8 +29,8 @@ function runTap(
   payload: unknown,
   done: (error: null, payload: unknown) => void,
 ): void {
-  const tap = reply[TAP];
-  reply[TAP] = undefined;
+  const tap = taps.get(reply);
+  if (tap) taps.delete(reply);
   done(null, tap && (typeof payload === 'string' || Buffer.isBuffer(payload)) ? tap(payload) : payload);
 }
 
@@ -62,7 +62,7 @@ export class Fastify implements Platform<Reply> {
     const route = this.routeOf(reply);
     if (!route) return;
     if (route.onSend?.[0] !== runTap) this.patches.apply(() => addTapHook(route));
-    reply[TAP] = tap;
+    taps.set(reply, tap);
   }
 
   send(reply: Reply, payload: string | Buffer, wasText: boolean, type: string | undefined): unknown {
