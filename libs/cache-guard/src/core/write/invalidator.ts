@@ -52,6 +52,13 @@ export class Invalidator implements SharedTierListener {
     return this.propagate(changes);
   }
 
+  /** For changes that the database has committed. No open transaction holds them back, or repeats them. */
+  async invalidateCommitted(changes: readonly Change[]): Promise<Propagation> {
+    if (changes.length === 0) return { propagated: true };
+    this.make(changes);
+    return this.propagate(changes);
+  }
+
   /**
    * Makes again the invalidations that the log has kept for `reader`, and releases it. Those who ask while a repeat
    * is under way share the next, so that many transactions which end together do not each send the whole log.
@@ -62,10 +69,8 @@ export class Invalidator implements SharedTierListener {
       const readers = this.repeaters.splice(0);
       const changes = this.log.since(readers);
       for (const each of readers) this.log.release(each);
-      if (changes.length === 0) return undefined;
-      // It stays out of the log, or transactions that overlap would hand it on for ever.
-      this.make(changes);
-      return this.propagate(changes);
+      // They stay out of the log, or transactions that overlap would hand them on for ever.
+      return this.invalidateCommitted(changes);
     };
     return (this.lastRepeat = this.lastRepeat.then(next, next));
   }

@@ -26,18 +26,21 @@ export class Invalidation {
   async send(cache: Cache): Promise<boolean> {
     // Filters first, or an entry that is built from a refusal could be stored anew in between.
     const filtersSent = await this.updateFilters(cache);
-    const sending = this.clears
-      ? [cache.clear()]
-      : [cache.delete([...this.keys]), cache.invalidateTags([...this.tags])];
+    const sending = this.changes().map((changes) => cache.transactions.invalidator.invalidateCommitted(changes));
     return (await Promise.all(sending)).every(({ propagated }) => propagated) && filtersSent;
   }
 
   /** Applies what another instance has sent. Without Redis, this instance has filters of its own. */
   async applyHere(cache: Cache): Promise<void> {
     await this.updateFilters(cache);
+    cache.invalidateHere(this.changes().flat());
+  }
+
+  /** Its changes, by their kind. */
+  private changes(): Change[][] {
     const changesOf = (kind: Change['kind'], names: Set<string>): Change[] =>
       Array.from(names, (name) => ({ kind, name: checkedName(name, kind) }));
-    cache.invalidateHere(this.clears ? [CLEAR] : [...changesOf('delete', this.keys), ...changesOf('tag', this.tags)]);
+    return this.clears ? [[CLEAR]] : [changesOf('delete', this.keys), changesOf('tag', this.tags)];
   }
 
   private async updateFilters(cache: Cache): Promise<boolean> {
