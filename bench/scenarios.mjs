@@ -38,6 +38,7 @@ const HUGE = { value: 'huge', keys: 12 };
 const OVERFILL = { work: 'overfill', memory: true, maxBytes: 2 ** 24, maxEntries: 100_000, atMost: { heapShare: 1.3 } };
 /** For calls so long that their time goes to loops and native code, which warm up soon. */
 const SLOW = { maxWarmUpRounds: 5 };
+const USERS = { ...L1, work: 'users', keys: 100, subjects: ['ours (reads the user)', 'ours (reads no context)'] };
 const TAGS = { tagged: true, subjects: TAGGING };
 
 const against = (factor, ...peers) => ({ factor, peers });
@@ -122,6 +123,8 @@ const SECTIONS = {
     ...routes('route-serialized', 'Route hit, large, ClassSerializerInterceptor', { ...LARGE, serialized: true }),
     ...routes('route-beside-edge', 'A route that is not cached, in an app with edge', { path: 'plain', edge: true, subjects: ['ours (route)', 'no cache (route)'] }),
     ...routes('route-uncached', 'A route that is not cached', { path: 'plain', subjects: ['ours (route)', 'no cache (route)'] }),
+    ['context-cls', 'L1 hit that varies on a user, nestjs-cls', { ...USERS, context: 'nestjs-cls' }],
+    ['context-storage', 'L1 hit that varies on a user, AsyncLocalStorage', { ...USERS, context: 'storage' }],
     ['promises-idle', 'Ten awaits in the app, after loads have run', { ...L1, work: 'promises', subjects: ['ours', 'bare Map'] }],
     ['promises-loading', 'Ten awaits in the app, while a load runs', { ...L1, work: 'promises', loading: true, subjects: ['ours', 'bare Map'] }],
   ],

@@ -1,4 +1,5 @@
 const BATCH = 100;
+const USERS = Array.from({ length: 10 }, (_, index) => `user-${index}`);
 
 /** The key numbered `n`. */
 export const keyOf = (n) => `product:${n}`;
@@ -77,6 +78,16 @@ export const WORKLOADS = {
     const queries = keys.map((sku) => ({ sku, page: 2, sort: 'price', filter: { active: true, maxPrice: 100 } }));
     for (const query of queries) await cache.search(query);
     return { next: cycle(queries), call: cache.search, isRight: (hit, { sku }) => hit.sku === sku, loadsPerCall: 0 };
+  },
+
+  // Either way there is an entry for each user and key.
+  async users(cache, keys) {
+    const calls = keys.flatMap((key) =>
+      USERS.map((user) => ({ user, key: cache.variesByUser ? key : `${key}:${user}` })),
+    );
+    const call = ({ user, key }) => cache.readAs(user, key);
+    for (const each of calls) await call(each);
+    return { next: cycle(calls), call, isRight: (hit, { key }) => hit.sku === key, loadsPerCall: 0 };
   },
 
   batch: (cache, keys) => ({ next: cycle(batchesOf(keys)), call: cache.readMany, isRight: areOwn, loadsPerCall: 0 }),

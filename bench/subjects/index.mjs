@@ -10,6 +10,8 @@ export const SUBJECTS = {
   ours: { file: 'ours.mjs', column: 'Ours', ours: true, dropsPagesBy: 'nesting', options: { nests: true } },
   'ours (decorator)': { file: 'ours.mjs', column: 'Ours', ours: true, options: { through: 'decorator' } },
   'ours (frozen)': { file: 'ours.mjs', column: 'Ours', ours: true, shares: true, options: { frozen: true } },
+  'ours (reads the user)': { file: 'ours.mjs', column: 'Ours', ours: true, options: { readsUser: true } },
+  'ours (reads no context)': { file: 'ours.mjs', column: 'Reads no context', floor: true },
   'ours (route)': { file: 'routes.mjs', column: 'Ours', ours: true, options: { cachedBy: 'Cacheable' } },
   'ours (interceptor)': {
     file: 'routes.mjs',

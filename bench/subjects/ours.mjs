@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { NestFactory } from '@nestjs/core';
 import { redisOption } from '../../build/test/support/redis-address.js';
 import { until } from '../../build/test/support/until.js';
@@ -27,18 +28,39 @@ function policyOf({ memory, frozen, tagged, tagsOf = usualTags }) {
   return Object.keys(policy).length > 0 ? policy : undefined;
 }
 
+/** The async context that the scenario keeps its user in, if any. */
+async function contextOf({ context }) {
+  if (context === 'storage') {
+    const storage = new AsyncLocalStorage();
+    return { run: (store, work) => storage.run(store, work), user: () => storage.getStore().user };
+  }
+  if (context !== 'nestjs-cls') return undefined;
+  const { ClsModule, ClsServiceManager } = await import('nestjs-cls');
+  const cls = ClsServiceManager.getClsService();
+  return {
+    imports: [ClsModule.forRoot()],
+    run: (store, work) => cls.runWith(store, work),
+    user: () => cls.get('user'),
+  };
+}
+
 export async function open(settings, source) {
   const policy = policyOf(settings);
+  const context = await contextOf(settings);
   class Products {
     find(key) {
+      return source.load(key);
+    }
+    findFor(key) {
+      if (settings.readsUser) context.user();
       return source.load(key);
     }
     search(query) {
       return source.load(query.sku);
     }
   }
-  for (const method of ['find', 'search']) decorate(Products, method, [Cacheable(policy)]);
-  const root = moduleOf({ imports: [guardModule(settings)], providers: [Products] });
+  for (const method of ['find', 'findFor', 'search']) decorate(Products, method, [Cacheable(policy)]);
+  const root = moduleOf({ imports: [guardModule(settings), ...(context?.imports ?? [])], providers: [Products] });
   const app = await NestFactory.createApplicationContext(root, QUIET);
   const [cache, products] = [await connectedCache(app), app.get(Products)];
 
@@ -55,6 +77,8 @@ export async function open(settings, source) {
   const bloom = (id) => ({ ...policy, bloom: { name: 'products', id, absent: () => null } });
   return {
     read: reads[settings.through ?? 'service'],
+    variesByUser: settings.readsUser,
+    readAs: (user, key) => context.run({ user, requestId: key }, () => products.findFor(key)),
     search: (query) => products.search(query),
     readMany: (keys) => cache.getOrLoadMany(keys, loadMap, batchPolicy),
     write: (key, value) => cache.set(key, value, policy),

@@ -60,9 +60,11 @@ export class AsyncContext implements InputSource, StorageObserver {
   /** The caller's value of an input. Inside a load that is a read, which is how an outer entry inherits inputs. */
   textOf(name: string): string | undefined {
     const input = this.values.parse(name);
+    if (!input) return undefined;
     const { path } = input;
-    const storage = Storage.named(input.storageName);
+    const storage = (input.storage ??= Storage.named(input.storageName));
     if (!storage) return this.textOfUnknown(name, input);
+    if (!this.current) return this.values.textOf(storage, storage.store, path);
     this.readField(storage, path);
     return unwatched(() => this.values.textOf(storage, storage.store, path));
   }
@@ -81,6 +83,7 @@ export class AsyncContext implements InputSource, StorageObserver {
 
   /** The caller is handed a whole store. */
   read(storage: Storage, store: unknown): void {
+    if (storage.kind === 'neutral' || !this.current) return;
     this.eachLoad(storage, store, (load, lent) => {
       if (isWatchedBy(load, store)) return;
       this.add(load, storage, [], () => lent.outline);
@@ -118,11 +121,12 @@ export class AsyncContext implements InputSource, StorageObserver {
     });
   }
 
-  entering(storage: Storage, store: unknown): void {
-    if (storage.kind === 'neutral') return;
+  entering(storage: Storage, store: unknown): boolean {
     if (storage.kind === 'mikro-orm' && store) this.followMikroOrm(store);
+    if (storage.kind === 'neutral' || !this.current) return false;
     // Until now the present store is the caller's. To enter it again, as around a callback, explains why it was taken.
     this.eachLoad(storage, storage.store, ({ recorder }) => recorder.unfinished.delete(store as object));
+    return true;
   }
 
   private get current(): Reading | undefined {

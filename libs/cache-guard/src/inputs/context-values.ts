@@ -2,6 +2,7 @@ import { inspect, types } from 'node:util';
 import { prototypeOf } from '../support/watch.js';
 import type { ValueCodec } from '../values/codec.js';
 import { argumentsKey } from '../values/keys.js';
+import { simpleText } from '../values/plain-arguments.js';
 import { MikroOrmContexts } from './mikro-orm-context.js';
 import { isHandle, nameOf, namesTransaction, type Neutral } from './neutral.js';
 import { Storage } from './storages.js';
@@ -18,6 +19,8 @@ const MOST_REMEMBERED = 10_000;
  */
 export interface ContextInput {
   readonly storageName: string;
+  /** Set once it has been found here. */
+  storage?: Storage | undefined;
   readonly path: readonly unknown[] | undefined;
   /** For a storage that had never been entered: the names of those that had, and so are known to be others. */
   readonly others: readonly string[];
@@ -52,6 +55,8 @@ export function isContextInput(name: string): boolean {
 /** Turns what a caller has in its async context into text that is equal only for equal values. */
 export class ContextValues {
   readonly mikroOrm = new MikroOrmContexts();
+  private lastKeys: readonly unknown[] = [];
+  private lastOutline = '{}';
   private readonly parsed = new Map<string, ContextInput>();
 
   constructor(
@@ -59,20 +64,20 @@ export class ContextValues {
     private readonly codec: ValueCodec,
   ) {}
 
-  /** The input that {@link inputName} gave this name, here or on another instance. */
-  parse(name: string): ContextInput {
+  /** The input that {@link inputName} gave this name, here or on another instance; `undefined` for a request's. */
+  parse(name: string): ContextInput | undefined {
     let input = this.parsed.get(name);
-    if (input) return input;
+    if (input || !isContextInput(name)) return input;
     const [storageName, steps, others = []] = JSON.parse(name.slice(PREFIX.length)) as StoredInput;
     const path = steps?.map((step) => (step?.symbol === undefined ? step : new SymbolKey(step.symbol)));
-    input = { storageName, path, others };
+    input = { storageName, storage: undefined, path, others };
     if (this.parsed.size < MOST_REMEMBERED) this.parsed.set(name, input);
     return input;
   }
 
   /** For the log: what an input is, and what to list in `ignore.context` so that it splits nothing. */
   describe(name: string): { what: string; cure: string } {
-    const { storageName, path = [] } = this.parse(name);
+    const { storageName, path = [] } = this.parse(name)!;
     const keys = path.flatMap((step) => (step instanceof SymbolKey ? step.symbol : step === null ? [] : `${step}`));
     const storage = `the AsyncLocalStorage of ${Storage.named(storageName)?.site.split(' < ')[0] ?? 'an unknown place'}`;
     if (keys.length === 0) return { what: `the store in ${storage}`, cure: 'thatStorage' };
@@ -114,14 +119,15 @@ export class ContextValues {
   /** Whether the object's class may keep state that no field shows. */
   hidesState(holder: object): boolean {
     const prototype = prototypeOf(holder);
-    if (prototype === null || types.isMap(holder)) return false;
+    if (prototype === null || isMap(holder)) return false;
     return this.codec.classes.of(Object.create(prototype)).problem !== undefined;
   }
 
   private fieldText(key: unknown, value: unknown): string {
-    if (typeof value !== 'object' && typeof value !== 'function') return argumentsKey([value]);
+    const simple = simpleText(value);
+    if (simple !== undefined) return simple;
     // Its entries are inputs of their own.
-    if (types.isMap(value)) return `Map ${this.outlineOf(value)}`;
+    if (isMap(value)) return `Map ${this.outlineOf(value)}`;
     try {
       return argumentsKey([value], this.codec);
     } catch (error) {
@@ -136,26 +142,34 @@ export class ContextValues {
    */
   private outlineOf(holder: object): string {
     const keys = keysOf(holder);
-    let outline = '';
-    for (const key of keys) {
-      if (this.neutral.hasField(key) || namesTransaction(key)) continue;
-      const name = nameOf(key) ?? argumentsKey([key], this.codec);
-      outline += `${name.length}.${name}`;
+    const { lastKeys } = this;
+    // Most callers have the same fields as the one before.
+    if (keys.length !== lastKeys.length || keys.some((key, index) => key !== lastKeys[index])) {
+      const counted = keys.filter((key) => !this.neutral.hasField(key) && !namesTransaction(key));
+      this.lastOutline = `{${argumentsKey(
+        counted.map((key) => nameOf(key) ?? key),
+        this.codec,
+      )}}`;
+      this.lastKeys = keys;
     }
-    const isPlain = (): boolean => types.isMap(holder) || Object.getPrototypeOf(prototypeOf(holder) ?? {}) === null;
-    return outline === '' && keys.length > 0 && isPlain() ? ABSENT : `{${outline}}`;
+    if (this.lastOutline !== '{}' || keys.length === 0) return this.lastOutline;
+    return isMap(holder) || Object.getPrototypeOf(prototypeOf(holder) ?? {}) === null ? ABSENT : '{}';
   }
 }
 
 /** Whether a store is read field by field. Any other is one value. */
 export function hasFields(store: unknown): store is object {
   if (!isObject(store) || Array.isArray(store)) return false;
+  if (isPlain(store)) return true;
   return !(types.isSet(store) || types.isDate(store) || ArrayBuffer.isView(store));
 }
 
 /** The keys of an object's fields, or of a Map's entries. */
 export function keysOf(holder: object): unknown[] {
-  return types.isMap(holder) ? [...Map.prototype.keys.call(holder)] : Reflect.ownKeys(holder);
+  if (isMap(holder)) return [...Map.prototype.keys.call(holder)];
+  // Much quicker than `Reflect.ownKeys`.
+  const [names, symbols] = [Object.getOwnPropertyNames(holder), Object.getOwnPropertySymbols(holder)];
+  return symbols.length === 0 ? names : [...names, ...symbols];
 }
 
 /** The value at the end of a path. It throws for a path that a stored name could not lead along. */
@@ -164,7 +178,7 @@ export function valueAt(store: unknown, path: readonly unknown[]): unknown {
   for (const step of path) {
     if (value === undefined || value === null) return undefined;
     const key = keyIn(value, step);
-    value = types.isMap(value) ? Map.prototype.get.call(value, key) : (value as Record<string, unknown>)[key as string];
+    value = isMap(value) ? Map.prototype.get.call(value, key) : (value as Record<string, unknown>)[key as string];
   }
   return value;
 }
@@ -184,6 +198,15 @@ export function keyIn(holder: unknown, step: unknown): unknown {
 
 function plainKey(key: unknown): unknown {
   return typeof key === 'string' || typeof key === 'number' ? key : null;
+}
+
+/** Spares the commonest store the dearer checks. */
+function isPlain(value: unknown): boolean {
+  return isObject(value) && Object.getPrototypeOf(value) === Object.prototype;
+}
+
+function isMap(value: unknown): value is Map<unknown, unknown> {
+  return !isPlain(value) && types.isMap(value);
 }
 
 function isObject(value: unknown): value is object {

@@ -69,18 +69,14 @@ export class InputRecorder {
 
 /** The hash of a caller's values of these inputs; `undefined` if one of them cannot be compared. */
 export function fingerprintOf(names: readonly string[], source: InputSource): string | undefined {
-  let text = '';
+  if (knownCount >= MOST_REMEMBERED) [known, knownCount] = [{ text: '' }, 0];
+  let node = known;
   for (const name of names) {
     const value = source.textOf(name);
     if (value === undefined) return undefined;
-    text += `${name.length}.${name}${value.length}.${value}`;
+    node = next(next(node, name), value);
   }
-  return rememberedDigest(text);
-}
-
-/** The scope under which a key's entry for this fingerprint is kept, once another has taken `scope` itself. */
-export function scopeBelow(scope: string, fingerprint: string): string {
-  return rememberedDigest(`${scope}+${fingerprint}`);
+  return (node.hash ??= digest(node.text));
 }
 
 /** The inputs among an entry's notes. */
@@ -93,14 +89,42 @@ export function withInputs(notes: unknown, inputs: Inputs | undefined): unknown 
   return inputs ? { headers: [], ...(notes as object), inputs } : notes;
 }
 
-// A hash costs more than the rest of a hit.
-const digests = new Map<string, string>();
+const sharedByFingerprint = new Map<string, unknown>();
+const sharedNames = new Map<string, readonly string[]>();
 
-function rememberedDigest(text: string): string {
-  let hash = digests.get(text);
-  if (hash !== undefined) return hash;
-  hash = digest(text);
-  if (digests.size >= MOST_REMEMBERED) digests.clear();
-  if (text.length <= LONGEST_REMEMBERED) digests.set(text, hash);
-  return hash;
+/** An entry's notes, in which what is equal to another entry's is one object. That saves heap, and time in each hit. */
+export function sharedNotes(notes: unknown): unknown {
+  const { inputs, headers, status } = (notes ?? {}) as { inputs?: Inputs; headers?: unknown[]; status?: number };
+  if (inputs?.fingerprint === undefined || !Array.isArray(inputs.names)) return notes;
+  const { fingerprint } = inputs;
+  if (sharedByFingerprint.size >= MOST_REMEMBERED) for (const map of [sharedByFingerprint, sharedNames]) map.clear();
+  if (!sharedByFingerprint.has(fingerprint)) {
+    // Release 0.2.0 lists them in the order in which they were read.
+    const names = inputs.names.toSorted();
+    const list = JSON.stringify(names);
+    if (!sharedNames.has(list)) sharedNames.set(list, names);
+    sharedByFingerprint.set(fingerprint, withInputs(undefined, { names: sharedNames.get(list)!, fingerprint }));
+  }
+  const shared = sharedByFingerprint.get(fingerprint);
+  return headers?.length || status !== undefined ? withInputs(notes, inputsIn(shared)) : shared;
+}
+
+/** A list of names and values. Hashing one costs more than the rest of a hit, so the lists that were met form a tree. */
+interface Known {
+  readonly text: string;
+  hash?: string;
+  longer?: Map<string, Known>;
+}
+
+let known: Known = { text: '' };
+let knownCount = 0;
+
+function next(node: Known, part: string): Known {
+  let longer = node.longer?.get(part);
+  if (longer) return longer;
+  longer = { text: `${node.text}${part.length}.${part}` };
+  if (part.length > LONGEST_REMEMBERED) return longer;
+  (node.longer ??= new Map()).set(part, longer);
+  knownCount++;
+  return longer;
 }

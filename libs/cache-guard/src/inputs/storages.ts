@@ -29,8 +29,8 @@ export class OwnStorage<T> extends AsyncLocalStorage<T> {
 /** Is told of the use of every other `AsyncLocalStorage` in the process. */
 export interface StorageObserver {
   read(storage: Storage, store: unknown): void;
-  /** Called before the storage gets another store. */
-  entering(storage: Storage, store: unknown): void;
+  /** Called before the storage gets another store. Says whether the caller is inside a load. */
+  entering(storage: Storage, store: unknown): boolean;
 }
 
 /**
@@ -84,7 +84,8 @@ export class Storage {
   /** Takes in one use. `method` is the function that the app has called. */
   sight(use: 'read' | 'entered', store: unknown, method: (...args: never) => unknown): void {
     if (store !== undefined) this.kind ??= kindOf(this.als, store);
-    if (this.sighted[use]) return;
+    // One that has been entered has its name. A read beforehand leaves a second name, as another instance may have.
+    if (this.sighted[use] || this.sighted.entered) return;
     this.sighted[use] = true;
     if (byName.size >= MOST_NAMES) return;
     if (use === 'entered') entered.push(this);
@@ -128,10 +129,10 @@ function patch(): Undo {
 }
 
 function wrappersOf(original: Methods): Methods {
-  const entering = (als: Storages, store: unknown, method: (...args: never) => unknown): void => {
-    const storage = Storage.of(als);
-    storage.sight('entered', store, method);
-    for (const observer of observers) observer.entering(storage, store);
+  const entering = (storage: Storage, store: unknown): boolean => {
+    let isInLoad = false;
+    for (const observer of observers) isInLoad = observer.entering(storage, store) || isInLoad;
+    return isInLoad;
   };
   const wrappers = {
     getStore(this: Storages): unknown {
@@ -143,17 +144,21 @@ function wrappersOf(original: Methods): Methods {
       return store;
     },
     run(this: Storages, store: unknown, callback: (...args: unknown[]) => unknown, ...args: unknown[]): unknown {
-      entering(this, store, wrappers.run);
+      const storage = Storage.of(this);
+      storage.sight('entered', store, wrappers.run);
+      if (!entering(storage, store)) return original.run.call(this, store, callback, ...args);
       // Node's own `run` asks for the present store, which is no read of the app's.
       const resumed = resuming(callback);
       return unwatched(() => original.run.call(this, store, resumed, ...args));
     },
     enterWith(this: Storages, store: unknown): void {
-      entering(this, store, wrappers.enterWith);
+      const storage = Storage.of(this);
+      storage.sight('entered', store, wrappers.enterWith);
+      entering(storage, store);
       original.enterWith.call(this, store);
     },
     exit(this: Storages, callback: (...args: unknown[]) => unknown, ...args: unknown[]): unknown {
-      for (const observer of observers) observer.entering(Storage.of(this), undefined);
+      entering(Storage.of(this), undefined);
       return original.exit.call(this, callback, ...args);
     },
   };

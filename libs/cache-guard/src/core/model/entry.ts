@@ -1,3 +1,4 @@
+import { sharedNotes } from '../../inputs/inputs.js';
 import type { Snapshot } from '../../values/snapshot.js';
 import type { UnstorableReason } from '../telemetry/reasons.js';
 import { INDEPENDENT, type Code, type Dependencies } from './dependencies.js';
@@ -76,7 +77,7 @@ export class Entry implements Traits {
     this.expiresAt = expiresAtOf(this.bornAt, freshMs, lifeMs, this.freshUntil);
     this.loadMs = Math.round(loadMs);
     const isPlain = tags.length === 0 && builtFrom.length === 0 && !thrown && notes === undefined;
-    this.traits = isPlain ? plainTraits(code) : { tags, builtFrom, code, thrown, notes };
+    this.traits = isPlain ? plainTraits(code) : { tags, builtFrom, code, thrown, notes: sharedNotes(notes) };
   }
 
   get tags(): Traits['tags'] {

@@ -152,10 +152,7 @@ export class Reader {
     const id = this.keys.id(key, variant);
     const entry = this.local.hit(id, this.readiness(policy));
     if (entry) return { scope, id, entry: count(entry, policy) };
-    const place =
-      this.local.held(id)?.notes === undefined
-        ? undefined
-        : this.variants.locate(key, { scope, id }, partition, policy, request);
+    const place = this.variants.locate(key, { scope, id }, partition, policy, request);
     if (!place) return { scope, id, entry: undefined };
     return {
       scope: place.scope,

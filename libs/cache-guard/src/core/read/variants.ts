@@ -1,11 +1,13 @@
 import { isContextInput } from '../../inputs/context-values.js';
-import { fingerprintOf, inputsIn, scopeBelow, type Inputs, type InputSource } from '../../inputs/inputs.js';
+import { fingerprintOf, inputsIn, type Inputs, type InputSource } from '../../inputs/inputs.js';
 import type { Clock } from '../../support/clock.js';
+import { digest } from '../../values/digest.js';
 import type { RequestSource } from '../model/cache-call.js';
 import type { CacheKeys } from '../model/cache-key.js';
 import type { Policy } from '../policy/policy.js';
 import type { LocalTier } from '../tiers/local-tier.js';
 
+const MOST_REMEMBERED = 10_000;
 const NO_INPUTS: Inputs = { names: [], fingerprint: undefined };
 
 /** The entry was built from what this caller has too. */
@@ -31,6 +33,10 @@ export interface Place {
  * way to it need not be right, and nothing has to be agreed between instances.
  */
 export class Variants {
+  /** By fingerprint and then by the id above, since naming a place costs more than the rest of a hit. */
+  private readonly places = new Map<string, Map<string, Place>>();
+  private placeCount = 0;
+
   constructor(
     private readonly keys: CacheKeys,
     private readonly local: LocalTier,
@@ -41,10 +47,13 @@ export class Variants {
   /** Whether an entry with these notes, found under `scope`, is for this caller. */
   judge(notes: unknown, scope: string, request: RequestSource | undefined): Verdict {
     const inputs = toCheck(notes, request);
-    return inputs ? verdictOf(inputs, this.fingerprint(inputs.names, request), scope) : SUITS;
+    if (!inputs) return SUITS;
+    const fingerprint = this.fingerprint(inputs.names, request);
+    if (fingerprint === undefined) return NO_VARIANT;
+    return fingerprint === inputs.fingerprint ? SUITS : scopeBelow(scope, fingerprint);
   }
 
-  /** Follows the entries in L1 from `root` to the caller's own place; `undefined` if the caller can have none. */
+  /** Follows the entries in L1 from `root` to the caller's own place; `undefined` if there is nothing to follow, or no such place. */
   locate(
     key: string,
     root: Place,
@@ -54,29 +63,39 @@ export class Variants {
   ): Place | undefined {
     let place = root;
     let entry = this.local.held(root.id);
-    let last: Inputs | undefined;
+    if (entry?.notes === undefined) return undefined;
+    let names: readonly string[] | undefined;
+    let fingerprint: string | undefined;
     for (let inputs; entry && (inputs = toCheck(entry.notes, request));) {
       // The entries of one key mostly list the same inputs.
-      if (!last || !areSame(last.names, inputs.names)) {
-        last = { names: inputs.names, fingerprint: this.fingerprint(inputs.names, request) };
-      }
-      const scope = verdictOf(inputs, last.fingerprint, place.scope);
-      if (scope === SUITS) break;
-      if (scope === NO_VARIANT) return undefined;
-      const id = this.keys.id(key, this.keys.variantIn(partition, scope, false)!);
-      const below = this.local.held(id);
+      if (!names || !areSame(names, inputs.names)) fingerprint = this.fingerprint((names = inputs.names), request);
+      if (fingerprint === undefined) return undefined;
+      if (fingerprint === inputs.fingerprint) break;
+      const lower = this.placeBelow(place, fingerprint, key, partition);
+      const below = this.local.held(lower.id);
       // An entry that can no longer be served leads only to a variant that has inputs too.
       // Otherwise the next load takes its place, and may find that the key needs no variants any more.
       if (!inputsIn(below?.notes) && this.clock.now() >= entry.expiresAt + staleIfErrorMs) break;
-      place = { scope, id };
+      place = lower;
       entry = below;
     }
     return place;
   }
 
+  private placeBelow(above: Place, fingerprint: string, key: string, partition: string | undefined): Place {
+    let place = this.places.get(fingerprint)?.get(above.id);
+    if (place) return place;
+    const scope = scopeBelow(above.scope, fingerprint);
+    place = { scope, id: this.keys.id(key, this.keys.variantIn(partition, scope, false)!) };
+    if (++this.placeCount % MOST_REMEMBERED === 0) this.places.clear();
+    this.places.set(fingerprint, (this.places.get(fingerprint) ?? new Map<string, Place>()).set(above.id, place));
+    return place;
+  }
+
   private fingerprint(names: readonly string[], request: RequestSource | undefined): string | undefined {
     const { context } = this;
-    return fingerprintOf(names, { textOf: (name) => (isContextInput(name) ? context : request)?.textOf(name) });
+    if (!request) return fingerprintOf(names, context);
+    return fingerprintOf(names, { textOf: (name) => (isContextInput(name) ? context : request).textOf(name) });
   }
 }
 
@@ -86,11 +105,11 @@ function toCheck(notes: unknown, request: RequestSource | undefined): Inputs | u
   return request?.accepts?.(notes) === false ? NO_INPUTS : inputsIn(notes);
 }
 
-function verdictOf(inputs: Inputs, fingerprint: string | undefined, scope: string): Verdict {
-  if (fingerprint === undefined) return NO_VARIANT;
-  return fingerprint === inputs.fingerprint ? SUITS : scopeBelow(scope, fingerprint);
+function scopeBelow(scope: string, fingerprint: string): string {
+  return digest(`${scope}+${fingerprint}`);
 }
 
 function areSame(names: readonly string[], others: readonly string[]): boolean {
+  if (names === others) return true;
   return names.length === others.length && names.every((name, index) => name === others[index]);
 }
