@@ -122,7 +122,7 @@ const SECTIONS = {
     ...routes('route-interceptor', 'Route hit, large, private, CacheGuardInterceptor', { ...LARGE, scope: 'private', subjects: ['ours (interceptor)', 'CacheInterceptor'] }),
     ...routes('route-serialized', 'Route hit, large, ClassSerializerInterceptor', { ...LARGE, serialized: true }),
     ...routes('route-beside-edge', 'A route that is not cached, in an app with edge', { path: 'plain', edge: true, subjects: ['ours (route)', 'no cache (route)'] }),
-    ...routes('route-uncached', 'A route that is not cached', { path: 'plain', subjects: ['ours (route)', 'no cache (route)'] }),
+    ...routes('route-uncached', 'A route that is not cached', { path: 'plain', atMost: { addedCpuUs: 2 }, subjects: ['ours (route)', 'no cache (route)'] }),
     ['context-cls', 'L1 hit that varies on a user, nestjs-cls', { ...USERS, context: 'nestjs-cls' }],
     ['context-storage', 'L1 hit that varies on a user, AsyncLocalStorage', { ...USERS, context: 'storage' }],
     ['promises-idle', 'Ten awaits in the app, after loads have run', { ...L1, work: 'promises', subjects: ['ours', 'bare Map'] }],

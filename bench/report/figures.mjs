@@ -34,6 +34,13 @@ export function compare(results, peers, field = 'cpuUs') {
   return { peer, ratio, ours: cost(ours), theirs: cost(peer) };
 }
 
+/** A figure of ours that has an upper limit. `addedCpuUs` is what we add to the same app with no cache, round by round. */
+export function limitedFigure(results, field) {
+  if (field !== 'addedCpuUs') return results.ours && medianOf(results.ours, field);
+  const [ours, bare] = [results['ours (route)'], results['no cache (route)']];
+  return ours && bare && median(ours.map((round, index) => round.cpuUs - bare[index].cpuUs));
+}
+
 /** One comparison for each target of these runs. */
 export function targetsOf(runs) {
   return runs.flatMap(({ scenario, results }) =>

@@ -1,5 +1,5 @@
 import { SUBJECTS } from '../subjects/index.mjs';
-import { compare, figure, medianOf, targetsOf, times } from './figures.mjs';
+import { compare, figure, limitedFigure, medianOf, targetsOf, times } from './figures.mjs';
 import { boldIf, table } from './markdown.mjs';
 
 const verdict = (met) => (met ? 'met' : '**missed**');
@@ -80,9 +80,9 @@ export function boundTable(runs) {
 /** Each upper limit on a figure of ours, and whether it was kept. */
 export function limitTable(runs) {
   const rows = runs.flatMap(({ scenario, results }) =>
-    Object.entries((results.ours && scenario.atMost) ?? {}).map(([field, limit]) => {
-      const own = medianOf(results.ours, field);
-      return [scenario.name, field, figure(own), figure(limit), verdict(own <= limit)];
+    Object.entries(scenario.atMost ?? {}).flatMap(([field, limit]) => {
+      const own = limitedFigure(results, field);
+      return own === undefined ? [] : [[scenario.name, field, figure(own), figure(limit), verdict(own <= limit)]];
     }),
   );
   return table(['Scenario', 'Figure', 'Ours', 'At most', 'Result'], rows, 2);
