@@ -9,6 +9,7 @@ import type {
 import { ModulesContainer } from '@nestjs/core';
 import { Cache } from '../core/cache.js';
 import { SystemClock } from '../support/clock.js';
+import { keepTickShape } from '../support/tick-shape.js';
 import { CacheGuardInterceptor } from './cache-guard.interceptor.js';
 import { CacheGuardService } from './cache-guard.service.js';
 import { createCache } from './create-cache.js';
@@ -37,6 +38,9 @@ import {
   CACHE_GUARD_RANDOM,
   CACHE_GUARD_SANDBOX,
 } from './tokens.js';
+
+// On import, since the collection has already happened by the time that Nest builds the module.
+keepTickShape();
 
 /** Gives the whole app one cache. Import it once, with `forRoot` or `forRootAsync`. */
 @Global()
