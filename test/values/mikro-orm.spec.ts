@@ -1,5 +1,5 @@
 import { describe, expect } from '@jest/globals';
-import { EntitySchema, MikroORM, RequestContext, serialize, UnitOfWork, wrap } from '@mikro-orm/postgresql';
+import { EntitySchema, MikroORM, RequestContext, serialize, UnitOfWork, Utils, wrap } from '@mikro-orm/postgresql';
 import { Cache } from '../../libs/cache-guard/src/core/cache.js';
 import { CacheGuardApp } from '../../libs/cache-guard/src/nest/discovery/app.js';
 import { withSharedRedis, type Fleet } from '../support/fleet.js';
@@ -125,7 +125,7 @@ describe('a MikroORM loader', () => {
     await inRequest(async () => {
       const filter = { name: 'first', cond: { title: 'First' }, entity: [Book] };
       // MikroORM 7 takes one object.
-      em.addFilter(...(em.addFilter.length === 1 ? [filter] : Object.values(filter)));
+      em.addFilter(...(parseInt(Utils.getORMVersion()) >= 7 ? [filter] : Object.values(filter)));
       const load = () => em.count(Book).finally(() => em.create(Tag, { id: 3, label: 'made' }));
       expect(await cache.getOrLoad('count', load)).toBe(1);
       await cache.getOrLoad('changed', async () => {
