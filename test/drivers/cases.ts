@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import DataLoader from 'dataloader';
 import { gate } from '../support/gate.js';
 import { POOL_SIZE, type Handle, type Style } from '../transactions/stack.js';
 import { amountOf, update } from '../transactions/world.js';
@@ -39,6 +40,37 @@ const ANYWHERE: Record<string, Case> = {
       assert.deepEqual([await read(handle), await job(read)], [20, 10]);
     });
     assert.equal(await read(), 10);
+  },
+
+  async 'never caches a rolled-back row that a merged statement has read'({ cache, transaction, query }) {
+    const keys = ['first', 'second', 'slow', 'remembered'];
+    await rolledBack(transaction, async (handle) => {
+      await update(handle, 20);
+      const [allAsked, asked] = [gate(), new Set<string>()];
+      const amounts = new DataLoader(
+        async (ids: readonly string[]) => Array<number>(ids.length).fill(await amountOf(handle.query)),
+        { batchScheduleFn: (send) => void allAsked.opened.then(() => process.nextTick(send)) },
+      );
+      const ask = (id: string) => (asked.add(id).size === 3 && allAsked.open(), amounts.load(id));
+      const loaded = await Promise.all([
+        cache.getOrLoad('first', () => ask('first')),
+        cache.getOrLoad('second', () => ask('second')),
+        cache.getOrLoad('slow', () => ask('slow').finally(() => query('SELECT 1'))),
+      ]);
+      assert.deepEqual([...loaded, await cache.getOrLoad('remembered', () => ask('first'))], [20, 20, 20, 20]);
+    });
+    assert.deepEqual(await Promise.all(keys.map((key) => cache.get(key))), Array(4).fill(undefined));
+  },
+
+  async "caches other callers' loads while it writes and reads"({ cache, transaction, read, job }) {
+    const [started, isOver] = [gate(), gate()];
+    const slow = job(() => cache.getOrLoad('slow', () => (started.open(), isOver.opened.then(() => 'kept'))));
+    await transaction(async (handle) => {
+      await Promise.all([started.opened, update(handle, 20)]);
+      await amountOf(handle.query);
+      await job(() => new Promise(setImmediate).then(() => Promise.all([read(), isOver.open(), slow])));
+      assert.deepEqual(await job(() => Promise.all([cache.get('slow'), cache.get('price')])), ['kept', 10]);
+    });
   },
 
   async 'keeps an eviction that another caller has undone before the commit'({ cache, transaction, read, job }) {

@@ -7,7 +7,9 @@ import postgres from 'postgres';
 import { Sequelize } from 'sequelize';
 import { DataSource } from 'typeorm';
 import { withSharedRedis, type Fleet } from '../support/fleet.js';
+import { gate } from '../support/gate.js';
 import { untilStored } from '../support/instance.js';
+import { prismaClient } from '../support/prisma.js';
 import { startSingle } from '../support/topologies.js';
 import { until } from '../support/until.js';
 import { withDatabase } from '../transactions/database.js';
@@ -176,6 +178,37 @@ describe("a pool's checkout belongs to its caller", () => {
     const client = await pool.getConnection();
     await check(fleet, rowsOn(pool), { query: rowsOn(client), release: () => client.release() });
   });
+});
+
+scenario("a mysql2 statement that is run in the callback of its preparation is its caller's", async (fleet) => {
+  const [{ cache }, { client, query }] = [await fleet.start(), await mysqlClient(fleet)];
+  await query('BEGIN');
+  const load = () =>
+    new Promise((resolve) =>
+      (client as any).connection.prepare('SELECT amount FROM prices WHERE id = 1', (_: unknown, statement: any) =>
+        statement.execute([], (_: unknown, [row]: any[]) => resolve(row.amount)),
+      ),
+    );
+  expect([await cache.getOrLoad('price', load), await cache.get('price')]).toEqual([10, undefined]);
+});
+
+scenario("Prisma's findUnique caches no rolled-back row for the calls that it merges", async (fleet) => {
+  const fields = ['id', 'amount'].map((name) => ({ name, kind: 'scalar', type: 'Int' }));
+  const prisma = prismaClient(database.url(), 'model prices {\n id Int @id\n amount Int\n}', { prices: { fields } });
+  fleet.atEnd(() => prisma.$disconnect());
+  const { cache } = await fleet.start();
+  const rollingBack = prisma.$transaction(async (inner: any) => {
+    await inner.$executeRawUnsafe('UPDATE prices SET amount = amount + 1');
+    const [allAsked, asked] = [gate(), new Set()];
+    const find = async (id: number) => {
+      if (asked.add(id).size === 2) allAsked.open();
+      await allAsked.opened;
+      return (await inner.prices.findUnique({ where: { id } })).amount;
+    };
+    throw await Promise.all([1, 2].map((id) => cache.getOrLoad(`price:${id}`, () => find(id))));
+  });
+  await expect(rollingBack).rejects.toEqual([11, 100]);
+  expect([await cache.get('price:1'), await cache.get('price:2')]).toEqual([undefined, undefined]);
 });
 
 scenario('a mysql2 transaction whose statements have no callbacks is followed', async (fleet) => {

@@ -39,6 +39,11 @@ export class LoadScope implements TransactionScope {
   private readonly continuations = new Continuations();
   private users = 0;
 
+  /** Whether any load, unit of work or followed transaction is running. */
+  get isOn(): boolean {
+    return this.users > 0;
+  }
+
   /** Whether the caller is certainly inside neither. */
   get isTopLevel(): boolean {
     return this.users === 0 || (this.storage.getStore() === undefined && this.claims.size === 0);
@@ -87,7 +92,9 @@ export class LoadScope implements TransactionScope {
   /** Calls a loader. Each call must be matched by one of {@link leave}. */
   enterLoad(parent: ParentLoad, loader: () => unknown): unknown {
     this.users++;
-    return this.storage.run({ parent, holder: undefined, unit: this.unit() }, loader);
+    // A loader may return another's promise as it is. `UncommittedRows` sees only those awaited in the load's context.
+    const call = this.unfollowed.size > 0 ? async (): Promise<unknown> => await loader() : loader;
+    return this.storage.run({ parent, holder: undefined, unit: this.unit() }, call);
   }
 
   /** Calls a `@CachePut` method, inside its caller's transaction. Each call must be matched by one of {@link leave}. */

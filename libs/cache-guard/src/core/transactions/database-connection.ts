@@ -61,6 +61,7 @@ export class DatabaseConnection {
     if (!session) return undefined;
 
     if (statement.session !== session) session.use(mayWrite(text));
+    if (!control) session.answered();
     if (outcome !== 'done' || control === 'undo') session.fail();
     const hasNotBegun = number === this.begunAt && control === 'begin' && outcome !== 'done' && !isScript(text);
     if (!(inTransaction === false || hasNotBegun || (isEnd && outcome !== 'unanswered'))) return undefined;

@@ -5,6 +5,7 @@ import type { ParentLoad } from '../model/parent-load.js';
 import type { Invalidator } from '../write/invalidator.js';
 import { Transaction, type TransactionHolder } from '../write/transaction.js';
 import { JointTransaction, type Member, type UnitTransactions } from '../write/unit-transactions.js';
+import type { UncommittedRows } from './uncommitted-rows.js';
 
 /** A session that makes no query from one check to the next has probably been forgotten. */
 const IDLE_CHECK_MS = 15_000;
@@ -17,6 +18,7 @@ export interface SessionParts {
   readonly scope: LoadScope;
   readonly invalidator: Invalidator;
   readonly clock: Clock;
+  readonly rows: UncommittedRows;
   /** Those that cover the code which awaited their opening. */
   readonly awaited: Set<Session>;
   /** Those whose transaction is open. */
@@ -147,6 +149,11 @@ export class Session implements TransactionHolder, Member {
     if (unit && !isKnown && !scope.parent()) this.takeIn(unit);
   }
 
+  /** Says that a result is about to be handed over. Unless its code is known, that may be to a load. */
+  answered(): void {
+    if (this.parts.scope.unfollowed.has(this)) this.parts.rows.follow(this);
+  }
+
   relate(transaction: Transaction): void {
     this.related.add(transaction);
   }
@@ -178,6 +185,7 @@ export class Session implements TransactionHolder, Member {
     if (this.isOnDriver) return this.abandon();
     if (!begun.delete(this)) return;
     scope.unfollowed.delete(this);
+    this.parts.rows.forget(this);
     if (!isCommit) this.fail();
     const { transaction, hasWritten } = this;
     this.transaction = undefined;

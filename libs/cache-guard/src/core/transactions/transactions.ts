@@ -4,6 +4,7 @@ import type { ReplicaLag } from '../tiers/replica-lag.js';
 import type { Invalidator } from '../write/invalidator.js';
 import { Transaction } from '../write/transaction.js';
 import { Session, type SessionParts } from './session.js';
+import { UncommittedRows } from './uncommitted-rows.js';
 
 /** Begins and ends the cache's side of database transactions. */
 export class Transactions implements SessionParts {
@@ -12,20 +13,32 @@ export class Transactions implements SessionParts {
   readonly endings = new Set<Promise<void>>();
   /** `false` once a hook into a driver or a library has failed. Nothing is cached from then on. */
   areVisible = true;
+  readonly rows: UncommittedRows;
+  /** How many calls of {@link run} are under way. */
+  private declared = 0;
 
   constructor(
     readonly scope: LoadScope,
     readonly invalidator: Invalidator,
     readonly clock: Clock,
     readonly lag: ReplicaLag,
-  ) {}
+  ) {
+    this.rows = new UncommittedRows(scope);
+  }
+
+  /** Whether any transaction is known to be open on this instance. */
+  get isAnyOpen(): boolean {
+    return this.begun.size > 0 || this.declared > 0;
+  }
 
   /** Runs `work` in a transaction that the app has declared, or in a savepoint. */
   run<T>(work: () => T): T {
     const transaction = new Transaction(this.scope.transaction());
+    this.declared++;
     return this.scope.enterTransaction(transaction, () =>
       endingWith(work, (isDone) => {
         if (!isDone) transaction.fail();
+        this.declared--;
         this.scope.leave();
         return this.end(transaction);
       }),

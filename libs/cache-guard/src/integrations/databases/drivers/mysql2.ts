@@ -41,7 +41,11 @@ export const mysql2: Driver = {
       const command: Command = args[0];
       const text =
         command.sql ?? command.statement?.query ?? (RESETS.includes(command.constructor.name) ? 'ROLLBACK' : undefined);
-      if (text === undefined) return add();
+      if (text === undefined) {
+        // Such as that of `prepare`, whose callback sends the statement.
+        if (command.onResult) command.onResult = bound(command.onResult);
+        return add();
+      }
       watcher.attempt('mysql2', () => {
         let client = clients.get(self);
         if (!client) clients.set(self, (client = new WatchedClient(self, watcher)));
