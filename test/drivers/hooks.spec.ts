@@ -53,7 +53,11 @@ const DRIVER_HOOKS: [string, any, string][] = [
 ];
 
 scenario('the hooks are undone when the app closes', async (fleet) => {
-  const methods = () => [Socket.prototype.connect, ...DRIVER_HOOKS.map(([, holder, method]) => holder[method])];
+  const methods = () => [
+    Socket.prototype.connect,
+    Socket.prototype.write,
+    ...DRIVER_HOOKS.map(([, holder, method]) => holder[method]),
+  ];
   const before = methods();
   const client = new pg.Client(database.url());
   await client.connect();
@@ -141,6 +145,16 @@ describe('in a process of its own,', () => {
       expect([driver, await child.call('cachedAfterRollback', driver, url, true)]).toEqual([driver, undefined]);
     }
   });
+
+  for (const driver of ['pg', 'postgres', 'mysql2']) {
+    scenario(`a transaction on a bundled ${driver} that nobody has named stops the caching`, async () => {
+      const url = (driver === 'mysql2' ? mariaDb : database).url();
+      expect(await child.call('cachingOnUnseenDriver', driver, url)).toEqual({
+        caches: [true, true, false, false],
+        warnings: [expect.stringMatching(/^Nothing is cached.*watchTransactions/)],
+      });
+    });
+  }
 
   scenario('80 open transactions share one copy of 90,000 invalidations, and repeat them', async () => {
     const { grownBytes, kept } = await child.call('invalidateWhileOpen', database.url(), 80, 90_000);

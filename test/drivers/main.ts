@@ -9,7 +9,9 @@ import type { Query } from '../transactions/stack.js';
 
 @Module({ imports: [CacheGuardModule.forRoot()] })
 class AppModule {}
-const cache = (await NestFactory.createApplicationContext(AppModule, { logger: false })).get(CacheGuardService);
+const warnings: string[] = [];
+const logger = { log() {}, error() {}, warn: (line: string) => void warnings.push(line) };
+const cache = (await NestFactory.createApplicationContext(AppModule, { logger })).get(CacheGuardService);
 
 /** A copy of a package that has no files of its own. */
 async function bundled(name: string): Promise<any> {
@@ -49,6 +51,19 @@ const api = {
     await query('ROLLBACK');
     await cache.getOrLoad('other', () => 'cached');
     return (await cache.get('other')) === 'cached' ? cache.get(name) : 'The cache is off.';
+  },
+
+  /** Whether a value is cached after a plain statement, a declared transaction and an undeclared one. */
+  async cachingOnUnseenDriver(name: string, url: string) {
+    const [, query] = POOLS[name]!(await bundled(name), url);
+    const transact = () => query('BEGIN').then(() => query('ROLLBACK'));
+    const caches: boolean[] = [];
+    for (const work of [() => query('SELECT 1'), () => cache.transaction(transact), transact, transact]) {
+      await work();
+      await cache.getOrLoad('other', () => 'cached');
+      caches.push((await cache.get('other')) === 'cached');
+    }
+    return { caches, warnings };
   },
 
   async invalidateWhileOpen(connectionString: string, transactions: number, rows: number) {

@@ -4,7 +4,7 @@ import { Drivers } from './drivers/drivers.js';
 import { drizzle } from './drizzle.js';
 import { knex } from './knex.js';
 import type { DatabaseLibrary } from './library.js';
-import { fieldsOf, isObject } from './marks.js';
+import { fieldsOf, isObject, unlessRefused } from './marks.js';
 import { mikroOrm } from './mikro-orm.js';
 import { mongoose } from './mongoose.js';
 import { prisma, prisma8 } from './prisma.js';
@@ -33,6 +33,7 @@ export class Databases {
   /** The names of the libraries whose transactions are noticed. */
   private readonly watched = new Set<string>();
   private isWatching: boolean;
+  private hasPool = false;
 
   constructor(private readonly cache: Cache) {
     this.watcher = new Watcher(cache.transactions, cache.log);
@@ -60,6 +61,7 @@ export class Databases {
       throw new CacheGuardError('INVALID_USAGE', message);
     }
     this.discover([]);
+    this.drivers.stopListeningForUnseen();
   }
 
   /** Makes a decorated method run inside the open transaction that its arguments hold, if they hold one. */
@@ -71,9 +73,10 @@ export class Databases {
     };
   }
 
-  /** Logs what is watched. */
+  /** Logs what is watched, once every provider has been searched. */
   report(): void {
     if (this.watched.size > 0) this.cache.log.info(`Watching the transactions of ${[...this.watched].join(', ')}.`);
+    else if (this.isWatching && !this.hasPool) this.drivers.listenForUnseen();
   }
 
   /** Leaves the clients as they were found. */
@@ -85,13 +88,15 @@ export class Databases {
   /** Notes the client that an object is or stands for. Returns false if it is of no known library or driver. */
   private add(candidate: object): boolean {
     for (const library of LIBRARIES) {
-      const client = clientOf(library, candidate);
+      const client = unlessRefused(() => library.clientOf(candidate));
       if (client === undefined) continue;
       this.clients.set(client, library);
       if (this.isWatching && library.hasReplicas?.(client, candidate)) this.watcher.expectReplicas(library.name);
       return true;
     }
-    return this.drivers.adopt(candidate, this.isWatching);
+    const isPool = this.drivers.adopt(candidate, this.isWatching);
+    this.hasPool ||= isPool;
+    return isPool;
   }
 
   private adopt(client: object, library: DatabaseLibrary): void {
@@ -105,14 +110,5 @@ export class Databases {
     }
     if (this.isWatching && this.watcher.attempt(name, () => library.watch(client, this.watcher)))
       this.watched.add(name);
-  }
-}
-
-function clientOf(library: DatabaseLibrary, candidate: object): object | undefined {
-  try {
-    return library.clientOf(candidate);
-  } catch {
-    // A proxy may refuse every question, as one does that stands for something of the current request.
-    return undefined;
   }
 }

@@ -21,3 +21,12 @@ export function fieldsOf(owner: object): object[] {
   const keys = types.isModuleNamespaceObject(owner) ? [] : Object.keys(owner);
   return keys.length > MOST_FIELDS ? [] : keys.map((key) => ownValue(owner, key)).filter(isObject);
 }
+
+/** Asks about an object. A proxy may refuse every question, as one does that stands for a part of the current request. */
+export function unlessRefused<T>(ask: () => T): T | undefined {
+  try {
+    return ask();
+  } catch {
+    return undefined;
+  }
+}

@@ -28,7 +28,7 @@ export class Watcher {
 
   /** Whether any transaction is open on this instance. */
   get isAnyOpen(): boolean {
-    return this.transactions.begun.size > 0;
+    return this.transactions.isAnyOpen;
   }
 
   /** Runs a step that reaches into a package. If that throws, a transaction could go unseen, so caching stops. */
@@ -37,11 +37,16 @@ export class Watcher {
       step();
       return true;
     } catch (error) {
-      this.transactions.loseSight();
-      const fault = `Nothing is cached, because the transactions of ${name} cannot be followed`;
-      this.log.warnOnce(fault, `${fault} (${messageOf(error)}). Install a supported version of it.`);
+      this.loseSight(name, messageOf(error), 'Install a supported version of it.');
       return false;
     }
+  }
+
+  /** Stops caching, and says why in one line. */
+  loseSight(name: string, cause: string, cure: string): void {
+    this.transactions.loseSight();
+    const fault = `Nothing is cached, because the transactions of ${name} cannot be followed`;
+    this.log.warnOnce(fault, `${fault} (${cause}). ${cure}`);
   }
 
   /** Says that a client of this library reads from replicas. */

@@ -1,21 +1,30 @@
 import { existsSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { Socket } from 'node:net';
-import { join } from 'node:path';
+import { join, sep } from 'node:path';
 import { pathToFileURL } from 'node:url';
+import { intercept } from '../../../support/intercept.js';
+import { unlessRefused } from '../marks.js';
 import type { Watcher } from '../watcher.js';
 import type { Driver } from './driver.js';
 import { mysql2 } from './mysql2.js';
 import { pg } from './pg.js';
 import { postgresJs } from './postgres-js.js';
+import { beginsTransaction } from './wire.js';
 
 /** The folder and the name of a driver's package, in the path of one of its files. */
 const PACKAGE = /^(.*[\\/]node_modules[\\/](pg|mysql2|postgres))[\\/](?!node_modules[\\/])/;
+/** Enough to reach the driver through any tracer's wrappers of a socket. */
+const FRAMES = 30;
 
 /** Finds every copy of a driver that the process uses, and hooks into it. An ORM may bring a copy of its own. */
 export class Drivers {
+  /** Those of the copies that have hooks. */
   private readonly folders = new Set<string>();
+  /** Those that were found as CommonJS. postgres.js 3 has an ES module beside that. */
+  private readonly required = new Set<string>();
   private filesSeen = 0;
+  private stopListening: (() => void) | undefined;
 
   constructor(private readonly watcher: Watcher) {}
 
@@ -32,10 +41,45 @@ export class Drivers {
   /** Watches the copy that a pool belongs to. Returns false if the object is no driver's pool. */
   adopt(candidate: object, isWatching: boolean): boolean {
     return [pg, postgresJs, mysql2].some((driver) => {
-      const watch = driver.watchingOf(candidate, this.watcher);
+      const watch = unlessRefused(() => driver.watchingOf(candidate, this.watcher));
       if (watch && isWatching) this.watcher.attempt(driver.name, watch);
       return watch !== undefined;
     });
+  }
+
+  /**
+   * Stops the caching if a driver that has no hooks, such as a bundled one, begins a transaction. Only the socket shows
+   * that. It is for an app with no known client, since a `BEGIN` does not say whose it is.
+   */
+  listenForUnseen(): void {
+    const followed = new WeakSet<Socket>();
+    const undo = intercept(Socket.prototype, 'write', (write, [chunk], socket: Socket) => {
+      if (!beginsTransaction(chunk) || followed.has(socket) || this.watcher.isAnyOpen) return write();
+      if (this.isCalledByDriver()) {
+        followed.add(socket);
+      } else {
+        this.stopListeningForUnseen();
+        const cure = 'Pass its pool to watchTransactions, or wrap its transactions in transaction().';
+        this.watcher.loseSight('a database driver', 'it is bundled, or is not pg, postgres or mysql2', cure);
+      }
+      return write();
+    });
+    this.stopListening = this.watcher.onClose(undo);
+  }
+
+  stopListeningForUnseen(): void {
+    this.stopListening?.();
+  }
+
+  /** Whether one of the copies that have hooks is on the stack. postgres.js does not show its sockets. */
+  private isCalledByDriver(): boolean {
+    const { stackTraceLimit } = Error;
+    Error.stackTraceLimit = FRAMES;
+    const stack = String(new Error().stack);
+    Error.stackTraceLimit = stackTraceLimit;
+    return [...this.folders].some(
+      (folder) => stack.includes(folder + sep) || stack.includes(`${pathToFileURL(folder).href}/`),
+    );
   }
 
   /** Looks among the loaded CommonJS modules, which are also what an `import` of these packages gives. */
@@ -48,7 +92,8 @@ export class Drivers {
     for (const file of files) {
       const [, folder, name] = PACKAGE.exec(file) ?? [];
       const isEsModule = name === 'postgres' && file.startsWith(join(folder!, 'src'));
-      if (!folder || isEsModule || this.folders.has(folder)) continue;
+      if (!folder || isEsModule || this.required.has(folder)) continue;
+      this.required.add(folder);
       this.folders.add(folder);
       if (name === 'postgres') this.watch(postgresJs, () => load(join(file, '../query.js')));
       else this.watch(name === 'pg' ? pg : mysql2, () => load(folder));
@@ -63,6 +108,7 @@ export class Drivers {
       // What cannot be loaded here, as under jest without ES modules, the app does not use.
       if (existsSync(entry) && !(await loadModule(entry).catch(() => undefined))) continue;
       const exports = await loadModule(join(folder, 'src/query.js')).catch(() => ({}));
+      this.folders.add(folder);
       this.watch(postgresJs, () => exports);
     }
   }
