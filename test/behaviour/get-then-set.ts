@@ -1,5 +1,6 @@
 import { expect } from '@jest/globals';
 import { Cache } from '../../libs/cache-guard/src/core/cache.js';
+import { ManualClock } from '../../libs/cache-guard/src/integrations/testing/manual-clock.js';
 import type { Scenario } from '../support/fleet.js';
 import { heardBy, untilStored, type Instance } from '../support/instance.js';
 
@@ -61,6 +62,54 @@ export function getThenSet(scenario: Scenario): void {
     await heardBy([a, b], () => a.cache.set('row', { price: 1 }));
     for (const { cache } of [b, a, b, a]) await cache.set('row', { price: 1 });
     expect([await a.cache.get('row'), await b.cache.get('row')]).toEqual([{ price: 1 }, { price: 1 }]);
+  });
+
+  scenario('they do so too if each brings another value', async (fleet) => {
+    const [a, b] = await fleet.pair();
+    for (const { cache } of [a, b]) await cache.get('row');
+    await heardBy([a, b], () => a.cache.set('row', { readAt: 1 }));
+    await heardBy([a, b], () => b.cache.set('row', { readAt: 2 }));
+    expect([await a.cache.get('row'), await b.cache.get('row')]).toEqual([{ readAt: 2 }, { readAt: 2 }]);
+  });
+
+  scenario('a late set makes no set on another instance late', async (fleet) => {
+    if (!fleet.hasRedis) return;
+    const [a, b] = await fleet.pair();
+    await a.cache.get('row');
+    await heardBy([a, b], () => a.cache.delete('row'));
+    await b.cache.get('row');
+    await heardBy([a, b], () => a.cache.set('row', 'old'));
+    await b.cache.set('row', 'new');
+    expect(await b.cache.get('row')).toBe('new');
+  });
+
+  scenario('a set that follows no miss keeps an older row out', async (fleet) => {
+    if (!fleet.hasRedis) return;
+    const [a, b] = await fleet.pair();
+    await a.cache.get('row');
+    await b.cache.set('row', 'new');
+    await a.cache.set('row', 'old');
+    expect(await a.cache.get('row')).toBeUndefined();
+  });
+
+  scenario('misses that no set followed hold nothing back for long', async (fleet) => {
+    const clock = new ManualClock();
+    const { cache } = await fleet.start({ clock, redis: undefined });
+    const isStoredAfter = async (wait: '2s' | '31s') => {
+      await clock.advance(wait);
+      await cache.get('row');
+      await cache.set('row', 'new', { ttl: '1s' });
+      return (await cache.get('row')) === 'new';
+    };
+    for (let poll = 0; poll < 100; poll++) await cache.get('row');
+    await cache.delete('row');
+    expect([await isStoredAfter('31s'), await isStoredAfter('31s')]).toEqual([false, true]);
+
+    for (let turn = 0; turn < 4; turn++) await isStoredAfter('31s');
+    await cache.delete('row');
+    const stored = [];
+    for (let turn = 0; turn < 20; turn++) stored.push(await isStoredAfter('2s'));
+    expect(stored).toContain(true);
   });
 }
 

@@ -103,7 +103,7 @@ export function wire(options: CacheOptions, environment: Environment, isCaching:
   const store = new Store(local, shared, clock);
   const invalidator = new Invalidator(local, shared, invalidations, news, scope, events, lag);
   const writer = new Writer(factory, store, invalidator, shared, invalidations, scope);
-  const aside = new CacheAside(writer, local, lookups, shared, invalidations, clock);
+  const aside = new CacheAside(writer, shared, invalidations, clock);
   invalidator.onOriginal = (changes) => aside.invalidated(changes);
   const transactions = new Transactions(scope, invalidator, clock, lag);
   shared?.listen(invalidator);

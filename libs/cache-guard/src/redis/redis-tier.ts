@@ -146,9 +146,9 @@ class RedisTier implements SharedTier {
     });
   }
 
-  async write(cacheKey: CacheKey, draft: Draft, observation: Observation | undefined): Promise<Written> {
+  async write(cacheKey: CacheKey, draft: Draft, observation: Observation | undefined, isFill?: true): Promise<Written> {
     const { sets } = this.parts;
-    const change = sets.changeFor(cacheKey, draft, observation);
+    const change = { ...sets.changeFor(cacheKey, draft, observation), isFill };
     const propagated = await this.publish([change]);
     await sets.quiet();
     return { propagated, entryId: change.stored ? change.grant.token : undefined };

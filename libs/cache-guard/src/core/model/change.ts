@@ -5,6 +5,8 @@
 export interface Change {
   readonly kind: (typeof CHANGE_KINDS)[number];
   readonly name: string;
+  /** The `delete` of a `set` that follows a miss. It does not say that the row has changed. */
+  readonly isFill?: true | undefined;
 }
 
 /** Every kind of {@link Change}. */

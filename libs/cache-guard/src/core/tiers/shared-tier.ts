@@ -141,7 +141,7 @@ export interface SharedTier {
   /** What a later write is checked against. It stands for a minute, and `workMs` more. */
   observe(key: string, workMs?: number): Promise<Observation | undefined>;
   /** Publishes a delete of the key, and stores the draft unless the key was written since `observation`. */
-  write(cacheKey: CacheKey, draft: Draft, observation: Observation | undefined): Promise<Written>;
+  write(cacheKey: CacheKey, draft: Draft, observation: Observation | undefined, isFill?: true): Promise<Written>;
   /** Resolves when this instance has heard every change that was made before the call. */
   sync(): Promise<void>;
 

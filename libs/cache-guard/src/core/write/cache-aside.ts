@@ -1,10 +1,8 @@
 import type { Clock } from '../../support/clock.js';
 import { WorkCounter } from '../../support/work-counter.js';
-import type { Change } from '../model/change.js';
+import { isOfKey, type Change } from '../model/change.js';
 import type { Draft } from '../model/entry.js';
 import type { InvalidationLog } from '../tiers/invalidation-log.js';
-import type { LocalTier } from '../tiers/local-tier.js';
-import type { Lookups } from '../tiers/lookups.js';
 import { isReachable, type SharedTier } from '../tiers/shared-tier.js';
 import type { Propagation } from './invalidator.js';
 import type { Subject } from './tags.js';
@@ -19,12 +17,14 @@ const STRAGGLER_MS = 1000;
 /** The callers who have missed one key with `get`, and may be about to `set` it. */
 interface Misses {
   count: number;
+  /** How many have missed in this generation, whether or not they have called `set`. */
+  lately: number;
   lastAt: number;
   /** The invalidation log's position at the first of them. */
   since: number;
-  /** How many had missed before the last invalidation, and until when any `set` may be theirs. */
+  /** How many had missed before the last invalidation, and when that was. */
   late: number;
-  lateUntil: number;
+  outdatedAt: number;
   /** The calls of `set` that are waiting to be judged. */
   judging: number;
 }
@@ -42,13 +42,10 @@ export class CacheAside {
   private recent = new Map<string, Misses>();
   private older = new Map<string, Misses>();
   private rotatesAt = -Infinity;
-  private isWriting = false;
   private readonly underWay = new WorkCounter();
 
   constructor(
     private readonly writer: Writer,
-    private readonly local: LocalTier,
-    private readonly lookups: Lookups,
     private readonly shared: SharedTier | undefined,
     private readonly invalidations: InvalidationLog,
     private readonly clock: Clock,
@@ -61,19 +58,33 @@ export class CacheAside {
       [this.older, this.recent, this.rotatesAt] = [this.recent, new Map(), now + WINDOW_MS];
     }
     const since = this.invalidations.position;
-    const misses = this.missesOf(key) ?? { count: 0, lastAt: now, since, late: 0, lateUntil: -Infinity, judging: 0 };
+    const misses = this.missesOf(key) ?? {
+      count: 0,
+      lately: 0,
+      lastAt: now,
+      since,
+      late: 0,
+      outdatedAt: -Infinity,
+      judging: 0,
+    };
+    // Many a miss is never followed by a `set`, as that of a row which does not exist.
+    if (!this.recent.has(key)) [misses.count, misses.lately] = [Math.min(misses.count, misses.lately), 0];
     misses.count++;
+    misses.lately++;
     misses.lastAt = now;
     this.recent.set(key, misses);
   }
 
-  /** Takes in invalidations, this instance's and others'. The `set` of one who missed makes no other one late. */
+  /**
+   * Takes in invalidations, this instance's and others'. The `set` of one who missed makes no other one late, or two
+   * instances would refuse each other's values of a hot key for ever.
+   */
   invalidated(changes: readonly Change[]): void {
-    if (this.isWriting || this.recent.size + this.older.size === 0) return;
-    for (const { kind, name } of changes) {
-      if (kind === 'clear')
+    if (this.recent.size + this.older.size === 0) return;
+    for (const change of changes) {
+      if (change.kind === 'clear')
         for (const misses of [...this.older.values(), ...this.recent.values()]) this.outdate(misses);
-      else if (kind === 'delete' || kind === 'expire') this.outdate(this.missesOf(name));
+      else if (isOfKey(change) && !change.isFill) this.outdate(this.missesOf(change.name));
     }
   }
 
@@ -103,34 +114,19 @@ export class CacheAside {
       this.outdate(misses);
       misses.since = this.invalidations.position;
     }
-    const isLate = draft !== undefined && (misses.late > 0 || this.clock.now() < misses.lateUntil);
+    const lateForMs = misses.late > 0 ? WINDOW_MS : STRAGGLER_MS;
+    const isLate = draft !== undefined && this.clock.now() < misses.outdatedAt + lateForMs;
     misses.late = Math.max(0, misses.late - 1);
     misses.count = Math.max(0, misses.count - 1);
     if (misses.count === 0 && misses.judging === 1) this.forget(target.cacheKey.key, misses);
-    // When several instances miss a hot key, each one's `set` invalidates it for the rest, who bring the same value.
-    if (isLate && (await this.isCached(target, draft))) return { propagated: true };
     if (isLate) target.policy.group.uncached.unstorable.invalidated++;
-    this.isWriting = true;
-    try {
-      return this.writer.store(target, isLate ? undefined : draft);
-    } finally {
-      this.isWriting = false;
-    }
-  }
-
-  private async isCached({ cacheKey }: Subject, draft: Draft): Promise<boolean> {
-    const query = { cacheKey, claim: undefined, pinMs: 0, tagged: draft.tags.length > 0, asker: { isStrict: true } };
-    const entry = this.lookups.isAvailable
-      ? (await this.lookups.find([{ ...query, use: 'entry' }]))[0]!.entry
-      : this.local.peek(cacheKey.id);
-    if (!entry || entry.notes !== undefined || this.clock.now() >= entry.freshUntil) return false;
-    return draft.tags.every((tag) => entry.tags.includes(tag)) && entry.snapshot.matches(draft.snapshot.copy());
+    return this.writer.store({ ...target, isFill: true }, isLate ? undefined : draft);
   }
 
   private outdate(misses: Misses | undefined): void {
     if (!misses) return;
     misses.late = misses.count;
-    misses.lateUntil = this.clock.now() + STRAGGLER_MS;
+    misses.outdatedAt = this.clock.now();
   }
 
   private missesOf(key: string): Misses | undefined {

@@ -10,6 +10,8 @@ export interface Subject {
   readonly cacheKey: CacheKey;
   readonly policy: Policy;
   readonly args: readonly unknown[];
+  /** A `set` that follows a miss of `get`. */
+  readonly isFill?: true;
 }
 
 /** The tags that the policy gives a result. It throws if a `tags` function fails. */

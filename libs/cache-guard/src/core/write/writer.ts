@@ -141,7 +141,7 @@ export class Writer {
     ended: Fence,
     observation: Observation | undefined,
   ): Promise<Propagation> {
-    const changes: Change[] = [{ kind: 'delete', name: target.cacheKey.key }];
+    const changes: Change[] = [{ kind: 'delete', name: target.cacheKey.key, isFill: target.isFill }];
     if (!draft) return this.invalidator.invalidateNow(changes);
     this.invalidator.begin(changes);
     const fence = ended.renew();
@@ -168,7 +168,7 @@ export class Writer {
       if (!isOvertaken) entries.saveWritten(cacheKey, draft, '');
       return invalidator.propagate(changes);
     }
-    const { propagated, entryId } = await shared.write(cacheKey, draft, observation);
+    const { propagated, entryId } = await shared.write(cacheKey, draft, observation, target.isFill);
     const current = fence.holds(cacheKey.key, draft);
     // Until Redis had applied the delete, a read could still bring the old value back into L1.
     invalidator.apply(changes);

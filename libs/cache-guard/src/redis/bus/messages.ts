@@ -29,8 +29,8 @@ interface Remarks {
   readonly isParked: boolean;
 }
 
-/** The first change is followed by the remarks, which the first release reads past. */
-type Encoded = [kind: Change['kind'], name: string, serial?: number, isParked?: 1][];
+/** Only the first change has the remarks. The first release reads past all that follows a name. */
+type Encoded = [kind: Change['kind'], name: string, serial?: number, isParked?: 1, isFill?: 1][];
 
 /** A message on the bus. */
 type Message =
@@ -42,6 +42,7 @@ type Message =
 export function encodeChanges(changes: readonly Change[], remarks?: Remarks): string {
   const encoded: Encoded = changes.map(({ kind, name }) => [kind, name]);
   if (remarks) encoded[0]?.push(remarks.serial, ...(remarks.isParked ? [1] : []));
+  changes.forEach(({ isFill }, index) => isFill && (encoded[index]![4] = 1));
   return JSON.stringify(encoded);
 }
 
@@ -80,7 +81,9 @@ export function decodeMessage(text: string): Message | undefined {
 function parseChanges(json: string): ({ changes: Change[] } & Remarks) | undefined {
   try {
     const encoded = JSON.parse(json) as Encoded;
-    const changes = encoded.map(([kind, name]) => ({ kind, name }));
+    const changes = encoded.map(([kind, name, , , isFill]): Change =>
+      isFill === 1 ? { kind, name, isFill: true } : { kind, name },
+    );
     if (!changes.every(({ kind, name }) => CHANGE_KINDS.includes(kind) && typeof name === 'string')) return undefined;
     const [, , serial, isParked] = encoded[0] ?? [];
     return { changes, serial: Number.isSafeInteger(serial) ? serial : undefined, isParked: isParked === 1 };
