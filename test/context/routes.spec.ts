@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { describe, expect, it } from '@jest/globals';
 import { Controller, Get, Injectable, Req, UseInterceptors } from '@nestjs/common';
 import { Cacheable, CacheGuardInterceptor } from 'nestjs-cache-guard';
@@ -95,6 +96,27 @@ describe.each(PLATFORMS)('nestjs-cls on %s', (platform) => {
     };
     const { get } = await serve(platform, { controllers: [Visits], configure: (app) => app.use(attach) });
     expect([(await get('/')).text, (await get('/')).text]).toEqual(['1', '2']);
+  });
+});
+
+describe('a private route whose request is the store', () => {
+  it.each<[string, (request: any) => unknown]>([
+    ['a header', (request) => request.headers['x-forwarded-for']],
+    ['a property', (request) => request.place],
+  ])('varies on %s that an inner load reads', async (_name, read) => {
+    const storage = new AsyncLocalStorage();
+    @Controller()
+    class Page {
+      @Get()
+      @Cacheable()
+      async read(): Promise<unknown> {
+        return cache.getOrLoad('inner', () => read(storage.getStore()));
+      }
+    }
+    const enter = (request: any, _response: unknown, next: () => void) =>
+      storage.run(Object.assign(request, { place: request.headers['x-forwarded-for'] }), next);
+    const { get, cache } = await serve('express', { controllers: [Page], configure: (app) => app.use(enter) });
+    for (const place of ['a', 'b', 'a', 'b']) expect((await get('/', { 'x-forwarded-for': place })).text).toBe(place);
   });
 });
 

@@ -1,7 +1,8 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { describe, expect, it } from '@jest/globals';
-import { Logger } from '@nestjs/common';
-import { start } from '../nest/harness.js';
+import { ConsoleLogger, Injectable, Logger, Scope } from '@nestjs/common';
+import { pino as createPino } from 'pino';
+import { gate, start } from '../nest/harness.js';
 
 const USER = Symbol('user');
 
@@ -148,6 +149,32 @@ describe('a load that reads the async context', () => {
     expect(loads()).toBe(1);
   });
 
+  it('is not stored if its caller changes a field between two of its reads', async () => {
+    const [hasRead, hasChanged] = [gate(), gate()];
+    const { call, logs, cache } = await reading(async (store) => {
+      const first = store.tenant;
+      hasRead.open();
+      await hasChanged.opened;
+      return [first, store.tenant];
+    });
+    const store = { tenant: 'north' };
+    const pending = call(store);
+    await hasRead.opened;
+    store.tenant = 'south';
+    hasChanged.open();
+    expect([await pending, await call({ tenant: 'north' })]).toEqual([
+      ['north', 'south'],
+      ['north', 'north'],
+    ]);
+    expect([cache.stats().unstorable.context, logs]).toEqual([1, [expect.stringMatching(/'tenant'.* changed/)]]);
+  });
+
+  it('is stored if it changes an object in a field itself', async () => {
+    const { answers, loads, logs } = await reading((store) => [store.usage.queries++, store.usage.queries]);
+    await answers({ usage: { queries: 0 } }, { usage: { queries: 0 } });
+    expect([loads(), logs]).toEqual([1, []]);
+  });
+
   const logger = () => ({ info() {}, warn() {}, error() {}, id: Math.random() });
   it.each<[string, () => object]>([
     ['requestId', () => ({ requestId: Math.random() })],
@@ -190,6 +217,38 @@ describe('a load that reads the async context', () => {
     Logger.overrideLogger({ log() {}, error() {}, warn: () => lines.push(storage.getStore().user) });
     await answers({ tenant: 'north', user: 'ann' }, { tenant: 'north', user: 'bob' });
     expect([loads(), lines]).toEqual([1, ['ann']]);
+  });
+
+  it('is not split by what an injected logger reads, unlike another provider with "error"', async () => {
+    const storage = new AsyncLocalStorage<{ user: string }>();
+    const me = () => storage.getStore()!.user;
+    const lines: string[] = [];
+    @Injectable({ scope: Scope.TRANSIENT })
+    class AppLogger extends ConsoleLogger {
+      protected override printMessages() {
+        lines.push(me());
+      }
+    }
+    @Injectable({ scope: Scope.REQUEST })
+    class Settings {
+      private readonly values = { debug: false };
+      get debug() {
+        return this.values.debug;
+      }
+    }
+    const pino = createPino({ mixin: () => ({ user: me() }) }, { write: (line) => lines.push(JSON.parse(line).user) });
+    const replies = { info: me, warn: me, error: me };
+    const { cache, module } = await start({
+      providers: [AppLogger, Settings, { provide: 'pino', useValue: pino }, { provide: 'replies', useValue: replies }],
+    });
+    const own = await module.resolve(AppLogger);
+    for (const user of ['ann', 'bob']) {
+      await storage.run({ user }, async () => {
+        await cache.getOrLoad('logged', () => (own.warn('loading'), pino.info('loading'), 1));
+        expect(await cache.getOrLoad('reply', () => replies.error())).toBe(user);
+      });
+    }
+    expect(lines).toEqual(['ann', 'ann']);
   });
 
   const owners = new WeakMap<object, string>();

@@ -27,6 +27,8 @@ interface Lent {
   /** The fields that the load has set, in a store or in a Map inside one. */
   readonly written: Map<unknown, Set<unknown>>;
   readonly watched: Set<object>;
+  /** What each field held when it was last read, by the input's name. */
+  readonly seen: Map<string, unknown>;
 }
 
 /** Records what loads read from their callers' async context, and gives any caller's values of the same inputs. */
@@ -150,7 +152,7 @@ export class AsyncContext implements InputSource, StorageObserver {
     if (lent) return lent;
     const { store } = storage;
     const outline = this.values.textOf(storage, store, []);
-    lent = { outline, stores: new Set([store]), written: new Map(), watched: new Set() };
+    lent = { outline, stores: new Set([store]), written: new Map(), watched: new Set(), seen: new Map() };
     this.lent.set(load, byStorage.set(storage, lent));
     return lent;
   }
@@ -168,7 +170,12 @@ export class AsyncContext implements InputSource, StorageObserver {
       return this.add(load, storage, path, () => undefined);
     }
     if (isWatchedBy(load, value)) return;
-    this.add(load, storage, path, () => this.values.textOf(storage, store, path));
+    const name = inputName(storage, path);
+    const textOf = (): string | undefined => this.values.textOf(storage, store, path);
+    // The caller may have gone on to another tenant, as it does during a refresh. The load may change an object itself.
+    if (!lent.seen.has(name)) this.add(load, storage, path, textOf);
+    else if (!Object.is(lent.seen.get(name), value)) load.recorder.readAgain(name, textOf());
+    lent.seen.set(name, value);
     if (types.isMap(value)) this.watch(load, lent, storage, store, path);
   }
 

@@ -27,6 +27,8 @@ export class InputRecorder {
   readonly watched = new Set<unknown>();
   /** What to note when the loader has ended, by watched object. */
   readonly unfinished = new Map<object, () => void>();
+  /** An input that was read again, and had another value. */
+  changed: string | undefined;
   private readonly undos: Undo[] = [];
   private summary: Inputs | undefined;
 
@@ -49,6 +51,14 @@ export class InputRecorder {
   /** Notes an input, unless it has been read before. */
   add(name: string, textOf: () => string | undefined): void {
     if (!this.texts.has(name) && this.texts.size <= MOST_INPUTS) this.texts.set(name, textOf());
+  }
+
+  /** Notes a later read. A result that was built from two values of one input is right for nobody. */
+  readAgain(name: string, text: string | undefined): void {
+    const first = this.texts.get(name);
+    if (first === undefined || first === text) return;
+    this.texts.set((this.changed = name), undefined);
+    this.summary = undefined;
   }
 
   /** Keeps a watch until the load ends. */

@@ -24,6 +24,8 @@ export interface FieldListener {
 }
 
 const watches = new WeakMap<object, FieldWatch>();
+/** The getters that {@link watchProperty} has put in place. */
+const watchers = new WeakSet<object>();
 let watchCount = 0;
 let paused = false;
 
@@ -58,6 +60,7 @@ export function watchProperty(holder: object, name: PropertyKey, watcher: Proper
   const own = Object.getOwnPropertyDescriptor(holder, name);
   const original: object = Object.create(Object.getPrototypeOf(holder), own ? { [name]: own } : {});
   const get = (): unknown => watcher.get(() => Reflect.get(original, name, holder));
+  watchers.add(get);
   function set(this: object, value: unknown): void {
     // An object that inherits from the holder gets a property of its own.
     if (Object.prototype.isPrototypeOf.call(holder, this)) return void Reflect.set(original, name, value, this);
@@ -139,8 +142,10 @@ class FieldWatch {
   private cover(key: PropertyKey): void {
     const { configurable, get, writable } = Object.getOwnPropertyDescriptor(this.target, key)!;
     if (!configurable || writable === false) return void this.fixedKeys.push(key);
+    // A getter's value is the input, whatever it is made from. But an earlier watch must hear of the read too.
+    const isComputed = get !== undefined && !watchers.has(get);
     const watcher: PropertyWatcher = {
-      get: (read) => (this.tell('read', key), get ? unwatched(read) : read()),
+      get: (read) => (this.tell('read', key), isComputed ? unwatched(read) : read()),
       beforeSet: () => this.tell('write', key),
     };
     this.undos.push(watchProperty(this.target, key, watcher));
@@ -192,7 +197,8 @@ function isAccessor(holder: object, name: PropertyKey): boolean {
   return descriptor !== undefined && !('value' in descriptor);
 }
 
-function descriptorOf(holder: object | null, name: PropertyKey): PropertyDescriptor | undefined {
+/** The descriptor of a property, own or inherited. */
+export function descriptorOf(holder: object | null, name: PropertyKey): PropertyDescriptor | undefined {
   if (holder === null) return undefined;
   return Object.getOwnPropertyDescriptor(holder, name) ?? descriptorOf(Object.getPrototypeOf(holder), name);
 }

@@ -29,9 +29,10 @@ export class InputReport {
 
   /** Whether a result with these inputs can be stored. With `onlyLog` it never throws. */
   admits(group: Group, recorder: InputRecorder, onlyLog: boolean): boolean {
-    const { inputs, uncomparable } = recorder;
+    const { inputs, uncomparable, changed } = recorder;
     if (!inputs) return true;
     if (inputs.fingerprint !== undefined) return (this.noteRuns(group, recorder), true);
+    if (changed) return (this.noteChange(group, changed), false);
     const { what, cure } =
       uncomparable && isContextInput(uncomparable) ? this.values.describe(uncomparable) : { what: '', cure: '' };
     const message =
@@ -42,6 +43,16 @@ export class InputReport {
     if (onlyLog) this.log.warnOnce(`inputs of ${group.name}`, message);
     else this.uncacheable.report(`inputs of ${group.name}`, message);
     return false;
+  }
+
+  /** It is a race, so `onUncacheable` does not make an error of it. */
+  private noteChange({ name }: Group, input: string): void {
+    const { what } = this.values.describe(input);
+    const cure = 'Give each piece of work a store of its own, with "run"';
+    this.log.warnOnce(
+      `change of ${name}`,
+      `A result of "${name}" is not cached: ${what} changed during its load. ${cure}.`,
+    );
   }
 
   private noteRuns(group: Group, { texts }: InputRecorder): void {

@@ -4,11 +4,13 @@ import { Logger } from '@nestjs/common';
 import type { AsyncContext } from '../../inputs/async-context.js';
 import { Storage } from '../../inputs/storages.js';
 import { intercept } from '../../support/intercept.js';
-import { resuming, unwatched } from '../../support/watch.js';
+import { descriptorOf, resuming, unwatched } from '../../support/watch.js';
 import { ownValue } from '../../values/encode/properties.js';
 import { replaceMethod, SharedPatches, type Patches, type Undo } from './patches.js';
 
-const LOG_METHODS = ['log', 'error', 'warn', 'debug', 'verbose', 'fatal'];
+const LOG_METHODS = ['log', 'info', 'error', 'warn', 'debug', 'verbose', 'trace', 'fatal'];
+/** With `debug`, since a builder of replies may well have `info`, `warn` and `error`. */
+const SIGNS_OF_LOGGER = ['debug', 'warn', 'error'];
 const CLS_METHODS = ['get', 'has', 'set', 'getId', 'isActive', 'run', 'runWith', 'enter'];
 
 const shared = new SharedPatches();
@@ -26,6 +28,11 @@ export function followContextReaders(providers: readonly unknown[], context: Asy
   patches.apply(() => (contexts.add(context), () => void contexts.delete(context)));
   for (const provider of new Set(providers)) {
     if (typeof provider !== 'object' || provider === null || types.isProxy(provider)) continue;
+    if (hasMethods(provider, SIGNS_OF_LOGGER)) {
+      // A transient logger has many instances, of which only the class is known.
+      const holder: object = Object.hasOwn(provider, 'error') ? provider : Object.getPrototypeOf(provider);
+      share(holder, () => silence(holder, LOG_METHODS));
+    }
     const isTransactionHost = ownValue(provider, 'transactionInstanceSymbol') !== undefined;
     // In an ES module app the plugin has the CommonJS copy of the service, on the same storage.
     const cls = isTransactionHost ? Object(ownValue(provider, 'cls')) : provider;
@@ -73,8 +80,13 @@ function followCls(cls: object, storage: Storage): Undo[] {
 /** What these methods read is for a log line or a transaction, and not for the result. */
 function silence(target: object, names: readonly string[]): Undo[] {
   const methods = target as Record<string, () => unknown>;
-  const present = names.filter((name) => hasMethods(target, [name]));
+  const present = names.filter((name) => hasMethods(target, [name]) && isAssignable(target, name));
   return present.map((name) => replaceMethod(methods, name, silenced(methods[name]!)));
+}
+
+/** A logger may be frozen. */
+function isAssignable(target: object, name: string): boolean {
+  return Object.isExtensible(target) && descriptorOf(target, name)?.writable === true;
 }
 
 function silenceGetter(target: object, name: string): Undo[] {
@@ -89,8 +101,9 @@ function silenced(method: () => unknown): () => unknown {
   return new Proxy(method, { apply: (target, self, args) => unwatched(() => Reflect.apply(target, self, args)) });
 }
 
+/** It calls no getter, which may throw in a provider that Nest has yet to build. */
 function hasMethods(target: object, names: readonly string[]): boolean {
-  return names.every((name) => typeof Reflect.get(target, name) === 'function');
+  return names.every((name) => typeof descriptorOf(target, name)?.value === 'function');
 }
 
 function undoAll(undos: readonly Undo[]): Undo {
