@@ -7,8 +7,9 @@ import type { Settings } from './app/settings.js';
 import { Client } from './client.js';
 
 const PROGRAM = pathToFileURL(resolve('build/test/differential/app/main.js'));
-// Fewer collections, and no threads for them: the apps already take every core.
-const FLAGS = ['--min-semi-space-size=32', '--max-semi-space-size=32', '--single-threaded-gc'];
+
+/** Fewer collections, and no threads for them: the apps already take every core. */
+export const FLAGS = ['--min-semi-space-size=32', '--max-semi-space-size=32', '--single-threaded-gc'];
 
 /** The app, in a process of its own. */
 export class AppProcess {

@@ -1,17 +1,20 @@
-// npm run differential -- [--seed N] [--requests N] [--platform express|fastify]
+// npm run differential -- [--seed N] [--requests N] [--platform express|fastify] [--app shop|warehouse] [--without NAME|all]
 import { randomInt } from 'node:crypto';
 import { parseArgs } from 'node:util';
 import { PLATFORMS } from './app/settings.js';
+import type { Urls } from './fleet/databases.js';
+import { withFleet } from './fleet/fleet.js';
+import { runFleet } from './fleet/run.js';
+import { withServers } from './fleet/servers.js';
+import { MUTATIONS, withMutant, type Mechanism } from './mutants.js';
 import { withPair } from './pair.js';
-import { runDifferential, type Result } from './run.js';
-import { savingsOf, shortfalls, type Savings } from './savings.js';
+import { percent, print, printExamples, progressOf } from './report.js';
+import { runShop, type Outcome } from './run.js';
+import { shortfalls } from './savings.js';
 import { EVERYTHING } from './traffic.js';
 
-const EXAMPLES = 5;
-const PROGRESS_EVERY = 25_000;
-
 const text = { type: 'string' } as const;
-const { values } = parseArgs({ options: { seed: text, requests: text, platform: text } });
+const { values } = parseArgs({ options: { seed: text, requests: text, platform: text, app: text, without: text } });
 
 function wholeNumber(option: 'seed' | 'requests', otherwise: number): number {
   const given = values[option];
@@ -20,55 +23,66 @@ function wholeNumber(option: 'seed' | 'requests', otherwise: number): number {
   return Number(given ?? otherwise);
 }
 
-const percent = (share: number) => `${(share * 100).toFixed(1)}%`;
-
-function progressOf(platform: string): (result: Result) => void {
-  let next = PROGRESS_EVERY;
-  return ({ requests, disagreements }) => {
-    if (requests < next) return;
-    console.error(`${platform}: ${next} requests in ${process.uptime().toFixed(0)} s, ${disagreements} disagreements`);
-    next += PROGRESS_EVERY;
-  };
+/** The name that the option gives, or else all of them. */
+function chosen<Name extends string>(option: 'platform' | 'app' | 'without', names: readonly Name[]): Name[] {
+  const given = values[option] ?? 'all';
+  const found = names.filter((name) => given === 'all' || given === name);
+  if (found.length === 0) throw new Error(`--${option} must be ${names.join(', ')} or all, not '${given}'`);
+  return found;
 }
 
-function print(platform: string, result: Result, savings: Savings): void {
-  const statuses = Object.entries(result.statuses).map(([status, count]) => `${count} x ${status}`);
-  console.log(`${platform}: ${result.requests} requests (${statuses.join(', ')})`);
-  console.log(`  ${result.hits} x X-Cache: HIT, ${result.notModified} x 304, ${savings.redisHits} hits in Redis`);
-  for (const [name, share] of Object.entries(savings.byMethod)) console.log(`  ${percent(share).padStart(6)} ${name}`);
-  const failed = result.disagreements > 0 || shortfalls(savings).length > 0;
-  if (failed) for (const warning of savings.warnings) console.log(`  Logged: ${warning}`);
-  for (const shortfall of shortfalls(savings)) console.log(`  TOO LITTLE CACHED: ${shortfall}`);
-  for (const { at, request, cached, plain, outcome, notModified } of result.examples.slice(0, EXAMPLES)) {
-    console.log(`  DISAGREES at request ${at}: ${request.trim().replaceAll('\r\n', ' | ')}`);
-    console.log(
-      `    cached: ${cached.status} ${cached.body} (${outcome ?? 'no X-Cache'}${notModified ? ', 304' : ''})`,
-    );
-    console.log(`    plain:  ${plain.status} ${plain.body}`);
-  }
-}
-
-const platforms = PLATFORMS.filter((name) => name === (values.platform ?? name));
-if (platforms.length === 0) throw new Error(`--platform must be ${PLATFORMS.join(' or ')}, not '${values.platform}'`);
+const platforms = chosen('platform', PLATFORMS);
+const apps = chosen('app', ['shop', 'warehouse']);
+const mechanisms = chosen('without', Object.keys(MUTATIONS) as Mechanism[]);
 const seed = wholeNumber('seed', randomInt(2 ** 31));
-const plan = { seed, requests: Math.ceil(wholeNumber('requests', 1_000_000) / platforms.length), traffic: EVERYTHING };
+const requests = wholeNumber('requests', values.without ? 10_000 : 200_000);
+
+/** Returns whether the apps agreed, with enough cached. */
+async function compare(servers: Urls): Promise<boolean> {
+  const share = Math.ceil(requests / platforms.length / apps.length);
+  // Side by side, so that one run has the CPU while another waits for the end of a round.
+  const runs = apps.flatMap((app) =>
+    platforms.map(async (platform) => {
+      const name = `${app} on ${platform}`;
+      const plan = { seed, requests: share, onProgress: progressOf(name) };
+      const outcome = await (app === 'shop'
+        ? withPair(platform, 'present', (pair) => runShop(pair, plan, EVERYTHING))
+        : withFleet({ platform, servers }, (fleet) => runFleet(fleet, plan)));
+      print(name, outcome);
+      return outcome;
+    }),
+  );
+  // If one fails, the others still need the servers.
+  await Promise.allSettled(runs);
+  const outcomes = await Promise.all(runs);
+  const total = (count: (outcome: Outcome) => number) => outcomes.reduce((sum, each) => sum + count(each), 0);
+  const sent = total(({ result }) => result.requests);
+  const hitRatio = percent(total(({ savings }) => savings.hitRatio) / outcomes.length);
+  const disagreements = total(({ result }) => result.disagreements);
+  console.log(`Seed ${seed}: ${sent} requests, hit ratio ${hitRatio}, ${disagreements} disagreements`);
+  return disagreements + total(({ savings }) => shortfalls(savings).length) === 0;
+}
+
+/** Runs the warehouse without each mechanism in turn, up to the first disagreement. Returns those that had none. */
+async function unnoticed(servers: Urls): Promise<Mechanism[]> {
+  const missed: Mechanism[] = [];
+  for (const mechanism of mechanisms) {
+    const { result } = await withMutant(mechanism, (root) =>
+      withFleet({ platform: platforms[0]!, servers, root }, (fleet) => runFleet(fleet, { seed, requests }, true)),
+    );
+    console.log(`Without ${mechanism}: ${result.disagreements} disagreements in ${result.requests} requests`);
+    printExamples(result, 1);
+    if (result.disagreements === 0) missed.push(mechanism);
+  }
+  if (missed.length > 0) console.log(`NOT NOTICED: ${missed.join(', ')}`);
+  return missed;
+}
 
 console.log(`Seed ${seed}`);
-const totals = { requests: 0, hitRatio: 0, disagreements: 0, shortfalls: 0 };
-// Side by side, so that one pair has the CPU while the other waits for the end of a round.
-await Promise.all(
-  platforms.map((platform) =>
-    withPair(platform, 'present', async (pair) => {
-      const result = await runDifferential(pair, { ...plan, onProgress: progressOf(platform) });
-      const savings = await savingsOf(pair);
-      print(platform, result, savings);
-      totals.requests += result.requests;
-      totals.hitRatio += savings.hitRatio / platforms.length;
-      totals.disagreements += result.disagreements;
-      totals.shortfalls += shortfalls(savings).length;
-    }),
-  ),
-);
-const { requests, hitRatio, disagreements } = totals;
-console.log(`Seed ${seed}: ${requests} requests, hit ratio ${percent(hitRatio)}, ${disagreements} disagreements`);
-process.exitCode = disagreements + totals.shortfalls > 0 ? 1 : 0;
+const passed = await withServers(async (servers) => {
+  if (values.without === undefined) return compare(servers);
+  const missed = await unnoticed(servers);
+  // One mutant fails as any run with a disagreement does. `all` is a check of the test itself.
+  return values.without === 'all' ? missed.length === 0 : missed.length > 0;
+});
+process.exitCode = passed ? 0 : 1;

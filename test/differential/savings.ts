@@ -1,4 +1,4 @@
-import type { Pair } from './pair.js';
+import type { Counts } from './app/server.js';
 
 /** Below these shares, a run has agreed only because too little was cached. */
 const LEAST = { overall: 0.5, each: 0.15 };
@@ -15,12 +15,20 @@ export interface Savings {
 
 const total = (runs: Record<string, number>) => Object.values(runs).reduce((sum, count) => sum + count, 0);
 
-/** Compares the two apps' counts since they started. */
-export async function savingsOf(pair: Pair): Promise<Savings> {
-  const [{ runs, redisHits, edgeHits, warnings }, plain] = await Promise.all([
-    pair.cached.counts(),
-    pair.plain.counts(),
-  ]);
+function sumOf(processes: Counts[]): Counts {
+  const sum: Counts = { runs: {}, redisHits: 0, edgeHits: 0, warnings: [] };
+  for (const { runs, redisHits, edgeHits, warnings } of processes) {
+    for (const [name, count] of Object.entries(runs)) sum.runs[name] = (sum.runs[name] ?? 0) + count;
+    sum.redisHits += redisHits;
+    sum.edgeHits += edgeHits;
+    sum.warnings = [...new Set([...sum.warnings, ...warnings])];
+  }
+  return sum;
+}
+
+/** Compares the counts of the processes that had the cache with those of the processes that had none. */
+export function savingsOf(withCache: Counts[], without: Counts[]): Savings {
+  const [{ runs, redisHits, edgeHits, warnings }, plain] = [sumOf(withCache), sumOf(without)];
   const shares = Object.entries(plain.runs).map(([name, count]) => [name, 1 - (runs[name] ?? 0) / count] as const);
   const hitRatio = 1 - total(runs) / total(plain.runs);
   return { hitRatio, byMethod: Object.fromEntries(shares.sort()), redisHits, edgeHits, warnings };

@@ -7,6 +7,15 @@ function noCache(): Library {
   @Module({})
   class NoCacheModule {}
 
+  class NoCacheService {
+    get = async () => undefined;
+    set = this.get;
+    delete = this.get;
+    invalidateTags = this.get;
+    transaction = (work: () => unknown) => work();
+  }
+
+  const providers = [NoCacheService];
   const nothing = () => () => undefined;
   return {
     Cacheable: nothing,
@@ -16,7 +25,8 @@ function noCache(): Library {
     CacheGuardInterceptor: class {
       intercept = (_: unknown, next: CallHandler) => next.handle();
     },
-    CacheGuardModule: { forRoot: () => ({ module: NoCacheModule }) },
+    CacheGuardModule: { forRoot: () => ({ module: NoCacheModule, providers, exports: providers }) },
+    CacheGuardService: NoCacheService,
   } as unknown as Library;
 }
 
@@ -31,3 +41,8 @@ export const library = await load(settings.cache);
 
 /** The decorators and classes that the app uses. */
 export const { Cacheable, CacheableMany, CacheEvict, CachePut, CacheGuardInterceptor, CacheGuardModule } = library;
+
+/** The service, to inject. */
+export const CacheGuardService = library.CacheGuardService;
+/** Its type. */
+export type CacheGuardService = InstanceType<Library['CacheGuardService']>;

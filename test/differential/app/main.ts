@@ -3,7 +3,7 @@ import { serveParent } from '../../../tools/child.js';
 import { settings, type Settings } from './settings.js';
 
 // Imported late, because the settings say which library the app's decorators come from.
-const server = () => import('./server.js');
+const server = async () => (await import('./shop.js')).server;
 
 const program = {
   async start(given: Settings) {
