@@ -22,7 +22,7 @@ export interface ContextInput {
   /** Set once it has been found here. */
   storage?: Storage | undefined;
   readonly path: readonly unknown[] | undefined;
-  /** For a storage that had never been entered: the names of those that had, and so are known to be others. */
+  /** For a storage where the loader had no store: the names of the entered ones that are known to be others. */
   readonly others: readonly string[];
 }
 
@@ -34,17 +34,19 @@ class SymbolKey {
 }
 
 /** The name of an input, as entries store it. */
-export function inputName({ name, wasEntered }: Storage, path: ContextInput['path']): string {
+export function inputName(storage: Storage, path: ContextInput['path']): string {
   const steps = path?.map((key) => (typeof key === 'symbol' ? new SymbolKey(key.description ?? '') : plainKey(key)));
-  const others = wasEntered
-    ? []
-    : [
-        Storage.entered()
-          .slice(0, MOST_OTHERS)
-          .map((other) => other.name)
-          .sort(),
-      ];
-  return PREFIX + JSON.stringify([name, steps, ...others]);
+  // Another instance may never have entered the storage, as one that has not flushed yet, and so lack its name.
+  const others = storage.wasEntered && storage.store !== undefined ? [] : [namesBeside(storage)];
+  return PREFIX + JSON.stringify([storage.name, steps, ...others]);
+}
+
+function namesBeside(storage: Storage): (string | undefined)[] {
+  const others = Storage.entered().filter((other) => other !== storage);
+  return others
+    .slice(0, MOST_OTHERS)
+    .map(({ name }) => name)
+    .sort();
 }
 
 /** Whether an input is from the async context, and not from a request. */
