@@ -22,6 +22,7 @@ const CASES: Record<ErrorClass, Record<string, unknown>> = {
   'not-found': {
     "Nest's 404": new NotFoundException(),
     'a status': { status: 404 },
+    "Prisma 8's missing row": named('RuntimeError', { code: 'RUNTIME.NO_ROWS' }),
     'a statusCode': { status: 'error', statusCode: 404 },
     "an old axios's response": { isAxiosError: true, response: { status: 404 } },
     'an RpcException with a 404': new RpcException({ statusCode: 404 }),

@@ -24,6 +24,8 @@ export const PRISMA: Rule = {
   classify({ name, code, meta, kind, state, message }): ErrorClass | undefined {
     if (kind === 'mysql') return mysqlClass(code, state, message);
     if (matches(kind, ADAPTER_MISTAKE)) return 'client-error';
+    // Prisma 8's `firstOrThrow`.
+    if (name === 'RuntimeError' && code === 'RUNTIME.NO_ROWS') return 'not-found';
     if (!matches(name, /^PrismaClient|^NotFoundError$/)) return undefined;
     if (code === 'P2025' || code === 'P2001') return 'not-found';
     if (name === 'PrismaClientValidationError' || matches(code, PRISMA_MISTAKE)) return 'client-error';
