@@ -1,5 +1,6 @@
 import type { Recogniser } from '../classes/classes.js';
 import type { Problem } from '../encode/unkeepable.js';
+import { bigNumber } from './big-number.js';
 import { decimal } from './decimal.js';
 import { mikroOrmObject } from './mikro-orm.js';
 import { moment } from './moment.js';
@@ -8,7 +9,7 @@ import { objectId } from './object-id.js';
 import { sequelizeModel } from './sequelize.js';
 import { temporal } from './temporal.js';
 
-const RECOGNISERS = [objectId, decimal, moment, temporal, mongooseDocument, sequelizeModel, mikroOrmObject];
+const RECOGNISERS = [objectId, decimal, bigNumber, moment, temporal, mongooseDocument, sequelizeModel, mikroOrmObject];
 
 const MOVED: Problem = {
   fault: "is of a library's class whose internals are not where the cache expects them",
