@@ -2,15 +2,36 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { APPS, nameOf, type App } from './apps.js';
+import { APPS, nameOf } from './apps.js';
+import { ORM_APPS } from './orm-apps.js';
+import { tryOrmApp } from './orm-trial.js';
 import { lintPackage, pack, type Sources } from './package.js';
 import { tryApp } from './trial.js';
 
 const APPS_AT_ONCE = 3;
 
+interface Trial {
+  name: string;
+  run(directory: string, sources: Sources): Promise<void>;
+}
+
+// Installing from git takes as long as two other apps, so it starts first.
+const TRIALS: Trial[] = [
+  ...APPS.toSorted((a, b) => Number(b.from === 'git') - Number(a.from === 'git')).map((app): Trial => ({
+    name: nameOf(app),
+    run: (directory, sources) => tryApp(app, directory, sources[app.from]),
+  })),
+  ...ORM_APPS.map((app): Trial => ({
+    name: app.name,
+    run: (directory, { tarball }) => tryOrmApp(app, directory, tarball),
+  })),
+];
+
 const wanted = process.argv[2] ?? '';
-const apps = APPS.filter((app) => nameOf(app).includes(wanted));
-if (apps.length === 0) throw new Error(`No app's name holds "${wanted}". They are: ${APPS.map(nameOf).join(', ')}.`);
+const queue = TRIALS.filter(({ name }) => name.includes(wanted));
+if (queue.length === 0) {
+  throw new Error(`No app's name holds "${wanted}". They are: ${TRIALS.map(({ name }) => name).join(', ')}.`);
+}
 
 async function report(name: string, check: () => Promise<void>): Promise<void> {
   const startedAt = performance.now();
@@ -24,15 +45,14 @@ async function report(name: string, check: () => Promise<void>): Promise<void> {
 }
 
 const workspace = mkdtempSync(join(tmpdir(), 'cache-guard-compat-'));
-const tryOne = (app: App, sources: Sources): Promise<void> =>
-  report(nameOf(app), () => tryApp(app, join(workspace, nameOf(app)), sources[app.from]));
 
 try {
   const sources = await pack(workspace);
-  // Installing from git takes as long as two other apps, so it starts first.
-  const queue = apps.toSorted((a, b) => Number(b.from === 'git') - Number(a.from === 'git'));
   const work = async (): Promise<void> => {
-    for (let app; (app = queue.shift());) await tryOne(app, sources);
+    while (queue.length > 0) {
+      const { name, run } = queue.shift()!;
+      await report(name, () => run(join(workspace, name), sources));
+    }
   };
   await Promise.all([
     report('contents, publint, arethetypeswrong', () => lintPackage(sources.tarball)),

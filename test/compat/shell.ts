@@ -1,6 +1,12 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 
+/** An app's own Node. */
+export const NODE = 'node_modules/.bin/node';
+
+/** Installs an app's packages. */
+export const INSTALL = ['npm', 'install', '--no-audit', '--no-fund', '--prefer-offline'];
+
 // What `npm run` passes down would point a nested npm back at this checkout.
 const inherited = Object.entries(process.env).filter(([name]) => !/^npm_(package_|config_local_prefix)/.test(name));
 

@@ -4,10 +4,8 @@ import { join } from 'node:path';
 import { PostgresServer } from '../../tools/postgres/postgres-server.js';
 import { RedisProcess } from '../../tools/redis/redis-process.js';
 import { type App, checksOf, manifestOf, TSCONFIG } from './apps.js';
-import { run } from './shell.js';
+import { INSTALL, NODE, run } from './shell.js';
 
-const NODE = 'node_modules/.bin/node';
-const INSTALL = ['npm', 'install', '--no-audit', '--no-fund', '--prefer-offline'];
 const JEST_GLOBALS = 'data:text/javascript,import { test } from "node:test"; globalThis.test = test;';
 
 const readJson = (path: string): any => JSON.parse(readFileSync(path, 'utf8'));
@@ -24,8 +22,12 @@ export async function tryApp(app: App, directory: string, source: string): Promi
   await compile(directory);
   // Node takes the ESM build even from CommonJS, and jest the CommonJS one.
   const compiled = checksOf(app).map((file) => `dist/${file.replace(/ts$/, 'js')}`);
-  for (const file of compiled) await runChecks(app, directory, ['--import', JEST_GLOBALS, file]);
-  if (app.nest < 12) await runChecks(app, directory, ['node_modules/jest/bin/jest.js', '--runInBand']);
+  for (const file of compiled) {
+    await runChecks(app, directory, ['--import', JEST_GLOBALS, file], file.includes('postgres'));
+  }
+  if (app.nest < 12) {
+    await runChecks(app, directory, ['node_modules/jest/bin/jest.js', '--runInBand'], app.terminus !== undefined);
+  }
 }
 
 async function install(app: App, directory: string, source: string): Promise<void> {
@@ -55,9 +57,9 @@ async function compile(directory: string): Promise<void> {
   assert.deepEqual(errors, [], `The app does not type-check:\n${errors.join('\n')}`);
 }
 
-async function runChecks(app: App, directory: string, args: string[]): Promise<void> {
+async function runChecks(app: App, directory: string, args: string[], needsPostgres: boolean): Promise<void> {
   const redis = await RedisProcess.start();
-  const postgres = app.terminus ? await PostgresServer.start() : undefined;
+  const postgres = needsPostgres ? await PostgresServer.start() : undefined;
   try {
     const env = { REDIS_URL: redis.url, DATABASE_URL: postgres?.url, TERMINUS_VERSION: app.terminus };
     await run(directory, [NODE, ...args], env);

@@ -27,7 +27,10 @@ function typeErrors(files: [name: string, source: string][]): string[] {
 
 describe('examples in the docs', () => {
   const examples = PAGES.flatMap((page) =>
-    examplesIn(page).map((source, index): [string, string] => [`${basename(page)}.${index + 1}.ts`, source]),
+    examplesIn(page)
+      // Prisma 8 needs a newer Node than this project, so `npm run compat` checks its example.
+      .filter((source) => !source.includes('@prisma/orm-postgres'))
+      .map((source, index): [string, string] => [`${basename(page)}.${index + 1}.ts`, source]),
   );
   // An example that begins with `// src/NAME.ts` is a file of an app, which the others may import.
   const appFiles = examples.flatMap(([, source]): [string, string][] => {
