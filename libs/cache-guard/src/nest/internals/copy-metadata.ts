@@ -6,6 +6,9 @@ export function copyMetadata<Method extends (...args: never[]) => unknown>(wrapp
   for (const key of Reflect.getOwnMetadataKeys(original)) {
     Reflect.defineMetadata(key, Reflect.getOwnMetadata(key, original), wrapper);
   }
-  Object.defineProperties(wrapper, { name: { value: original.name }, length: { value: original.length } });
+  // Writable, since they are assigned below if another decorator has made them enumerable, as Sentry's do.
+  for (const key of ['name', 'length'] as const) {
+    Object.defineProperty(wrapper, key, { value: original[key], writable: true });
+  }
   return Object.assign(wrapper, original);
 }

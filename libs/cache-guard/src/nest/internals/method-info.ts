@@ -19,6 +19,7 @@ import {
   PATH_METADATA,
   ROUTE_ARGS_METADATA,
 } from '@nestjs/common/constants.js';
+import { MetadataScanner } from '@nestjs/core';
 import type { Method } from '../decorators/decoration.js';
 
 /** What a method is to Nest, which decides who calls it and with what. `'unknown'` is a handler of a kind that is not recognised. */
@@ -141,11 +142,18 @@ function roleOf(method: Method, type: Type, params: MethodInfo['params']): Metho
 
 /** A handler whose key has moved must not pass for a provider's method, whose result every caller shares. */
 function looksLikeHandler(method: Method, type: Type, params: MethodInfo['params']): boolean {
-  const keys: unknown[] = Reflect.getMetadataKeys(method);
-  if (keys.some((key) => HANDLER_KEY.test(String(key)))) return true;
+  if (hasHandlerKey(method)) return true;
   // Resolvers and gateways are entry providers.
-  if (Reflect.hasMetadata(ENTRY_PROVIDER_WATERMARK, type)) return params.length + keys.length > 0;
-  return params.length > 0 && Reflect.hasMetadata(CONTROLLER_WATERMARK, type);
+  const isEntry = Reflect.hasMetadata(ENTRY_PROVIDER_WATERMARK, type);
+  if (params.length > 0) return isEntry || Reflect.hasMetadata(CONTROLLER_WATERMARK, type);
+  if (!isEntry || Reflect.getMetadataKeys(method).length === 0) return false;
+  // If the keys of the class or of its other methods have not moved, this one's come from the app's decorators.
+  const methods = new MetadataScanner().getAllMethodNames(type.prototype).map((name): object => type.prototype[name]);
+  return ![type, ...methods].some(hasHandlerKey);
+}
+
+function hasHandlerKey(target: object): boolean {
+  return Reflect.getMetadataKeys(target).some((key) => HANDLER_KEY.test(String(key)));
 }
 
 function returnsOf(declared: Type | undefined): Returns {

@@ -11,14 +11,15 @@ import {
   Req,
   RequestMethod,
   Res,
+  Scope,
   Sse,
   UseGuards,
   UseInterceptors,
   type HttpServer,
 } from '@nestjs/common';
-import { ApplicationConfig, REQUEST } from '@nestjs/core';
+import { ApplicationConfig } from '@nestjs/core';
 import { Injector } from '@nestjs/core/injector/injector.js';
-import type { InstanceWrapper } from '@nestjs/core/injector/instance-wrapper.js';
+import { InstanceWrapper } from '@nestjs/core/injector/instance-wrapper.js';
 import { EXPLORER } from '../decorators/decoration.js';
 import { isController } from './controller-routes.js';
 import { canMapExceptions } from './exceptions-handler.js';
@@ -99,11 +100,12 @@ function decoratorChecks(): Checks {
 
 function containerChecks(wrappers: readonly InstanceWrapper[]): Checks {
   const explorer = wrappers.find(({ token }) => token === EXPLORER)!;
-  const request = wrappers.find(({ token }) => token === REQUEST)!;
+  // Not that of `REQUEST`, which a test may have overridden with a singleton.
+  const scoped = (): InstanceWrapper => new InstanceWrapper({ scope: Scope.REQUEST });
   return {
     // One of the explorer's comes from its own module, and one from a global module.
     'what a provider injects': () => injectionsOf(explorer).filter(({ wrapper }) => wrapper).length === 2,
-    "a provider's scope": () => request.isDependencyTreeStatic() === false && explorer.isTransient === false,
+    "a provider's scope": () => scoped().isDependencyTreeStatic() === false && explorer.isTransient === false,
     "a provider's injected properties": () =>
       [explorer.getPropertiesMetadata, explorer.addPropertiesMetadata, Injector.prototype.resolveProperties].every(
         Boolean,
