@@ -56,6 +56,9 @@ const CHANGES: Record<string, (v: string) => string> = {
   'its name, under the same key': (v) => `
     @Injectable() class Users${v} { @Cacheable({ key: 'user' }) async find() { return world.load(env.v) } }
     export const app = { providers: [{ provide: 'it', useClass: Users${v} }] };`,
+  'a mixin, whose name is random': (v) => `
+    class Users { @Cacheable({ key: 'user' }) async find() { return world.load('${v}') } }
+    export const app = { providers: [{ provide: 'it', useClass: mixin(Users) }] };`,
   'a batch': (v) => `
     @Injectable() class Users {
       @CacheableMany() async many(ids: number[]) { return world.load(new Map(ids.map((id) => [id, '${v}']))) }
@@ -74,6 +77,8 @@ const ROUTES: Record<string, (v: string) => string> = {
   'a route of a cached class': (v) => route('', `'${v}'`).replace('@Controller()', '@Controller() @Cacheable()'),
   'a route behind the interceptor': (v) => route(INTERCEPTED, `'${v}'`),
   'a parameter of such a route': (v) => route(INTERCEPTED, 'text', `@Query('${v}') text: string`),
+  'a decorator of such a route, whose key is random': (v) =>
+    'const Shape = Reflector.createDecorator();' + route(`${INTERCEPTED} @Shape('${v}')`, 'env.v'),
   'an interceptor inside the cache': (v) => `${mapper(v)}
     @Injectable() class Shape { @Inject(Mapper) mapper: any; intercept(_, next) { return next.handle().pipe(map(() => [this.mapper.map()])) } }
     ${route('@UseInterceptors(CacheGuardInterceptor, Shape)', '').replace('controllers:', 'providers: [Mapper], controllers:')}`,
@@ -113,6 +118,8 @@ describe('an entry stays warm', () => {
         '}], ',
         v === 'v1' ? '}], ' : '}].reverse(), ',
       ),
+    'its name looks minified, and the app has a mixin': () =>
+      users('1', '', 'mixin(class {})').replaceAll('Users', 'U'),
     'a setting differs': (v) =>
       users('1', `@Inject('url') url: any;`, `{ provide: 'url', useValue: { host: '${v}' } }`),
     'a configurable module has a random token': () => `

@@ -1,4 +1,4 @@
-import { metadataOf, textOf } from '../../values/classes/traits.js';
+import { metadataOf, stableName, textOf } from '../../values/classes/traits.js';
 import { digest } from '../../values/digest.js';
 import type { Providers } from '../internals/providers.js';
 import { CACHE_INTERCEPTOR, interceptorsOf } from '../internals/route-pipeline.js';
@@ -22,7 +22,7 @@ export function digestOf({ app, provider, info }: Method, settings: object): str
     .filter(([name, value]) => value !== undefined && !TUNING.includes(name))
     .map(([name, value]) => `${name}:${textOf(value)}`);
   // With its label, or two classes that swap their names, and so their keys, would accept each other's entries.
-  const place = [provider.label, String(info.name), info.overridden && info.type.name];
+  const place = [provider.label ?? '', String(info.name), info.overridden ? info.type.name : ''].map(stableName);
   return digest(JSON.stringify([place, provider.code, options.sort()])).slice(0, DIGEST_LENGTH);
 }
 

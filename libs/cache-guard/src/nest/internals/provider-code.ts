@@ -5,14 +5,11 @@ import { types } from 'node:util';
 import type { Type } from '@nestjs/common';
 import type { InstanceWrapper } from '@nestjs/core/injector/instance-wrapper.js';
 import { isNative, sourceOf } from '../../values/classes/class-source.js';
-import { addedMembersOf } from '../../values/classes/traits.js';
+import { addedMembersOf, stableName } from '../../values/classes/traits.js';
 import { digest } from '../../values/digest.js';
 import { chainOf, classOf } from '../../values/encode/kind.js';
 import { decorationsOf, EXPLORER } from '../decorators/decoration.js';
 import { injectionsOf } from './injections.js';
-
-/** Nest puts a random id into the tokens of configurable modules and of global enhancers. */
-const RANDOM_ID = /[\da-f-]{16,}/g;
 
 // An app's providers share most of what they inject.
 const digests = new WeakMap<object, string>();
@@ -73,5 +70,5 @@ function codeOfValue(value: unknown): string[] {
 }
 
 function codeOfToken(token: unknown): string {
-  return typeof token === 'function' ? codeOf(token) : String(token).replace(RANDOM_ID, '');
+  return typeof token === 'function' ? codeOf(token) : stableName(String(token));
 }

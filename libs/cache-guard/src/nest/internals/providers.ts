@@ -3,6 +3,7 @@ import { REQUEST, type ModulesContainer } from '@nestjs/core';
 import { STATIC_CONTEXT } from '@nestjs/core/injector/constants.js';
 import type { InstanceWrapper } from '@nestjs/core/injector/instance-wrapper.js';
 import { sourceOf } from '../../values/classes/class-source.js';
+import { stableName } from '../../values/classes/traits.js';
 import { digest } from '../../values/digest.js';
 import { decorationsOf } from '../decorators/decoration.js';
 import type { Patches } from './patches.js';
@@ -168,7 +169,7 @@ export class Providers {
 
   /** A minifier hands the same names out anew in each build, also to the variables that a class refers to. */
   private buildId(type: Type): string {
-    const classes = [type, ...this.classes()].map((each) => [each.name, codeOf(each)]);
+    const classes = [type, ...this.classes()].map((each) => [stableName(each.name), codeOf(each)]);
     return digest(JSON.stringify(classes)).slice(0, BUILD_ID_LENGTH);
   }
 }

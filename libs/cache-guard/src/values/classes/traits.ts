@@ -8,6 +8,15 @@ const MAX_DEPTH = 4;
 // Neither changes what an instance does, and both vary between processes: with the order of circular imports, and
 // with whether the OpenAPI document has been built.
 const IGNORED_METADATA = /^(?:design:|swagger\/)/;
+const RANDOM_ID = /[\da-f-]{16,}/g;
+
+/**
+ * A name without the id that Nest draws anew in each process: for a mixin, the key of `Reflector.createDecorator`, and
+ * the tokens of configurable modules and of global enhancers.
+ */
+export function stableName(name: string): string {
+  return name.replace(RANDOM_ID, '');
+}
 
 /** The text of a decorator's settings. It runs no getter, and does not look into instances, which may change. */
 export function textOf(value: unknown, depth = MAX_DEPTH): string {
@@ -30,7 +39,9 @@ export function metadataOf(target: object, field?: string): string[] {
   const keys: unknown[] = Reflect.getMetadataKeys?.(target, field!) ?? [];
   return keys
     .filter((key) => typeof key !== 'string' || !IGNORED_METADATA.test(key))
-    .map((key) => textOf([field, key, Reflect.getMetadata(key, target, field!)]));
+    .map((key) =>
+      textOf([field, typeof key === 'string' ? stableName(key) : key, Reflect.getMetadata(key, target, field!)]),
+    );
 }
 
 /** The members of a prototype that its class's source does not show: those of a mixin, and all of an ES5 class. */
