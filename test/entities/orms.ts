@@ -1,5 +1,5 @@
 import { DataTypes, Sequelize } from 'sequelize';
-import { Column, DataSource, Entity, PrimaryColumn } from 'typeorm';
+import { Column, DataSource, Entity, EntitySchema, PrimaryColumn } from 'typeorm';
 
 /** Makes the table and its rows anew. */
 export const RESET = `
@@ -24,17 +24,29 @@ class Product {
   @Column('int') price!: number;
 }
 
-export async function typeOrm(url: string): Promise<Orm> {
+/** Its rows are plain objects. */
+export const PRODUCT_SCHEMA = new EntitySchema<any>({
+  name: 'products',
+  columns: {
+    id: { type: 'int', primary: true },
+    name: { type: 'text' },
+    stock: { type: 'int' },
+    price: { type: 'int' },
+  },
+});
+
+export async function typeOrm(url: string, entity: typeof Product | EntitySchema = Product): Promise<Orm> {
   const source = await new DataSource({
     type: 'postgres',
     url,
-    entities: [Product],
+    entities: [entity],
     installExtensions: false,
   }).initialize();
+  const products = source.getRepository<any>(entity);
   return {
     client: source,
-    find: (id) => source.manager.findOneBy(Product, { id }),
-    save: (entity, changes) => source.manager.save(Object.assign(entity, changes)),
+    find: (id) => products.findOneBy({ id }),
+    save: (found, changes) => products.save(Object.assign(found, changes)),
     close: () => source.destroy(),
   };
 }

@@ -8,7 +8,7 @@ import { untilStored } from '../support/instance.js';
 import { redisOption } from '../support/redis-address.js';
 import { startSingle } from '../support/topologies.js';
 import { withDatabase } from '../transactions/database.js';
-import { RESET, sequelize, typeOrm, type Orm } from './orms.js';
+import { PRODUCT_SCHEMA, RESET, sequelize, typeOrm, type Orm } from './orms.js';
 
 const { url, rows } = withDatabase(RESET);
 const row = async () => (await rows('SELECT name, stock, price FROM products WHERE id = 1'))[0];
@@ -17,11 +17,13 @@ const changeRow = () => rows('UPDATE products SET stock = 7, price = 50');
 /** TypeORM would write the old stock back, and Sequelize would take the old price for no change. */
 const CHANGES = { name: 'Light', price: 100 };
 const SAVED = { name: 'Light', stock: 7, price: 100 };
+const CLASSLESS = 'a TypeORM schema with no class';
 
 describe.each([
   ['TypeORM', typeOrm],
+  [CLASSLESS, (address: string) => typeOrm(address, PRODUCT_SCHEMA)],
   ['Sequelize', sequelize],
-])('with %s', (_name, connect) => {
+])('with %s', (library, connect) => {
   const connected: Orm[] = [];
   afterEach(() => Promise.all(connected.splice(0).map((orm) => orm.close())));
 
@@ -221,6 +223,21 @@ describe.each([
     expect((await inRequest('GET', () => cache.get('product'))).stock).toBe(10);
   });
 
+  it("a writer takes a plain object for a row only if it has the fields of a schema's", async () => {
+    const { cache, inRequest } = await shop();
+    const rowLike = [
+      { id: 1, stock: 10 },
+      new Map([[1, { id: 1, name: 'Lamp', stock: 10, price: 100, label: 'new' }]]),
+    ];
+    const others = [{ id: 1 }, { name: 'Lamp', stock: 10 }, { id: 1, name: 'Lamp', label: 'new' }];
+    const found = [];
+    for (const value of [...rowLike, ...others]) {
+      await cache.set('value', value);
+      found.push(await inRequest('POST', () => cache.get('value')));
+    }
+    expect(found).toEqual([...(library === CLASSLESS ? [undefined, undefined] : rowLike), ...others]);
+  });
+
   it('a cached route is a read, and so is what its handler calls', async () => {
     const { products, call } = await shop();
     await products.one(1);
@@ -239,7 +256,9 @@ describe.each([
   });
 
   it('no write is lost with a client that no provider holds', async () => {
-    const { products, orm, inRequest } = await shop('express', {}, { isProvided: false });
+    const { cache, products, orm, inRequest } = await shop('express', {}, { isProvided: false });
+    // Only its client knows such a schema.
+    if (library === CLASSLESS) cache.watchTransactions(orm.client);
     await products.one(1);
     await changeRow();
     await inRequest('PUT', async () => orm.save(await products.one(1), CHANGES));

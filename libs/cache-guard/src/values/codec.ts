@@ -34,7 +34,7 @@ export class ValueCodec implements Knowledge {
     const tree = encoder.encode(value);
     if (encoder.isTooLarge) return undefined;
     const json = encoder.stringify(tree);
-    const snapshot = new Snapshot(Object.is(tree, value) ? json : MARK + json, this, encoder.metEntity);
+    const snapshot = new Snapshot(Object.is(tree, value) ? json : MARK + json, this, encoder.metEntity || undefined);
     // A faulty `decode` must show now, while the value can still be returned uncached.
     if (encoder.usedCodec && snapshot.verify() === 'unreadable') {
       const cure = 'make each "decode" in "types" return an instance from what its "encode" gives, or use plain data';

@@ -30,12 +30,16 @@ export class Snapshot {
     /** The text, and then its plan. That is made only when a second copy is asked for, as many entries never are. */
     private content: string | Root,
     private readonly knowledge: Knowledge,
-    private hasEntities = false,
+    /** Undefined while it is only known that the value holds no instance of an entity class. */
+    private hasEntities?: boolean,
   ) {}
 
-  /** Whether the value holds, at any depth, an instance of an ORM's entity class, which its reader could save. */
+  /** Whether the value holds, at any depth, an ORM's entity, which its reader could save. */
   get holdsEntities(): boolean {
-    return this.hasEntities;
+    const { plainEntities } = this.knowledge.classes;
+    // Only code that may write asks, so no other hit pays for the search.
+    if (!plainEntities.isEmpty) this.hasEntities ??= plainEntities.areIn(this.peek());
+    return this.hasEntities === true;
   }
 
   /** Well-formed Unicode, safe to store as UTF-8. Take it before any copy: a plan replaces it, to save the memory. */
@@ -96,6 +100,13 @@ export class Snapshot {
     } catch {
       return false;
     }
+  }
+
+  /** A copy that leaves the text in place, which may still have to be stored. */
+  private peek(): unknown {
+    const { content } = this;
+    if (typeof content !== 'string') return content.copy(NOTHING_SHARED);
+    return content[0] === MARK ? this.planner().read(content).copy(NOTHING_SHARED) : JSON.parse(content);
   }
 
   private plan(): Root {

@@ -102,7 +102,9 @@ export class Databases {
   private adopt(client: object, library: DatabaseLibrary): void {
     const { name } = library;
     try {
-      for (const mapped of library.classesOf(client)) this.cache.codec.classes.expect(mapped);
+      const { classes } = this.cache.codec;
+      for (const mapped of library.classesOf(client)) classes.expect(mapped);
+      for (const entity of library.plainEntitiesOf?.(client) ?? []) classes.plainEntities.add(entity);
     } catch (error) {
       // An instance of an unknown class is a miss, so this costs only hits.
       const fault = `The classes of ${name} could not be listed`;

@@ -1,4 +1,5 @@
 import type { MappedClass } from '../../values/classes/adapter.js';
+import type { PlainEntity } from '../../values/classes/plain-entities.js';
 import type { Watcher } from './watcher.js';
 
 /** One row of the table of database libraries: all that the cache knows of one, without importing it. */
@@ -11,6 +12,8 @@ export interface DatabaseLibrary<Client extends object = object> {
   clientOf(candidate: object): Client | undefined;
   /** The classes that the client's results are made of, as far as it knows them now. */
   classesOf(client: Client): MappedClass[];
+  /** The entities that it maps to plain objects. */
+  plainEntitiesOf?(client: Client): PlainEntity[];
   /** Whether it sends reads to replicas. `provided` is the object that stands for it. */
   hasReplicas?(client: Client, provided: object): boolean;
   /** Has the client tell the watcher of its transactions. */

@@ -1,5 +1,6 @@
 import type { LoadListener, ParentLoad } from '../../core/model/parent-load.js';
-import { holdsMikroOrmObject } from '../../values/libraries/mikro-orm.js';
+import { holds } from '../../values/holds.js';
+import { isMikroOrmObject } from '../../values/libraries/mikro-orm.js';
 import type { Watcher } from './watcher.js';
 
 interface Entity {
@@ -83,7 +84,7 @@ function handOver(forks: Forks, value: unknown): ReturnType<LoadListener> {
       from: fork.getUnitOfWork(false),
       to: em.getContext(false).getUnitOfWork(false),
     }));
-    const returnsEntities = holdsMikroOrmObject(value);
+    const returnsEntities = holds(value, isMikroOrmObject);
     if (returnsEntities && pairs.some(({ from, to }) => mayShareRows(from, to))) return 'rerun';
     for (const { from, to } of pairs) {
       from.computeChangeSets();

@@ -1,4 +1,5 @@
 import type { MappedClass } from '../../values/classes/adapter.js';
+import type { PlainEntity } from '../../values/classes/plain-entities.js';
 import type { Class } from '../../values/classes/types.js';
 import { ownValue } from '../../values/encode/properties.js';
 import { lazyEntity, type Relation, type RelationLoader } from '../../values/libraries/typeorm.js';
@@ -17,8 +18,19 @@ interface Mapping {
   readonly embeddeds: readonly (Mapping & Relation & { readonly type: unknown })[];
 }
 
+interface Column extends Relation {
+  /** Begins with the embedded object that it lies in, if any. */
+  readonly propertyPath: string;
+  readonly isPrimary: boolean;
+  readonly isSelect: boolean;
+  /** It is a relation's join column, with no field of its own. */
+  readonly isVirtual: boolean;
+}
+
 interface EntityMetadata extends Mapping {
   readonly target: unknown;
+  readonly tableType: string;
+  readonly columns: readonly Column[];
   readonly ownColumns: readonly Relation[];
   readonly relationIds: readonly Relation[];
   readonly lazyRelations: readonly Relation[];
@@ -37,9 +49,22 @@ export const typeOrm: DatabaseLibrary<DataSource> = {
       // An EntitySchema without a class, and a join table, have a name as their target.
       return [{ ...own!, isEntity: true, adapter }, ...embedded].filter(({ type }) => typeof type === 'function');
     }),
+  plainEntitiesOf: ({ entityMetadatas }) =>
+    entityMetadatas
+      .filter(({ target, tableType }) => typeof target !== 'function' && !/junction|view/.test(tableType))
+      .map(plainEntity),
   hasReplicas: ({ options }) => Boolean(options?.replication?.slaves?.length),
   watch: watchTypeOrm,
 };
+
+function plainEntity({ columns, relations, relationIds }: EntityMetadata): PlainEntity {
+  const fieldsOf = (some: readonly Column[]): string[] => some.map(({ propertyPath }) => propertyPath.split('.')[0]!);
+  return {
+    primaryKey: fieldsOf(columns.filter(({ isPrimary }) => isPrimary)),
+    selected: fieldsOf(columns.filter(({ isSelect, isVirtual }) => isSelect && !isVirtual)),
+    fields: [...fieldsOf(columns), ...[...relations, ...relationIds].map(({ propertyName }) => propertyName)],
+  };
+}
 
 function mappedClasses(type: unknown, { columns, relations, embeddeds }: Mapping): MappedClass[] {
   const fields = [...columns, ...relations, ...embeddeds].map(({ propertyName }) => propertyName);

@@ -1,6 +1,7 @@
 import { adaptedKind, BARE, chainOf, classOf, customKind, ERRORS, kindOf, type Kind } from '../encode/kind.js';
 import type { Problem } from '../encode/unkeepable.js';
 import type { Adapter, MappedClass } from './adapter.js';
+import { PlainEntities } from './plain-entities.js';
 import type { Class, KnownType } from './types.js';
 
 const MAX_CLASSES = 10_000;
@@ -10,6 +11,7 @@ export type Recogniser = (type: Class) => Adapter | Problem | undefined;
 
 /** The classes that one cache knows: those in `types`, those that its ORMs map, and those it has met in values. */
 export class Classes {
+  readonly plainEntities = new PlainEntities();
   /** The classes that were met, by prototype and by id. */
   private readonly byPrototype = new WeakMap<object, Kind>();
   private readonly byId = new Map<string, Kind>();
