@@ -107,6 +107,65 @@ describe("a transaction that a statement's first words do not show is followed",
   });
 });
 
+describe("a commit that the server's report does not show still evicts", () => {
+  async function check(fleet: Fleet, query: Query, commit: () => Promise<unknown>) {
+    const { cache } = await fleet.start();
+    await query('BEGIN');
+    await update({ query }, 20);
+    await cache.delete('price');
+    await cache.getOrLoad('price', () => 10);
+    await commit().catch(() => undefined);
+    expect(await cache.get('price')).toBeUndefined();
+  }
+  const SCRIPTS = ['SELECT 1; COMMIT; BEGIN', 'SELECT 1; COMMIT; SELECT no_such_column'];
+
+  for (const text of SCRIPTS) {
+    scenario(`on pg, in ${text}`, async (fleet) => {
+      const { query } = await pgClient(fleet);
+      await check(fleet, query, () => query(text));
+    });
+  }
+
+  for (const text of [...SCRIPTS, 'BEGIN', 'ANALYZE TABLE prices', 'CREATE TABLE prices (id int)']) {
+    scenario(`on mysql2, in ${text}`, async (fleet) => {
+      const { query } = await mysqlClient(fleet);
+      await check(fleet, query, () => query(text));
+    });
+  }
+
+  scenario('on pg, in a Query that waits behind another', async (fleet) => {
+    const [{ cache }, { client, query }] = [await fleet.start(), await pgClient(fleet)];
+    await query('BEGIN');
+    await cache.delete('price');
+    await cache.getOrLoad('price', () => 10);
+    await Promise.all([update({ query }, 20), once(client.query(new pg.Query('COMMIT')), 'end')]);
+    await until(async () => (await cache.get('price')) === undefined);
+  });
+});
+
+scenario('a pg script that fails before its BEGIN leaves no transaction behind', async (fleet) => {
+  const [{ cache }, { query }] = [await fleet.start(), await pgClient(fleet)];
+  await expect(query('BEGIN; UPDATE nonsense')).rejects.toThrow('syntax error');
+  await until(() => cache.set('note', 'kept').then(() => cache.get('note')));
+});
+
+scenario("pg's callback keeps its receiver, and its options keep their getters", async (fleet) => {
+  const [, { client }] = [await fleet.start(), await pgClient(fleet)];
+  class Statement {
+    constructor(readonly callback: unknown) {}
+    get text() {
+      return 'SELECT 1 AS one';
+    }
+  }
+  const seen = await new Promise((resolve) => {
+    const callback = function (this: unknown, error: unknown, result?: pg.QueryResult) {
+      resolve([this instanceof pg.Query, error, result?.rows]);
+    };
+    void client.query(new Statement(callback));
+  });
+  expect(seen).toEqual([true, null, [{ one: 1 }]]);
+});
+
 scenario('a COMMIT that its sender has given up on still evicts when it is done', async (fleet) => {
   const [{ cache }, { client, query }, blocker] = [await fleet.start(), await pgClient(fleet), await pgClient(fleet)];
   // The commit waits to learn whether the other transaction takes the unique amount.

@@ -1,5 +1,5 @@
 import { Session, type SessionParts } from './session.js';
-import { controlOf, isScript, mayWrite, startsAsRead, type Control } from './statements.js';
+import { controlOf, isScript, mayCommit, mayWrite, startsAsRead, type Control } from './statements.js';
 
 /** A statement that has been sent. */
 export interface Statement {
@@ -64,7 +64,9 @@ export class DatabaseConnection {
     if (!control) session.answered();
     if (outcome !== 'done' || control === 'undo') session.fail();
     const hasNotBegun = number === this.begunAt && control === 'begin' && outcome !== 'done' && !isScript(text);
-    if (!(inTransaction === false || hasNotBegun || (isEnd && outcome !== 'unanswered'))) return undefined;
+    if (!(inTransaction === false || hasNotBegun || (isEnd && outcome !== 'unanswered'))) {
+      return session.hasWritten && number > this.begunAt && mayCommit(text) ? session.evictSoFar() : undefined;
+    }
     const ending = this.end(control === 'commit');
     // As after COMMIT AND CHAIN.
     if (inTransaction) this.begin(number, false);

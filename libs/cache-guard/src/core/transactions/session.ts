@@ -162,6 +162,14 @@ export class Session implements TransactionHolder, Member {
     return changes.length > 0 ? this.parts.invalidator.invalidateNow(changes) : Promise.resolve();
   }
 
+  /** Makes its invalidations so far, as it may have committed and gone on. Its end repeats them. Never rejects. */
+  async evictSoFar(): Promise<void> {
+    const { invalidator } = this.parts;
+    const held = [this.transaction, ...this.related].flatMap((transaction) => transaction?.changes.list() ?? []);
+    const logged = this.isHandedOn ? invalidator.log.since([this]) : [];
+    await invalidator.invalidateCommitted([...held, ...logged]).catch(() => undefined);
+  }
+
   /** Says that the transaction, or a part of it, was rolled back or may have been. */
   fail(): void {
     this.hasFailed = true;

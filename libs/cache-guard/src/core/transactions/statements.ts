@@ -13,6 +13,10 @@ const CONTROLS: readonly (readonly [RegExp, Control])[] = [
   [starting(String.raw`rollback|abort|xa\s+rollback|prepare\s+transaction`), 'rollback'],
 ];
 const READ = starting('select|show|set|begin|start|savepoint|release|commit|end|rollback|abort');
+/** MySQL commits before each of these, also one that then fails. */
+const COMMITTING = starting(
+  'commit|end|begin|start|create|alter|drop|rename|truncate|grant|revoke|lock|unlock|analyze|check|optimize|repair|flush',
+);
 /** Matches at a parenthesis that follows a keyword, or the name of a function that is known not to write. */
 const NO_CALL = new RegExp(
   String.raw`(?<=(?:^|[^\w"\x60\s]|\b(?:select|distinct|from|join|lateral|on|using|where|and|or|not|in|any|all|exists|as|by|over|` +
@@ -35,6 +39,11 @@ export function startsAsRead(text: string): boolean {
 export function isScript(text: string): boolean {
   const end = text.indexOf(';');
   return end >= 0 && end < text.trimEnd().length - 1;
+}
+
+/** Whether the text may commit a transaction that the server does not then report as ended. */
+export function mayCommit(text: string): boolean {
+  return isScript(text) ? text.split(';').some((part) => COMMITTING.test(part)) : COMMITTING.test(text);
 }
 
 /** `false` only if it surely changes no row. A `SELECT` that calls an unknown function may. */

@@ -1,5 +1,7 @@
 import type { EventEmitter } from 'node:events';
 import type { DatabaseConnection, Outcome, Statement } from '../../../core/transactions/database-connection.js';
+import { isScript } from '../../../core/transactions/statements.js';
+import { intercept } from '../../../support/intercept.js';
 import { ownValue } from '../../../values/encode/properties.js';
 import { holds } from '../marks.js';
 import type { Watcher } from '../watcher.js';
@@ -43,11 +45,13 @@ export const pg: Driver = {
         return query(given);
       }
       if (typeof config.submit === 'function') {
-        client.answerWhenReady(statement);
+        client.answerWhenDone(statement, config);
         return query();
       }
       if (typeof config.callback === 'function') {
-        return query([{ ...config, callback: client.replying(statement, config.callback) }, args[1]]);
+        const callback = { value: client.replying(statement, config.callback), enumerable: true, writable: true };
+        const properties = { ...Object.getOwnPropertyDescriptors(config), callback };
+        return query([Object.create(Object.getPrototypeOf(config), properties), args[1]]);
       }
       return client.settling(statement, query());
     });
@@ -61,7 +65,7 @@ export const pg: Driver = {
 /** Turns one client's results into answers. */
 class WatchedClient {
   readonly connection: DatabaseConnection;
-  /** As the server last reported it. */
+  /** As the server last reported it. An error comes before its report, and leaves it unknown until then. */
   private inTransaction: boolean | undefined;
 
   constructor(
@@ -72,15 +76,22 @@ class WatchedClient {
     const onReady = ({ status }: { status?: string }): void => {
       this.inTransaction = status === undefined ? undefined : status !== 'I';
     };
+    const onError = (): void => onReady({});
     const onEnd = watcher.onClose(() => {
-      client.off('end', onEnd).connection?.off('readyForQuery', onReady);
+      client.off('end', onEnd).connection?.off('readyForQuery', onReady).off('errorMessage', onError);
       this.connection.close();
     });
-    client.on('end', onEnd).connection?.prependListener('readyForQuery', onReady);
+    client
+      .on('end', onEnd)
+      .connection?.prependListener('readyForQuery', onReady)
+      .prependListener('errorMessage', onError);
   }
 
   replying(statement: Statement, reply: Reply): Reply {
-    return bound<Reply>((error, result) => after(this.answer(statement, error, result), () => reply(error, result)));
+    const answer = this.answer.bind(this, statement);
+    return bound(function (this: unknown, ...results: Parameters<Reply>): void {
+      after(answer(...results), () => reply.apply(this, results));
+    });
   }
 
   settling(statement: Statement, pending: Promise<Result>): Promise<Result> {
@@ -93,8 +104,18 @@ class WatchedClient {
     );
   }
 
-  /** For a cursor or a stream, and for a statement that its sender has given up on: the server still reports its end. */
-  answerWhenReady(statement: Statement): void {
+  /** For a cursor, a stream or a `Query`. The reports that come before it is submitted are those of other statements. */
+  answerWhenDone(statement: Statement, submittable: object): void {
+    const wait = bound(() => this.answerWhenReady(statement));
+    const undo = intercept(submittable, 'submit', (submit) => {
+      undo();
+      wait();
+      return submit();
+    });
+  }
+
+  /** Answers with the server's next report. */
+  private answerWhenReady(statement: Statement): void {
     const answer = (): unknown =>
       this.connection.answer({ ...statement, control: undefined }, 'done', this.inTransaction);
     this.client.connection?.once('readyForQuery', bound(answer));
@@ -102,9 +123,13 @@ class WatchedClient {
 
   private answer(statement: Statement, error: Failure, result: Result): Promise<void> | undefined {
     if (!error) return this.connection.answer(statement, outcomeOf(result), this.inTransaction);
-    if (!error.severity && statement.control) this.answerWhenReady(statement);
-    // An error comes before the report on the transaction.
-    return this.connection.answer(statement, error.severity ? 'refused' : 'unanswered', undefined);
+    if (!error.severity) {
+      // The server still runs a statement that its sender has given up on.
+      if (statement.control) this.answerWhenReady(statement);
+      return this.connection.answer(statement, 'unanswered', undefined);
+    }
+    if (this.inTransaction === undefined && isScript(statement.text)) this.answerWhenReady(statement);
+    return this.connection.answer(statement, 'refused', this.inTransaction);
   }
 }
 
