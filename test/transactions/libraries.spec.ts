@@ -144,13 +144,14 @@ scenario(
     const sqlite = await new DataSource({ type: 'sqljs' }).initialize();
     fleet.atEnd(() => sqlite.destroy());
     cache.watchTransactions(sqlite);
+    // Each has a key of its own, since a `set` after a missed `get` and a change counts as late.
     for (const value of ['first', 'second']) {
       await sqlite.transaction(async () => {
-        await cache.set('note', value);
+        await cache.set(value, value);
         await sqlite.query('SELECT 1');
-        expect(await cache.get('note')).toBeUndefined();
+        expect(await cache.get(value)).toBeUndefined();
       });
-      expect(await cache.get('note')).toBe(value);
+      expect(await cache.get(value)).toBe(value);
     }
   },
 );
@@ -243,12 +244,13 @@ describe('a MongoDB session', () => {
   scenario('uses the cache before and between its transactions', async (fleet) => {
     const { cache, client } = await start(fleet, connect);
     const session = await client.startSession();
+    // Each has a key of its own, since a `set` after a missed `get` and a change counts as late.
     for (const value of ['first', 'second']) {
       session.startTransaction();
-      await cache.set('note', value);
-      expect(await cache.get('note')).toBeUndefined();
+      await cache.set(value, value);
+      expect(await cache.get(value)).toBeUndefined();
       await session.commitTransaction();
-      expect(await cache.get('note')).toBe(value);
+      expect(await cache.get(value)).toBe(value);
     }
     await session.endSession();
   });
