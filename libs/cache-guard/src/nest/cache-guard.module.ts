@@ -39,7 +39,8 @@ import {
   CACHE_GUARD_SANDBOX,
 } from './tokens.js';
 
-// On import, since the collection has already happened by the time that Nest builds the module.
+// On import, since the collection has already happened by the time that Nest builds the module. It changes only
+// speed, so the package can stay `sideEffects: false`: a bundler may drop it with this module.
 keepTickShape();
 
 /** Gives the whole app one cache. Import it once, with `forRoot` or `forRootAsync`. */
