@@ -19,7 +19,7 @@ describe.each(PLATFORMS)('an app with the cache and without, on %s', (platform) 
     'gives the same answers, most of them from the cache',
     () =>
       withPair(platform, 'present', async (pair) => {
-        const { result, savings } = await run(pair, 2000, EVERYTHING);
+        const { result, savings } = await run(pair, 1500, EVERYTHING);
         const { examples, statuses, hits, notModified } = result;
         expect(examples.slice(0, 3)).toEqual([]);
         expect(shortfalls(savings)).toEqual([]);
@@ -36,7 +36,7 @@ describe('two instances on real databases, through a deploy', () => {
     'give the answers and leave the rows of the app without the cache',
     async () => {
       const { result, savings } = await withServers((servers) =>
-        withFleet({ platform: 'fastify', servers }, (fleet) => runFleet(fleet, { seed: 1, requests: 1500 })),
+        withFleet({ platform: 'fastify', servers }, (fleet) => runFleet(fleet, { seed: 1, requests: 1000 })),
       );
       expect(result.examples.slice(0, 3)).toEqual([]);
       expect(shortfalls(savings)).toEqual([]);

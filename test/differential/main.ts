@@ -44,7 +44,8 @@ async function compare(servers: Urls): Promise<boolean> {
   const runs = apps.flatMap((app) =>
     platforms.map(async (platform) => {
       const name = `${app} on ${platform}`;
-      const plan = { seed, requests: share, onProgress: progressOf(name) };
+      // Each platform gets other calls, so that the run tries twice as many.
+      const plan = { seed: seed + PLATFORMS.indexOf(platform), requests: share, onProgress: progressOf(name) };
       const outcome = await (app === 'shop'
         ? withPair(platform, 'present', (pair) => runShop(pair, plan, EVERYTHING))
         : withFleet({ platform, servers }, (fleet) => runFleet(fleet, plan)));

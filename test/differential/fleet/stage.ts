@@ -31,9 +31,17 @@ export class Stage {
     await Promise.all(processes.map(({ process }) => process.call('arm', checkpoints)));
     const sent = processes.map((instance) => instance.send(call));
     const arrive = async () => {
-      const arrivals = processes.map(({ process }) => process.call('arrival', checkpoints[0]!).then(() => true));
-      const [isHeld] = await Promise.all(arrivals.map((arrival, side) => Promise.race([arrival, sent[side]])));
-      if (isHeld === true) this.result.addEvent(`held at "${checkpoints[0]}"`);
+      const checkpoint = checkpoints[0]!;
+      const arrivals = processes.map(async ({ process }, side) => {
+        const isHeld = await Promise.race([
+          process.call('arrival', checkpoint).then(() => true),
+          sent[side]!.then(() => false),
+        ]);
+        // Or it would hold the next caller.
+        if (!isHeld) await process.call('release', checkpoint);
+        return isHeld;
+      });
+      if ((await Promise.all(arrivals)).every(Boolean)) this.result.addEvent(`held at "${checkpoint}"`);
     };
     await arrive();
     return {
