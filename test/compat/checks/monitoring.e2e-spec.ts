@@ -65,11 +65,17 @@ test('health and metrics follow the cache, and are not cached themselves', async
     assert.match(await metrics(), /^cache_guard_redis_up\{cache="default"\} 1$/m);
 
     const failing = () => Promise.reject(new Error('database down'));
-    for (let id = 0; id < 20; id++) await assert.rejects(cache.getOrLoad(`order:${id}`, failing));
-    const { status, degraded, openBreakers } = (await health()).cache;
+    let details, text;
+    // The breaker's first pause may end before the two answers. Each failed probe doubles it.
+    for (let round = 0; round < 10; round++) {
+      for (let id = 0; id < 20; id++) await assert.rejects(cache.getOrLoad(`order:${id}`, failing));
+      [details, text] = [await health(), await metrics()];
+      if (cache.stats().names['order']?.breaker === 'open') break;
+    }
+    const { status, degraded, openBreakers } = details.cache;
     const expected = process.env.TERMINUS_VERSION === '11' ? 'up' : 'degraded';
     assert.deepEqual([status, degraded, openBreakers.join()], [expected, true, 'order']);
-    assert.match(await metrics(), /^cache_guard_breaker_state\{cache="default",name="order",state="open"\} 1$/m);
+    assert.match(text!, /^cache_guard_breaker_state\{cache="default",name="order",state="open"\} 1$/m);
   } finally {
     await app.close();
   }
