@@ -115,6 +115,10 @@ export class Load implements ParentLoad, Chained<Load> {
     return parent?.ended ? undefined : parent;
   }
 
+  get name(): string {
+    return this.policy.name;
+  }
+
   get isStrict(): boolean {
     return this.first.isStrict;
   }

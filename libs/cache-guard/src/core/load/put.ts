@@ -71,6 +71,10 @@ class Put implements ParentLoad {
     return !this.policy.partition;
   }
 
+  get name(): string {
+    return this.policy.name;
+  }
+
   get isStrict(): boolean {
     return this.outer?.isStrict ?? false;
   }

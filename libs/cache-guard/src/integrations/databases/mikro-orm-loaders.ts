@@ -36,15 +36,25 @@ type Forks = Map<EntityManager, EntityManager>;
 export function isolateLoaders(global: object, watcher: Watcher): void {
   const managers: object = Object.getPrototypeOf(global);
   const owners = new WeakMap<EntityManager, ParentLoad>();
-  const forksByLoad = new WeakMap<ParentLoad, Forks>();
+  const forksByLoad = new WeakMap<ParentLoad, Forks | undefined>();
+  /** The names whose last result held entities. That is never stored, so a fork would only risk a second run. */
+  const returningEntities = new Set<string>();
   /** The manager whose `fork` is running. That calls the new one, which has no owner yet. */
   let forking: EntityManager | undefined;
 
-  function forksOf(load: ParentLoad): Forks {
-    let forks = forksByLoad.get(load);
-    if (forks) return forks;
-    forksByLoad.set(load, (forks = new Map()));
-    load.onLoaded((value) => handOver(forks, value));
+  /** `undefined` for a load that runs in its caller's managers. */
+  function forksOf(load: ParentLoad): Forks | undefined {
+    if (forksByLoad.has(load)) return forksByLoad.get(load);
+    // A load around this one may make plain data of the entities, and store that.
+    const forks: Forks | undefined = returningEntities.has(load.name) && !load.outer ? undefined : new Map();
+    forksByLoad.set(load, forks);
+    if (!forks) load.markUncommitted(undefined);
+    load.onLoaded((value) => {
+      const returnsEntities = holds(value, isMikroOrmObject);
+      if (returnsEntities) returningEntities.add(load.name);
+      else returningEntities.delete(load.name);
+      return forks && handOver(forks, returnsEntities);
+    });
     return forks;
   }
 
@@ -67,6 +77,7 @@ export function isolateLoaders(global: object, watcher: Watcher): void {
     const { load } = watcher;
     if (!load || owners.get(em) === load || (forking && forking !== self)) return em;
     const forks = forksOf(load);
+    if (!forks) return em;
     if (!forks.has(em)) forks.set(em, em.fork({ disableContextResolution: true, keepTransactionContext: true }));
     return forks.get(em);
   });
@@ -77,14 +88,13 @@ export function isolateLoaders(global: object, watcher: Watcher): void {
  * and so are its entities if it returns any. A manager has one object for each row, so where the caller has one
  * already, only a run of the loader in that manager can give the right result.
  */
-function handOver(forks: Forks, value: unknown): ReturnType<LoadListener> {
+function handOver(forks: Forks, returnsEntities: boolean): ReturnType<LoadListener> {
   try {
     // The caller may be a loader too, with a fork of its own.
     const pairs = Array.from(forks, ([em, fork]) => ({
       from: fork.getUnitOfWork(false),
       to: em.getContext(false).getUnitOfWork(false),
     }));
-    const returnsEntities = holds(value, isMikroOrmObject);
     if (returnsEntities && pairs.some(({ from, to }) => mayShareRows(from, to))) return 'rerun';
     for (const { from, to } of pairs) {
       from.computeChangeSets();
