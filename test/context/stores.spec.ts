@@ -282,6 +282,16 @@ describe('a load that reads the async context', () => {
     expect(await answers(new WithFields('ann', 1), new WithFields('bob', 2))).toEqual(['ann', 'ann']);
   });
 
+  it('compares a singleton provider by its token', async () => {
+    const storage = new AsyncLocalStorage<any>();
+    const providers = ['north', 'south'].map((name) => ({ provide: name, useValue: { query: () => name } }));
+    const { cache, get, logs } = await start({ providers });
+    const read = () => cache.getOrLoad('row:1', () => storage.getStore().db.query());
+    for (const name of ['north', 'south', 'north', 'south'])
+      expect(await storage.run({ db: get(name) }, read)).toBe(name);
+    expect([cache.stats().loads, logs]).toEqual([2, []]);
+  });
+
   it('names a field that is new in every call, but not a user', async () => {
     const { answers, logs } = await reading((store) => [store.user, store.startedAt > 0]);
     await answers(...Array.from({ length: 40 }, (_, index) => ({ user: `secret ${index}`, startedAt: index + 1 })));

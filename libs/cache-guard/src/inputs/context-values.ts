@@ -57,6 +57,8 @@ export function isContextInput(name: string): boolean {
 /** Turns what a caller has in its async context into text that is equal only for equal values. */
 export class ContextValues {
   readonly mikroOrm = new MikroOrmContexts();
+  /** The app's singleton providers, each with a name that is the same on every instance. */
+  readonly singletons = new WeakMap<object, string>();
   private lastKeys: readonly unknown[] = [];
   private lastOutline = '{}';
   private readonly parsed = new Map<string, ContextInput>();
@@ -134,7 +136,9 @@ export class ContextValues {
       return argumentsKey([value], this.codec);
     } catch (error) {
       if (isHandle(value) || namesTransaction(key)) return ABSENT;
-      throw error;
+      const token = this.singletons.get(value as object);
+      if (token === undefined) throw error;
+      return `provider ${token}`;
     }
   }
 

@@ -117,7 +117,7 @@ export class CacheGuardModule
     return this.startUp(async () => {
       await this.app.databases.start();
       this.app.databases.discover(this.explorer.providers.values());
-      followContextReaders(this.explorer.providers.values(), this.app.cache.context, this.app.patches);
+      followContextReaders(this.explorer.providers, this.app.cache.context, this.app.patches);
       await this.explorer.bindAll(this.app);
       this.app.edge.start(this.app.adapterHost.httpAdapter?.getHttpServer());
       await this.app.cache.start();

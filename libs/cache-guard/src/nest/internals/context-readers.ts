@@ -7,6 +7,7 @@ import { intercept } from '../../support/intercept.js';
 import { descriptorOf, resuming, unwatched } from '../../support/watch.js';
 import { ownValue } from '../../values/encode/properties.js';
 import { replaceMethod, SharedPatches, type Patches, type Undo } from './patches.js';
+import type { Providers } from './providers.js';
 
 const LOG_METHODS = ['log', 'info', 'error', 'warn', 'debug', 'verbose', 'trace', 'fatal'];
 /** With `debug`, since a builder of replies may well have `info`, `warn` and `error`. */
@@ -21,12 +22,13 @@ const contexts = new Set<AsyncContext>();
  * Follows the public methods by which loggers and nestjs-cls use the async context. Where they are not found, each use
  * counts as one of the whole store, which can only split more.
  */
-export function followContextReaders(providers: readonly unknown[], context: AsyncContext, patches: Patches): void {
+export function followContextReaders(providers: Providers, context: AsyncContext, patches: Patches): void {
   const share = (target: object, patch: () => Undo[]): void =>
     patches.apply(() => shared.acquire(target, 'readers', () => undoAll(patch())));
   share(Logger, () => [Logger, Logger.prototype].flatMap((logger) => silence(logger, LOG_METHODS)));
+  for (const [instance, name] of providers.named()) context.values.singletons.set(instance, name);
   patches.apply(() => (contexts.add(context), () => void contexts.delete(context)));
-  for (const provider of new Set(providers)) {
+  for (const provider of new Set(providers.values())) {
     if (typeof provider !== 'object' || provider === null || types.isProxy(provider)) continue;
     if (hasMethods(provider, SIGNS_OF_LOGGER)) {
       // A transient logger has many instances, of which only the class is known.

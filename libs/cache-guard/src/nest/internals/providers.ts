@@ -64,6 +64,18 @@ export class Providers {
     return this.wrappers().map((wrapper) => wrapper.instance);
   }
 
+  /** The singletons that their token and module tell from every other, with those two as text. */
+  named(): [instance: object, name: string][] {
+    const byName = new Map<string, unknown>();
+    for (const wrapper of this.eager) {
+      const name = `${tokenName(wrapper)}@${wrapper.host?.name}`;
+      byName.set(name, byName.has(name) ? undefined : wrapper.instance);
+    }
+    return [...byName].flatMap(([name, instance]) =>
+      Object(instance) === instance ? [[instance as object, name]] : [],
+    );
+  }
+
   /** Resolves when the request-scoped providers found so far will be given their requests. */
   async settled(): Promise<void> {
     await Promise.all(this.injections);
