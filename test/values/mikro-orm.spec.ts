@@ -70,13 +70,16 @@ describe('what MikroORM manages', () => {
 
   scenario("comes from one run in its caller's manager, once the method is known to return it", async (fleet) => {
     const { inRequest, find, read, cache } = await start(fleet);
-    await inRequest(read);
     let runs = 0;
-    await inRequest(async () => expect(await find()).toBe(await read(() => (runs++, find()))));
-    expect(runs).toBe(1);
+    let shape = (author: any) => author;
+    const load = async () => (runs++, shape(await find()));
+    await inRequest(() => read(load));
+    await inRequest(async () => expect(await find()).toBe(await read(load)));
+    expect(runs).toBe(2);
 
     // Plain data from the caller's manager may hold an unsaved change, so only the load after it is stored.
-    const name = () => inRequest(() => read(async () => (await find()).name));
+    shape = (author) => author.name;
+    const name = () => inRequest(() => read(load));
     expect([await name(), await inRequest(() => cache.get('author'))]).toEqual(['Ann', undefined]);
     expect([await name(), await inRequest(() => cache.get('author'))]).toEqual(['Ann', 'Ann']);
   });

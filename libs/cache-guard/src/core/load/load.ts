@@ -115,8 +115,9 @@ export class Load implements ParentLoad, Chained<Load> {
     return parent?.ended ? undefined : parent;
   }
 
-  get name(): string {
-    return this.policy.name;
+  get loader(): object {
+    const { call } = this.first;
+    return call.loader ?? call.batchLoader!;
   }
 
   get isStrict(): boolean {

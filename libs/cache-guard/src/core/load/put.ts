@@ -71,8 +71,8 @@ class Put implements ParentLoad {
     return !this.policy.partition;
   }
 
-  get name(): string {
-    return this.policy.name;
+  get loader(): object {
+    return this.policy;
   }
 
   get isStrict(): boolean {

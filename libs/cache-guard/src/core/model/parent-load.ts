@@ -6,8 +6,8 @@ import type { Dependencies, Proof } from './dependencies.js';
 export interface ParentLoad extends Reading {
   readonly ended: boolean;
   readonly isStrict: boolean;
-  /** Whose limits and statistics it uses. For a decorator that is its method. */
-  readonly name: string;
+  /** What it runs. That is one object for all loads of a provider's method. */
+  readonly loader: object;
   /** The longest that it, or a load that it was called from, may take. */
   readonly longestMs: number;
   /** The reads that its loader waits for now. */

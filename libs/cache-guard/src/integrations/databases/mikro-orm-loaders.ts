@@ -37,8 +37,8 @@ export function isolateLoaders(global: object, watcher: Watcher): void {
   const managers: object = Object.getPrototypeOf(global);
   const owners = new WeakMap<EntityManager, ParentLoad>();
   const forksByLoad = new WeakMap<ParentLoad, Forks | undefined>();
-  /** The names whose last result held entities. That is never stored, so a fork would only risk a second run. */
-  const returningEntities = new Set<string>();
+  /** The loaders whose last result held entities. That is never stored, so a fork would only risk a second run. */
+  const returningEntities = new WeakSet<object>();
   /** The manager whose `fork` is running. That calls the new one, which has no owner yet. */
   let forking: EntityManager | undefined;
 
@@ -46,13 +46,13 @@ export function isolateLoaders(global: object, watcher: Watcher): void {
   function forksOf(load: ParentLoad): Forks | undefined {
     if (forksByLoad.has(load)) return forksByLoad.get(load);
     // A load around this one may make plain data of the entities, and store that.
-    const forks: Forks | undefined = returningEntities.has(load.name) && !load.outer ? undefined : new Map();
+    const forks: Forks | undefined = returningEntities.has(load.loader) && !load.outer ? undefined : new Map();
     forksByLoad.set(load, forks);
     if (!forks) load.markUncommitted(undefined);
     load.onLoaded((value) => {
       const returnsEntities = holds(value, isMikroOrmObject);
-      if (returnsEntities) returningEntities.add(load.name);
-      else returningEntities.delete(load.name);
+      if (returnsEntities) returningEntities.add(load.loader);
+      else returningEntities.delete(load.loader);
       return forks && handOver(forks, returnsEntities);
     });
     return forks;
