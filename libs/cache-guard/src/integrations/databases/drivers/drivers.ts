@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { Socket } from 'node:net';
-import { join, sep } from 'node:path';
-import { pathToFileURL } from 'node:url';
+import { join } from 'node:path';
+import { fileURLToPath, pathToFileURL } from 'node:url';
 import { intercept } from '../../../support/intercept.js';
 import { unlessRefused } from '../marks.js';
 import type { Watcher } from '../watcher.js';
@@ -16,6 +16,8 @@ import { beginsTransaction } from './wire.js';
 const PACKAGE = /^(.*[\\/]node_modules[\\/](pg|mysql2|postgres))[\\/](?!node_modules[\\/])/;
 /** Enough to reach the driver through any tracer's wrappers of a socket. */
 const FRAMES = 30;
+/** Listing the loaded modules is slow, so sockets that no driver opened, such as a tunnel's, cause it only this often. */
+const LOOK_EVERY_MS = 1000;
 
 /** Finds every copy of a driver that the process uses, and hooks into it. An ORM may bring a copy of its own. */
 export class Drivers {
@@ -23,7 +25,7 @@ export class Drivers {
   private readonly folders = new Set<string>();
   /** Those that were found as CommonJS. postgres.js 3 has an ES module beside that. */
   private readonly required = new Set<string>();
-  private filesSeen = 0;
+  private nextLookAt = 0;
   private stopListening: (() => void) | undefined;
 
   constructor(private readonly watcher: Watcher) {}
@@ -32,7 +34,7 @@ export class Drivers {
     this.findLoaded();
     // An ORM may load its driver at any time, but no statement is sent before a socket has connected.
     this.watcher.intercept(Socket.prototype, 'connect', (connect) => {
-      this.findLoaded();
+      if (performance.now() >= this.nextLookAt || this.isCalledByNewCopy()) this.findLoaded();
       return connect();
     });
     await this.importPostgresJs();
@@ -73,13 +75,11 @@ export class Drivers {
 
   /** Whether one of the copies that have hooks is on the stack. postgres.js does not show its sockets. */
   private isCalledByDriver(): boolean {
-    const { stackTraceLimit } = Error;
-    Error.stackTraceLimit = FRAMES;
-    const stack = String(new Error().stack);
-    Error.stackTraceLimit = stackTraceLimit;
-    return [...this.folders].some(
-      (folder) => stack.includes(folder + sep) || stack.includes(`${pathToFileURL(folder).href}/`),
-    );
+    return callingDrivers().some((folder) => this.folders.has(folder));
+  }
+
+  private isCalledByNewCopy(): boolean {
+    return callingDrivers().some((folder) => !this.required.has(folder));
   }
 
   /** Looks among the loaded CommonJS modules, which are also what an `import` of these packages gives. */
@@ -87,8 +87,7 @@ export class Drivers {
     // A bundler may have removed `createRequire`. Its bundle has no modules to find.
     const load: NodeRequire | undefined = createRequire(process.execPath);
     const files = Object.keys(load?.cache ?? {});
-    if (files.length === this.filesSeen) return;
-    this.filesSeen = files.length;
+    this.nextLookAt = performance.now() + LOOK_EVERY_MS;
     for (const file of files) {
       const [, folder, name] = PACKAGE.exec(file) ?? [];
       const isEsModule = name === 'postgres' && file.startsWith(join(folder!, 'src'));
@@ -116,6 +115,21 @@ export class Drivers {
   private watch(driver: Driver, load: () => unknown): void {
     this.watcher.attempt(driver.name, () => driver.watch(load() as never, this.watcher));
   }
+}
+
+/** The folders of the drivers that are on the stack. */
+function callingDrivers(): string[] {
+  const { stackTraceLimit, prepareStackTrace } = Error;
+  // eslint-disable-next-line no-restricted-syntax -- this is how V8 gives a stack without formatting it
+  const configure = (settings: object): unknown => Object.assign(Error, settings);
+  configure({ stackTraceLimit: FRAMES, prepareStackTrace: (_error: Error, frames: NodeJS.CallSite[]) => frames });
+  const frames = new Error().stack as unknown as NodeJS.CallSite[];
+  configure({ stackTraceLimit, prepareStackTrace });
+  return frames.flatMap((frame) => {
+    const file = frame.getFileName() ?? '';
+    if (!PACKAGE.test(file)) return [];
+    return PACKAGE.exec(file.startsWith('file:') ? fileURLToPath(file) : file)![1]!;
+  });
 }
 
 function postgresJsFolder(origin: string | undefined): string | undefined {
