@@ -91,7 +91,7 @@ describe.each(PLATFORMS)('nestjs-cls on %s', (platform) => {
       }
     }
     const attach = (request: any, _response: unknown, next: () => void) => {
-      request.session = { visits: [], seen: true };
+      request.session = { visits: [], seen: true, userId: 1n };
       next();
     };
     const { get } = await serve(platform, { controllers: [Visits], configure: (app) => app.use(attach) });

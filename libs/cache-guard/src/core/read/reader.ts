@@ -8,7 +8,6 @@ import { NO_ARGS, type CacheCall, type CallOptions, type RequestSource } from '.
 import type { Entry } from '../model/entry.js';
 import type { BatchLoader, Loader } from '../model/loader.js';
 import type { Policy } from '../policy/policy.js';
-import type { Explain } from '../telemetry/explanation.js';
 import type { LocalTier } from '../tiers/local-tier.js';
 import type { CacheAside } from '../write/cache-aside.js';
 import type { NestedReads } from './nested-reads.js';

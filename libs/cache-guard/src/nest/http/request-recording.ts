@@ -1,3 +1,4 @@
+import { inspect } from 'node:util';
 import type { LoadContext } from '../../core/model/loader.js';
 import { unwatched, watchFields } from '../../support/watch.js';
 import type { ValueCodec } from '../../values/codec.js';
@@ -7,6 +8,8 @@ import { RequestWatch } from '../internals/request-watch.js';
 import type { HttpRequest } from './messages.js';
 import type { PrivateScope } from './private-scope.js';
 import { inputText, type InputTexts } from './request-inputs.js';
+
+const WHOLE = { depth: 8, maxArrayLength: null, maxStringLength: null };
 
 /** The handler of one load, with its request. */
 export interface Handling {
@@ -57,7 +60,8 @@ export async function recordReads(
 export async function guardSession({ request, context, run }: Handling): Promise<unknown> {
   const session = sessionOf(request);
   if (typeof session !== 'object' || session === null) return run();
-  const contents = (): string => JSON.stringify(sessionContents(request));
+  // Not JSON, which throws for a BigInt or a cycle in what a guard has attached.
+  const contents = (): string => inspect(sessionContents(request), WHOLE);
   const before = contents();
   // Setting what this session has already would change the next one.
   const undo = watchFields(session, { read() {}, readAll() {}, write: () => context.keepPrivate() });

@@ -120,7 +120,7 @@ export class Drivers {
 /** The folders of the drivers that are on the stack. */
 function callingDrivers(): string[] {
   const { stackTraceLimit, prepareStackTrace } = Error;
-  // eslint-disable-next-line no-restricted-syntax -- this is how V8 gives a stack without formatting it
+  // This is how V8 gives a stack without formatting it.
   const configure = (settings: object): unknown => Object.assign(Error, settings);
   configure({ stackTraceLimit: FRAMES, prepareStackTrace: (_error: Error, frames: NodeJS.CallSite[]) => frames });
   const frames = new Error().stack as unknown as NodeJS.CallSite[];
