@@ -282,6 +282,17 @@ describe('a load that reads the async context', () => {
     expect(await answers(new WithFields('ann', 1), new WithFields('bob', 2))).toEqual(['ann', 'ann']);
   });
 
+  it("leaves the metadata on a logger's methods", async () => {
+    class Audit {
+      @SetMetadata('event', 'audit')
+      warn() {}
+      debug() {}
+      error() {}
+    }
+    const { get } = await start({ providers: [Audit] });
+    expect(Reflect.getMetadata('event', get(Audit).warn)).toBe('audit');
+  });
+
   it('compares a singleton provider by its token', async () => {
     const storage = new AsyncLocalStorage<any>();
     const providers = ['north', 'south'].map((name) => ({ provide: name, useValue: { query: () => name } }));

@@ -6,7 +6,7 @@ import type { Dependencies, Proof } from './dependencies.js';
 export interface ParentLoad extends Reading {
   readonly ended: boolean;
   readonly isStrict: boolean;
-  /** What it runs. That is one object for all loads of a provider's method. */
+  /** What it runs. That is one object for all loads of a singleton provider's `@Cacheable` method. */
   readonly loader: object;
   /** The longest that it, or a load that it was called from, may take. */
   readonly longestMs: number;

@@ -21,6 +21,13 @@ describe('the change log', () => {
     expect(log.size).toBe(0);
   });
 
+  it('repeats a delete as a real one, though a set after a miss came later', () => {
+    const log = new ChangeLog();
+    log.retain(old);
+    log.add([deletion('a'), { ...deletion('a'), isFill: true }]);
+    expect(log.since([old])).toEqual([deletion('a')]);
+  });
+
   it('tells only a reader that it has outrun to clear everything, and is not outrun by one hot key', () => {
     const log = new ChangeLog();
     log.retain(old);

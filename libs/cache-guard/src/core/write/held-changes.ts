@@ -11,7 +11,8 @@ export class HeldChanges {
       const { kind, name } = change;
       if (kind === 'clear') this.clears = true;
       else if (kind === 'tag') this.tags.set(name, change);
-      else if (kind === 'delete' || !this.keys.has(name)) this.keys.set(name, change);
+      // A fill may take the place of a real delete here, so it must be sent as one.
+      else if (kind === 'delete' || !this.keys.has(name)) this.keys.set(name, change.isFill ? { kind, name } : change);
     }
     if (!this.clears) return;
     this.keys.clear();

@@ -98,9 +98,14 @@ function silenceGetter(target: object, name: string): Undo[] {
   return [() => void Object.defineProperty(target, name, original)];
 }
 
-/** A Proxy, so that a test's spy is still one. */
+/** A Proxy, so that a test's spy is still one. Decorators keep their metadata by the function's identity. */
 function silenced(method: () => unknown): () => unknown {
-  return new Proxy(method, { apply: (target, self, args) => unwatched(() => Reflect.apply(target, self, args)) });
+  const proxy = new Proxy(method, {
+    apply: (target, self, args) => unwatched(() => Reflect.apply(target, self, args)),
+  });
+  for (const key of Reflect.getOwnMetadataKeys(method))
+    Reflect.defineMetadata(key, Reflect.getOwnMetadata(key, method), proxy);
+  return proxy;
 }
 
 /** It calls no getter, which may throw in a provider that Nest has yet to build. */
