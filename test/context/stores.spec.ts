@@ -1,6 +1,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { describe, expect, it } from '@jest/globals';
-import { ConsoleLogger, Injectable, Logger, Scope } from '@nestjs/common';
+import { ConsoleLogger, Injectable, Logger, Scope, SetMetadata } from '@nestjs/common';
 import { pino as createPino } from 'pino';
 import { gate, start } from '../nest/harness.js';
 
