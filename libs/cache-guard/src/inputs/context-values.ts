@@ -1,4 +1,5 @@
 import { inspect, types } from 'node:util';
+import { isSameList } from '../support/same-list.js';
 import { prototypeOf } from '../support/watch.js';
 import type { ValueCodec } from '../values/codec.js';
 import { argumentsKey } from '../values/keys.js';
@@ -148,9 +149,8 @@ export class ContextValues {
    */
   private outlineOf(holder: object): string {
     const keys = keysOf(holder);
-    const { lastKeys } = this;
     // Most callers have the same fields as the one before.
-    if (keys.length !== lastKeys.length || keys.some((key, index) => key !== lastKeys[index])) {
+    if (!isSameList(keys, this.lastKeys)) {
       const counted = keys.filter((key) => !this.neutral.hasField(key) && !namesTransaction(key));
       this.lastOutline = `{${argumentsKey(
         counted.map((key) => nameOf(key) ?? key),

@@ -1,6 +1,7 @@
 import { isContextInput } from '../../inputs/context-values.js';
 import { fingerprintOf, inputsIn, type Inputs, type InputSource } from '../../inputs/inputs.js';
 import type { Clock } from '../../support/clock.js';
+import { isSameList } from '../../support/same-list.js';
 import { digest } from '../../values/digest.js';
 import type { RequestSource } from '../model/cache-call.js';
 import type { CacheKeys } from '../model/cache-key.js';
@@ -14,7 +15,7 @@ const NO_INPUTS: Inputs = { names: [], fingerprint: undefined };
 export const SUITS = Symbol('suits');
 
 /** The caller has a value that cannot be compared, so no entry is for it. */
-export const NO_VARIANT = Symbol('no variant');
+const NO_VARIANT = Symbol('no variant');
 
 /** One of those two, or the scope under which the caller should look next. */
 export type Verdict = typeof SUITS | typeof NO_VARIANT | string;
@@ -68,7 +69,7 @@ export class Variants {
     let fingerprint: string | undefined;
     for (let inputs; entry && (inputs = toCheck(entry.notes, request));) {
       // The entries of one key mostly list the same inputs.
-      if (!names || !areSame(names, inputs.names)) fingerprint = this.fingerprint((names = inputs.names), request);
+      if (!names || !isSameList(names, inputs.names)) fingerprint = this.fingerprint((names = inputs.names), request);
       if (fingerprint === undefined) return undefined;
       if (fingerprint === inputs.fingerprint) break;
       const lower = this.placeBelow(place, fingerprint, key, partition);
@@ -107,9 +108,4 @@ function toCheck(notes: unknown, request: RequestSource | undefined): Inputs | u
 
 function scopeBelow(scope: string, fingerprint: string): string {
   return digest(`${scope}+${fingerprint}`);
-}
-
-function areSame(names: readonly string[], others: readonly string[]): boolean {
-  if (names === others) return true;
-  return names.length === others.length && names.every((name, index) => name === others[index]);
 }

@@ -1,5 +1,4 @@
-import type { ContextValues } from '../../inputs/context-values.js';
-import { isContextInput } from '../../inputs/context-values.js';
+import { isContextInput, type ContextValues } from '../../inputs/context-values.js';
 import type { InputRecorder } from '../../inputs/inputs.js';
 import type { Log } from '../../support/log.js';
 import type { Group } from '../policy/group.js';

@@ -6,6 +6,7 @@ import { Storage } from '../../inputs/storages.js';
 import { intercept } from '../../support/intercept.js';
 import { descriptorOf, resuming, unwatched } from '../../support/watch.js';
 import { ownValue } from '../../values/encode/properties.js';
+import { copyReflected } from './copy-metadata.js';
 import { replaceMethod, SharedPatches, type Patches, type Undo } from './patches.js';
 import type { Providers } from './providers.js';
 
@@ -98,13 +99,12 @@ function silenceGetter(target: object, name: string): Undo[] {
   return [() => void Object.defineProperty(target, name, original)];
 }
 
-/** A Proxy, so that a test's spy is still one. Decorators keep their metadata by the function's identity. */
+/** A Proxy, so that a test's spy is still one. */
 function silenced(method: () => unknown): () => unknown {
   const proxy = new Proxy(method, {
     apply: (target, self, args) => unwatched(() => Reflect.apply(target, self, args)),
   });
-  for (const key of Reflect.getOwnMetadataKeys(method))
-    Reflect.defineMetadata(key, Reflect.getOwnMetadata(key, method), proxy);
+  copyReflected(proxy, method);
   return proxy;
 }
 

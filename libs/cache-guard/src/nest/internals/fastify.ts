@@ -91,6 +91,6 @@ export function pendingCookies(response: HttpResponse): unknown[] | undefined {
 }
 
 /** The own symbol with this description; Fastify and its plugins keep their state under symbols. */
-function symbolNamed(holder: object, description: string): symbol | undefined {
+export function symbolNamed(holder: object, description: string): symbol | undefined {
   return Object.getOwnPropertySymbols(holder).find((symbol) => symbol.description === description);
 }

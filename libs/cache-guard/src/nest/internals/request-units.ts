@@ -11,6 +11,7 @@ import { decorationsOf } from '../decorators/decoration.js';
 import { isUnsafe } from '../http/path-invalidation.js';
 import { misuse } from '../misuse.js';
 import type { UnitsOfWork } from '../units-of-work.js';
+import { symbolNamed } from './fastify.js';
 import { SharedPatches, type Patches, type Undo } from './patches.js';
 
 /** The provider with which GraphQL wraps its resolvers. */
@@ -79,7 +80,7 @@ function onExpress(app: object, arrive: Arrival): Undo {
 
 /** Middleware runs in a hook that is there already, and Fastify has no public way to add one ahead of it. */
 function onFastify(app: object, arrive: Arrival): Undo {
-  const key = Object.getOwnPropertySymbols(app).find(({ description }) => description === 'fastify.hooks');
+  const key = symbolNamed(app, 'fastify.hooks');
   const hooks: FastifyHook[] | undefined = key && Reflect.get(app, key)?.onRequest;
   if (!Array.isArray(hooks)) throw notFound("Fastify's list of onRequest hooks");
   const first: FastifyHook = ({ raw }, reply, done) => (isUnsafe(raw) ? arrive(raw, reply.raw, done) : done());

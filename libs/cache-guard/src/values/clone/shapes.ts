@@ -1,3 +1,4 @@
+import { isSameList } from '../../support/same-list.js';
 import { Shape } from './shape.js';
 
 const BUCKETS = 512;
@@ -22,7 +23,7 @@ export class Shapes {
     if (keys.length > MAX_KEYS || characters > MAX_KEY_CHARACTERS) return new Shape(prototype, keys, false);
 
     const bucket = (this.buckets[hash & (BUCKETS - 1)] ??= []);
-    for (const shape of bucket) if (shape.prototype === prototype && areSame(shape.keys, keys)) return shape;
+    for (const shape of bucket) if (shape.prototype === prototype && isSameList(shape.keys, keys)) return shape;
 
     const shape = new Shape(prototype, keys, true);
     if (bucket.length < SHAPES_PER_BUCKET) bucket.push(shape);
@@ -34,10 +35,4 @@ export class Shapes {
     }
     return shape;
   }
-}
-
-function areSame(these: readonly string[], those: readonly string[]): boolean {
-  if (these.length !== those.length) return false;
-  for (let index = 0; index < these.length; index++) if (these[index] !== those[index]) return false;
-  return true;
 }
