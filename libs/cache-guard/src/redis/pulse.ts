@@ -1,4 +1,5 @@
 import type { Trust } from '../core/tiers/trust.js';
+import { untraced } from '../support/untraced.js';
 
 /** The pace of heartbeats and lease renewals. */
 export const PULSE_MS = 500;
@@ -35,7 +36,7 @@ export class Pulse {
   }
 
   start(): void {
-    this.timer ??= setInterval(() => this.run(), PULSE_MS);
+    this.timer ??= setInterval(() => untraced(() => this.run()), PULSE_MS);
   }
 
   stop(): void {

@@ -1,6 +1,7 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
 import { BehaviorSubject } from 'rxjs';
+import { untraced } from '../../support/untraced.js';
 import type { CacheGuardPostgresOptions } from './options.js';
 
 /** After this long without a reply, nobody is kept waiting for one. */
@@ -97,7 +98,7 @@ export class Connection {
     let isOverdue = false;
     const timer = setTimeout(() => this.silent.next((isOverdue = true)), SILENCE_MS);
     try {
-      return [await this.pool.query(query)].flat().at(-1)!;
+      return [await untraced(() => this.pool.query(query))].flat().at(-1)!;
     } finally {
       clearTimeout(timer);
       if (!isOverdue) this.silent.next(false);
