@@ -12,6 +12,8 @@ export interface CacheResult {
   readonly notes: unknown;
   /** The id in L1 of the entry behind `snapshot`. */
   readonly id: string | undefined;
+  /** Set if it is a fallback, or was built from what stood in for a failed load. */
+  readonly isStandIn?: true;
   /** The value for this caller. Call it once. It throws if the result is a cached 404. */
   take(): unknown;
 }
@@ -63,4 +65,9 @@ export class OwnResult implements CacheResult {
   take(): unknown {
     return this.value;
   }
+}
+
+/** A result that is only the best to be had while the source is in trouble. */
+export class StandInResult extends OwnResult {
+  readonly isStandIn = true;
 }

@@ -2,7 +2,7 @@ import type { Clock } from '../../support/clock.js';
 import { isRefusal } from '../../support/errors.js';
 import type { Fill } from '../load/fill.js';
 import type { Loaded, Outcome } from '../load/outcome.js';
-import { EntryResult, OwnResult, type CacheResult } from '../model/cache-result.js';
+import { EntryResult, OwnResult, StandInResult, type CacheResult } from '../model/cache-result.js';
 import type { Entry } from '../model/entry.js';
 import type { ReadRequest } from '../model/read-request.js';
 import type { LocalTier } from '../tiers/local-tier.js';
@@ -180,7 +180,8 @@ export class ReadThrough {
     return new EntryResult(isFresh ? 'HIT' : 'STALE', request.cacheKey.id, entry, frozen, this.clock);
   }
 
-  private fromLoad(request: ReadRequest, fill: Fill, { value, thrown, notFound, entry, notes }: Loaded): CacheResult {
+  private fromLoad(request: ReadRequest, fill: Fill, loaded: Loaded): CacheResult {
+    const { value, thrown, notFound, entry, notes, stale } = loaded;
     const { frozen } = request.policy;
     const { id } = request.cacheKey;
     if (thrown) {
@@ -188,7 +189,9 @@ export class ReadThrough {
       if (isMissingId) return new OwnResult(undefined);
       throw value;
     }
-    if (entry && (frozen || fill.request !== request)) return new EntryResult('MISS', id, entry, frozen, this.clock);
+    const needsCopy = entry && (frozen || fill.request !== request);
+    if (stale) return new StandInResult(needsCopy ? entry.take(frozen) : value, undefined, notes);
+    if (needsCopy) return new EntryResult('MISS', id, entry, frozen, this.clock);
     return new OwnResult(value, entry?.snapshot, notes, id);
   }
 }

@@ -1,7 +1,7 @@
 import type { Clock } from '../../support/clock.js';
 import { isRefusal } from '../../support/errors.js';
 import type { Outcome } from '../load/outcome.js';
-import { EntryResult, OwnResult, type CacheResult } from '../model/cache-result.js';
+import { EntryResult, StandInResult, type CacheResult } from '../model/cache-result.js';
 import type { Entry } from '../model/entry.js';
 import type { ReadRequest } from '../model/read-request.js';
 import type { LocalTier } from '../tiers/local-tier.js';
@@ -65,7 +65,7 @@ export class StaleFallback {
     group.logHidden('its fallback answers', error);
     group.counters.fallbacks++;
     request.parent?.markStale();
-    return new OwnResult(await fallback(error, ...request.args));
+    return new StandInResult(await fallback(error, ...request.args));
   }
 
   /** What `pending` gives, or the stale value if there is one and `pending` outlasts `softTimeoutMs`. */
