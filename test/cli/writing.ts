@@ -9,7 +9,7 @@ import { Cli } from './bin.js';
 export function writing(scenario: Scenario): void {
   for (const [args, otherLoads] of [
     [['delete', 'row:1', 'row:9'], 0],
-    [['invalidate-tag', 'one', 'nine'], 0],
+    [['invalidate-tag', 'ONE', 'nine'], 0],
     [['clear', '--yes'], 1],
   ] as const) {
     scenario(`${args[0]} reaches Redis and every L1`, async (fleet) => {

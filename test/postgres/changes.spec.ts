@@ -42,6 +42,14 @@ describe('a change made with SQL', () => {
     expect(await shop.unsent()).toBe(0);
   });
 
+  it('reaches an entry whose tag is in another letter case', async () => {
+    const a = await shop.start({ tables: { products: { columns: ['id'], tags: (row) => `PRODUCT:${row.id}` } } });
+    expect(await a.price(1)).toBe(100);
+    await shop.sql('UPDATE products SET price = 101 WHERE id = 1');
+    await a.service.sync();
+    expect(await a.price(1)).toBe(101);
+  });
+
   it('is seen when it comes by COPY', async () => {
     const a = await shop.start();
     const client: any = await shop.connect();

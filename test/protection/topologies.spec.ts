@@ -5,6 +5,7 @@ import { batches } from './batches.js';
 import { breaker } from './breaker.js';
 import { errorClasses } from './error-classes.js';
 import { lateAndAborted } from './late-and-aborted.js';
+import { letterCase } from './letter-case.js';
 import { limits } from './limits.js';
 import { missingData } from './missing-data.js';
 import { nestedLoads } from './nested-loads.js';
@@ -23,6 +24,7 @@ const suites = {
   lateAndAborted,
   oldValues,
   missingData,
+  letterCase,
   batches,
   nestedLoads,
   results,

@@ -4,6 +4,7 @@ import { withSharedRedis } from '../support/fleet.js';
 import type { Topology } from '../support/topologies.js';
 import { entries } from './entries.js';
 import { invalidations } from './invalidations.js';
+import { letterCase } from './letter-case.js';
 import { libraryValues } from './library-values.js';
 import { nestedEntries } from './nested-entries.js';
 import { newFeatures } from './new-features.js';
@@ -33,6 +34,7 @@ export function describeReleases(topology: string, start: () => Promise<Topology
       describe('values of libraries', () => libraryValues(scenario, old, present));
       describe('new features', () => newFeatures(scenario, old, present));
     }
+    describe('letter case', () => letterCase(scenario, old, present));
     describe('nested entries', () => nestedEntries(scenario, old, present));
   });
 }

@@ -18,7 +18,7 @@ import type { CacheOptions } from './policy/cache-options.js';
 import { NO_POLICY, POLICY_RULES, type AnyPolicy } from './policy/policy-options.js';
 import type { Policy } from './policy/policy.js';
 import { Warming, type WarmCalls } from './read/warming.js';
-import type { ServiceCalls } from './service-calls.js';
+import { namedChanges, type ServiceCalls } from './service-calls.js';
 import { sumFigures } from './telemetry/counters.js';
 import type { CacheGuardEvent, LoadWrapper } from './telemetry/events.js';
 import type { Explain } from './telemetry/explanation.js';
@@ -280,10 +280,8 @@ export class Cache {
   }
 
   private async invalidate(kind: Change['kind'], names: string | readonly string[]): Promise<Propagation> {
-    const where = kind === 'tag' ? 'invalidateTags' : kind;
-    const list: readonly unknown[] = Array.isArray(names) ? names : [names];
-    if (list.length === 0) return { propagated: true };
-    return this.parts.invalidator.invalidate(Array.from(list, (name) => ({ kind, name: checkedName(name, where) })));
+    const changes = namedChanges(kind, names);
+    return changes.length === 0 ? { propagated: true } : this.parts.invalidator.invalidate(changes);
   }
 
   private stopWork(): void {

@@ -1,8 +1,10 @@
 import { types } from 'node:util';
 import { CacheGuardError } from '../support/errors.js';
 import { invalidOption, is, rules } from '../support/rules.js';
+import { boundKey } from '../values/keys.js';
 import { NO_ARGS } from './model/cache-call.js';
-import { checkBatchSize, checkedName } from './model/cache-key.js';
+import { checkBatchSize, checkedName, checkedText } from './model/cache-key.js';
+import type { Change } from './model/change.js';
 import type { BatchLoader, LoadContext } from './model/loader.js';
 import type { Policies } from './policy/policies.js';
 import { NO_POLICY, POLICY_RULES, type AnyPolicy } from './policy/policy-options.js';
@@ -11,7 +13,7 @@ import type { Reloader } from './read/reloader.js';
 import type { Requests } from './read/requests.js';
 import type { CacheAside } from './write/cache-aside.js';
 import type { Propagation } from './write/invalidator.js';
-import type { Subject } from './write/tags.js';
+import { storedTags, type Subject } from './write/tags.js';
 
 const BATCH_RULES = rules({ key: is.function }, POLICY_RULES);
 /** How many keys `getMany` reads at once. A read under way takes far more memory than most values. */
@@ -103,6 +105,14 @@ export class ServiceCalls {
     const key = checkedName(name, where);
     return this.requests.target(key, this.policies.forCall(options ?? NO_POLICY, where, name), NO_ARGS);
   }
+}
+
+/** The changes that `delete`, `expire` or `invalidateTags` is asked for. */
+export function namedChanges(kind: Change['kind'], given: string | readonly string[]): Change[] {
+  const where = kind === 'tag' ? 'invalidateTags' : kind;
+  const list: readonly unknown[] = Array.isArray(given) ? given : [given];
+  const names = Array.from(list, (name) => checkedText(name, where));
+  return (kind === 'tag' ? storedTags(names) : names.map(boundKey)).map((name) => ({ kind, name }));
 }
 
 function checkLoader(loader: unknown, where: string): void {

@@ -1,4 +1,5 @@
 import { isPartitionTag } from '../../core/model/partitions.js';
+import { writtenTags } from '../../core/model/tag-spellings.js';
 import { storedNames } from '../../core/model/stored-names.js';
 import { MOST_VARIANTS, variantParts, type VariantParts } from '../../core/model/variant-name.js';
 import { isLive, timesLeft, type Finding, type State } from '../../redis/inspection/finding.js';
@@ -82,7 +83,7 @@ async function reportVariant(finding: Finding, { flags, session: { examiner } }:
     markedExpired: entry.expiredMsAgo !== undefined,
     loadMs: entry.loadMs,
     // A variant that is a hash does not name its partition, so only the tag says how to clear that.
-    tags: known.partition === undefined ? entry.tags : entry.tags.filter((tag) => !isPartitionTag(tag)),
+    tags: writtenTags(entry.tags).filter((tag) => known.partition === undefined || !isPartitionTag(tag)),
     builtFrom: entry.builtFrom,
     code: entry.code,
     invalidatedBy: state === 'invalidated' ? await examiner.causesOf(entry) : undefined,

@@ -1,5 +1,6 @@
 import { CLEAR, type Change } from '../../core/model/change.js';
 import { storedNames } from '../../core/model/stored-names.js';
+import { withFoldedTags } from '../../core/model/tag-spellings.js';
 import { lagNamesOf } from '../../core/tiers/replica-lag.js';
 import { LagLedger } from '../../redis/lag-ledger.js';
 import { createRedisTier } from '../../redis/redis-tier.js';
@@ -25,7 +26,7 @@ export async function deleteKeys(invocation: Invocation): Promise<void> {
 /** Invalidates tags everywhere. */
 export async function invalidateTags(invocation: Invocation): Promise<void> {
   const { operands: tags, session } = invocation;
-  await publish(session, changesOf('tag', tags));
+  await publish(session, changesOf('tag', withFoldedTags(tags)));
   await report(
     invocation,
     { tags },

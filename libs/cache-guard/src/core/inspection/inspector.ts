@@ -4,6 +4,7 @@ import { parseOptions, rule, rules } from '../../support/rules.js';
 import type { CacheKeys } from '../model/cache-key.js';
 import { isPartitionTag } from '../model/partitions.js';
 import { storedNames } from '../model/stored-names.js';
+import { writtenTags } from '../model/tag-spellings.js';
 import type { VariantInfo } from '../model/variant-info.js';
 import { MOST_VARIANTS, variantName } from '../model/variant-name.js';
 import type { LocalTier } from '../tiers/local-tier.js';
@@ -37,7 +38,7 @@ export class Inspector {
     await this.confirm();
     const found = (await Promise.all(keys.map((key) => this.variantsOf(key)))).flat();
     const shown = found.slice(0, MOST_VARIANTS).sort((a, b) => (a.variant < b.variant ? -1 : 1));
-    return shown.map((info) => ({ ...info, tags: info.tags.filter((tag) => !isPartitionTag(tag)) }));
+    return shown.map((info) => ({ ...info, tags: writtenTags(info.tags).filter((tag) => !isPartitionTag(tag)) }));
   }
 
   private async variantsOf(key: string): Promise<VariantInfo[]> {

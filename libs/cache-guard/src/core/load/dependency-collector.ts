@@ -1,4 +1,5 @@
 import { EVERYTHING, mergeProofs, NONE, type Dependencies, type Proof } from '../model/dependencies.js';
+import { foldedTag } from '../model/tag-spellings.js';
 
 /** The most keys, and the most tags, that an entry can list as its dependencies. */
 const MOST_PER_ENTRY = 10_000;
@@ -15,6 +16,8 @@ export class DependencyCollector {
   private readonly seen = new WeakSet<Dependencies>();
   private readonly proofs: Promise<Proof | undefined>[] = [];
   private readonly limit: number;
+  /** How many tags have capitals. Each comes with its lower-case spelling, and the two count as one. */
+  private respelled = 0;
   private overflowed = false;
 
   /** `entryCount` is how many entries the load makes. */
@@ -38,10 +41,14 @@ export class DependencyCollector {
     const { tags, builtFrom, code = NONE } = dependencies;
     this.seen.add(dependencies);
     this.keys.add(key);
-    for (const tag of tags) this.tags.add(tag);
+    for (const tag of tags) {
+      if (!this.tags.has(tag) && foldedTag(tag) !== tag) this.respelled++;
+      this.tags.add(tag);
+    }
     for (const digest of code) this.code.add(digest);
     if (builtFrom !== EVERYTHING) for (const source of builtFrom) this.keys.add(source);
-    this.overflowed = builtFrom === EVERYTHING || Math.max(this.keys.size, this.tags.size) > this.limit;
+    const tagCount = Math.max(this.tags.size - this.respelled, this.respelled);
+    this.overflowed = builtFrom === EVERYTHING || Math.max(this.keys.size, tagCount) > this.limit;
     if (!this.overflowed) this.proofs.push(prove());
   }
 }

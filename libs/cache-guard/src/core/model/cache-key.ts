@@ -18,9 +18,14 @@ export interface CacheKey {
   readonly partition?: string | undefined;
 }
 
-/** A key or tag from the user, checked and cut to size. */
+/** A key from the user, checked and cut to size. */
 export function checkedName(name: unknown, where: string): string {
-  if (typeof name === 'string') return boundKey(name);
+  return boundKey(checkedText(name, where));
+}
+
+/** A key or tag from the user, as it was written. */
+export function checkedText(name: unknown, where: string): string {
+  if (typeof name === 'string') return name;
   const type = name === null ? 'null' : typeof name;
   throw new CacheGuardError('INVALID_USAGE', `Keys and tags are strings, but ${where} was given one of type ${type}.`);
 }

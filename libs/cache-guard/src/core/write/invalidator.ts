@@ -1,4 +1,5 @@
 import { CLEAR, type Change } from '../model/change.js';
+import { withFoldedTags, writtenTags } from '../model/tag-spellings.js';
 import type { EventStream } from '../telemetry/event-stream.js';
 import { InvalidationLog } from '../tiers/invalidation-log.js';
 import type { LeaseNews } from '../tiers/lease-news.js';
@@ -117,7 +118,8 @@ export class Invalidator implements SharedTierListener {
     this.applyOriginal([CLEAR]);
   }
 
-  changed(changes: readonly Change[]): void {
+  changed(heard: readonly Change[]): void {
+    const changes = withFoldedChanges(heard);
     this.applyOriginal(changes);
     if (changes.every(({ kind }) => kind === 'forget')) return;
     this.lag.heard(changes);
@@ -171,8 +173,16 @@ export class Invalidator implements SharedTierListener {
       origin,
       keys: names('delete'),
       expired: names('expire'),
-      tags: names('tag'),
+      tags: writtenTags(names('tag')),
       all: names('clear').length > 0,
     }));
   }
+}
+
+/** Releases up to 0.2.0 send a tag only as it was written. */
+function withFoldedChanges(changes: readonly Change[]): readonly Change[] {
+  const tags = changes.filter(({ kind }) => kind === 'tag').map(({ name }) => name);
+  const spellings = withFoldedTags(tags);
+  if (spellings === tags) return changes;
+  return [...spellings.map((name): Change => ({ kind: 'tag', name })), ...changes.filter(({ kind }) => kind !== 'tag')];
 }

@@ -3,6 +3,7 @@ import { boundKey } from '../../values/keys.js';
 import type { CacheKey } from '../model/cache-key.js';
 import { NONE, type Code, type Dependencies } from '../model/dependencies.js';
 import { partitionTag } from '../model/partitions.js';
+import { withFoldedTags } from '../model/tag-spellings.js';
 import type { Policy } from '../policy/policy.js';
 
 /** A read or a write, as far as its entry depends on it. */
@@ -14,18 +15,24 @@ export interface Subject {
   readonly isFill?: true;
 }
 
-/** The tags that the policy gives a result. It throws if a `tags` function fails. */
+/** The user's tags as entries and invalidations carry them: also in lower case, and hashed if they are long. */
+export function storedTags(tags: readonly string[]): readonly string[] {
+  return withFoldedTags(tags).map(boundKey);
+}
+
+/** The tags that the policy gives a result, as they were written. It throws if a `tags` function fails. */
 export function tagsOf(subject: Subject, result: unknown): readonly string[] {
   const { tags } = subject.policy;
   if (tags === undefined) return NONE;
   const given = typeof tags === 'function' ? tags(result, ...subject.args) : tags;
   if (!is.texts.accepts(given)) throw new TypeError(`it must return ${is.texts.expected}`);
-  return given.map(boundKey);
+  return given;
 }
 
-/** An entry's own tags, with that of its partition and those of the entries that it was built from. */
-export function allTags({ cacheKey }: Subject, own: readonly string[], inherited: Dependencies): readonly string[] {
+/** An entry's own tags in their stored form, with that of its partition and those of the entries that it was built from. */
+export function allTags({ cacheKey }: Subject, written: readonly string[], inherited: Dependencies): readonly string[] {
   const { partition } = cacheKey;
+  const own = written.length === 0 ? NONE : storedTags(written);
   return union(partition === undefined ? own : [...own, partitionTag(partition)], inherited.tags);
 }
 

@@ -1,6 +1,7 @@
 import { NONE, type NamespaceVersion, type Proof } from '../../core/model/dependencies.js';
 import type { Draft } from '../../core/model/entry.js';
 import { partitionTag } from '../../core/model/partitions.js';
+import { withFoldedTags } from '../../core/model/tag-spellings.js';
 import type { StoredEntry } from '../../core/tiers/shared-tier.js';
 import { is } from '../../support/rules.js';
 import { TOKEN_LENGTH } from '../tokens.js';
@@ -150,7 +151,8 @@ export function decodeEntry(
     thrown: (flags & THROWN) !== 0,
     memory: (flags & NO_MEMORY) === 0,
     stamp,
-    tags: extras[1],
+    // Releases up to 0.2.0 store a tag only as it was written.
+    tags: withFoldedTags(extras[1]),
     notes: extras[2] ?? undefined,
     builtFrom: extras[3] ?? NONE,
     generations: extras[4] ?? NONE,

@@ -1,4 +1,5 @@
 import type { NamespaceVersion } from '../../core/model/dependencies.js';
+import { withFoldedTags } from '../../core/model/tag-spellings.js';
 import type { Connection } from '../connection/connection.js';
 import type { Keyspace } from '../keyspace.js';
 import { FLOOR_MEMBER, TAG_CHANGES } from '../namespace-scripts.js';
@@ -83,8 +84,11 @@ export class TagMirror {
     this.upTo = Number(upTo);
     for (let at = records.length - 2; at >= 0; at -= 2) {
       const tag = records[at]!.slice(1);
-      this.stamps.delete(tag);
-      this.stamps.set(tag, Number(records[at + 1]));
+      // Releases up to 0.2.0 record a tag only as it was written.
+      for (const spelling of withFoldedTags([tag])) {
+        this.stamps.delete(spelling);
+        this.stamps.set(spelling, Number(records[at + 1]));
+      }
     }
     if (this.stamps.size > MOST_RECORDS) this.forgetOlderHalf();
   }

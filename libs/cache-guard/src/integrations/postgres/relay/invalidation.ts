@@ -1,6 +1,7 @@
 import type { Cache } from '../../../core/cache.js';
 import { checkedName } from '../../../core/model/cache-key.js';
 import { CLEAR, type Change } from '../../../core/model/change.js';
+import { storedTags } from '../../../core/write/tags.js';
 import { messageOf } from '../../../support/errors.js';
 
 /** All that some records ask of the cache, each thing once. */
@@ -38,9 +39,11 @@ export class Invalidation {
 
   /** Its changes, by their kind. */
   private changes(): Change[][] {
-    const changesOf = (kind: Change['kind'], names: Set<string>): Change[] =>
-      Array.from(names, (name) => ({ kind, name: checkedName(name, kind) }));
-    return this.clears ? [[CLEAR]] : [changesOf('delete', this.keys), changesOf('tag', this.tags)];
+    if (this.clears) return [[CLEAR]];
+    return [
+      Array.from(this.keys, (key) => ({ kind: 'delete', name: checkedName(key, 'delete') })),
+      storedTags([...this.tags]).map((name) => ({ kind: 'tag', name })),
+    ];
   }
 
   private async updateFilters(cache: Cache): Promise<boolean> {
