@@ -1,5 +1,6 @@
 import { describe, expect, it } from '@jest/globals';
 import fc from 'fast-check';
+import { withFoldedTags } from '../core/model/tag-spellings.js';
 import { CHANGE_KINDS, type Change } from '../core/model/change.js';
 import { ValueCodec } from '../values/codec.js';
 import { decodeEntry, encodeEntry, entryIdOf } from './entries/entry-format.js';
@@ -52,7 +53,12 @@ describe('an entry', () => {
       const raw = encode({ value, ...terms }, GENERATION);
       expect(entryIdOf(raw)).toBe(ID);
       const decoded = decodeEntry(raw, EPOCH!, GENERATION!, NOW + 5);
-      expect(decoded).toMatchObject({ ...terms, ageMs: 5, text: codec.capture(value).text });
+      expect(decoded).toMatchObject({
+        ...terms,
+        tags: withFoldedTags(terms.tags),
+        ageMs: 5,
+        text: codec.capture(value).text,
+      });
     });
     fc.assert(property, RUNS);
   });

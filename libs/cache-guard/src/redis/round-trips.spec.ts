@@ -1,5 +1,6 @@
 import { describe, expect, it } from '@jest/globals';
 import fc from 'fast-check';
+import { withFoldedTags } from '../core/model/tag-spellings.js';
 import { ValueCodec } from '../values/codec.js';
 import { decodeMessage, encodeLeaseEnded } from './bus/messages.js';
 import { decodeEntry, encodeEntry } from './entries/entry-format.js';
@@ -40,7 +41,7 @@ describe('an entry that was built from others', () => {
       const expected = {
         builtFrom: [...from.keys()],
         generations: [...from.values()],
-        tags,
+        tags: withFoldedTags(tags),
         notes,
         text: snapshot.text,
       };
