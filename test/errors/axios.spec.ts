@@ -45,5 +45,12 @@ afterAll(() => server.close().closeAllConnections());
 
 errorsOf({ connect, whileDown, throwsNotFound: true });
 
-it('takes trouble for a failure', () =>
-  expectClass('failure', { ...statuses(304, 408, 429, 500, 502, 503, 504), timeout: () => get('silence', 20) }));
+it('takes a status that is no error for a failure', () => expectClass('failure', statuses(304)));
+
+it('knows trouble', () =>
+  expectClass('trouble', { ...statuses(408, 429, 500, 502, 503, 504), timeout: () => get('silence', 20) }));
+
+it("knows trouble in fetch's TypeError", () => {
+  const { port } = server.address() as AddressInfo;
+  return whileDown(() => expectClass('trouble', { fetch: () => fetch(`http://127.0.0.1:${port}/`) }));
+});

@@ -86,12 +86,16 @@ describe.each<[string, () => Promise<Connection>]>([
       emoji: raw("SELECT * FROM items WHERE CONVERT(name USING latin1) = '😀'"),
     }));
 
-  it('takes trouble for a failure', () =>
-    expectClass('failure', {
+  it('knows bad queries', () =>
+    expectClass('bad-query', {
       'missing table': raw('SELECT * FROM nothing'),
       'missing column': raw('SELECT nothing FROM items'),
       'ambiguous column': raw('SELECT id FROM items a, items b'),
       syntax: raw('SELEC 1'),
+    }));
+
+  it('knows trouble', () =>
+    expectClass('trouble', {
       timeout: raw('SET STATEMENT max_statement_time = 0.01 FOR SELECT SLEEP(10) FROM items'),
       killed: raw('KILL CONNECTION_ID()'),
     }));

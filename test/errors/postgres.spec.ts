@@ -54,12 +54,17 @@ describe.each([
       'no rows in a function': raw('DO $$ DECLARE n int; BEGIN SELECT 1 INTO STRICT n WHERE false; END $$'),
     }));
 
-  it('takes trouble for a failure', () =>
-    expectClass('failure', {
-      ...client().failures,
+  it("takes the app's faults for failures", () => expectClass('failure', { ...client().failures }));
+
+  it('knows bad queries', () =>
+    expectClass('bad-query', {
       'missing table': raw('SELECT * FROM nothing'),
       'missing column': raw('SELECT nothing FROM items'),
       syntax: raw('SELEC 1'),
+    }));
+
+  it('knows trouble', () =>
+    expectClass('trouble', {
       cancelled: raw('SELECT pg_cancel_backend(pg_backend_pid()), pg_sleep(10)::text'),
       'too many connections': async () => {
         const crowded = await connect(server.url.replace('postgres@', 'crowded@'));
@@ -73,7 +78,7 @@ describe("PostgreSQL's sessions", () => {
   async function expectFailure(code: string, attempt: Attempt): Promise<void> {
     const error = await thrownBy(attempt);
     expect(error.code).toBe(code);
-    await expectClass('failure', { [code]: () => Promise.reject(error) });
+    await expectClass('trouble', { [code]: () => Promise.reject(error) });
   }
 
   it('fail in a deadlock', () =>

@@ -44,7 +44,7 @@ export function errorsOf<C extends Client>({ connect, whileDown, throwsNotFound 
   it('opens the breaker when the source is dead', async () => {
     await client.find('1');
     await whileDown(async () => {
-      await expectClass('failure', { first: () => client.find('1'), second: () => client.find('1') });
+      await expectClass('trouble', { first: () => client.find('1'), second: () => client.find('1') });
       for (let id = 0; id < 50 && !breakerOpened(); id++) await thrownBy(() => read(id, () => client.find(`${id}`)));
       expect(breakerOpened()).toBe(true);
     });

@@ -1,6 +1,6 @@
 import { inspect } from 'node:util';
 import { expect } from '@jest/globals';
-import { classifyError, type ErrorClass } from '../../libs/cache-guard/src/protection/client-errors.js';
+import { classOf, diagnose, type Diagnosis } from '../../libs/cache-guard/src/protection/client-errors.js';
 import type { Attempt } from './client.js';
 
 /** What an attempt throws. Rejects if it succeeds. */
@@ -15,12 +15,13 @@ export async function thrownBy(attempt: Attempt): Promise<any> {
 }
 
 /** Checks the class of what each attempt throws, and shows the errors that have another. */
-export async function expectClass(expected: ErrorClass, attempts: Record<string, Attempt>): Promise<void> {
+export async function expectClass(expected: Diagnosis, attempts: Record<string, Attempt>): Promise<void> {
   const wrong: string[] = [];
   for (const [name, attempt] of Object.entries(attempts)) {
     const error = await thrownBy(attempt);
-    const actual = classifyError(error);
-    if (actual !== expected) wrong.push(`${name}: ${actual} for ${error.name} ${error.code}: ${error.message}`);
+    const actual = diagnose(error);
+    if (actual !== expected && classOf(actual) !== expected)
+      wrong.push(`${name}: ${actual} for ${error.name} ${error.code}: ${error.message}`);
   }
   expect(wrong).toEqual([]);
 }

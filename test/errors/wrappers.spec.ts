@@ -2,8 +2,9 @@ import { expect, it } from '@jest/globals';
 import { BadRequestException, HttpException, NotFoundException } from '@nestjs/common';
 import { RpcException } from '@nestjs/microservices';
 import { GraphQLError } from 'graphql';
+import { TimeoutError } from 'rxjs';
 import { EntityNotFoundError } from 'typeorm';
-import { classifyError, type ErrorClass } from '../../libs/cache-guard/src/protection/client-errors.js';
+import { diagnose, type Diagnosis } from '../../libs/cache-guard/src/protection/client-errors.js';
 
 const missing = new EntityNotFoundError('Item', { id: 2 });
 const mistake = new BadRequestException();
@@ -18,7 +19,7 @@ cycle.cause = cycle;
 const { proxy: revoked, revoke } = Proxy.revocable({}, {});
 revoke();
 
-const CASES: Record<ErrorClass, Record<string, unknown>> = {
+const CASES: Record<Diagnosis, Record<string, unknown>> = {
   'not-found': {
     "Nest's 404": new NotFoundException(),
     'a status': { status: 404 },
@@ -44,13 +45,29 @@ const CASES: Record<ErrorClass, Record<string, unknown>> = {
     'an RpcException around a 400': new RpcException(mistake),
     'a GraphQL error around a 404': new GraphQLError('', { originalError: http(404) }),
   },
-  failure: {
+  trouble: {
     'a 408': http(408),
     'a 429': http(429, mistake),
-    'a 500': http(500),
     'a 500 for trouble': http(500, refused),
-    'a 500 for an unknown error': http(500, new Error('Unknown.')),
     'a 503 for a missing row': http(503, missing),
+    "an upstream's 500": named('APIError', { status: 500 }),
+    'a TypeError for trouble': new TypeError('Could not load.', { cause: refused }),
+    "RxJS's timeout": new TimeoutError(),
+    "gRPC's UNAVAILABLE": named('Error', { code: 14, details: 'No connection established' }),
+  },
+  'bad-query': {
+    "MongoDB's failure to parse": named('MongoServerError', { code: 9 }),
+  },
+  bug: {
+    'a TypeError': new TypeError('Cannot read properties of null'),
+    'a 500 for a SyntaxError': http(500, new SyntaxError('Unexpected token')),
+    'a RangeError': new RangeError('Invalid time value'),
+    'a ReferenceError': new ReferenceError('row is not defined'),
+  },
+  failure: {
+    'a 500': http(500),
+    "an error that quotes a caller's id": new Error('No item "Connection terminated" or "connect ECONNREFUSED"'),
+    'a 500 for an unknown error': http(500, new Error('Unknown.')),
     'a mistake in nine wrappers': wrapped(mistake, 9),
     'an RpcException with no status': new RpcException('Not found'),
     'a response of no known library': { response: { status: 404 } },
@@ -69,5 +86,5 @@ const CASES: Record<ErrorClass, Record<string, unknown>> = {
 };
 
 for (const [expected, errors] of Object.entries(CASES)) {
-  it.each(Object.keys(errors))(`%s is a ${expected}`, (name) => expect(classifyError(errors[name])).toBe(expected));
+  it.each(Object.keys(errors))(`%s is a ${expected}`, (name) => expect(diagnose(errors[name])).toBe(expected));
 }

@@ -1,5 +1,5 @@
 import { expect } from '@jest/globals';
-import { ForbiddenException, HttpException, NotFoundException } from '@nestjs/common';
+import { ForbiddenException, HttpException, InternalServerErrorException, NotFoundException } from '@nestjs/common';
 import type { Scenario } from '../support/fleet.js';
 import type { Instance } from '../support/instance.js';
 import { times } from '../support/row.js';
@@ -7,6 +7,8 @@ import { until } from '../support/until.js';
 import { failing, outcome, Source } from './source.js';
 
 const stateOf = ({ cache }: Instance) => cache.stats().names.row!.breaker;
+
+const refused = () => Promise.reject(Object.assign(new Error('connect'), { code: 'ECONNREFUSED' }));
 
 async function failTen({ cache }: Instance, loader: () => Promise<never> = failing) {
   for (let id = 0; id < 10; id++) await outcome(cache.getOrLoad(`row:${id}`, loader));
@@ -129,8 +131,42 @@ export function breaker(scenario: Scenario): void {
   scenario('counts the successes that came before the first failure', async (fleet) => {
     const instance = await fleet.start({ defaults: { breaker: { rollingCountTimeout: '1h' } } });
     await Promise.all(times(20, (id) => instance.cache.getOrLoad(`row:good${id}`, () => id)));
-    await failTen(instance);
+    await failTen(instance, refused);
     expect(stateOf(instance)).toBe('closed');
+  });
+
+  scenario('stays closed under ten unknown errors for each success, but not under trouble', async (fleet) => {
+    const instance = await fleet.start({ defaults: { breaker: { rollingCountTimeout: '1h' } } });
+    const errors = [new Error('No such row'), new InternalServerErrorException(), 'a string'];
+    for (const [round, error] of errors.entries()) {
+      expect(await instance.cache.getOrLoad(`row:good${round}`, () => 'ok')).toBe('ok');
+      for (let id = 0; id < 10; id++)
+        await outcome(instance.cache.getOrLoad(`row:bad${round}-${id}`, () => Promise.reject(error)));
+    }
+    expect(stateOf(instance)).toBe('closed');
+    await failTen(instance, refused);
+    expect(instance.events.some(({ type }) => type === 'breaker')).toBe(true);
+  });
+
+  scenario('is never opened by errors of the language, unless classify says so', async (fleet) => {
+    const bug = async () => JSON.parse('abc') as never;
+    const instance = await fleet.start();
+    await failTen(instance, bug);
+    expect(instance.cache.stats()).toMatchObject({ failures: 10, names: { row: { breaker: 'closed' } } });
+    const strict = await fleet.start({ defaults: { classify: () => 'failure' } });
+    await failTen(strict, bug);
+    expect(stateOf(strict)).toBe('open');
+  });
+
+  scenario('opens for unknown errors once nothing has succeeded for half of its window', async (fleet) => {
+    const { cache, events } = await fleet.start({ defaults: { breaker: { rollingCountTimeout: 400 } } });
+    await cache.getOrLoad('row:good', () => 'ok');
+    let id = 0;
+    await until(async () => {
+      await Promise.all(times(10, () => outcome(cache.getOrLoad(`row:${id++}`, failing))));
+      return events.some(({ type }) => type === 'breaker');
+    });
+    expect(cache.stats().failures).toBeGreaterThanOrEqual(10);
   });
 
   scenario('closes through a probe that reads another key of its name', async (fleet) => {

@@ -4,6 +4,8 @@ import { FailureWindow } from './failure-window.js';
 const MOST_FAILED_KEYS = 1000;
 /** Short, because errors that looked like an outage may have been a burst of bad requests. */
 const FIRST_PAUSE_MS = 80;
+/** Unknown errors may be one client's bad requests, which would take most probes. So those stay frequent. */
+const LONGEST_PAUSE_IN_DOUBT_MS = 1000;
 /** A probe may be slow by itself, so after this long, or after the pause, another may run beside it. */
 const PROBE_PATIENCE_MS = 250;
 
@@ -28,6 +30,12 @@ export type BreakerState = 'closed' | 'open' | 'half-open';
 export type Admission = 'ordinary' | 'probe' | 'suspect';
 
 /**
+ * What the end of a load says about its source. It is `alive` if the load failed although the source answered, and in
+ * `doubt` after an unknown error, which an outage and a bad request can both cause.
+ */
+export type Verdict = 'success' | 'alive' | 'nothing' | 'doubt' | 'trouble';
+
+/**
  * A circuit breaker: stops the loads of one name and partition while their source is failing.
  *
  * It is told of each load when that has ended. Only then is it known whether the load counts: hits never come here, so
@@ -38,6 +46,9 @@ export class Breaker {
   private readonly window: FailureWindow;
   private readonly windowMs: number;
   private readonly longestPauseMs: number;
+  private readonly volumeThreshold: number;
+  /** How long an outage takes to fill its share of the window, under steady traffic. */
+  private readonly outageMs: number;
   private readonly failedAt = new Map<string, number>();
   /** How many tries of each key have failed since it opened. A key may be broken on its own. */
   private readonly strikes = new Map<string, number>();
@@ -47,7 +58,10 @@ export class Breaker {
   private pauseMs = 0;
   private probeAt = 0;
   private timer: NodeJS.Timeout | undefined;
-  private lastSuccessAt = -Infinity;
+  private lastAnswerAt = -Infinity;
+  /** How many loads have failed since the source last answered. */
+  private failuresInARow = 0;
+  private isInDoubt = false;
   /** When the next probe may start, and the next try of a key that has failed. */
   private nextTryAt = { probe: 0, suspect: 0 };
   private shutDown = false;
@@ -64,6 +78,8 @@ export class Breaker {
       rollingCountTimeout: this.windowMs,
       rollingCountBuckets: options.rollingCountBuckets ?? 10,
     };
+    this.volumeThreshold = thresholds.volumeThreshold;
+    this.outageMs = (this.windowMs * thresholds.errorThresholdPercentage) / 100;
     this.window = new FailureWindow(thresholds, () => this.open());
   }
 
@@ -81,12 +97,7 @@ export class Breaker {
     return performance.now() - this.lastFailureAt > Math.max(this.windowMs, 2 * this.pauseMs);
   }
 
-  /** Whether a load has succeeded within the window. */
-  get hasRecentSuccess(): boolean {
-    return performance.now() - this.lastSuccessAt < this.windowMs;
-  }
-
-  /** Lets a load of `key` start, or not. An admitted load must be reported or withdrawn. */
+  /** Lets a load of `key` start, or not. An admitted load must be reported. */
   admit(key: string): Admission | undefined {
     if (this.current === 'closed') return 'ordinary';
     const strikes = this.strikes.get(key);
@@ -94,26 +105,11 @@ export class Breaker {
   }
 
   /** Takes the end of an admitted load. */
-  report(admission: Admission, key: string, failed: boolean): void {
+  report(admission: Admission, key: string, verdict: Verdict): void {
     if (this.shutDown) return;
-    this.withdraw(admission);
-    this[failed ? 'lastFailureAt' : 'lastSuccessAt'] = performance.now();
-    if (admission === 'ordinary') {
-      if (this.current !== 'closed') return;
-      if (!failed) this.window.succeeded();
-      else if (!this.noteFailure(key)) this.window.failed();
-    } else if (!failed) {
-      this.reset();
-    } else if (this.current !== 'closed') {
-      if (this.strikes.size >= MOST_FAILED_KEYS) this.strikes.clear();
-      this.strikes.set(key, (this.strikes.get(key) ?? 0) + 1);
-      if (admission === 'probe' && this.current === 'half-open') this.open();
-    }
-  }
-
-  /** Takes the end of an admitted load that says nothing about the source. */
-  withdraw(admission: Admission): void {
     if (admission === 'probe') this.nextTryAt.probe = 0;
+    if (verdict === 'success' || verdict === 'alive') this.answered(admission, verdict === 'success');
+    else if (verdict !== 'nothing') this.failed(admission, key, verdict === 'doubt');
   }
 
   /** Stops its timers for good. */
@@ -121,6 +117,34 @@ export class Breaker {
     this.shutDown = true;
     clearTimeout(this.timer);
     this.window.clear();
+  }
+
+  private answered(admission: Admission, isSuccess: boolean): void {
+    this.lastAnswerAt = performance.now();
+    this.failuresInARow = 0;
+    if (admission !== 'ordinary') this.reset();
+    else if (isSuccess && this.current === 'closed') this.window.succeeded();
+  }
+
+  private failed(admission: Admission, key: string, isInDoubt: boolean): void {
+    if (this.isQuiet) this.failuresInARow = 0;
+    this.lastFailureAt = performance.now();
+    this.isInDoubt = isInDoubt;
+    if (admission === 'ordinary') {
+      if (this.current === 'closed' && !this.noteFailure(key)) this.count();
+    } else if (this.current !== 'closed') {
+      if (this.strikes.size >= MOST_FAILED_KEYS) this.strikes.clear();
+      this.strikes.set(key, (this.strikes.get(key) ?? 0) + 1);
+      if (admission === 'probe' && this.current === 'half-open') this.open();
+    }
+  }
+
+  /** Anybody can outnumber the good loads with unknown errors, so those open it only when there are no good ones. */
+  private count(): void {
+    if (!this.isInDoubt) this.window.failed();
+    const isSilent =
+      ++this.failuresInARow >= this.volumeThreshold && this.lastFailureAt - this.lastAnswerAt > this.outageMs;
+    if (isSilent && this.current === 'closed') this.open();
   }
 
   private admitProbe(): Admission | undefined {
@@ -168,7 +192,8 @@ export class Breaker {
   }
 
   private lengthenPause(): number {
-    return (this.pauseMs = Math.min(this.longestPauseMs, Math.max(FIRST_PAUSE_MS, 2 * this.pauseMs)));
+    const longestMs = Math.min(this.longestPauseMs, this.isInDoubt ? LONGEST_PAUSE_IN_DOUBT_MS : Infinity);
+    return (this.pauseMs = Math.min(longestMs, Math.max(FIRST_PAUSE_MS, 2 * this.pauseMs)));
   }
 
   private enter(state: BreakerState): void {

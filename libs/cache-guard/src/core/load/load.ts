@@ -1,7 +1,7 @@
 import type { InputRecorder } from '../../inputs/inputs.js';
 import { abortOf, type Abort } from '../../protection/aborts.js';
-import type { Admission, Breaker } from '../../protection/breaker.js';
-import type { ErrorClass } from '../../protection/client-errors.js';
+import type { Admission, Breaker, Verdict } from '../../protection/breaker.js';
+import { classOf, diagnose, type Diagnosis, type ErrorClass } from '../../protection/client-errors.js';
 import type { Permit } from '../../protection/limiter.js';
 import type { RateLimit } from '../../protection/token-bucket.js';
 import type { Chain, Chained } from '../../support/chain.js';
@@ -30,6 +30,8 @@ export interface LoadResult {
   readonly value: unknown;
   /** Set where a signal ended it. */
   readonly abort?: Abort | undefined;
+  /** Set where the loader threw. */
+  readonly diagnosis?: Diagnosis;
 }
 
 /** What every load needs. */
@@ -70,6 +72,8 @@ export class Load implements ParentLoad, Chained<Load> {
   private awaited: Set<ChildRead> | undefined;
   private waits = 0;
   private grace: Timer | undefined;
+  /** What its database's driver has reported. Trouble stays, since the rollback after it is answered. */
+  private database: 'answered' | 'trouble' | undefined;
   private listeners: LoadListener[] | undefined;
 
   /** The requests belong to one call. `nested` says that another load waits for this one. */
@@ -154,8 +158,7 @@ export class Load implements ParentLoad, Chained<Load> {
     this.context.recorded?.finish();
     if (this.listeners && !this.context.background && !this.abandoned)
       result = await this.notify(this.listeners, result);
-    // An error after its callers have gone is most likely the abort that this load was sent.
-    this.record(result, result.kind !== 'failure' || !(this.abandoned || this.isBlameless(result)));
+    this.record(result, this.verdictOn(result));
     return result;
   }
 
@@ -167,7 +170,7 @@ export class Load implements ParentLoad, Chained<Load> {
     if (!this.fence || reason.code === 'CLOSED') return this.end();
     const { clock } = this.parts;
     const { timeoutMs } = this.policy;
-    const blame = (): void => this.record({ kind: 'failure', value: reason }, true);
+    const blame = (): void => this.record({ kind: 'failure', value: reason }, 'trouble');
     if (clock.now() - this.startedAt >= FAIR_SHARE_OF_TIMEOUT * timeoutMs) blame();
     // The source is probably still working on it, so the slot stays taken for a while, and a late result is used.
     this.grace = clock.after(timeoutMs, () => {
@@ -224,6 +227,13 @@ export class Load implements ParentLoad, Chained<Load> {
     if (owner === this) return;
     this.context.keepPrivate();
     this.outer?.markUncommitted(owner);
+  }
+
+  heardFromDatabase(error?: unknown): void {
+    const diagnosis = error ? diagnose(error) : undefined;
+    if (diagnosis === 'trouble') this.database = 'trouble';
+    else if (diagnosis !== 'failure' && diagnosis !== 'bug') this.database ??= 'answered';
+    this.outer?.heardFromDatabase(error);
   }
 
   onLoaded(listener: LoadListener): void {
@@ -284,7 +294,8 @@ export class Load implements ParentLoad, Chained<Load> {
 
   private thrown(error: unknown): LoadResult {
     const abort = abortOf(error, this.first.call.args);
-    return { kind: abort === 'caller' ? 'failure' : this.policy.classify(error), value: error, abort };
+    const diagnosis = abort === 'caller' ? 'failure' : this.policy.diagnose(error);
+    return { kind: classOf(diagnosis), value: error, abort, diagnosis };
   }
 
   private async notify(listeners: readonly LoadListener[], result: LoadResult): Promise<LoadResult> {
@@ -299,16 +310,15 @@ export class Load implements ParentLoad, Chained<Load> {
     }
   }
 
-  /** Counts its end, once. Only an end that is `telling` says anything about the source. */
-  private record({ kind, value: error }: LoadResult, telling: boolean): void {
+  /** Counts its end, once. */
+  private record({ kind, value: error }: LoadResult, verdict: Verdict): void {
     if (!this.admission) return;
     const { name, group } = this.policy;
     const durationMs = (this.durationMs = this.parts.clock.now() - this.startedAt);
     const failed = kind === 'failure';
     if (failed) group.counters.failures++;
     recordLatency(group.latency, durationMs);
-    if (telling) this.breaker?.report(this.admission, this.first.cacheKey.id, failed);
-    else this.breaker?.withdraw(this.admission);
+    this.breaker?.report(this.admission, this.first.cacheKey.id, verdict);
     this.admission = undefined;
     this.parts.events.emit(() => {
       const load = { name, keys: this.keys(), durationMs };
@@ -316,12 +326,16 @@ export class Load implements ParentLoad, Chained<Load> {
     });
   }
 
-  /**
-   * A nested read that was turned away has its own name's limits to blame, and an abort its caller. An unknown signal
-   * is more likely a loader's own deadline once the source has stopped answering.
-   */
-  private isBlameless({ value, abort }: LoadResult): boolean {
-    return isRefusal(value) || abort === 'caller' || (abort === 'unknown' && this.breaker?.hasRecentSuccess === true);
+  /** What its end says about the source. */
+  private verdictOn({ kind, value, abort, diagnosis }: LoadResult): Verdict {
+    if (kind !== 'failure') return 'success';
+    // After its callers have gone, an error is most likely the abort that it was sent. A refusal is a nested read's.
+    if (this.abandoned || isRefusal(value) || abort === 'caller') return 'nothing';
+    if (abort === 'deadline' || diagnosis === 'trouble' || this.database === 'trouble') return 'trouble';
+    // A signal may be the loader's own deadline, for a later statement.
+    if (abort) return 'doubt';
+    if (this.database === 'answered' || diagnosis === 'bad-query') return 'alive';
+    return diagnosis === 'bug' ? 'nothing' : 'doubt';
   }
 
   private keys(): string[] {

@@ -114,6 +114,10 @@ class Put implements ParentLoad {
     this.outer?.markUncommitted(owner);
   }
 
+  heardFromDatabase(error?: unknown): void {
+    this.outer?.heardFromDatabase(error);
+  }
+
   onLoaded(listener: LoadListener): void {
     this.outer?.onLoaded(listener);
   }

@@ -24,6 +24,8 @@ export interface ParentLoad extends Reading {
   markStale(): void;
   /** Notes that its loader queried an open transaction. Unless it is the `owner` of that, nobody may share its result. */
   markUncommitted(owner: ParentLoad | undefined): void;
+  /** Notes that its database has answered a statement, or that the driver met `error` instead. */
+  heardFromDatabase(error?: unknown): void;
   /** Has `listener` called in its caller's context when its loader has ended, unless nobody waits for the result. */
   onLoaded(listener: LoadListener): void;
 }

@@ -1,5 +1,5 @@
 import type { BreakerOptions } from '../../protection/breaker.js';
-import { classifyError, type ErrorClass } from '../../protection/client-errors.js';
+import { classOf, diagnose, type Diagnosis, type ErrorClass } from '../../protection/client-errors.js';
 import type { RateLimit } from '../../protection/token-bucket.js';
 import { toMs } from '../../support/duration.js';
 import { invalidOption } from '../../support/rules.js';
@@ -97,17 +97,22 @@ export class Policy {
     this.ownClassify = own.classify ?? defaults.classify;
   }
 
-  /** What a loader's error means. A `classify` function that fails is logged, and leaves it to the built-in rules. */
+  /** The class of a loader's error. */
   classify(error: unknown): ErrorClass {
+    return classOf(this.diagnose(error));
+  }
+
+  /** What a loader's error means. A `classify` function that fails is logged, and leaves it to the built-in rules. */
+  diagnose(error: unknown): Diagnosis {
     try {
       const given = this.ownClassify?.(error);
-      if (ERROR_CLASSES.includes(given)) return given!;
+      if (ERROR_CLASSES.includes(given)) return given === 'failure' ? 'trouble' : given!;
       if (given !== undefined)
         throw new TypeError("it must return 'not-found', 'client-error', 'failure' or undefined");
     } catch (fault) {
       this.group.logFault('classify', fault);
     }
-    return classifyError(error);
+    return diagnose(error);
   }
 
   /** Whose breaker, limits and statistics its loads use. */

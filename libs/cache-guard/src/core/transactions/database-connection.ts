@@ -49,9 +49,15 @@ export class DatabaseConnection {
 
   /**
    * `inTransaction` is what the server has reported, if it has. Where a promise is returned, the sender must not be
-   * given the result until then. It never rejects.
+   * given the result until then. It never rejects. `error` is the driver's, if the statement has failed.
    */
-  answer(statement: Statement, outcome: Outcome, inTransaction: boolean | undefined): Promise<void> | undefined {
+  answer(
+    statement: Statement,
+    outcome: Outcome,
+    inTransaction: boolean | undefined,
+    error?: unknown,
+  ): Promise<void> | undefined {
+    this.parts.scope.parent()?.heardFromDatabase(error);
     if ((!this.session && !inTransaction && !statement.control) || statement.number < this.begunAt) return undefined;
     const { text, control, number } = statement;
     const isEnd = control === 'commit' || control === 'rollback';

@@ -1,4 +1,5 @@
 import { AsyncResource } from 'node:async_hooks';
+import type { ParentLoad } from '../../../core/model/parent-load.js';
 import type { Watcher } from '../watcher.js';
 
 /** One row of the table of database drivers. */
@@ -42,9 +43,25 @@ export function definerOf(type: { readonly prototype: object } | undefined, meth
   return prototype;
 }
 
-/** Makes a pool hand out a connection in the context of the caller who asked for it. */
+/**
+ * Makes a pool hand out a connection in the context of the caller who asked for it. A load is told if there is none,
+ * since its loader may hide the error.
+ */
 export function bindCheckout(pools: object, method: string, watcher: Watcher): void {
-  watcher.intercept(pools, method, (checkOut, [callback]) =>
-    typeof callback === 'function' ? checkOut([bound(callback)]) : checkOut(),
-  );
+  watcher.intercept(pools, method, (checkOut, [callback]) => {
+    const { load } = watcher;
+    if (typeof callback === 'function') return checkOut([bound(load ? telling(load, callback) : callback)]);
+    if (!load) return checkOut();
+    return checkOut()?.catch((error: unknown) => {
+      load.heardFromDatabase(error);
+      throw error;
+    });
+  });
+}
+
+function telling(load: ParentLoad, callback: Callback): Callback {
+  return function (this: unknown, ...results) {
+    if (results[0]) load.heardFromDatabase(results[0]);
+    return callback.apply(this, results);
+  };
 }

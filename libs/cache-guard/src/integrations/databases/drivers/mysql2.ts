@@ -114,6 +114,7 @@ class WatchedClient {
         statement,
         error.sqlState ? 'refused' : 'unanswered',
         error.errno === DEADLOCK ? false : undefined,
+        error,
       );
     }
     const status = statusOf(result);

@@ -27,9 +27,7 @@ export const pg: Driver = {
   watch({ Client, Pool }: Exports, watcher) {
     const clients = new WeakMap<Client, WatchedClient>();
     bindCheckout(definerOf(Pool, 'connect'), 'connect', watcher);
-    watcher.intercept(definerOf(Client, 'connect'), 'connect', (connect, [callback]) =>
-      typeof callback === 'function' ? connect([bound(callback)]) : connect(),
-    );
+    bindCheckout(definerOf(Client, 'connect'), 'connect', watcher);
     watcher.intercept(definerOf(Client, 'query'), 'query', (query, args, self: Client) => {
       const [config] = args;
       if (config === undefined || config === null) return query();
@@ -126,10 +124,10 @@ class WatchedClient {
     if (!error.severity) {
       // The server still runs a statement that its sender has given up on.
       if (statement.control) this.answerWhenReady(statement);
-      return this.connection.answer(statement, 'unanswered', undefined);
+      return this.connection.answer(statement, 'unanswered', undefined, error);
     }
     if (this.inTransaction === undefined && isScript(statement.text)) this.answerWhenReady(statement);
-    return this.connection.answer(statement, 'refused', this.inTransaction);
+    return this.connection.answer(statement, 'refused', this.inTransaction, error);
   }
 }
 

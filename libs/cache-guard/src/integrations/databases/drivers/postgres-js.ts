@@ -64,10 +64,11 @@ function watchQuery(query: Query, connections: Connections, watcher: Watcher): v
   const { onexecute } = options;
   if (onexecute) options.onexecute = (connection) => onexecute((reserved = connection));
 
-  const settle = bound((outcome: Outcome, inTransaction: boolean | undefined, deliver: () => void) => {
+  const settle = bound((outcome: Outcome, inTransaction: boolean | undefined, deliver: () => void, error?: unknown) => {
     const connection = connections.of(query);
     const text = query.built?.text ?? query.string ?? '';
-    const held = connection?.answer(connection.send(text), outcome, inTransaction);
+    const held = connection?.answer(connection.send(text), outcome, inTransaction, error);
+    if (!connection && error) watcher.load?.heardFromDatabase(error);
     // `begin` of version 3 hears of a lost connection there, and sets its listener once it has this result.
     if (connection && reserved) setImmediate(onClose, reserved, () => connection.close());
     after(held, deliver);
@@ -78,7 +79,7 @@ function watchQuery(query: Query, connections: Connections, watcher: Watcher): v
     settle(commands.includes('ROLLBACK') ? 'rolled-back' : 'done', status, () => resolve.call(query, result));
   };
   query.reject = (error) =>
-    settle(error?.severity ? 'refused' : 'unanswered', undefined, () => reject.call(query, error));
+    settle(error?.severity ? 'refused' : 'unanswered', undefined, () => reject.call(query, error), error);
 }
 
 /** The connections that queries have run on. */
