@@ -1,5 +1,4 @@
-// Builds the package into dist/. With --programs it only transpiles what the apps, the tools and the tests' child
-// processes need: the library into dist/esm and themselves into build/.
+// Builds the package into dist/.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { rmSync, writeFileSync } from 'node:fs';
@@ -13,19 +12,6 @@ async function tsc(...args) {
   if (code !== 0) process.exitCode = 1;
 }
 
-if (process.argv.includes('--programs')) {
-  // Each record lies among its outputs, so that it goes when they do.
-  const incremental = (folder) => ['--incremental', '--tsBuildInfoFile', `${folder}/.tsbuildinfo`];
-  const transpileOnly = ['--noCheck', '--noResolve', '--declaration', 'false'];
-  await Promise.all([
-    tsc('libs/cache-guard/tsconfig.lib.json', ...transpileOnly, ...incremental('dist')),
-    tsc('tsconfig.programs.json', ...incremental('build')),
-  ]);
-} else {
-  rmSync('dist', { recursive: true, force: true });
-  await Promise.all([
-    tsc('libs/cache-guard/tsconfig.lib.json'),
-    tsc('libs/cache-guard/tsconfig.cjs.json', '--noCheck'),
-  ]);
-  writeFileSync('dist/cjs/package.json', '{ "type": "commonjs" }\n');
-}
+rmSync('dist', { recursive: true, force: true });
+await Promise.all([tsc('libs/cache-guard/tsconfig.lib.json'), tsc('libs/cache-guard/tsconfig.cjs.json', '--noCheck')]);
+writeFileSync('dist/cjs/package.json', '{ "type": "commonjs" }\n');
