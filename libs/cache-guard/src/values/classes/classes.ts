@@ -1,6 +1,7 @@
 import { adaptedKind, BARE, chainOf, classOf, customKind, ERRORS, kindOf, type Kind } from '../encode/kind.js';
 import type { Problem } from '../encode/unkeepable.js';
 import type { Adapter, MappedClass } from './adapter.js';
+import { transformerProblem } from './class-transformer.js';
 import { PlainEntities } from './plain-entities.js';
 import type { Class, KnownType } from './types.js';
 
@@ -27,8 +28,9 @@ export class Classes {
   ) {
     for (const type of types) if (typeof type !== 'function') this.add(type.type.prototype, customKind(type));
     for (const type of [...ERRORS, ...types]) {
-      if (typeof type === 'function') this.learn(type.prototype as object, type);
-      else this.learn(type.type.prototype);
+      this.meet(
+        typeof type === 'function' ? this.kindOf(type.prototype as object, type) : this.kindOf(type.type.prototype),
+      );
     }
   }
 
@@ -41,9 +43,9 @@ export class Classes {
   /** The first class that was met under this id, or else the only mapped one. */
   named(id: string): Kind | undefined {
     const met = this.byId.get(id);
-    if (met !== undefined) return met;
+    if (met !== undefined) return checked(met);
     const [only, other] = this.expected.get(id) ?? [];
-    return other === undefined ? only : undefined;
+    return only !== undefined && other === undefined ? checked(only) : undefined;
   }
 
   /** Whether a class of this name is known, in whatever version. */
@@ -86,8 +88,8 @@ export class Classes {
     }
   }
 
-  private learn(prototype: object, type?: Class): Kind {
-    const kind = this.kindOf(prototype, type);
+  private learn(prototype: object): Kind {
+    const kind = checked(this.kindOf(prototype));
     this.byPrototype.set(prototype, kind);
     this.meet(kind);
     return kind;
@@ -116,4 +118,12 @@ export class Classes {
   }
 
   private readonly hasCodec = (prototype: object): boolean => this.kinds.get(prototype)?.codec !== undefined;
+}
+
+/** It takes a list of all loaded modules, so it waits until a value or an entry holds the class. */
+function checked(kind: Kind): Kind {
+  if (kind.isChecked || kind.schema === undefined) return kind;
+  kind.isChecked = true;
+  kind.problem ??= transformerProblem();
+  return kind;
 }

@@ -1,6 +1,5 @@
 import type { Adapter } from '../classes/adapter.js';
 import { hasPrivateState, isNative, sourceOf } from '../classes/class-source.js';
-import { transformerProblem } from '../classes/class-transformer.js';
 import { Schema } from '../classes/schema.js';
 import { digest } from '../digest.js';
 import { LEAVES } from './leaves.js';
@@ -23,6 +22,8 @@ export interface Kind {
   problem?: Problem;
   /** A value has held it, or it is in `types`. */
   isMet?: boolean;
+  /** It has been asked whether class-transformer's rules for them can be read. */
+  isChecked?: boolean;
   /** An ORM can save them. */
   isEntity?: boolean;
 }
@@ -41,7 +42,7 @@ export function customKind(codec: TypeCodec): Kind {
   const { type } = codec;
   const prototype = type.prototype as object;
   const schema = new Schema(prototype, [type, ...parentsOf(prototype)], { codec });
-  return { prototype, base: 'Object', id: idOf(type, [sourceOf(type)]), codec, schema, problem: transformerProblem() };
+  return { prototype, base: 'Object', id: idOf(type, [sourceOf(type)]), codec, schema };
 }
 
 /** The kind of a class that a library's adapter takes apart and rebuilds. */
@@ -55,14 +56,7 @@ export function adaptedKind(adapter: Adapter): Kind {
     return { prototype, base: 'Object', problem: { fault, cure: REGISTER } };
   }
   const id = `${library}:${idOf(type, [...sources, identity])}`;
-  return {
-    prototype,
-    base: 'Object',
-    id,
-    adapter,
-    schema: new Schema(prototype, lineage, { adapter }),
-    problem: transformerProblem(),
-  };
+  return { prototype, base: 'Object', id, adapter, schema: new Schema(prototype, lineage, { adapter }) };
 }
 
 /** Works out how to keep the objects with this prototype. `type` is its class, where the prototype does not say. */
@@ -102,13 +96,7 @@ export function kindOf(prototype: object, hasCodec: (prototype: object) => boole
   // Another realm's TypeError is kept as this one's, like its Date or Map.
   const local = isNative(type) ? ERRORS.find(({ name }) => name === type.name) : undefined;
   const schema = isNative(type) ? undefined : new Schema(prototype, [type, ...parentsOf(prototype)]);
-  return {
-    prototype: local?.prototype ?? prototype,
-    base,
-    id: idOf(type, sources),
-    schema,
-    problem: schema && transformerProblem(),
-  };
+  return { prototype: local?.prototype ?? prototype, base, id: idOf(type, sources), schema };
 }
 
 function idOf(type: Class, sources: string[]): string {

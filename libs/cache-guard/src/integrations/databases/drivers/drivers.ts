@@ -19,6 +19,9 @@ const FRAMES = 30;
 /** Listing the loaded modules is slow, so sockets that no driver opened, such as a tunnel's, cause it only this often. */
 const LOOK_EVERY_MS = 1000;
 
+/** The files that `require` has refused. Jest would parse them again for each app that starts. */
+const importOnly = new Set<string>();
+
 /** Finds every copy of a driver that the process uses, and hooks into it. An ORM may bring a copy of its own. */
 export class Drivers {
   /** Those of the copies that have hooks. */
@@ -143,8 +146,9 @@ function postgresJsFolder(origin: string | undefined): string | undefined {
 /** Node can require an ES module, and jest can only import one. */
 async function loadModule(file: string): Promise<object> {
   try {
-    return createRequire(file)(file);
+    if (!importOnly.has(file)) return createRequire(file)(file);
   } catch {
-    return import(/* webpackIgnore: true */ pathToFileURL(file).href);
+    importOnly.add(file);
   }
+  return import(/* webpackIgnore: true */ pathToFileURL(file).href);
 }
