@@ -100,3 +100,18 @@ tests:
         exp_alerts:
           - exp_labels: { severity: warning, job: shop, cache: default, name: steady }
             exp_annotations: { summary: 'Loads of steady are being refused, 2 a second.' }
+
+  - name: one stale entry alerts for a while
+    interval: 1m
+    input_series:
+      - series: cache_guard_stale_found_total{job="shop", cache="default", name="offers"}
+        values: 0 0 1+0x30
+      - series: cache_guard_stale_found_total{job="shop", cache="default", name="prices"}
+        values: 0+0x32
+    alert_rule_test:
+      - alertname: CacheGuardStaleFound
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: shop, cache: default, name: offers }
+            exp_annotations: { summary: offers has served stale values. The log names the field. }
+      - { alertname: CacheGuardStaleFound, eval_time: 30m }

@@ -32,6 +32,13 @@ groups:
         annotations:
           summary: 'The breaker of {{ $labels.name }} is open: its loader keeps failing.'
 
+      - alert: CacheGuardStaleFound
+        expr: sum by (job, cache, name) (increase(cache_guard_stale_found_total[15m])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.name }} has served stale values. The log names the field.'
+
       - alert: CacheGuardRedisAway
         expr: cache_guard_redis_up == 0 or cache_guard_bus_up == 0
         for: 1m

@@ -17,6 +17,7 @@ export type Platform = (typeof PLATFORMS)[number];
 
 export interface Setup extends ModuleMetadata {
   options?: CacheGuardModuleOptions;
+  random?: () => number;
   configure?: (app: any) => unknown;
 }
 
@@ -36,7 +37,7 @@ afterEach(async () => {
 });
 
 /** Builds an app whose clock stands still, without starting it. */
-export async function compile({ options = {}, imports = [], controllers, providers }: Setup) {
+export async function compile({ options = {}, imports = [], controllers, providers, random = () => 0 }: Setup) {
   const clock = new ManualClock();
   const logs: string[] = [];
   const record = (message: any) => void logs.push(String(message?.message ?? message));
@@ -50,7 +51,7 @@ export async function compile({ options = {}, imports = [], controllers, provide
     .overrideProvider(CACHE_GUARD_CLOCK)
     .useValue(clock)
     .overrideProvider(CACHE_GUARD_RANDOM)
-    .useValue(() => 0)
+    .useValue(random)
     .compile();
   return { module, clock, logs, cache: module.get(CacheGuardService) };
 }

@@ -80,6 +80,7 @@ export class Cache {
     this.caching = false;
     filters.close();
     refresher.close();
+    this.parts.verifier.close();
     filler.close();
     this.stopWork();
     for (const group of policies.groups.values()) group.bulkheads.dropBreakers();
@@ -187,6 +188,12 @@ export class Cache {
 
   invalidateTags(tags: string | readonly string[]): Promise<Propagation> {
     return this.invalidate('tag', tags);
+  }
+
+  /** Inside a loader, adds tags to its entry. */
+  addTags(tags: string | readonly string[]): void {
+    const stored = namedChanges('tag', tags, 'addTags').map(({ name }) => name);
+    this.scope.builder()?.addTags(stored);
   }
 
   /** Options with no partition in them are refused, or one tenant's missing id would clear every tenant. */

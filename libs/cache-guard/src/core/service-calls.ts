@@ -108,8 +108,11 @@ export class ServiceCalls {
 }
 
 /** The changes that `delete`, `expire` or `invalidateTags` is asked for. */
-export function namedChanges(kind: Change['kind'], given: string | readonly string[]): Change[] {
-  const where = kind === 'tag' ? 'invalidateTags' : kind;
+export function namedChanges(
+  kind: Change['kind'],
+  given: string | readonly string[],
+  where: string = kind === 'tag' ? 'invalidateTags' : kind,
+): Change[] {
   const list: readonly unknown[] = Array.isArray(given) ? given : [given];
   const names = Array.from(list, (name) => checkedText(name, where));
   return (kind === 'tag' ? storedTags(names) : names.map(boundKey)).map((name) => ({ kind, name }));

@@ -25,6 +25,7 @@ import { Requests } from './read/requests.js';
 import { Singleflight } from './read/singleflight.js';
 import { StaleFallback } from './read/stale-fallback.js';
 import { Variants } from './read/variants.js';
+import { Verifier } from './read/verifier.js';
 import { ServiceCalls } from './service-calls.js';
 import { EventStream } from './telemetry/event-stream.js';
 import { Uncacheable } from './telemetry/uncacheable.js';
@@ -73,6 +74,7 @@ export interface Parts {
   readonly puts: Puts;
   readonly filler: Filler;
   readonly refresher: Refresher;
+  readonly verifier: Verifier;
   readonly fallback: StaleFallback;
   readonly requests: Requests;
   readonly reader: Reader;
@@ -122,6 +124,19 @@ export function wire(options: CacheOptions, environment: Environment, isCaching:
   const singleflight = new Singleflight(filler, lookups, clock);
   const refreshedKeys = Math.max(FEWEST_REFRESHED_KEYS, options.memory?.maxEntries ?? 0);
   const refresher = new Refresher(singleflight, local, clock, refreshedKeys);
+  const verifier = new Verifier({
+    singleflight,
+    local,
+    lookups,
+    shared,
+    invalidator,
+    lag,
+    context,
+    codec,
+    clock,
+    random,
+    log,
+  });
   const nested = new NestedReads(local, lookups, store);
   const explainer = new Explainer(local, shared !== undefined, clock);
   const variants = new Variants(keys, local, context, clock);
@@ -136,6 +151,7 @@ export function wire(options: CacheOptions, environment: Environment, isCaching:
     requests,
     singleflight,
     refresher,
+    verifier,
     fallback,
     nested,
     explainer,
@@ -148,6 +164,7 @@ export function wire(options: CacheOptions, environment: Environment, isCaching:
     readThrough,
     peeker,
     refresher,
+    verifier,
     nested,
     scope,
     requests,
@@ -174,6 +191,7 @@ export function wire(options: CacheOptions, environment: Environment, isCaching:
     puts: new Puts(scope, writer, report),
     filler,
     refresher,
+    verifier,
     fallback,
     requests,
     reader,

@@ -100,6 +100,11 @@ export class CacheGuardService {
     return this.cache.invalidateTags(tags);
   }
 
+  /** Inside a loader or a cached method, adds tags to its entry. Elsewhere it does nothing. */
+  addTags(tags: string | readonly string[]): void {
+    this.cache.addTags(tags);
+  }
+
   /** Removes every entry of this namespace, or only those of one partition. */
   clear(options?: { partition: OwnerId }): Promise<Propagation> {
     return this.cache.clear(options);

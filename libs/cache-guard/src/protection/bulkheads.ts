@@ -58,6 +58,12 @@ export class Bulkheads {
     return [new Permit(this.of(partition).limiter, share, endsAt, nested), permit];
   }
 
+  /** Whether a load that nobody needs would leave half of the slots free, with no breaker in its way. */
+  hasRoomToSpare(partition: string | undefined, concurrency: number): boolean {
+    const breaker = (partition === undefined ? this.unpartitioned : this.byPartition.get(partition))?.breaker;
+    return this.queued === 0 && this.running + 1 <= concurrency / 2 && (breaker?.state ?? 'closed') === 'closed';
+  }
+
   /** Forgets every breaker and stops its timers. */
   dropBreakers(): void {
     for (const bulkhead of this.all()) {

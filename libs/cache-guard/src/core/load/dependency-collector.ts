@@ -8,7 +8,7 @@ const MOST_PER_LOAD = 250_000;
 
 const UNPROVEN = Promise.resolve(undefined);
 
-/** Collects the keys, tags and code of the entries that one loader reads. Past the limit, it depends on everything. */
+/** Collects the keys, tags and code of the entries that one loader reads, and the tags that it adds. Past the limit, it depends on everything. */
 export class DependencyCollector {
   private readonly keys = new Set<string>();
   private readonly tags = new Set<string>();
@@ -30,9 +30,10 @@ export class DependencyCollector {
     return { tags: [...this.tags], builtFrom: [...this.keys], code: this.code.size > 0 ? [...this.code] : undefined };
   }
 
-  /** Resolves to `undefined` if Redis cannot vouch for all that was read. */
-  get proof(): Promise<Proof | undefined> {
-    return this.overflowed ? UNPROVEN : Promise.all(this.proofs).then(mergeProofs);
+  /** Resolves to `undefined` if Redis cannot vouch for all the entries that were read. Tags alone need none. */
+  get proof(): Promise<Proof | undefined> | undefined {
+    if (this.overflowed) return UNPROVEN;
+    return this.proofs.length > 0 ? Promise.all(this.proofs).then(mergeProofs) : undefined;
   }
 
   add(key: string, dependencies: Dependencies, prove: () => Promise<Proof | undefined>): void {
@@ -41,14 +42,19 @@ export class DependencyCollector {
     const { tags, builtFrom, code = NONE } = dependencies;
     this.seen.add(dependencies);
     this.keys.add(key);
+    for (const digest of code) this.code.add(digest);
+    if (builtFrom !== EVERYTHING) for (const source of builtFrom) this.keys.add(source);
+    this.overflowed = builtFrom === EVERYTHING || this.keys.size > this.limit;
+    this.addTags(tags);
+    if (!this.overflowed) this.proofs.push(prove());
+  }
+
+  addTags(tags: readonly string[]): void {
+    if (this.overflowed) return;
     for (const tag of tags) {
       if (!this.tags.has(tag) && foldedTag(tag) !== tag) this.respelled++;
       this.tags.add(tag);
     }
-    for (const digest of code) this.code.add(digest);
-    if (builtFrom !== EVERYTHING) for (const source of builtFrom) this.keys.add(source);
-    const tagCount = Math.max(this.tags.size - this.respelled, this.respelled);
-    this.overflowed = builtFrom === EVERYTHING || Math.max(this.keys.size, tagCount) > this.limit;
-    if (!this.overflowed) this.proofs.push(prove());
+    this.overflowed = Math.max(this.tags.size - this.respelled, this.respelled) > this.limit;
   }
 }

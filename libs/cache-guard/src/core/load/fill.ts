@@ -12,9 +12,9 @@ import type { Failed, Outcome } from './outcome.js';
 /**
  * What a fill is for. A `read` answers every caller of its entry, and a `peek` every `get`, which never loads.
  * A `refresh` has no caller. A `private` one loads for its own caller alone, and stores nothing. So does a
- * `reload`, whose caller then writes the result.
+ * `reload`, whose caller then writes the result, and a `verify`, whose result is only compared.
  */
-export type FillKind = 'read' | 'peek' | 'refresh' | 'private' | 'reload';
+export type FillKind = 'read' | 'peek' | 'refresh' | 'private' | 'reload' | 'verify';
 
 /** One attempt of this instance to get one entry. Callers who ask for the entry meanwhile share its outcome. */
 export class Fill implements ChildRead {
@@ -59,7 +59,7 @@ export class Fill implements ChildRead {
 
   /** Whether it loads whatever is cached, with no lease, and nobody can join it. */
   get isAlone(): boolean {
-    return this.kind === 'private' || this.kind === 'reload';
+    return this.kind === 'private' || this.kind === 'reload' || this.kind === 'verify';
   }
 
   /** Whether an invalidation came after its loader began, so that a new caller must not wait for it. */

@@ -45,7 +45,7 @@ export class LoadRunner {
     const requests = fills.map(({ request }) => request);
     const nested = fills.some((fill) => fill.nested);
     const { kind, endsAt } = fills[0]!;
-    const load = new Load(this.parts, requests, kind === 'refresh', nested, endsAt, this.loads);
+    const load = new Load(this.parts, requests, kind, nested, endsAt, this.loads);
     for (const fill of fills) fill.startLoading(load);
 
     const result = await load.run();
@@ -140,7 +140,7 @@ export class LoadRunner {
     const shareable = !context.isPrivate && (thrown || entry !== undefined);
     const stored = !stale && draft !== undefined && draft.keepMs > 0 && !draft.localOnly;
     const unstorable = unfit ?? (draft && (stale ? 'stale' : current && draft.keepMs > 0 ? undefined : 'invalidated'));
-    if (unstorable) policy.group.uncached.unstorable[unstorable]++;
+    if (unstorable && fill.kind !== 'verify') policy.group.uncached.unstorable[unstorable]++;
     const notes = draft?.notes ?? context.notes;
     // Whoever joined it may have asked after the replica had caught up, so they all count as too late.
     const isOverdue = product.deadline !== undefined && product.deadline <= this.parts.clock.now();
@@ -157,7 +157,7 @@ export class LoadRunner {
       shareable,
       stored,
       unstorable,
-      draft: fill.kind === 'reload' ? draft : undefined,
+      draft: fill.isAlone ? draft : undefined,
       stale,
       since,
       current: current && !isOverdue,

@@ -18,6 +18,7 @@ import type { Fence, InvalidationLog } from '../tiers/invalidation-log.js';
 import type { SharedTier } from '../tiers/shared-tier.js';
 import { DependencyCollector } from './dependency-collector.js';
 import { callLoader } from './call-loader.js';
+import type { FillKind } from './fill.js';
 import type { LoadScope } from './load-scope.js';
 import { LoaderContext } from './loader-context.js';
 
@@ -80,7 +81,7 @@ export class Load implements ParentLoad, Chained<Load> {
   constructor(
     private readonly parts: LoadParts,
     private readonly requests: readonly ReadRequest[],
-    background: boolean,
+    private readonly kind: FillKind,
     nested: boolean,
     endsAt: number,
     /** The loads under way, which it is among until it ends. */
@@ -89,7 +90,7 @@ export class Load implements ParentLoad, Chained<Load> {
     underWay.push(this);
     this.first = requests[0]!;
     const policy = (this.policy = this.first.policy);
-    this.context = new LoaderContext(background);
+    this.context = new LoaderContext(kind === 'refresh' || kind === 'verify');
     const { bulkheads } = policy.group;
     const partition = this.first.call.partition && boundKey(this.first.call.partition);
     this.permits = bulkheads.permits(partition, policy.concurrency, endsAt, nested);
@@ -145,7 +146,7 @@ export class Load implements ParentLoad, Chained<Load> {
     if (rateLimit && !refused && !this.abandoned) refused = await this.takeToken(rateLimit);
     refused ??= this.abandoned ?? this.admit();
     if (refused) {
-      if (!this.abandoned) group.refused(refused, () => this.keys());
+      if (!this.abandoned && this.kind !== 'verify') group.refused(refused, () => this.keys());
       return { kind: 'failure', value: refused };
     }
 
@@ -219,6 +220,10 @@ export class Load implements ParentLoad, Chained<Load> {
     if (!this.ended) (this.collector ??= new DependencyCollector(this.requests.length)).add(key, dependencies, prove);
   }
 
+  addTags(tags: readonly string[]): void {
+    if (!this.ended) (this.collector ??= new DependencyCollector(this.requests.length)).addTags(tags);
+  }
+
   markStale(): void {
     this.isStale = true;
   }
@@ -284,7 +289,7 @@ export class Load implements ParentLoad, Chained<Load> {
     const { context, requests } = this;
     const { group } = this.policy;
     group.counters.loads++;
-    if (context.background) group.counters.refreshes++;
+    if (this.kind === 'refresh') group.counters.refreshes++;
     this.fence = invalidations.begin();
     this.startedAt = clock.now();
     return scope.enterLoad(this, () =>
@@ -318,7 +323,7 @@ export class Load implements ParentLoad, Chained<Load> {
     const failed = kind === 'failure';
     if (failed) group.counters.failures++;
     recordLatency(group.latency, durationMs);
-    this.breaker?.report(this.admission, this.first.cacheKey.id, verdict);
+    this.breaker?.report(this.admission, this.first.cacheKey.id, this.kind === 'verify' ? 'nothing' : verdict);
     this.admission = undefined;
     this.parts.events.emit(() => {
       const load = { name, keys: this.keys(), durationMs };

@@ -31,7 +31,7 @@ export interface Loaded {
   readonly stored: boolean;
   /** Why it did not, unless it was never meant to. */
   readonly unstorable: UnstorableReason | undefined;
-  /** Of a `reload`: what its caller is to write. */
+  /** Of a `reload` or a `verify`: what its caller is to write, or to compare. */
   readonly draft: Draft | undefined;
   /** It was built from a stale value or a fallback. */
   readonly stale: boolean;

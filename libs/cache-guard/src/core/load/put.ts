@@ -93,6 +93,11 @@ class Put implements ParentLoad {
     this.outer?.dependOn(key, dependencies, prove);
   }
 
+  addTags(tags: readonly string[]): void {
+    (this.collector ??= new DependencyCollector(1)).addTags(tags);
+    this.outer?.addTags(tags);
+  }
+
   markStale(): void {
     this.isStale = true;
     this.outer?.markStale();

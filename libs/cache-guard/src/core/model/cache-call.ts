@@ -11,6 +11,8 @@ export const NO_ARGS: readonly unknown[] = [];
 export interface RequestSource extends InputSource {
   /** Whether an entry with these notes may answer any request at all. */
   accepts?(notes: unknown): boolean;
+  /** Whether the loader of an entry with these notes can run once the request has been answered. */
+  mayLoadLater?(notes: unknown): boolean;
 }
 
 /** What a route, or a method with a request, adds to its call. */

@@ -20,6 +20,8 @@ export interface ParentLoad extends Reading {
   isProbing(breaker: Breaker): boolean;
   /** Notes that its loader read an entry. `prove` is called at once, if a proof is of use. */
   dependOn(key: string, dependencies: Dependencies, prove: () => Promise<Proof | undefined>): void;
+  /** Adds tags, in their stored form, to what it makes. */
+  addTags(tags: readonly string[]): void;
   /** Notes that its loader was given a stale value or a fallback, so that its result must not be stored. */
   markStale(): void;
   /** Notes that its loader queried an open transaction. Unless it is the `owner` of that, nobody may share its result. */

@@ -18,6 +18,9 @@ export class Group {
   uncached = noUncached();
   latency = noLatency();
   bucket = new TokenBucket();
+  /** For `verify`: its share of the rate limit, and how many hits it lets pass before the next sample. */
+  readonly verifyBucket = new TokenBucket();
+  hitsUntilSample = 0;
   private quietUntil = -Infinity;
   private hitsSinceMiss = 0;
 

@@ -75,6 +75,8 @@ export interface ParsedPolicy<Result = any, Args extends readonly unknown[] = an
   fallback?: (error: any, ...args: Args) => Result | Promise<Result>;
   /** Ask this filter before loading. */
   bloom?: BloomOptions<Result, Args>;
+  /** This fraction of hits is loaded again in the background and compared, to find stale entries. By default 0. */
+  verify?: number;
 }
 
 /** A policy for any result and arguments, as it was given. */
@@ -127,4 +129,5 @@ export const POLICY_RULES: Rules = rules({
   classify: is.function,
   fallback: is.function,
   bloom: is.object({ name: is.text, id: is.either(bloomId, is.function), absent: is.function }, ['name']),
+  verify: is.numberBetween(0, 1),
 });

@@ -48,6 +48,7 @@ export class Policy {
   readonly breaker: BreakerOptions | undefined;
   readonly fallback: ParsedPolicy['fallback'];
   readonly bloom: ParsedPolicy['bloom'];
+  readonly verify: number;
   private readonly ownClassify: ParsedPolicy['classify'];
 
   /** Each option has been checked alone; this checks how they fit together. */
@@ -94,6 +95,7 @@ export class Policy {
     this.breaker = breaker === true ? NO_BREAKER_OPTIONS : breaker || undefined;
     this.fallback = own.fallback ?? defaults.fallback;
     this.bloom = own.bloom ?? defaults.bloom;
+    this.verify = own.verify ?? defaults.verify ?? 0;
     this.ownClassify = own.classify ?? defaults.classify;
   }
 

@@ -28,10 +28,12 @@ export class NestedReads {
   }
 
   /** Reports a read that a fill answered. */
-  report(request: ReadRequest, { lookup: { reply } }: Fill, outcome: Outcome): void {
+  report(request: ReadRequest, { lookup: { reply }, load }: Fill, outcome: Outcome): void {
     const { parent, cacheKey } = request;
     const entry = 'entry' in outcome ? outcome.entry : undefined;
     if (outcome.kind === 'loaded' && outcome.stale) parent!.markStale();
+    // The outer loader may catch the error, which then is part of its result.
+    if (outcome.kind === 'failed' && load?.collector) parent!.addTags(load.collector.dependencies.tags);
     const known = outcome.kind === 'loaded' ? outcome.dependencies : entry;
     const dependencies = known ?? dependenciesOf(request, undefined, INDEPENDENT);
     parent!.dependOn(cacheKey.key, dependencies, async () => {

@@ -14,6 +14,7 @@ import type { Requests } from './requests.js';
 import type { Singleflight } from './singleflight.js';
 import type { StaleFallback } from './stale-fallback.js';
 import { SUITS, type Variants } from './variants.js';
+import type { Verifier } from './verifier.js';
 
 /** How often a caller loads again after somebody else's error. A source that hangs must not be tried once for each. */
 const MOST_RETRIES = { caller: Infinity, unknown: 3, deadline: 1, batch: 2 };
@@ -36,6 +37,7 @@ export class ReadThrough {
     private readonly requests: Requests,
     private readonly singleflight: Singleflight,
     private readonly refresher: Refresher,
+    private readonly verifier: Verifier,
     private readonly fallback: StaleFallback,
     private readonly nested: NestedReads,
     private readonly explainer: Explainer,
@@ -169,6 +171,7 @@ export class ReadThrough {
     if (isFresh) {
       group.counters[tier === 'memory' ? 'memoryHits' : 'redisHits']++;
       if (strategy === 'refresh-ahead') this.refresher.refreshAhead(request, entry);
+      if (request.policy.verify > 0) this.verifier.sample(request, entry);
     } else if (request.takesStale && now < entry.expiresAt) {
       group.counters.staleHits++;
       this.refresher.refresh(request, entry);

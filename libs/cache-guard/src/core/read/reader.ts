@@ -16,6 +16,7 @@ import { asResult, type Deliver, type ReadThrough } from './read-through.js';
 import type { Refresher } from './refresher.js';
 import type { Requests } from './requests.js';
 import type { Place, Variants } from './variants.js';
+import type { Verifier } from './verifier.js';
 
 /** Turns calls into read requests: for a value, for a route's result, for a batch and for `get`. */
 export class Reader {
@@ -26,6 +27,7 @@ export class Reader {
     private readonly readThrough: ReadThrough,
     private readonly peeker: Peeker,
     private readonly refresher: Refresher,
+    private readonly verifier: Verifier,
     private readonly nested: NestedReads,
     private readonly scope: LoadScope,
     private readonly requests: Requests,
@@ -132,10 +134,7 @@ export class Reader {
 
   /** A fresh L1 entry that needs nothing but to be counted and handed over. Making a request would double its cost. */
   hit(id: string, policy: Policy): Entry | undefined {
-    return count(
-      this.local.hit(id, policy.strategy === 'refresh-ahead' ? this.isPlanned : this.isTopLevel, true),
-      policy,
-    );
+    return count(this.local.hit(id, this.plainHitOf(policy), true), policy);
   }
 
   /** The caller's place as far as L1 can tell, with the entry there if that is a plain hit. */
@@ -162,8 +161,13 @@ export class Reader {
 
   /** An explained hit needs a request, but eviction must still count the use. */
   private readiness(policy: Policy): (entry: Entry) => boolean {
-    if (this.requests.explains) return never;
-    return policy.strategy === 'refresh-ahead' ? this.isPlanned : this.isTopLevel;
+    return this.requests.explains ? never : this.plainHitOf(policy);
+  }
+
+  /** Tells whether a fresh entry needs no more than to be handed over. */
+  private plainHitOf(policy: Policy): (entry: Entry) => boolean {
+    const isPlain = policy.strategy === 'refresh-ahead' ? this.isPlanned : this.isTopLevel;
+    return policy.verify === 0 ? isPlain : (entry) => isPlain(entry) && this.verifier.skips(policy);
   }
 
   private readonly isTopLevel = (): boolean => this.scope.isTopLevel;

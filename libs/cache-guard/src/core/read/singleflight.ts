@@ -53,7 +53,7 @@ export class Singleflight {
   }
 
   /** A fill for this caller alone. */
-  alone(request: ReadRequest, kind: 'private' | 'reload'): Fill {
+  alone(request: ReadRequest, kind: 'private' | 'reload' | 'verify'): Fill {
     return this.start(request, kind, undefined);
   }
 

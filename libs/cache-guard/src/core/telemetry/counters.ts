@@ -18,6 +18,8 @@ export function noCounts(): Counters {
     refreshes: 0,
     standIns: 0,
     fallbacks: 0,
+    verified: 0,
+    staleFound: 0,
   };
 }
 

@@ -27,6 +27,10 @@ export interface Counters {
   standIns: number;
   /** Misses answered by `fallback`. */
   fallbacks: number;
+  /** Hits that `verify` has loaded again and compared. */
+  verified: number;
+  /** Those of them that were stale, with no invalidation to explain it. */
+  staleFound: number;
 }
 
 /** What the cache did not help with, by reason. */

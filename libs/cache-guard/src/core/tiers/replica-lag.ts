@@ -40,6 +40,11 @@ export class ReplicaLag {
     return Boolean(this.lagMs);
   }
 
+  /** How far a replica may lag. */
+  get ms(): number {
+    return this.lagMs ?? 0;
+  }
+
   /** Says that a client has read replicas. Returns whether that has turned the default on. */
   expectReplicas(): boolean {
     const isUnset = this.lagMs === undefined;

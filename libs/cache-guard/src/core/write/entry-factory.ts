@@ -127,7 +127,7 @@ export class EntryFactory {
   private tooManyDependencies({ name }: Policy): void {
     this.log.warnOnce(
       `dependencies of ${name}`,
-      `A result of "${name}" is built from too many cached entries to list, so it is kept in memory only, until the ` +
+      `A result of "${name}" depends on too many cached entries or tags to list, so it is kept in memory only, until the ` +
         'next invalidation. Use smaller batches, or let its loader read the database.',
     );
   }

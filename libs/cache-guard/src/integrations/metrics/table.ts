@@ -87,6 +87,8 @@ export const METRICS: readonly Metric[] = [
   counter('bloom.rejections', '{read}', 'Reads that a Bloom filter answered as absent.', byName('bloomRejections')),
   counter('stand_ins', '{read}', 'Misses answered with an old value.', byName('standIns')),
   counter('fallbacks', '{read}', 'Misses answered by the fallback.', byName('fallbacks')),
+  counter('verified', '{read}', 'Hits that were loaded again and compared.', byName('verified')),
+  counter('stale_found', '{read}', 'Verified hits that were stale.', byName('staleFound')),
   counter('bypassed', '{call}', 'Calls that went to their loader without a look at the cache.', byReason('bypassed')),
   counter('unstorable', '{result}', 'Results that were not stored.', byReason('unstorable')),
   counter('loads', '{load}', 'Calls of a loader.', byName('loads')),

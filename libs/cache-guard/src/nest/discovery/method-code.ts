@@ -6,7 +6,7 @@ import type { DecoratedMethod } from './decorated-method.js';
 
 const DIGEST_LENGTH = 12;
 /** These have no bearing on what is stored, and are often tuned for each machine. */
-const TUNING = ['memory', 'concurrency', 'queue', 'rateLimit', 'breaker', 'timeout', 'maxWait'];
+const TUNING = ['memory', 'concurrency', 'queue', 'rateLimit', 'breaker', 'timeout', 'maxWait', 'verify'];
 
 type Method = Pick<DecoratedMethod, 'app' | 'provider' | 'info'>;
 

@@ -67,6 +67,11 @@ export class ResponseRecorder implements RequestSource {
     return this.route.rules.accepts(notes as ResponseMeta);
   }
 
+  mayLoadLater(notes: unknown): boolean {
+    const meta = notes as ResponseMeta | undefined;
+    return meta?.status === undefined && !meta?.headers.length;
+  }
+
   /** The handler as a loader. The cache may keep it for refreshes, so only a private one holds on to the request. */
   loaderOf(run: Call): Loader {
     const { scope, queryReads } = this.route;
@@ -93,7 +98,8 @@ export class ResponseRecorder implements RequestSource {
     const { response } = this;
     const { access, rules } = this.route;
     const isComplete = !this.bypassed && !this.mayLackBody;
-    if (!baseline || !response || this.route.isSent(response)) return isComplete && !access.response;
+    if (!baseline || !response || this.route.isSent(response))
+      return isComplete && (context.background || !access.response);
 
     const meta = (this.meta = baseline.changes());
     this.bypassed ||= this.route.optsOut(response, meta);
