@@ -81,16 +81,35 @@ describe.each(PLATFORMS)('callers who differ only in what is neutral, on %s', (p
     });
   });
 
-  it('share one response, once each header that the first sent has been seen absent', async () => {
+  it.each<[string, (headers: object) => boolean]>([
+    ['Object.hasOwn', (headers) => Object.hasOwn(headers, 'x-real-ip')],
+    ['hasOwnProperty.call', (headers) => Object.prototype.hasOwnProperty.call(headers, 'x-real-ip')],
+    ['Object.keys', (headers) => Object.keys(headers).includes('x-real-ip')],
+  ])('are kept apart by middleware that tests for a header with %s', async (_, isProxied) => {
+    const refuse = (response: any) => response.writeHead(403).end();
+    const mark = (response: any, next: any) => (response.setHeader('X-Proxied', '1'), next());
+    const site = await serveEdge(platform, {
+      ...items(),
+      configure: (app) =>
+        app.use(({ headers, originalUrl }: any, response: any, next: any) => {
+          if (!isProxied(headers)) return next();
+          return originalUrl === '/items/1' ? refuse(response) : mark(response, next);
+        }),
+    });
+    const proxied = { 'x-real-ip': '10.0.0.2' };
+    await site.warm('/items/1');
+    for (let count = 0; count < 4; count++) expect((await site.get('/items/1', proxied)).status).toBe(403);
+
+    await site.warm('/items/2');
+    expect((await site.warm('/items/2', proxied)).kept.headers['x-proxied']).toBe('1');
+    expect((await site.get('/items/2')).headers['x-proxied']).toBeUndefined();
+  });
+
+  it('share one response with those who send the same neutral headers', async () => {
     const { warm, ways } = await serveEdge(platform, items());
     await warm('/items/1', { dnt: '1', 'user-agent': 'a' });
-    await warm('/items/1', { referer: '/', 'user-agent': 'b' });
-    const others = [{ dnt: '1', 'user-agent': 'c' }, { 'user-agent': 'd' }, {}];
-    expect(await Promise.all(others.map((headers) => ways(1, '/items/1', headers as any)))).toEqual([
-      [true],
-      [true],
-      [false],
-    ]);
+    expect(await ways(1, '/items/1', { dnt: '0', 'user-agent': 'b', traceparent: 'c' })).toEqual([true]);
+    expect(await ways(3, '/items/1', { 'user-agent': 'a' })).toEqual([false, false, true]);
   });
 
   it('share a response at once under ignoreReads, whichever headers the first sent', async () => {
@@ -171,7 +190,8 @@ describe.each(PLATFORMS)('callers who differ only in what is neutral, on %s', (p
     ['the route says ignoreReads', { ignoreReads: true }, (request: any) => [request.ip, { ...request.headers }]],
   ])('share a response if %s', async (_, edge, read) => {
     const site = await serveEdge(platform, { ...items({ edge }), configure: middleware(read) });
-    expect((await visit(site, '/items/1')).slice(2).map(({ atEdge }) => atEdge)).not.toContain(false);
+    const callers = CALLERS.map((caller) => ({ ...caller, headers: { 'user-agent': caller.localAddress } }));
+    expect((await visit(site, '/items/1', callers)).slice(2).map(({ atEdge }) => atEdge)).not.toContain(false);
     expect(site.logs).toEqual([]);
   });
 

@@ -30,6 +30,23 @@ describe.each(PLATFORMS)('which requests the edge answers, on %s', (platform) =>
     expect((await lasting.warm('/items/1')).kept.headers.age).toBeUndefined();
   });
 
+  it.each([[[]], [[Header('Cache-Control', 'max-age=60')]]])('adds to an Age from upstream', async (lifetime) => {
+    const { get, warm, clock } = await serveEdge(platform, items({}, Header('Age', '30'), ...lifetime));
+    await get('/items/1');
+    await clock.advance('2s');
+    expect((await get('/items/1')).headers.age).toBe('32');
+    await clock.advance('3s');
+    const reply = await get('/items/1');
+    expect([isFromEdge(reply), reply.headers.age]).toEqual([true, '35']);
+    expect((await warm('/items/2')).kept.headers.age).toBe('30');
+  });
+
+  it('turns an old Date into an Age, so that a max-age does not begin again', async () => {
+    const date = Header('Date', new Date(Date.now() - 1_000_000).toUTCString());
+    const { warm } = await serveEdge(platform, items({}, date, Header('Cache-Control', 'max-age=3600')));
+    expect(Number((await warm('/items/1')).kept.headers.age)).toBeGreaterThanOrEqual(1000);
+  });
+
   it('gives 304s and answers HEAD, and learns from neither', async () => {
     const { get, call, warm } = await serveEdge(platform, items());
     const etag = (await get('/items/1?other')).headers.etag!;
@@ -67,7 +84,7 @@ describe.each(PLATFORMS)('which requests the edge answers, on %s', (platform) =>
   it('overlooks neutral headers and ignored cookies, and nothing else', async () => {
     const options = { ignore: { headers: ['x-hop'], cookies: ['seen'] } };
     const { get, warm } = await serveEdge(platform, { ...items(), options });
-    await warm('/items/1');
+    await warm('/items/1', { 'user-agent': 'w', 'x-hop': '1', cookie: '_gid=1' });
     const noise = {
       'user-agent': 'x',
       traceparent: 'y',

@@ -147,7 +147,7 @@ describe.each(PLATFORMS)('a @Cacheable route on %s', (platform) => {
       @Get('above')
       @UseGuards(byRole)
       @SetMetadata('role', 'admin')
-      @HttpCode(202)
+      @HttpCode(203)
       @ApiOperation({ summary: 'documented' })
       async above(@Query('q') q: string) {
         return { q };
@@ -156,7 +156,7 @@ describe.each(PLATFORMS)('a @Cacheable route on %s', (platform) => {
       @Get('below')
       @UseGuards(byRole)
       @SetMetadata('role', 'admin')
-      @HttpCode(202)
+      @HttpCode(203)
       @ApiOperation({ summary: 'documented' })
       @Cacheable(PUBLIC)
       async below(@Query('q') q: string) {
@@ -168,7 +168,7 @@ describe.each(PLATFORMS)('a @Cacheable route on %s', (platform) => {
 
     for (const name of ['above', 'below']) {
       await get(`/${name}?q=1`, { role: 'admin' });
-      expect(await get(`/${name}?q=1`, { role: 'admin' })).toMatchObject({ status: 202, cache: 'HIT' });
+      expect(await get(`/${name}?q=1`, { role: 'admin' })).toMatchObject({ status: 203, cache: 'HIT' });
       expect((await get(`/${name}?q=1`, { role: 'guest' })).status).toBe(403);
       const operation = { operationId: `Ordered_${name}`, summary: 'documented', parameters: [{ name: 'q' }] };
       expect(paths[`/${name}`]!.get).toMatchObject(operation);
@@ -319,7 +319,7 @@ describe.each(PLATFORMS)('a @Cacheable route on %s', (platform) => {
       }
 
       @Get('moved')
-      @Redirect('/default')
+      @Redirect('/default', 301)
       @Cacheable(PUBLIC)
       async moved() {
         return { url: '/target' };
@@ -328,7 +328,7 @@ describe.each(PLATFORMS)('a @Cacheable route on %s', (platform) => {
     const { get } = await serve(platform, { controllers: [Others] });
     for (const cache of ['MISS', 'HIT']) {
       expect(await get('/observed')).toMatchObject({ cache, body: { n: 2 } });
-      expect(await get('/moved')).toMatchObject({ cache, status: 302, headers: { location: '/target' } });
+      expect(await get('/moved')).toMatchObject({ cache, status: 301, headers: { location: '/target' } });
     }
   });
 

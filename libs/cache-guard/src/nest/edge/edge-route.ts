@@ -8,6 +8,7 @@ import { isContextInput } from '../../inputs/context-values.js';
 import { inputsIn } from '../../inputs/inputs.js';
 import { digest } from '../../values/keys.js';
 import type { Snapshot } from '../../values/snapshot.js';
+import { credentialInPath } from '../http/credentials.js';
 import type { Ignored } from '../http/ignored.js';
 import type { HttpResponse } from '../http/messages.js';
 import type { CallerWatch } from '../internals/caller-watch.js';
@@ -15,6 +16,7 @@ import { arrivalUrl, nodeResponseOf, serverOf } from '../internals/http-server.j
 import { PARAM, type MethodInfo } from '../internals/method-info.js';
 import { guardsOf } from '../internals/route-pipeline.js';
 import { captureResponse } from '../internals/wire-response.js';
+import { CredentialCheck } from './credential-check.js';
 import type { FirstPasses } from './first-passes.js';
 import { signatureOf } from './request-signature.js';
 import type { Origin, ResponseStore } from './response-store.js';
@@ -55,6 +57,7 @@ export class EdgeRoute implements Origin {
   readonly policy: Policy;
   readonly varied: Varied;
   isOn = true;
+  private readonly credentials: CredentialCheck;
 
   constructor(
     readonly declaration: EdgeDeclaration,
@@ -62,9 +65,13 @@ export class EdgeRoute implements Origin {
   ) {
     this.policy = declaration.policy;
     this.varied = new Varied(parts.ignored, parts.cache.log, declaration.where);
+    if (!declaration.ignoreReads) this.varied.addRead([]);
+    this.credentials = new CredentialCheck(declaration, parts.ignored, parts.cache.log, declaration.where);
     const headerParams = declaration.info.params.filter(({ type, data }) => type === PARAM.header && data);
     this.varied.addDeclared(headerParams.map(({ data }) => `${data}`.toLowerCase()));
     if (!this.policy.memory) this.turnOff('"memory" is false, and responses are kept only beside an entry in memory');
+    const secret = credentialInPath(declaration.info);
+    if (secret) this.turnOff(`its path has ":${secret}", which may be a credential`);
   }
 
   /** What is wrong, if the route has a guard that it may not skip. */
@@ -76,7 +83,7 @@ export class EdgeRoute implements Origin {
   }
 
   /** Is told of each result that the route is about to send, in the async context of its request. */
-  observe(platformResponse: HttpResponse, key: string, { id, snapshot, status, notes }: CacheResult): void {
+  observe(platformResponse: HttpResponse, key: string, { id, snapshot, status, notes, ageMs }: CacheResult): void {
     const { cache, firstPasses, watches } = this.parts;
     const response = this.isOn && snapshot && status !== 'STALE' ? nodeResponseOf(platformResponse) : undefined;
     if (!response || response.headersSent) return;
@@ -85,12 +92,16 @@ export class EdgeRoute implements Origin {
     if (arrivalUrl(request) === undefined) return this.parts.serve(serverOf(request));
     if (request.method === 'HEAD') return this.allowHead(request);
     const watch = watches.get(request);
-    const hash = watch ? watch.aside(() => this.hashOf(request)) : this.hashOf(request);
+    const hashIfAnonymous = (): string | undefined => {
+      const hash = this.hashOf(request);
+      return hash === undefined || this.credentials.objectsTo(request) ? undefined : hash;
+    };
+    const hash = watch ? watch.aside(hashIfAnonymous) : hashIfAnonymous();
     if (hash === undefined || !firstPasses.admits(hash)) return;
     const owner = cache.idOf(key, this.policy);
     if (id === undefined || owner === undefined) return;
     captureResponse(response, (wire) =>
-      this.compare(request, new SentResponse(wire), { id, owner, snapshot: snapshot!, notes }, watch),
+      this.compare(request, new SentResponse(wire, ageMs), { id, owner, snapshot: snapshot!, notes }, watch),
     );
   }
 
@@ -112,7 +123,12 @@ export class EdgeRoute implements Origin {
     // An entry that depends on the async context shows that the app's reads may be more than for its log.
     const isIgnored = this.declaration.ignoreReads && !inputsIn(notes)?.names.some(isContextInput);
     const heeded = isIgnored ? undefined : watch;
-    if (heeded && !isRefusal) this.varied.addRead(heeded.reads);
+    if (heeded && !isRefusal) {
+      const { reads } = heeded;
+      this.varied.addRead(reads);
+      this.credentials.addRead(reads);
+      if (this.credentials.objectsTo(request)) return;
+    }
     const [hash, url] = [this.hashOf(request)!, arrivalUrl(request)!];
     const pass = { url, owner, snapshot: new WeakRef(snapshot), summary: sent.summary() };
     const first = firstPasses.take(hash);
@@ -122,7 +138,7 @@ export class EdgeRoute implements Origin {
     if (difference && first.snapshot.deref() === snapshot)
       return this.turnOff(`two responses from one entry differed in their ${difference}`);
     if (difference || isRefusal) firstPasses.add(hash, pass);
-    else store.keep(request, this.varied.telling(heeded?.sent ?? []), sent, id, this);
+    else store.keep(request, sent, id, this);
   }
 
   /** Equal for requests that would share a response; undefined for one that always takes the usual way. */

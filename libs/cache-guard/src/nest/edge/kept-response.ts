@@ -22,7 +22,7 @@ export class KeptResponse {
   private readonly headers: string[];
   private readonly headersOf304: string[];
   private readonly etag: string | undefined;
-  private readonly hasAge: boolean;
+  private readonly upstreamAge: number | undefined;
   private readonly hasLastModified: boolean;
 
   /** An equal body among `others` is shared. */
@@ -39,7 +39,7 @@ export class KeptResponse {
     this.headersOf304 = headers.filter(([name]) => !OF_THE_BODY.test(name!)).flat();
     this.headerBytes = this.headers.join('').length + HEADER_BYTES * headers.length;
     this.etag = status < HttpStatus.AMBIGUOUS ? sent.header('etag') : undefined;
-    this.hasAge = sent.header('age') !== undefined;
+    this.upstreamAge = sent.upstreamAge;
     this.hasLastModified = sent.header('last-modified') !== undefined;
   }
 
@@ -70,7 +70,8 @@ export class KeptResponse {
   }
 
   private completed(kept: string[], ageMs: number, cacheStatus: string | undefined): string[] {
-    const headers = this.hasAge ? [...kept, 'Age', `${Math.floor(ageMs / 1000)}`] : kept;
+    const { upstreamAge } = this;
+    const headers = upstreamAge === undefined ? kept : [...kept, 'Age', `${upstreamAge + Math.floor(ageMs / 1000)}`];
     return cacheStatus === undefined ? headers : [...headers, 'Cache-Status', cacheStatus];
   }
 }

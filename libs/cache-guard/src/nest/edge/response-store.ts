@@ -25,8 +25,6 @@ export interface Origin {
 export interface Variant {
   readonly resource: Resource;
   readonly signature: string;
-  /** Neutral headers that a request must have too, with any value. */
-  readonly required: readonly string[];
   readonly response: KeptResponse;
   readonly entryId: string;
   readonly origin: Origin;
@@ -58,20 +56,15 @@ export class ResponseStore {
   find(url: string, request: IncomingMessage): Variant | undefined {
     const resource = this.byUrl.get(url);
     const signature = resource && signatureOf(request, resource.varied, this.ignored);
-    const variant = signature === undefined ? undefined : resource!.bySignature.get(signature);
-    return variant?.required.every((name) => request.headers[name] !== undefined) ? variant : undefined;
+    return signature === undefined ? undefined : resource!.bySignature.get(signature);
   }
 
-  /**
-   * Keeps a response beside an entry that is in L1, if there is room for both. No watch can see `name in headers` for
-   * a header that is there, so each of the `present` ones is required until a pass without it has been watched.
-   */
-  keep(request: IncomingMessage, present: string[], sent: SentResponse, entryId: string, origin: Origin): void {
+  /** Keeps a response beside an entry that is in L1, if there is room for both. */
+  keep(request: IncomingMessage, sent: SentResponse, entryId: string, origin: Origin): void {
     const url = arrivalUrl(request)!;
     const resource = this.resourceFor(url, origin);
     const signature = signatureOf(request, resource.varied, this.ignored)!;
     const replaced = resource.bySignature.get(signature);
-    const required = present.filter((name) => replaced?.required.includes(name) ?? true);
     const old = this.byEntry.get(entryId);
     const before = old?.variants ?? [];
     const others = before.filter((other) => other !== replaced).slice(1 - MOST_VARIANTS);
@@ -79,7 +72,7 @@ export class ResponseStore {
       sent,
       others.map((other) => other.response),
     );
-    const variant = { resource, signature, required, response, entryId, origin };
+    const variant = { resource, signature, response, entryId, origin };
     const variants = [...others, variant];
     const kept = { variants, bytes: bytesOf(variants), release: this.releaseOf(entryId) };
     if (!this.cache.memory.attach(entryId, kept, old)) return;

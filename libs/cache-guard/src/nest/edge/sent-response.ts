@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto';
 import { HttpStatus } from '@nestjs/common';
 import { CACHE_NAME } from '../../core/telemetry/explanation.js';
-import { hasDirective, membersOf } from '../http/cache-control.js';
+import { hasDirective, isPassing, membersOf, secondsIn } from '../http/cache-control.js';
 import type { WireResponse } from '../internals/wire-response.js';
 
 /** Written anew for each response, by Node or by `KeptResponse`. */
@@ -14,13 +14,19 @@ const TIMING =
 const RATE_LIMIT = /^(x-)?rate-?limit|^retry-after/i;
 /** Node's encoding of such a header depends on how the body is written, and it may refuse to send its own result again. */
 const NOT_ASCII = /[^\t -~]/;
+/** Node's own `Date` is rounded down, and a response takes a while to send. */
+const FRESH_DATE_SECONDS = 5;
 const OWN_STATUS = new RegExp(`(^|, )${CACHE_NAME}; .*$`);
 
 /** One response of the app, without the headers that belong to its request alone. */
 export class SentResponse {
   readonly headers: WireResponse['headers'];
 
-  constructor(readonly wire: WireResponse) {
+  constructor(
+    readonly wire: WireResponse,
+    /** Of the entry that it was made from. */
+    private readonly entryAgeMs: number,
+  ) {
     this.headers = wire.headers
       .filter(([name]) => ![REWRITTEN, REQUEST_ID, TIMING, RATE_LIMIT].some((kind) => kind.test(name)))
       .flatMap(withoutExplanation);
@@ -37,9 +43,20 @@ export class SentResponse {
     return membersOf(this.header('vary'));
   }
 
-  /** False for a part, a 304 or a passing fault, none of which shows what the route sends. */
+  /** The seconds that it had spent upstream when its entry was loaded; undefined if it is to have no `Age`. */
+  get upstreamAge(): number | undefined {
+    const age = this.header('age');
+    // The edge writes `Date` anew, which must not hide from a CDN that the lifetime began earlier (RFC 9111, 4.2.3).
+    const isTimed = hasDirective(this.header('cache-control'), 'max-age', 's-maxage');
+    const apparent = isTimed ? Math.floor((Date.now() - Date.parse(this.header('date') ?? '')) / 1000) : 0;
+    const seconds = Math.max(secondsIn(age), apparent > FRESH_DATE_SECONDS ? apparent : 0);
+    return age === undefined && seconds === 0 ? undefined : Math.max(0, seconds - Math.floor(this.entryAgeMs / 1000));
+  }
+
+  /** False for a part, a 304, a fault or a passing status, none of which shows what the route sends. */
   get isWhole(): boolean {
     const { status } = this.wire;
+    if (isPassing(status, (name) => this.header(name))) return false;
     return status !== HttpStatus.PARTIAL_CONTENT && status !== HttpStatus.NOT_MODIFIED && status < 500;
   }
 
@@ -49,9 +66,8 @@ export class SentResponse {
     if (this.header('trailer') !== undefined) return 'a response had trailers';
     if (this.headers.some(([, value]) => NOT_ASCII.test(value))) return 'a response had a header that is not ASCII';
     if (this.varied.includes('*')) return 'a response said "Vary: *"';
-    return hasDirective(this.header('cache-control'), 'private')
-      ? 'a response said "Cache-Control: private"'
-      : undefined;
+    const said = ['private', 'no-store', 'no-cache'].find((name) => hasDirective(this.header('cache-control'), name));
+    return said && `a response said "Cache-Control: ${said}"`;
   }
 
   /** A line for the status, the body and each header. Equal responses have equal lines, in some order. */

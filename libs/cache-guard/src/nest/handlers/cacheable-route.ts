@@ -2,6 +2,7 @@ import type { Loader } from '../../core/model/loader.js';
 import type { Call } from '../decorators/decoration.js';
 import type { MethodHandler } from '../discovery/decorated-method.js';
 import { CachedRoute } from '../http/cached-route.js';
+import { withHiddenQuery } from '../http/location.js';
 import type { HttpRequest, HttpResponse } from '../http/messages.js';
 import { lastResult } from '../http/response-recorder.js';
 import { SHARED, type Scope } from '../http/scope.js';
@@ -92,7 +93,7 @@ export function prepareRoute(method: CachedMethod): MethodHandler {
 
 /** A request-scoped controller can read any part of the URL, so the whole URL goes into its key. */
 function wholeLocation(scope: Scope): (request: HttpRequest) => unknown {
-  return (request) => [scope.locationOf(request), { ...request.hosts }];
+  return (request) => [withHiddenQuery(scope.locationOf(request)), { ...request.hosts }];
 }
 
 /** The parameters of the path and host that are not arguments, as when a guard reads the shop from `/shops/:shop`. */

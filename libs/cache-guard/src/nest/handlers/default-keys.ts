@@ -1,5 +1,7 @@
 import type { ValueCodec } from '../../values/codec.js';
-import { argumentsKey, digest } from '../../values/keys.js';
+import { hiddenText } from '../../values/hidden-text.js';
+import { argumentsKey } from '../../values/keys.js';
+import { credentialInPath, namesCredential } from '../http/credentials.js';
 import { PARAM, type MethodInfo } from '../internals/method-info.js';
 
 const MOST_REMEMBERED = 10_000;
@@ -36,7 +38,7 @@ export class DefaultKeys {
 
   private build(args: readonly unknown[]): string {
     const text = argumentsKey(args, this.codec);
-    return this.prefix + (this.hidesArguments ? `#${digest(text)}` : text);
+    return this.prefix + (this.hidesArguments ? hiddenText(text) : text);
   }
 }
 
@@ -45,8 +47,12 @@ function isSmallId(id: unknown): boolean {
   return typeof id === 'string' ? id.length <= LONGEST_REMEMBERED : typeof id === 'number' && id !== 0;
 }
 
-/** Keys show in Redis, events and `hotKeys`, so headers, sessions, users and a field's parent row are hashed. */
-function mayTakeSecrets({ role, params }: MethodInfo): boolean {
-  const shown: number[] = [PARAM.payload, PARAM.query, PARAM.path, PARAM.host];
-  return params.length === 0 ? role === 'resolver' : params.some(({ type }) => !shown.includes(type));
+/** Headers, queries, sessions, users and a field's parent row may hold one, and so may what is named like one. */
+function mayTakeSecrets(info: MethodInfo): boolean {
+  const { role, params } = info;
+  const shown: number[] = [PARAM.payload, PARAM.path, PARAM.host];
+  if (role === 'route' && credentialInPath(info)) return true;
+  if (params.length === 0) return role === 'resolver';
+  const isNamedSo = (data: unknown): boolean => typeof data === 'string' && data !== 'key' && namesCredential(data);
+  return params.some(({ type, data }) => !shown.includes(type) || isNamedSo(data));
 }

@@ -1,5 +1,10 @@
 import type { HeaderValue, HttpResponse } from './messages.js';
 
+/** A CDN obeys these in place of `Cache-Control` (RFC 9213). */
+export const FOR_CDNS: readonly string[] = ['cdn-cache-control', 'surrogate-control'];
+
+const PASSING = [201, 202, 302, 303, 307];
+
 /** The members of a header such as `Cache-Control` or `Vary`, in lower case. */
 export function membersOf(header: HeaderValue | null | undefined): string[] {
   if (header === undefined || header === null) return [];
@@ -22,8 +27,35 @@ export function hasLifetime(response: HttpResponse): boolean {
   return hasDirective(control, 'max-age', 's-maxage') || response.getHeader('expires') !== undefined;
 }
 
-/** The route's own `Cache-Control` with `private` added, unless it already says who may store the response. */
-export function keptPrivate(own: HeaderValue | undefined): string {
-  if (own === undefined) return 'private';
-  return hasDirective(own, 'private', 'public', 'no-store') ? `${own}` : `private, ${own}`;
+/** Whether the lifetime that it states is over. An `Expires` that is no date is in the past (RFC 9111, 5.3). */
+export function isStaleAtOnce(control: HeaderValue | undefined, expires: HeaderValue | undefined): boolean {
+  const members = membersOf(control);
+  const lifetime = members.find((m) => m.startsWith('s-maxage=')) ?? members.find((m) => m.startsWith('max-age='));
+  if (lifetime !== undefined) return !(Number(lifetime.split('=')[1]) > 0);
+  return expires !== undefined && !(Date.parse(`${expires}`) > Date.now());
+}
+
+/** Whether the status holds only for now, and the response does not say for how long (RFC 9110, 15.1). */
+export function isPassing(status: number, headerOf: (name: string) => HeaderValue | undefined): boolean {
+  if (!PASSING.includes(status)) return false;
+  const [control, expires] = [headerOf('cache-control'), headerOf('expires')];
+  return isStaleAtOnce(control, expires ?? '0');
+}
+
+/** The seconds in an `Age` header; 0 for one that is absent or invalid (RFC 9111, 5.1). */
+export function secondsIn(age: HeaderValue | undefined): number {
+  return age === undefined ? 0 : Math.max(0, parseInt(`${age}`, 10) || 0);
+}
+
+/** A `Cache-Control` that lets no shared cache store the response. `private="Set-Cookie"` hides only that header. */
+export function keptPrivate(control: HeaderValue | undefined): string {
+  if (control === undefined || control === 'private') return 'private';
+  const directives = `${control}`.match(/(?:"[^"]*"|[^,])+/g)?.map((directive) => directive.trim()) ?? [];
+  const kept = directives.filter((directive) => !/^(public$|private=|$)/i.test(directive));
+  return (kept.some((directive) => /^(private|no-store)$/i.test(directive)) ? kept : ['private', ...kept]).join(', ');
+}
+
+/** Removes all but `Cache-Control` that lets another cache keep the response. */
+export function dropLifetimes(response: HttpResponse): void {
+  for (const name of ['expires', ...FOR_CDNS]) response.removeHeader(name);
 }

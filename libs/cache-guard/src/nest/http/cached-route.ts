@@ -7,7 +7,7 @@ import { digest } from '../../values/keys.js';
 import type { Call } from '../decorators/decoration.js';
 import type { CacheGuardApp } from '../discovery/app.js';
 import type { EdgeRoute } from '../edge/edge-route.js';
-import { hasLifetime, keptPrivate } from './cache-control.js';
+import { dropLifetimes, FOR_CDNS, hasDirective, hasLifetime, keptPrivate, secondsIn } from './cache-control.js';
 import { KeptBodies } from './kept-bodies.js';
 import type { HttpRequest, HttpResponse } from './messages.js';
 import { inputText, requestSource } from './request-inputs.js';
@@ -27,6 +27,11 @@ interface RouteRead {
   /** No interceptor or decorator will look at the result, so a hit needs no copy of the value. */
   readonly sentDirectly: boolean;
 }
+
+/** What the headers say of a result. */
+type Answer = Pick<CacheResult, 'status' | 'ageMs' | 'isStandIn'>;
+
+const THROWN: Answer = { status: 'MISS', ageMs: 0 };
 
 /** Serves one route from the cache, for `@Cacheable` and the interceptor alike. */
 export class CachedRoute implements RecordedRoute {
@@ -48,7 +53,7 @@ export class CachedRoute implements RecordedRoute {
   respond(read: RouteRead, run: Call): unknown {
     const { key, args, request, response } = read;
     if (this.optsOut(response)) {
-      this.keepPrivate(read);
+      this.keepPrivate(read, undefined);
       return this.bypass('response', response, () => run(args as unknown[]));
     }
     const recorder = new ResponseRecorder(request, response, this);
@@ -66,7 +71,7 @@ export class CachedRoute implements RecordedRoute {
       (error: unknown) => {
         if (!this.endAfterWait(read, recorder)) throw error;
         // A client error such as a 404 needs the cache headers too, above all `Cache-Control: private`.
-        if (this.policy.classify(error) !== 'failure') this.setCacheHeaders(read, 'MISS', 0);
+        if (this.policy.classify(error) !== 'failure') this.setCacheHeaders(read, THROWN, recorder.meta);
         this.explain(response, recorder.explanation);
         throw error;
       },
@@ -112,7 +117,8 @@ export class CachedRoute implements RecordedRoute {
 
   /** The scope's variant, with the headers that `Vary` names already. */
   private variantOf({ variant, request, response }: RouteRead): string {
-    const names = this.rules.variedBefore(response);
+    // What a handler reads from its request cannot be watched in a background refresh.
+    const names = this.rules.variedBefore(response, this.access.request && this.policy.strategy !== 'mutex');
     if (names.length === 0) return variant;
     const source = requestSource(request, this.app.cache.codec);
     return digest(`${variant} ${fingerprintOf([...new Set(names)].sort(), source)}`);
@@ -122,7 +128,7 @@ export class CachedRoute implements RecordedRoute {
   private endAfterWait(read: RouteRead, recorder: ResponseRecorder): boolean {
     recorder.end();
     if (this.isSent(read.response)) return false;
-    if (recorder.bypassed && recorder.meta) this.keepPrivate(read);
+    if (recorder.bypassed && recorder.meta) this.keepPrivate(read, recorder.meta);
     if (recorder.bypassed) this.explain(read.response, recorder.explanation);
     return !recorder.bypassed;
   }
@@ -134,27 +140,50 @@ export class CachedRoute implements RecordedRoute {
     this.app.sender.setHeader(response, 'Cache-Status', members.join(', '));
   }
 
-  private finish(result: CacheResult, read: RouteRead, { explanation }: ResponseRecorder): unknown {
+  private finish(result: CacheResult, read: RouteRead, recorder: ResponseRecorder): unknown {
     const { sender } = this.app;
     const { key, request, response, sentDirectly } = read;
     this.edge?.observe(response, key, result);
     if (result.notes) applyMeta(result.notes as ResponseMeta, response, sender);
-    this.setCacheHeaders(read, result.status, result.ageMs);
-    this.explain(response, explanation);
-    return sender.returnValueOf(new PendingResponse(request, result, this.bodies), response, sentDirectly);
+    const reviseHeaders = this.setCacheHeaders(read, result, recorder.meta ?? (result.notes as ResponseMeta));
+    this.explain(response, recorder.explanation);
+    const pending = new PendingResponse(request, result, this.bodies, reviseHeaders);
+    return sender.returnValueOf(pending, response, sentDirectly);
   }
 
-  private setCacheHeaders(read: RouteRead, status: CacheResult['status'], ageMs: number): void {
+  /** Returns the function that sets them right again, once interceptors further out have had their turn. */
+  private setCacheHeaders(read: RouteRead, answer: Answer, meta: ResponseMeta | undefined): () => void {
     const { sender } = this.app;
     const { response } = read;
-    sender.setHeader(response, 'X-Cache', status);
-    if (!hasLifetime(response)) sender.setHeader(response, 'Age', `${Math.floor(ageMs / 1000)}`);
-    this.keepPrivate(read);
+    sender.setHeader(response, 'X-Cache', answer.status);
+    this.limitKeeping(read, answer, meta);
+    // To a CDN we are the origin, so our time does not use up the route's lifetime. An `Age` from upstream goes on.
+    const upstreamAge = response.getHeader('age');
+    const omitsAge = (): boolean => upstreamAge === undefined && hasLifetime(response);
+    if (!omitsAge()) sender.setHeader(response, 'Age', `${secondsIn(upstreamAge) + Math.floor(answer.ageMs / 1000)}`);
+    return () => {
+      this.limitKeeping(read, answer, meta);
+      if (omitsAge()) response.removeHeader('age');
+    };
   }
 
-  /** Keeps a scoped response out of shared caches further on. */
-  private keepPrivate({ response, variant }: RouteRead): void {
+  /** A stale value or a fallback is good enough only for now, so no cache further on may keep it. */
+  private limitKeeping(read: RouteRead, { status, isStandIn }: Answer, meta: ResponseMeta | undefined): void {
+    if (status !== 'STALE' && !isStandIn) return this.keepPrivate(read, meta);
+    const { response, variant } = read;
+    this.app.sender.setHeader(response, 'Cache-Control', variant === SHARED ? 'no-store' : 'private, no-store');
+    dropLifetimes(response);
+  }
+
+  /** Keeps a scoped response out of shared caches further on. Only the route itself can let them have it. */
+  private keepPrivate({ response, variant }: RouteRead, meta: ResponseMeta | undefined): void {
     if (variant === SHARED) return;
-    this.app.sender.setHeader(response, 'Cache-Control', keptPrivate(response.getHeader('cache-control')));
+    const control = response.getHeader('cache-control');
+    if (control !== undefined && this.rules.isOwn('cache-control', meta) && hasDirective(control, 'public')) return;
+    const kept = keptPrivate(control);
+    if (kept !== control) this.app.sender.setHeader(response, 'Cache-Control', kept);
+    for (const name of FOR_CDNS) {
+      if (response.getHeader(name) !== undefined && !this.rules.isOwn(name, meta)) response.removeHeader(name);
+    }
   }
 }

@@ -1,5 +1,6 @@
 import { ClassSerializerInterceptor } from '@nestjs/common';
 import type { Policy } from '../../core/policy/policy.js';
+import { hiddenText } from '../../values/hidden-text.js';
 import { digest } from '../../values/keys.js';
 import { decorationsOf, type Call } from '../decorators/decoration.js';
 import { NO_CACHE } from '../decorators/no-cache.decorator.js';
@@ -8,6 +9,8 @@ import { PARAM, takes, type MethodInfo } from '../internals/method-info.js';
 import type { Provider } from '../internals/provider.js';
 import { interceptorsOf, isCacheInterceptor, CACHE_INTERCEPTOR, sendsResult } from '../internals/route-pipeline.js';
 import { CachedRoute } from './cached-route.js';
+import { credentialInPath } from './credentials.js';
+import { withHiddenQuery } from './location.js';
 import type { HttpRequest, HttpResponse } from './messages.js';
 import { pathTag } from './path-invalidation.js';
 import { isPlainRead } from './plain-reads.js';
@@ -18,6 +21,7 @@ import { StorageRules } from './storage-rules.js';
 export class InterceptedRoute {
   private readonly route: CachedRoute;
   private readonly keyPrefix: string;
+  private readonly hide: (location: string) => string;
   private readonly scope: Scope;
   private readonly sentDirectly: boolean;
   /** The inputs besides the URL that the handler asks for by name. */
@@ -43,6 +47,7 @@ export class InterceptedRoute {
     const rules = new StorageRules(info, this.scope.isPublic, false);
     this.route = new CachedRoute(app, policy, this.scope, access, rules, undefined, namedQueries.length);
     this.keyPrefix = `${provider.label ?? info.type.name}.${String(info.name)}:`;
+    this.hide = credentialInPath(info) ? hiddenText : withHiddenQuery;
     this.sentDirectly = isCacheInterceptor(interceptors[0]) && sendsResult(info);
     this.inputs = info.params.filter(({ type, data }) => type === PARAM.ip || (type === PARAM.header && data));
   }
@@ -59,7 +64,7 @@ export class InterceptedRoute {
     if (this.route.optsOut(response)) return this.route.bypass('response', response, () => run([]));
     const variant = this.scope.variantOf(request, this.scope.private?.parametersOf(request));
     if (variant === undefined) return this.route.bypass('scope', response, () => run([]));
-    const key = this.keyPrefix + this.inputsOf(request) + this.scope.locationOf(request);
+    const key = this.keyPrefix + this.inputsOf(request) + this.hide(this.scope.locationOf(request));
     const args = [request.originalUrl ?? request.url];
     return this.route.respond({ key, variant, args, request, response, sentDirectly: this.sentDirectly }, run);
   }

@@ -1,4 +1,5 @@
 import { unescape } from 'node:querystring';
+import { hiddenText } from '../../values/hidden-text.js';
 import type { NameList } from './ignored.js';
 import type { HttpRequest } from './messages.js';
 
@@ -18,7 +19,13 @@ export function locationOf(request: HttpRequest, ignored?: NameList): string {
   return url.slice(0, start) + named.map(({ pair }) => pair).join('&');
 }
 
+/** A location as a key may show it. Any parameter could be a token, so only the path stays readable. */
+export function withHiddenQuery(location: string): string {
+  const start = location.indexOf('?') + 1;
+  return start === 0 ? location : location.slice(0, start) + hiddenText(location.slice(start));
+}
+
 /** `a=1`, `%61=1` and `a[]=1` all add to `a`. */
-function nameOf(pair: string): string {
+export function nameOf(pair: string): string {
   return /[^=[\]]+/.exec(unescape(pair.replaceAll('+', ' ')))?.[0] ?? '';
 }

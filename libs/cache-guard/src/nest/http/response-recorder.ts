@@ -3,8 +3,11 @@ import { isObservable, lastValueFrom } from 'rxjs';
 import type { RequestSource } from '../../core/model/cache-call.js';
 import type { LoadContext, Loader } from '../../core/model/loader.js';
 import type { Explanation } from '../../core/telemetry/explanation.js';
+import { intercept } from '../../support/intercept.js';
+import { unwatched, watchFields, type Undo } from '../../support/watch.js';
 import type { Call } from '../decorators/decoration.js';
 import { untilAborted } from '../handlers/observables.js';
+import { membersOf } from './cache-control.js';
 import type { HttpRequest, HttpResponse } from './messages.js';
 import { ResponseBaseline, type ResponseMeta } from './response-meta.js';
 import type { Scope } from './scope.js';
@@ -64,7 +67,7 @@ export class ResponseRecorder implements RequestSource {
   }
 
   accepts(notes: unknown): boolean {
-    return this.route.rules.accepts(notes as ResponseMeta);
+    return this.route.rules.accepts(notes as ResponseMeta, this.response);
   }
 
   mayLoadLater(notes: unknown): boolean {
@@ -84,13 +87,36 @@ export class ResponseRecorder implements RequestSource {
 
   private async load(context: LoadContext, run: () => unknown): Promise<unknown> {
     const baseline = this.response && !context.background ? new ResponseBaseline(this.response) : undefined;
+    const undos = baseline ? this.watchVaried(context) : [];
+    let returned: { result: unknown } | undefined;
     try {
-      const result = await lastResult(run(), context);
+      const { result } = (returned = { result: await lastResult(run(), context) });
       this.bypassed = isStream(result);
       return result;
     } finally {
-      if (!this.record(context, baseline)) context.keepPrivate();
+      for (const undo of undos) undo();
+      const isShared = this.record(context, baseline) && this.route.rules.storesStatus(this.response, returned);
+      if (!isShared) context.keepPrivate();
     }
+  }
+
+  /** A header that CORS or compression has named in `Vary` counts once the handler reads it, or names it too. */
+  private watchVaried({ recorder }: LoadContext): Undo[] {
+    const { request, response, route } = this;
+    // A private scope sees to every header by itself.
+    const names = route.scope.private || !request ? [] : route.rules.variedByMiddleware(response!);
+    if (names.length === 0) return [];
+    const count = (name: unknown): void => {
+      const input = `header:${String(name)}`;
+      if (names.includes(name as string)) recorder.add(input, () => unwatched(() => route.textOf(request!, input)));
+    };
+    const undoReads = watchFields(request!.headers, { read: count, readAll: () => names.forEach(count) });
+    if (!route.access.response) return [undoReads];
+    const undoWrites = intercept(response!, 'raw' in response! ? 'header' : 'setHeader', (proceed, [name, value]) => {
+      if (`${name}`.toLowerCase() === 'vary') membersOf(value).forEach(count);
+      return proceed();
+    });
+    return [undoReads, undoWrites];
   }
 
   /** Stores the response's status and headers with the entry; false if the result must not be shared. */
@@ -107,7 +133,7 @@ export class ResponseRecorder implements RequestSource {
     if (meta && !this.route.mayStoreMeta()) return false;
     if (meta) context.annotate(meta);
     for (const input of rules.variedBy(meta)) context.recorder.add(input, () => this.textOf(input));
-    return rules.storesStatus(response);
+    return true;
   }
 }
 

@@ -8,7 +8,6 @@ import { express } from '../internals/express.js';
 import { Fastify } from '../internals/fastify.js';
 import type { Patches } from '../internals/patches.js';
 import type { Payload, Platform } from '../internals/platform.js';
-import { hasLifetime } from './cache-control.js';
 import { matchesEtag } from './etags.js';
 import type { KeptBodies } from './kept-bodies.js';
 import type { HeaderValue, HttpRequest, HttpResponse } from './messages.js';
@@ -22,6 +21,7 @@ export class PendingResponse {
     readonly request: HttpRequest,
     readonly result: CacheResult,
     readonly bodies: KeptBodies,
+    readonly reviseHeaders: () => void,
   ) {}
 }
 
@@ -66,8 +66,7 @@ export class ResponseSender {
     const { request, result, bodies } = pending;
     const { platform } = this;
     const { snapshot } = result;
-    // An interceptor further out may have given it a lifetime since.
-    if (returned !== pending && hasLifetime(response)) response.removeHeader('age');
+    if (returned !== pending) pending.reviseHeaders();
     const status = response.statusCode;
     const givenType = response.getHeader('content-type');
     const isEntry =

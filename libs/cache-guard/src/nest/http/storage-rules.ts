@@ -1,7 +1,7 @@
-import { HttpStatus } from '@nestjs/common';
-import type { MethodInfo } from '../internals/method-info.js';
-import { declaresHeader } from '../internals/route-pipeline.js';
-import { hasDirective, hasLifetime, membersOf } from './cache-control.js';
+import { HttpStatus, RequestMethod } from '@nestjs/common';
+import { PARAM, type MethodInfo } from '../internals/method-info.js';
+import { declaresHeader, redirectStatusOf } from '../internals/route-pipeline.js';
+import { hasDirective, hasLifetime, isPassing, isStaleAtOnce, membersOf } from './cache-control.js';
 import type { HeaderValue, HttpResponse } from './messages.js';
 import { headerIn, type ResponseMeta } from './response-meta.js';
 
@@ -18,22 +18,32 @@ type Header = HeaderValue | null | undefined;
 export class StorageRules {
   private readonly declaresControl: boolean;
   private readonly declaresVary: boolean;
+  /** The request headers that are among its arguments. `undefined` stands for all. */
+  private readonly takenHeaders: unknown[];
 
   constructor(
-    info: MethodInfo,
+    private readonly info: MethodInfo,
     private readonly isPublic: boolean,
     /** The route has `@Cacheable`, so its author asked for this cache. The interceptor has to be more careful. */
     readonly isChosen: boolean,
   ) {
     this.declaresControl = declaresHeader(info, 'cache-control');
     this.declaresVary = declaresHeader(info, 'vary');
+    const headers = info.params.filter(({ type }) => type === PARAM.header);
+    this.takenHeaders = headers.map(({ data }) => (data ? `${data}`.toLowerCase() : undefined));
+  }
+
+  /** Whether a header comes from the route itself, and not from middleware. `meta` is what its handler has set. */
+  isOwn(name: string, meta: ResponseMeta | undefined): boolean {
+    const isDeclared = name === 'cache-control' ? this.declaresControl : declaresHeader(this.info, name);
+    return isDeclared || headerIn(meta, name) !== undefined;
   }
 
   /** What keeps the response, as it is now, out of the cache. `meta` is what its handler has set. */
   objection(response: HttpResponse, meta?: ResponseMeta): string | undefined {
     const control = response.getHeader('cache-control');
     // Middleware that says `no-store` on everything speaks to browsers, and does not undo a `@Cacheable`.
-    const isOwn = !this.isChosen || this.declaresControl || headerIn(meta, 'cache-control') !== undefined;
+    const isOwn = !this.isChosen || this.isOwn('cache-control', meta);
     const objection = this.objectionTo(response.statusCode, control, isOwn, response.getHeader('vary'));
     if (objection || this.isChosen) return objection;
     const type = response.getHeader('content-type');
@@ -41,30 +51,49 @@ export class StorageRules {
     return isStaleAtOnce(control, response.getHeader('expires')) ? 'it has no lifetime' : undefined;
   }
 
-  /** Whether the status that a handler has left is one to store. */
-  storesStatus(response: HttpResponse): boolean {
-    const status = response.statusCode;
+  /** Whether the status that a handler has left is one to store. A refresh has a result, but no response. */
+  storesStatus(response: HttpResponse | undefined, returned: { result: unknown } | undefined): boolean {
+    const status = (returned && redirectStatusOf(this.info, returned.result)) ?? response?.statusCode;
+    if (status === undefined) return true;
     if (status >= HttpStatus.BAD_REQUEST || status === HttpStatus.NOT_MODIFIED) return false;
-    return this.isChosen || STORED_BY_DEFAULT.includes(status) || hasLifetime(response);
+    if (this.isPassing(status, response)) return false;
+    return this.isChosen || STORED_BY_DEFAULT.includes(status) || (response !== undefined && hasLifetime(response));
   }
 
-  /** Whether a stored response may be sent. Release 0.1.0 stored these too, and recorded no inputs for `Vary`. */
-  accepts(meta: ResponseMeta): boolean {
+  /** Whether a stored response may be sent. Older releases stored more, and 0.1.0 recorded no inputs for `Vary`. */
+  accepts(meta: ResponseMeta, response: HttpResponse | undefined): boolean {
+    if (meta.status !== undefined && response && this.isPassing(meta.status, response, meta)) return false;
     const vary = headerIn(meta, 'vary');
     if (!meta.inputs && membersOf(vary).length > 0) return false;
     return this.objectionTo(meta.status, headerIn(meta, 'cache-control'), true, vary) === undefined;
   }
 
-  /** The inputs that `Vary` names before the handler runs. */
-  variedBefore(response: HttpResponse): readonly string[] {
+  /** The inputs that `Vary` names before the handler runs. Those of CORS and compression count if it takes them. */
+  variedBefore(response: HttpResponse, takesAll: boolean): readonly string[] {
     const vary = response.getHeader('vary');
     if (vary === undefined) return NO_NAMES;
-    return asInputs(membersOf(vary).filter((name) => this.declaresVary || !VARIED_BY_MIDDLEWARE.test(name)));
+    return asInputs(membersOf(vary).filter((name) => takesAll || !this.isMiddlewares(name)));
+  }
+
+  /** The headers that `variedBefore` leaves out. */
+  variedByMiddleware(response: HttpResponse): string[] {
+    return membersOf(response.getHeader('vary')).filter((name) => this.isMiddlewares(name));
   }
 
   /** The inputs that the handler has named in `Vary`. */
   variedBy(meta: ResponseMeta | undefined): readonly string[] {
     return asInputs(membersOf(headerIn(meta, 'vary')));
+  }
+
+  private isMiddlewares(varied: string): boolean {
+    if (this.declaresVary || !VARIED_BY_MIDDLEWARE.test(varied)) return false;
+    return !this.takenHeaders.includes(varied) && !this.takenHeaders.includes(undefined);
+  }
+
+  private isPassing(status: number, response: HttpResponse | undefined, meta?: ResponseMeta): boolean {
+    // Nest answers every POST with 201, though one that only searches has created nothing.
+    if (status === HttpStatus.CREATED && this.info.verb === RequestMethod.POST) return false;
+    return isPassing(status, (name) => headerIn(meta, name) ?? response?.getHeader(name));
   }
 
   private objectionTo(status: number | undefined, control: Header, isOwn: boolean, vary: Header): string | undefined {
@@ -80,12 +109,4 @@ export class StorageRules {
 
 function asInputs(headers: string[]): string[] {
   return headers.map((name) => `header:${name}`);
-}
-
-/** `Expires` counts only without a `max-age`, and one that is no date is in the past (RFC 9111, 5.3). */
-function isStaleAtOnce(control: Header, expires: Header): boolean {
-  const members = membersOf(control);
-  const lifetime = members.find((m) => m.startsWith('s-maxage=')) ?? members.find((m) => m.startsWith('max-age='));
-  if (lifetime !== undefined) return !(Number(lifetime.split('=')[1]) > 0);
-  return expires !== undefined && !(Date.parse(`${expires}`) > Date.now());
 }

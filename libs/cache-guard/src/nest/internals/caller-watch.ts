@@ -19,7 +19,7 @@ const logsBySocket = new WeakMap<Socket, Set<string[]>>();
  */
 export class CallerWatch {
   /** The names of the headers as they arrived. */
-  readonly sent: readonly string[];
+  private readonly sent: readonly string[];
   /** Each read, in order. */
   private readonly log: string[] = [];
 

@@ -1,4 +1,4 @@
-import type { Type } from '@nestjs/common';
+import { HttpStatus, type Type } from '@nestjs/common';
 import {
   GUARDS_METADATA,
   HEADERS_METADATA,
@@ -61,6 +61,13 @@ export function declaresHeader({ method }: MethodInfo, header: string): boolean 
 /** Whether the route has `@Redirect`, whose status and target are set only after every interceptor. */
 export function redirects({ method }: MethodInfo): boolean {
   return Reflect.hasMetadata(REDIRECT_METADATA, method);
+}
+
+/** The status that Nest will send for this result, if the route has `@Redirect`. */
+export function redirectStatusOf({ method }: MethodInfo, result: unknown): number | undefined {
+  type Redirect = { statusCode?: number } | undefined;
+  const declared: Redirect = Reflect.getMetadata(REDIRECT_METADATA, method);
+  return declared && ((result as Redirect)?.statusCode || declared.statusCode || HttpStatus.FOUND);
 }
 
 /** Whether the route has `@Sse`. */

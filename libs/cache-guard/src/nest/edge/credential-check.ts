@@ -1,0 +1,93 @@
+import type { IncomingMessage } from 'node:http';
+import type { Log } from '../../support/log.js';
+import { cookieName, cookiePairs } from '../http/cookies.js';
+import { namesCredential } from '../http/credentials.js';
+import type { Ignored } from '../http/ignored.js';
+import { nameOf } from '../http/location.js';
+import { ALL_HEADERS } from '../internals/caller-watch.js';
+import { arrivalUrl } from '../internals/http-server.js';
+import { PARAM, type MethodInfo } from '../internals/method-info.js';
+
+/** How the name of a header or parameter ends if it chooses among responses, and does not say who is asking. */
+const CHOICES = `origin range host prefix prefer version v tenant lang language locale currency country ipcountry region
+  timezone tz theme format platform requested-with page limit offset sort`.split(/\s+/);
+const CHOICE = new RegExp(`^(accept|sec-ch)($|-)|(^|[-_])(${CHOICES.join('|')})([-_]id)?$`);
+/** A flag or a count, which is too easy to guess for a secret. */
+const PLAIN_VALUE = /^(\d{0,5}|true|false)$/;
+const LONGEST_FLAG = 12;
+const MOST_READ = 100;
+
+/**
+ * Finds the requests to one route that carry something like a credential. Only the app knows whether that still holds,
+ * so no response to them is kept. A hit needs no check: it agrees with a kept request in all that is looked at here.
+ */
+export class CredentialCheck {
+  /** The headers that the app has been seen to read. */
+  private readonly read = new Set<string>();
+  /** The parameters that the route takes. `undefined` stands for all. */
+  private readonly taken: unknown[];
+
+  constructor(
+    { info, ignoreReads }: { info: MethodInfo; ignoreReads?: boolean },
+    private readonly ignored: Ignored,
+    private readonly log: Log,
+    private readonly where: string,
+  ) {
+    const queries = info.params.filter(({ type }) => type === PARAM.query);
+    this.taken = ignoreReads ? [undefined] : queries.map(({ data }) => (typeof data === 'string' ? data : undefined));
+  }
+
+  /** Adds what a `CallerWatch` saw. */
+  addRead(reads: readonly string[]): void {
+    for (const name of reads) this.read.add(this.read.size < MOST_READ ? name : ALL_HEADERS);
+  }
+
+  /** Whether the request must always go to the app. The log says why, once. */
+  objectsTo(request: IncomingMessage): boolean {
+    const found = this.inHeaders(request) ?? this.inQuery(arrivalUrl(request)!);
+    if (found === undefined) return false;
+    this.log.warnOnce(
+      `edge credentials ${this.where}`,
+      `${this.where} is not answered at the edge for requests with ${found}, which may be a credential.`,
+    );
+    return true;
+  }
+
+  private inHeaders({ rawHeaders }: IncomingMessage): string | undefined {
+    for (let index = 0; index < rawHeaders.length; index += 2) {
+      const name = rawHeaders[index]!.toLowerCase();
+      const isRead = this.read.has(name) || this.read.has(ALL_HEADERS);
+      if (name === 'cookie') {
+        const cookies = isRead ? cookiePairs({ headers: { cookie: rawHeaders[index + 1] } }) : [];
+        if (cookies.map(cookieName).some(namesCredential)) return 'a cookie that the app reads';
+      } else if (this.ignored.headers.has(name)) {
+        if (isRead && namesCredential(name)) return `the header ${shown(name)}`;
+      } else if (namesCredential(name) || (isRead && !CHOICE.test(name))) {
+        return `the header ${shown(name)}`;
+      }
+    }
+    return undefined;
+  }
+
+  /** Reads of the query cannot be watched. A parameter that the route does not take is there for middleware or a guard. */
+  private inQuery(url: string): string | undefined {
+    const start = url.indexOf('?') + 1;
+    for (const pair of start === 0 ? [] : url.slice(start).split('&')) {
+      const name = nameOf(pair);
+      if (namesCredential(name) && pair.includes('=')) return `the parameter ${shown(name)}`;
+      if (this.taken.includes(name) || this.taken.includes(undefined) || this.ignored.query.has(name)) continue;
+      // Without a value, the name itself may be the secret.
+      if (!pair.includes('=') ? name.length > LONGEST_FLAG : !CHOICE.test(name) && !PLAIN_VALUE.test(valueOf(pair)))
+        return 'a parameter that the route does not take';
+    }
+    return undefined;
+  }
+}
+
+function valueOf(pair: string): string {
+  return pair.slice(pair.indexOf('=') + 1);
+}
+
+function shown(name: string): string {
+  return JSON.stringify(name.slice(0, 60));
+}
