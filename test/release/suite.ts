@@ -10,6 +10,7 @@ import { nestedEntries } from './nested-entries.js';
 import { newFeatures } from './new-features.js';
 import { protection } from './protection.js';
 import { importRelease, RELEASES, type Library } from './releases.js';
+import { routes } from './routes.js';
 import { Side } from './side.js';
 
 const BUILD_TIMEOUT_MS = 120_000;
@@ -35,6 +36,7 @@ export function describeReleases(topology: string, start: () => Promise<Topology
       describe('new features', () => newFeatures(scenario, old, present));
     }
     describe('letter case', () => letterCase(scenario, old, present));
+    if (release.version !== '0.1.0') describe('routes', () => routes(scenario, old, present));
     describe('nested entries', () => nestedEntries(scenario, old, present));
   });
 }
