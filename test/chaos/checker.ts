@@ -1,19 +1,20 @@
 import { avalanches } from './costs.js';
 import { doubledLoads } from './doubled-loads.js';
-import { entriesOf, type History, type Violation } from './history.js';
-import { nameOf } from './items.js';
+import { entriesOf, type History, type Violation, type Write } from './history.js';
+import { nameOf, rowsOf } from './items.js';
 import { staleReads } from './stale-reads.js';
 import { Timeline } from './timeline.js';
 
 /** The default `maxWait`, which no call should come near when loaders take milliseconds. */
 const LONGEST_CALL_MS = 10_000;
+const VERIFY_GRACE_MS = 1000;
 
 /** Every promise that the history breaks, in order of time. */
 export function findViolations(history: History): Violation[] {
   const timeline = new Timeline(history);
   return [
     ...staleReads(history, timeline),
-    ...doubledLoads(history, timeline),
+    ...(history.verifies ? falseAlarms(history, timeline) : doubledLoads(history, timeline)),
     ...unisolatedReads(history),
     ...failedCalls(history),
     ...avalanches(history),
@@ -28,6 +29,24 @@ function* unisolatedReads(history: History): Iterable<Violation> {
       ? 'Nobody else sees an uncommitted value'
       : 'Reads in a transaction go to their loaders';
     yield { promise, at: start, detail: `instance ${instance} read ${nameOf(item)}` };
+  }
+}
+
+/** An alarm is true only if a row had changed a second before, and the invalidation may not have arrived by then. */
+function* falseAlarms(history: History, timeline: Timeline): Iterable<Violation> {
+  const writes = entriesOf(history, 'write');
+  for (const { instance, key, at } of entriesOf(history, 'alarm')) {
+    const item = Number(key.split(':')[1]);
+    const isOverdue = (write: Write): boolean => {
+      if (write.start > at - VERIFY_GRACE_MS || !write.versions.some(([row]) => rowsOf(item).includes(row)))
+        return false;
+      const arrivedBy = timeline.isDurable(write)
+        ? write.end
+        : timeline.recoveredAt([write.instance, instance], write.end);
+      return arrivedBy > at - VERIFY_GRACE_MS;
+    };
+    if (!writes.some(isOverdue))
+      yield { promise: 'verify raises no false alarm', at, detail: `instance ${instance} on ${nameOf(item)}` };
   }
 }
 

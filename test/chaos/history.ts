@@ -5,7 +5,7 @@ export interface Span {
 }
 
 /** What an instance did or saw. Instances are numbered, and one that replaces a killed one gets a new number. */
-export type Entry = Read | Write | Heard | Load | Failure | Away;
+export type Entry = Read | Write | Heard | Load | Failure | Away | Alarm;
 
 /** The ways to read through the cache. */
 export type ReadMethod = 'getOrLoad' | 'get' | 'getOrLoadMany';
@@ -73,6 +73,14 @@ export interface Away {
   away: boolean;
 }
 
+/** `verify` found an entry of this key stale. */
+export interface Alarm {
+  type: 'alarm';
+  instance: number;
+  at: number;
+  key: string;
+}
+
 /** Something done to the system. */
 export interface Fault extends Span {
   name: string;
@@ -96,6 +104,8 @@ export interface History {
   faults: Fault[];
   /** Each instance's life, by its number. */
   lives: Span[];
+  /** Every hit was loaded again, so the number of loads says nothing. */
+  verifies?: boolean;
 }
 
 /** A broken promise. */

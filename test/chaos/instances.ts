@@ -33,6 +33,7 @@ export class Instances {
     private readonly program: string,
     private readonly topology: Topology,
     private readonly random: Random,
+    private readonly verify: number,
   ) {}
 
   /** Starts a worker, and resolves when it is at work. */
@@ -48,7 +49,7 @@ export class Instances {
       this.source.forget(number);
       if (code) this.fail(number, `the process crashed with code ${code}`);
     });
-    void child.call('run', number, proxy.address, seed);
+    void child.call('run', number, proxy.address, seed, this.verify);
     if (this.mayClear) void child.call('allowClears');
     await until(() => this.reporting.has(number), BOOT_MS);
   }

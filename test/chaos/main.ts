@@ -1,16 +1,18 @@
-// npm run chaos -- [--seed N] [--operations N] [--topology single|sentinel|cluster] [--without MECHANISM]
+// npm run chaos -- [--seed N] [--operations N] [--topology single|sentinel|cluster] [--without MECHANISM] [--verify]
 import { randomInt } from 'node:crypto';
 import { parseArgs } from 'node:util';
 import { findViolations } from './checker.js';
 import { costsOf } from './costs.js';
-import type { History, Violation } from './history.js';
+import { entriesOf, type History, type Violation } from './history.js';
 import { MUTATIONS, withWorker } from './mutants.js';
 import { runChaos, TOPOLOGIES } from './run.js';
 
 const EXAMPLES = 3;
 
 const text = { type: 'string' } as const;
-const { values } = parseArgs({ options: { seed: text, operations: text, topology: text, without: text } });
+const { values } = parseArgs({
+  options: { seed: text, operations: text, topology: text, without: text, verify: { type: 'boolean' } },
+});
 
 function wholeNumber(option: 'seed' | 'operations', otherwise: number): number {
   const given = values[option];
@@ -34,6 +36,7 @@ function print(history: History, violations: Violation[]): void {
     const note = losesEntries ? ' (no limit, since entries were lost)' : '';
     console.log(`  ${name}: ${extraLoads} ± ${noise} extra loads for ${reads} reads inside${note}`);
   }
+  if (history.verifies) console.log(`  verify found ${entriesOf(history, 'alarm').length} stale entries`);
   for (const promise of new Set(violations.map((violation) => violation.promise))) {
     const broken = violations.filter((violation) => violation.promise === promise);
     console.log(`  BROKEN ${broken.length} x ${promise}`);
@@ -57,7 +60,15 @@ const totals = { operations: 0, faults: 0, violations: 0 };
 for (const topology of topologies) {
   console.log(`${topology}:`);
   const history = await withWorker(without, (program) =>
-    runChaos({ topology, program, seed, operations, instances: 4, measure: !without }),
+    runChaos({
+      topology,
+      program,
+      seed,
+      operations,
+      instances: 4,
+      measure: !without && !values.verify,
+      verifies: values.verify,
+    }),
   );
   const violations = findViolations(history);
   print(history, violations);

@@ -33,13 +33,15 @@ export interface Plan {
   faults?: string[];
   /** Whether each fault first strikes alone, to measure its cost. Those operations are on top of `operations`. */
   measure?: boolean;
+  /** Runs with `verify: 1`. */
+  verifies?: boolean;
 }
 
 /** Runs workers against real Redis processes while things break, and gives what happened. */
 export async function runChaos(plan: Plan): Promise<History & { operations: number }> {
   const random = new Random(plan.seed);
   const topology = await TOPOLOGIES[plan.topology]();
-  const instances = new Instances(plan.program, topology, new Random(random.below(2 ** 32)));
+  const instances = new Instances(plan.program, topology, new Random(random.below(2 ** 32)), plan.verifies ? 1 : 0);
   const possible = faultsOf(topology);
   const faults: Fault[] = [];
 
@@ -75,7 +77,7 @@ export async function runChaos(plan: Plan): Promise<History & { operations: numb
       else await shuffledRound();
       await sleep(CALM_MS);
     } while (instances.operations < goal);
-    return { ...(await instances.finish()), faults, operations: instances.operations };
+    return { ...(await instances.finish()), faults, verifies: plan.verifies, operations: instances.operations };
   } finally {
     await instances.killAll();
     await topology.stop();

@@ -53,8 +53,13 @@ export class Site {
     this.cache = app.get(CacheGuardService);
   }
 
-  static async start(address: RedisAddress, tenants: AsyncLocalStorage<string>): Promise<Site> {
-    const options = { namespace: 'chaos', redis: redisOption(address), partition: () => tenants.getStore() };
+  static async start(address: RedisAddress, tenants: AsyncLocalStorage<string>, verify: number): Promise<Site> {
+    const options = {
+      namespace: 'chaos',
+      redis: redisOption(address),
+      partition: () => tenants.getStore(),
+      defaults: { verify },
+    };
 
     @Module({ imports: [CacheGuardModule.forRoot(options)], controllers: KINDS.map(controllerOf) })
     class AppModule {}

@@ -19,8 +19,10 @@ const entries: Entry[] = [];
 let cache: CacheGuardService;
 let site: Site;
 let instance: number;
+let verifies = false;
 let stopping = false;
 let mayClear = false;
+let alarms = 0;
 
 function noteUnhandled(reason: unknown): void {
   entries.push({ type: 'failure', instance, at: now(), message: `unhandled rejection: ${reason}` });
@@ -28,7 +30,12 @@ function noteUnhandled(reason: unknown): void {
 
 function observe(event: CacheGuardEvent): void {
   if (event.type === 'connection') entries.push({ type: 'away', instance, at: now(), away: event.state === 'away' });
-  if (event.type !== 'invalidation' || event.origin === 'local') return;
+  if (event.type !== 'invalidation') return;
+  if (verifies && cache.stats().staleFound > alarms) {
+    alarms++;
+    entries.push({ type: 'alarm', instance, at: now(), key: event.keys[0]! });
+  }
+  if (event.origin === 'local') return;
   for (const id of markedWrites([...event.keys, ...event.tags]))
     entries.push({ type: 'heard', instance, id, at: now() });
 }
@@ -51,10 +58,11 @@ const report = () => coordinator.call('record', entries.splice(0));
 
 const methods = {
   /** Works until `stop`. */
-  async run(number: number, address: RedisAddress, seed: number) {
+  async run(number: number, address: RedisAddress, seed: number, verify: number) {
     instance = number;
+    verifies = verify > 0;
     process.on('unhandledRejection', noteUnhandled);
-    site = await Site.start(address, tenants);
+    site = await Site.start(address, tenants, verify);
     cache = site.cache;
     entries.push({ type: 'away', instance, at: now(), away: cache.stats().redis !== 'up' });
     cache.events.subscribe(observe);

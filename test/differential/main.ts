@@ -1,4 +1,4 @@
-// npm run differential -- [--seed N] [--requests N] [--platform express|fastify] [--app shop|warehouse] [--without NAME|all]
+// npm run differential -- [--seed N] [--requests N] [--platform express|fastify] [--app shop|warehouse] [--without NAME|all] [--verify]
 import { randomInt } from 'node:crypto';
 import { parseArgs } from 'node:util';
 import { PLATFORMS } from './app/settings.js';
@@ -14,7 +14,9 @@ import { shortfalls } from './savings.js';
 import { EVERYTHING } from './traffic.js';
 
 const text = { type: 'string' } as const;
-const { values } = parseArgs({ options: { seed: text, requests: text, platform: text, app: text, without: text } });
+const { values } = parseArgs({
+  options: { seed: text, requests: text, platform: text, app: text, without: text, verify: { type: 'boolean' } },
+});
 
 function wholeNumber(option: 'seed' | 'requests', otherwise: number): number {
   const given = values[option];
@@ -31,6 +33,7 @@ function chosen<Name extends string>(option: 'platform' | 'app' | 'without', nam
   return found;
 }
 
+if (values.verify) process.env.VERIFY = '1';
 const platforms = chosen('platform', PLATFORMS);
 const apps = chosen('app', ['shop', 'warehouse']);
 const mechanisms = chosen('without', Object.keys(MUTATIONS) as Mechanism[]);

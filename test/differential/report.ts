@@ -45,6 +45,7 @@ export function print(name: string, { result, savings }: Outcome): void {
   );
   for (const [method, share] of [...Object.entries(savings.byMethod), ['of all runs saved', savings.hitRatio] as const])
     console.log(`  ${percent(share).padStart(6)} ${method}`);
+  if (savings.verified > 0) console.log(`  ${savings.verified} hits verified, ${savings.staleFound} found stale`);
   const failed = result.disagreements > 0 || shortfalls(savings).length > 0;
   if (failed) for (const warning of savings.warnings) console.log(`  Logged: ${warning}`);
   for (const shortfall of shortfalls(savings)) console.log(`  TOO LITTLE CACHED: ${shortfall}`);

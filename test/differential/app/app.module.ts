@@ -10,7 +10,7 @@ import { NotesController } from './notes.controller.js';
 import { PrivateController } from './private.controller.js';
 import { ProductsController } from './products.controller.js';
 import { ProductsService } from './products.service.js';
-import { settings } from './settings.js';
+import { settings, verifying } from './settings.js';
 import { ShopController } from './shop.controller.js';
 import { currentTenant } from './tenant.js';
 import { UsersController } from './users.controller.js';
@@ -32,7 +32,7 @@ const NEWER = settings.cache === '0.1.0' ? [] : [PrivateController];
         },
       },
     }),
-    CacheGuardModule.forRoot({ namespace: 'shop', redis: settings.redis, partition: currentTenant }),
+    CacheGuardModule.forRoot({ namespace: 'shop', redis: settings.redis, partition: currentTenant, ...verifying() }),
   ],
   controllers: [AccountController, NotesController, ProductsController, ShopController, UsersController, ...NEWER],
   providers: [

@@ -11,6 +11,8 @@ export interface Counts {
   redisHits: number;
   /** Requests that reached the server, but no middleware. */
   edgeHits: number;
+  verified: number;
+  staleFound: number;
   warnings: string[];
 }
 
@@ -49,6 +51,8 @@ export async function serve(root: Type): Promise<Server> {
       runs,
       redisHits: cache?.stats().redisHits ?? 0,
       edgeHits: arrived - pastEdge,
+      verified: cache?.stats().verified ?? 0,
+      staleFound: cache?.stats().staleFound ?? 0,
       warnings: [...warnings],
     }),
   };

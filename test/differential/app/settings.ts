@@ -9,5 +9,8 @@ export interface Settings {
   redis: string;
 }
 
+/** The module's options under `--verify`. The apps' processes inherit the variable. */
+export const verifying = () => (process.env.VERIFY ? { defaults: { verify: 1 } } : {});
+
 /** This process's settings, filled in before the app is imported. */
 export const settings = {} as Settings;

@@ -24,7 +24,7 @@ export class ItemsService {
     private readonly cache: CacheGuardService,
   ) {}
 
-  @Cacheable({ key: (orm, id) => key({ orm, id }) })
+  @Cacheable({ verify: 0, key: (orm, id) => key({ orm, id }) })
   async one(orm: Orm, id: number): Promise<Item | ItemModel> {
     ran(`entities: ${orm}`);
     if (orm === 'typeorm') return this.database.manager.findOneByOrFail(Item, { id });

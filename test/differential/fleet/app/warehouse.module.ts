@@ -3,6 +3,7 @@ import { ClsModule } from 'nestjs-cls';
 import { Sequelize } from 'sequelize';
 import { DataSource } from 'typeorm';
 import { CacheGuardModule } from '../../app/library.js';
+import { verifying } from '../../app/settings.js';
 import { asUser } from './context.js';
 import { openSequelize, openTypeOrm } from './entities.js';
 import { ItemsService } from './items.service.js';
@@ -28,7 +29,7 @@ import { Tasks, TasksController } from './tasks.js';
       },
     }),
     // A busy machine must not pass for an outage, during which the instances may differ.
-    CacheGuardModule.forRoot({ namespace: 'warehouse', redis: settings.redis, redisTimeout: '5s' }),
+    CacheGuardModule.forRoot({ namespace: 'warehouse', redis: settings.redis, redisTimeout: '5s', ...verifying() }),
   ],
   controllers: [LabelsController, OrdersController, ReadsController, TasksController],
   providers: [
