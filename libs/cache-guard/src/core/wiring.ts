@@ -16,6 +16,7 @@ import { Policies } from './policy/policies.js';
 import { NO_POLICY } from './policy/policy-options.js';
 import { Explainer } from './read/explainer.js';
 import { NestedReads } from './read/nested-reads.js';
+import { OutageReloads } from './read/outage-reloads.js';
 import { Peeker } from './read/peeker.js';
 import { ReadThrough } from './read/read-through.js';
 import { Reader } from './read/reader.js';
@@ -137,12 +138,24 @@ export function wire(options: CacheOptions, environment: Environment, isCaching:
     random,
     log,
   });
+  const reloads = new OutageReloads(shared, clock, refreshedKeys);
   const nested = new NestedReads(local, lookups, store);
   const explainer = new Explainer(local, shared !== undefined, clock);
   const variants = new Variants(keys, local, context, clock);
   const mayCache = (): boolean => isCaching() && transactions.areVisible;
   const requests = new Requests(keys, scope, invalidations, clock, mayCache, options.explain ? log : undefined);
-  const peeker = new Peeker(local, lookups, variants, requests, singleflight, nested, invalidations, explainer, clock);
+  const peeker = new Peeker(
+    local,
+    lookups,
+    variants,
+    requests,
+    singleflight,
+    reloads,
+    nested,
+    invalidations,
+    explainer,
+    clock,
+  );
   const fallback = new StaleFallback(local, variants, peeker, explainer, clock, refreshedKeys);
   const readThrough = new ReadThrough(
     local,
@@ -152,6 +165,7 @@ export function wire(options: CacheOptions, environment: Environment, isCaching:
     singleflight,
     refresher,
     verifier,
+    reloads,
     fallback,
     nested,
     explainer,

@@ -19,6 +19,7 @@ export class DependencyCollector {
   /** How many tags have capitals. Each comes with its lower-case spelling, and the two count as one. */
   private respelled = 0;
   private overflowed = false;
+  private asOf: number | undefined;
 
   /** `entryCount` is how many entries the load makes. */
   constructor(entryCount: number) {
@@ -26,8 +27,14 @@ export class DependencyCollector {
   }
 
   get dependencies(): Dependencies {
-    if (this.overflowed) return { tags: [], builtFrom: EVERYTHING };
-    return { tags: [...this.tags], builtFrom: [...this.keys], code: this.code.size > 0 ? [...this.code] : undefined };
+    const { asOf } = this;
+    if (this.overflowed) return { tags: [], builtFrom: EVERYTHING, asOf };
+    return {
+      tags: [...this.tags],
+      builtFrom: [...this.keys],
+      code: this.code.size > 0 ? [...this.code] : undefined,
+      asOf,
+    };
   }
 
   /** Resolves to `undefined` if Redis cannot vouch for all the entries that were read. Tags alone need none. */
@@ -37,6 +44,7 @@ export class DependencyCollector {
   }
 
   add(key: string, dependencies: Dependencies, prove: () => Promise<Proof | undefined>): void {
+    if (dependencies.asOf !== undefined) this.asOf = Math.min(this.asOf ?? Infinity, dependencies.asOf);
     // An entry that is read again adds nothing, and needs no second proof.
     if (this.overflowed || (this.keys.has(key) && this.seen.has(dependencies))) return;
     const { tags, builtFrom, code = NONE } = dependencies;

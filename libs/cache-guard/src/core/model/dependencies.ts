@@ -15,6 +15,8 @@ export interface Dependencies {
   readonly builtFrom: readonly string[] | typeof EVERYTHING;
   /** The method that made it, and those that made the entries that it was built from. The service's calls have none. */
   readonly code?: Code | undefined;
+  /** When the oldest of the entries that it was built from was loaded, on this instance's clock. */
+  readonly asOf?: number | undefined;
 }
 
 /** The dependencies of a value that has none. */

@@ -43,7 +43,7 @@ export function isMissing(value: unknown, thrown: boolean): boolean {
 }
 
 /** The metadata that most entries have none of. */
-type Traits = Pick<EntryMetadata, 'tags' | 'builtFrom' | 'code' | 'thrown' | 'notes'>;
+type Traits = Pick<EntryMetadata, 'tags' | 'builtFrom' | 'code' | 'asOf' | 'thrown' | 'notes'>;
 
 const NO_TRAITS: Traits = { ...INDEPENDENT, thrown: false, notes: undefined };
 const traitsByCode = new WeakMap<Code, Traits>();
@@ -71,13 +71,13 @@ export class Entry implements Traits {
     bornAt: number,
     expiredAt = Infinity,
   ) {
-    const { freshMs, lifeMs, loadMs, tags, builtFrom, code, thrown, notes } = metadata;
+    const { freshMs, lifeMs, loadMs, tags, builtFrom, code, asOf, thrown, notes } = metadata;
     this.bornAt = Math.floor(bornAt);
     this.freshUntil = freshUntilOf(this.bornAt, freshMs, expiredAt);
     this.expiresAt = expiresAtOf(this.bornAt, freshMs, lifeMs, this.freshUntil);
     this.loadMs = Math.round(loadMs);
     const isPlain = tags.length === 0 && builtFrom.length === 0 && !thrown && notes === undefined;
-    this.traits = isPlain ? plainTraits(code) : { tags, builtFrom, code, thrown, notes: sharedNotes(notes) };
+    this.traits = isPlain ? plainTraits(code) : { tags, builtFrom, code, asOf, thrown, notes: sharedNotes(notes) };
   }
 
   get tags(): Traits['tags'] {
@@ -90,6 +90,10 @@ export class Entry implements Traits {
 
   get code(): Code | undefined {
     return this.traits.code;
+  }
+
+  get asOf(): number {
+    return this.traits.asOf ?? this.bornAt;
   }
 
   get thrown(): boolean {

@@ -14,6 +14,8 @@ export interface MemoryOptions {
   maxBytes?: number;
   /** Caps an entry's time in L1. */
   ttl?: Duration;
+  /** While Redis is away, an older entry is loaded again if its source has room to spare. By default `'5s'`. */
+  ttlWithoutRedis?: Duration | 'never';
 }
 
 /** The options of a cache that do not concern Redis. */
@@ -51,7 +53,12 @@ const ENTRY_COUNT = numeric(
 
 /** What each of these options may hold. */
 export const CACHE_RULES: Rules = rules({
-  memory: is.object({ maxEntries: ENTRY_COUNT, maxBytes: is.integerFrom(1), ttl: is.positiveDuration }),
+  memory: is.object({
+    maxEntries: ENTRY_COUNT,
+    maxBytes: is.integerFrom(1),
+    ttl: is.positiveDuration,
+    ttlWithoutRedis: is.either(is.duration, is.oneOf('never')),
+  }),
   maxValueBytes: is.integerFrom(1),
   defaults: rule('a policy', isRecord),
   partition: is.function,

@@ -6,6 +6,7 @@ import type { LocalTier } from '../tiers/local-tier.js';
 import type { Lookups } from '../tiers/lookups.js';
 import type { Explainer } from './explainer.js';
 import type { NestedReads } from './nested-reads.js';
+import type { OutageReloads } from './outage-reloads.js';
 import type { Requests } from './requests.js';
 import type { Singleflight } from './singleflight.js';
 import { SUITS, type Variants } from './variants.js';
@@ -18,6 +19,7 @@ export class Peeker {
     private readonly variants: Variants,
     private readonly requests: Requests,
     private readonly singleflight: Singleflight,
+    private readonly reloads: OutageReloads,
     private readonly nested: NestedReads,
     private readonly invalidations: InvalidationLog,
     private readonly explainer: Explainer,
@@ -35,7 +37,9 @@ export class Peeker {
     const found = isFresh ? held : ((await this.inRedis(request)) ?? held);
     const verdict = this.variants.judge(found?.notes, request.scope, undefined);
     if (typeof verdict === 'string') return this.peek(this.requests.under(verdict, request));
-    const entry = found && verdict === SUITS && !request.mustLoad(found) ? found : undefined;
+    const suited = found && verdict === SUITS && !request.mustLoad(found) ? found : undefined;
+    const entry =
+      suited && this.local.isInDoubt(suited) && this.reloads.withholds(request, suited) ? undefined : suited;
     if (entry && isFresh) {
       counters.memoryHits++;
       this.local.countHit(cacheKey.id);

@@ -9,6 +9,7 @@ import type { LocalTier } from '../tiers/local-tier.js';
 import type { Lookups } from '../tiers/lookups.js';
 import type { Explainer } from './explainer.js';
 import type { NestedReads } from './nested-reads.js';
+import type { OutageReloads } from './outage-reloads.js';
 import type { Refresher } from './refresher.js';
 import type { Requests } from './requests.js';
 import type { Singleflight } from './singleflight.js';
@@ -38,6 +39,7 @@ export class ReadThrough {
     private readonly singleflight: Singleflight,
     private readonly refresher: Refresher,
     private readonly verifier: Verifier,
+    private readonly reloads: OutageReloads,
     private readonly fallback: StaleFallback,
     private readonly nested: NestedReads,
     private readonly explainer: Explainer,
@@ -45,18 +47,20 @@ export class ReadThrough {
   ) {}
 
   /** Answers at once from L1, or else when the entry's fill has ended. A caller that joins costs one `then`. */
-  read<T>(request: ReadRequest, deliver: Deliver<T>, mayBackOff = true): T | Promise<T> {
+  read<T>(request: ReadRequest, deliver: Deliver<T>, isFirstTry = true): T | Promise<T> {
     const confirming = this.lookups.confirming(request);
-    if (confirming) return confirming.then(() => this.read(request, deliver, mayBackOff));
+    if (confirming) return confirming.then(() => this.read(request, deliver, isFirstTry));
     const entry = this.inMemory(request);
     // Another caller's load is not waited for either, once it has read something that this caller lacks.
     const notes = entry ? entry.notes : this.singleflight.notesSoFar(request);
     const elsewhere = this.turnAway(request, notes, entry);
     if (elsewhere) return delivered(elsewhere, deliver);
+    const reloading = entry && isFirstTry && this.local.isInDoubt(entry) && this.reload(request, entry);
+    if (reloading) return reloading.then(deliver);
     const held = entry && this.serve(request, entry, this.clock.now(), 'memory');
     if (held && request.parent) this.nested.reportHit(request, entry);
     if (held) return deliver(held);
-    if (mayBackOff && this.fallback.isBackingOff(request)) {
+    if (isFirstTry && this.fallback.isBackingOff(request)) {
       return this.fallback
         .stale(request)
         .then((stale) => (stale ? deliver(stale) : this.read(request, deliver, false)));
@@ -77,6 +81,25 @@ export class ReadThrough {
   readAlone(request: ReadRequest): Promise<CacheResult> {
     const fill = this.singleflight.alone(request, 'private');
     return this.singleflight.wait(fill, request).then((outcome) => this.resultOf(request, fill, outcome));
+  }
+
+  /** Loads again an entry that is in doubt. If that fails, is slow or finds no room, what L1 holds then answers. */
+  private reload(request: ReadRequest, entry: Entry): Promise<CacheResult> | undefined {
+    let fill: Fill | undefined;
+    let outcome: Promise<Outcome>;
+    const load = async (): Promise<Outcome> => {
+      fill = this.singleflight.join(request, 'read');
+      this.explainer.follow(request, fill);
+      return (outcome = this.singleflight.wait(fill, request));
+    };
+    return this.reloads.run(request, entry, load)?.then((ended) => {
+      if (!fill) return this.read(request, asResult, false);
+      if ((ended && ended.kind !== 'failed') || !this.inMemory(request))
+        return outcome.then((last) => this.conclude(request, fill!, last));
+      if (ended) request.policy.group.logHidden('its value in memory is served', ended.error);
+      request.call.markAnswered();
+      return this.read(request, asResult, false);
+    });
   }
 
   /** For a caller that joined a load whose outcome it may not have. */

@@ -6,6 +6,7 @@ import { keyOfId, type CacheKey } from '../model/cache-key.js';
 import { EVERYTHING } from '../model/dependencies.js';
 import type { Entry } from '../model/entry.js';
 import type { MemoryOptions } from '../policy/cache-options.js';
+import { lifetimeMs } from '../policy/policy.js';
 import type { HotKey } from '../telemetry/stats.js';
 import type { InvalidationLog } from './invalidation-log.js';
 import { Trust } from './trust.js';
@@ -16,6 +17,8 @@ const TAG_BYTES = 32;
 /** A key that an entry was built from also has a place in the index. */
 const DEPENDENCY_BYTES = 100;
 const VOID = -Infinity;
+/** An entry that was built from one in doubt is trusted for this share of `ttlWithoutRedis`. */
+const LEAST_SHARE = 1 / 5;
 
 /** An entry's place in L1. */
 interface Resident {
@@ -45,9 +48,10 @@ export class LocalTier {
   private readonly attachments = new Map<string, Attachment[]>();
   private readonly maxBytes: number;
   private readonly ttlMs: number;
+  private readonly ttlWithoutRedisMs: number;
 
   constructor(
-    { maxEntries = 10_000, maxBytes = 128 * 2 ** 20, ttl }: MemoryOptions,
+    { maxEntries = 10_000, maxBytes = 128 * 2 ** 20, ttl, ttlWithoutRedis = '5s' }: MemoryOptions,
     private readonly invalidations: InvalidationLog,
     private readonly clock: Clock,
     private readonly trust = new Trust(),
@@ -55,6 +59,7 @@ export class LocalTier {
     this.residents = new MemoryCache({ maxEntries, maxBytes }, (id, resident) => this.unindex(id, resident));
     this.maxBytes = maxBytes;
     this.ttlMs = ttl === undefined ? Infinity : toMs(ttl);
+    this.ttlWithoutRedisMs = lifetimeMs(ttlWithoutRedis);
   }
 
   get size(): { entries: number; bytes: number } {
@@ -69,10 +74,16 @@ export class LocalTier {
     const resident = this.residents.get(id);
     if (resident === undefined || !(isChecked || resident.entry.notes === undefined)) return undefined;
     const now = this.clock.now();
-    if (now >= resident.entry.freshUntil || !this.trust.holds(now)) return undefined;
+    if (now >= resident.entry.freshUntil || !(this.trust.holds(now) || this.isTrustedAlone(resident.entry, now)))
+      return undefined;
     if (!this.isValid(resident, now) || !isWanted(resident.entry)) return undefined;
     resident.hits++;
     return resident.entry;
+  }
+
+  /** Whether Redis is away, and the entry so old that it should be loaded again. */
+  isInDoubt(entry: Entry): boolean {
+    return this.trust.isAway && !this.isTrustedAlone(entry, this.clock.now());
   }
 
   /** The entry, fresh or stale, unless it was invalidated. */
@@ -171,6 +182,12 @@ export class LocalTier {
     return Array.from(totals, ([key, hits]) => ({ key, hits }))
       .sort((a, b) => b.hits - a.hits)
       .slice(0, count);
+  }
+
+  private isTrustedAlone({ asOf, bornAt }: Entry, now: number): boolean {
+    const ttlMs = this.ttlWithoutRedisMs;
+    const until = asOf + ttlMs > bornAt ? asOf + ttlMs : bornAt + ttlMs * LEAST_SHARE;
+    return this.trust.isAway && now < until;
   }
 
   private isValid(resident: Resident, now: number): boolean {

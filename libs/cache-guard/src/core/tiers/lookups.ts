@@ -59,7 +59,7 @@ export class Lookups {
 
   /** Set after a freeze or an idle time, in which invalidations may have gone unheard. A read must wait for it. */
   confirming({ call, startedAt }: ReadRequest): Promise<void> | undefined {
-    if (!this.shared || this.shared.trust.holds(startedAt)) return undefined;
+    if (!this.shared || this.shared.trust.holds(startedAt) || this.shared.trust.isAway) return undefined;
     call.holdArguments();
     return this.shared.confirm();
   }

@@ -127,7 +127,7 @@ export interface SharedTier {
   start(): Promise<void>;
   close(): Promise<void>;
 
-  /** Resolves when `trust` holds again. */
+  /** Resolves when `trust` holds again, or Redis is known to be away. */
   confirm(): Promise<void>;
   read(queries: readonly Query[]): Promise<readonly (Reply | undefined)[] | undefined>;
   /** The key of each live entry that begins with `prefix`, as far as the tier can be read. */

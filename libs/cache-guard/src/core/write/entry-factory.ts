@@ -70,6 +70,7 @@ export class EntryFactory {
       tags: allTags(subject, terms.tags, inherited),
       builtFrom: inherited.builtFrom,
       code: allCode(subject, inherited),
+      asOf: inherited.asOf,
       freshMs: Math.min(lifeMs, jittered(policy.logicalTtlMs, policy, share, missing)),
       lifeMs,
       keepMs: lifeMs > 0 ? lifeMs + policy.staleIfErrorMs : 0,

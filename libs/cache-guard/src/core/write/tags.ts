@@ -43,12 +43,12 @@ export function allCode({ policy: { code } }: Subject, inherited: Dependencies):
 
 /** The dependencies of a result that has no draft, or is still to come. A `tags` function that fails adds none. */
 export function dependenciesOf(subject: Subject, result: unknown, inherited: Dependencies): Dependencies {
-  const { builtFrom } = inherited;
+  const { builtFrom, asOf } = inherited;
   const code = allCode(subject, inherited);
   try {
-    return { tags: allTags(subject, tagsOf(subject, result), inherited), builtFrom, code };
+    return { tags: allTags(subject, tagsOf(subject, result), inherited), builtFrom, code, asOf };
   } catch {
-    return { tags: allTags(subject, NONE, inherited), builtFrom, code };
+    return { tags: allTags(subject, NONE, inherited), builtFrom, code, asOf };
   }
 }
 

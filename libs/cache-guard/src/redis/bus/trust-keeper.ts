@@ -95,6 +95,7 @@ export class TrustKeeper {
   }
 
   private extend(from = this.clock.now()): void {
-    this.trust.until = this.state === 'up' ? from + TRUST_MS : Infinity;
+    this.trust.isAway = this.state !== 'up';
+    this.trust.until = this.trust.isAway ? -Infinity : from + TRUST_MS;
   }
 }
