@@ -84,7 +84,8 @@ export async function open(settings, source) {
     write: (key, value) => cache.set(key, value, policy),
     remove: (key) => cache.delete(key),
     invalidateTag: (key) => cache.invalidateTags(`tag:${key}`),
-    createFilter: (keys) => cache.createBloomFilter('products', { capacity: keys.length, source: () => keys }),
+    createFilter: (keys) =>
+      cache.createBloomFilter('products', { capacity: keys.length, probeRate: 0, source: () => keys }),
     readFiltered: (key) => cache.getOrLoad(key, () => source.load(key), bloom(key)),
     // With Redis away, a load would skip its lease and look cheaper than it is.
     lostRedis() {

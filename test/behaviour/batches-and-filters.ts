@@ -51,7 +51,7 @@ export function batchesAndFilters(scenario: Scenario): void {
   scenario('builds a Bloom filter once, and lets through only what was built in or added', async (fleet) => {
     const [a, b] = await fleet.pair();
     let builds = 0;
-    const options = { capacity: 10_000, source: () => (builds++, IDS) };
+    const options = { capacity: 10_000, probeRate: 0, source: () => (builds++, IDS) };
     for (const { cache } of new Set([a, b])) await cache.createBloomFilter('rows', options);
     const row = (id: number) => new Row({ bloom: { name: 'rows', id, absent: () => 'absent' } }, `row:${id}`);
     expect([await row(7).read(b), await row(900).read(b), builds]).toEqual(['v1', 'absent', 1]);

@@ -78,7 +78,8 @@ export function nestedReads(scenario: Scenario): void {
       scenario(`${title}, on ${name}`, async (fleet) => {
         const [a, b, c] = await fleet.trio();
         const filtered = way.policy?.bloom ? new Set([a, b, c]) : [];
-        for (const { cache } of filtered) await cache.createBloomFilter('rows', { capacity: 100, source: () => [] });
+        for (const { cache } of filtered)
+          await cache.createBloomFilter('rows', { capacity: 100, probeRate: 0, source: () => [] });
         const price = new Row({ tags: ['rows'], ...way.policy });
         await way.prepare?.(a, price);
         const page = new (way.Page ?? Page)({ read: (on) => way.read?.(on, price) ?? price.read(on) });

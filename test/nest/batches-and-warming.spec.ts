@@ -114,7 +114,7 @@ describe('start-up work', () => {
         this.rows = [1, 2];
       }
 
-      @BloomSource('products', { capacity: 100 })
+      @BloomSource('products', { capacity: 100, probeRate: 0 })
       async *ids() {
         yield* this.rows;
       }

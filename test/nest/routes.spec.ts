@@ -489,7 +489,7 @@ describe.each(PLATFORMS)('a @Cacheable route on %s', (platform) => {
     expect([(await get('/heir')).cache, (await get('/heir')).cache]).toEqual(['MISS', 'HIT']);
   });
 
-  it('is warm before its first request, and answers 404 for an id that its filter lacks', async () => {
+  it('is warm before its first request, and probes the ids that its filter lacks', async () => {
     const loaded: number[] = [];
     @Controller()
     class Catalogue {
@@ -502,7 +502,7 @@ describe.each(PLATFORMS)('a @Cacheable route on %s', (platform) => {
       @Cacheable({ ...PUBLIC, bloom: { name: 'products' }, warm: () => [[1]] })
       async one(@Param('id', ParseIntPipe) id: number, @Query('view') _view?: string) {
         loaded.push(id);
-        return { id };
+        return id === 3 ? undefined : { id };
       }
     }
     const { get, cache } = await serve(platform, { controllers: [Catalogue] });
@@ -510,6 +510,7 @@ describe.each(PLATFORMS)('a @Cacheable route on %s', (platform) => {
 
     expect(await get('/1')).toMatchObject({ cache: 'HIT', body: { id: 1 } });
     expect((await get('/3')).status).toBe(404);
-    expect(loaded).toEqual([1]);
+    expect((await get('/4')).body).toEqual({ id: 4 });
+    expect(loaded).toEqual([1, 3, 4]);
   });
 });

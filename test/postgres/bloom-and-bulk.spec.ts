@@ -45,6 +45,11 @@ describe.each([
     expect(added).not.toContain(1);
   });
 
+  it('the filter makes no probes', async () => {
+    const { cache } = await start();
+    expect(await cache.getOrLoad('row:7', () => 'loaded', { bloom: { name: 'ids', id: 7 } })).toBeUndefined();
+  });
+
   it('thousands of rows invalidate their own entries and no others', async () => {
     const a = await start();
     await a.cache.set('unrelated', 1);

@@ -98,7 +98,7 @@ export function batches(scenario: Scenario): void {
 
   scenario('asks the Bloom filter about each id', async (fleet) => {
     const { cache } = await fleet.start();
-    await cache.createBloomFilter('rows', { capacity: 100, source: () => [1, 3] });
+    await cache.createBloomFilter('rows', { capacity: 100, probeRate: 0, source: () => [1, 3] });
     const { asked, load } = table();
     const rows = await cache.getOrLoadMany([1, 9, 3], load, { key, bloom: { name: 'rows' } });
     expect([rows, asked]).toEqual([[{ id: 1 }, undefined, { id: 3 }], [[1, 3]]]);

@@ -38,6 +38,19 @@ export function letterCase(scenario: Scenario): void {
     expect(new Set([...(await read(b)), ...(await read(a))])).toEqual(new Set(['new']));
   });
 
+  scenario("matches an id in any case, in a filter's source and in its additions", async (fleet) => {
+    const { cache } = await fleet.start();
+    const options = { capacity: 100, errorRate: 1e-9 };
+    const held = SPELLINGS.map(([id]) => id);
+    const built = await cache.createBloomFilter('built', { ...options, source: () => held });
+    const added = await cache.createBloomFilter('added', { ...options, source: () => [] });
+    await added.add(held);
+    for (const filter of [built, added]) {
+      expect(await Promise.all(SPELLINGS.map(([, id]) => filter.mightContain(id)))).not.toContain(false);
+      expect(await filter.mightContain('Stranger')).toBe(false);
+    }
+  });
+
   scenario('shows and counts a tag once, as it was written', async (fleet) => {
     const { cache, events } = await fleet.start();
     const tagsOf = (row: number) => times(1000, (at) => `Tag:${row}:${at}`);

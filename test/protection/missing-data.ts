@@ -33,7 +33,7 @@ export function missingData(scenario: Scenario): void {
   scenario('keeps a scan of missing ids from the loader, and stores nothing for it', async (fleet) => {
     const [a, b] = await fleet.pair();
     let builds = 0;
-    const options = { capacity: 2000, source: () => (builds++, ids(2000)) };
+    const options = { capacity: 2000, probeRate: 0, source: () => (builds++, ids(2000)) };
     await Promise.all([...new Set([a, b])].map(({ cache }) => cache.createBloomFilter('rows', options)));
     expect(builds).toBe(1);
     const read = (id: number) =>

@@ -2,6 +2,7 @@ import { describe } from '@jest/globals';
 import { withSharedRedis } from '../support/fleet.js';
 import { startCluster, startSingle } from '../support/topologies.js';
 import { batches } from './batches.js';
+import { bloomProbes } from './bloom-probes.js';
 import { breaker } from './breaker.js';
 import { errorClasses } from './error-classes.js';
 import { lateAndAborted } from './late-and-aborted.js';
@@ -24,6 +25,7 @@ const suites = {
   lateAndAborted,
   oldValues,
   missingData,
+  bloomProbes,
   letterCase,
   batches,
   nestedLoads,

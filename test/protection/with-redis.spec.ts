@@ -39,6 +39,27 @@ describe('a Bloom filter in Redis', () => {
     expect(await (await created).mightContain(2)).toBe(true);
   });
 
+  for (const losses of [1, 2]) {
+    scenario(
+      `refuses no id after a rebuild that lost ${losses} of its builds, as a stalled process does`,
+      async (fleet) => {
+        const [a, b] = await fleet.pair();
+        const rows = [1];
+        let left = 0;
+        const source = async () => {
+          if (left-- > 0) await command(fleet.server, 'DEL', await filterKey(fleet, ':build'));
+          return rows;
+        };
+        for (const { cache } of [a, b]) await cache.createBloomFilter('rows', { capacity: 10, source });
+        rows.push(2);
+        left = losses;
+        await a.cache.bloomFilter('rows').rebuild();
+        expect(await b.cache.bloomFilter('rows').mightContain(2)).toBe(true);
+        await until(async () => !(await b.cache.bloomFilter('rows').mightContain(3)));
+      },
+    );
+  }
+
   scenario('answers "maybe" while Redis is away, and sends its additions afterwards', async (fleet) => {
     const [cutOff, other] = [await fleet.startProxied(), await fleet.start()];
     const options = { capacity: 100, source: () => [1] };

@@ -35,4 +35,22 @@ export function letterCase(scenario: Scenario, old: Side, present: Side): void {
       for (const row of rows) expect([row.key, await row.read(c)]).toEqual([row.key, 'v2']);
     });
   }
+
+  for (const builder of [old, present]) {
+    scenario(`ids match in a filter that ${builder.name} built, whoever adds to it`, async (fleet) => {
+      const options = { capacity: 100, errorRate: 1e-9, source: () => ['UPPER', 'lower', 'Mixed'] };
+      const filterOf = async (side: Side) => (await side.start(fleet)).cache.createBloomFilter('ids', options);
+      await filterOf(builder);
+      const [ofOld, ofPresent] = [await filterOf(old), await filterOf(present)];
+      await ofOld.add(['OLD', 'OldMixed']);
+      await ofPresent.add('New');
+      const refusedBy = async (filter: typeof ofOld, ids: string[]) => {
+        const answers = await Promise.all(ids.map((id) => filter.mightContain(id)));
+        return ids.filter((_, at) => !answers[at]);
+      };
+      const written = ['UPPER', 'lower', 'Mixed', 'OLD', 'OldMixed', 'New', 'Stranger'];
+      expect(await refusedBy(ofOld, [...written, 'new'])).toEqual(['Stranger']);
+      expect(await refusedBy(ofPresent, [...written, 'upper', 'LOWER', 'Old', 'nEW'])).toEqual(['Stranger']);
+    });
+  }
 }

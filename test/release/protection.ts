@@ -44,11 +44,13 @@ export function protection(scenario: Scenario, first: Side, second: Side): void 
     expect(await Promise.all(ids.map((id) => adopted.mightContain(id)))).not.toContain(false);
 
     const row = (id: number) => new Row({ bloom: { name: 'rows', id, absent: () => 'absent' } }, `row:${id}`);
-    const readNewRows = async () => [await row(900).read(b), await row(901).read(a)];
-    expect([await row(7).read(b), ...(await readNewRows())]).toEqual(['v1', 'absent', 'absent']);
+    const missing = (id: number) => Object.assign(row(id), { value: null });
+    const answers = [await row(7).read(b), await missing(900).read(b), await missing(901).read(a)];
+    expect(answers).toEqual(['v1', 'absent', 'absent']);
     await built.add(900);
     await adopted.add(901);
-    expect(await readNewRows()).toEqual(['v1', 'v1']);
+    expect([await adopted.mightContain(900), await built.mightContain(901)]).toEqual([true, true]);
+    expect([await row(900).read(b), await row(901).read(a)]).toEqual(['v1', 'v1']);
   });
 
   scenario('shares a rate limit', async (fleet) => {

@@ -26,7 +26,7 @@ export function claims(scenario: Scenario, hitStreak: number): void {
   for (const [place, options] of Object.entries({ 'no partition': {}, 'a partition': { partition: () => 'ann' } })) {
     scenario(`leaves no key after a scan of ids that the filter refuses, under ${place}`, async (fleet) => {
       const a = await fleet.startProxied(options);
-      await a.cache.createBloomFilter('rows', { capacity: 10_000, source: () => ['known'] });
+      await a.cache.createBloomFilter('rows', { capacity: 10_000, probeRate: 0, source: () => ['known'] });
       const before = await fleet.keys();
       const ids = times(100, Number);
       const read = (id: number) => new Row({ tags: ['rows'], bloom: { name: 'rows', id } }, `row:${id}`).read(a);

@@ -13,7 +13,7 @@ import { Traffic } from './traffic.js';
 
 /** Well past `redisTimeout`, and well short of a lease. */
 const PAUSE_MS = 600;
-const FILTER = { capacity: 100_000, source: () => [1] };
+const FILTER = { capacity: 100_000, probeRate: 0, source: () => [1] };
 
 const scenario = withOwnRedis(startSingle, { concurrent: false });
 

@@ -40,7 +40,7 @@ export class BloomBitmap {
   readonly bits: number;
   readonly probes: number;
   readonly bytes: Buffer;
-  /** How many ids were added. */
+  /** How many fingerprints were added. */
   count = 0;
 
   constructor(capacity: number, errorRate: number) {

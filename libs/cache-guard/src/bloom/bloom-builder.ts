@@ -3,7 +3,7 @@ import type { Clock, Timer } from '../support/clock.js';
 import { messageOf, refusal } from '../support/errors.js';
 import type { Log } from '../support/log.js';
 import { BloomBitmap } from './bloom-bitmap.js';
-import { fingerprintOf, type BloomSettings } from './bloom-filter.js';
+import { MOST_SPELLINGS, printsToAdd, type BloomSettings } from './bloom-filter.js';
 import type { BloomBuild, BloomStore } from './bloom-store.js';
 
 /** How often to look whether the filter is due or has gone missing. */
@@ -20,8 +20,6 @@ export class BloomBuilder {
   private timer: Timer | undefined;
   private stallTimer: Timer | undefined;
   private failures = 0;
-  /** A rebuild was asked for and could not be done yet. */
-  private owed = false;
   private closed = false;
 
   constructor(
@@ -34,7 +32,7 @@ export class BloomBuilder {
   /** Resolves once a filter exists, whoever built it, or at once while Redis is away. */
   async start(): Promise<void> {
     try {
-      await this.inTurn(() => this.buildWhenFree(Infinity));
+      await this.inTurn(() => this.buildWhenFree(() => Infinity));
     } finally {
       this.scheduleCheck();
     }
@@ -42,7 +40,15 @@ export class BloomBuilder {
 
   /** Builds anew. A build under way will not do, since it may have read the source too early. */
   async rebuild(): Promise<void> {
-    this.owed = !(await this.inTurn(() => this.buildWhenFree(0)));
+    const attempt = (): Promise<boolean> => this.inTurn(() => this.buildWhenFree(() => 0));
+    // A build is lost if the process stalls for seconds, or Redis goes away. The old filter must not refuse ids then.
+    if (!(await attempt()) && !(await attempt()) && !this.closed) await this.store.drop();
+  }
+
+  /** Builds anew, unless another instance finishes a build first. Resolves to whether either did. */
+  refresh(): Promise<boolean> {
+    const askedAt = this.clock.now();
+    return this.inTurn(() => this.buildWhenFree(() => this.clock.now() - askedAt));
   }
 
   close(): void {
@@ -69,17 +75,17 @@ export class BloomBuilder {
 
   private async check(): Promise<void> {
     try {
-      const build = await this.store.begin(this.owed ? 0 : this.settings.rebuildEveryMs);
+      const build = await this.store.begin(this.settings.rebuildEveryMs);
       if (build === 'fresh') this.failures = 0;
-      if (typeof build !== 'string' && (await this.build(build))) this.owed = false;
+      if (typeof build !== 'string') await this.build(build);
     } catch (error) {
       this.log.warn(`The Bloom filter "${this.settings.name}" could not be rebuilt: ${messageOf(error)}`);
     }
   }
 
-  private async buildWhenFree(maxAgeMs: number): Promise<boolean> {
+  private async buildWhenFree(maxAgeMs: () => number): Promise<boolean> {
     while (!this.closed) {
-      const build = await this.store.begin(maxAgeMs);
+      const build = await this.store.begin(maxAgeMs());
       if (typeof build !== 'string') return this.build(build);
       if (build !== 'busy') return build === 'fresh';
       await sleep(POLL_MS);
@@ -104,7 +110,7 @@ export class BloomBuilder {
 
   private async fill(capacity: number): Promise<BloomBitmap | undefined> {
     if (this.closed) return undefined;
-    const bitmap = new BloomBitmap(capacity, this.settings.errorRate);
+    const bitmap = new BloomBitmap(capacity, this.settings.errorRate / MOST_SPELLINGS);
     try {
       return await Promise.race([this.readSource(bitmap), this.stalled(bitmap)]);
     } finally {
@@ -115,10 +121,11 @@ export class BloomBuilder {
   private async readSource(bitmap: BloomBitmap): Promise<BloomBitmap | undefined> {
     const { name, source } = this.settings;
     let pauseAt = performance.now() + LONGEST_STRETCH_MS;
+    let count = 0;
     for await (const id of await source()) {
       if (this.closed) return undefined;
-      bitmap.add(fingerprintOf(id, name));
-      if (bitmap.count % 256 === 0 && performance.now() > pauseAt) {
+      for (const print of printsToAdd(id, name)) bitmap.add(print);
+      if (++count % 256 === 0 && performance.now() > pauseAt) {
         await nextTurn();
         pauseAt = performance.now() + LONGEST_STRETCH_MS;
       }

@@ -1,14 +1,20 @@
 import { BloomBuilder } from './bloom-builder.js';
-import { bloomSettings, fingerprintOf, type BloomFilter, type BloomFilterOptions } from './bloom-filter.js';
+import { bloomSettings, printsToAdd, printsToAsk, type BloomFilter, type BloomFilterOptions } from './bloom-filter.js';
+import { BloomProbes } from './bloom-probes.js';
+import { BloomRepair } from './bloom-repair.js';
 import type { BloomStore } from './bloom-store.js';
 import { CacheGuardError } from '../support/errors.js';
 import type { Clock } from '../support/clock.js';
 import type { Log } from '../support/log.js';
 
+const PROBE_RATE = 5;
+
 interface Registered {
   readonly filter: BloomFilter;
   readonly store: BloomStore;
   readonly builder: BloomBuilder;
+  readonly probes: BloomProbes;
+  readonly repair: BloomRepair;
   /** Its first build threw. It answers "maybe" and keeps trying, and may be created again. */
   failed: boolean;
 }
@@ -16,6 +22,7 @@ interface Registered {
 /** The Bloom filters of one cache, by name. */
 export class BloomRegistry {
   private readonly byName = new Map<string, Registered>();
+  private readonly fed = new Set<string>();
   private closed = false;
 
   constructor(
@@ -34,19 +41,23 @@ export class BloomRegistry {
       throw new CacheGuardError('INVALID_USAGE', `There is already a Bloom filter named "${name}".`);
     }
     earlier?.builder.close();
+    earlier?.repair.close();
 
     const store = this.storeOf(name);
     const builder = new BloomBuilder(settings, store, this.clock, this.log);
     if (this.closed) builder.close();
     const filter: BloomFilter = {
       add: async (ids) => {
-        const prints = [ids].flat().map((id) => fingerprintOf(id, name));
+        const prints = [ids].flat().flatMap((id) => printsToAdd(id, name));
         return { propagated: this.defer(() => store.add(prints)) || (await store.add(prints)) };
       },
       mightContain: async (id) => (await this.mightContain(name, [id]))[0]!,
       rebuild: () => builder.rebuild(),
     };
-    const registered = { filter, store, builder, failed: false };
+    const repair = new BloomRepair(name, store, builder, this.clock, this.log);
+    const probeRate = (): number => settings.probeRate ?? (this.fed.has(name) ? 0 : PROBE_RATE);
+    const probes = new BloomProbes(probeRate, (id) => repair.found(id), this.clock);
+    const registered = { filter, store, builder, probes, repair, failed: false };
     this.byName.set(name, registered);
     try {
       await builder.start();
@@ -63,7 +74,21 @@ export class BloomRegistry {
 
   /** Whether each id might exist. It throws at once for an unknown filter or a bad id. */
   mightContain(name: string, ids: readonly unknown[]): Promise<boolean[]> {
-    return this.registered(name).store.mightContain(ids.map((id) => fingerprintOf(id, name)));
+    const { store } = this.registered(name);
+    const spellings = ids.map((id) => printsToAsk(id, name));
+    return store.mightContain(spellings.flat()).then((answers) => {
+      let at = 0;
+      return spellings.map(({ length }) => answers.slice(at, (at += length)).includes(true));
+    });
+  }
+
+  probesOf(name: string): BloomProbes {
+    return this.registered(name).probes;
+  }
+
+  /** Says that the database adds every new row to the filter, which by default then needs no probes. */
+  markFed(name: string): void {
+    this.fed.add(name);
   }
 
   /** Lets every id pass until the filter is rebuilt, even if only other instances declare it. */
@@ -73,7 +98,10 @@ export class BloomRegistry {
 
   close(): void {
     this.closed = true;
-    for (const { builder } of this.byName.values()) builder.close();
+    for (const { builder, repair } of this.byName.values()) {
+      builder.close();
+      repair.close();
+    }
   }
 
   private registered(name: string): Registered {

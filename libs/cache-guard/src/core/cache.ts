@@ -237,6 +237,11 @@ export class Cache {
     return this.parts.filters.get(name);
   }
 
+  /** Says that the database adds every new row to the filter. It may be created later. */
+  markBloomFilterFed(name: string): void {
+    this.parts.filters.markFed(name);
+  }
+
   /** For a filter that lacks ids which nobody can name. It is rebuilt within seconds. */
   async dropBloomFilter(name: string): Promise<Propagation> {
     return { propagated: await this.parts.filters.drop(name) };

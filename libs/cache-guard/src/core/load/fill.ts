@@ -7,7 +7,7 @@ import { NO_LOOKUP, type Lookup } from '../tiers/lookups.js';
 import type { Lease } from '../tiers/shared-tier.js';
 import { dependenciesOf } from '../write/tags.js';
 import type { Load } from './load.js';
-import type { Failed, Outcome } from './outcome.js';
+import type { Failed, Filtered, Outcome } from './outcome.js';
 
 /**
  * What a fill is for. A `read` answers every caller of its entry, and a `peek` every `get`, which never loads.
@@ -36,6 +36,8 @@ export class Fill implements ChildRead {
   turn: Promise<void> | undefined = undefined;
   /** What a load that outlasted its callers stores with. */
   lateLease: Lease | undefined = undefined;
+  /** Set if it loads although the Bloom filter has refused its id. That stands unless the loader finds a row. */
+  refusal: Filtered | undefined = undefined;
   private resolve!: (outcome: Outcome | Promise<never>) => void;
   private lease: Lease | undefined = undefined;
   /** Those who joined before it was known whether they count as hits or as misses. */

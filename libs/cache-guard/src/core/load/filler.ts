@@ -5,6 +5,7 @@ import type { InvalidationLog } from '../tiers/invalidation-log.js';
 import type { LeaseNews } from '../tiers/lease-news.js';
 import type { LocalTier } from '../tiers/local-tier.js';
 import { NO_LOOKUP, type Lookup, type LookupRequest, type Lookups } from '../tiers/lookups.js';
+import { BloomCheck } from './bloom-check.js';
 import type { Fill } from './fill.js';
 import { Flight } from './flight.js';
 import type { LoadRunner } from './load-runner.js';
@@ -14,31 +15,38 @@ import { closed } from './refusals.js';
 /** The second half of a read, from Redis to the loader. It runs once for all the callers of an entry. */
 export class Filler {
   private readonly flights = new Chain<Flight>();
+  private readonly bloom: BloomCheck;
   private closed = false;
 
   constructor(
     private readonly local: LocalTier,
     private readonly lookups: Lookups,
-    private readonly filters: BloomRegistry,
+    filters: BloomRegistry,
     private readonly runner: LoadRunner,
     private readonly invalidations: InvalidationLog,
     private readonly news: LeaseNews,
     private readonly clock: Clock,
-  ) {}
+  ) {
+    this.bloom = new BloomCheck(filters, (fills, probes) => void this.fill(fills, probes));
+  }
 
-  /** Ends each of one call's fills: with an entry from Redis, with the filter's refusal, or with a load. */
-  async fill(fills: readonly Fill[]): Promise<void> {
+  /**
+   * Ends each of one call's fills: with an entry from Redis, with the filter's refusal, or with a load. `extraProbes`
+   * of those that the filter refuses load whatever its `probeRate`.
+   */
+  async fill(fills: readonly Fill[], extraProbes = 0): Promise<void> {
     let flight: Flight | undefined;
     try {
       for (let asking = fills; asking.length > 0; asking = await flight.nextToAsk()) {
         // Read Redis, claim the leases and ask the filter, all in one round trip.
         const { position } = this.invalidations;
         const newsCount = this.news.count;
-        const filtering = flight ? undefined : this.askFilter(asking);
+        const filtering = flight ? undefined : this.bloom.ask(asking);
         const finding = this.askRedis(asking, flight);
         const lookups = finding && (await finding);
         asking.forEach((fill, index) => this.receive(fill, lookups?.[index] ?? NO_LOOKUP));
-        if (filtering) endAbsent(asking, await filtering, lookups?.[0]!.since ?? position);
+        const since = lookups?.[0]!.since ?? position;
+        if (filtering) fills = asking = this.bloom.screen(asking, await filtering, since, extraProbes);
         if (this.closed) for (const fill of asking) fill.end(failed(closed()));
         if (!flight && asking.every(({ ended }) => ended)) return;
 
@@ -96,21 +104,4 @@ export class Filler {
     if (fill.kind === 'read' && !fill.missed) fill.request.policy.group.noteLookup(isHit);
     if (isHit) fill.end(lookup);
   }
-
-  /** Whether each id might exist. Throws for an unknown filter or a bad id, before any lease is claimed. */
-  private askFilter(fills: readonly Fill[]): Promise<boolean[]> | undefined {
-    const { kind, request } = fills[0]!;
-    const { bloom } = request.policy;
-    if (!bloom || kind !== 'read') return undefined;
-    const ids = fills.map(({ request: { args } }) => {
-      const { id = args[0] } = bloom;
-      return typeof id === 'function' ? id(...args) : id;
-    });
-    return this.filters.mightContain(bloom.name, ids);
-  }
-}
-
-/** Ending a fill gives its lease back, so a scan of missing ids leaves nothing in Redis. */
-function endAbsent(fills: readonly Fill[], mightExist: readonly boolean[], since: number): void {
-  fills.forEach((fill, index) => mightExist[index] || fill.end({ kind: 'filtered', since }));
 }

@@ -9,6 +9,7 @@ import type { EntryFactory } from '../write/entry-factory.js';
 import type { InputReport } from '../write/input-report.js';
 import type { Store, StoreRequest } from '../write/store.js';
 import { dependenciesOf } from '../write/tags.js';
+import { endIfAbsent } from './bloom-check.js';
 import type { Fill } from './fill.js';
 import { Load, type LoadParts, type LoadResult } from './load.js';
 import { failed, type Loaded } from './outcome.js';
@@ -89,6 +90,7 @@ export class LoadRunner {
     for (let index = 0; index < fills.length; index++) {
       const fill = fills[index]!;
       const value = valueOf(fill.request, result);
+      if (endIfAbsent(fill, result.kind, value)) continue;
       const product = { value, thrown, notFound, inherited, deadline: deadlines?.[index], proof };
       const made = this.draft(fill, load, product);
       const draft = typeof made === 'object' ? made : undefined;

@@ -24,6 +24,7 @@ function createWatcher(options: CacheGuardPostgresOptions, app: CacheGuardApp, m
   if (registrationsOf(modules, CacheGuardPostgresModule).length > 1) {
     throw misuse(WHERE, 'it is registered twice. List all the tables in one registration');
   }
+  for (const { addTo } of Object.values(options.tables ?? {})) if (addTo) app.cache.markBloomFilterFed(addTo.bloom);
   return new Watcher(parsed, app.namespace, app.cache);
 }
 
