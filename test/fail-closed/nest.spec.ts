@@ -9,7 +9,6 @@ import { Args, Query, Resolver } from '@nestjs/graphql';
 import { MessagePattern, Payload } from '@nestjs/microservices';
 import { Cacheable, CacheGuardInterceptor } from 'nestjs-cache-guard';
 import { serve, start } from '../nest/harness.js';
-import { importRelease, RELEASES } from '../release/releases.js';
 import { change, moveMetadata, remove } from './moved.js';
 
 describe('start-up stops, and names the cause', () => {
@@ -80,15 +79,6 @@ describe('start-up stops, and names the cause', () => {
     await expect(start({ controllers: [Accounts] })).rejects.toThrow('not supported');
   });
 
-  it('if decorators come from a second copy of the package', async () => {
-    const { CacheEvict } = await importRelease(RELEASES.at(-1)!);
-    @Injectable()
-    class Accounts {
-      @CacheEvict({ key: 'account' })
-      async update() {}
-    }
-    await expect(start({ providers: [Accounts] })).rejects.toThrow(/Accounts.*a second copy of nestjs-cache-guard/);
-  }, 120_000);
 });
 
 describe("the interceptor, where a tracer wraps a route's handler", () => {

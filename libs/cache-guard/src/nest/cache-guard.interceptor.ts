@@ -1,4 +1,4 @@
-import { Inject, Injectable } from '@nestjs/common';
+import { Inject, Injectable, Optional } from '@nestjs/common';
 import type { CallHandler, ExecutionContext, NestInterceptor, Type } from '@nestjs/common';
 import { from, isObservable, of, type Observable } from 'rxjs';
 import { EXPLORER } from './decorators/decoration.js';
@@ -13,6 +13,9 @@ import { routeBehind } from './internals/controller-routes.js';
 import { claim } from './internals/execution-context.js';
 import type { MethodInfo } from './internals/method-info.js';
 import { CACHE_INTERCEPTOR } from './internals/route-pipeline.js';
+import { misuse, ONE_COPY } from './misuse.js';
+
+const NO_MODULE = `CacheGuardModule is not imported, or comes from a second copy of nestjs-cache-guard. ${ONE_COPY}`;
 
 const NO_ROUTE =
   'cannot tell which method a handler is, since a wrapper has taken its name. That route is not cached, and a write ' +
@@ -36,9 +39,12 @@ export class CacheGuardInterceptor implements NestInterceptor {
   private readonly routes = new Map<Type, WeakMap<object, Route | null>>();
 
   constructor(
-    @Inject(CacheGuardApp) private readonly app: CacheGuardApp,
-    @Inject(EXPLORER) private readonly explorer: Explorer,
-  ) {}
+    @Optional() @Inject(CacheGuardApp) private readonly app: CacheGuardApp,
+    @Optional() @Inject(EXPLORER) private readonly explorer: Explorer,
+  ) {
+    // Nest's own error would name only an internal class.
+    if (!app) throw misuse('CacheGuardInterceptor', NO_MODULE);
+  }
 
   intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> {
     if (context.getType() !== 'http') return next.handle();

@@ -75,8 +75,11 @@ export class Databases {
 
   /** Logs what is watched, once every provider has been searched. */
   report(): void {
-    if (this.watched.size > 0) this.cache.log.info(`Watching the transactions of ${[...this.watched].join(', ')}.`);
-    else if (this.isWatching && !this.hasPool) this.drivers.listenForUnseen();
+    const { watched, drivers } = this;
+    if (watched.size > 0) this.cache.log.info(`Watching the transactions of ${[...watched].join(', ')}.`);
+    // Prisma begins transactions of its own for nested writes, which would pass for unseen ones.
+    const mayMissDriver = watched.size === 0 || (drivers.isBundled && !watched.has(prisma.name));
+    if (this.isWatching && !this.hasPool && mayMissDriver) drivers.listenForUnseen();
   }
 
   /** Leaves the clients as they were found. */
@@ -94,6 +97,10 @@ export class Databases {
       if (this.isWatching && library.hasReplicas?.(client, candidate)) this.watcher.expectReplicas(library.name);
       return true;
     }
+    return this.addPool(candidate);
+  }
+
+  private addPool(candidate: object): boolean {
     const isPool = this.drivers.adopt(candidate, this.isWatching);
     this.hasPool ||= isPool;
     return isPool;
@@ -101,6 +108,9 @@ export class Databases {
 
   private adopt(client: object, library: DatabaseLibrary): void {
     const { name } = library;
+    // In a bundle, the pool that TypeORM or Drizzle holds is the only way to their driver.
+    if (this.drivers.isBundled && !this.hasPool)
+      fieldsOf(client).flatMap((field) => [field, ...fieldsOf(field)]).some((part) => this.addPool(part));
     try {
       const { classes } = this.cache.codec;
       for (const mapped of library.classesOf(client)) classes.expect(mapped);

@@ -14,6 +14,8 @@ export class Watcher {
   readonly sessions = new WeakMap<object, Session>();
   private readonly intercepted = new WeakMap<object, Set<string>>();
   private readonly undos = new Set<() => void>();
+  /** How many calls of {@link open} wait for their library. */
+  private openings = 0;
   private isClosed = false;
 
   constructor(
@@ -29,6 +31,11 @@ export class Watcher {
   /** Whether any transaction is open on this instance. */
   get isAnyOpen(): boolean {
     return this.transactions.isAnyOpen;
+  }
+
+  /** Whether a `BEGIN` that is sent now may be that of a known transaction. */
+  get mayBegin(): boolean {
+    return this.isAnyOpen || this.openings > 0;
   }
 
   /** Runs a step that reaches into a package. If that throws, a transaction could go unseen, so caching stops. */
@@ -114,12 +121,14 @@ export class Watcher {
       throw error;
     }
     session.cover(opening);
+    this.openings++;
     opening.then(
       (opened) => {
+        this.openings--;
         session.opened();
         if (!this.isClosed) this.attempt('a database library', () => onOpen(session, opened));
       },
-      () => session.close(false),
+      () => (this.openings--, session.close(false)),
     );
     return opening;
   }

@@ -1,6 +1,7 @@
 import { Inject, Optional, SetMetadata, type Type } from '@nestjs/common';
 import { copyMetadata } from '../internals/copy-metadata.js';
 import { misuse } from '../misuse.js';
+import { NO_CACHE } from './no-cache.decorator.js';
 
 /** The token of the app's `Explorer`, and the property that Nest injects it into. */
 export const EXPLORER = Symbol('CacheGuard');
@@ -77,9 +78,18 @@ export function injectExplorer(prototype: object): void {
 
 /** Whether a class has decorators from another copy of this package, whose own module would have to bind them. */
 export function isFromAnotherCopy(type: Type): boolean {
-  return Reflect.getMetadataKeys(type).some(
-    (key) => key !== EXPLORER && typeof key === 'symbol' && key.description === EXPLORER.description,
-  );
+  return [type, ...methodsOf(type.prototype)].some((holder) => Reflect.getMetadataKeys(holder).some(isAnotherCopys));
+}
+
+/** Whether this is another copy's symbol for its explorer or for `@NoCache`. */
+export function isAnotherCopys(key: unknown): boolean {
+  return typeof key === 'symbol' && [EXPLORER, NO_CACHE].some((own) => key !== own && key.description === own.description);
+}
+
+function methodsOf(prototype: object | null | undefined): object[] {
+  if (!prototype || prototype === Object.prototype) return [];
+  const own = Object.values(Object.getOwnPropertyDescriptors(prototype)).map(({ value }): unknown => value);
+  return [...own.filter((value) => typeof value === 'function'), ...methodsOf(Object.getPrototypeOf(prototype))];
 }
 
 /** Whether an inherited decoration acts on a class. Each controller has its own for a `@Cacheable` on a class. */

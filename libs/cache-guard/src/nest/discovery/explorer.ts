@@ -5,6 +5,7 @@ import {
   actsOn,
   CallFinder,
   decorationsOf,
+  isAnotherCopys,
   isFromAnotherCopy,
   type Call,
   type Decoration,
@@ -19,7 +20,7 @@ import { describeMethod } from '../internals/method-info.js';
 import type { Patches } from '../internals/patches.js';
 import type { Provider } from '../internals/provider.js';
 import { Providers } from '../internals/providers.js';
-import { misuse } from '../misuse.js';
+import { misuse, ONE_COPY } from '../misuse.js';
 import { CACHE_GUARD_PATCHES } from '../tokens.js';
 import type { CacheGuardApp } from './app.js';
 import { cachesNoRoute, wrapRoutesOf } from './cacheable-controllers.js';
@@ -33,9 +34,8 @@ const PREPARE: Record<string, (decorated: DecoratedMethod) => MethodHandler> = {
   BloomSource: prepareBloomSource,
 };
 
-const SECOND_COPY =
-  'its cache decorators come from a second copy of nestjs-cache-guard, and would do nothing. Install one copy: make ' +
-  'it a peer dependency of your own packages';
+const SECOND_DECORATORS = `its cache decorators come from a second copy of nestjs-cache-guard, and would do nothing. ${ONE_COPY}`;
+const SECOND_MODULE = `a second copy of nestjs-cache-guard has registered its own, which would split the cache. ${ONE_COPY}`;
 
 const NO_ROUTE =
   'caches nothing. It is for GET routes with no cache decorator of their own, and leaves out streams, redirects, ' +
@@ -52,7 +52,7 @@ export class Explorer extends CallFinder {
   private app?: CacheGuardApp;
 
   constructor(
-    @Inject(ModulesContainer) modules: ModulesContainer,
+    @Inject(ModulesContainer) private readonly modules: ModulesContainer,
     @Inject(CACHE_GUARD_PATCHES) private readonly patches: Patches,
   ) {
     super();
@@ -74,8 +74,11 @@ export class Explorer extends CallFinder {
 
   /** Checks every decorated method of the app, and binds the instances that exist already. */
   async bindAll(app: CacheGuardApp): Promise<void> {
+    for (const { providers } of this.modules.values()) {
+      if ([...providers.keys()].some(isAnotherCopys)) throw misuse('CacheGuardModule', SECOND_MODULE);
+    }
     for (const type of this.providers.types()) {
-      if (isFromAnotherCopy(type)) throw misuse(type.name, SECOND_COPY);
+      if (isFromAnotherCopy(type)) throw misuse(type.name, SECOND_DECORATORS);
       wrapRoutesOf(type);
       if (cachesNoRoute(type)) app.cache.log.warn(`@Cacheable on ${type.name} ${NO_ROUTE}`);
     }

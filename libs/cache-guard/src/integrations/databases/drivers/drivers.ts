@@ -24,6 +24,8 @@ const importOnly = new Set<string>();
 
 /** Finds every copy of a driver that the process uses, and hooks into it. An ORM may bring a copy of its own. */
 export class Drivers {
+  /** Whether this file is part of a bundle. The drivers then are too, and have no files to be found by. */
+  readonly isBundled = !/drivers\.[jt]s$/.test(callingFiles()[0]!);
   /** Those of the copies that have hooks. */
   private readonly folders = new Set<string>();
   /** Those that were found as CommonJS. postgres.js 3 has an ES module beside that. */
@@ -54,12 +56,12 @@ export class Drivers {
 
   /**
    * Stops the caching if a driver that has no hooks, such as a bundled one, begins a transaction. Only the socket shows
-   * that. It is for an app with no known client, since a `BEGIN` does not say whose it is.
+   * that. A `BEGIN` does not say whose it is, so it passes while a known library may have sent it.
    */
   listenForUnseen(): void {
     const followed = new WeakSet<Socket>();
     const undo = intercept(Socket.prototype, 'write', (write, [chunk], socket: Socket) => {
-      if (!beginsTransaction(chunk) || followed.has(socket) || this.watcher.isAnyOpen) return write();
+      if (!beginsTransaction(chunk) || followed.has(socket) || this.watcher.mayBegin) return write();
       if (this.isCalledByDriver()) {
         followed.add(socket);
       } else {
@@ -122,17 +124,20 @@ export class Drivers {
 
 /** The folders of the drivers that are on the stack. */
 function callingDrivers(): string[] {
+  return callingFiles().flatMap((file) => {
+    if (!PACKAGE.test(file)) return [];
+    return PACKAGE.exec(file.startsWith('file:') ? fileURLToPath(file) : file)![1]!;
+  });
+}
+
+function callingFiles(): string[] {
   const { stackTraceLimit, prepareStackTrace } = Error;
   // This is how V8 gives a stack without formatting it.
   const configure = (settings: object): unknown => Object.assign(Error, settings);
   configure({ stackTraceLimit: FRAMES, prepareStackTrace: (_error: Error, frames: NodeJS.CallSite[]) => frames });
   const frames = new Error().stack as unknown as NodeJS.CallSite[];
   configure({ stackTraceLimit, prepareStackTrace });
-  return frames.flatMap((frame) => {
-    const file = frame.getFileName() ?? '';
-    if (!PACKAGE.test(file)) return [];
-    return PACKAGE.exec(file.startsWith('file:') ? fileURLToPath(file) : file)![1]!;
-  });
+  return frames.map((frame) => frame.getFileName() ?? '');
 }
 
 function postgresJsFolder(origin: string | undefined): string | undefined {
