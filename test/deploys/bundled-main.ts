@@ -1,0 +1,4 @@
+import { serveParent } from '../../tools/child.js';
+import { shop } from './shop.js';
+
+serveParent(shop);
