@@ -6,7 +6,8 @@ import { build } from 'esbuild';
 
 const ENTRY = resolve('build/test/deploys/bundled-main.js');
 /** The optional packages of Nest, pg and Knex that the shop does without. */
-const UNUSED = `@nestjs/microservices @nestjs/websockets @fastify/static @fastify/view @fastify/multipart class-validator
+const UNUSED =
+  `@nestjs/microservices @nestjs/websockets @fastify/static @fastify/view @fastify/multipart class-validator
   pg-native pg-query-stream better-sqlite3 sqlite3 mysql mysql2 mariadb oracledb tedious`.split(/\s+/);
 
 /** Each bundles the shop with its dependencies into a folder, and gives the file to run. */

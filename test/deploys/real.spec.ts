@@ -25,6 +25,8 @@ beforeAll(async () => {
   folder = await mkdtemp(join(tmpdir(), 'bundles-'));
   await (sql = new pg.Client(postgres.url)).connect();
   await sql.query('CREATE TABLE users (id integer)');
+  // As hosted services do. The cache must know this refusal whatever a minifier calls its class.
+  await command(redis, 'ACL', 'SETUSER', 'shop', 'on', '>shop', '~*', '&*', '+@all', '-info');
 }, SLOW_MS);
 afterAll(async () => {
   await sql.end();
@@ -48,7 +50,8 @@ describe.each([...TRACERS, 'webpack', 'esbuild'] as const)('an app under %s', (w
     let url: string;
     beforeAll(async () => {
       const namespace = `${way}-${platform}`;
-      url = await child.call('start', { platform, client, namespace, redis: redis.url, postgres: postgres.url });
+      const asShop = redis.url.replace('//', '//shop:shop@');
+      url = await child.call('start', { platform, client, namespace, redis: asShop, postgres: postgres.url });
       await until(async () => (await child.call('stats')).bus === 'up');
     }, SLOW_MS);
     afterAll(() => child.call('stop'));
@@ -95,7 +98,8 @@ describe.each([...TRACERS, 'webpack', 'esbuild'] as const)('an app under %s', (w
         expect(ofRedis).not.toEqual([]);
         expect(ofRedis.join()).not.toContain('s3cr3t');
 
-        const scripts = async () => /cmdstat_evalsha:calls=(\d+)/.exec(await command(redis, 'INFO', 'commandstats'))![1];
+        const scripts = async () =>
+          /cmdstat_evalsha:calls=(\d+)/.exec(await command(redis, 'INFO', 'commandstats'))![1];
         const polls = `SELECT max(query_start) AS at FROM pg_stat_activity WHERE application_name = 'nestjs-cache-guard'`;
         const untilChanged = async (read: () => Promise<unknown>) => {
           const before = JSON.stringify(await read());

@@ -122,7 +122,11 @@ export const shop = {
 
     const record = (line: unknown) => void warnings.push(`${line}`);
     const adapter = platform === 'express' ? new ExpressAdapter() : new FastifyAdapter();
-    const options = { logger: { log() {}, warn: record, error: record }, abortOnError: false, forceCloseConnections: true };
+    const options = {
+      logger: { log() {}, warn: record, error: record },
+      abortOnError: false,
+      forceCloseConnections: true,
+    };
     const app = await NestFactory.create(AppModule, adapter, options);
     await app.listen(0, '127.0.0.1');
     running = { app, cache: app.get(CacheGuardService), client, settings };

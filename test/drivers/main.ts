@@ -18,7 +18,9 @@ async function bundled(name: string): Promise<any> {
   const folder = mkdtempSync(join(tmpdir(), 'bundle-'));
   const outfile = join(folder, 'bundle.cjs');
   const stdin = { contents: `module.exports = require('${name}')`, resolveDir: process.cwd() };
-  await (await import('esbuild')).build({ stdin, outfile, bundle: true, platform: 'node', logLevel: 'error' });
+  await (
+    await import('esbuild')
+  ).build({ stdin, outfile, bundle: true, minify: true, platform: 'node', logLevel: 'error' });
   const { default: exports } = await import(outfile).finally(() => rmSync(folder, { recursive: true }));
   return exports.default ?? exports;
 }

@@ -78,7 +78,6 @@ describe('start-up stops, and names the cause', () => {
     }
     await expect(start({ controllers: [Accounts] })).rejects.toThrow('not supported');
   });
-
 });
 
 describe("the interceptor, where a tracer wraps a route's handler", () => {

@@ -32,7 +32,10 @@ describe('start-up stops, and names the cause, if a second copy of the package g
   });
 
   it('the only module, where the interceptor needs its own', async () => {
-    const app = { imports: [copy.CacheGuardModule.forRoot()], ...accounts(UseInterceptors(CacheGuardInterceptor), NONE) };
+    const app = {
+      imports: [copy.CacheGuardModule.forRoot()],
+      ...accounts(UseInterceptors(CacheGuardInterceptor), NONE),
+    };
     await expect(Test.createTestingModule(app).compile()).rejects.toThrow(/CacheGuardInterceptor.*a second copy/);
   });
 });

@@ -110,7 +110,9 @@ export class Databases {
     const { name } = library;
     // In a bundle, the pool that TypeORM or Drizzle holds is the only way to their driver.
     if (this.drivers.isBundled && !this.hasPool)
-      fieldsOf(client).flatMap((field) => [field, ...fieldsOf(field)]).some((part) => this.addPool(part));
+      fieldsOf(client)
+        .flatMap((field) => [field, ...fieldsOf(field)])
+        .some((part) => this.addPool(part));
     try {
       const { classes } = this.cache.codec;
       for (const mapped of library.classesOf(client)) classes.expect(mapped);

@@ -83,7 +83,9 @@ export function isFromAnotherCopy(type: Type): boolean {
 
 /** Whether this is another copy's symbol for its explorer or for `@NoCache`. */
 export function isAnotherCopys(key: unknown): boolean {
-  return typeof key === 'symbol' && [EXPLORER, NO_CACHE].some((own) => key !== own && key.description === own.description);
+  return (
+    typeof key === 'symbol' && [EXPLORER, NO_CACHE].some((own) => key !== own && key.description === own.description)
+  );
 }
 
 function methodsOf(prototype: object | null | undefined): object[] {

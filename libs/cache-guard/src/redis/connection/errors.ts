@@ -1,3 +1,4 @@
+import { ReplyError } from 'ioredis';
 import { messageOf } from '../../support/errors.js';
 
 /** Redis has not answered in time. It may still run the command. */
@@ -12,7 +13,7 @@ export class SetupError extends Error {}
 
 /** Whether Redis itself answered with this error, and so did not run the command. */
 export function isReplyError(error: unknown): boolean {
-  return (error as Error | undefined)?.name === 'ReplyError';
+  return error instanceof ReplyError;
 }
 
 /** Whether the key's slot belongs to another node now. */

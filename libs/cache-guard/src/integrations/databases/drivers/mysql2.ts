@@ -10,8 +10,9 @@ const IN_TRANSACTION = 1;
 const AUTOCOMMIT = 2;
 /** This error has rolled the whole transaction back. */
 const DEADLOCK = 1213;
-/** The commands that roll back, but are not SQL. */
-const RESETS = ['ChangeUser', 'ResetConnection'];
+/** Members of the commands that change the user or reset the connection. A minifier would change their classes' names. */
+const RESETS = ['currentConfig', 'resetConnectionResponse'];
+const HEADER_FIELDS = ['fieldCount', 'affectedRows', 'insertId', 'serverStatus'];
 
 interface Exports {
   readonly Connection: { readonly prototype: object };
@@ -40,7 +41,9 @@ export const mysql2: Driver = {
     watcher.intercept(definerOf(Connection, 'addCommand'), 'addCommand', (add, args, self: Client) => {
       const command: Command = args[0];
       const text =
-        command.sql ?? command.statement?.query ?? (RESETS.includes(command.constructor.name) ? 'ROLLBACK' : undefined);
+        command.sql ??
+        command.statement?.query ??
+        (RESETS.some((member) => member in command) ? 'ROLLBACK' : undefined);
       if (text === undefined) {
         // Such as that of `prepare`, whose callback sends the statement.
         if (command.onResult) command.onResult = bound(command.onResult);
@@ -127,7 +130,7 @@ class WatchedClient {
 /** Only the result of a statement without rows has a status. That of a script is the last of its results that has one. */
 function statusOf(result: unknown): number | undefined {
   if (!Array.isArray(result)) {
-    const isHeader = (result as object | undefined)?.constructor?.name === 'ResultSetHeader';
+    const isHeader = typeof result === 'object' && result !== null && HEADER_FIELDS.every((field) => field in result);
     return isHeader ? (result as { serverStatus: number }).serverStatus : undefined;
   }
   const isScript = Array.isArray(result[0]) || statusOf(result[0]) !== undefined;
