@@ -1,5 +1,5 @@
 import { describe, expect, it } from '@jest/globals';
-import { Controller, Get, Injectable, Scope, UseInterceptors } from '@nestjs/common';
+import { Controller, Get, Scope, UseInterceptors } from '@nestjs/common';
 import * as keys from '@nestjs/common/constants.js';
 import { ExceptionsHandler } from '@nestjs/core/exceptions/exceptions-handler.js';
 import { InstanceWrapper } from '@nestjs/core/injector/instance-wrapper.js';
