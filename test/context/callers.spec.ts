@@ -207,3 +207,35 @@ describe.each(['in memory', 'on Redis'])('callers with different contexts, %s', 
     expect([keys.includes('orders'), keys.includes('secret')]).toEqual([true, false]);
   });
 });
+
+describe.each(['in memory', 'on Redis'])('a value that is written for a method that checks its caller, %s', (tier) => {
+  let loads: number;
+
+  @Injectable()
+  class Salaries {
+    @Cacheable({ key: 'salary' })
+    async read() {
+      loads++;
+      if (me() !== 'admin') throw new ForbiddenException();
+      return 100;
+    }
+
+    @CachePut({ key: 'salary' })
+    async raise() {
+      return 100;
+    }
+  }
+
+  it.each(['@CachePut', 'set'])('by %s, is not given to those whom the method refuses', async (how) => {
+    const options = tier === 'on Redis' ? { redis: redisOption(redis.address), namespace: `put-${namespaces++}` } : {};
+    const reader = await start({ providers: [Salaries], options });
+    const writer = tier === 'on Redis' ? await start({ providers: [Salaries], options }) : reader;
+    const read = (user: string) => as(user, () => reader.get(Salaries).read());
+    await read('admin');
+    await (how === 'set' ? writer.cache.set('salary', 100) : writer.get(Salaries).raise());
+    await reader.get(Cache).hearAll();
+    for (let round = 0; round < 2; round++) await expect(read('guest')).rejects.toThrow(ForbiddenException);
+    loads = 0;
+    expect([await read('admin'), await read('admin'), loads]).toEqual([100, 100, 1]);
+  });
+});

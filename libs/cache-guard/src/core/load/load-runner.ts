@@ -112,7 +112,14 @@ export class LoadRunner {
     if (isPrivate) return 'private';
     const admits = (): boolean => !recorded || this.report.admits(request.policy.group, recorded, thrown);
     if (recorded?.uncomparable && !admits()) return 'context';
-    const made = this.factory.draft(request, { value, thrown, notes, loadMs: load.durationMs, inherited, isShared });
+    const made = this.factory.draft(request, {
+      value,
+      thrown,
+      notes,
+      loadMs: Math.max(1, load.durationMs),
+      inherited,
+      isShared,
+    });
     if (typeof made !== 'object') return made;
     // After the draft, which logs what is wrong with the value that made a rerun necessary.
     if (load.wasRerun) return 'private';

@@ -157,6 +157,7 @@ export class Load implements ParentLoad, Chained<Load> {
       result = this.thrown(error);
     }
     this.context.recorded?.finish();
+    group.noteInputs(this.context.recorded?.inputs);
     if (this.listeners && !this.context.background && !this.abandoned)
       result = await this.notify(this.listeners, result);
     this.record(result, this.verdictOn(result));

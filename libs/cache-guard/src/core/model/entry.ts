@@ -1,5 +1,6 @@
-import { sharedNotes } from '../../inputs/inputs.js';
+import { inputsIn, sharedNotes, withInputs } from '../../inputs/inputs.js';
 import type { Snapshot } from '../../values/snapshot.js';
+import type { Group } from '../policy/group.js';
 import type { UnstorableReason } from '../telemetry/reasons.js';
 import { INDEPENDENT, type Code, type Dependencies } from './dependencies.js';
 import { expiresAtOf, freshUntilOf } from './lifetimes.js';
@@ -11,7 +12,7 @@ export interface EntryMetadata extends Dependencies {
   readonly notes: unknown;
   readonly freshMs: number;
   readonly lifeMs: number;
-  /** How long its load took, which tells `refresh-ahead` how early to start. */
+  /** How long its load took, which tells `refresh-ahead` how early to start. 0 if it was written, not loaded. */
   readonly loadMs: number;
   /** Whether L1 may hold it. */
   readonly memory: boolean;
@@ -107,6 +108,17 @@ export class Entry implements Traits {
   /** How long it is fresh, from its birth. */
   get freshMs(): number {
     return this.freshUntil - this.bornAt;
+  }
+
+  /**
+   * Its notes, for a reader of this name. A value that was written has not been through the loader, and so through
+   * no check of the caller that the loader makes. It then agrees with nobody, and each caller loads a variant.
+   */
+  notesFor({ contextInputs }: Group): unknown {
+    const { notes } = this;
+    if (!contextInputs || this.loadMs > 0) return notes;
+    const isChecked = contextInputs.every((name) => inputsIn(notes)?.names.includes(name));
+    return isChecked ? notes : withInputs(undefined, { names: contextInputs, fingerprint: undefined });
   }
 
   /** The same entry, fresh no later than `at`. */

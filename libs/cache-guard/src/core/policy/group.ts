@@ -1,3 +1,5 @@
+import { isContextInput } from '../../inputs/context-values.js';
+import type { Inputs } from '../../inputs/inputs.js';
 import type { BreakerState } from '../../protection/breaker.js';
 import { Bulkheads } from '../../protection/bulkheads.js';
 import { TokenBucket } from '../../protection/token-bucket.js';
@@ -21,6 +23,8 @@ export class Group {
   /** For `verify`: its share of the rate limit, and how many hits it lets pass before the next sample. */
   readonly verifyBucket = new TokenBucket();
   hitsUntilSample = 0;
+  /** What its loaders were last seen to read from the async context. */
+  contextInputs: readonly string[] | undefined;
   private quietUntil = -Infinity;
   private hitsSinceMiss = 0;
 
@@ -40,6 +44,12 @@ export class Group {
 
   noteLookup(hit: boolean): void {
     this.hitsSinceMiss = hit ? this.hitsSinceMiss + 1 : 0;
+  }
+
+  /** Takes in what one of its loaders has read. */
+  noteInputs(inputs: Inputs | undefined): void {
+    const names = inputs?.names.filter(isContextInput);
+    if (names?.length) this.contextInputs = names;
   }
 
   /** Counts and announces a load that was turned away. */

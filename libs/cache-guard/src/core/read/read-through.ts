@@ -1,3 +1,4 @@
+import { inputsIn } from '../../inputs/inputs.js';
 import type { Clock } from '../../support/clock.js';
 import { isRefusal } from '../../support/errors.js';
 import type { Fill } from '../load/fill.js';
@@ -110,10 +111,15 @@ export class ReadThrough {
 
   /** Sends the caller on if an entry or a load is not for it: to its own variant of the key, or to its own loader. */
   private turnAway(request: ReadRequest, notes: unknown, entry: Entry | undefined): Eventual | undefined {
-    const verdict = this.variants.judge(notes, request.scope, request.call.request);
+    const { policy, cacheKey, call } = request;
+    if (entry?.loadMs) policy.group.noteInputs(inputsIn(notes));
+    const verdict = this.variants.judge(
+      entry ? entry.notesFor(policy.group) : notes,
+      request.scope,
+      request.call.request,
+    );
     if (typeof verdict === 'string') return this.read(this.requests.under(verdict, request), asResult);
     if (verdict === SUITS && !(entry && request.mustLoad(entry))) return undefined;
-    const { policy, cacheKey, call } = request;
     this.requests.bypassed(policy, verdict === SUITS ? 'entities' : 'context', cacheKey.key, call.explain);
     return this.readAlone(request);
   }

@@ -167,7 +167,10 @@ export class Reader {
   /** Tells whether a fresh entry needs no more than to be handed over. */
   private plainHitOf(policy: Policy): (entry: Entry) => boolean {
     const isPlain = policy.strategy === 'refresh-ahead' ? this.isPlanned : this.isTopLevel;
-    return policy.verify === 0 ? isPlain : (entry) => isPlain(entry) && this.verifier.skips(policy);
+    const { verify, group } = policy;
+    if (verify === 0 && !group.contextInputs) return isPlain;
+    return (entry) =>
+      isPlain(entry) && entry.notesFor(group) === entry.notes && (verify === 0 || this.verifier.skips(policy));
   }
 
   private readonly isTopLevel = (): boolean => this.scope.isTopLevel;

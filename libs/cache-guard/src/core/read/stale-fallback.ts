@@ -89,7 +89,9 @@ export class StaleFallback {
     const entry = (policy.memory ? this.local.peek(cacheKey.id) : undefined) ?? (await this.peeker.inRedis(request));
     if (!entry || this.clock.now() >= entry.expiresAt + policy.staleIfErrorMs || request.mustLoad(entry))
       return undefined;
-    return this.variants.judge(entry.notes, request.scope, request.call.request) === SUITS ? entry : undefined;
+    return this.variants.judge(entry.notesFor(policy.group), request.scope, request.call.request) === SUITS
+      ? entry
+      : undefined;
   }
 
   private serve(request: ReadRequest, entry: Entry): CacheResult {
