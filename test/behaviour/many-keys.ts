@@ -83,6 +83,15 @@ export function manyWrites(scenario: Scenario): void {
     expect(a.cache.stats().unstorable.invalidated).toBe(1);
   });
 
+  scenario('are only deleted in a later round, if their key or tag was invalidated since the call', async (fleet) => {
+    const { cache } = await fleet.start();
+    const many = new Map(times(5003, (index) => [`row:${index}`, index]));
+    await cache.set('row:5001', 'old');
+    const writing = cache.setMany(many, { tags: (index) => [`tag:${index}`] });
+    await Promise.all([writing, cache.delete('row:5000'), cache.invalidateTags('tag:5001')]);
+    expect(await cache.getMany(['row:5000', 'row:5001', 'row:5002'])).toEqual([undefined, undefined, 5002]);
+  });
+
   const earlier: Record<string, (cache: Instance['cache']) => Promise<unknown>> = {
     'an invalidation of their tag': (cache) => cache.invalidateTags('rows'),
     'a delete of their keys': (cache) => cache.delete(keys),
@@ -121,9 +130,10 @@ export function manyWrites(scenario: Scenario): void {
 
   scenario('leave no old value if the app closes while they wait', async (fleet) => {
     const a = await fleet.start();
-    await a.cache.set(last, 'old');
-    const [result] = await Promise.all([a.cache.setMany(entries), a.close()]);
+    const many = new Map(times(5001, (index) => [`row:${index}`, 'new']));
+    for (const key of [last, 'row:5000']) await a.cache.set(key, 'old');
+    const [result] = await Promise.all([a.cache.setMany(many), a.close()]);
     expect(result).toEqual({ propagated: true });
-    expect(await (await fleet.start()).cache.get(last)).not.toBe('old');
+    expect(await (await fleet.start()).cache.getMany([last, 'row:5000'])).not.toContain('old');
   });
 }

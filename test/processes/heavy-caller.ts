@@ -38,6 +38,16 @@ const methods = {
     return { answered: rows.filter((row, id) => row?.id === id).length, loads };
   },
 
+  /** Writes so many keys in one call and then deletes them in one. Tells what the last one held after each. */
+  async writeMany(count: number) {
+    const { cache } = booted;
+    const keys = Array.from({ length: count }, (_, id) => `row:${id}`);
+    await cache.setMany(new Map(keys.map((key, id) => [key, id])));
+    const written = await cache.get(keys.at(-1)!);
+    await cache.delete(keys);
+    return [written, (await cache.get(keys.at(-1)!)) ?? 'gone'];
+  },
+
   /** Offers 100 MB in each shape and by each way in, and tells by how much each raised the peak of memory. */
   async offerHugeValues() {
     const { cache } = booted;

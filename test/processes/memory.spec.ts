@@ -30,6 +30,13 @@ describe.each([
     expect(cache.stats()).toMatchObject({ misses: 0, loads: 0 });
   });
 
+  if (!start) {
+    scenario('writes, deletes and loads lists at the limit, within 256 MB', async (fleet) => {
+      const child = await startHeavyCaller(fleet, address, 256);
+      expect(await child.call('writeMany', 250_000)).toEqual([249_999, 'gone']);
+      expect(await child.call('readMany', 250_000)).toEqual({ answered: 250_000, loads: 13 });
+    });
+  }
   if (start !== startSingle) return;
 
   scenario('returns a value of 100 MB without encoding or storing it', async (fleet) => {

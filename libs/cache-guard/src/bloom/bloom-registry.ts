@@ -5,6 +5,7 @@ import { BloomRepair } from './bloom-repair.js';
 import type { BloomStore } from './bloom-store.js';
 import { CacheGuardError } from '../support/errors.js';
 import type { Clock } from '../support/clock.js';
+import { checkListSize } from '../support/list-limit.js';
 import type { Log } from '../support/log.js';
 
 const PROBE_RATE = 5;
@@ -48,6 +49,7 @@ export class BloomRegistry {
     if (this.closed) builder.close();
     const filter: BloomFilter = {
       add: async (ids) => {
+        if (Array.isArray(ids)) checkListSize(ids.length, `the Bloom filter "${name}"`);
         const prints = [ids].flat().flatMap((id) => printsToAdd(id, name));
         return { propagated: this.defer(() => store.add(prints)) || (await store.add(prints)) };
       },

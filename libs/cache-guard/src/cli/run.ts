@@ -1,6 +1,7 @@
 import { createRequire } from 'node:module';
 import { Incomplete } from '../redis/inspection/scan.js';
 import { messageOf } from '../support/errors.js';
+import { MOST_ITEMS } from '../support/list-limit.js';
 import { parseCommandLine, type Flags } from './command-line.js';
 import type { Command } from './commands/command.js';
 import { inspect } from './commands/inspect.js';
@@ -66,6 +67,7 @@ function commandFor(name: string | undefined, operands: number, flags: Flags): C
       : 'Give a command first';
     throw usageError(`${problem}: ${[...COMMANDS.keys()].join(', ')}.`);
   }
+  if (operands > MOST_ITEMS) throw usageError(`One command takes at most ${MOST_ITEMS} keys or tags.`);
   const [least, most] = command.operands;
   const hasOthersFlag = (['value', 'yes'] as const).some((flag) => flags[flag] && flag !== command.flag);
   if (operands < least || operands > most || hasOthersFlag)

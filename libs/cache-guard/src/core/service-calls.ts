@@ -1,9 +1,10 @@
 import { types } from 'node:util';
 import { CacheGuardError } from '../support/errors.js';
+import { checkListSize } from '../support/list-limit.js';
 import { invalidOption, is, rules } from '../support/rules.js';
 import { boundKey } from '../values/keys.js';
 import { NO_ARGS } from './model/cache-call.js';
-import { checkBatchSize, checkedName, checkedText } from './model/cache-key.js';
+import { checkedName, checkedText } from './model/cache-key.js';
 import type { Change } from './model/change.js';
 import type { BatchLoader, LoadContext } from './model/loader.js';
 import type { Policies } from './policy/policies.js';
@@ -66,7 +67,7 @@ export class ServiceCalls {
 
   async getMany<T>(names: readonly string[]): Promise<(T | undefined)[]> {
     if (!Array.isArray(names)) throw new CacheGuardError('INVALID_USAGE', 'getMany takes an array of keys.');
-    checkBatchSize(names.length, 'getMany');
+    checkListSize(names.length, 'getMany');
     const reads = Array.from(names, (name) =>
       this.reader.prepareGet(checkedName(name, 'getMany'), this.policies.forCall(NO_POLICY, 'getMany', name)),
     );
@@ -85,10 +86,9 @@ export class ServiceCalls {
   /** Nothing is written unless every key, and the policy, is good. */
   async setMany(entries: ReadonlyMap<string, unknown>, options?: AnyPolicy): Promise<Propagation> {
     if (!types.isMap(entries)) throw new CacheGuardError('INVALID_USAGE', 'setMany takes a Map from key to value.');
-    checkBatchSize(entries.size, 'setMany');
+    checkListSize(entries.size, 'setMany');
     const writes = Array.from(entries, ([name, value]) => ({ target: this.target(name, options, 'setMany'), value }));
-    const results = await Promise.all(writes.map(({ target, value }) => this.aside.set(target, value)));
-    return { propagated: results.every(({ propagated }) => propagated) };
+    return this.aside.setMany(writes);
   }
 
   async refresh<T>(name: string, loader: (context: LoadContext) => T | Promise<T>, options?: AnyPolicy): Promise<T> {
@@ -114,6 +114,7 @@ export function namedChanges(
   where: string = kind === 'tag' ? 'invalidateTags' : kind,
 ): Change[] {
   const list: readonly unknown[] = Array.isArray(given) ? given : [given];
+  checkListSize(list.length, where);
   const names = Array.from(list, (name) => checkedText(name, where));
   return (kind === 'tag' ? storedTags(names) : names.map(boundKey)).map((name) => ({ kind, name }));
 }

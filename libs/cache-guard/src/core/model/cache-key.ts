@@ -2,8 +2,6 @@ import { CacheGuardError } from '../../support/errors.js';
 import { boundKey } from '../../values/keys.js';
 import { Partitions } from './partitions.js';
 
-const MOST_IDS = 250_000;
-
 /** Names one entry. */
 export interface CacheKey {
   /** What `delete` finds it by. */
@@ -28,15 +26,6 @@ export function checkedText(name: unknown, where: string): string {
   if (typeof name === 'string') return name;
   const type = name === null ? 'null' : typeof name;
   throw new CacheGuardError('INVALID_USAGE', `Keys and tags are strings, but ${where} was given one of type ${type}.`);
-}
-
-/** Refuses a batch that is too large. */
-export function checkBatchSize(size: number, where: string): void {
-  if (size <= MOST_IDS) return;
-  throw new CacheGuardError(
-    'INVALID_USAGE',
-    `A batch takes at most ${MOST_IDS} ids, but ${where} was given ${size}. Split it.`,
-  );
 }
 
 /** The key that {@link CacheKeys.id} made this id from. */

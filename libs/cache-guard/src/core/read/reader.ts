@@ -1,8 +1,9 @@
 import type { Clock } from '../../support/clock.js';
+import { checkListSize } from '../../support/list-limit.js';
 import { callLoader } from '../load/call-loader.js';
 import type { LoadScope } from '../load/load-scope.js';
 import { LoaderContext } from '../load/loader-context.js';
-import { checkBatchSize, checkedName, type CacheKeys } from '../model/cache-key.js';
+import { checkedName, type CacheKeys } from '../model/cache-key.js';
 import { EntryResult, OwnResult, type CacheResult } from '../model/cache-result.js';
 import { NO_ARGS, type CacheCall, type CallOptions, type RequestSource } from '../model/cache-call.js';
 import type { Entry } from '../model/entry.js';
@@ -17,6 +18,9 @@ import type { Refresher } from './refresher.js';
 import type { Requests } from './requests.js';
 import type { Place, Variants } from './variants.js';
 import type { Verifier } from './verifier.js';
+
+/** An id takes 4 KB while it is read and loaded, so a batch that is too large for one round goes in small ones. */
+const ROUND_SIZE = { only: 100_000, each: 20_000 };
 
 /** Turns calls into read requests: for a value, for a route's result, for a batch and for `get`. */
 export class Reader {
@@ -74,7 +78,7 @@ export class Reader {
     rest: readonly unknown[],
     options?: CallOptions,
   ): Promise<unknown[]> {
-    checkBatchSize(ids.length, `"${policy.name}"`);
+    checkListSize(ids.length, `"${policy.name}"`);
     const keys = ids.map((id) => checkedName(keyOf(id as never), 'getOrLoadMany'));
     const call = this.requests.call(policy, undefined, loader, rest, options);
     if (ids.length === 0) return [];
@@ -84,6 +88,18 @@ export class Reader {
       return this.bypass(keys, wanted, call, load, (values, index) => values[index]);
     }
 
+    if (ids.length <= ROUND_SIZE.only) return this.round(ids, keys, scope, call);
+    const [wanted, rounds] = [[...ids], [] as unknown[][]];
+    for (let from = 0; from < wanted.length; from += ROUND_SIZE.each) {
+      const to = from + ROUND_SIZE.each;
+      rounds.push(await this.round(wanted.slice(from, to), keys.slice(from, to), scope, call));
+    }
+    return rounds.flat();
+  }
+
+  /** Reads ids together, with one call of the loader for those that miss. */
+  private async round(ids: readonly unknown[], keys: string[], scope: string, call: CacheCall): Promise<unknown[]> {
+    const { policy } = call;
     const values = new Array<unknown>(ids.length);
     const pending: Promise<unknown>[] = [];
     try {

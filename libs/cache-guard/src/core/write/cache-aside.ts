@@ -2,7 +2,7 @@ import type { Clock } from '../../support/clock.js';
 import { WorkCounter } from '../../support/work-counter.js';
 import { isOfKey, type Change } from '../model/change.js';
 import type { Draft } from '../model/entry.js';
-import type { InvalidationLog } from '../tiers/invalidation-log.js';
+import type { Fence, InvalidationLog } from '../tiers/invalidation-log.js';
 import { isReachable, type SharedTier } from '../tiers/shared-tier.js';
 import type { Propagation } from './invalidator.js';
 import type { Subject } from './tags.js';
@@ -13,6 +13,8 @@ const WINDOW_MS = 60_000;
 const KEYS_PER_GENERATION = 50_000;
 /** A slow caller may come after a quicker one who missed later, so a count of the late ones is not enough. */
 const STRAGGLER_MS = 1000;
+/** How many writes of a `setMany` begin at once. One under way takes far more memory than most values. */
+const MOST_WRITES = 5000;
 
 /** The callers who have missed one key with `get`, and may be about to `set` it. */
 interface Misses {
@@ -89,20 +91,40 @@ export class CacheAside {
   }
 
   /** Stores the value, unless it may have been read before an invalidation. */
-  async set(target: Subject, value: unknown): Promise<Propagation> {
+  async set(target: Subject, value: unknown, began?: Fence): Promise<Propagation> {
     const misses = this.missesOf(target.cacheKey.key);
-    if (!misses) return this.writer.set(target, value);
+    if (!misses) return this.writer.set(target, value, began);
     this.underWay.begin();
     misses.judging++;
     try {
-      return await this.writer.withDraft(target, value, (draft) => this.fill(target, draft, misses));
+      return await this.writer.withDraft(target, value, (draft) => this.fill(target, draft, misses), began);
     } finally {
       misses.judging--;
       this.underWay.end();
     }
   }
 
-  /** Resolves when no `set` is waiting to be judged. */
+  /** Does `set` for each value, in rounds. One that is invalidated before its round is only deleted. */
+  async setMany(writes: readonly { target: Subject; value: unknown }[]): Promise<Propagation> {
+    const began = this.writer.fence();
+    let propagated = true;
+    let failure: PromiseRejectedResult | undefined;
+    this.underWay.begin();
+    for (let from = 0; from < writes.length; from += MOST_WRITES) {
+      const round = writes.slice(from, from + MOST_WRITES);
+      // An error must not leave the old values of the later rounds in place.
+      for (const result of await Promise.allSettled(round.map(({ target, value }) => this.set(target, value, began)))) {
+        if (result.status === 'rejected') failure ??= result;
+        else propagated &&= result.value.propagated;
+      }
+    }
+    began.end();
+    this.underWay.end();
+    if (failure) throw failure.reason;
+    return { propagated };
+  }
+
+  /** Resolves when no `set` is waiting to be judged, or for its round. */
   drain(): Promise<void> {
     return this.underWay.drain();
   }

@@ -9,7 +9,7 @@ import { isMissing, type Draft } from '../model/entry.js';
 import type { Policy } from '../policy/policy.js';
 import type { UnstorableReason } from '../telemetry/reasons.js';
 import type { Uncacheable } from '../telemetry/uncacheable.js';
-import { allCode, allTags, tagsOf, type Subject } from './tags.js';
+import { dependenciesWith, tagsOf, type Subject } from './tags.js';
 import { baseLifeMs, jittered } from './ttl.js';
 
 const MOST_TAGS = 1000;
@@ -59,6 +59,7 @@ export class EntryFactory {
     const unstorable = terms.unstorable ?? this.excessOf(policy, snapshot, terms.tags);
     if (inherited.builtFrom === EVERYTHING) this.tooManyDependencies(policy);
 
+    const { tags, builtFrom, code } = dependenciesWith(subject, terms.tags, inherited);
     const share = this.random();
     const missing = isMissing(value, thrown);
     const lifeMs = unstorable ? 0 : jittered(terms.baseMs, policy, share, missing);
@@ -67,9 +68,9 @@ export class EntryFactory {
       text: snapshot.text,
       thrown,
       notes,
-      tags: allTags(subject, terms.tags, inherited),
-      builtFrom: inherited.builtFrom,
-      code: allCode(subject, inherited),
+      tags,
+      builtFrom,
+      code,
       asOf: inherited.asOf,
       freshMs: Math.min(lifeMs, jittered(policy.logicalTtlMs, policy, share, missing)),
       lifeMs,

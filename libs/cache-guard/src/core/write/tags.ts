@@ -1,10 +1,13 @@
 import { is } from '../../support/rules.js';
 import { boundKey } from '../../values/keys.js';
 import type { CacheKey } from '../model/cache-key.js';
-import { NONE, type Code, type Dependencies } from '../model/dependencies.js';
+import { EVERYTHING, NONE, type Dependencies } from '../model/dependencies.js';
 import { partitionTag } from '../model/partitions.js';
 import { withFoldedTags } from '../model/tag-spellings.js';
 import type { Policy } from '../policy/policy.js';
+
+/** A result with more tags is never stored. Listing them for its callers and outer entries would only cost time. */
+const MOST_LISTED = 10_000;
 
 /** A read or a write, as far as its entry depends on it. */
 export interface Subject {
@@ -29,26 +32,22 @@ export function tagsOf(subject: Subject, result: unknown): readonly string[] {
   return given;
 }
 
-/** An entry's own tags in their stored form, with that of its partition and those of the entries that it was built from. */
-export function allTags({ cacheKey }: Subject, written: readonly string[], inherited: Dependencies): readonly string[] {
-  const { partition } = cacheKey;
+/** What an entry with these tags of its own depends on: also its partition, its method, and what it was built from. */
+export function dependenciesWith(subject: Subject, written: readonly string[], inherited: Dependencies): Dependencies {
+  const [{ partition }, { code: ownCode }] = [subject.cacheKey, subject.policy];
+  const code = ownCode && inherited.code ? union(ownCode, inherited.code) : (ownCode ?? inherited.code);
+  if (written.length > MOST_LISTED) return { ...inherited, builtFrom: EVERYTHING, code };
   const own = written.length === 0 ? NONE : storedTags(written);
-  return union(partition === undefined ? own : [...own, partitionTag(partition)], inherited.tags);
-}
-
-/** The code of an entry's own method, with that of the entries that it was built from. */
-export function allCode({ policy: { code } }: Subject, inherited: Dependencies): Code | undefined {
-  return code && inherited.code ? union(code, inherited.code) : (code ?? inherited.code);
+  const tags = union(partition === undefined ? own : [...own, partitionTag(partition)], inherited.tags);
+  return { tags, builtFrom: inherited.builtFrom, code, asOf: inherited.asOf };
 }
 
 /** The dependencies of a result that has no draft, or is still to come. A `tags` function that fails adds none. */
 export function dependenciesOf(subject: Subject, result: unknown, inherited: Dependencies): Dependencies {
-  const { builtFrom, asOf } = inherited;
-  const code = allCode(subject, inherited);
   try {
-    return { tags: allTags(subject, tagsOf(subject, result), inherited), builtFrom, code, asOf };
+    return dependenciesWith(subject, tagsOf(subject, result), inherited);
   } catch {
-    return { tags: allTags(subject, NONE, inherited), builtFrom, code, asOf };
+    return dependenciesWith(subject, NONE, inherited);
   }
 }
 

@@ -34,15 +34,24 @@ export class Writer {
   ) {}
 
   /** Where the target is not cacheable, or the value cannot be stored, the write is only a delete. */
-  set(target: Subject, value: unknown): Promise<Propagation> {
-    return this.withDraft(target, value, (draft) => this.store(target, draft));
+  set(target: Subject, value: unknown, began?: Fence): Promise<Propagation> {
+    return this.withDraft(target, value, (draft) => this.store(target, draft), began);
   }
 
-  /** Hands the value's draft to `write`. If making it throws, the key is deleted all the same. */
+  /** For values that are given now and written later. It must be ended. */
+  fence(): Fence {
+    return this.invalidator.originals.begin();
+  }
+
+  /**
+   * Hands the value's draft to `write`, unless it was invalidated since `began`. If making it throws, the key is
+   * deleted all the same.
+   */
   async withDraft(
     target: Subject,
     value: unknown,
     write: (draft: Draft | undefined) => Promise<Propagation>,
+    began?: Fence,
   ): Promise<Propagation> {
     let draft: Draft | undefined;
     try {
@@ -51,12 +60,12 @@ export class Writer {
       await write(undefined);
       throw error;
     }
-    return write(draft);
+    return write(began ? unlessOvertaken(target, draft, began) : draft);
   }
 
   /** Writes a value that was given, not read, so that an earlier change which Redis has yet to confirm cannot make it old. */
   store(target: Subject, draft: Draft | undefined): Promise<Propagation> {
-    return this.write(target, draft, this.invalidator.originals.begin(), undefined);
+    return this.write(target, draft, this.fence(), undefined);
   }
 
   /** Writes what `work` gives, or only deletes if another write overlapped it. If it throws or gives nothing, the entry stays. */

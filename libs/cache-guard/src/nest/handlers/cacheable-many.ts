@@ -1,4 +1,5 @@
 import type { BatchLoader } from '../../core/model/loader.js';
+import { checkListSize } from '../../support/list-limit.js';
 import type { Call } from '../decorators/decoration.js';
 import type { MethodHandler, DecoratedMethod } from '../discovery/decorated-method.js';
 import { requestSource } from '../http/request-inputs.js';
@@ -25,6 +26,7 @@ function readerOf(method: CachedMethod, instance: object): Call {
   return async (args) => {
     const [ids, ...rest] = args;
     if (!Array.isArray(ids)) throw misuse(decorated.where, 'its first argument is not an array. Pass the ids as one');
+    checkListSize(ids.length, decorated.where);
     const source = method.sourceFor(instance);
     const scoped = method.scope.variantOf(source);
     const bypass = method.bypassOf(scoped, args);

@@ -1,6 +1,7 @@
 import { concat, defer, finalize, from, ignoreElements, isObservable, tap, catchError, throwError } from 'rxjs';
 import type { Observable } from 'rxjs';
 import { messageOf } from '../../support/errors.js';
+import { MOST_ITEMS } from '../../support/list-limit.js';
 import { parseOptions } from '../../support/rules.js';
 import type { MethodHandler, DecoratedMethod } from '../discovery/decorated-method.js';
 import { misuse } from '../misuse.js';
@@ -50,13 +51,25 @@ function evictionOf(decorated: DecoratedMethod, { key, tags, all, addTo }: Evict
   return (outcome) =>
     Promise.all([
       addTo && outcome && addToFilter(decorated, addTo, outcome.result),
-      key && attempt(decorated, 'key', () => cache.delete(keys!)),
+      key && attempt(decorated, 'key', () => evictNamed(decorated, 'delete', keys!)),
       tags &&
         attempt(decorated, 'tags', () =>
-          cache.invalidateTags(typeof tags === 'function' ? tags(outcome?.result, ...args) : tags),
+          evictNamed(decorated, 'invalidateTags', typeof tags === 'function' ? tags(outcome?.result, ...args) : tags),
         ),
       all && attempt(decorated, 'all', () => cache.clear()),
     ]);
+}
+
+/** The write has happened, so a list that is too long cannot be refused. Clearing the cache covers it. */
+function evictNamed(
+  { app: { cache }, where }: DecoratedMethod,
+  way: 'delete' | 'invalidateTags',
+  names: string | readonly string[],
+): Promise<unknown> {
+  if (!Array.isArray(names) || names.length <= MOST_ITEMS) return cache[way](names);
+  const problem = `${where} named ${names.length} keys or tags, and the limit is ${MOST_ITEMS}`;
+  cache.log.warnOnce(`size of ${where}`, `${problem}, so the whole cache is cleared. Use a wider tag.`);
+  return cache.clear();
 }
 
 /** Logs an option's error. Throwing it would hide the method's own outcome and skip the other options. */
@@ -75,7 +88,11 @@ async function attempt(decorated: DecoratedMethod, option: string, action: () =>
 
 /** Applies the `addTo` option of `@CacheEvict` and `@CachePut`. Never rejects. */
 export function addToFilter(decorated: DecoratedMethod, { bloom, id }: AddTo, result: unknown): Promise<void> {
-  return attempt(decorated, 'addTo', () => decorated.app.cache.bloomFilter(bloom).add(id(result)));
+  return attempt(decorated, 'addTo', async () => {
+    const [filter, ids] = [decorated.app.cache.bloomFilter(bloom), [id(result)].flat()];
+    // The rows exist by now, so no list is too long.
+    for (let from = 0; from < ids.length; from += MOST_ITEMS) await filter.add(ids.slice(from, from + MOST_ITEMS));
+  });
 }
 
 async function afterPromise(returned: unknown, evict: Evict): Promise<unknown> {

@@ -4,7 +4,9 @@ const NATIVE = /^function \w*\(\) \{\s*\[native code\]\s*\}$/;
 const PRIVATE_ACCESS = /(?<=\.)#[\p{ID_Start}$_][\p{ID_Continue}$]*|#[\p{ID_Start}$_][\p{ID_Continue}$]*(?= in )/gu;
 const STATIC_PRIVATE = /\bstatic\s+(?:(?:async|get|set)\s+)?\*?\s*(#[\p{ID_Continue}$]+)/gu;
 // What TypeScript, Babel, SWC and esbuild turn #private into for older targets, and a WeakMap used by hand.
-const WEAK_MAP_STATE = /_class_?private_?(?:field|method)|__private(?:Get|Add|Method)|\.get\(this\)/i;
+const WEAK_MAP_STATE = /_class_?private_?(?:field|method)|__private(?:Get|Add|Method)|\.(?:get|has)\(this\)/i;
+// A field of what a function has for the instance, as in `internal(this).name` or `{ name } = internal(this)`.
+const LOOKED_UP_FIELD = /(?:(?<![.\w$])[\w$]+|\))\(this\)\.(?!constructor\b)[\w$]+(?![\w$(])|\}\s*=\s*[\w$]+\(this\)/;
 // The same once a minifier has renamed the helpers, or where the methods lie outside the source, as in ES5.
 const WEAK_MAP_SETUP =
   /\.set\(_?this,[^,()]*(?:\([^()]*\))?\)|\(this,\s*[\w$]+,\s*"f"\)|(?<!defineProperty)\(this,\s*[\w$]+,\s*\{\s*writable:/;
@@ -22,6 +24,6 @@ export function isNative(type: Class): boolean {
 /** Whether the instances of a class with this source have state that no copy of their fields can carry. */
 export function hasPrivateState(source: string): boolean {
   const statics = new Set(Array.from(source.matchAll(STATIC_PRIVATE), ([, name]) => name));
-  if (WEAK_MAP_STATE.test(source) || WEAK_MAP_SETUP.test(source)) return true;
+  if ([WEAK_MAP_STATE, WEAK_MAP_SETUP, LOOKED_UP_FIELD].some((pattern) => pattern.test(source))) return true;
   return [...source.matchAll(PRIVATE_ACCESS)].some(([name]) => !statics.has(name));
 }

@@ -1,6 +1,7 @@
 import { Readable } from 'node:stream';
 import { describe, expect, it } from '@jest/globals';
-import { transformSync } from '@swc/core';
+import { minifySync, transformSync } from '@swc/core';
+import { transformSync as esbuild } from 'esbuild';
 import { of } from 'rxjs';
 import ts from 'typescript';
 import { ValueCodec } from '../codec.js';
@@ -77,6 +78,73 @@ describe('what cannot be kept faithfully', () => {
   ])('sees private state that was moved to a WeakMap by %s', (_, code) => {
     expect(code).toContain('WeakMap');
     expect(refusalOf(new Function(`${code}; return new Account()`)())).toContain('#private state');
+  });
+
+  const STATE = `const all = new WeakMap();
+    const of = (owner) => all.get(owner);
+    const make = (type, pin) => { const made = new type(); all.set(made, { pin }); return made; };`;
+  const getter = 'class A { #pin = 1; get pin() { return this.#pin; } }; globalThis.made = new A();';
+  const minified = (code: string) => minifySync(code, { mangle: { toplevel: true }, compress: true }).code;
+  it.each([
+    ['a helper', 'class A { get pin() { return of(this)?.pin; } }'],
+    ['an alias', 'class A { get pin() { const self = this; return all.get(self).pin; } }'],
+    ['another member', 'class A { state() { return of(this); } get pin() { return this.state().pin; } }'],
+    ['a method', 'class A { check(pin) { return of(this).pin === pin; } }'],
+    ['a pattern', 'class A { check(given) { const { pin } = of(this); return pin === given; } }'],
+    ['toJSON', 'class A { toJSON() { return { ...of(this) }; } }'],
+    ['a parent', 'class B { get pin() { return of(this)?.pin; } } class A extends B {}'],
+    ['an error', 'class A extends Error { get pin() { return of(this)?.pin; } }'],
+    ['a WeakSet', 'class A { isAdmin() { return all.has(this); } }'],
+    ['an added getter', "class A {} Object.defineProperty(A.prototype, 'pin', { get() { return of(this)?.pin; } });"],
+    ['an added method', 'function A() {} A.prototype.pin = function () { return all.get(this); };'],
+    ['a mixin', 'class A {} Object.setPrototypeOf(A.prototype, { get pin() { return of(this)?.pin; } });'],
+  ])('sees state that is kept in a WeakMap, through %s', (_, code) => {
+    expect(refusalOf(new Function(`${STATE} ${code}; return make(A, 1)`)())).toMatch(
+      /private state|outside its fields/,
+    );
+  });
+
+  it.each([
+    ['TypeScript', minified(ts.transpile(getter, { target: ts.ScriptTarget.ES2015 }))],
+    ['SWC', minified(transformSync(getter, { jsc: { target: 'es5' } }).code)],
+    ['esbuild', esbuild(getter, { target: 'es2015', minify: true, format: 'iife' }).code],
+  ])('sees a private field that %s has compiled and a minifier has renamed', (_, code) => {
+    const made = new Function('globalThis', `${code}; return globalThis.made`)({});
+    expect([made.pin, refusalOf(made)]).toEqual([1, expect.stringMatching(/private state|outside its fields/)]);
+  });
+
+  it('sees such state in a later instance than the first', () => {
+    const code = `${STATE} class A { get pin() { return of(this)?.pin; } }; return [new A(), make(A, 1)]`;
+    expect(refusalOf(new Function(code)())).toContain('value[1] is an instance of A, which keeps state outside');
+  });
+
+  it('keeps a class whose getters only compute, and leaves the instance as it was', () => {
+    let runs = 0;
+    const label = ({ name }: { name: string }) => ({ text: name });
+    class Row {
+      name = 'a';
+      get plain() {
+        return runs++;
+      }
+      get label() {
+        return label(this);
+      }
+      get volatile() {
+        return [label(this), Math.random()];
+      }
+      get lazy() {
+        return Object.defineProperty(this, 'kept', { value: 1 });
+      }
+      get pending() {
+        return Promise.reject(label(this));
+      }
+      get size() {
+        return Object.keys(this).length;
+      }
+    }
+    const row = new Row();
+    expect((new ValueCodec([]).capture(row).copy() as Row).label).toEqual({ text: 'a' });
+    expect([runs, Reflect.ownKeys(row)]).toEqual([0, ['name']]);
   });
 
   it('keeps 200 levels and refuses 201, or 100,000', () => {

@@ -2,6 +2,7 @@ import { types } from 'node:util';
 import { release } from '../../support/watch.js';
 import type { Adapter, Fields } from '../classes/adapter.js';
 import type { Classes } from '../classes/classes.js';
+import { tellsFromCopy } from '../classes/hidden-state.js';
 import type { TypeCodec } from '../classes/types.js';
 import { fieldsOf, isTagged, MARK, MAX_DEPTH, NO_STAMP, TAG } from './format.js';
 import { isGuard } from '../clone/freeze.js';
@@ -73,6 +74,10 @@ export class Encoder {
     release(value);
 
     const kind = this.classes.of(value);
+    if (kind.suspects?.length && !kind.problem && kind.suspects.some((member) => tellsFromCopy(member, value))) {
+      const { name } = kind.prototype!.constructor;
+      kind.problem = { fault: `is an instance of ${name}, which keeps state outside its fields`, cure: REGISTER };
+    }
     if (kind.problem !== undefined) this.path.refuse(kind.problem.fault, kind.problem.cure);
     if (kind.id === undefined) return this.state(value, kind);
     if (kind.isEntity) this.metEntity = true;

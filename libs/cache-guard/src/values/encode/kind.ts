@@ -1,5 +1,6 @@
 import type { Adapter } from '../classes/adapter.js';
 import { hasPrivateState, isNative, sourceOf } from '../classes/class-source.js';
+import { membersOf, suspectsAmong, type Member } from '../classes/hidden-state.js';
 import { Schema } from '../classes/schema.js';
 import { digest } from '../digest.js';
 import { LEAVES } from './leaves.js';
@@ -18,6 +19,8 @@ export interface Kind {
   readonly adapter?: Adapter;
   /** Set for every class that is not built in. */
   readonly schema?: Schema;
+  /** The members that may read state which is kept outside the instance. Each instance is checked with them. */
+  readonly suspects?: readonly Member[];
   /** Set where they cannot be kept. */
   problem?: Problem;
   /** A value has held it, or it is in `types`. */
@@ -77,10 +80,12 @@ export function kindOf(prototype: object, hasCodec: (prototype: object) => boole
 
   const instance = `is an instance of ${type.name || 'an unnamed class'}`;
   const sources: string[] = [];
+  const links: object[] = [];
   let base = 'Object';
   for (const link of chain) {
     const owner = link === prototype ? type : classOf(link);
     if (hasCodec(link)) return refuse(`${instance}, and only its parent class is in "types"`);
+    if (owner === undefined || !isBuiltIn(owner)) links.push(link);
     if (owner === undefined) continue;
     if (!isBuiltIn(owner)) sources.push(sourceOf(owner));
     else if (ERRORS.some(({ name }) => name === owner.name)) sources.push(owner.name);
@@ -92,11 +97,15 @@ export function kindOf(prototype: object, hasCodec: (prototype: object) => boole
 
   if (sources.length === 0 && (EXTENSIBLE.has(base) || LEAVES.has(base))) return { prototype, base };
   if (!EXTENSIBLE.has(base)) return refuse(`${instance}, whose state is inside the engine`);
-  if (sources.some(hasPrivateState)) return refuse(`${instance}, which has #private state`);
+  const members = membersOf(links);
+  const added = members.map(({ source }) => source).filter((text) => !sources.some((body) => body.includes(text)));
+  if ([...sources, ...added].some(hasPrivateState)) return refuse(`${instance}, which has #private state`);
   // Another realm's TypeError is kept as this one's, like its Date or Map.
   const local = isNative(type) ? ERRORS.find(({ name }) => name === type.name) : undefined;
   const schema = isNative(type) ? undefined : new Schema(prototype, [type, ...parentsOf(prototype)]);
-  return { prototype: local?.prototype ?? prototype, base, id: idOf(type, sources), schema };
+  // The fields of an Array, a Map and the like are not all of its state, so a copy of them says nothing.
+  const suspects = base === 'Object' || base === 'Error' ? suspectsAmong(members) : [];
+  return { prototype: local?.prototype ?? prototype, base, id: idOf(type, sources), schema, suspects };
 }
 
 function idOf(type: Class, sources: string[]): string {
