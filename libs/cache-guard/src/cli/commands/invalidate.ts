@@ -2,6 +2,7 @@ import { CLEAR, type Change } from '../../core/model/change.js';
 import { storedNames } from '../../core/model/stored-names.js';
 import { withFoldedTags } from '../../core/model/tag-spellings.js';
 import { lagNamesOf } from '../../core/tiers/replica-lag.js';
+import { sendInSlices } from '../../redis/connection/chunks.js';
 import { LagLedger } from '../../redis/lag-ledger.js';
 import { createRedisTier } from '../../redis/redis-tier.js';
 import { EXIT, Failure } from '../failure.js';
@@ -16,7 +17,7 @@ const LONGEST_LAG_MS = 24 * 3600 * 1000;
 /** Deletes keys everywhere, and says which of them Redis did not have, since those may be mistyped. */
 export async function deleteKeys(invocation: Invocation): Promise<void> {
   const { operands: keys, session } = invocation;
-  const known = await Promise.all(keys.map((key) => isKnown(session, key)));
+  const known = await sendInSlices(keys, (some) => Promise.all(some.map((key) => isKnown(session, key))));
   const notInRedis = keys.filter((_, at) => !known[at]);
   await publish(session, changesOf('delete', keys));
   const lines = keys.map((key, at) => `Deleted ${shown(key)}${known[at] ? '' : ', though Redis had no such key'}`);
