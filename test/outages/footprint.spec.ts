@@ -40,7 +40,7 @@ describe('what the cache leaves in Redis', () => {
       await row.read(a).catch(() => undefined);
       await a.cache.delete(`never read:${id}`);
     }
-    await until(async () => (await fleet.keys()).length <= 3);
+    await until(async () => (await fleet.keys()).length <= 4);
   });
 
   scenario("lets the records of what a 'never' entry was built from expire", async (fleet) => {

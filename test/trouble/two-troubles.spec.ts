@@ -87,7 +87,9 @@ describe('while one shard is dead', () => {
       await a.cache.delete(others[0]!.key);
       await a.cache.clear();
       const catalog = await new Catalog(100).fill(a);
-      await until(async () => (await command<string[]>(head, 'KEYS', '*{s:*')).length > 0);
+      await until(async () =>
+        (await command<string[]>(head, 'KEYS', '*{s:*')).some((key) => !key.endsWith(':checkpoint')),
+      );
       await sleep(1200);
       await failover.promoteReplica();
       await until(async () => (await a.cache.invalidateTags('probe')).propagated, 25_000);

@@ -2,6 +2,7 @@ import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promi
 import type { Change } from '../core/model/change.js';
 import type { Availability } from './availability.js';
 import type { RedisBloomStore } from './bloom/redis-bloom-store.js';
+import type { Checkpoints } from './bus/checkpoints.js';
 import type { Heartbeat } from './bus/heartbeat.js';
 import type { Journal } from './bus/journal.js';
 import type { Outbox } from './bus/outbox.js';
@@ -27,6 +28,7 @@ interface Parts {
   readonly outbox: Outbox;
   readonly publisher: Publisher;
   readonly replay: Replay;
+  readonly checkpoints: Checkpoints;
 }
 
 /** What the tier does by itself: at each pulse, when a shard comes back, and at the end. */
@@ -44,17 +46,18 @@ export class Upkeep {
 
   /** Sends what Redis has missed, as far as it can be reached. */
   catchUp(): void {
-    const { availability, leases, publisher, replay } = this.parts;
+    const { availability, leases, publisher, replay, checkpoints } = this.parts;
     for (const filter of this.filters.values()) void filter.catchUp();
     if (availability.state !== 'up') return;
     leases.releaseOrphans();
     replay.run();
     publisher.flush();
+    void checkpoints.update(false);
   }
 
   /** Unless it `isDue`, it sends only what Redis has missed. */
   async pulse(isDue: boolean): Promise<void> {
-    const { router, availability, heartbeat, leases, journal } = this.parts;
+    const { router, availability, heartbeat, leases, journal, checkpoints } = this.parts;
     leases.renew(router.isSharded ? MOST_RENEWALS.sharded : MOST_RENEWALS.whole);
     this.catchUp();
     if (availability.state !== 'up') return;
@@ -63,7 +66,7 @@ export class Upkeep {
     journal.age(PULSE_MS, router.isWhole);
     if (!isDue) return;
     this.isChecking = true;
-    await Promise.all([beating, ...router.shards.map((shard) => this.check(shard))]);
+    await Promise.all([beating, checkpoints.update(true), ...router.shards.map((shard) => this.check(shard))]);
     this.isChecking = false;
     const isForAwayShard = (change: Change): boolean => !router.shardOfChange(change)?.ready;
     if (availability.state === 'up') journal.forget(router.isWhole ? undefined : isForAwayShard);
@@ -71,7 +74,7 @@ export class Upkeep {
 
   /** Sends all that is still to be sent, with one last try for a Redis that is away. */
   async finish(): Promise<void> {
-    const { router, availability, leases, publisher, replay } = this.parts;
+    const { router, availability, leases, publisher, replay, checkpoints } = this.parts;
     // This tick's batches go out first: released leases, and changes that nobody awaited.
     await nextTurn();
     await publisher.drain();
@@ -80,7 +83,11 @@ export class Upkeep {
       this.catchUp();
       await Promise.all([publisher.drain(), sleep(LAST_TRY_POLL_MS)]);
     }
-    await Promise.all([leases.drain(), ...router.shards.map((shard) => replay.raiseOwnWatermark(shard))]);
+    await Promise.all([
+      leases.drain(),
+      availability.state === 'up' && checkpoints.update(true),
+      ...router.shards.map((shard) => replay.raiseOwnWatermark(shard)),
+    ]);
   }
 
   private async check(shard: Shard): Promise<void> {

@@ -4,6 +4,7 @@ import { Availability } from './availability.js';
 import { Bus } from './bus/bus.js';
 import { ChangeScript } from './bus/change-script.js';
 import { ChangeSender } from './bus/change-sender.js';
+import { Checkpoints } from './bus/checkpoints.js';
 import { Heartbeat } from './bus/heartbeat.js';
 import { Journal } from './bus/journal.js';
 import { Outbox } from './bus/outbox.js';
@@ -100,9 +101,21 @@ export function wire(
   const sets = new SetSender(namespace, leases, silenceMs);
   const sender = new ChangeSender(router, new ChangeScript(namespace, journal, leases, sweeper), head, sets);
   const publisher = new Publisher(availability, sender, outbox, connector.tick);
-  const replay = new Replay(namespace, router, journal, new Watermarks(namespace, router), outbox, publisher);
+  const watermarks = new Watermarks(namespace, router);
+  const checkpoints = new Checkpoints(bus, router, journal, watermarks, outbox);
+  const replay = new Replay(namespace, router, journal, watermarks, checkpoints, outbox, publisher, log);
 
-  const upkeep = new Upkeep({ router, availability, heartbeat, leases, journal, outbox, publisher, replay });
+  const upkeep = new Upkeep({
+    router,
+    availability,
+    heartbeat,
+    leases,
+    journal,
+    outbox,
+    publisher,
+    replay,
+    checkpoints,
+  });
   const pulse = new Pulse(trust, {
     isBusy: () => leases.isBusy,
     pulse: (isDue) => {

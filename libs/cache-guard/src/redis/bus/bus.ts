@@ -17,6 +17,11 @@ export class Bus {
     private readonly outbox: Outbox,
   ) {}
 
+  /** Names the last change that it knows of; `''` on a new server. */
+  get lastChange(): string {
+    return this.position ? `${this.position.epoch}:${this.position.sequence}` : '';
+  }
+
   receive(text: string): void {
     const message = decodeMessage(text);
     if (!message) return;

@@ -26,6 +26,10 @@ export class Journal {
   private now = 0;
   private lastGapAt = 0;
 
+  get time(): number {
+    return this.now;
+  }
+
   get isEmpty(): boolean {
     return this.recent.size === 0;
   }
@@ -36,7 +40,7 @@ export class Journal {
 
   /** Whether this instance has heard every announcement that is still recent. */
   get isComplete(): boolean {
-    return this.now - this.lastGapAt > RECENT_MS;
+    return this.isOld(this.lastGapAt);
   }
 
   /** Parked changes are the outbox's to send, so only their serial is noted. */
@@ -52,6 +56,11 @@ export class Journal {
     this.lastGapAt = this.now;
   }
 
+  /** Whether what happened at this time is to be forgotten. */
+  isOld(at: number): boolean {
+    return this.now - at > RECENT_MS;
+  }
+
   /** Lets so much time pass. The changes of a shard that is away stay recent, and so does a gap among them. */
   age(ms: number, isWhole: boolean): void {
     if (!isWhole && !this.isComplete) this.lastGapAt += ms;
@@ -60,8 +69,7 @@ export class Journal {
 
   /** Forgets what is no longer recent, once the shards have been checked. That of a shard which is away is kept. */
   forget(isForAwayShard: ((change: Change) => boolean) | undefined): void {
-    const isOld = ({ at }: Note): boolean => this.now - at > RECENT_MS;
-    while (this.recent.first && isOld(this.recent.first)) {
+    while (this.recent.first && this.isOld(this.recent.first.at)) {
       const { sender, serial, json } = this.shift(this.recent);
       const changes = isForAwayShard ? decodeChanges(json).filter(isForAwayShard) : [];
       if (changes.length > 0)
@@ -69,7 +77,7 @@ export class Journal {
     }
     if (isForAwayShard) return;
     while (this.kept.first) this.shift(this.kept);
-    for (const [sender, note] of this.overflow) if (isOld(note)) this.overflow.delete(sender);
+    for (const [sender, note] of this.overflow) if (this.isOld(note.at)) this.overflow.delete(sender);
   }
 
   /** Oldest first. */

@@ -1,16 +1,20 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Change } from '../../core/model/change.js';
+import { CLEAR, type Change } from '../../core/model/change.js';
 import type { Connection } from '../connection/connection.js';
 import type { Router, Shard } from '../connection/router.js';
+import type { Log } from '../../support/log.js';
 import type { Namespace } from '../namespace.js';
 import { ChangeSet } from './change-set.js';
+import type { Checkpoints, Rollback } from './checkpoints.js';
 import type { Journal } from './journal.js';
-import { decodeChanges, type Announcement } from './messages.js';
+import { decodeChanges, encodeChanges, type Announcement } from './messages.js';
 import type { Outbox } from './outbox.js';
 import { ROUND_SIZE, type Publisher } from './publisher.js';
 import type { Serials, Watermarks } from './watermarks.js';
 
 const TURN_POLL_MS = 25;
+/** Within this time, an instance that has outlived a restart of Redis is back and has checked it. */
+const WITNESS = { waitMs: 3000, pollMs: 100 };
 
 /** An announcement, with those of its changes that belong to one shard. */
 interface Lost extends Pick<Announcement, 'sender' | 'serial'> {
@@ -24,12 +28,14 @@ interface Backlog {
   readonly isComplete: boolean;
   readonly serials: Serials;
   readonly held: ChangeSet;
+  readonly rollback: Rollback | undefined;
   lost: Lost[];
 }
 
 /**
  * Sends a new primary the recent changes that its watermarks do not cover. Every instance knows them, so the instances
- * take turns and raise the watermarks as they go: each change is sent once, by whoever comes first.
+ * take turns and raise the watermarks as they go: each change is sent once, by whoever comes first. A primary that
+ * may lack older changes too is sent a `clear`.
  */
 export class Replay {
   private readonly backlogs = new Map<Shard, Backlog>();
@@ -39,13 +45,17 @@ export class Replay {
     private readonly router: Router,
     private readonly journal: Journal,
     private readonly watermarks: Watermarks,
+    private readonly checkpoints: Checkpoints,
     private readonly outbox: Outbox,
     private readonly publisher: Publisher,
+    private readonly log: Log,
   ) {}
 
   /** Finds out what the primary may lack, and keeps that from being read. */
   async prepare(shard: Shard, connection: Connection): Promise<void> {
-    const recent = this.journal.list();
+    const rollback = await this.checkpoints.findRollback(shard, connection);
+    const clear = rollback && clearFor(rollback);
+    const recent = clear ? [clear, ...this.journal.list()] : this.journal.list();
     const serials: Serials = new Map(recent.map(({ sender }) => [sender, 0]));
     if (recent.length > 0) await this.watermarks.exchange(shard, connection, serials);
     // A `clear` may stand for this shard's changes, where the journal overflowed.
@@ -54,7 +64,7 @@ export class Replay {
         ? shard === this.router.head || this.journal.hasOverflowed
         : this.router.shardOfChange(change) === shard;
     const lost = uncovered(recent, serials).map(({ sender, serial, json }) => {
-      return { sender, serial, changes: decodeChanges(json).filter(isLacking) };
+      return { sender, serial, changes: sender === clear?.sender ? [CLEAR] : decodeChanges(json).filter(isLacking) };
     });
     const held = new ChangeSet();
     for (const { changes } of lost) held.add(changes);
@@ -64,7 +74,7 @@ export class Replay {
     this.backlogs.delete(shard);
     if (held.size === 0) return;
     this.outbox.hold(held);
-    this.backlogs.set(shard, { shard, serials, held, lost, isComplete: this.journal.isComplete });
+    this.backlogs.set(shard, { shard, serials, held, lost, rollback, isComplete: this.journal.isComplete });
   }
 
   /** Begins to send what {@link prepare} has found. Redis must be up. */
@@ -81,7 +91,12 @@ export class Replay {
   }
 
   private async send(backlog: Backlog): Promise<void> {
-    const { shard, serials } = backlog;
+    const { shard, serials, rollback } = backlog;
+    if (rollback && (rollback.isWitnessed || !(await this.isCheckedByAnother(shard)))) {
+      this.log.warn('Redis may have gone back to an older state, so the cache is cleared.');
+    } else if (rollback) {
+      backlog.lost = backlog.lost.filter(({ sender }) => sender !== clearFor(rollback).sender);
+    }
     for (let isMine; backlog.lost.length > 0;) {
       isMine = await this.exchange(shard, serials, 'take');
       backlog.lost = uncovered(backlog.lost, serials);
@@ -92,6 +107,14 @@ export class Replay {
     for (const { changes } of backlog.lost) this.outbox.add('queued', changes);
     await this.exchange(shard, serials, 'leave');
     this.outbox.release(backlog.held);
+  }
+
+  private async isCheckedByAnother(shard: Shard): Promise<boolean> {
+    for (const end = performance.now() + WITNESS.waitMs; shard.ready && performance.now() < end;) {
+      if (!(await this.checkpoints.findRollback(shard, shard.ready).catch(() => true))) return true;
+      await sleep(WITNESS.pollMs);
+    }
+    return false;
   }
 
   private async sendRound({ lost, serials, isComplete }: Backlog): Promise<boolean> {
@@ -111,6 +134,11 @@ export class Replay {
   private async exchange(shard: Shard, serials: Serials, turn?: 'take' | 'leave'): Promise<boolean | undefined> {
     return shard.ready && this.watermarks.exchange(shard, shard.ready, serials, turn).catch(() => undefined);
   }
+}
+
+/** It has a sender of its own, whose watermark tells the other instances that it has been sent. */
+function clearFor({ mark }: Rollback): Announcement {
+  return { sender: `rollback-${mark}`, serial: 1, json: encodeChanges([CLEAR]), count: 1 };
 }
 
 /** The first release numbers no announcement, so none of its own is covered. */

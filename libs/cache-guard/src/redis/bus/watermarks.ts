@@ -55,7 +55,8 @@ export class Watermarks {
     return isFree === 1;
   }
 
-  private prefixOf(shard: Shard): string | undefined {
+  /** The start of the shard's own keys. */
+  prefixOf(shard: Shard): string | undefined {
     // Behind one address, a watermark would vouch for shards that it is not on.
     if (this.router.isSharded && !shard.address) return undefined;
     for (let number = 0; number < MOST_TRIES; number++) {

@@ -7,6 +7,8 @@ export interface History {
   readonly runId: string;
   /** The primary that it last took over from; `''` if none, or if it no longer says. */
   readonly promotedFrom: string;
+  /** It began with keys from an RDB file, and not from a primary or an append-only file. The file may have any age. */
+  readonly isFromSnapshot: boolean;
 }
 
 /** A connection, as far as its history goes. */
@@ -19,9 +21,9 @@ interface Followed {
 /** `undefined` where Redis does not tell, as for a user who may not run INFO. */
 export async function historyOf(client: Redis): Promise<History | undefined> {
   try {
-    const [server, replication] = await Promise.all([client.info('server'), client.info('replication')]);
-    const runId = /^run_id:(\w+)/m.exec(server)?.[1];
-    return runId === undefined ? undefined : withReplication(runId, replication);
+    const info = await client.info();
+    const runId = /^run_id:(\w+)/m.exec(info)?.[1];
+    return runId === undefined ? undefined : historyIn(info, runId);
   } catch (error) {
     if (isReplyError(error)) return undefined;
     throw unsupported('INFO', error);
@@ -32,14 +34,18 @@ export async function historyOf(client: Redis): Promise<History | undefined> {
 export async function checkHistory(connection: Followed): Promise<void> {
   const { history } = connection;
   const info = history && (await connection.send<string>('info', ['replication']).catch(() => undefined));
-  if (info && !continues(history, withReplication(history.runId, info)))
-    connection.end(new Error('its role has changed'));
+  if (info && !continues(history, historyIn(info, history.runId))) connection.end(new Error('its role has changed'));
 }
 
-function withReplication(runId: string, info: string): History | undefined {
+function historyIn(info: string, runId: string): History | undefined {
   // Its own replication id would not do: that also changes when a first replica or a backup attaches.
   const promotedFrom = /^master_replid2:0*(\w*)/m.exec(info)?.[1];
-  return /^role:master/m.test(info) && promotedFrom !== undefined ? { runId, promotedFrom } : undefined;
+  if (!/^role:master/m.test(info) || promotedFrom === undefined) return undefined;
+  const numberOf = (field: string): string | undefined => new RegExp(`^${field}:(\\d+)`, 'm').exec(info)?.[1];
+  // Redis 6.2 has neither field. From 7 on, a restart from a file looks like a promotion in `master_replid2`.
+  const wasReplica = (numberOf('total_net_repl_input_bytes') ?? (promotedFrom || '0')) !== '0';
+  const hasLoaded = numberOf('rdb_last_load_keys_loaded') !== '0' && /^db\d+:keys=/m.test(info);
+  return { runId, promotedFrom, isFromSnapshot: hasLoaded && !wasReplica && numberOf('aof_enabled') !== '1' };
 }
 
 /** Whether the later primary is known to have all that the earlier one had. */

@@ -20,7 +20,7 @@ export type Shard = ConnectionManager;
 
 /** What the router tells the tier. */
 export interface RouterListener {
-  /** A primary is about to serve that may lack writes which were acknowledged. It is not used until this resolves. */
+  /** A primary is about to serve that is not known to have every write so far. It is not used until this resolves. */
   replaced(shard: Shard, connection: Connection): Promise<void>;
   /** A shard has come or gone, or slots have moved. */
   changed(): void;
@@ -88,7 +88,7 @@ export class Router {
 
   /** Connects whatever is not connected, now. */
   connect(): void {
-    if (!this.discovery) this.only ??= this.add('', undefined, true);
+    if (!this.discovery) this.only ??= this.add('', undefined);
     else if (!this.isWhole) void this.discovery.refresh();
     for (const shard of this.shards) shard.connect();
   }
@@ -145,13 +145,12 @@ export class Router {
   };
 
   private assign(ranges: readonly SlotRange[]): void {
-    const isFirst = this.owners.length === 0;
     const headSlot = slotOf(this.keys.head);
     const used = ranges.filter(({ first, last }) => this.isSharded || (first <= headSlot && headSlot <= last));
     this.owners = new Array<Shard | undefined>(SLOTS).fill(undefined);
     for (const { first, last, address } of used) {
       const name = nameOf(address);
-      this.owners.fill(this.byName.get(name) ?? this.add(name, address, isFirst), first, last + 1);
+      this.owners.fill(this.byName.get(name) ?? this.add(name, address), first, last + 1);
     }
     const serving = new Set(this.owners);
     for (const [name, shard] of this.byName) {
@@ -163,15 +162,15 @@ export class Router {
     this.changed();
   }
 
-  private add(name: string, address: Address | undefined, isFirst: boolean): Shard {
-    let last: { history: History | undefined } | undefined = isFirst ? undefined : { history: undefined };
+  private add(name: string, address: Address | undefined): Shard {
+    let last: History | undefined;
     const shard: Shard = new ConnectionManager(this.connector, address, {
       prepare: async (connection) => {
         connection.isSharded = this.discovery ? this.isSharded : await refusesManySlots(connection, this.keys);
         connection.history = await connection.opening(historyOf(connection.client));
         this.isSharded = connection.isSharded;
-        if (last && !continues(last.history, connection.history)) await this.listener.replaced(shard, connection);
-        last = { history: connection.history };
+        if (!continues(last, connection.history)) await this.listener.replaced(shard, connection);
+        last = connection.history;
       },
       changed: () => this.changed(),
       turnedAway: this.turnedAway,
