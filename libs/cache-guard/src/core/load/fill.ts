@@ -6,15 +6,8 @@ import type { ReadRequest } from '../model/read-request.js';
 import { NO_LOOKUP, type Lookup } from '../tiers/lookups.js';
 import type { Lease } from '../tiers/shared-tier.js';
 import { dependenciesOf } from '../write/tags.js';
-import type { Load } from './load.js';
+import type { FillKind, Load } from './load.js';
 import type { Failed, Filtered, Outcome } from './outcome.js';
-
-/**
- * What a fill is for. A `read` answers every caller of its entry, and a `peek` every `get`, which never loads.
- * A `refresh` has no caller. A `private` one loads for its own caller alone, and stores nothing. So does a
- * `reload`, whose caller then writes the result, and a `verify`, whose result is only compared.
- */
-export type FillKind = 'read' | 'peek' | 'refresh' | 'private' | 'reload' | 'verify';
 
 /** One attempt of this instance to get one entry. Callers who ask for the entry meanwhile share its outcome. */
 export class Fill implements ChildRead {

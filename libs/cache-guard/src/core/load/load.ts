@@ -18,12 +18,18 @@ import type { Fence, InvalidationLog } from '../tiers/invalidation-log.js';
 import type { SharedTier } from '../tiers/shared-tier.js';
 import { DependencyCollector } from './dependency-collector.js';
 import { callLoader } from './call-loader.js';
-import type { FillKind } from './fill.js';
 import type { LoadScope } from './load-scope.js';
 import { LoaderContext } from './loader-context.js';
 
 /** A load that had less of its timeout than this to itself spent the rest waiting, which is not its source's fault. */
 const FAIR_SHARE_OF_TIMEOUT = 0.9;
+
+/**
+ * What a fill is for. A `read` answers every caller of its entry, and a `peek` every `get`, which never loads.
+ * A `refresh` has no caller. A `private` one loads for its own caller alone, and stores nothing. So does a
+ * `reload`, whose caller then writes the result, and a `verify`, whose result is only compared.
+ */
+export type FillKind = 'read' | 'peek' | 'refresh' | 'private' | 'reload' | 'verify';
 
 /** How a call of a loader ended. A refusal is a `failure`. */
 export interface LoadResult {
