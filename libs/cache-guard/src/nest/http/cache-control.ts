@@ -24,7 +24,9 @@ export function hasDirective(header: HeaderValue | null | undefined, ...names: s
 /** Whether the response tells other caches how long to keep it. They would take an `Age` off that time. */
 export function hasLifetime(response: HttpResponse): boolean {
   const control = response.getHeader('cache-control');
-  return hasDirective(control, 'max-age', 's-maxage') || response.getHeader('expires') !== undefined;
+  // Every hit asks, and most say only `private`.
+  const mayState = control !== undefined && control !== 'private';
+  return (mayState && hasDirective(control, 'max-age', 's-maxage')) || response.getHeader('expires') !== undefined;
 }
 
 /** Whether the lifetime that it states is over. An `Expires` that is no date is in the past (RFC 9111, 5.3). */

@@ -25,6 +25,7 @@ const PER_REQUEST =
  */
 export class PrivateScope {
   private readonly splits: SplitDetector;
+  private last = { url: '', location: '' };
   // Most requests to a route have the same names as the one before.
   private readonly attached = byKeys((keys) => attachedAmong(keys).join());
   private readonly attachedToRaw = byKeys((keys) => attachedAmong(keys).join());
@@ -65,7 +66,10 @@ export class PrivateScope {
 
   /** The path and sorted query, without tracking parameters. */
   locationOf(request: HttpRequest): string {
-    return locationOf(request, this.ignored.query);
+    // A hit asks twice, for its variant and for its key.
+    const url = request.originalUrl ?? request.url;
+    if (url !== this.last.url) this.last = { url, location: locationOf(request, this.ignored.query) };
+    return this.last.location;
   }
 
   /** The parameters as the handler will get them, which middleware or a guard may have rewritten. */
