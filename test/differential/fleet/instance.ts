@@ -8,6 +8,7 @@ import type { Caller } from './app/context.js';
 import type { WarehouseProgram } from './app/main.js';
 import type { InstanceSettings } from './app/settings.js';
 import type { Tasks } from './app/tasks.js';
+import { WORLD } from './app/world.js';
 
 const outcomeOf = header('x-cache');
 
@@ -43,7 +44,10 @@ export class Instance {
 }
 
 function textOf(call: Call): string {
-  const head = `HTTP/1.1\r\nhost: warehouse.test\r\nx-tenant: ${call.caller!.tenant}\r\nx-user: ${call.caller!.user}\r\n`;
+  // The edge answers only those who have not signed in.
+  const isAnonymous = 'path' in call && /edge|page$/.test(call.path) && call.caller.user !== WORLD.admin;
+  const user = isAnonymous ? '' : `x-user: ${call.caller!.user}\r\n`;
+  const head = `HTTP/1.1\r\nhost: warehouse.test\r\nx-tenant: ${call.caller!.tenant}\r\n${user}`;
   if ('path' in call) return `GET ${call.path} ${head}\r\n`;
   const json = JSON.stringify(call.input);
   return `POST /tasks/${call.task} ${head}content-type: application/json\r\ncontent-length: ${json.length}\r\n\r\n${json}`;
