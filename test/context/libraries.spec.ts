@@ -66,6 +66,11 @@ describe.each(['OpenTelemetry', 'Sentry'] as const)(
       expect(await ask('user', callers)).toEqual({ answers: ['ann', 'bob', 'ann'], loads: 2 });
     });
 
+    it('load once for each user whose database a transactional adapter chooses', async () => {
+      const callers = ['ann', 'bob', 'ann'].map((user) => ({ 'x-user': user }));
+      expect(await ask('database', callers)).toEqual({ answers: ['of ann', 'of bob', 'of ann'], loads: 2 });
+    });
+
     it("agree on the name of the app's own storage", async () => {
       const callers = ['en', 'de', 'en'].map((language, index) => ({ 'x-language': language, 'x-user': `${index}` }));
       expect(await ask('language', callers)).toEqual({ answers: ['en', 'de', 'en'], loads: 2 });

@@ -13,8 +13,8 @@ import { DataSource } from 'typeorm';
 import { serveParent } from '../../tools/child.js';
 import { redisOption, type RedisAddress } from '../support/redis-address.js';
 
-const { ClsModule, ClsService } = await import('nestjs-cls');
-const { ClsPluginTransactional, TransactionHost } = await import('@nestjs-cls/transactional');
+const { ClsModule, ClsService, ClsServiceManager } = await import('nestjs-cls');
+const { ClsPluginTransactional, getTransactionHostToken, TransactionHost } = await import('@nestjs-cls/transactional');
 const { TransactionalAdapterTypeOrm } = await import('@nestjs-cls/transactional-adapter-typeorm');
 const { Logger: PinoNestLogger, LoggerModule, PinoLogger } = await import('nestjs-pino');
 
@@ -53,6 +53,7 @@ const api = {
       constructor(
         @Inject(ClsService) private readonly cls: any,
         @Inject(TransactionHost) private readonly host: any,
+        @Inject(getTransactionHostToken('own')) private readonly ownHost: any,
         @Inject(PinoLogger) private readonly logger: any,
       ) {}
 
@@ -69,6 +70,11 @@ const api = {
       @Cacheable()
       async user() {
         return this.host.withTransaction(() => inSpan(async () => this.cls.get('user')));
+      }
+
+      @Cacheable()
+      async database() {
+        return this.ownHost.tx;
       }
 
       @Cacheable()
@@ -96,6 +102,12 @@ const api = {
     class DatabaseModule {}
 
     const adapter = new TransactionalAdapterTypeOrm({ dataSourceToken: DataSource });
+    // The app's own adapter, which gives each user a database.
+    const getFallbackInstance = () => `of ${ClsServiceManager.getClsService().get('user')}`;
+    const own = {
+      connection: {},
+      optionsFactory: () => ({ getFallbackInstance, wrapWithTransaction: async () => {} }),
+    };
     const stream = new Writable({ write: (line, _encoding, done) => (lines.push(`${line}`), done()) });
     const setup = (cls: any, request: any) => cls.set('user', request.headers['x-user']);
     @Module({
@@ -104,7 +116,10 @@ const api = {
         LoggerModule.forRoot({ pinoHttp: [{}, stream] }),
         ClsModule.forRoot({
           middleware: { mount: true, generateId: true, setup },
-          plugins: [new ClsPluginTransactional({ imports: [DatabaseModule], adapter })],
+          plugins: [
+            new ClsPluginTransactional({ imports: [DatabaseModule], adapter }),
+            new ClsPluginTransactional({ connectionName: 'own', adapter: own }),
+          ],
         }),
       ],
       controllers: [Pages],
@@ -128,7 +143,7 @@ const api = {
   },
   inJob: (name: string) => inJob(name),
   loads: () => cache.stats().loads,
-  isConnected: () => cache.stats().bus === 'up',
+  isConnected: () => cache.stats().redis === 'up' && cache.stats().bus === 'up',
   logs: () => lines.map((line) => JSON.parse(line) as { level: number; msg: string }),
 };
 

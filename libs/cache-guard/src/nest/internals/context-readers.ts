@@ -42,9 +42,7 @@ export function followContextReaders(providers: Providers, context: AsyncContext
     const als = ownValue(cls, 'als');
     if (als instanceof AsyncLocalStorage && hasMethods(cls, CLS_METHODS))
       share(cls, () => followCls(cls, Storage.of(als)));
-    if (!isTransactionHost) continue;
-    const hosts: object = Object.getPrototypeOf(provider);
-    share(hosts, () => [...silence(hosts, ['isTransactionActive']), ...silenceGetter(hosts, 'tx')]);
+    if (isTransactionHost) share(provider, () => followTransactionHost(provider, cls));
   }
 }
 
@@ -80,6 +78,15 @@ function followCls(cls: object, storage: Storage): Undo[] {
   ];
 }
 
+/**
+ * The host asks whether there is a store only to find its transaction. All else counts, since an adapter may choose
+ * the tenant's database from the store.
+ */
+function followTransactionHost(host: { cls?: object }, cls: object): Undo[] {
+  const view: object = Object.create(cls);
+  return [...silence(view, ['isActive']), replaceMethod(host, 'cls', view)];
+}
+
 /** What these methods read is for a log line or a transaction, and not for the result. */
 function silence(target: object, names: readonly string[]): Undo[] {
   const methods = target as Record<string, () => unknown>;
@@ -90,13 +97,6 @@ function silence(target: object, names: readonly string[]): Undo[] {
 /** A logger may be frozen. */
 function isAssignable(target: object, name: string): boolean {
   return Object.isExtensible(target) && descriptorOf(target, name)?.writable === true;
-}
-
-function silenceGetter(target: object, name: string): Undo[] {
-  const original = Object.getOwnPropertyDescriptor(target, name);
-  if (!original?.get) return [];
-  Object.defineProperty(target, name, { ...original, get: silenced(original.get) });
-  return [() => void Object.defineProperty(target, name, original)];
 }
 
 /** A Proxy, so that a test's spy is still one. */
