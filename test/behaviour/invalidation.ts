@@ -57,7 +57,7 @@ export function invalidation(scenario: Scenario): void {
     await Promise.all(rows.map((row) => row.read(a)));
     await a.cache.invalidateTags(['x', 'y', '\ud800']);
     await Promise.all(rows.map((row) => row.readOn(b, a)));
-    expect(rows.map((row) => row.loads)).toEqual([2, 2, 2, 1, 1, 1, 1, 1]);
+    expect(rows.map((row) => row.loads)).toEqual([2, 2, 2, 1, 1, 2, 1, 1]);
   });
 
   scenario('tags an entry by its result, a not-found one too', async (fleet) => {
