@@ -76,7 +76,8 @@ async function unnoticed(servers: Urls): Promise<Mechanism[]> {
     );
     console.log(`Without ${mechanism}: ${result.disagreements} disagreements in ${result.requests} requests`);
     printExamples(result, 1);
-    if (result.disagreements === 0) missed.push(mechanism);
+    // A mutant that only crashes says nothing about its mechanism.
+    if (!result.examples.some(({ cached }) => cached.status < 500)) missed.push(mechanism);
   }
   if (missed.length > 0) console.log(`NOT NOTICED: ${missed.join(', ')}`);
   return missed;

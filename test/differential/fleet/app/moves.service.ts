@@ -38,7 +38,11 @@ export class MovesService {
   async move(move: Move) {
     const seen: unknown[] = [];
     const transact = () => this.transact(move, (figures) => this.work(move, figures, seen));
-    await (move.isDeclared ? this.cache.transaction(transact) : transact()).catch((error) => seen.push(error.message));
+    await (move.isDeclared ? this.cache.transaction(transact) : transact()).catch((error) => {
+      // Any other error would be the same on both sides, and the scene would prove nothing.
+      if (error.message !== 'Rolled back' && !seen.includes('failed')) throw error;
+      seen.push(error.message);
+    });
     // Where an after-commit hook would run.
     await checkpoint('after end');
     return seen;

@@ -59,7 +59,7 @@ function onPostgresJs(pool: postgres.Sql): Store {
 // Few connections, so that each serves many callers in turn.
 const max = 3;
 
-/** Each driver, under a library that the cache does not know. No provider holds them. */
+/** pg and mysql2 under Kysely, which the cache does not know, and postgres.js alone. No provider holds them. */
 export const STORES: Record<Driver, Store> = {
   pg: underKysely(new PostgresDialect({ pool: new pg.Pool({ connectionString: settings.postgres, max }) })),
   postgres: onPostgresJs(postgres(settings.postgres, { max })),
