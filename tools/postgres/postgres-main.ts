@@ -1,10 +1,10 @@
 import { once } from 'node:events';
 import { createServer, type AddressInfo, type Socket } from 'node:net';
-import { PGlite } from '@electric-sql/pglite';
 import { serveParent } from '../child.js';
+import { openEmptyPGlite } from './empty-pglite.js';
 import { SharedSession } from './shared-session.js';
 
-const session = PGlite.create().then((database) => new SharedSession(database));
+const session = openEmptyPGlite().then((database) => new SharedSession(database));
 const listeners = new Map<number, { open: boolean; sockets: Set<Socket> }>();
 
 const api = {
