@@ -1,6 +1,9 @@
 import { spawn, type ChildProcessWithoutNullStreams } from 'node:child_process';
 import { readFileSync } from 'node:fs';
+import { Writable } from 'node:stream';
 import { expect } from '@jest/globals';
+import { Terminal } from '../../libs/cache-guard/src/cli/output/terminal.js';
+import { run as runCommand } from '../../libs/cache-guard/src/cli/run.js';
 import type { Fleet } from '../support/fleet.js';
 import type { RedisAddress } from '../support/redis-address.js';
 import { until } from '../support/until.js';
@@ -39,6 +42,15 @@ export function runBin(args: string[], env?: Record<string, string>): Promise<Ou
   return startBin(args, env).ended;
 }
 
+/** Runs the command in this process, which costs a small part of starting one. */
+async function runHere(args: string[], env: Record<string, string>): Promise<Outcome> {
+  const printed = { stdout: '', stderr: '' };
+  const stream = (name: keyof typeof printed) =>
+    new Writable({ write: (chunk, _encoding, done) => ((printed[name] += chunk), done()) });
+  const code = await runCommand(args, env, new Terminal(stream('stdout'), stream('stderr')));
+  return { ...printed, code };
+}
+
 /** The options that name a Redis. `login` stands before each host, with its `@`. */
 export function redisFlags(address: RedisAddress, login = ''): string[] {
   const urls = (servers: { host?: string; port?: number }[]) =>
@@ -48,7 +60,7 @@ export function redisFlags(address: RedisAddress, login = ''): string[] {
   return ['--sentinel', address.name!, ...urls(address.sentinels!)];
 }
 
-/** The command, pointed at a fleet. Later options override the fleet's. */
+/** The command, pointed at a fleet. Later options override the fleet's. `start`, `run` and `watch` use a process. */
 export class Cli {
   constructor(
     private readonly fleet: Fleet,
@@ -56,9 +68,8 @@ export class Cli {
     private readonly env: Record<string, string> = {},
   ) {}
 
-  /** The timeout is long, so that a busy machine is not taken for an outage. */
   start(...args: string[]): Run {
-    const run = startBin([...this.flags, '--namespace', this.fleet.namespace, '--timeout', '20s', ...args], this.env);
+    const run = startBin(this.commandLine(args), this.env);
     this.fleet.atEnd(() => (run.child.kill(), run.ended));
     return run;
   }
@@ -69,7 +80,9 @@ export class Cli {
 
   /** What it prints. It must succeed without a word on stderr. */
   async text(...args: string[]): Promise<string> {
-    const { stdout, ...rest } = await this.run(...args);
+    // Node reads its own variables only when it starts.
+    const needsProcess = Object.keys(this.env).some((name) => name.startsWith('NODE_'));
+    const { stdout, ...rest } = await (needsProcess ? this.run(...args) : runHere(this.commandLine(args), this.env));
     expect(rest).toEqual({ stderr: '', code: 0 });
     return stdout;
   }
@@ -87,5 +100,10 @@ export class Cli {
     const run = this.start('watch', ...args);
     await until(() => run.outcome.stderr.includes('Watching'), 60_000);
     return run;
+  }
+
+  /** The timeout is long, so that a busy machine is not taken for an outage. */
+  private commandLine(args: string[]): string[] {
+    return [...this.flags, '--namespace', this.fleet.namespace, '--timeout', '20s', ...args];
   }
 }
