@@ -3,6 +3,7 @@ import { cpSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { PostgresServer } from '../../tools/postgres/postgres-server.js';
 import { RedisProcess } from '../../tools/redis/redis-process.js';
+import { typeErrors } from '../support/type-errors.js';
 import { type App, checksOf, manifestOf, TSCONFIG } from './apps.js';
 import { INSTALL, NODE, run } from './shell.js';
 
@@ -10,6 +11,10 @@ const JEST_GLOBALS = 'data:text/javascript,import { test } from "node:test"; glo
 
 const readJson = (path: string): any => JSON.parse(readFileSync(path, 'utf8'));
 const library = readJson('package.json');
+
+/** The names of all that a package depends on, at any depth, as this checkout has it. Peers are left out. */
+const dependenciesOf = ({ dependencies = {} }): string[] =>
+  Object.keys(dependencies).flatMap((name) => [name, ...dependenciesOf(readJson(`node_modules/${name}/package.json`))]);
 
 /** Makes the app in `directory`, adds the library from `source`, and runs the checks there. */
 export async function tryApp(app: App, directory: string, source: string): Promise<void> {
@@ -19,7 +24,9 @@ export async function tryApp(app: App, directory: string, source: string): Promi
   for (const file of checksOf(app)) cpSync(join('test/compat/checks', file), join(directory, 'src', file));
 
   await install(app, directory, source);
-  await compile(directory);
+  // Other packages' declarations have faults of their own.
+  const errors = await typeErrors(directory, `node_modules/${library.name}/`);
+  assert.deepEqual(errors, [], `The app does not type-check:\n${errors.join('')}`);
   // Node takes the ESM build even from CommonJS, and jest the CommonJS one.
   const compiled = checksOf(app).map((file) => `dist/${file.replace(/ts$/, 'js')}`);
   for (const file of compiled) {
@@ -40,21 +47,12 @@ async function install(app: App, directory: string, source: string): Promise<voi
   const before = installed();
   await run(directory, [...INSTALL, source]);
 
-  const allowed = [...before, library.name, ...Object.keys(library.dependencies)];
+  const allowed = [...before, library.name, ...dependenciesOf(library)];
   const extra = installed().filter((name) => !allowed.includes(name));
   assert.deepEqual(extra, [], `The library brought more than its dependencies: ${extra.join(', ')}`);
   // Their absence is what shows that the main entry and /testing load none of them.
   const optionalPeers = installed().filter((name) => name in library.peerDependenciesMeta);
   assert.equal(optionalPeers.length > 0, app.terminus !== undefined, 'The optional peers are not as the app asks.');
-}
-
-async function compile(directory: string): Promise<void> {
-  const tsc = [NODE, 'node_modules/typescript/bin/tsc', '--pretty', 'false'];
-  const output = await run(directory, tsc).catch((error) => error.stdout || Promise.reject(error));
-  // Other packages' declarations have faults of their own.
-  const isOurs = (error: string): boolean => error !== '' && !/^node_modules\/(?!nestjs-cache-guard)/.test(error);
-  const errors = output.split(/\n(?=\S)/).filter(isOurs);
-  assert.deepEqual(errors, [], `The app does not type-check:\n${errors.join('\n')}`);
 }
 
 async function runChecks(app: App, directory: string, args: string[], needsPostgres: boolean): Promise<void> {

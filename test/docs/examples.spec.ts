@@ -1,7 +1,7 @@
-import { spawnSync } from 'node:child_process';
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { beforeAll, describe, expect, it } from '@jest/globals';
+import { typeErrors } from '../support/type-errors.js';
 import { examplesIn, PAGES } from './markdown.js';
 
 const MISTAKE = `import { CacheGuardModule } from 'nestjs-cache-guard'; CacheGuardModule.forRoot({ namespace: 1 });`;
@@ -10,7 +10,7 @@ const MISTAKE = `import { CacheGuardModule } from 'nestjs-cache-guard'; CacheGua
 const COMPILER_OPTIONS = { moduleDetection: 'force', strictPropertyInitialization: false, rootDir: '../..' };
 
 /** Type-checks the files as modules of one program, and returns the compiler's errors. */
-function typeErrors(files: [name: string, source: string][]): string[] {
+async function check(files: [name: string, source: string][]): Promise<string[]> {
   // Inside the repository, so that imports find its packages.
   mkdirSync('build', { recursive: true });
   const directory = mkdtempSync('build/examples-');
@@ -18,8 +18,7 @@ function typeErrors(files: [name: string, source: string][]): string[] {
     const config = { extends: '../../tsconfig.json', compilerOptions: COMPILER_OPTIONS, include: ['*.ts'] };
     writeFileSync(join(directory, 'tsconfig.json'), JSON.stringify(config));
     for (const [name, source] of files) writeFileSync(join(directory, name), source);
-    const tsc = ['../../node_modules/typescript/bin/tsc', '--pretty', 'false'];
-    return spawnSync(process.execPath, tsc, { cwd: directory, encoding: 'utf8' }).stdout.split(/\n(?=\S)/);
+    return await typeErrors(directory);
   } finally {
     rmSync(directory, { recursive: true });
   }
@@ -40,7 +39,7 @@ describe('examples in the docs', () => {
   let errors: string[];
   const errorsIn = (file: string) => errors.filter((error) => error.startsWith(basename(file)));
 
-  beforeAll(() => void (errors = typeErrors([...examples, ...appFiles, ['mistake.ts', MISTAKE]])), 180_000);
+  beforeAll(async () => void (errors = await check([...examples, ...appFiles, ['mistake.ts', MISTAKE]])), 180_000);
 
   it("are found, and checked against the library's real types", () => {
     expect(examples).not.toEqual([]);
