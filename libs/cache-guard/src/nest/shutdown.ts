@@ -16,9 +16,10 @@ export class Shutdown {
     if (--this.awaitedModules <= 0) await this.close();
   }
 
-  /** Closes the cache now, and undoes the app's patches. */
+  /** Closes the cache once the writes under way have evicted, and undoes the app's patches. */
   async close(): Promise<void> {
     try {
+      await this.app.evictions.finish();
       this.app.databases.close();
       await this.app.cache.close();
     } finally {

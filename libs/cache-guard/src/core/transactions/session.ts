@@ -162,12 +162,15 @@ export class Session implements TransactionHolder, Member {
     return changes.length > 0 ? this.parts.invalidator.invalidateNow(changes) : Promise.resolve();
   }
 
+  /** The invalidations that its end would make. */
+  changesSoFar(): Change[] {
+    const held = [this.transaction, ...this.related].flatMap((transaction) => transaction?.changes.list() ?? []);
+    return this.isHandedOn ? [...held, ...this.parts.invalidator.log.since([this])] : held;
+  }
+
   /** Makes its invalidations so far, as it may have committed and gone on. Its end repeats them. Never rejects. */
   async evictSoFar(): Promise<void> {
-    const { invalidator } = this.parts;
-    const held = [this.transaction, ...this.related].flatMap((transaction) => transaction?.changes.list() ?? []);
-    const logged = this.isHandedOn ? invalidator.log.since([this]) : [];
-    await invalidator.invalidateCommitted([...held, ...logged]).catch(() => undefined);
+    await this.parts.invalidator.invalidateCommitted(this.changesSoFar()).catch(() => undefined);
   }
 
   /** Says that the transaction, or a part of it, was rolled back or may have been. */

@@ -14,8 +14,10 @@ export class Transactions implements SessionParts {
   /** `false` once a hook into a driver or a library has failed. Nothing is cached from then on. */
   areVisible = true;
   readonly rows: UncommittedRows;
-  /** How many calls of {@link run} are under way. */
-  private declared = 0;
+  /** Those of the calls of {@link run} that are under way. */
+  private readonly declared = new Set<Transaction>();
+  /** How many have ended, and are making their changes. */
+  private ending = 0;
 
   constructor(
     readonly scope: LoadScope,
@@ -28,17 +30,23 @@ export class Transactions implements SessionParts {
 
   /** Whether any transaction is known to be open on this instance. */
   get isAnyOpen(): boolean {
-    return this.begun.size > 0 || this.declared > 0;
+    return this.begun.size > 0 || this.declared.size > 0;
+  }
+
+  /** Whether changes wait for the end of a transaction. */
+  get holdChanges(): boolean {
+    const isHolding = [...this.declared].some(({ changes }) => changes.list().length > 0);
+    return isHolding || this.ending > 0 || [...this.begun].some((session) => session.changesSoFar().length > 0);
   }
 
   /** Runs `work` in a transaction that the app has declared, or in a savepoint. */
   run<T>(work: () => T): T {
     const transaction = new Transaction(this.scope.transaction());
-    this.declared++;
+    this.declared.add(transaction);
     return this.scope.enterTransaction(transaction, () =>
       endingWith(work, (isDone) => {
         if (!isDone) transaction.fail();
-        this.declared--;
+        this.declared.delete(transaction);
         this.scope.leave();
         return this.end(transaction);
       }),
@@ -67,7 +75,18 @@ export class Transactions implements SessionParts {
     const outer = transaction.outer?.open;
     const isEarly = outer !== undefined && (!outer.isCertain || (transaction.isNoticed && outer.isNoticed));
     const changes = isEarly ? transaction.changes.list() : [];
-    await Promise.all([transaction.end(), changes.length > 0 && this.invalidator.invalidateNow(changes)]);
+    this.ending++;
+    try {
+      await Promise.all([transaction.end(), changes.length > 0 && this.invalidator.invalidateNow(changes)]);
+    } finally {
+      this.ending--;
+    }
+  }
+
+  /** Ends the open calls of {@link run} as if they had failed, which makes their invalidations. Never rejects. */
+  async endDeclared(): Promise<void> {
+    for (const transaction of this.declared) transaction.fail();
+    await Promise.allSettled(Array.from(this.declared, (transaction) => this.end(transaction)));
   }
 
   /** Stops caching, since a transaction could go unseen. */

@@ -9,6 +9,7 @@ import { ResponseSender } from '../http/response-sender.js';
 import type { CacheScope } from '../http/scope.js';
 import type { Patches } from '../internals/patches.js';
 import type { ParsedModuleOptions } from '../module-options.js';
+import { PendingEvictions } from '../pending-evictions.js';
 import { CACHE_GUARD_OPTIONS, CACHE_GUARD_PATCHES } from '../tokens.js';
 import { UnitsOfWork } from '../units-of-work.js';
 import { Startup } from './startup.js';
@@ -24,6 +25,7 @@ export class CacheGuardApp {
   readonly edge: Edge;
   readonly startup: Startup;
   readonly units: UnitsOfWork;
+  readonly evictions: PendingEvictions;
   private responseSender?: ResponseSender;
 
   constructor(
@@ -41,6 +43,7 @@ export class CacheGuardApp {
     this.edge = new Edge(cache, config, this.ignored, patches);
     this.startup = new Startup(cache.clock);
     this.units = new UnitsOfWork(cache.scope);
+    this.evictions = new PendingEvictions(cache);
   }
 
   /** Created for the first cached response, since not every app has an HTTP adapter. */

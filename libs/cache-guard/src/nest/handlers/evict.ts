@@ -11,6 +11,9 @@ import { EVICT_RULES, type AddTo, type EvictOptions } from './options.js';
 /** Invalidates, given the method's result if it had one. Never rejects. */
 type Evict = (outcome?: { result: unknown }) => Promise<unknown>;
 
+/** Notes that a call is under way, until the returned function is called. */
+type Begin = () => () => void;
+
 /** Implements `@CacheEvict`. */
 export function prepareEvict(decorated: DecoratedMethod): MethodHandler {
   const options = parseOptions<EvictOptions>(decorated.decoration.options, EVICT_RULES, decorated.where);
@@ -22,6 +25,7 @@ export function prepareEvict(decorated: DecoratedMethod): MethodHandler {
 
   function callAndEvict(instance: object, args: unknown[]): unknown {
     const evict = evictionOf(decorated, options, args);
+    const begin: Begin = () => decorated.app.evictions.add(decorated.where, evict);
     let returned: unknown;
     try {
       returned = invoker.call(instance, args);
@@ -32,7 +36,9 @@ export function prepareEvict(decorated: DecoratedMethod): MethodHandler {
       const failed = evicted.then(() => Promise.reject(error));
       return returns === 'observable' ? from(failed) : failed;
     }
-    return isObservable(returned) ? afterObservable(returned, evict) : afterPromise(returned, evict);
+    return isObservable(returned)
+      ? afterObservable(returned, evict, begin)
+      : afterPromise(returned, evict, begin).finally(begin());
   }
 
   return { bind: (instance) => (args) => decorated.app.units.write(() => callAndEvict(instance, args)) };
@@ -78,7 +84,7 @@ function logFault({ app, where }: DecoratedMethod, option: string, error: unknow
 }
 
 /** Applies one option, and logs its error. Never rejects. */
-async function attempt(decorated: DecoratedMethod, option: string, action: () => unknown): Promise<void> {
+export async function attempt(decorated: DecoratedMethod, option: string, action: () => unknown): Promise<void> {
   try {
     await action();
   } catch (error) {
@@ -95,7 +101,7 @@ export function addToFilter(decorated: DecoratedMethod, { bloom, id }: AddTo, re
   });
 }
 
-async function afterPromise(returned: unknown, evict: Evict): Promise<unknown> {
+async function afterPromise(returned: unknown, evict: Evict, begin: Begin): Promise<unknown> {
   let result: unknown;
   try {
     result = await returned;
@@ -104,16 +110,17 @@ async function afterPromise(returned: unknown, evict: Evict): Promise<unknown> {
     throw error;
   }
   // An Observable does its work only when it is subscribed to.
-  if (isObservable(result)) return afterObservable(result, evict);
+  if (isObservable(result)) return afterObservable(result, evict, begin);
   await evict({ result });
   return result;
 }
 
-function afterObservable(source: Observable<unknown>, evict: Evict): Observable<unknown> {
+function afterObservable(source: Observable<unknown>, evict: Evict, begin: Begin): Observable<unknown> {
   return defer(() => {
+    const end = begin();
     let outcome: { result: unknown } | undefined;
     let evicted: Promise<unknown> | undefined;
-    const once = (): Promise<unknown> => (evicted ??= evict(outcome));
+    const once = (): Promise<unknown> => (evicted ??= evict(outcome).finally(end));
     const eviction = defer(once).pipe(ignoreElements());
     const emitted = source.pipe(
       tap((result) => (outcome = { result })),

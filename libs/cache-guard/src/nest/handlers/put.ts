@@ -4,7 +4,7 @@ import { digestOf } from '../discovery/method-code.js';
 import { sendsOwnResponse } from '../internals/extra-params.js';
 import { misuse } from '../misuse.js';
 import { givenKey } from './cached-method.js';
-import { addToFilter } from './evict.js';
+import { addToFilter, attempt } from './evict.js';
 import { Invoker } from './invoker.js';
 import { lastOf, onLastValue } from './observables.js';
 import { PUT_RULES, type PutOptions } from './options.js';
@@ -30,10 +30,11 @@ export function preparePut(decorated: DecoratedMethod): MethodHandler {
     return result;
   }
 
-  return {
-    bind: (instance) =>
-      invoker.shaped(async (args) =>
-        app.units.write(() => app.cache.put(givenKey(key, args, where), policy, args, () => work(instance, args))),
-      ),
-  };
+  function put(instance: object, args: unknown[]): Promise<unknown> {
+    const target = givenKey(key!, args, where);
+    const end = app.evictions.add(where, () => attempt(decorated, 'key', () => app.cache.delete(target)));
+    return app.cache.put(target, policy, args, () => work(instance, args)).finally(end);
+  }
+
+  return { bind: (instance) => invoker.shaped(async (args) => app.units.write(() => put(instance, args))) };
 }
