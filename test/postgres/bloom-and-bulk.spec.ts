@@ -57,7 +57,7 @@ describe.each([
     await insert(3, 3502);
     expect(await a.invalidated()).toHaveLength(3500 + 1);
     expect([await a.cache.get('unrelated'), await a.passes(3502), await a.passes(3503)]).toEqual([1, true, false]);
-    expect(await shop.unsent()).toBe(0);
+    expect(await a.invalidated()).toEqual([]);
   });
 
   it('too many rows to name clear the cache, and pass the filter until it has been rebuilt', async () => {
@@ -83,7 +83,7 @@ describe.each([
     }
     expect(a.logs).toEqual([expect.stringContaining(cause)]);
     await shop.sql('DELETE FROM products WHERE id = 2');
-    expect([await a.invalidated(), await shop.unsent()]).toEqual([['product:2'], 0]);
+    expect([await a.invalidated(), await a.invalidated()]).toEqual([['product:2'], []]);
   });
 
   it('a row whose id cannot be told is not refused', async () => {
@@ -110,28 +110,21 @@ describe('memory stays bounded', () => {
     return seen;
   };
 
-  it('for an update of a million rows, which is one record and no row', async () => {
-    await shop.sql('CREATE UNLOGGED TABLE big AS SELECT generate_series(1, 1000000) AS id');
-    const seen = counting();
-    const a = await shop.start({ ...NO_POLLING, tables: { big: seen.table } });
-    await shop.sql('UPDATE big SET id = id + 1');
-    expect(await shop.records()).toMatchObject([{ rows: null }]);
-    expect([await a.invalidated(), seen.rows, await shop.unsent()]).toEqual(['everything', 0, 0]);
-  }, 120_000);
-
-  it('for a partitioned table, whose rows are recorded one by one', async () => {
+  it('for a large transaction, of which only the first rows are recorded', async () => {
     await shop.sql('CREATE TABLE big (id integer) PARTITION BY LIST (id); CREATE TABLE rest PARTITION OF big DEFAULT');
     const seen = counting();
     const a = await shop.start({ ...NO_POLLING, tables: { big: seen.table } });
     await shop.sql('INSERT INTO big SELECT generate_series(1, 120000)');
-    expect(await shop.sql(`SELECT count(*)::integer FROM ${await shop.changes()}`)).toEqual([{ count: 100_001 }]);
-    expect([await a.invalidated(), seen.rows, await shop.unsent()]).toEqual(['everything', 0, 0]);
+    expect(await shop.sql(`SELECT count(*)::integer FROM ${await shop.changes()} WHERE source LIKE '%big"'`)).toEqual([
+      { count: 100_001 },
+    ]);
+    expect([await a.invalidated(), seen.rows, await a.invalidated()]).toEqual(['everything', 0, []]);
   }, 120_000);
 
   it('for a backlog of many transactions', async () => {
     const seen = counting();
     const a = await shop.start({ ...NO_POLLING, tables: { products: seen.table } });
     for (const from of [100_000, 200_000]) await insert(from, from + 60_000);
-    expect([await a.invalidated(), seen.rows, await shop.unsent()]).toEqual(['everything', 0, 0]);
+    expect([await a.invalidated(), seen.rows, await a.invalidated()]).toEqual(['everything', 0, []]);
   }, 120_000);
 });

@@ -39,7 +39,7 @@ describe('a change made with SQL', () => {
     const a = await shop.start(NO_POLLING);
     await shop.sql(sql);
     expect(await a.invalidated()).toEqual(expected);
-    expect(await shop.unsent()).toBe(0);
+    expect(await a.invalidated()).toEqual([]);
   });
 
   it('reaches an entry whose tag is in another letter case', async () => {
@@ -139,7 +139,9 @@ describe('a recorded row', () => {
   it('holds the chosen columns alone', async () => {
     await shop.start(NO_POLLING);
     await shop.sql('UPDATE products SET price = 1 WHERE id = 1');
-    expect((await shop.records()).map(({ rows }) => JSON.parse(rows))).toEqual([[{ id: '1', category_id: '1' }]]);
+    expect(await shop.records()).toMatchObject([
+      { changed: ['price'], old_row: ['23:id', '1', '23:category_id', '1'], new_row: null },
+    ]);
   });
 
   it('has the values that a query gives, whatever the settings of the writer', async () => {
@@ -198,17 +200,14 @@ describe('a partitioned table', () => {
     expect(await after('TRUNCATE leaf')).toBe('everything');
   });
 
-  it('does not stop start-up with a new partition, whose TRUNCATE the next installation covers', async () => {
+  it('starts with a new partition, whose TRUNCATE is seen before it has a trigger', async () => {
     await shop.sql(EVENTS);
     const tables = { events: byId };
-    await shop.start({ tables });
+    await shop.start({ ...NO_POLLING, tables });
     await shop.sql(LATER);
     const a = await shop.start({ tables, install: false });
-    expect(a.logs).toEqual([expect.stringContaining('the TRUNCATE trigger of later is missing')]);
-    await shop.start({ tables });
-    expect(await a.invalidated()).toEqual([]);
     await shop.sql('TRUNCATE later');
-    expect(await a.invalidated()).toBe('everything');
+    await until(async () => (await a.invalidated()) === 'everything');
   });
 
   it('can have one partition watched, and so can inheritance be', async () => {

@@ -71,7 +71,7 @@ describe('a change whose rows are not known', () => {
     const a = await shop.start({ ...NO_POLLING, tables: { products, rates: { columns: ['id'], tags: ['rates'] } } });
     const ids = await a.cache.createBloomFilter('ids', filter);
     await shop.sql(sql);
-    expect([await a.invalidated(), await ids.mightContain(3), await shop.unsent()]).toEqual([['rates'], false, 0]);
+    expect([await a.invalidated(), await ids.mightContain(3), await a.invalidated()]).toEqual([['rates'], false, []]);
   });
 
   it('is logged with its table, and TRUNCATE leaves the filter standing', async () => {

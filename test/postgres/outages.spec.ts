@@ -25,10 +25,10 @@ describe('while Redis is away', () => {
     await reprice(101);
     await until(async () => (await a.price(1)) === 101 && (await b.price(1)) === 101);
     await until(() => a.service.stats().backlog === 1 && a.service.stats().lagMs > 0);
-    expect(await shop.unsent()).toBe(1);
+    expect(await shop.records()).toHaveLength(1);
     await shop.redis.restart();
     await until(() => a.service.stats().backlog === 0);
-    expect(await shop.unsent()).toBe(0);
+    expect(await (await shop.start()).price(1)).toBe(101);
   });
 
   it('an invalidation and a Bloom addition outlive the instance that queued them', async () => {
@@ -46,7 +46,7 @@ describe('while Redis is away', () => {
     await shop.sql('UPDATE products SET price = 101; INSERT INTO products VALUES (3)');
     await a.service.sync();
     await a.module.close();
-    expect([await b.price(1), await ids.mightContain(3), await shop.unsent()]).toEqual([100, false, 2]);
+    expect([await b.price(1), await ids.mightContain(3)]).toEqual([100, false]);
     await b.service.sync();
     expect([await b.price(1), await ids.mightContain(3), await ids.mightContain(4)]).toEqual([101, true, false]);
   });
@@ -79,9 +79,9 @@ it('a dead shard of a Cluster keeps its records, and they are not sent to the ot
   await shard.kill();
   await reprice(101);
   expect(await a.invalidated()).toHaveLength(keys.length);
-  expect([await a.invalidated(), await shop.unsent()]).toEqual([[], 1]);
+  expect([await a.invalidated(), a.service.stats().backlog]).toEqual([[], 1]);
   await shard.restart();
-  await until(async () => (await shop.unsent()) === 0, 30_000);
+  await until(() => a.service.stats().backlog === 0, 30_000);
 }, 90_000);
 
 it('a table that a migration recreates is reported until its triggers are back', async () => {

@@ -3,6 +3,7 @@ import { afterAll, afterEach, beforeAll, beforeEach } from '@jest/globals';
 import { CacheGuardPostgresModule, CacheGuardPostgresService } from 'nestjs-cache-guard/postgres';
 import type { CacheGuardPostgresOptions, WatchedTable } from 'nestjs-cache-guard/postgres';
 import pg from 'pg';
+import { Watcher } from '../../libs/cache-guard/src/integrations/postgres/watcher.js';
 import { PostgresServer } from '../../tools/postgres/postgres-server.js';
 import { RedisProcess } from '../../tools/redis/redis-process.js';
 import { compile, type Setup } from '../nest/harness.js';
@@ -60,9 +61,10 @@ export function useShop() {
 
     /** The name of the table of records. */
     changes: async (): Promise<string> =>
-      (await shop.sql(`SELECT oid::regclass AS name FROM pg_class WHERE relname LIKE 'cache_guard%changes'`))[0].name,
-    records: async (where = 'true') => shop.sql(`SELECT * FROM ${await shop.changes()} WHERE ${where}`),
-    unsent: async (): Promise<number> => (await shop.records('sent_at IS NULL')).length,
+      (await shop.sql(`SELECT oid::regclass AS name FROM pg_class WHERE relname LIKE 'cache_guard2%changes'`))[0].name,
+    /** The records of changes to rows. */
+    records: async () =>
+      shop.sql(`SELECT * FROM ${await shop.changes()} WHERE operation ~ 'INSERT|UPDATE|DELETE|TRUNCATE|UNKNOWN'`),
 
     /** What `compile` and `serve` need for an app with the module. */
     setup(options: Options = {}, { imports = [], ...rest }: Setup = {}): Setup {
@@ -95,6 +97,7 @@ export function useShop() {
         logs,
         clock,
         service,
+        watcher: module.get(Watcher),
         price: (id: number) => cache.getOrLoad(`price:${id}`, () => shop.price(id), { tags: [`product:${id}`] }),
         /** Syncs, and gives what has been invalidated on this instance since the last call. */
         async invalidated() {

@@ -109,7 +109,7 @@ describe('start-up stops with the cause', () => {
 
   it('and the SQL to run, when nothing is installed', async () => {
     const message = await failure({ install: undefined });
-    expect(message).toContain('the triggers of "products" are not installed');
+    expect(message).toContain('the triggers of "public"."products" are not installed');
     await until(async () => (await sessions()).length === 0);
     await shop.sql(message.slice(message.indexOf('DO $')));
     expect(await failure({ install: undefined })).toBe('started');
@@ -125,6 +125,14 @@ describe('start-up stops with the cause', () => {
     ['a name of three parts', { tables: { 'a.b.c': PRODUCTS } }, '"schema.table"'],
     ['no columns', { tables: { products: { tags: [] } } }, 'an object with columns'],
     ['a misspelt option', { tables: { products: { columns: [], tag: [] } } }, '"tables.products.tag"'],
+    ['a list that names no table', { track: [] }, '"track" of CacheGuardPostgresModule is []: it must name a table'],
+    ['a missing table to track', { track: ['product'] }, 'the table "product" does not exist'],
+    ['a missing table to leave out', { track: { except: ['log'] } }, 'the table "log" does not exist'],
+    ['a misspelt except', { track: { exept: [] } }, '"track.exept"'],
+    ['a catalog', { track: ['pg_class'] }, 'belongs to PostgreSQL or to this module'],
+    ['a missing column to ignore', { track: true, tables: { products: { ignore: ['seen'] } } }, 'no column "seen"'],
+    ['a table under two names', { tables: { ...tables, 'public.products': PRODUCTS } }, 'in "tables" twice'],
+    ['track without its triggers', { track: true, tables: {}, install: false }, 'for "track" are not installed'],
     ['a table that does nothing', { tables: { products: { columns: [] } } }, 'would do nothing'],
   ])('for %s', async (_, options, cause) => {
     expect(await failure(options)).toContain(cause);
@@ -147,9 +155,8 @@ describe('start-up stops with the cause', () => {
   });
 
   it.each([
-    ['other columns', { products: { ...PRODUCTS, columns: ['id'] } }, 'record other columns'],
+    ['more columns', { products: { ...PRODUCTS, columns: ['price'] } }, 'record other columns'],
     ['one more table', { ...tables, categories: { columns: [], tags: ['c'] } }, '"categories" are not installed'],
-    ['another table', { categories: { columns: [], tags: ['c'] } }, 'a table that is not in "tables"'],
   ])('for options with %s, until they are installed', async (_, changed, cause) => {
     await shop.sql(migration().up);
     expect(await failure({ tables: changed, install: false })).toContain(cause);
@@ -163,9 +170,9 @@ describe('start-up stops with the cause', () => {
   ])('for a trigger that is %s, whose repair clears what it missed', async (state, damage) => {
     const a = await shop.start();
     await a.price(1);
-    const [{ tgname }] = await shop.sql(`SELECT tgname FROM pg_trigger WHERE tgname LIKE 'cache_guard%update'`);
+    const [{ tgname }] = await shop.sql(`SELECT tgname FROM pg_trigger WHERE tgname LIKE 'cache_guard%row'`);
     await shop.sql(`${damage(tgname)}; UPDATE products SET price = 101`);
-    expect(await failure({ install: false })).toContain(`the UPDATE trigger of products is ${state}`);
+    expect(await failure({ install: false })).toContain(`the row trigger of products is ${state}`);
     expect(await (await shop.start()).price(1)).toBe(101);
   });
 
@@ -192,7 +199,7 @@ describe('migrationSql', () => {
 
   it('fails for a missing column, and installs nothing', async () => {
     const { up } = migration({ tables: { products: { columns: ['sku'] } } });
-    await expect(shop.sql(up)).rejects.toThrow('sku does not exist');
+    await expect(shop.sql(up)).rejects.toThrow('has no column "sku"');
     expect(await ownObjects()).toEqual([]);
   });
 });

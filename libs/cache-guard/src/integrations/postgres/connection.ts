@@ -18,10 +18,8 @@ const LOCK_PAUSE_MS = 500;
 const MIGRATION_TIMEOUT_MS = 60_000;
 /** The SQLSTATEs of a lock timeout and of a deadlock. */
 const LOCK_FAILURES = ['55P03', '40P01'];
-// The table of records swells and shrinks faster than its statistics follow, and the planner would then read all of it
-// at every poll. A lost mark or removal only repeats work, so none waits for the disk or a standby.
-const SETTINGS = `SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL enable_seqscan = off; SET LOCAL jit = off;
-  SET LOCAL synchronous_commit = off;`;
+/** At a stricter level, which may be the default, our reads could make the app's transactions fail. */
+const ISOLATION = 'SET TRANSACTION ISOLATION LEVEL READ COMMITTED;';
 /** Node's network errors, and the SQLSTATE classes of a broken connection, of no resources and of a restart. */
 const OUTAGE_CODE = /^(E[A-Z]+|EAI_AGAIN|(08|53|57)\w{3})$/;
 /** pg's own errors have no code. */
@@ -63,13 +61,17 @@ export class Connection {
 
   /** The rows of a SELECT. */
   async rows<Row>(select: string): Promise<Row[]> {
-    const { rows } = await this.send(`${SETTINGS} SELECT json_agg(result) AS json FROM (${select}) AS result`);
-    return (JSON.parse(rows[0].json) as Row[] | null) ?? [];
+    return (await this.json<Row[] | null>(`SET LOCAL jit = off; SELECT json_agg(r) FROM (${select}) AS r`)) ?? [];
   }
 
-  /** Resolves to the number of rows that the statement gave or changed. */
-  async count(statement: string): Promise<number> {
-    return (await this.send(`${SETTINGS} ${statement}`)).rowCount ?? 0;
+  /** The one JSON value that a statement gives. */
+  async json<Value>(statement: string, timeoutMs?: number): Promise<Value> {
+    return JSON.parse((await this.send(statement, timeoutMs)).rows[0]![0]) as Value;
+  }
+
+  /** Writes what only saves work if it lasts, so it waits for no disk or standby. Resolves to the number of rows. */
+  async write(statement: string): Promise<number> {
+    return (await this.send(`SET LOCAL synchronous_commit = off; ${statement}`)).rowCount ?? 0;
   }
 
   /** Runs a statement that needs locks, and tries again a few times if it does not get them soon. */
@@ -93,8 +95,8 @@ export class Connection {
   }
 
   /** Sends several statements as one transaction, which rules out parameters, and gives the last one's result. */
-  private async send(text: string, timeoutMs = TIMEOUT_MS): Promise<pg.QueryResult> {
-    const query = { text, types: AS_TEXT, query_timeout: timeoutMs };
+  private async send(statements: string, timeoutMs = TIMEOUT_MS): Promise<pg.QueryArrayResult> {
+    const query = { text: ISOLATION + statements, rowMode: 'array' as const, types: AS_TEXT, query_timeout: timeoutMs };
     let isOverdue = false;
     const timer = setTimeout(() => this.silent.next((isOverdue = true)), SILENCE_MS);
     try {

@@ -1,4 +1,4 @@
-import { filter, firstValueFrom, from, race } from 'rxjs';
+import { filter, firstValueFrom, from, race, type Observable } from 'rxjs';
 import type { Cache } from '../../core/cache.js';
 import { LONGEST_TIMER_MS } from '../../support/clock.js';
 import { toMs } from '../../support/duration.js';
@@ -8,32 +8,38 @@ import { Connection, isOutage } from './connection.js';
 import type { ParsedPostgresOptions } from './options.js';
 import { ChangeLog } from './relay/change-log.js';
 import { Housekeeper } from './relay/housekeeper.js';
+import { LegacyLog } from './relay/legacy-log.js';
+import { Mapper } from './relay/mapper.js';
 import { Poller } from './relay/poller.js';
 import { Relay } from './relay/relay.js';
-import { RowMapper } from './relay/row-mapper.js';
 import { Status } from './relay/status.js';
-import { unusable } from './schema/inspect.js';
-import { layoutOf, type Layout } from './schema/layout.js';
-import { prepareDatabase } from './schema/prepare.js';
+import { Installation, unusable } from './schema/installation.js';
+import type { Recording } from './schema/keys.js';
+import { Layout } from './schema/layout.js';
 
 const POLL_MS = 50;
 const RETRY_MS = 100;
 /** Checking and installing takes several queries, and may take locks. */
 const PREPARE_RETRY_MS = 500;
+/** How often to see whether a migration has run, and how long to leave one that has dropped our tables to finish. */
+const MIGRATION_WAIT_MS = 2000;
 
 /** Follows the watched tables for as long as the app runs: the module's parts put together. */
 export class Watcher {
+  readonly connection: Connection;
+  /** Fires when the schema has changed, before this instance invalidates what the change touches. */
+  readonly schemaChanged: Observable<void>;
   private readonly layout: Layout;
-  private readonly connection: Connection;
-  private readonly log: ChangeLog;
+  private readonly installation: Installation;
   private readonly status: Status;
-  private readonly housekeeper: Housekeeper;
   private readonly poller = new Poller(
     () => this.round(),
     () => this.keepHouse(),
   );
   /** There once the database has been found as the options say. */
   private relay: Relay | undefined;
+  private housekeeper: Housekeeper | undefined;
+  private waitsUntil = 0;
   private state: 'new' | 'running' | 'closed' = 'new';
 
   constructor(
@@ -41,11 +47,16 @@ export class Watcher {
     namespace: string | undefined,
     private readonly cache: Cache,
   ) {
-    this.layout = layoutOf(namespace, options);
+    this.layout = new Layout(namespace, options);
     this.connection = new Connection(options.connection!);
-    this.log = new ChangeLog(this.connection, this.layout);
+    this.installation = new Installation(this.connection, this.layout, options.install ?? false, cache.log);
+    this.schemaChanged = this.installation.changed;
     this.status = new Status(cache.log);
-    this.housekeeper = new Housekeeper(this.connection, this.layout, this.log, this.status);
+  }
+
+  /** What the triggers record of `"schema"."table"`; `undefined` unless it is tracked and every change is recorded. */
+  recording(table: string): Recording | undefined {
+    return this.relay && this.installation.recording(table);
   }
 
   /** Checks the database and works off the backlog. An outage does not stop start-up; anything else does. */
@@ -77,7 +88,7 @@ export class Watcher {
   }
 
   stats(): PostgresStats {
-    return this.status.stats(this.connection.silent.value);
+    return this.status.stats(this.connection.silent.value, this.relay?.backlog);
   }
 
   async close(): Promise<void> {
@@ -89,7 +100,12 @@ export class Watcher {
 
   private async round(): Promise<void> {
     try {
-      await (this.relay ??= await this.prepare()).catchUp();
+      if (!this.relay) await this.prepare();
+      await this.relay!.catchUp();
+      if (this.relay!.feed instanceof ChangeLog) {
+        this.status.inspected(this.installation.problems);
+        this.waitsUntil = performance.now() + MIGRATION_WAIT_MS;
+      }
       this.status.succeeded();
     } catch (error) {
       this.report(error);
@@ -97,22 +113,46 @@ export class Watcher {
     }
   }
 
-  private async prepare(): Promise<Relay> {
-    const { connection, layout, options, cache } = this;
-    const types = await prepareDatabase(connection, layout, options.install ?? false, cache.log);
-    const mappers = layout.sources.map((source): [string, RowMapper] => [
-      source.relation,
-      new RowMapper(source, options.tables[source.name]!, types.get(source.relation)!, connection.types, cache.log),
-    ]);
-    return new Relay(this.log, new Map(mappers), cache);
+  /** Sets up the relay: on this release's triggers, or until they are installed, on those of release 0.2.0. */
+  private async prepare(): Promise<void> {
+    const { connection, layout, installation, options, cache } = this;
+    const hasRedis = cache.stats().redis !== 'none';
+    await installation.lookUp();
+    const refusal = await installation.prepare();
+    const legacy = new LegacyLog(connection, layout.names, installation.named, hasRedis);
+    if (refusal) {
+      if (options.track || !installation.hasLegacy || !(await legacy.serves())) throw refusal;
+      if (this.relay) return;
+      cache.log.warn('The triggers are those of release 0.2.0, which miss schema changes. Run migrationSql() again.');
+    }
+    const mapper = new Mapper(installation, options, connection.types, cache.log);
+    const feed = refusal ? legacy : new ChangeLog(connection, layout, mapper.readers);
+    const relay = new Relay(feed, mapper, installation, cache, hasRedis);
+    await relay.open();
+    await this.relay?.catchUp();
+    this.relay = relay;
+    this.housekeeper = new Housekeeper(relay, installation, legacy);
+    installation.changed.next();
   }
 
   /** Resolves to the time between rounds. */
   private async keepHouse(): Promise<number> {
     const pollMs = Math.min(toMs(this.options.pollInterval ?? POLL_MS), LONGEST_TIMER_MS);
-    if (this.status.isFailing) return Math.max(pollMs, this.relay ? RETRY_MS : PREPARE_RETRY_MS);
-    await this.housekeeper.run().catch((error: unknown) => this.report(error));
-    return pollMs;
+    try {
+      if (this.relay && performance.now() >= this.waitsUntil) await this.followMigration();
+      if (!this.status.isFailing) await this.housekeeper!.run();
+    } catch (error) {
+      if (!this.status.isFailing) this.report(error);
+    }
+    return this.status.isFailing ? Math.max(pollMs, this.relay ? RETRY_MS : PREPARE_RETRY_MS) : pollMs;
+  }
+
+  /** For as long as this release's table of records cannot be read, it may be missing. */
+  private async followMigration(): Promise<void> {
+    this.waitsUntil = performance.now() + MIGRATION_WAIT_MS;
+    if (this.relay!.feed instanceof LegacyLog) return this.prepare();
+    this.installation.suspect();
+    await this.installation.repair();
   }
 
   private report(error: unknown): void {

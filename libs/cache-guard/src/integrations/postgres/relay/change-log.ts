@@ -1,140 +1,191 @@
 import type { Connection } from '../connection.js';
+import { recordsSince } from '../schema/catalog.js';
 import type { Layout } from '../schema/layout.js';
-import { literal, literals } from '../schema/names.js';
-import { MOST_ROWS } from '../schema/trigger-function.js';
+import { literal } from '../schema/names.js';
+import type { RawRecord } from './record.js';
 
-/** Sent records stay this long, for the instances that do not hear Redis. */
-const RETENTION = `interval '5 seconds'`;
-/** The most records that one statement marks or removes. */
-const MOST_AT_ONCE = 5000;
+/** Records wait this long for a release that has stopped, or for the instances that have Redis. */
+export const WAIT_FOR_READERS = `interval '10 minutes'`;
+/** The most records that one statement removes. */
+export const MOST_REMOVED = 20_000;
+// The table swells and shrinks faster than its statistics follow, and the planner would then read all of it.
+const BY_INDEX = 'SET LOCAL enable_seqscan = off; SET LOCAL jit = off;';
 
 /** How far an instance has read. Transactions commit in any order, so it is a snapshot and not a number. */
 export interface Position {
   readonly snapshot: string;
-  /** The server's time just before the snapshot was taken. */
-  readonly at: string;
+  /** The server's time just before the snapshot was taken, in milliseconds. */
+  readonly at: number;
+  /** The time at which that server started. */
+  readonly server: number;
 }
 
-/** The snapshot in which no transaction has committed. */
-export const NOTHING_SEEN = '1:1:';
+/** The position before every record that is still there. */
+export const BEGINNING: Position = { snapshot: '1:1:', at: 0, server: 0 };
 
-/** A record without its rows. */
-export type Header = [xid: string, id: string, size: number, isSent: boolean, source: string];
+/** An expression for the position of the statement that it is in. */
+export const POSITION_NOW = `json_build_object('snapshot', pg_current_snapshot()::text,
+  'at', (1000 * date_part('epoch', statement_timestamp()))::bigint,
+  'server', (1000 * date_part('epoch', pg_postmaster_start_time()))::bigint)`;
 
-/** The records that were wanted, at one moment. */
-export interface Scan extends Position {
-  /** If there are more than `MOST_ROWS`, some are left out. */
-  readonly headers: Header[];
-  /** Whether anything at all has been committed since the position, whoever sent it. */
-  readonly hasNews: boolean;
-  /** Whether records may have been removed that the position has not seen. */
-  readonly hasGap: boolean;
+/** What has been committed between two positions. */
+export interface Scan {
+  readonly position: Position;
+  readonly records: readonly RawRecord[];
+  /** The tables whose records were too many to bring, or have been removed. */
+  readonly lost: readonly string[];
 }
 
-/** A row's recorded columns, each as text. */
-export type RecordedRow = Record<string, string | null>;
+/** One part of the options: a table with its functions, or `track`. Each has a checkpoint of its own. */
+export interface Reader {
+  /** The table, or `*` for `track`. */
+  readonly subject: string;
+  readonly digest: string;
+}
 
-/** Rows that one statement changed. */
-export interface ChangeRecord {
-  readonly source: string;
-  readonly operation: string;
-  readonly isSent: boolean;
-  /** `null` if they are not known. */
-  readonly rows: RecordedRow[] | null;
+/** Where the relay finds records, and notes how far it has come. */
+export interface Feed {
+  now(): Promise<Position>;
+  since(position: Position): Promise<Scan>;
+  /** Tells the other instances that Redis has the invalidations with these fingerprints. */
+  confirm(fingerprints: readonly string[]): Promise<void>;
+  /** Notes that Redis has this release's invalidations up to the position. */
+  checkpoint(position: Position): Promise<void>;
+  /** The position up to which Redis has them, by any instance's checkpoint. */
+  resume(): Promise<Position>;
+  /** Removes some records that are behind the position. Resolves to whether there may be more. */
+  prune(position: Position): Promise<boolean>;
+}
+
+/** How far records have been removed. `newest` is the highest transaction id among them. */
+interface Horizon {
+  readonly snapshot: string;
+  readonly newest: number;
 }
 
 /**
- * The table of records. Nothing is claimed or locked while an instance works, so one that dies or freezes holds nobody
- * up. At worst two instances send the same invalidation. Records of tables that only others watch are left to them.
+ * The table of records. Rows are only added and removed, and are found by their transaction id. So a poll never meets
+ * the rows behind it, even while an open snapshot keeps vacuum away. Nothing is claimed or locked while an instance
+ * works, so one that dies or freezes holds nobody up.
  */
-export class ChangeLog {
+export class ChangeLog implements Feed {
   private readonly changes: string;
-  private readonly horizon: string;
-  private readonly isWatched: string;
+  private readonly state: string;
+  /** This instance has removed all that is behind it. */
+  private pruned = BEGINNING;
+  /** The highest transaction id among the changes that it has read. */
+  private newest = 0n;
 
   constructor(
     private readonly connection: Connection,
-    { names, sources }: Layout,
+    private readonly layout: Layout,
+    private readonly readers: readonly Reader[],
   ) {
-    ({ changes: this.changes, horizon: this.horizon } = names);
-    this.isWatched = `source IN (${literals(sources.map(({ relation }) => relation))})`;
+    this.changes = layout.names.own('changes');
+    this.state = layout.names.own('state');
   }
 
-  /** Lists the records that Redis does not have, or else those that were committed after `since`. */
-  async scan(wanted: 'unsent' | 'unseen', since: Position): Promise<Scan> {
-    const [, firstUnassigned, running] = since.snapshot.split(':') as [string, string, string];
-    const where = (condition: string): string => `SELECT * FROM ${this.changes} WHERE ${condition}`;
-    // With OR, the planner may walk the whole index.
-    const unseen = `${where(`xid >= ${literal(firstUnassigned)}`)}
-      UNION ALL ${where(`xid = ANY (${literal(`{${running}}`)})`)}`;
-    const [scan] = await this.connection.rows<Scan>(
-      `SELECT pg_current_snapshot() AS snapshot, statement_timestamp() AS at,
-         ARRAY(SELECT json_build_array(xid::text, id::text, size, sent_at IS NOT NULL, source)
-               FROM (${wanted === 'unsent' ? where('sent_at IS NULL') : unseen}) AS records
-               WHERE ${this.isWatched} LIMIT ${MOST_ROWS + 1}) AS headers,
-         EXISTS (${unseen}) AS "hasNews",
-         EXISTS (SELECT FROM ${this.horizon} WHERE id = 1 AND sent_at >= ${literal(since.at)}) AS "hasGap"`,
+  now(): Promise<Position> {
+    return this.connection.json(`SELECT ${POSITION_NOW}`);
+  }
+
+  async since(from: Position): Promise<Scan> {
+    type Reply = [[string, number, number, Horizon | null, string[] | null], RawRecord[]];
+    const [[snapshot, at, server, horizon, tooMany], records] = await this.connection.json<Reply>(
+      `SELECT ${this.layout.names.own('since')}(${literal(from.snapshot)}, ${from.at}, ${from.server})`,
     );
-    return scan!;
+    // The server has come back from a backup, without changes that were seen here.
+    const wentBack = this.newest >= parseSnapshot(snapshot).next;
+    if (wentBack) this.newest = 0n;
+    const last = records.findLast(([, source]) => source !== null);
+    if (last && BigInt(last[0]) > this.newest) this.newest = BigInt(last[0]);
+    // A restore may have brought old records back.
+    if (server !== this.pruned.server || records.some(([, source]) => source === '*')) this.pruned = BEGINNING;
+    const hasGap = wentBack || (from !== BEGINNING && horizon !== null && isBeyond(horizon, from));
+    return { position: { snapshot, at, server }, records, lost: hasGap ? ['*'] : (tooMany ?? []) };
   }
 
-  /** The records, but for those that have been removed since the scan. */
-  read(headers: readonly Header[]): Promise<ChangeRecord[]> {
-    return this.connection.rows(
-      `SELECT source, operation, sent_at IS NOT NULL AS "isSent", rows::json FROM ${this.changes}
-       JOIN unnest(${arrayOf(headers, 0)}::xid8[], ${arrayOf(headers, 1)}::bigint[]) AS wanted (xid, id) USING (xid, id)`,
+  async confirm(fingerprints: readonly string[]): Promise<void> {
+    await this.connection.write(
+      `INSERT INTO ${this.changes} (operation, changed) VALUES ('SENT', '{${fingerprints.join()}}')`,
     );
   }
 
-  /** Notes that Redis has the records' invalidations. */
-  async markSent(headers: readonly Header[]): Promise<void> {
-    await this.mark(`id = ANY (${arrayOf(headers, 1)})`);
+  async checkpoint(position: Position): Promise<void> {
+    const rows = this.readers.map(
+      ({ subject, digest }) => `('reader ${digest}', ${literal(JSON.stringify({ subject, ...position }))})`,
+    );
+    // Sorted, so that two instances lock the rows in the same order.
+    await this.connection.write(
+      `INSERT INTO ${this.state} AS state (name, value) VALUES ${rows.sort().join(', ')}
+       ON CONFLICT (name) DO UPDATE SET value = excluded.value, at = excluded.at
+       WHERE state.value -> 'at' < excluded.value -> 'at'`,
+    );
   }
 
-  /** The same for all that the scan could see. A record from a restored dump may have a transaction id from the future. */
-  async markAllSent({ snapshot }: Scan): Promise<void> {
-    const seen = `(pg_visible_in_snapshot(xid, ${literal(snapshot)}) OR xid >= pg_snapshot_xmax(pg_current_snapshot()))`;
-    while ((await this.mark(`${seen} AND ${this.isWatched}`)) === MOST_AT_ONCE);
+  /** A part that has never run goes on from the last release that had its table. */
+  async resume(): Promise<Position> {
+    const all = await this.checkpoints('true');
+    const positions = this.readers.map(
+      ({ subject, digest }) =>
+        all.find(({ name }) => name === `reader ${digest}`) ?? all.findLast((other) => other.subject === subject),
+    );
+    return all.find((checkpoint) => positions.includes(checkpoint)) ?? BEGINNING;
   }
 
-  /** Removes some records that were sent a while ago. Resolves to whether there may be more. */
-  async prune(): Promise<boolean> {
-    const removed = await this.connection.count(
-      `WITH removed AS (
-         DELETE FROM ${this.changes} WHERE ${this.some(`sent_at < now() - ${RETENTION}`)} RETURNING sent_at
+  async prune(position: Position): Promise<boolean> {
+    const [slowest = position] = await this.checkpoints(`at > now() - ${WAIT_FOR_READERS}`);
+    const upTo = slowest.at < position.at ? slowest : position;
+    if (upTo.snapshot === this.pruned.snapshot || upTo.at < this.pruned.at) return false;
+    const snapshot = literal(upTo.snapshot);
+    const removed = await this.connection.write(
+      `${BY_INDEX} SELECT pg_advisory_xact_lock(hashtext(${literal(this.changes)}));
+       WITH removed AS (
+         DELETE FROM ${this.changes} WHERE ctid = ANY (ARRAY(
+           SELECT ctid FROM (${recordsSince(this.changes, `${literal(this.pruned.snapshot)}::pg_snapshot`)}) AS records
+           WHERE xid < pg_snapshot_xmax(${snapshot}) AND pg_visible_in_snapshot(xid, ${snapshot}) LIMIT ${MOST_REMOVED}
+         )) RETURNING xid, source
        ), noted AS (
-         INSERT INTO ${this.horizon} AS horizon SELECT 1, max(sent_at) FROM removed HAVING count(*) > 0
-         ON CONFLICT (id) DO UPDATE SET sent_at = greatest(horizon.sent_at, excluded.sent_at)
+         INSERT INTO ${this.state} AS state (name, value)
+         SELECT 'horizon', jsonb_build_object('snapshot', ${snapshot}, 'at', ${upTo.at}, 'newest', max(xid::text::numeric))
+         FROM removed WHERE source IS NOT NULL HAVING count(*) > 0
+         ON CONFLICT (name) DO UPDATE
+         SET value = CASE WHEN state.value -> 'at' > excluded.value -> 'at' THEN state.value ELSE excluded.value END
+           || jsonb_build_object('newest', greatest(state.value -> 'newest', excluded.value -> 'newest'))
        ) SELECT FROM removed`,
     );
-    return removed === MOST_AT_ONCE;
+    if (removed < MOST_REMOVED) this.pruned = upTo;
+    return removed === MOST_REMOVED;
   }
 
-  /** How many rows wait for Redis, in the oldest `MOST_ROWS` records, and for how long they have. */
-  async measure(): Promise<{ backlog: number; lagMs: number }> {
-    const [figures] = await this.connection.rows<{ backlog: number; lagMs: number }>(
-      `SELECT coalesce(sum(size), 0) AS backlog,
-              greatest(0, round(1000 * extract(epoch FROM clock_timestamp() - min(recorded_at)))) AS "lagMs"
-       FROM (SELECT size, recorded_at FROM ${this.changes} WHERE sent_at IS NULL
-             ORDER BY sent_at, id LIMIT ${MOST_ROWS}) AS unsent`,
+  /** Keeps an installation from forgetting what this release needs. */
+  async noteRunning(): Promise<void> {
+    await this.connection.write(
+      `INSERT INTO ${this.state} (name, value) VALUES ('running ${this.layout.digest}', '{}')
+       ON CONFLICT (name) DO UPDATE SET at = excluded.at`,
     );
-    return figures!;
   }
 
-  private mark(condition: string): Promise<number> {
-    const wanted = this.some(`sent_at IS NULL AND ${condition}`);
-    return this.connection.count(`UPDATE ${this.changes} SET sent_at = clock_timestamp() WHERE ${wanted}`);
-  }
-
-  /** Skips what another instance is marking or removing, so that two never wait for each other. */
-  private some(condition: string): string {
-    return `ctid = ANY (ARRAY(
-      SELECT ctid FROM ${this.changes} WHERE ${condition} LIMIT ${MOST_AT_ONCE} FOR UPDATE SKIP LOCKED
-    ))`;
+  /** The oldest first. */
+  private checkpoints(condition: string): Promise<(Position & { name: string; subject: string })[]> {
+    return this.connection.rows(
+      `SELECT name, position.* FROM (SELECT * FROM ${this.state} WHERE starts_with(name, 'reader ') AND ${condition}) AS r,
+         jsonb_to_record(value) AS position (subject text, snapshot text, at bigint, server bigint)
+       ORDER BY position.at`,
+    );
   }
 }
 
-/** One field of each header, as an array in SQL. */
-function arrayOf(headers: readonly Header[], field: 0 | 1): string {
-  return literal(`{${headers.map((header) => header[field]).join()}}`);
+function parseSnapshot(snapshot: string): { next: bigint; running: string[] } {
+  const [, next, running] = snapshot.split(':') as [string, string, string];
+  return { next: BigInt(next), running: running ? running.split(',') : [] };
+}
+
+/** Whether records may have been removed that the position has not seen. */
+function isBeyond(horizon: Horizon, position: Position): boolean {
+  const [removed, seen] = [parseSnapshot(horizon.snapshot), parseSnapshot(position.snapshot)];
+  const newest = BigInt(horizon.newest);
+  const mayBeRemoved = (xid: string): boolean =>
+    BigInt(xid) <= newest && BigInt(xid) < removed.next && !removed.running.includes(xid);
+  return newest >= seen.next || seen.running.some(mayBeRemoved);
 }

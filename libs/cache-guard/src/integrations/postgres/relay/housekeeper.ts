@@ -1,45 +1,52 @@
-import type { Connection } from '../connection.js';
-import { findLostTriggers } from '../schema/inspect.js';
-import type { Layout } from '../schema/layout.js';
-import type { ChangeLog } from './change-log.js';
-import type { Status } from './status.js';
+import type { Installation } from '../schema/installation.js';
+import { BEGINNING, ChangeLog, type Position } from './change-log.js';
+import type { LegacyLog } from './legacy-log.js';
+import type { Relay } from './relay.js';
 
-const PRUNE_EVERY_MS = 1000;
-/** For all the tables together. They take turns, so that many do not hold up a round. */
-const INSPECT_EVERY_MS = 5000;
+const INSPECT_EVERY_MS = 1000;
+/** Records stay at least this long, for the instances that have not read them yet. */
+const PRUNE_EVERY_MS = 5000;
+const NOTE_RUNNING_EVERY_MS = 3_600_000;
 
-/** The chores between rounds: measuring the backlog, removing old records, and noticing a trigger that is lost. */
+/** The chores between rounds: following the schema, noting how far the relay has come, and removing old records. */
 export class Housekeeper {
-  private pruneAt = 0;
   private inspectAt = performance.now() + INSPECT_EVERY_MS;
-  private inspections = 0;
-  private readonly problems = new Map<number, string[]>();
+  private pruneAt = 0;
+  private noteRunningAt = 0;
+  /** How far the relay had come at the last pruning. */
+  private prunable: Position = BEGINNING;
 
   constructor(
-    private readonly connection: Connection,
-    private readonly layout: Layout,
-    private readonly log: ChangeLog,
-    private readonly status: Status,
+    private readonly relay: Relay,
+    private readonly installation: Installation,
+    private readonly legacy: LegacyLog,
   ) {}
 
   /** Does what is due. */
   async run(): Promise<void> {
+    const { feed } = this.relay;
     if (performance.now() >= this.pruneAt) await this.prune();
-    if (performance.now() >= this.inspectAt) await this.inspectNext();
+    if (!(feed instanceof ChangeLog)) return;
+    if (performance.now() >= this.noteRunningAt) {
+      await feed.noteRunning();
+      this.noteRunningAt = performance.now() + NOTE_RUNNING_EVERY_MS;
+    }
+    if (performance.now() >= this.inspectAt) {
+      this.inspectAt = performance.now() + INSPECT_EVERY_MS;
+      // A repair waits until the schema has stood still, so as not to get in a migration's way.
+      if (!(await this.installation.inspect())) await this.installation.repair();
+    }
   }
 
   private async prune(): Promise<void> {
-    this.status.measured(await this.log.measure());
-    if (!(await this.log.prune())) this.pruneAt = performance.now() + PRUNE_EVERY_MS;
-  }
-
-  // A migration that recreates a table drops its triggers without a word.
-  private async inspectNext(): Promise<void> {
-    const { sources } = this.layout;
-    const index = this.inspections++ % sources.length;
-    this.inspectAt = performance.now() + INSPECT_EVERY_MS / sources.length;
-    const lost = await findLostTriggers(this.connection, sources[index]!);
-    const problems = lost.filter(({ isOptional }) => !isOptional).map(({ text }) => text);
-    this.status.inspected([...this.problems.set(index, problems).values()].flat());
+    const { relay, installation, legacy, prunable } = this;
+    await relay.checkpoint();
+    if (prunable !== BEGINNING) {
+      if (await relay.feed.prune(prunable)) return;
+      if (relay.feed !== legacy && installation.hasLegacy && (await legacy.prune(prunable, installation.sources)))
+        return;
+    }
+    this.prunable = relay.done;
+    this.pruneAt = performance.now() + PRUNE_EVERY_MS;
   }
 }

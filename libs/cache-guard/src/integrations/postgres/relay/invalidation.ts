@@ -14,6 +14,10 @@ export class Invalidation {
   readonly incompleteFilters = new Set<string>();
   private clears = false;
 
+  get isEmpty(): boolean {
+    return !this.clears && this.keys.size + this.tags.size + this.additions.size + this.incompleteFilters.size === 0;
+  }
+
   /** For when entries are stale that cannot be named. */
   clearAll(): void {
     this.clears = true;
@@ -21,6 +25,21 @@ export class Invalidation {
 
   addId(filter: string, id: string): void {
     this.additions.set(filter, (this.additions.get(filter) ?? new Set<string>()).add(id));
+  }
+
+  /** Takes in all that another asks. */
+  add({ keys, tags, additions, incompleteFilters, clears }: Invalidation): void {
+    for (const key of keys) this.keys.add(key);
+    for (const tag of tags) this.tags.add(tag);
+    for (const [filter, ids] of additions) for (const id of ids) this.addId(filter, id);
+    for (const filter of incompleteFilters) this.incompleteFilters.add(filter);
+    this.clears ||= clears;
+  }
+
+  /** A text that is equal for invalidations that ask the same. */
+  toString(): string {
+    const ids = Array.from(this.additions, ([filter, ids]) => [filter, ...ids]);
+    return JSON.stringify([this.clears, [...this.keys], [...this.tags], ids, [...this.incompleteFilters]]);
   }
 
   /** Applies it here and in Redis. Resolves to whether Redis has all of it. */

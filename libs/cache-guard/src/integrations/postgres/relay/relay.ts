@@ -1,112 +1,131 @@
-import { randomInt } from 'node:crypto';
 import type { Cache } from '../../../core/cache.js';
-import { MOST_ROWS, ROWS_PER_RECORD } from '../schema/trigger-function.js';
-import {
-  NOTHING_SEEN,
-  type ChangeLog,
-  type ChangeRecord,
-  type Header,
-  type Position,
-  type Scan,
-} from './change-log.js';
+import type { Installation } from '../schema/installation.js';
+import { BEGINNING, type Feed, type Position, type Scan } from './change-log.js';
 import { Invalidation } from './invalidation.js';
-import type { RowMapper } from './row-mapper.js';
+import { Batcher, GROUP_SIZE, type Group, type Mapper } from './mapper.js';
+import { SCHEMA_OPERATIONS, unknownRows } from './record.js';
 
-/** Carries recorded changes to the cache. */
+/** With nothing new, a checkpoint is only renewed this often. */
+const QUIET_CHECKPOINT_MS = 60_000;
+
+/**
+ * Carries recorded changes to the cache. Every instance reads every record and works out its own invalidations, since
+ * releases differ in their tags. Whoever has sent some to Redis leaves a receipt, and the others skip those that are
+ * the same as theirs. At worst two instances send the same.
+ */
 export class Relay {
-  private position: Position = { snapshot: NOTHING_SEEN, at: 'infinity' };
+  /** The changes that Redis lacks, and when the first of them was found. */
+  backlog: { rows: number; since: number } | undefined;
+  /** Every change up to here is invalidated on this instance. */
+  private seen = BEGINNING;
+  /** ... and up to here in Redis too. */
+  private sent = BEGINNING;
+  private checkpointAt = 0;
+  private isRunning = false;
 
   constructor(
-    private readonly log: ChangeLog,
-    private readonly mappers: ReadonlyMap<string, RowMapper>,
+    readonly feed: Feed,
+    private readonly mapper: Mapper,
+    private readonly installation: Installation,
     private readonly cache: Cache,
+    private readonly hasRedis: boolean,
   ) {}
+
+  /** The position behind which this instance needs no record any more. */
+  get done(): Position {
+    return this.sent;
+  }
+
+  /** Without Redis the cache is empty, so no earlier change matters. */
+  async open(): Promise<void> {
+    this.seen = this.sent = await (this.hasRedis ? this.feed.resume() : this.feed.now());
+  }
 
   /** Resolves when every change that was committed before the call is invalidated on this instance. */
   async catchUp(): Promise<void> {
-    try {
-      const { snapshot, at } = (await this.throughRedis()) ?? (await this.withoutRedis());
-      this.position = { snapshot, at };
-    } catch (error) {
-      // A server that has crashed or failed over may give out transaction ids that the snapshot takes for seen.
-      this.position = { ...this.position, snapshot: NOTHING_SEEN };
-      throw error;
-    }
-  }
-
-  /** Sends what nobody has sent, and hears the rest on the bus. `undefined` if Redis could not do its part. */
-  private async throughRedis(): Promise<Scan | undefined> {
     // While one shard is away, sending its records again and again would keep evicting from the others.
-    if (!this.cache.isInStep) return undefined;
-    const scan = await this.log.scan('unsent', this.position);
-    if (!(await this.deliver(scan, false))) return undefined;
-    return !(scan.hasNews || scan.hasGap) || (await this.cache.hearAll()) ? scan : undefined;
-  }
+    const isInStep = this.cache.isInStep;
+    const from = isInStep ? this.sent : this.seen;
+    const continues = from === this.sent;
+    let scan = await this.feed.since(from);
+    const isSchemaNew = scan.lost.length > 0 || scan.records.some(([, , kind]) => SCHEMA_OPERATIONS.includes(kind));
+    if (isSchemaNew) await this.installation.refresh();
+    if (scan.lost.length > 0 && this.hasRedis) scan = await this.skipWhatIsSent(from, scan);
+    if (!this.isRunning) scan = await this.skipFirstInstallation(scan);
+    if (scan.records.length + scan.lost.length > 0) this.checkpointAt = 0;
 
-  /** Reads every new record itself, since it hears nothing of what the others send. */
-  private async withoutRedis(): Promise<Scan> {
-    const scan = await this.log.scan('unseen', this.position);
-    const isTooLarge = hasTooManyRows(scan);
-    if (scan.hasGap || isTooLarge) await this.unknownRows(scan.hasGap ? undefined : scan).applyHere(this.cache);
-    // Most of so many may have been sent. Sending them again would clear the cache of the others for nothing.
-    if (isTooLarge) await this.deliver(await this.log.scan('unsent', this.position), false);
-    else await this.deliver(scan, true);
-    return scan;
-  }
-
-  /** Resolves to whether Redis now has all that the scan found. */
-  private async deliver(scan: Scan, withSent: boolean): Promise<boolean> {
-    if (hasTooManyRows(scan)) {
-      const propagated = await this.unknownRows(scan).send(this.cache);
-      if (propagated) await this.log.markAllSent(scan);
-      return propagated;
+    const unsent = await this.deliver(scan, isInStep);
+    this.seen = scan.position;
+    this.isRunning = true;
+    if (continues && unsent === 0) {
+      this.sent = scan.position;
+      this.backlog = undefined;
+      // No receipt says that the lost records are dealt with.
+      if (scan.lost.length > 0) await this.checkpoint();
+    } else {
+      const { rows = 0, since = performance.now() } = this.backlog ?? {};
+      this.backlog = { rows: unsent + (continues ? 0 : rows), since };
     }
-    let allSent = true;
-    for (const batch of batchesOf(scan.headers)) {
-      const records = await this.log.read(batch);
-      const sent = records.filter(({ isSent }) => isSent);
-      const unsent = records.filter(({ isSent }) => !isSent);
-      if (withSent && records.length < batch.length) await this.unknownRows(scan).applyHere(this.cache);
-      else if (withSent && sent.length > 0) await this.invalidationOf(sent).applyHere(this.cache);
-      if (unsent.length === 0) continue;
-      if (await this.invalidationOf(unsent).send(this.cache)) await this.log.markSent(batch);
-      else allSent = false;
+  }
+
+  /** Notes how far Redis has this release's invalidations, for the instances that start later. */
+  async checkpoint(): Promise<void> {
+    if (!this.hasRedis || performance.now() < this.checkpointAt) return;
+    // While Redis is away since start-up, it keeps the records that are there from being removed.
+    await this.feed.checkpoint(this.sent === BEGINNING ? { ...BEGINNING, at: 1 } : this.sent);
+    this.checkpointAt = performance.now() + QUIET_CHECKPOINT_MS;
+  }
+
+  /** Another instance may have sent the lost records. Sending them again would clear every cache for nothing. */
+  private async skipWhatIsSent(from: Position, scan: Scan): Promise<Scan> {
+    const checkpoint = await this.feed.resume();
+    if (checkpoint.at <= from.at) return scan;
+    await this.applyHere([this.groupOfLost(scan)]);
+    return this.feed.since(checkpoint);
+  }
+
+  /** It may follow a reset of the database. But an empty cache has nothing to lose, and its filters are yet to be built. */
+  private async skipFirstInstallation(scan: Scan): Promise<Scan> {
+    const records = scan.records.filter(([, , operation]) => operation !== 'FIRST');
+    if (records.length === scan.records.length || (this.hasRedis && !this.cache.isInStep)) return scan;
+    const keys = this.cache.inspector.keys();
+    const first = await keys.next().catch(() => undefined);
+    await keys.return(undefined);
+    return first?.done ? { ...scan, records } : scan;
+  }
+
+  /** Resolves to the number of records whose invalidations Redis still lacks. */
+  private async deliver(scan: Scan, isInStep: boolean): Promise<number> {
+    const receipts = new Set(scan.records.flatMap(([, source, , list]) => (source === null ? list! : [])));
+    const sentByOthers: Group[] = [];
+    const batcher = new Batcher();
+    let unsent = 0;
+    const send = async (): Promise<void> => {
+      const { invalidation, fingerprints, size } = batcher.take();
+      if (!(await invalidation.send(this.cache))) unsent += size;
+      else if (this.hasRedis) await this.feed.confirm(fingerprints);
+    };
+    if (scan.lost.length > 0) batcher.add(this.groupOfLost(scan));
+    for (const group of this.mapper.groupsOf(scan.records)) {
+      const isSent = receipts.has(group.fingerprint);
+      if (isSent) sentByOthers.push(group);
+      else batcher.add(group);
+      // Until this instance read of a schema change, it could store entries with the tags of the old schema.
+      if (isSent && group.isOfSchema && this.isRunning) batcher.add({ ...group, own: new Invalidation() });
+      if (batcher.size >= GROUP_SIZE) await send();
     }
-    return allSent;
+    if (batcher.size > 0) await send();
+    if (sentByOthers.length > 0 && !(isInStep && (await this.cache.hearAll()))) await this.applyHere(sentByOthers);
+    return unsent;
   }
 
-  private invalidationOf(records: readonly ChangeRecord[]): Invalidation {
-    const invalidation = new Invalidation();
-    for (const record of records) this.mappers.get(record.source)!.map(record, invalidation);
-    return invalidation;
+  private async applyHere(groups: readonly Group[]): Promise<void> {
+    const batcher = new Batcher();
+    for (const group of groups) batcher.add(group);
+    await batcher.take().invalidation.applyHere(this.cache);
   }
 
-  /** For any change to the tables that a scan found. Without a scan, or with one that left some out, to any table. */
-  private unknownRows(scan?: Scan): Invalidation {
-    const isComplete = scan !== undefined && scan.headers.length <= MOST_ROWS;
-    const sources = isComplete ? new Set(scan.headers.map(([, , , , source]) => source)) : this.mappers.keys();
-    const invalidation = new Invalidation();
-    for (const source of sources) this.mappers.get(source)!.mapUnknown(invalidation);
-    return invalidation;
+  private groupOfLost({ lost }: Scan): Group {
+    return this.mapper.groupOf('lost', lost.map(unknownRows));
   }
-}
-
-function hasTooManyRows({ headers }: Scan): boolean {
-  return headers.reduce((sum, [, , size]) => sum + size, 0) > MOST_ROWS;
-}
-
-/** In random order, so that instances share a large backlog: each skips the batches that another has sent. */
-function batchesOf(headers: readonly Header[]): Header[][] {
-  const batches: Header[][] = [];
-  let batch: Header[] = [];
-  let rows = Infinity;
-  for (const header of headers) {
-    const [, , size] = header;
-    if ((rows += size) > ROWS_PER_RECORD) {
-      batches.splice(randomInt(batches.length + 1), 0, (batch = []));
-      rows = size;
-    }
-    batch.push(header);
-  }
-  return batches;
 }

@@ -3,29 +3,28 @@ import { isBloomId } from '../../../bloom/bloom-filter.js';
 import { CacheGuardError } from '../../../support/errors.js';
 import type { Log } from '../../../support/log.js';
 import type { ChangedRow, WatchedTable } from '../options.js';
-import type { ColumnTypes } from '../schema/inspect.js';
-import type { Source } from '../schema/layout.js';
-import type { ChangeRecord, RecordedRow } from './change-log.js';
+import type { FoundTable } from '../schema/layout.js';
 import type { Invalidation } from './invalidation.js';
+import { SCHEMA_OPERATIONS, type ChangeRecord, type RecordedRow } from './record.js';
 
-/** Turns one table's records into invalidations. Where a row cannot be turned, it asks for more, never for less. */
+/** Turns one table's records into its own tags, keys and ids. Where it cannot, it asks for more, never for less. */
 export class RowMapper {
-  private readonly parsers: [column: string, parse: (text: string) => unknown][];
-
   constructor(
-    private readonly source: Source,
+    private readonly found: FoundTable,
     private readonly table: WatchedTable,
-    types: ColumnTypes,
-    parsers: pg.CustomTypesConfig,
+    private readonly parsers: pg.CustomTypesConfig,
     private readonly log: Log,
-  ) {
-    this.parsers = source.columns.map((column) => [column, parsers.getTypeParser(types.get(column)!, 'text')]);
-  }
+  ) {}
 
-  map({ operation, rows }: ChangeRecord, into: Invalidation): void {
-    if (rows === null) return this.mapUnknown(into, operation);
+  map(record: ChangeRecord, into: Invalidation): void {
+    const { operation, changed } = record;
+    const { ignore } = this.found;
+    if (operation === 'RULES' || operation === 'SCHEMA') return;
+    if (!record.old && !record.new) return this.mapUnknown(operation, into);
+    if (operation === 'UPDATE' && ignore.length > 0 && changed.every((column) => ignore.includes(column))) return;
     const { tags, keys, addTo } = this.table;
-    for (const recorded of rows) {
+    for (const recorded of new Set([record.old, record.new])) {
+      if (!recorded) continue;
       let parsed: ChangedRow | undefined;
       const row = (): ChangedRow => (parsed ??= this.parse(recorded));
       try {
@@ -35,7 +34,7 @@ export class RowMapper {
         into.clearAll();
         this.warn('"tags" or "keys"', 'the whole cache is cleared', error);
       }
-      if (!addTo || operation === 'DELETE') continue;
+      if (!addTo || recorded !== record.new) continue;
       try {
         const id = addTo.id(row());
         if (isBloomId(id)) into.addId(addTo.bloom, String(id));
@@ -48,7 +47,7 @@ export class RowMapper {
   }
 
   /** For changes whose rows are not known. Only names that depend on the row cost the whole cache. */
-  mapUnknown(into: Invalidation, operation?: string): void {
+  private mapUnknown(operation: string, into: Invalidation): void {
     const { tags = [], keys = [], addTo } = this.table;
     if (addTo && operation !== 'TRUNCATE') into.incompleteFilters.add(addTo.bloom);
     if (typeof tags !== 'function' && typeof keys !== 'function') {
@@ -57,22 +56,25 @@ export class RowMapper {
       return;
     }
     into.clearAll();
-    const subject = `The whole cache is cleared whenever the changed rows of ${this.source.relation} are not known`;
-    const causes = 'a TRUNCATE, a very large change, missed records, or the loss of a recorded column or a trigger';
-    this.log.warnOnce(subject, `${subject}, as now. That follows ${causes}.`);
+    const { source } = this.found;
+    if (SCHEMA_OPERATIONS.includes(operation)) {
+      return this.log.info(`The whole cache is cleared, since ${source} has been altered, restored or newly watched.`);
+    }
+    const subject = `The whole cache is cleared whenever the changed rows of ${source} are not known`;
+    this.log.warnOnce(subject, `${subject}, as now. That follows a TRUNCATE, a very large change or missed records.`);
   }
 
-  private parse(recorded: RecordedRow): ChangedRow {
-    const entries = this.parsers.map(([column, parse]) => {
-      if (!Object.hasOwn(recorded, column)) throw misfit(`it was recorded without the column "${column}".`);
-      const text = recorded[column] as string | null;
-      return [column, text === null ? null : parse(text)];
+  private parse({ values }: RecordedRow): ChangedRow {
+    const entries = this.found.columns.map((column) => {
+      const value = values.get(column);
+      if (!value) throw misfit(`it was recorded without the column "${column}".`);
+      return [column, value.text === null ? null : this.parsers.getTypeParser(value.type, 'text')(value.text)];
     });
     return Object.fromEntries(entries) as ChangedRow;
   }
 
   private warn(what: string, consequence: string, error: unknown): void {
-    const subject = `${what} failed for a row of ${this.source.relation}`;
+    const subject = `${what} failed for a row of ${this.found.source}`;
     this.log.warnOnce(subject, `${subject}. Whenever that happens, ${consequence}. The cause: ${causeOf(error)}`);
   }
 }

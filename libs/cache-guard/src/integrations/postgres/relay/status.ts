@@ -2,9 +2,8 @@ import { messageOf } from '../../../support/errors.js';
 import type { Log } from '../../../support/log.js';
 import type { PostgresStats } from '../../metrics/stats.js';
 
-/** Knows whether changes can be read and how many wait, and logs when that changes. */
+/** Knows whether changes are recorded and can be read, and logs when that changes. */
 export class Status {
-  private figures = { backlog: 0, lagMs: 0 };
   private readAt = performance.now();
   private problem: string | undefined;
   private triggersLostAt: number | undefined;
@@ -30,10 +29,6 @@ export class Status {
     this.problem = problem;
   }
 
-  measured(figures: { backlog: number; lagMs: number }): void {
-    this.figures = figures;
-  }
-
   /** Notes what is wrong with the triggers, if anything. */
   inspected(problems: readonly string[]): void {
     if (problems.length > 0 && this.triggersLostAt === undefined) {
@@ -44,8 +39,9 @@ export class Status {
     this.triggersLostAt = problems.length > 0 ? (this.triggersLostAt ?? performance.now()) : undefined;
   }
 
-  stats(isSilent: boolean): PostgresStats {
-    const { backlog, lagMs } = this.figures;
+  stats(isSilent: boolean, waiting: { rows: number; since: number } | undefined): PostgresStats {
+    const backlog = waiting?.rows ?? 0;
+    const lagMs = waiting?.rows ? Math.round(performance.now() - waiting.since) : 0;
     const blindSince = this.triggersLostAt ?? (this.isFailing || isSilent ? this.readAt : undefined);
     if (blindSince === undefined) return { state: 'up', backlog, lagMs };
     return { state: 'away', backlog, lagMs: lagMs + Math.round(performance.now() - blindSince) };

@@ -1,40 +1,88 @@
-import type { Layout, Source } from './layout.js';
-import { literal } from './names.js';
+/* Pieces of SQL that read the catalog. None of them takes a lock on a table. */
+import type { ObjectNames } from './names.js';
 
-/** A query for the namespace's trigger functions: their `oid`, `proname` and `prosrc`. */
-export function installedFunctions({ names }: Pick<Layout, 'names'>): string {
-  return `SELECT oid, proname, prosrc FROM pg_proc
-    WHERE starts_with(proname, ${literal(`${names.prefix}_`)})
-      AND pronamespace = coalesce(
-        (SELECT relnamespace FROM pg_class WHERE oid = to_regclass(${literal(names.changes)})),
-        (SELECT oid FROM pg_namespace WHERE nspname = ${names.schema})
-      )`;
+/** Everything that a user has created has an oid from here on. */
+export const FIRST_USER_OID = 16_384;
+
+/** A pattern for the names of the tables that any namespace or release of this module has. */
+export const OWN_TABLE = `'^cache_guard2?_.*_(changes|state|needs|horizon)$'`;
+
+/** A query for the tables and views that are not temporary. `source` is `"schema"."table"`. */
+export const RELATIONS = `SELECT pg_class.*, nspname,
+    format('"%s"."%s"', replace(nspname, '"', '""'), replace(relname, '"', '""')) AS source
+  FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+  WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND relpersistence <> 't'`;
+
+/** Whether `track: true` takes in a row of `relations`. A partition goes with its root, and an extension's table is left. */
+export const IS_TRACKABLE = `relkind IN ('r', 'p') AND relations.oid >= ${FIRST_USER_OID} AND NOT relispartition
+  AND relname !~ ${OWN_TABLE} AND NOT EXISTS (
+    SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = relations.oid AND deptype = 'e')`;
+
+/** A query for a table and its partitions or children at any depth, each a `member`. */
+export function membersOf(relation: string): string {
+  return `WITH RECURSIVE tree (member) AS (
+      SELECT ${relation}::oid UNION SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = member
+    ) SELECT member FROM tree`;
 }
 
 /**
- * A query for the triggers that a table needs and that are missing or disabled.
- *
- * A statement's triggers fire only on the table that it names. So a plain table gets those, which are cheaper, and one
- * with a parent or children gets a row-level trigger, which PostgreSQL copies to each partition, later ones too.
+ * A query for a table's columns. `base` is the type behind any domains. `form` is how the column is recorded as a key,
+ * and NULL for a type whose equal values may differ in their text.
  */
-export function missingTriggers({ relation, functionName }: Source): string {
-  return `WITH RECURSIVE tree (member, is_root) AS (
-      SELECT ${literal(relation)}::regclass::oid, true
-      UNION SELECT inhrelid, false FROM pg_inherits JOIN tree ON inhparent = member
-    )
-    SELECT member::regclass AS relation, name, event, scope, pg_has_role(relowner, 'USAGE') AS is_owned,
-           tgname IS NOT NULL AS is_disabled, NOT is_root AND event = 'TRUNCATE' AS is_optional
-    FROM tree JOIN pg_class ON pg_class.oid = member AND relkind IN ('r', 'p')
-    CROSS JOIN LATERAL (
-      SELECT relkind = 'r' AND NOT EXISTS (SELECT FROM pg_inherits WHERE member IN (inhrelid, inhparent))
-    ) AS shape (is_plain)
-    JOIN LATERAL (VALUES
-      ('${functionName}_insert', 'INSERT', 'REFERENCING NEW TABLE changed_rows', is_plain),
-      ('${functionName}_update', 'UPDATE', 'REFERENCING NEW TABLE changed_rows OLD TABLE old_rows', is_plain),
-      ('${functionName}_delete', 'DELETE', 'REFERENCING OLD TABLE changed_rows', is_plain),
-      ('${functionName}_row', 'INSERT OR UPDATE OR DELETE', 'FOR EACH ROW', NOT is_plain),
-      ('${functionName}_truncate', 'TRUNCATE', '', true)
-    ) AS wanted (name, event, scope, applies) ON applies
-    LEFT JOIN pg_trigger ON tgrelid = member AND tgname = name
-    WHERE tgname IS NULL OR tgenabled NOT IN ('O', 'A')`;
+export function columnsOf(relation: string): string {
+  return `SELECT attname::text AS name, attnum, atttypid, atttypmod, attgenerated = 'v' AS is_virtual,
+      base.oid AS base, base_name, CASE
+        WHEN attgenerated = 'v' THEN NULL
+        WHEN base_name IN ('int2', 'int4', 'int8', 'bool') THEN 'plain'
+        WHEN base_name IN ('numeric', 'text', 'varchar', 'bpchar', 'citext', 'uuid', 'date') OR typtype = 'e' THEN 'hashed'
+      END AS form
+    FROM pg_attribute, LATERAL (
+      WITH RECURSIVE chain (type) AS (
+        SELECT atttypid UNION ALL SELECT typbasetype FROM pg_type JOIN chain ON oid = type WHERE typtype = 'd'
+      ) SELECT oid, typtype, CASE WHEN oid < ${FIRST_USER_OID} OR typname = 'citext' THEN typname END AS base_name
+      FROM pg_type JOIN chain ON oid = type WHERE typtype <> 'd'
+    ) AS base
+    WHERE attrelid = ${relation} AND attnum > 0 AND NOT attisdropped`;
+}
+
+/** A query for the trigger functions, one to a table. A function's first line is its `note`: what it records. */
+export function triggerFunctions(prefix: string, schema: string): string {
+  return `SELECT pg_proc.oid AS routine, proname, prosrc, note, note ->> 'source' AS source
+    FROM (SELECT * FROM pg_proc WHERE proname ~ '^${prefix}_[0-9a-f]{12}$' AND pronamespace = ${schema} OFFSET 0) AS pg_proc,
+      LATERAL (SELECT substr(split_part(prosrc, chr(10), 1), 4)::jsonb) AS first_line (note)`;
+}
+
+/** An expression for the oid of the schema that has a table of the module. */
+export function schemaOf(table: string): string {
+  return `(SELECT relnamespace FROM pg_class WHERE oid = to_regclass(${table}))`;
+}
+
+/** An expression for the same, which does not rely on a cache that may be older than the lock just taken. */
+export function findSchema(names: ObjectNames, table: string): string {
+  return `(SELECT relnamespace FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+    WHERE relname = '${table}' AND nspname = ANY (${names.path}) ORDER BY array_position(${names.path}, nspname) LIMIT 1)`;
+}
+
+/**
+ * A query for the triggers of a table that are not as they should be. PostgreSQL copies the row trigger to every
+ * partition, but not the one for TRUNCATE. A `weak` one does not fire under `session_replication_role = replica`.
+ */
+export function faultyTriggers(relation: string, functionName: string): string {
+  return `SELECT member::regclass AS member, member = ${relation} AS is_root, kind, ${functionName} || '_' || kind AS name,
+      pg_has_role(relowner, 'USAGE') AS is_owned,
+      CASE WHEN tgenabled IS NULL THEN 'missing' WHEN tgenabled = 'O' THEN 'weak' ELSE 'disabled' END AS fault
+    FROM (${membersOf(relation)}) AS members JOIN pg_class ON pg_class.oid = member AND relkind IN ('r', 'p')
+    CROSS JOIN unnest(ARRAY['row', 'all']) AS kind
+    LEFT JOIN pg_trigger ON tgrelid = member AND tgname = (${functionName} || '_' || kind)::name
+    WHERE tgenabled IS DISTINCT FROM 'A'`;
+}
+
+/** A query for the records of the transactions that have ended since a snapshot. It touches no others. */
+export function recordsSince(table: string, snapshot: string): string {
+  // With OR, the planner may walk the whole index.
+  return `SELECT ctid, * FROM ${table} WHERE xid = ANY (ARRAY(
+      SELECT running FROM pg_snapshot_xip(${snapshot}) AS running
+      WHERE pg_visible_in_snapshot(running, pg_current_snapshot())
+    )) UNION ALL SELECT ctid, * FROM ${table}
+    WHERE xid >= pg_snapshot_xmax(${snapshot}) AND xid < pg_snapshot_xmax(pg_current_snapshot())`;
 }

@@ -33,37 +33,37 @@ export function parseTableName(name: string): string | undefined {
 }
 
 /** A short hash that can be part of a name. */
-export function shortHash(text: string): string {
-  return hash('sha256', text).slice(0, 8);
+export function shortHash(text: string, length = 8): string {
+  return hash('sha256', text).slice(0, length);
 }
 
 /** The names of what one namespace installs. They all begin with `prefix`, which no other namespace's do. */
 export class ObjectNames {
   readonly prefix: string;
-  /** The table of records, as SQL. */
-  readonly changes: string;
-  /** The table whose one row says how far records have been removed, as SQL. */
-  readonly horizon: string;
+  /** That of release 0.2.0, which would drop any function that has it and that it does not know. */
+  readonly legacyPrefix: string;
   /** The schema in which they are created, as an expression for its name. */
   readonly schema: string;
+  /** The schemas in which they are looked for, as an expression for their names. */
+  readonly path: string;
   private readonly qualifier: string;
 
   constructor(namespace = 'default', schema?: string) {
     const readable = namespace.toLowerCase().replace(/\W+/g, '_').slice(0, 20);
-    this.prefix = `cache_guard_${readable}_${shortHash(namespace)}`;
+    this.prefix = `cache_guard2_${readable}_${shortHash(namespace)}`;
+    this.legacyPrefix = `cache_guard_${readable}_${shortHash(namespace)}`;
     this.schema = schema === undefined ? 'current_schema()' : literal(schema);
+    this.path = schema === undefined ? 'current_schemas(false)' : `ARRAY[${literal(schema)}]::name[]`;
     this.qualifier = schema === undefined ? '' : `${identifier(schema)}.`;
-    this.changes = this.qualified(`${this.prefix}_changes`);
-    this.horizon = this.qualified(`${this.prefix}_horizon`);
   }
 
-  /** One of the module's own objects, as SQL. */
-  qualified(name: string): string {
-    return this.qualifier + name;
+  /** One of the module's own tables or functions, as SQL. */
+  own(name: string): string {
+    return `${this.qualifier}${this.prefix}_${name}`;
   }
 
-  /** The bare name of a table's trigger function. Its triggers' names begin with it. */
-  functionOf(table: string): string {
-    return `${this.prefix}_${shortHash(table)}`;
+  /** One of release 0.2.0's, as SQL. */
+  legacy(name: string): string {
+    return `${this.qualifier}${this.legacyPrefix}_${name}`;
   }
 }

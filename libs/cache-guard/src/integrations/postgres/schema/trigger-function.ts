@@ -1,81 +1,165 @@
-import type { Source } from './layout.js';
-import { identifier, literal, shortHash } from './names.js';
+/*
+ * How a change is recorded. Each table gets a function that is written for its columns, since that is several times
+ * faster than one for any row. The code is written in the database, because a migration cannot know the columns.
+ */
+import { columnsOf } from './catalog.js';
+import { KEY_DIGITS } from './keys.js';
 
 /** Past this many rows, they count as unknown ones. L1 remembers no more tags than this either. */
 export const MOST_ROWS = 100_000;
 
-/** The most rows in one record. */
-export const ROWS_PER_RECORD = 1000;
+/** The same for a table that is only tracked, since each of its rows has several tags. */
+export const MOST_TRACKED_ROWS = 5000;
 
-/** A trigger function's code. */
-interface TriggerFunction {
-  /** A template for SQL's `format`, whose one argument is the table of records. */
-  readonly template: string;
-  /** The code's first line, which differs whenever the rest does. */
-  readonly signature: string;
+/** The same for a table whose columns have changed since its function was written, which makes each row slow. */
+const MOST_SLOW_ROWS = 1000;
+
+/** A function of the module in the database. */
+export interface Routine {
+  readonly name: string;
+  readonly parameters: string;
+  /** What stands between the parameters and the code. */
+  readonly traits: string;
+  readonly code: string;
 }
 
 /**
- * Records a statement's rows, or in a row-level trigger one row. A record without rows stands for unknown ones: after
- * TRUNCATE, when a transaction has changed too many, or when a column has gone. Neither that nor the loss of the table
- * of records may fail the app's write. The block that catches errors writes nothing, so it uses up no transaction id.
+ * Writes the expressions that read OLD and NEW, for a table's columns as they are now:
+ *
+ * - `pins` is always false and costs nothing to run, but fails to parse once a column has been added or has another
+ *   type. The regclass in it makes every session parse it again after the table has been altered.
+ * - `changed` lists the columns whose bytes differ. A virtual column cannot be read, so it is always listed.
+ * - `old_row` and `new_row` list a label and a text for each recorded value.
+ *
+ * None of them can call a function that a user wrote, as a cast from a user's type would.
  */
-export function triggerFunction({ relation, columns, functionName }: Source): TriggerFunction {
-  const escaped = (sql: string): string => sql.replaceAll('%', '%%');
-  const textArray = (items: string[]): string => `ARRAY[${items.join(', ')}]::text[]`;
-  // concat gives the text that a query does. A cast would trim a char(n), and add a mask to an inet.
-  const text = (value: string): string => `CASE WHEN num_nulls(${value}) = 0 THEN concat(${value}) END`;
-  const json = (row: string): string => {
-    const values = columns.map((column) => text(`${row}.${identifier(column)}`));
-    return `json_object(${textArray(columns.map(literal))}, ${textArray(values)})::text`;
-  };
-  const rowsOf = (table: string): string => escaped(`SELECT ${json('r')} FROM ${table} r`);
-  const oldAndNew = (append: (row: string) => string): string =>
-    escaped(`changed := '{}';
-      IF TG_OP <> 'INSERT' THEN ${append('OLD')}; END IF;
-      IF TG_OP <> 'DELETE' THEN ${append('NEW')}; END IF;`);
-  const counter = literal(`cache_guard.${functionName}`);
-  const source = escaped(literal(relation));
-  const code = `
-DECLARE
-  total bigint := coalesce(nullif(current_setting(${counter}, true), ''), '0');
-  changed text[];
+export const EXPRESSIONS: Routine = {
+  name: 'expressions',
+  parameters: `relation regclass, note jsonb, OUT pins text, OUT changed text, OUT old_row text, OUT new_row text,
+    OUT recorded text[], OUT virtuals text[]`,
+  traits: 'STABLE',
+  code: `
 BEGIN
-  IF total > ${MOST_ROWS} OR to_regclass(%1$L) IS NULL THEN RETURN NULL; END IF;
+  WITH field AS (
+    SELECT *, note -> 'columns' ? name AS is_value, note -> 'keys' ? name AND form IS NOT NULL AS is_key,
+      coalesce(base_name IN ('int2', 'int4', 'int8', 'uuid', 'text', 'varchar'), false) AS has_cast,
+      coalesce(base_name IN ('int2', 'int4', 'int8', 'uuid', 'bool', 'date', 'timestamp', 'timestamptz'), false) AS is_exact
+    FROM (${columnsOf('relation')}) AS columns
+  ), side AS (
+    SELECT side, attnum, concat_ws(', ',
+      CASE WHEN is_value THEN format('%L, %s', base || ':' || name, as_text) END,
+      CASE WHEN is_key THEN format('%L, %s', 'key:' || name, CASE WHEN form = 'plain' THEN as_text ELSE format(
+        'left(encode(sha256(convert_to(%s, ''UTF8'')), ''hex''), ${KEY_DIGITS})',
+        format(CASE base_name WHEN 'numeric' THEN 'trim_scale((%s)::numeric)::text' WHEN 'bpchar' THEN 'rtrim(%s)'
+          WHEN 'citext' THEN 'lower(%s COLLATE "default")' ELSE '%s' END, as_text)) END) END) AS pairs
+    FROM field, unnest(ARRAY['OLD', 'NEW']) AS side,
+      LATERAL (SELECT CASE WHEN NOT is_virtual THEN format('%s.%I', side, name) ELSE (
+        SELECT format('(SELECT (%s)::%s FROM (SELECT %s.*) AS r)',
+          pg_get_expr(adbin, adrelid), format_type(atttypid, atttypmod), side)
+        FROM pg_attrdef WHERE adrelid = relation AND adnum = attnum) END) AS v (value),
+      -- concat gives the text that a query does. A cast would trim a char(n), and add a mask to an inet.
+      LATERAL (SELECT format(CASE WHEN has_cast THEN '%1$s::text'
+        ELSE 'CASE WHEN num_nulls(%1$s) = 0 THEN concat(%1$s) END' END, value)) AS t (as_text)
+    WHERE is_value OR is_key
+  )
+  SELECT
+    format('%L::regclass IS NULL AND (ROW(%s)::%s IS NULL%s)', note ->> 'source', string_agg('NULL', ', '), note ->> 'source',
+      string_agg(format(' OR ARRAY[NEW.%I] = ''{}''::%s[]', name, format_type(atttypid, NULL)), '' ORDER BY attnum)
+        FILTER (WHERE is_value OR is_key OR is_exact OR has_cast)),
+    format('array_remove(ARRAY[%s]::text[], NULL)', string_agg(format(CASE
+      WHEN is_virtual THEN '%1$L'
+      WHEN is_exact THEN 'CASE WHEN OLD.%1$I IS DISTINCT FROM NEW.%1$I THEN %1$L END'
+      WHEN has_cast THEN 'CASE WHEN OLD.%1$I IS DISTINCT FROM NEW.%1$I COLLATE "C" THEN %1$L END'
+      ELSE 'CASE WHEN record_image_ne(ROW(OLD.%1$I), ROW(NEW.%1$I)) THEN %1$L END' END, name), ', ' ORDER BY attnum)),
+    (SELECT format('ARRAY[%s]::text[]', string_agg(pairs, ', ' ORDER BY attnum)) FROM side WHERE side = 'OLD'),
+    (SELECT format('ARRAY[%s]::text[]', string_agg(pairs, ', ' ORDER BY attnum)) FROM side WHERE side = 'NEW'),
+    coalesce(array_agg(name ORDER BY attnum) FILTER (WHERE is_value OR is_key), '{}'),
+    coalesce(array_agg(name ORDER BY attnum) FILTER (WHERE is_virtual), '{}')
+  INTO pins, changed, old_row, new_row, recorded, virtuals FROM field;
+END `,
+};
+
+/** The traits of a trigger function. It runs as its owner, so that a writer needs no privilege on the records. */
+export const TRIGGER_TRAITS = `RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+  SET DateStyle = ISO SET IntervalStyle = postgres SET extra_float_digits = 1`;
+
+/**
+ * An expression for the code of a table's trigger function. It reads `note`, `home` (the module's schema), `proname`
+ * and the results of {@link EXPRESSIONS}.
+ *
+ * Nothing that goes wrong may fail the app's write. The blocks that catch errors write nothing, so they use up no
+ * transaction id. Anyone may attach the function, as creating a partition does, so it checks whose row it has.
+ */
+export function triggerCode(prefix: string): string {
+  const parts = {
+    note: 'note',
+    noteText: 'quote_literal(note)',
+    table: `format('%L::regclass', note ->> 'source')`,
+    source: `quote_literal(note ->> 'source')`,
+    changes: `home || '.${prefix}_changes'`,
+    changesText: `quote_literal(home || '.${prefix}_changes')`,
+    expressions: `home || '.${prefix}_expressions'`,
+    counter: `quote_literal('cache_guard.' || proname)`,
+    most: `CASE WHEN note -> 'isWatched' = 'true' THEN ${MOST_ROWS} ELSE ${MOST_TRACKED_ROWS} END`,
+    // The expression of a virtual column can be altered without failing the pins.
+    isOutdated: `CASE WHEN recorded && virtuals THEN 'true' ELSE pins END`,
+    // An update that changes nothing is a way to invalidate a table's own tags by hand.
+    isNothing: `CASE WHEN note -> 'isWatched' = 'true' AND note -> 'ignored' = '[]' THEN 'false'
+      ELSE format('changed <@ %L', ARRAY(SELECT jsonb_array_elements_text(note -> 'ignored')) || virtuals) END`,
+    changed: 'changed',
+    oldRow: 'old_row',
+    newRow: 'new_row',
+    recorded: 'quote_literal(recorded)',
+  };
+  const $ = Object.fromEntries(Object.keys(parts).map((name, index) => [name, `%${index + 1}$s`])) as typeof parts;
+  const template = `-- ${$.note}
+DECLARE
+  total integer := coalesce(nullif(current_setting(${$.counter}, true), ''), '0')::integer + 1;
+  operation text;
+  changed text[];
+  old_row text[];
+  new_row text[];
+BEGIN
+  IF total > ${$.most} + 1 THEN RETURN NULL; END IF;
   BEGIN
-    IF TG_LEVEL = 'ROW' THEN
-      total := total + 1;
-      ${oldAndNew((row) => `changed := changed || ${json(row)}`)}
-    ELSIF TG_OP <> 'TRUNCATE' THEN
-      total := total + (SELECT count(*) FROM changed_rows);
-      IF total <= ${MOST_ROWS} AND TG_OP = 'UPDATE' THEN
-        changed := ARRAY(${rowsOf('changed_rows')} UNION ${rowsOf('old_rows')});
-      ELSIF total <= ${MOST_ROWS} THEN
-        changed := ARRAY(${rowsOf('changed_rows')});
-      END IF;
+    operation := CASE WHEN has_table_privilege(${$.changesText}::regclass, 'INSERT') THEN TG_OP END;
+    IF TG_RELID <> ${$.table} AND pg_partition_root(TG_RELID) IS DISTINCT FROM ${$.table} THEN
+      IF NOT EXISTS (WITH RECURSIVE line (member) AS (
+        SELECT TG_RELID UNION SELECT inhparent FROM pg_inherits JOIN line ON inhrelid = member
+      ) SELECT FROM line WHERE member = ${$.table}) THEN RETURN NULL; END IF;
     END IF;
-  EXCEPTION WHEN undefined_column OR program_limit_exceeded THEN
-    changed := NULL;
-  WHEN datatype_mismatch THEN
-    -- A session keeps its plans for OLD and NEW after a column's type has changed. EXECUTE plans anew.
     BEGIN
-      ${oldAndNew((row) => `EXECUTE ${literal(`SELECT $2 || ${json('($1)')}`)} INTO changed USING ${row}, changed`)}
-    EXCEPTION WHEN undefined_column THEN
-      changed := NULL;
+      IF ${$.isOutdated} THEN RAISE 'outdated';
+      ELSIF TG_OP = 'UPDATE' THEN
+        changed := ${$.changed};
+        IF ${$.isNothing} THEN RETURN NULL; END IF;
+        old_row := ${$.oldRow};
+        IF changed && ${$.recorded} THEN new_row := ${$.newRow}; END IF;
+      ELSIF TG_OP = 'INSERT' THEN new_row := ${$.newRow};
+      ELSIF TG_OP = 'DELETE' THEN old_row := ${$.oldRow};
+      END IF;
+    EXCEPTION WHEN OTHERS THEN
+      -- The table has been altered, so the expressions are written anew for this row.
+      IF TG_OP = 'INSERT' THEN OLD := NEW; ELSIF TG_OP = 'DELETE' THEN NEW := OLD; END IF;
+      IF TG_LEVEL = 'ROW' THEN
+        EXECUTE (
+          SELECT concat('SELECT ', e.changed, ', ', e.old_row, ', ', e.new_row,
+            ' FROM (SELECT ($1).*) AS old, (SELECT ($2).*) AS new WHERE NOT (', e.pins, ')')
+          FROM ${$.expressions}(${$.table}, ${$.noteText}) AS e
+        ) INTO STRICT changed, old_row, new_row USING OLD, NEW;
+        IF TG_OP = 'UPDATE' AND ${$.isNothing} THEN RETURN NULL; END IF;
+        total := greatest(total, least(total + ${$.most} / ${MOST_SLOW_ROWS} - 1, ${$.most}));
+      END IF;
     END;
+  EXCEPTION WHEN OTHERS THEN
+    total := ${$.most} + 1;
   END;
-  IF changed IS NULL OR total > ${MOST_ROWS} THEN
-    INSERT INTO %1$s (source, operation, size) VALUES (${source}, TG_OP, 1);
-  ELSE
-    FOR at IN 1..cardinality(changed) BY ${ROWS_PER_RECORD} LOOP
-      INSERT INTO %1$s (source, operation, size, rows)
-      VALUES (${source}, TG_OP, least(${ROWS_PER_RECORD}, cardinality(changed) - at + 1),
-              '[' || array_to_string(changed[at:at + ${ROWS_PER_RECORD - 1}], ',') || ']');
-    END LOOP;
-  END IF;
-  total := set_config(${counter}, total::text, true);
+  IF operation IS NULL THEN RETURN NULL; END IF;
+  IF total > ${$.most} THEN operation := 'UNKNOWN'; END IF;
+  INSERT INTO ${$.changes} (source, operation, changed, old_row, new_row)
+  VALUES (${$.source}, operation, changed, old_row, new_row);
+  operation := set_config(${$.counter}, total::text, true);
   RETURN NULL;
 END `;
-  const signature = `-- nestjs-cache-guard ${shortHash(code)}`;
-  return { template: signature + code, signature };
+  return `format($template$${template}$template$, ${Object.values(parts).join(', ')})`;
 }

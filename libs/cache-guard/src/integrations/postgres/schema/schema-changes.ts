@@ -1,0 +1,143 @@
+/*
+ * How a schema change or a restore is noticed. Event triggers need a superuser, so the catalog is compared with what it
+ * was at the last look, which is kept in the database. Each difference becomes a record like any other:
+ *
+ *   ALTER    the rows of a table may have changed
+ *   RULES    what a statement on the table means may have changed, which concerns only tracked entries
+ *   FIRST    there is nothing to compare with, so the rows of every table may have changed
+ *   SCHEMA   something has changed, so instances must read the catalog again
+ *
+ * The source `*` stands for every table.
+ */
+import { FIRST_USER_OID, membersOf, OWN_TABLE, RELATIONS, schemaOf, triggerFunctions } from './catalog.js';
+import type { ObjectNames } from './names.js';
+import type { Routine } from './trigger-function.js';
+
+/** The catalogs that are compared, each with the column that tells a user's objects from PostgreSQL's. */
+const CATALOGS = Object.entries({
+  pg_class: 'oid',
+  pg_attribute: 'attrelid',
+  pg_inherits: 'inhrelid',
+  pg_index: 'indexrelid',
+  pg_constraint: 'oid',
+  pg_trigger: 'oid',
+  pg_policy: 'oid',
+  pg_rewrite: 'oid',
+  pg_proc: 'oid',
+  pg_operator: 'oid',
+  pg_cast: 'oid',
+  pg_type: 'oid',
+  pg_enum: 'oid',
+  pg_namespace: 'oid',
+});
+
+/** An expression for the text of what a query finds, in a fixed order. */
+const all = (text: string, from: string): string => `ARRAY(SELECT (${text})::text COLLATE "C" FROM ${from} ORDER BY 1)`;
+
+/** A catalog's row has a new `xmin` whenever it is written, even if it was changed and changed back. */
+const columns = (relation: string): string =>
+  all('attnum, xmin', `pg_attribute WHERE attrelid = ${relation} AND attnum > 0`);
+
+/** A query for the items that are compared: a name, a text that changes with it, and what to record when it does. */
+function items(prefix: string): string {
+  const triggers = `pg_trigger WHERE tgrelid = member AND tgfoid = routine`;
+  const ofUsers = `oid >= ${FIRST_USER_OID}`;
+  const everyTable = `ARRAY['*']`;
+  return `WITH relations AS (
+      ${RELATIONS} AND pg_class.oid >= ${FIRST_USER_OID}
+    ), functions AS (${triggerFunctions(prefix, schemaOf(`'${prefix}_changes'`))})
+
+    SELECT 'database', database, 'ALTER', ${everyTable}
+
+    -- Without a trigger, only a new file shows a TRUNCATE. A crash empties an unlogged table.
+    UNION ALL SELECT 'rows ' || source, (relrowsecurity, relforcerowsecurity,
+      ${all('pg_policy', 'pg_policy WHERE polrelid = relations.oid')},
+      ${all(
+        `member, ${columns('member')}, ${all('oid, xmin', triggers)},
+        CASE WHEN (SELECT count(*) FROM ${triggers} AND tgenabled IN ('O', 'A')) < 2 THEN relfilenode END,
+        CASE WHEN relpersistence = 'u' THEN date_part('epoch', pg_postmaster_start_time())::bigint END`,
+        `(${membersOf('relations.oid')}) AS members JOIN pg_class ON pg_class.oid = member`,
+      )})::text, 'ALTER', ARRAY[source]
+    FROM functions LEFT JOIN relations USING (source)
+
+    UNION ALL SELECT 'table ' || source, (oid, relowner, relispartition, ${columns('relations.oid')}, note - 'columns',
+      ${all('inhrelid, inhparent', 'pg_inherits WHERE inhrelid = relations.oid')},
+      ${all('pg_policy', 'pg_policy WHERE polrelid = relations.oid')}, relrowsecurity, relforcerowsecurity,
+      ${all('indexrelid, indisvalid', 'pg_index WHERE indrelid = relations.oid AND indisunique')},
+      ${all('oid, xmin', `pg_constraint WHERE conrelid = relations.oid`)}, referrers.list)::text, 'RULES', ARRAY[source]
+    FROM relations LEFT JOIN functions USING (source) LEFT JOIN (
+      SELECT confrelid, array_agg((oid, xmin)::text ORDER BY oid) AS list FROM pg_constraint WHERE contype = 'f' GROUP BY 1
+    ) AS referrers ON confrelid = relations.oid WHERE relname !~ ${OWN_TABLE}
+
+    UNION ALL SELECT 'view ' || source, (oid, reloptions,
+      ${all('ev_action', 'pg_rewrite WHERE ev_class = relations.oid')})::text, 'ALTER', ARRAY(
+        WITH RECURSIVE used (oid) AS (
+          SELECT relations.oid UNION SELECT refobjid FROM used JOIN pg_rewrite ON ev_class = used.oid JOIN pg_depend
+            ON classid = 'pg_rewrite'::regclass AND objid = pg_rewrite.oid AND refclassid = 'pg_class'::regclass
+        ) SELECT base.source FROM used JOIN relations AS base USING (oid))
+    FROM relations WHERE relkind = 'v'
+
+    -- A new table may hide one that has the same name further down the search path.
+    UNION ALL SELECT 'name ' || relname, array_agg(oid ORDER BY oid)::text, 'RULES', array_agg(source) FROM relations
+    WHERE nspname IN (SELECT jsonb_array_elements_text(need -> 'path') FROM ${prefix}_needs) GROUP BY relname
+
+    UNION ALL SELECT 'function ' || proname, array_agg(pg_proc ORDER BY oid)::text, 'RULES', ${everyTable} FROM pg_proc
+    WHERE ${ofUsers} AND prorettype <> 'trigger'::regtype AND NOT starts_with(proname, 'cache_guard') GROUP BY proname
+    UNION ALL SELECT 'operator ' || oprname, array_agg(pg_operator ORDER BY oid)::text, 'RULES', ${everyTable}
+    FROM pg_operator WHERE ${ofUsers} GROUP BY oprname
+    UNION ALL SELECT 'cast ' || oid, pg_cast::text, 'RULES', ${everyTable} FROM pg_cast WHERE ${ofUsers}
+    UNION ALL SELECT 'type ' || pg_type.oid, (typname, typnamespace, ${columns('typrelid')})::text, 'RULES', ${everyTable}
+    FROM pg_type LEFT JOIN pg_class ON pg_class.oid = typrelid
+    WHERE pg_type.${ofUsers} AND (typtype IN ('d', 'e', 'r') OR relkind = 'c')
+    UNION ALL SELECT 'label ' || oid, enumlabel::text, 'ALTER', ${everyTable} FROM pg_enum
+
+    -- These only make instances look again.
+    UNION ALL SELECT 'trigger ' || proname, prosrc, 'RULES', '{}' FROM functions
+    UNION ALL SELECT 'own ' || oid, '', 'RULES', '{}' FROM relations WHERE relname ~ ${OWN_TABLE}`;
+}
+
+/**
+ * Records what has changed, and returns a version of the catalog. Given the same version again it returns at once. While
+ * someone installs or compares, it returns NULL.
+ */
+export function inspectRoutine({ prefix }: ObjectNames): Routine {
+  const versions = CATALOGS.map(
+    ([catalog, column]) =>
+      `(SELECT (count(*), sum(xmin::text::bigint)) FROM ${catalog} WHERE ${column} >= ${FIRST_USER_OID})`,
+  );
+  return {
+    name: 'inspect',
+    parameters: 'last_version text',
+    traits: 'RETURNS text SET jit = off',
+    code: `
+DECLARE
+  -- A dump is restored into new tables, a template into a new database, and a backup onto a new timeline.
+  database text := (
+    (SELECT (oid, xmin) FROM pg_class WHERE oid = '${prefix}_changes'::regclass),
+    (SELECT oid FROM pg_database WHERE datname = current_database()),
+    (SELECT timeline_id FROM pg_control_checkpoint()));
+  version text := hashtextextended((database, pg_postmaster_start_time(), ${versions.join(',\n    ')})::text, 0);
+  earlier jsonb;
+  present jsonb;
+BEGIN
+  IF version = last_version THEN RETURN version; END IF;
+  IF NOT pg_try_advisory_xact_lock(hashtext('${prefix}')) THEN RETURN NULL; END IF;
+  SELECT value INTO earlier FROM ${prefix}_state WHERE name = 'schema';
+  SELECT jsonb_object_agg(name, jsonb_build_array(hashtextextended(text, 0)::text, operation, sources)) INTO present
+  FROM (${items(prefix)}) AS items (name, text, operation, sources);
+  IF present = earlier THEN RETURN version; END IF;
+  IF present -> 'database' IS DISTINCT FROM earlier -> 'database' THEN
+    -- Their transaction ids may be those of another server.
+    DELETE FROM ${prefix}_state WHERE name = 'horizon' OR starts_with(name, 'reader ');
+    DELETE FROM ${prefix}_changes WHERE xid >= pg_snapshot_xmax(pg_current_snapshot()) AND xid <> pg_current_xact_id();
+  END IF;
+  INSERT INTO ${prefix}_changes (source, operation)
+  SELECT source, item ->> 1 FROM jsonb_each(earlier) AS items (name, item), jsonb_array_elements_text(item -> 2) AS source
+  WHERE item -> 0 IS DISTINCT FROM present -> name -> 0
+  UNION SELECT '*', CASE WHEN earlier IS NULL THEN 'FIRST' ELSE 'SCHEMA' END;
+  INSERT INTO ${prefix}_state (name, value) VALUES ('schema', present)
+  ON CONFLICT (name) DO UPDATE SET value = excluded.value, at = excluded.at;
+  RETURN version;
+END `,
+  };
+}
