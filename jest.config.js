@@ -2,8 +2,8 @@ export default {
   roots: ['<rootDir>/libs', '<rootDir>/apps', '<rootDir>/tools', '<rootDir>/test'],
   testRegex: '\\.spec\\.ts$',
   testTimeout: 30_000,
-  // The suites mostly wait for Redis, so more workers than cores pay off.
-  maxWorkers: 3,
+  // The specs of outages mostly wait, so more workers than cores pay off.
+  maxWorkers: 4,
   // Node never frees the modules of a finished spec.
   workerIdleMemoryLimit: '800MB',
   globalSetup: '<rootDir>/test/support/global-setup.mjs',

@@ -15,4 +15,5 @@ const QUICK = [
   'test/transactions/libraries',
 ];
 
-export default { ...everything, testRegex: QUICK.map((start) => `/${start}.*\\.spec\\.ts$`) };
+// These hardly wait, and each worker has to warm up.
+export default { ...everything, maxWorkers: 3, testRegex: QUICK.map((start) => `/${start}.*\\.spec\\.ts$`) };

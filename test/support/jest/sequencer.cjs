@@ -16,12 +16,17 @@ const BUSY = [
   'test/demo/',
   'test/behaviour/',
   'test/processes/',
+  'test/release/',
+  'test/drivers/libraries',
+  'test/transactions/stacks',
+  'test/deploys/',
   'test/chaos/chaos',
   'test/cli/',
   'test/differential/',
   'test/docs/examples',
   'test/round-trips/',
   'test/read-path/',
+  'test/errors/postgres',
 ];
 
 /** Gives each of `tests` a place between 0 and `end`, evenly apart. */
@@ -36,7 +41,7 @@ module.exports = class extends Sequencer {
         (test) => relative(test.context.config.rootDir, test.path).startsWith(start) && rest.delete(test),
       );
     const [waiting, busy] = [WAITING.flatMap(take), BUSY.flatMap(take)];
-    return [...spread(waiting, 0.85), ...spread(busy, 0.7), ...spread([...rest], 1)]
+    return [...spread(waiting, 0.75), ...spread(busy, 0.75), ...spread([...rest], 1)]
       .sort((a, b) => a.place - b.place)
       .map(({ test }) => test);
   }
