@@ -1,8 +1,11 @@
-import { afterAll, beforeAll, describe, expect } from '@jest/globals';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
 import { CacheGuardApp } from '../../libs/cache-guard/src/nest/discovery/app.js';
+import { start as startAlone } from '../nest/harness.js';
 import { withSharedRedis, type Fleet } from '../support/fleet.js';
 import { untilStored } from '../support/instance.js';
 import { startSingle } from '../support/topologies.js';
+import { until } from '../support/until.js';
 import { startApp } from './app.js';
 import { withDatabase } from './database.js';
 import { SECRET, type Stack } from './stack.js';
@@ -69,6 +72,25 @@ describe.each(STACKS)('$name', ({ name: library, connect, cases, saves = [], use
       expect(await a.get('cached')).toEqual(['MISS', body]);
       await untilStored(a);
       for (const app of [a, a, a, b, b, b]) expect(await app.get('cached')).toEqual(['HIT', body]);
+    });
+
+    it('passes "verify" until it changes, and the field is then named as the app knows it', async () => {
+      const { client, types, cases } = stacks[0];
+      const { load, change } = cases[name]!;
+      const { cache, clock, logs } = await startAlone({
+        providers: [{ provide: 'client', useValue: client }],
+        options: { types },
+      });
+      const changed = () => load().then(async (value) => (await change(value), value));
+      for (const [verified, loader] of [load, load, changed].entries()) {
+        await cache.getOrLoad('value', loader, { verify: 1 });
+        await until(() => cache.stats().verified === verified);
+        await clock.advance('1s');
+        await nextTurn();
+      }
+      await until(() => logs.length > 0);
+      expect(logs).toEqual([expect.stringMatching(/stale in the field/)]);
+      expect(logs[0]).not.toMatch(/dataValues|_doc|(price|joined|_id)\./);
     });
 
     if (!saves.includes(name)) return;

@@ -43,6 +43,7 @@ describe('verify', () => {
     ['an item', [{ at: new Date(1) }], [{ at: new Date(2) }], 'the field [0].at'],
     ['a longer list', { ids: [1] }, { ids: [1, 2] }, 'the field ids[1]'],
     ['a dictionary', { by: { 'ann@example.com': 1 } }, { by: { 'ann@example.com': 2 } }, 'the field by[*]'],
+    ['a dictionary of tokens', { by: { sk_4f9a27c1: 1 } }, { by: { sk_4f9a27c1: 2 } }, 'the field by[*]'],
     ['a Map', { map: new Map([[1, 1]]) }, { map: new Map([[1, 2]]) }, 'the field map'],
     ['bytes', { file: Buffer.from('a') }, { file: Buffer.from('b') }, 'the field file'],
     ['a row that has come', null, { id: 1 }, 'the value as a whole'],
@@ -90,6 +91,24 @@ describe('verify', () => {
     price = 2;
     await read().then(() => settle(app, 3));
     expect(app.logs[1]).toContain('stale in the field [0].price,');
+  });
+
+  it('takes a timestamp that is made of several fields as one', async () => {
+    class Time {
+      readonly minute: number;
+      constructor(readonly second: number) {
+        this.minute = Math.floor(second / 60);
+      }
+      toJSON() {
+        return `${this.second}s`;
+      }
+    }
+    const app = await start({});
+    let now = 59;
+    const read = () => app.cache.getOrLoad('row', () => ({ at: new Time(now++) }), ALWAYS);
+    await read();
+    await read().then(() => settle(app, 1));
+    expect(app.logs).toEqual([expect.stringContaining('differs on every load in the field at,')]);
   });
 
   it('verifies about the fraction that it is given, and nothing by default', async () => {
@@ -151,6 +170,7 @@ describe('verify', () => {
     held.open();
     await settle(app, 0);
     expect(app.cache.stats().names.rows).toMatchObject({ breaker: 'closed', verified: 0, queued: 0, refusals: 0 });
+    expect(app.logs).toEqual([expect.stringContaining('so a hit was not verified: connect ECONNREFUSED')]);
   });
 
   it('leaves no timer when the app closes', async () => {

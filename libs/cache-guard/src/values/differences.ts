@@ -1,7 +1,7 @@
 import type { ValueCodec } from './codec.js';
 
-/** Other names are probably data, such as the addresses that a dictionary is keyed by. */
-const FIELD_NAME = /^[A-Za-z_$][\w$]{0,63}$/;
+/** Other names, and those with many digits, are probably data, such as the tokens that a dictionary is keyed by. */
+const FIELD_NAME = /^(?!(?:\D*\d){4})[A-Za-z_$][\w$]{0,63}$/;
 
 /**
  * The paths at which two cacheable values differ, such as `items[2].seller.name`. The path of the values themselves is
@@ -11,30 +11,36 @@ export function differingPaths(left: unknown, right: unknown, codec: ValueCodec)
   const paths = new Set<string>();
   const seen = new Set<unknown>();
   const pending: [unknown, unknown, string][] = [[left, right, '']];
-  for (const [one, other, path] of pending) {
-    if (Object.is(one, other) || seen.has(one)) continue;
-    if (typeof one !== 'object' || typeof other !== 'object' || !one || !other) {
-      paths.add(path);
+  for (const [leftPart, rightPart, path] of pending) {
+    if (seen.has(leftPart)) continue;
+    const [one, other] = [contentOf(leftPart, codec), contentOf(rightPart, codec)];
+    if (!isObject(one) || !isObject(other)) {
+      if (!Object.is(one, other)) paths.add(path);
       continue;
     }
-    seen.add(one);
-    const [fields, otherFields] = [fieldsOf(one), fieldsOf(other)];
-    if (Object.getPrototypeOf(one) !== Object.getPrototypeOf(other)) {
-      paths.add(path);
-    } else if (fields.size + otherFields.size === 0) {
-      // Such as a Date, which only its encoding shows.
-      if (codec.capture(one).text !== codec.capture(other).text) paths.add(path);
-    } else {
-      for (const name of new Set([...fields.keys(), ...otherFields.keys()])) {
-        pending.push([fields.get(name), otherFields.get(name), path + stepTo(name, one, path)]);
-      }
+    seen.add(leftPart);
+    for (const name of new Set([...Object.keys(one), ...Object.keys(other)])) {
+      pending.push([one[name], other[name], path + stepTo(name, one, path)]);
     }
   }
   return paths;
 }
 
-function fieldsOf(value: object): Map<string, unknown> {
-  return new Map(ArrayBuffer.isView(value) ? [] : Object.entries(value));
+/** What is compared of a value: an object with its fields, or else a primitive that stands for all of it. */
+function contentOf(value: unknown, codec: ValueCodec): unknown {
+  if (!isObject(value)) return value;
+  const kind = codec.classes.of(value);
+  if (kind.adapter?.data) return kind.adapter.data(value);
+  if (kind.codec || ArrayBuffer.isView(value)) return codec.capture(value).text;
+  // A date or a decimal is one value. A timestamp's minute must not count as stale while its second is volatile.
+  const json: unknown = typeof value.toJSON === 'function' && value.toJSON();
+  if (typeof json === 'string') return json;
+  // A Map, say, shows its content only when it is encoded.
+  return Object.keys(value).length === 0 ? codec.capture(value).text : value;
+}
+
+function isObject(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null;
 }
 
 function stepTo(name: string, holder: object, path: string): string {

@@ -3,6 +3,7 @@ import { isContextInput } from '../../inputs/context-values.js';
 import { fingerprintOf, inputsIn, type InputSource } from '../../inputs/inputs.js';
 import { burstOf } from '../../protection/token-bucket.js';
 import type { Clock, Timer } from '../../support/clock.js';
+import { isRefusal } from '../../support/errors.js';
 import type { Log } from '../../support/log.js';
 import { Semaphore } from '../../support/semaphore.js';
 import type { ValueCodec } from '../../values/codec.js';
@@ -122,7 +123,7 @@ export class Verifier {
     try {
       await this.verify(samples, call.policy);
     } catch (error) {
-      call.policy.group.logHidden('a hit was not verified', error);
+      logFailure(call.policy, error);
     }
     for (const { request } of samples) this.underWay.delete(request.cacheKey.id);
   }
@@ -156,6 +157,7 @@ export class Verifier {
       const outcomes = await Promise.all(fills.map(({ outcome }) => outcome));
       return samples.flatMap((sample, index): [S, unknown][] => {
         const outcome = outcomes[index]!;
+        if (outcome.kind === 'failed' && !isRefusal(outcome.error)) logFailure(sample.request.policy, outcome.error);
         if (outcome.kind !== 'loaded' || !outcome.draft || outcome.stale) return [];
         if (this.contextOf(sample.entry) !== sample.context) return [];
         return [[sample, valueOf(outcome.draft)]];
@@ -232,6 +234,10 @@ export class Verifier {
       this.timers.add(timer);
     });
   }
+}
+
+function logFailure({ group }: Policy, error: unknown): void {
+  group.logHidden('a hit was not verified', error);
 }
 
 function valueOf({ thrown, snapshot }: Entry | Draft): unknown {

@@ -22,6 +22,8 @@ export interface Adapter<T extends object = object> {
   problem?(value: T): Problem | undefined;
   /** Takes an instance apart into values that the cache can keep. */
   split(value: T): Fields;
+  /** Its fields as the app knows them, without the library's bookkeeping. `verify` compares these. */
+  data?(value: T): Fields;
   /** An empty instance for `join` to fill. Only with it may the fields lead back to the instance. */
   blank?(): T;
   /** Makes an instance from its own copy of the fields. In a cycle, an instance among them may still be blank. */

@@ -37,4 +37,5 @@ export interface Document {
     activePaths: { paths: Record<string, string> } & Record<string, (path: string) => void>;
   };
   $getAllSubdocs(): Document[];
+  toObject(options: object): Fields;
 }

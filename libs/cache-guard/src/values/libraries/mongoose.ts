@@ -40,6 +40,7 @@ export function mongooseDocument(type: Class): Adapter<Document> | Problem | und
     // A document keeps, and sends, even the values that its schema does not have or would not select.
     traits: () => pathsOf(model.schema),
     split: (document) => Object.assign(ownFields(document, INTERNALS), { $state: stateOf(document) }),
+    data: (document) => document.toObject({ virtuals: true, flattenMaps: true, transform: false }),
     join: ({ $state, ...fields }: Fields) => withFields(hydrate(model, $state as never), fields),
   };
 }

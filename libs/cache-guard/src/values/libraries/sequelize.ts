@@ -6,6 +6,7 @@ import { definedModelOf, isDerived, PortableOptions, type ModelClass } from './s
 import { untestedVersion } from './versions.js';
 
 interface Instance {
+  dataValues: Fields;
   _options: Fields;
 }
 
@@ -48,6 +49,7 @@ export function sequelizeModel(type: Class): Adapter<Instance> | Problem | undef
       if (isDerived(instance.constructor as ModelClass)) fields.$model = portable.pack(instance.constructor);
       return fields;
     },
+    data: (instance) => ({ ...ownFields(instance, STATE), ...instance.dataValues }),
     blank: () => Object.create(model.prototype),
     join({ $model, ...fields }, instance) {
       if ($model) Object.setPrototypeOf(instance, (portable.unpack($model) as ModelClass).prototype);
