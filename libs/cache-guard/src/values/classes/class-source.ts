@@ -6,7 +6,9 @@ const STATIC_PRIVATE = /\bstatic\s+(?:(?:async|get|set)\s+)?\*?\s*(#[\p{ID_Conti
 // What TypeScript, Babel, SWC and esbuild turn #private into for older targets, and a WeakMap used by hand.
 const WEAK_MAP_STATE = /_class_?private_?(?:field|method)|__private(?:Get|Add|Method)|\.(?:get|has)\(this\)/i;
 // A field of what a function has for the instance, as in `internal(this).name` or `{ name } = internal(this)`.
-const LOOKED_UP_FIELD = /(?:(?<![.\w$])[\w$]+|\))\(this\)\.(?!constructor\b)[\w$]+(?![\w$(])|\}\s*=\s*[\w$]+\(this\)/;
+// With a rest, as in `{ password, ...shown } = instanceToPlain(this)`, the function has made a copy.
+const LOOKED_UP_FIELD =
+  /(?:(?<![.\w$])[\w$]+|\))\(this\)\.(?!constructor\b)[\w$]+(?![\w$(])|\}(?<!\.\.\.[\w$]+\s*\})\s*=\s*[\w$]+\(this\)/;
 // The same once a minifier has renamed the helpers, or where the methods lie outside the source, as in ES5.
 const WEAK_MAP_SETUP =
   /\.set\(_?this,[^,()]*(?:\([^()]*\))?\)|\(this,\s*[\w$]+,\s*"f"\)|(?<!defineProperty)\(this,\s*[\w$]+,\s*\{\s*writable:/;

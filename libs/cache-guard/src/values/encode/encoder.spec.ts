@@ -147,6 +147,15 @@ describe('what cannot be kept faithfully', () => {
     expect([runs, Reflect.ownKeys(row)]).toEqual([0, ['name']]);
   });
 
+  it('keeps a class that leaves a field out of a copy of itself', () => {
+    const code = `class User {
+      name = 'a';
+      pin = 1;
+      toJSON() { const { pin, ...shown } = structuredClone(this); return shown; }
+    }; return new User()`;
+    expect(JSON.stringify(new ValueCodec([]).capture(new Function(code)()).copy())).toBe('{"name":"a"}');
+  });
+
   it('keeps 200 levels and refuses 201, or 100,000', () => {
     const codec = new ValueCodec([]);
     expect(codec.restore(codec.capture([nested(199), undefined]).text)?.copy()).toEqual([nested(199), undefined]);
