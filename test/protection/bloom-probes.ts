@@ -71,6 +71,14 @@ export function bloomProbes(scenario: Scenario): void {
     expect(shop.builds).toBe(3);
   });
 
+  scenario('takes a read of the same id inside a probe as part of it', async (fleet) => {
+    const shop = await startShop(fleet);
+    const page = (id: number) =>
+      shop.cache.getOrLoad(`page:${id}`, () => shop.read(id), { bloom: { name: 'rows', id } });
+    shop.insert(ids(8, 5000));
+    expect(await Promise.all(ids(8, 5000).map(page))).toEqual(ids(8, 5000));
+  });
+
   scenario('refuses none while the rebuild takes long', async (fleet) => {
     const shop = await startShop(fleet);
     shop.onBuild = () => new Promise(() => undefined);

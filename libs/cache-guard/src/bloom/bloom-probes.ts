@@ -26,6 +26,7 @@ export class BloomProbes {
   private tokens = Infinity;
   private refilledAt = 0;
   private round: Round | undefined;
+  private readonly ids = new Set<string>();
 
   constructor(
     private readonly perSecond: () => number,
@@ -45,14 +46,21 @@ export class BloomProbes {
     return true;
   }
 
+  /** Whether a probe of this id is under way. */
+  isProbing(id: unknown): boolean {
+    return this.ids.has(String(id));
+  }
+
   /** Follows a probe to its end. */
   async follow(id: unknown, exists: Promise<boolean>): Promise<void> {
     const round = (this.round ??= this.newRound());
     round.running++;
+    this.ids.add(String(id));
     if ((await exists) && (await this.onFound(id))) {
       round.found++;
       this.tokens++;
     }
+    this.ids.delete(String(id));
     if (--round.running === 0) round.end();
   }
 

@@ -40,12 +40,12 @@ export class BloomCheck {
     fills.forEach((fill, index) => {
       if (fill.ended) return;
       if (!mightExist[index]) {
-        if (extraProbes-- <= 0 && !probes.take()) return void refused.push(fill);
+        // A probe's loader may read its id through another cached method, which must not wait for that probe.
+        const isInsideProbe = fill.request.parent !== undefined && probes.isProbing(ids[index]);
+        if (!isInsideProbe && extraProbes-- <= 0 && !probes.take()) return void refused.push(fill);
         fill.refusal = refusal;
-        void probes.follow(
-          ids[index],
-          fill.outcome.then(hasRow, () => false),
-        );
+        const exists = fill.outcome.then(hasRow, () => false);
+        if (!isInsideProbe) void probes.follow(ids[index], exists);
       }
       passed.push(fill);
     });
