@@ -1,8 +1,9 @@
 import { afterAll, beforeAll, beforeEach, expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { CacheableMany, CacheEvict } from 'nestjs-cache-guard';
+import { Cache } from '../../libs/cache-guard/src/core/cache.js';
 import { times } from '../support/row.js';
-import { compile } from './harness.js';
+import { compile, start } from './harness.js';
 
 const TOO_MANY = times(250_001, (index) => `row:${index}`);
 const LAST = TOO_MANY.at(-1)!;
@@ -70,4 +71,14 @@ it('a result with too many tags is not stored, and takes its outer entry with it
   expect(await inner()).toBe('new');
   await app.cache.invalidateTags(LAST);
   expect(await app.cache.getOrLoad('outer', inner)).toBe('new');
+});
+
+it('the rest of a long batch goes to its loader if the cache closes between two rounds', async () => {
+  const { cache, get } = await start({ options: { memory: { maxEntries: 30_000 } } });
+  const ids = times(20_001, Number);
+  const read = (wanted: number[]) =>
+    cache.getOrLoadMany(wanted, (missing) => new Map(missing.map((id) => [id, id])), { key: String });
+  await read(ids.slice(0, -1));
+  const [values] = await Promise.all([read(ids), get(Cache).close()]);
+  expect(values.slice(-2)).toEqual([19_999, 20_000]);
 });

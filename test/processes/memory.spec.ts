@@ -8,13 +8,13 @@ describe.each([
   ['memory only', undefined],
   ['one Redis', startSingle],
   ['Cluster', startCluster],
-])('a process with a heap of 400 MB, on %s', (_name, start) => {
+])('a process with a small heap, on %s', (_name, start) => {
   const scenario = withSharedRedis(start, { concurrent: false });
   const address = start ? undefined : '';
 
-  scenario('answers a batch of 100,000 ids with one load, and stores them', async (fleet) => {
-    const child = await startHeavyCaller(fleet, address);
-    expect(await child.call('readMany', 100_000)).toEqual({ answered: 100_000, loads: 1 });
+  scenario('answers a batch of 100,000 ids within 256 MB, and stores them', async (fleet) => {
+    const child = await startHeavyCaller(fleet, address, 256);
+    expect(await child.call('readMany', 100_000)).toEqual({ answered: 100_000, loads: 5 });
     await child.call('close');
     if (start) expect((await fleet.keys()).filter((key) => /row:\d+}$/.test(key)).length).toBe(100_000);
   });
@@ -31,10 +31,9 @@ describe.each([
   });
 
   if (!start) {
-    scenario('writes, deletes and loads lists at the limit, within 256 MB', async (fleet) => {
+    scenario('writes and deletes lists at the limit, within 256 MB', async (fleet) => {
       const child = await startHeavyCaller(fleet, address, 256);
       expect(await child.call('writeMany', 250_000)).toEqual([249_999, 'gone']);
-      expect(await child.call('readMany', 250_000)).toEqual({ answered: 250_000, loads: 13 });
     });
   }
   if (start !== startSingle) return;

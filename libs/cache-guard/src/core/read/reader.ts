@@ -19,8 +19,8 @@ import type { Requests } from './requests.js';
 import type { Place, Variants } from './variants.js';
 import type { Verifier } from './verifier.js';
 
-/** An id takes 4 KB while it is read and loaded, so a batch that is too large for one round goes in small ones. */
-const ROUND_SIZE = { only: 100_000, each: 20_000 };
+/** How many ids of a batch are read and loaded together. Each takes 4 KB meanwhile. */
+const ROUND_SIZE = 20_000;
 
 /** Turns calls into read requests: for a value, for a route's result, for a batch and for `get`. */
 export class Reader {
@@ -82,16 +82,11 @@ export class Reader {
     const keys = ids.map((id) => checkedName(keyOf(id as never), 'getOrLoadMany'));
     const call = this.requests.call(policy, undefined, loader, rest, options);
     if (ids.length === 0) return [];
-    if (this.requests.bypassOf(policy)) {
-      const wanted = [...ids];
-      const load = (): Promise<unknown[]> => loadBatchDirectly(call, wanted);
-      return this.bypass(keys, wanted, call, load, (values, index) => values[index]);
-    }
-
-    if (ids.length <= ROUND_SIZE.only) return this.round(ids, keys, scope, call);
+    if (ids.length <= ROUND_SIZE) return this.round(ids, keys, scope, call);
+    call.holdArguments();
     const [wanted, rounds] = [[...ids], [] as unknown[][]];
-    for (let from = 0; from < wanted.length; from += ROUND_SIZE.each) {
-      const to = from + ROUND_SIZE.each;
+    for (let from = 0; from < wanted.length; from += ROUND_SIZE) {
+      const to = from + ROUND_SIZE;
       rounds.push(await this.round(wanted.slice(from, to), keys.slice(from, to), scope, call));
     }
     return rounds.flat();
@@ -100,6 +95,12 @@ export class Reader {
   /** Reads ids together, with one call of the loader for those that miss. */
   private async round(ids: readonly unknown[], keys: string[], scope: string, call: CacheCall): Promise<unknown[]> {
     const { policy } = call;
+    if (this.requests.bypassOf(policy)) {
+      const wanted = [...ids];
+      const load = (): Promise<unknown[]> => loadBatchDirectly(call, wanted);
+      return this.bypass(keys, wanted, call, load, (values, index) => values[index]);
+    }
+
     const values = new Array<unknown>(ids.length);
     const pending: Promise<unknown>[] = [];
     try {
