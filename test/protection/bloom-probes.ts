@@ -98,6 +98,18 @@ export function bloomProbes(scenario: Scenario): void {
     expect(await shop.read(5000)).toBe(5000);
   });
 
+  scenario('leaves probes for other ids while one missing id is asked for all the time', async (fleet) => {
+    const shop = await startShop(fleet);
+    for (let step = 0; step < 3; step++) {
+      await shop.clock.advance(300);
+      for (let read = 0; read < 70; read++) await shop.read(4000);
+    }
+    await shop.clock.advance(500);
+    for (let read = 0; read < 70; read++) await shop.read(4000);
+    shop.insert([5000]);
+    expect([await shop.read(4001), await shop.read(5000)]).toEqual(['absent', 5000]);
+  });
+
   scenario('probes at its rate, and stores nothing for a missing id', async (fleet) => {
     const shop = await startShop(fleet, { probeRate: 2, errorRate: 1e-9 });
     shop.query = (id) => (shop.loaded.push(id), id % 2 ? [] : Promise.reject(new NotFoundException()));

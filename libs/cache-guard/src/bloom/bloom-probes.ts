@@ -1,4 +1,5 @@
 import type { Clock } from '../support/clock.js';
+import { fingerprint } from './bloom-bitmap.js';
 
 /** The part of a probe that each refused id uses up. A scan of over 40 times the rate thus gets no further probes. */
 const REFUSAL_COST = 1 / 40;
@@ -7,6 +8,9 @@ const MOST_DEBT_SECONDS = 0.4;
 /** For each row that a probe finds, so many of the ids that waited are probed too. */
 const PROBES_PER_FIND = 10;
 const LONGEST_WAIT_MS = 2000;
+/** An id that so many probes have missed is taken for a dead link, which must not use up the probes of other ids. */
+const MISSES_OF_DEAD_LINK = 5;
+const MOST_MISSED_IDS = 1000;
 
 /** The probes that are under way together. */
 interface Round {
@@ -27,6 +31,8 @@ export class BloomProbes {
   private refilledAt = 0;
   private round: Round | undefined;
   private readonly ids = new Set<string>();
+  /** How many probes have missed each id, by its hash. */
+  private readonly misses = new Map<number, number>();
 
   constructor(
     private readonly perSecond: () => number,
@@ -35,13 +41,14 @@ export class BloomProbes {
     private readonly clock: Clock,
   ) {}
 
-  /** Whether the rate allows one more probe. */
-  take(): boolean {
+  /** Whether the rate allows one more probe. A dead link leaves half of them. */
+  take(id: unknown): boolean {
     const [rate, now] = [this.perSecond(), this.clock.now()];
     if (rate === 0) return false;
-    this.tokens = Math.min(Math.max(1, rate), this.tokens + ((now - this.refilledAt) * rate) / 1000);
+    const most = Math.max(1, rate);
+    this.tokens = Math.min(most, this.tokens + ((now - this.refilledAt) * rate) / 1000);
     this.refilledAt = now;
-    if (this.tokens < 1) return false;
+    if (this.tokens < 1 || (this.tokens < (most + 1) / 2 && this.isDeadLink(id))) return false;
     this.tokens--;
     return true;
   }
@@ -56,7 +63,10 @@ export class BloomProbes {
     const round = (this.round ??= this.newRound());
     round.running++;
     this.ids.add(String(id));
-    if ((await exists) && (await this.onFound(id))) {
+    if (!(await exists)) {
+      if (this.misses.size >= MOST_MISSED_IDS) this.misses.clear();
+      this.misses.set(hashOf(id), (this.misses.get(hashOf(id)) ?? 0) + 1);
+    } else if (await this.onFound(id)) {
       round.found++;
       this.tokens++;
     }
@@ -78,9 +88,14 @@ export class BloomProbes {
     });
   }
 
-  /** Counts ids that were refused with no probe. */
-  refused(count: number): void {
+  /** Counts ids that were refused with no probe. Dead links are no scan. */
+  refused(ids: readonly unknown[]): void {
+    const count = ids.filter((id) => !this.isDeadLink(id)).length;
     this.tokens = Math.max(this.tokens - count * REFUSAL_COST, -MOST_DEBT_SECONDS * this.perSecond());
+  }
+
+  private isDeadLink(id: unknown): boolean {
+    return (this.misses.get(hashOf(id)) ?? 0) >= MISSES_OF_DEAD_LINK;
   }
 
   private newRound(): Round {
@@ -101,4 +116,8 @@ export class BloomProbes {
     const timer = setTimeout(round.end, LONGEST_WAIT_MS).unref();
     return round;
   }
+}
+
+function hashOf(id: unknown): number {
+  return fingerprint(String(id))[0];
 }

@@ -36,13 +36,16 @@ export class BloomCheck {
   screen(fills: readonly Fill[], { ids, mightExist }: Answers, since: number, extraProbes: number): readonly Fill[] {
     const probes = this.filters.probesOf(fills[0]!.request.policy.bloom!.name);
     const refusal: Filtered = { kind: 'filtered', since };
-    const [passed, refused]: [Fill[], Fill[]] = [[], []];
+    const [passed, refused, refusedIds]: [Fill[], Fill[], unknown[]] = [[], [], []];
     fills.forEach((fill, index) => {
       if (fill.ended) return;
       if (!mightExist[index]) {
         // A probe's loader may read its id through another cached method, which must not wait for that probe.
         const isInsideProbe = fill.request.parent !== undefined && probes.isProbing(ids[index]);
-        if (!isInsideProbe && extraProbes-- <= 0 && !probes.take()) return void refused.push(fill);
+        if (!isInsideProbe && extraProbes-- <= 0 && !probes.take(ids[index])) {
+          refusedIds.push(ids[index]);
+          return void refused.push(fill);
+        }
         fill.refusal = refusal;
         const exists = fill.outcome.then(hasRow, () => false);
         if (!isInsideProbe) void probes.follow(ids[index], exists);
@@ -54,7 +57,7 @@ export class BloomCheck {
     // A scan of missing ids leaves nothing in Redis.
     for (const fill of refused) fill.takeLease()?.release();
     const refuse = (): void => {
-      probes.refused(refused.length);
+      probes.refused(refusedIds);
       for (const fill of refused) fill.end(refusal);
     };
     const waiting = probes.wait(refused.length);
