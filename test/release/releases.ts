@@ -24,7 +24,7 @@ export interface Release {
  */
 export const RELEASES: Release[] = [
   { version: '0.1.0', commit: '074638b2aece447bbadad6e7a5f8c4479bf211e3' },
-  { version: '0.2.0', commit: '1eb5e23ff78256f39b4be87a18196f31611a237a' },
+  { version: '0.2.0', commit: '484a7caa715f0774c0234ac480fb4bcb8c571074' },
 ];
 
 /** Imports a release, which is built from the repository's history on first use. */

@@ -6,6 +6,7 @@ import type { Log } from '../support/log.js';
 import { invalidOption, is, type Rules } from '../support/rules.js';
 import type { ValueCodec } from '../values/codec.js';
 import type { Inspector } from './inspection/inspector.js';
+import type { Tracking } from './load/tracking.js';
 import { checkedName } from './model/cache-key.js';
 import type { CacheResult } from './model/cache-result.js';
 import type { LoadScope } from './load/load-scope.js';
@@ -26,6 +27,7 @@ import type { BypassReason } from './telemetry/reasons.js';
 import type { HotKey, Stats } from './telemetry/stats.js';
 import type { Uncacheable } from './telemetry/uncacheable.js';
 import type { LocalTier } from './tiers/local-tier.js';
+import type { OwnWrites } from './load/own-writes.js';
 import type { Transactions } from './transactions/transactions.js';
 import { wire, type Environment, type Parts } from './wiring.js';
 import type { Propagation } from './write/invalidator.js';
@@ -38,6 +40,8 @@ export class Cache {
   readonly enabled: boolean;
   readonly events: Observable<CacheGuardEvent>;
   readonly transactions: Transactions;
+  readonly tracking: Tracking;
+  readonly ownWrites: OwnWrites;
   /** Knows the load, the transaction and the unit of work that a caller is inside. */
   readonly scope: LoadScope;
   /** Sees what loads read from their callers' async context. */
@@ -56,6 +60,7 @@ export class Cache {
     this.parts = wire(options, environment, () => this.caching);
     ({ log: this.log, clock: this.clock } = environment);
     ({ codec: this.codec, transactions: this.transactions, calls: this.calls } = this.parts);
+    ({ tracking: this.tracking, ownWrites: this.ownWrites } = this.parts);
     this.scope = this.transactions.scope;
     this.context = this.parts.context;
     // Not in `start`, since another module's factory may load before that.

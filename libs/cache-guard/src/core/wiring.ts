@@ -10,6 +10,7 @@ import { Filler } from './load/filler.js';
 import { LoadRunner } from './load/load-runner.js';
 import { LoadScope } from './load/load-scope.js';
 import { Puts } from './load/put.js';
+import { Tracking } from './load/tracking.js';
 import { CacheKeys } from './model/cache-key.js';
 import type { CacheOptions } from './policy/cache-options.js';
 import { Policies } from './policy/policies.js';
@@ -36,6 +37,7 @@ import { LocalTier } from './tiers/local-tier.js';
 import { Lookups } from './tiers/lookups.js';
 import { ReplicaLag } from './tiers/replica-lag.js';
 import type { SharedTier } from './tiers/shared-tier.js';
+import { OwnWrites } from './load/own-writes.js';
 import { Transactions } from './transactions/transactions.js';
 import { CacheAside } from './write/cache-aside.js';
 import { EntryFactory } from './write/entry-factory.js';
@@ -67,6 +69,8 @@ export interface Parts {
   readonly local: LocalTier;
   readonly shared: SharedTier | undefined;
   readonly transactions: Transactions;
+  readonly tracking: Tracking;
+  readonly ownWrites: OwnWrites;
   readonly filters: BloomRegistry;
   readonly store: Store;
   readonly invalidator: Invalidator;
@@ -93,6 +97,8 @@ export function wire(options: CacheOptions, environment: Environment, isCaching:
   const policies = new Policies(options.defaults ?? NO_POLICY, log, events, clock);
   const scope = new LoadScope();
 
+  const tracking = new Tracking(scope);
+  const ownWrites = new OwnWrites(scope, clock);
   const context = new AsyncContext(options.ignore?.context, codec, () => scope.builder());
   const invalidations = new InvalidationLog();
   const news = new LeaseNews();
@@ -119,7 +125,7 @@ export function wire(options: CacheOptions, environment: Environment, isCaching:
   };
   const filters = new BloomRegistry(bloomStore, deferAddition, clock, log);
   const report = new InputReport(context.values, uncacheable, log);
-  const runner = new LoadRunner({ clock, invalidations, scope, events, shared }, factory, store, report, lag);
+  const runner = new LoadRunner({ clock, invalidations, scope, tracking, events, shared }, factory, store, report, lag);
   const filler = new Filler(local, lookups, filters, runner, invalidations, news, clock);
 
   const singleflight = new Singleflight(filler, lookups, clock);
@@ -183,6 +189,7 @@ export function wire(options: CacheOptions, environment: Environment, isCaching:
     scope,
     requests,
     aside,
+    ownWrites,
     clock,
   );
   const reloader = new Reloader(requests, reader, singleflight, nested, writer, invalidator, lag);
@@ -197,6 +204,8 @@ export function wire(options: CacheOptions, environment: Environment, isCaching:
     local,
     shared,
     transactions,
+    tracking,
+    ownWrites,
     filters,
     store,
     invalidator,

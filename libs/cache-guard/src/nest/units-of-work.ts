@@ -1,6 +1,6 @@
 import { types } from 'node:util';
 import { isObservable, Observable } from 'rxjs';
-import { UnitOfWork, type LoadScope } from '../core/load/load-scope.js';
+import { UnitOfWork, WritingRequest, type LoadScope } from '../core/load/load-scope.js';
 
 /** Runs the code of one app that may write, a request or a method, inside a unit of work. */
 export class UnitsOfWork {
@@ -11,7 +11,7 @@ export class UnitsOfWork {
 
   /** A unit for a request whose HTTP method may write. */
   forRequest(): UnitOfWork {
-    const unit = new UnitOfWork();
+    const unit = new UnitOfWork(undefined, new WritingRequest());
     this.presumed.add(unit);
     return unit;
   }

@@ -1,4 +1,5 @@
 import { EVERYTHING, mergeProofs, NONE, type Dependencies, type Proof } from '../model/dependencies.js';
+import type { RowsRead } from '../model/parent-load.js';
 import { foldedTag } from '../model/tag-spellings.js';
 
 /** The most keys, and the most tags, that an entry can list as its dependencies. */
@@ -10,6 +11,12 @@ const UNPROVEN = Promise.resolve(undefined);
 
 /** Collects the keys, tags and code of the entries that one loader reads, and the tags that it adds. Past the limit, it depends on everything. */
 export class DependencyCollector {
+  /** Why one of the loader's statements could not be tracked. */
+  untracked: string | undefined;
+  /** Where its tags cover more rows than it read, and why. */
+  readonly widened = new Set<string>();
+  /** Whether the loader has called `addTags`. */
+  private hasOwnTags = false;
   private readonly keys = new Set<string>();
   private readonly tags = new Set<string>();
   private readonly code = new Set<string>();
@@ -24,6 +31,11 @@ export class DependencyCollector {
   /** `entryCount` is how many entries the load makes. */
   constructor(entryCount: number) {
     this.limit = Math.min(MOST_PER_ENTRY, MOST_PER_LOAD / entryCount);
+  }
+
+  /** The same reason, unless the loader has said with tags of its own what invalidates its result. */
+  get unexcused(): string | undefined {
+    return this.hasOwnTags ? undefined : this.untracked;
   }
 
   get dependencies(): Dependencies {
@@ -53,11 +65,25 @@ export class DependencyCollector {
     for (const digest of code) this.code.add(digest);
     if (builtFrom !== EVERYTHING) for (const source of builtFrom) this.keys.add(source);
     this.overflowed = builtFrom === EVERYTHING || this.keys.size > this.limit;
-    this.addTags(tags);
+    this.include(tags);
     if (!this.overflowed) this.proofs.push(prove());
   }
 
   addTags(tags: readonly string[]): void {
+    this.hasOwnTags ||= tags.length > 0;
+    this.include(tags);
+  }
+
+  addRows({ tags, tableTags, widened = NONE, untracked }: RowsRead): void {
+    this.untracked ??= untracked;
+    for (const note of widened) this.widened.add(note);
+    // The rest of the room is for the tables, and for the entries that the loader may yet read.
+    const isTooMany = tableTags && this.tags.size + tags.length > this.limit / 2;
+    if (isTooMany) this.widened.add('whole tables, since it read too many rows to list');
+    this.include(isTooMany ? tableTags() : tags);
+  }
+
+  private include(tags: readonly string[]): void {
     if (this.overflowed) return;
     for (const tag of tags) {
       if (!this.tags.has(tag) && foldedTag(tag) !== tag) this.respelled++;

@@ -9,7 +9,8 @@ import { Policies } from '../policy/policies.js';
 import { EventStream } from '../telemetry/event-stream.js';
 import { InvalidationLog } from '../tiers/invalidation-log.js';
 import type { Lookup } from '../tiers/lookups.js';
-import { Fill, type FillKind } from './fill.js';
+import { Fill } from './fill.js';
+import type { FillKind } from './load.js';
 import type { Load } from './load.js';
 import { failed } from './outcome.js';
 

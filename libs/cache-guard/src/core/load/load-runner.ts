@@ -119,6 +119,7 @@ export class LoadRunner {
       loadMs: Math.max(1, load.durationMs),
       inherited,
       isShared,
+      untracked: load.collector?.unexcused,
     });
     if (typeof made !== 'object') return made;
     // After the draft, which logs what is wrong with the value that made a rerun necessary.

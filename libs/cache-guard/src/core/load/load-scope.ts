@@ -12,6 +12,13 @@ interface Frame {
   readonly put?: ParentLoad | undefined;
 }
 
+/** A request that may write, as `OwnWrites` sees it. */
+export class WritingRequest {
+  /** Code that it leaves running after its response counts as a job. */
+  isOpen = true;
+  lastWrite = 0;
+}
+
 /** A request that may write, or a call of a `@CacheEvict` or `@CachePut` method. All of its code shares this object. */
 export class UnitOfWork {
   /** Turned off once the request is known to be a read, as a GraphQL query is. */
@@ -19,7 +26,11 @@ export class UnitOfWork {
   /** Those that its code has begun or used. A unit inside another shares them. */
   transactions: UnitTransactions;
 
-  constructor(outer?: UnitOfWork) {
+  /** Set for the unit of a request, and for those inside it. */
+  readonly request: WritingRequest | undefined;
+
+  constructor(outer?: UnitOfWork, request = outer?.request) {
+    this.request = request;
     this.transactions = outer?.transactions ?? new UnitTransactions();
   }
 }

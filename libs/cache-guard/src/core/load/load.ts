@@ -9,7 +9,7 @@ import type { Clock, Timer } from '../../support/clock.js';
 import { isRefusal, refusal, type Refusal } from '../../support/errors.js';
 import { boundKey } from '../../values/keys.js';
 import type { Dependencies, Proof } from '../model/dependencies.js';
-import type { ChildRead, LoadListener, ParentLoad } from '../model/parent-load.js';
+import type { ChildRead, LoadListener, ParentLoad, RowsRead } from '../model/parent-load.js';
 import type { ReadRequest } from '../model/read-request.js';
 import type { Policy } from '../policy/policy.js';
 import { recordLatency } from '../telemetry/counters.js';
@@ -20,6 +20,7 @@ import { DependencyCollector } from './dependency-collector.js';
 import { callLoader } from './call-loader.js';
 import type { LoadScope } from './load-scope.js';
 import { LoaderContext } from './loader-context.js';
+import { MERGED, type Tracking } from './tracking.js';
 
 /** A load that had less of its timeout than this to itself spent the rest waiting, which is not its source's fault. */
 const FAIR_SHARE_OF_TIMEOUT = 0.9;
@@ -46,6 +47,7 @@ export interface LoadParts {
   readonly clock: Clock;
   readonly invalidations: InvalidationLog;
   readonly scope: LoadScope;
+  readonly tracking: Tracking;
   readonly events: EventStream;
   /** Holds the common token bucket. */
   readonly shared: SharedTier | undefined;
@@ -66,7 +68,7 @@ export class Load implements ParentLoad, Chained<Load> {
   startedAt = 0;
   /** Begun just before the loader. */
   fence: Fence | undefined;
-  /** Set once its loader has read another entry. */
+  /** Set once its loader has read another entry or a tracked row, or has added a tag. */
   collector: DependencyCollector | undefined;
   private readonly first: ReadRequest;
   private readonly policy: Policy;
@@ -135,6 +137,10 @@ export class Load implements ParentLoad, Chained<Load> {
     return this.first.isStrict;
   }
 
+  get tracks(): boolean {
+    return this.policy.track;
+  }
+
   get longestMs(): number {
     return Math.max(this.policy.timeoutMs, this.outer?.longestMs ?? 0);
   }
@@ -164,6 +170,7 @@ export class Load implements ParentLoad, Chained<Load> {
     }
     this.context.recorded?.finish();
     group.noteInputs(this.context.recorded?.inputs);
+    if (this.tracks && this.parts.tracking.isWokenByOther(this)) this.addRows(MERGED);
     if (this.listeners && !this.context.background && !this.abandoned)
       result = await this.notify(this.listeners, result);
     this.record(result, this.verdictOn(result));
@@ -209,6 +216,7 @@ export class Load implements ParentLoad, Chained<Load> {
     if (this.waits++ === 0) this.setBlocked(true);
     return () => {
       this.awaited!.delete(child);
+      this.parts.tracking.wake(this);
       if (--this.waits === 0) this.setBlocked(false);
     };
   }
@@ -224,11 +232,15 @@ export class Load implements ParentLoad, Chained<Load> {
   }
 
   dependOn(key: string, dependencies: Dependencies, prove: () => Promise<Proof | undefined>): void {
-    if (!this.ended) (this.collector ??= new DependencyCollector(this.requests.length)).add(key, dependencies, prove);
+    this.collect()?.add(key, dependencies, prove);
   }
 
   addTags(tags: readonly string[]): void {
-    if (!this.ended) (this.collector ??= new DependencyCollector(this.requests.length)).addTags(tags);
+    this.collect()?.addTags(tags);
+  }
+
+  addRows(rows: RowsRead): void {
+    this.collect()?.addRows(rows);
   }
 
   markStale(): void {
@@ -250,6 +262,10 @@ export class Load implements ParentLoad, Chained<Load> {
 
   onLoaded(listener: LoadListener): void {
     (this.listeners ??= []).push(listener);
+  }
+
+  private collect(): DependencyCollector | undefined {
+    return this.ended ? undefined : (this.collector ??= new DependencyCollector(this.requests.length));
   }
 
   /** The partition's slot is lent out while the load waits for the name's, or nested loads could deadlock. */
@@ -299,6 +315,7 @@ export class Load implements ParentLoad, Chained<Load> {
     if (this.kind === 'refresh') group.counters.refreshes++;
     this.fence = invalidations.begin();
     this.startedAt = clock.now();
+    this.parts.tracking.wake(this);
     return scope.enterLoad(this, () =>
       events.around(this.policy, requests.length, context, () => callLoader(this.first.call, requests, context)),
     );

@@ -1,7 +1,7 @@
 import { InputRecorder, withInputs } from '../../inputs/inputs.js';
 import type { Breaker } from '../../protection/breaker.js';
 import { INDEPENDENT, type Dependencies, type Proof } from '../model/dependencies.js';
-import type { ChildRead, LoadListener, ParentLoad } from '../model/parent-load.js';
+import type { ChildRead, LoadListener, ParentLoad, RowsRead } from '../model/parent-load.js';
 import type { Policy } from '../policy/policy.js';
 import type { InputReport } from '../write/input-report.js';
 import type { Subject } from '../write/tags.js';
@@ -42,7 +42,7 @@ export class Puts {
   private replacementOf(target: Subject, value: unknown, { recorder, collector, isStale }: Put): Replacement {
     const { group } = target.policy;
     recorder.finish();
-    const draft = this.writer.draft(target, value, collector?.dependencies ?? INDEPENDENT);
+    const draft = this.writer.draft(target, value, collector?.dependencies ?? INDEPENDENT, collector?.unexcused);
     if (!draft) return DELETE;
     if (isStale || !this.report.admits(group, recorder, false)) {
       group.uncached.unstorable[isStale ? 'stale' : 'context']++;
@@ -79,6 +79,10 @@ class Put implements ParentLoad {
     return this.outer?.isStrict ?? false;
   }
 
+  get tracks(): boolean {
+    return this.policy.track || (this.outer?.tracks ?? false);
+  }
+
   get longestMs(): number {
     return Math.max(this.policy.timeoutMs, this.outer?.longestMs ?? 0);
   }
@@ -96,6 +100,11 @@ class Put implements ParentLoad {
   addTags(tags: readonly string[]): void {
     (this.collector ??= new DependencyCollector(1)).addTags(tags);
     this.outer?.addTags(tags);
+  }
+
+  addRows(rows: RowsRead): void {
+    if (this.policy.track) (this.collector ??= new DependencyCollector(1)).addRows(rows);
+    if (this.outer?.tracks) this.outer.addRows(rows);
   }
 
   markStale(): void {

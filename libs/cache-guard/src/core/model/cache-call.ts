@@ -42,6 +42,8 @@ export class CacheCall {
     readonly request?: RequestSource,
     /** Its caller may save the entities that it gets, so they must come from the loader. */
     readonly mayWrite = false,
+    /** It is a cached route's. */
+    readonly isRead = false,
   ) {}
 
   /** The arguments as they were when the call was made. */

@@ -6,6 +6,8 @@ import type { Dependencies, Proof } from './dependencies.js';
 export interface ParentLoad extends Reading {
   readonly ended: boolean;
   readonly isStrict: boolean;
+  /** Whether what it makes depends on the rows that it reads, where those are tracked. */
+  readonly tracks: boolean;
   /** What it runs. That is one object for all loads of a singleton provider's `@Cacheable` method. */
   readonly loader: object;
   /** The longest that it, or a load that it was called from, may take. */
@@ -22,6 +24,8 @@ export interface ParentLoad extends Reading {
   dependOn(key: string, dependencies: Dependencies, prove: () => Promise<Proof | undefined>): void;
   /** Adds tags, in their stored form, to what it makes. */
   addTags(tags: readonly string[]): void;
+  /** Notes what one of its statements has read. */
+  addRows(rows: RowsRead): void;
   /** Notes that its loader was given a stale value or a fallback, so that its result must not be stored. */
   markStale(): void;
   /** Notes that its loader queried an open transaction. Unless it is the `owner` of that, nobody may share its result. */
@@ -37,6 +41,17 @@ export interface ParentLoad extends Reading {
  * as if there were no cache, and nobody else gets the result.
  */
 export type LoadListener = (value: unknown) => 'rerun' | undefined;
+
+/** What a statement has read. */
+export interface RowsRead {
+  readonly tags: readonly string[];
+  /** The tags of its whole tables, for a load that has no room for the others. */
+  readonly tableTags?: () => readonly string[];
+  /** Where the tags cover more rows than it read, and why. */
+  readonly widened?: readonly string[];
+  /** Why it cannot be tracked, as a clause about the load. */
+  readonly untracked?: string | undefined;
+}
 
 /** A read that a loader waits for. */
 export interface ChildRead {

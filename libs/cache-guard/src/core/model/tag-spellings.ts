@@ -6,10 +6,15 @@ import { isPartitionTag } from './partitions.js';
 
 const PATH_TAG = /^http-path:[\w-]{43}$/;
 
+/** Whether it is the tag that the interceptor gives a route's path. */
+export function isPathTag(tag: string): boolean {
+  return PATH_TAG.test(tag);
+}
+
 /** The tag in lower case. The cache's own tags, of a partition and of a route's path, have only one spelling. */
 export function foldedTag(tag: string): string {
   const folded = foldCase(tag);
-  return folded === tag || isPartitionTag(tag) || PATH_TAG.test(tag) ? tag : folded;
+  return folded === tag || isPartitionTag(tag) || isPathTag(tag) ? tag : folded;
 }
 
 /** The tags, with the lower-case spelling of each that has capitals. */

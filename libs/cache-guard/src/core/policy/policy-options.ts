@@ -77,6 +77,8 @@ export interface ParsedPolicy<Result = any, Args extends readonly unknown[] = an
   bloom?: BloomOptions<Result, Args>;
   /** This fraction of hits is loaded again in the background and compared, to find stale entries. By default 0. */
   verify?: number;
+  /** `false`: where PostgreSQL is tracked, the entry still lives by its `ttl` and its own tags, whatever its rows do. */
+  track?: boolean;
 }
 
 /** A policy for any result and arguments, as it was given. */
@@ -130,4 +132,5 @@ export const POLICY_RULES: Rules = rules({
   fallback: is.function,
   bloom: is.object({ name: is.text, id: is.either(bloomId, is.function), absent: is.function }, ['name']),
   verify: is.numberBetween(0, 1),
+  track: is.boolean,
 });

@@ -49,6 +49,7 @@ export class Policy {
   readonly fallback: ParsedPolicy['fallback'];
   readonly bloom: ParsedPolicy['bloom'];
   readonly verify: number;
+  readonly track: boolean;
   private readonly ownClassify: ParsedPolicy['classify'];
 
   /** Each option has been checked alone; this checks how they fit together. */
@@ -96,6 +97,7 @@ export class Policy {
     this.fallback = own.fallback ?? defaults.fallback;
     this.bloom = own.bloom ?? defaults.bloom;
     this.verify = own.verify ?? defaults.verify ?? 0;
+    this.track = own.track ?? defaults.track ?? true;
     this.ownClassify = own.classify ?? defaults.classify;
   }
 

@@ -32,8 +32,11 @@ export class NestedReads {
     const { parent, cacheKey } = request;
     const entry = 'entry' in outcome ? outcome.entry : undefined;
     if (outcome.kind === 'loaded' && outcome.stale) parent!.markStale();
-    // The outer loader may catch the error, which then is part of its result.
-    if (outcome.kind === 'failed' && load?.collector) parent!.addTags(load.collector.dependencies.tags);
+    if (load?.collector && !(outcome.kind === 'loaded' && outcome.stored)) {
+      // An error that the outer loader catches is part of its result too.
+      const { dependencies, unexcused } = load.collector;
+      parent!.addRows({ tags: dependencies.tags, untracked: parent!.tracks ? unexcused : undefined });
+    }
     const known = outcome.kind === 'loaded' ? outcome.dependencies : entry;
     const dependencies = known ?? dependenciesOf(request, undefined, INDEPENDENT);
     parent!.dependOn(cacheKey.key, dependencies, async () => {

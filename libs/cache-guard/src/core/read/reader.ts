@@ -10,6 +10,7 @@ import type { Entry } from '../model/entry.js';
 import type { BatchLoader, Loader } from '../model/loader.js';
 import type { Policy } from '../policy/policy.js';
 import type { LocalTier } from '../tiers/local-tier.js';
+import type { OwnWrites } from '../load/own-writes.js';
 import type { CacheAside } from '../write/cache-aside.js';
 import type { NestedReads } from './nested-reads.js';
 import type { Peeker } from './peeker.js';
@@ -36,6 +37,7 @@ export class Reader {
     private readonly scope: LoadScope,
     private readonly requests: Requests,
     private readonly aside: CacheAside,
+    private readonly ownWrites: OwnWrites,
     private readonly clock: Clock,
   ) {}
 
@@ -139,6 +141,8 @@ export class Reader {
     let { entry } = hit;
     if (!entry) {
       call ??= this.requests.call(policy, undefined, undefined, NO_ARGS);
+      const written = this.ownWrites.pending();
+      if (written) await written;
       const request = this.requests.of(key, hit.scope, call);
       if (this.requests.bypassOf(policy)) await this.bypass([key], NO_ARGS, call, findNothing, findNothing);
       else if (request.cacheKey.cacheable) entry = await this.peeker.peek(request);
@@ -178,7 +182,7 @@ export class Reader {
 
   /** An explained hit needs a request, but eviction must still count the use. */
   private readiness(policy: Policy): (entry: Entry) => boolean {
-    return this.requests.explains ? never : this.plainHitOf(policy);
+    return this.requests.explains || this.ownWrites.arePending ? never : this.plainHitOf(policy);
   }
 
   /** Tells whether a fresh entry needs no more than to be handed over. */
@@ -197,6 +201,14 @@ export class Reader {
   private read<T>(key: string, scope: string, call: CacheCall, id: unknown, deliver: Deliver<T>): T | Promise<T> {
     if (this.requests.bypassOf(call.policy))
       return this.bypass([key], NO_ARGS, call, () => loadDirectly(call), take).then(deliver);
+    // A cached route begins its request, so it has written nothing.
+    const written = call.isRead ? undefined : this.ownWrites.pending();
+    if (!written) return this.readCached(key, scope, call, id, deliver);
+    call.holdArguments();
+    return written.then(() => this.readCached(key, scope, call, id, deliver));
+  }
+
+  private readCached<T>(key: string, scope: string, call: CacheCall, id: unknown, deliver: Deliver<T>): T | Promise<T> {
     const request = this.requests.of(key, scope, call, id);
     if (request.cacheKey.cacheable) return this.readThrough.read(request, deliver);
     this.requests.missedWithoutPartition(request);

@@ -39,7 +39,17 @@ export class Requests {
     const partition = this.keys.partitionOf(policy.partition);
     const explain = options?.explain ?? this.toLog(policy);
     const mayWrite = policy.transactional && !policy.frozen && !options?.isRead && this.scope.unit()?.mayWrite;
-    return new CacheCall(policy, loader, batchLoader, args, partition, explain, options?.request, mayWrite);
+    return new CacheCall(
+      policy,
+      loader,
+      batchLoader,
+      args,
+      partition,
+      explain,
+      options?.request,
+      mayWrite,
+      options?.isRead,
+    );
   }
 
   /** The request for one of the call's entries. `id` is its id in a batch. */

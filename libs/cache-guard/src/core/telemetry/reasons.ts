@@ -21,6 +21,7 @@ export const UNSTORABLE_REASONS = [
   'ttl',
   'private',
   'context',
+  'untracked',
   'stale',
   'invalidated',
 ] as const;

@@ -33,6 +33,10 @@ export class DatabaseConnection {
 
   constructor(private readonly parts: SessionParts) {}
 
+  get isInTransaction(): boolean {
+    return this.session !== undefined;
+  }
+
   send(text: string): Statement {
     const control = controlOf(text);
     const number = ++this.sent;

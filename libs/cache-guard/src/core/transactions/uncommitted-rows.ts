@@ -1,9 +1,7 @@
 import { promiseHooks } from 'node:v8';
+import { afterTurn } from '../../support/turn.js';
 import type { LoadScope } from '../load/load-scope.js';
 import type { ParentLoad } from '../model/parent-load.js';
-
-/** A result has reached its callers once the promise jobs have run dry this often. A library may wait for a tick. */
-const ROUNDS = 3;
 
 /** An open transaction that has written. */
 interface Source {
@@ -61,10 +59,8 @@ export class UncommittedRows {
 
   private wake(source: Source, isResult: boolean): void {
     const waking = (this.waking = { source, isResult });
-    const endAfter = (rounds: number): void => {
-      if (rounds > 0) queueMicrotask(() => process.nextTick(endAfter, rounds - 1));
-      else if (this.waking === waking) this.waking = undefined;
-    };
-    endAfter(ROUNDS);
+    afterTurn(() => {
+      if (this.waking === waking) this.waking = undefined;
+    });
   }
 }

@@ -6,6 +6,7 @@ import { HeldError } from '../../values/held-error.js';
 import type { Snapshot } from '../../values/snapshot.js';
 import { EVERYTHING, NONE, type Dependencies } from '../model/dependencies.js';
 import { isMissing, type Draft } from '../model/entry.js';
+import { isPathTag } from '../model/tag-spellings.js';
 import type { Policy } from '../policy/policy.js';
 import type { UnstorableReason } from '../telemetry/reasons.js';
 import type { Uncacheable } from '../telemetry/uncacheable.js';
@@ -25,6 +26,8 @@ interface Product {
   readonly inherited: Dependencies;
   /** Other callers wait for a copy, so it is encoded even if it is too large to store. */
   readonly isShared: boolean;
+  /** Why it is not known which rows it was built from. */
+  readonly untracked?: string | undefined;
 }
 
 /** What a policy makes of one result. */
@@ -56,7 +59,8 @@ export class EntryFactory {
     const bornAt = this.clock.now();
     const madeAt = performance.now();
     const terms = this.termsOf(subject, product);
-    const unstorable = terms.unstorable ?? this.excessOf(policy, snapshot, terms.tags);
+    const unstorable =
+      terms.unstorable ?? this.lackOfTags(policy, product, terms.tags) ?? this.excessOf(policy, snapshot, terms.tags);
     if (inherited.builtFrom === EVERYTHING) this.tooManyDependencies(policy);
 
     const { tags, builtFrom, code } = dependenciesWith(subject, terms.tags, inherited);
@@ -114,6 +118,13 @@ export class EntryFactory {
       const cause = `its "${option}" function failed: ${messageOf(error)}`;
       return { tags, baseMs: 0, unstorable: this.notStored(policy, 'function', cause, thrown) };
     }
+  }
+
+  /** Nothing would invalidate a result that tracking has not followed, unless it has tags of its own. */
+  private lackOfTags(policy: Policy, { untracked }: Product, tags: readonly string[]): 'untracked' | undefined {
+    if (untracked === undefined || !tags.every(isPathTag)) return undefined;
+    const cure = 'Give it "tags" of its own, or set "track: false" to let it live by its ttl.';
+    return this.notStored(policy, 'untracked', `it cannot be tracked, since ${untracked}. ${cure}`, true);
   }
 
   /** The limit that the entry is over, if any. */

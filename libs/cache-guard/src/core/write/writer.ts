@@ -100,13 +100,13 @@ export class Writer {
   }
 
   /** `undefined` where the value is not to be stored. It throws as `onUncacheable` says. */
-  draft(target: Subject, value: unknown, inherited: Dependencies): Draft | undefined {
+  draft(target: Subject, value: unknown, inherited: Dependencies, untracked?: string): Draft | undefined {
     if (!target.cacheKey.cacheable) return undefined;
     if (target.policy.transactional && this.scope.mayBeUncommitted()) {
       target.policy.group.uncached.unstorable.invalidated++;
       return undefined;
     }
-    const product = { value, thrown: false, notes: undefined, loadMs: 0, inherited, isShared: false };
+    const product = { value, thrown: false, notes: undefined, loadMs: 0, inherited, isShared: false, untracked };
     const draft = this.factory.draft(target, product);
     const unstorable = typeof draft === 'string' ? draft : draft.unstorable;
     if (!unstorable) return draft as Draft;

@@ -1,5 +1,6 @@
 import type { Cache } from '../../core/cache.js';
 import { CacheGuardError, messageOf } from '../../support/errors.js';
+import { watchDataLoaders } from './batchers.js';
 import { Drivers } from './drivers/drivers.js';
 import { drizzle } from './drizzle.js';
 import { knex } from './knex.js';
@@ -9,6 +10,7 @@ import { mikroOrm } from './mikro-orm.js';
 import { mongoose } from './mongoose.js';
 import { prisma, prisma8 } from './prisma.js';
 import { sequelize, sequelize7 } from './sequelize.js';
+import type { AnswerListener } from './statement-listener.js';
 import { typeOrm } from './typeorm.js';
 import { Watcher } from './watcher.js';
 
@@ -34,16 +36,19 @@ export class Databases {
   private readonly watched = new Set<string>();
   private isWatching: boolean;
   private hasPool = false;
+  private ownPool: object | undefined;
 
   constructor(private readonly cache: Cache) {
-    this.watcher = new Watcher(cache.transactions, cache.log);
+    this.watcher = new Watcher(cache.transactions, cache.tracking, cache.log);
     this.drivers = new Drivers(this.watcher);
     this.isWatching = cache.enabled;
   }
 
   /** Hooks into the drivers. */
   async start(): Promise<void> {
-    if (this.isWatching) await this.drivers.start();
+    if (!this.isWatching) return;
+    await this.drivers.start();
+    if (this.ownPool) this.drivers.adopt(this.ownPool, true);
   }
 
   /** Finds the clients among these providers and in their fields, and adopts them. It may be repeated. */
@@ -51,6 +56,13 @@ export class Databases {
     const others = providers.filter(isObject).filter((provider) => !this.add(provider));
     for (const field of new Set(others.flatMap(fieldsOf))) this.add(field);
     for (const [client, library] of this.clients) this.adopt(client, library);
+    if (this.isWatching && this.cache.tracking.isOn) this.prepareTracking();
+  }
+
+  /** Tells `listener` of every answer from PostgreSQL. `pool` is one of `pg`, whose copy may be a bundled one. */
+  listen(listener: AnswerListener, pool: object): void {
+    this.watcher.listen(listener);
+    this.ownPool = pool;
   }
 
   /** Adopts a client that the app has named. */
@@ -104,6 +116,17 @@ export class Databases {
     const isPool = this.drivers.adopt(candidate, this.isWatching);
     this.hasPool ||= isPool;
     return isPool;
+  }
+
+  /** Throws for a client whose loads would seem to read nothing. */
+  private prepareTracking(): void {
+    watchDataLoaders(this.watcher);
+    for (const [client, { name, hidesPostgres }] of this.clients) {
+      const cure = hidesPostgres?.(client, (pool) => isObject(pool) && this.drivers.adopt(pool, true));
+      if (cure === undefined) continue;
+      const problem = `"track" cannot see the SQL of this app's ${name} client`;
+      throw new CacheGuardError('INVALID_USAGE', `CacheGuardPostgresModule: ${problem}. ${cure}, or remove "track".`);
+    }
   }
 
   private adopt(client: object, library: DatabaseLibrary): void {

@@ -16,5 +16,14 @@ export const drizzle: DatabaseLibrary = {
   },
   classesOf: () => [],
   hasReplicas: (database, provided) => database !== provided,
+  hidesPostgres(database) {
+    const isHidden =
+      /^Pg/.test(kindOf(ownValue(database, 'dialect') as object)) && !/^(NodePg|PostgresJs)/.test(kindOf(database));
+    return isHidden ? 'Use drizzle-orm/node-postgres or drizzle-orm/postgres-js' : undefined;
+  },
   watch: watchDrizzle,
 };
+
+function kindOf({ constructor }: object): string {
+  return String(ownValue(constructor, KIND));
+}

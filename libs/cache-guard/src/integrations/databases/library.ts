@@ -16,6 +16,8 @@ export interface DatabaseLibrary<Client extends object = object> {
   plainEntitiesOf?(client: Client): PlainEntity[];
   /** Whether it sends reads to replicas. `provided` is the object that stands for it. */
   hasReplicas?(client: Client, provided: object): boolean;
+  /** If it reaches PostgreSQL past the drivers' adapters: what to change. `isPool` knows those drivers' pools. */
+  hidesPostgres?(client: Client, isPool: (candidate: unknown) => boolean): string | undefined;
   /** Has the client tell the watcher of its transactions. */
   watch(client: Client, watcher: Watcher): void;
 }

@@ -1,9 +1,12 @@
+import { separatePrismaLoads } from './batchers.js';
 import type { DatabaseLibrary } from './library.js';
 import { watchPrisma } from './transactions/prisma.js';
 import { holds } from './marks.js';
 
 interface PrismaClient {
-  readonly _requestHandler: { unpack(response: object, path: string[]): object };
+  readonly _requestHandler: { unpack(response: object, path: string[]): object; readonly dataloader: never };
+  readonly _activeProvider?: string;
+  readonly _engineConfig?: { readonly adapter?: { readonly adapterName?: string }; readonly compilerWasm?: unknown };
 }
 
 /** Prisma: a client, or one that `$extends` made. Its rows are plain, but for their Decimals. */
@@ -20,7 +23,16 @@ export const prisma: DatabaseLibrary<PrismaClient> = {
   },
   // The extension for read replicas adds this method.
   hasReplicas: (client) => '$replica' in client,
-  watch: watchPrisma,
+  hidesPostgres({ _activeProvider: provider = 'postgresql', _engineConfig: engine }) {
+    // The native engine of Prisma 6 calls an adapter from another thread, outside the caller's async context.
+    const isSeen = engine?.adapter?.adapterName === '@prisma/adapter-pg' && engine.compilerWasm;
+    const cure = 'Use @prisma/adapter-pg, on Prisma 6 with engineType = "client"';
+    return provider.startsWith('postgres') && !isSeen ? cure : undefined;
+  },
+  watch(client, watcher) {
+    watchPrisma(client, watcher);
+    if (watcher.tracking.isOn) separatePrismaLoads(client._requestHandler.dataloader, watcher);
+  },
 };
 
 /** Prisma 8: the client of `@prisma/orm-postgres`. The driver's adapter sees its savepoints. */

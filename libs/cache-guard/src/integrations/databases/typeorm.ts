@@ -7,7 +7,8 @@ import type { DatabaseLibrary } from './library.js';
 import { watchTypeOrm } from './transactions/typeorm.js';
 
 interface DataSource {
-  readonly options?: { readonly replication?: { readonly slaves?: readonly unknown[] } };
+  readonly driver?: { readonly master?: unknown };
+  readonly options?: { readonly type?: string; readonly replication?: { readonly slaves?: readonly unknown[] } };
   readonly entityMetadatas: readonly EntityMetadata[];
   readonly relationLoader: RelationLoader;
 }
@@ -54,6 +55,12 @@ export const typeOrm: DatabaseLibrary<DataSource> = {
       .filter(({ target, tableType }) => typeof target !== 'function' && !/junction|view/.test(tableType))
       .map(plainEntity),
   hasReplicas: ({ options }) => Boolean(options?.replication?.slaves?.length),
+  hidesPostgres({ options, driver }, isPool) {
+    // It has no pool until it has connected.
+    const isHidden =
+      options?.type === 'postgres' ? driver?.master && !isPool(driver.master) : options?.type === 'aurora-postgres';
+    return isHidden ? `Use the type "postgres" with the package pg` : undefined;
+  },
   watch: watchTypeOrm,
 };
 

@@ -1,3 +1,4 @@
+import type { Tracking } from '../../core/load/tracking.js';
 import type { ParentLoad } from '../../core/model/parent-load.js';
 import { DatabaseConnection } from '../../core/transactions/database-connection.js';
 import { Session, type Style } from '../../core/transactions/session.js';
@@ -7,11 +8,14 @@ import { messageOf } from '../../support/errors.js';
 import type { Log } from '../../support/log.js';
 import { intercept, type Interceptor } from '../../support/intercept.js';
 import { fieldsOf, isObject } from './marks.js';
+import type { Answer, AnswerListener } from './statement-listener.js';
 
 /** How the rows of the tables hook into their libraries and drivers, and tell one app's cache what happens there. */
 export class Watcher {
   /** The session behind each of the libraries' own transaction objects. */
   readonly sessions = new WeakMap<object, Session>();
+  /** Set by `CacheGuardPostgresModule`. */
+  listener: AnswerListener | undefined;
   private readonly intercepted = new WeakMap<object, Set<string>>();
   private readonly undos = new Set<() => void>();
   /** How many calls of {@link open} wait for their library. */
@@ -20,6 +24,7 @@ export class Watcher {
 
   constructor(
     private readonly transactions: Transactions,
+    readonly tracking: Tracking,
     private readonly log: Log,
   ) {}
 
@@ -65,6 +70,22 @@ export class Watcher {
   /** Follows one connection of a driver. */
   connection(): DatabaseConnection {
     return new DatabaseConnection(this.transactions);
+  }
+
+  listen(listener: AnswerListener): void {
+    this.listener = listener;
+  }
+
+  /** Tells the listener of an answer. The sender gets its result after the returned promise, which includes `held`. */
+  answered(answer: Answer, held: Promise<void> | undefined): Promise<void> | undefined {
+    const heard = this.listener!(answer);
+    if (!heard && !held) return void this.tracking.handOver();
+    return Promise.all([heard, held]).then(() => this.tracking.handOver());
+  }
+
+  /** Says that the caller reads something that tracking cannot follow. `reason` is a clause about its load. */
+  untracked(reason: string): void {
+    this.tracking.reader()?.addRows({ tags: [], untracked: reason });
   }
 
   /** Has `undo` called when the app closes. The result calls it sooner. */

@@ -27,6 +27,14 @@ const OUTAGE_MESSAGE = /^(Connection terminated|Query read timeout|timeout e)/;
 /** The app may have changed pg's global parsers. */
 const AS_TEXT = { getTypeParser: () => String } as unknown as pg.CustomTypesConfig;
 
+/** The clients of every app's module. */
+const ownClients = new WeakSet<object>();
+
+/** Whether a client of `pg` is the module's, so that its statements are not the app's. */
+export function isOwnClient(client: object | undefined): boolean {
+  return client !== undefined && ownClients.has(client);
+}
+
 /** Whether waiting may cure the error, unlike a refusal such as a wrong password. */
 export function isOutage(error: unknown): boolean {
   const { code, message } = error as NodeJS.ErrnoException;
@@ -42,7 +50,7 @@ export class Connection {
   readonly silent = new BehaviorSubject(false);
   /** The parsers that the app's own queries use. */
   readonly types: pg.CustomTypesConfig;
-  private readonly pool: pg.Pool;
+  readonly pool: pg.Pool;
   private client: pg.PoolClient | undefined;
 
   constructor(given: NonNullable<CacheGuardPostgresOptions['connection']>) {
@@ -54,7 +62,7 @@ export class Connection {
     const own = { password: config.password, max: 1, connectionTimeoutMillis: TIMEOUT_MS };
     this.pool = new pg.Pool({ fallback_application_name: 'nestjs-cache-guard', ...config, ...own });
     // A broken connection fails the statement that meets it. Unheard, its event would end the process.
-    this.pool.on('error', () => undefined).on('connect', (client) => (this.client = client));
+    this.pool.on('error', () => undefined).on('connect', (client) => ownClients.add((this.client = client)));
     // Apps set the role and the search path there.
     for (const listener of appPool?.listeners('connect') ?? []) this.pool.on('connect', listener as () => void);
   }

@@ -9,12 +9,16 @@ import { holdResponses } from '../../nest/internals/hold-responses.js';
 import { registrationsOf } from '../../nest/internals/module-order.js';
 import { misuse } from '../../nest/misuse.js';
 import { messageOf } from '../../support/errors.js';
+import type { AnswerListener } from '../databases/statement-listener.js';
 import { reportPostgresStats } from '../metrics/stats.js';
+import { followStatements } from './app-statements.js';
 import { parseModuleOptions, type CacheGuardPostgresOptions } from './options.js';
 import { CacheGuardPostgresService } from './postgres.service.js';
+import { Tracker } from './track/tracker.js';
 import { Watcher } from './watcher.js';
 
 const WHERE = 'CacheGuardPostgresModule';
+const LISTENER = Symbol('the listener to statements');
 
 const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
   new ConfigurableModuleBuilder<CacheGuardPostgresOptions>().build();
@@ -28,6 +32,18 @@ function createWatcher(options: CacheGuardPostgresOptions, app: CacheGuardApp, m
   return new Watcher(parsed, app.namespace, app.cache);
 }
 
+/** Not in a hook, since other modules' hooks may write and load, and methods are bound with what is tracked. */
+async function createListener(
+  options: CacheGuardPostgresOptions,
+  { cache }: CacheGuardApp,
+  watcher: Watcher,
+): Promise<AnswerListener> {
+  const isTracking = cache.enabled && parseModuleOptions(options, WHERE).track;
+  const tracker = isTracking ? await Tracker.start(cache, watcher) : undefined;
+  cache.ownWrites.follow(() => watcher.trySync());
+  return followStatements(cache, tracker);
+}
+
 /**
  * Invalidates the cache for every committed change to the listed tables, whoever made it. Import it once, beside
  * `CacheGuardModule`, with `register` or `registerAsync`.
@@ -36,6 +52,7 @@ function createWatcher(options: CacheGuardPostgresOptions, app: CacheGuardApp, m
 @Module({
   providers: [
     { provide: Watcher, useFactory: createWatcher, inject: [MODULE_OPTIONS_TOKEN, CacheGuardApp, ModulesContainer] },
+    { provide: LISTENER, useFactory: createListener, inject: [MODULE_OPTIONS_TOKEN, CacheGuardApp, Watcher] },
     CacheGuardPostgresService,
   ],
   exports: [CacheGuardPostgresService],
@@ -46,11 +63,13 @@ export class CacheGuardPostgresModule
 {
   constructor(
     @Inject(Watcher) private readonly watcher: Watcher,
+    @Inject(LISTENER) listener: AnswerListener,
     @Inject(CacheGuardApp) private readonly app: CacheGuardApp,
     @Inject(HttpAdapterHost) private readonly adapterHost: HttpAdapterHost,
     @Inject(MODULE_OPTIONS_TOKEN) private readonly options: CacheGuardPostgresOptions,
   ) {
     super();
+    app.databases.listen(listener, watcher.connection.pool);
   }
 
   /** Takes the options from a factory, a class or another provider. */

@@ -101,7 +101,9 @@ export class Watcher {
   private async round(): Promise<void> {
     try {
       if (!this.relay) await this.prepare();
+      const caughtUp = this.cache.ownWrites.beginCatchUp();
       await this.relay!.catchUp();
+      caughtUp();
       if (this.relay!.feed instanceof ChangeLog) {
         this.status.inspected(this.installation.problems);
         this.waitsUntil = performance.now() + MIGRATION_WAIT_MS;

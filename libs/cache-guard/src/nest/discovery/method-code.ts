@@ -18,7 +18,9 @@ export function digestOf({ app, provider, info }: Method, settings: object): str
   if (app.version !== undefined) return undefined;
   // The defaults that decide what is stored, and for how long.
   const { ttl, logicalTtl, notFoundTtl, tags, unless, scope } = app.defaults;
-  const options = Object.entries({ ttl, logicalTtl, notFoundTtl, tags, unless, scope, ...settings })
+  // Entries from before tracking was turned on do not depend on their rows.
+  const track = app.cache.tracking.isOn ? (app.defaults.track ?? true) : undefined;
+  const options = Object.entries({ ttl, logicalTtl, notFoundTtl, tags, unless, scope, track, ...settings })
     .filter(([name, value]) => value !== undefined && !TUNING.includes(name))
     .map(([name, value]) => `${name}:${textOf(value)}`);
   // With its label, or two classes that swap their names, and so their keys, would accept each other's entries.

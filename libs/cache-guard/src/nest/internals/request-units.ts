@@ -43,7 +43,11 @@ export function enterRequestUnits(adapter: AbstractHttpAdapter, units: UnitsOfWo
     byRequest.set(request, { unit, units });
     units.enter(unit, (leave) => {
       // The responses of serverless adapters finish, and never close.
-      response.once('finish', leave).once('close', leave);
+      const end = (): void => {
+        unit.request!.isOpen = false;
+        leave();
+      };
+      response.once('finish', end).once('close', end);
       proceed();
     });
   };

@@ -79,7 +79,10 @@ class WatchedClient {
   /** With `autocommit` off, every statement is in a transaction. */
   private autocommits = true;
 
-  constructor({ stream }: Client, watcher: Watcher) {
+  constructor(
+    { stream }: Client,
+    private readonly watcher: Watcher,
+  ) {
     this.connection = watcher.connection();
     const onClose = watcher.onClose(() => {
       stream.off('close', onClose);
@@ -91,6 +94,7 @@ class WatchedClient {
   send(command: Command, text: string): void {
     if (!('onResult' in command)) throw new TypeError('its commands have no "onResult"');
     const statement = this.connection.send(text);
+    this.watcher.untracked('it queries MySQL');
     const reply = command.onResult;
     if (!reply) return this.listen(command, statement);
     command.onResult = bound<Reply>((error, ...results) =>

@@ -4,6 +4,7 @@ import { isScript } from '../../../core/transactions/statements.js';
 import { intercept } from '../../../support/intercept.js';
 import { ownValue } from '../../../values/encode/properties.js';
 import { holds } from '../marks.js';
+import type { Answer } from '../statement-listener.js';
 import type { Watcher } from '../watcher.js';
 import { after, bindCheckout, bound, definerOf, type Driver } from './driver.js';
 
@@ -17,9 +18,24 @@ interface Client extends EventEmitter {
   readonly connection?: EventEmitter;
 }
 
-type Result = { readonly command?: string } | readonly { readonly command?: string }[];
+interface OneResult {
+  readonly command?: string;
+  readonly fields?: readonly { name: string; tableID: number }[];
+  readonly rows?: readonly unknown[];
+}
+
+type Result = OneResult | readonly OneResult[];
 type Failure = { readonly severity?: string } | null | undefined;
 type Reply = (error: Failure, result: Result) => void;
+
+/** A statement with its parameters, and the function that sends another past the adapter. */
+interface Sent extends Statement {
+  readonly values: readonly unknown[] | undefined;
+  readonly query: (args: unknown[]) => Promise<OneResult>;
+}
+
+/** The app may have changed the parsers. */
+const AS_TEXT = { getTypeParser: () => String };
 
 /** node-postgres. */
 export const pg: Driver = {
@@ -34,7 +50,8 @@ export const pg: Driver = {
       let client = clients.get(self);
       if (!client) clients.set(self, (client = new WatchedClient(self, watcher)));
       const text: unknown = config.text ?? config.cursor?.text ?? config;
-      const statement = client.connection.send(typeof text === 'string' ? text : '');
+      const values = Array.isArray(args[1]) ? args[1] : config.values;
+      const statement = client.send(typeof text === 'string' ? text : '', values, query);
 
       const at = typeof args[1] === 'function' ? 1 : 2;
       if (typeof args[at] === 'function') {
@@ -43,6 +60,7 @@ export const pg: Driver = {
         return query(given);
       }
       if (typeof config.submit === 'function') {
+        watcher.untracked('it reads through a cursor or a stream');
         client.answerWhenDone(statement, config);
         return query();
       }
@@ -62,13 +80,13 @@ export const pg: Driver = {
 
 /** Turns one client's results into answers. */
 class WatchedClient {
-  readonly connection: DatabaseConnection;
+  private readonly connection: DatabaseConnection;
   /** As the server last reported it. An error comes before its report, and leaves it unknown until then. */
   private inTransaction: boolean | undefined;
 
   constructor(
     private readonly client: Client,
-    watcher: Watcher,
+    private readonly watcher: Watcher,
   ) {
     this.connection = watcher.connection();
     const onReady = ({ status }: { status?: string }): void => {
@@ -85,14 +103,27 @@ class WatchedClient {
       .prependListener('errorMessage', onError);
   }
 
-  replying(statement: Statement, reply: Reply): Reply {
+  send(text: string, values: Sent['values'], query: Sent['query']): Sent {
+    const { control, number, session } = this.connection.send(text);
+    // The app may reuse its list before the answer has come.
+    return {
+      text,
+      control,
+      number,
+      session,
+      values: this.watcher.tracking.isOn ? values?.map(copyOf) : undefined,
+      query,
+    };
+  }
+
+  replying(statement: Sent, reply: Reply): Reply {
     const answer = this.answer.bind(this, statement);
     return bound(function (this: unknown, ...results: Parameters<Reply>): void {
       after(answer(...results), () => reply.apply(this, results));
     });
   }
 
-  settling(statement: Statement, pending: Promise<Result>): Promise<Result> {
+  settling(statement: Sent, pending: Promise<Result>): Promise<Result> {
     return pending.then(
       (result) => this.answer(statement, undefined, result)?.then(() => result) ?? result,
       async (error: Failure) => {
@@ -103,7 +134,7 @@ class WatchedClient {
   }
 
   /** For a cursor, a stream or a `Query`. The reports that come before it is submitted are those of other statements. */
-  answerWhenDone(statement: Statement, submittable: object): void {
+  answerWhenDone(statement: Sent, submittable: object): void {
     const wait = bound(() => this.answerWhenReady(statement));
     const undo = intercept(submittable, 'submit', (submit) => {
       undo();
@@ -113,13 +144,35 @@ class WatchedClient {
   }
 
   /** Answers with the server's next report. */
-  private answerWhenReady(statement: Statement): void {
+  private answerWhenReady(statement: Sent): void {
     const answer = (): unknown =>
-      this.connection.answer({ ...statement, control: undefined }, 'done', this.inTransaction);
+      this.tell(
+        statement,
+        undefined,
+        this.connection.answer({ ...statement, control: undefined }, 'done', this.inTransaction),
+      );
     this.client.connection?.once('readyForQuery', bound(answer));
   }
 
-  private answer(statement: Statement, error: Failure, result: Result): Promise<void> | undefined {
+  private answer(statement: Sent, error: Failure, result: Result): Promise<void> | undefined {
+    return this.tell(statement, error ? undefined : result, this.report(statement, error, result));
+  }
+
+  private tell(
+    { text, values, query }: Sent,
+    given: Result | undefined,
+    held: Promise<void> | undefined,
+  ): Promise<void> | undefined {
+    const { watcher, connection, client } = this;
+    if (!watcher.listener) return held;
+    const { fields, rows } = (given ?? {}) as OneResult;
+    const ask = async (select: string): Promise<unknown[]> =>
+      (await query([{ text: select, rowMode: 'array', types: AS_TEXT }])).rows![0] as unknown[];
+    const result = (): ReturnType<Answer['result']> => fields && rows && { fields, rows };
+    return watcher.answered({ connection, client, text, values, result, ask: given && ask }, held);
+  }
+
+  private report(statement: Sent, error: Failure, result: Result): Promise<void> | undefined {
     if (!error) return this.connection.answer(statement, outcomeOf(result), this.inTransaction);
     if (!error.severity) {
       // The server still runs a statement that its sender has given up on.
@@ -131,7 +184,11 @@ class WatchedClient {
   }
 }
 
+function copyOf(value: unknown): unknown {
+  return Array.isArray(value) ? [...value] : value;
+}
+
 function outcomeOf(result: Result): Outcome {
-  const isRollback = ({ command }: { readonly command?: string }): boolean => command === 'ROLLBACK';
+  const isRollback = ({ command }: OneResult): boolean => command === 'ROLLBACK';
   return (Array.isArray(result) ? result.some(isRollback) : isRollback(result as object)) ? 'rolled-back' : 'done';
 }

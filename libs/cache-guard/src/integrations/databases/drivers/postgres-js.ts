@@ -1,5 +1,6 @@
 import type { DatabaseConnection, Outcome } from '../../../core/transactions/database-connection.js';
 import { holds } from '../marks.js';
+import type { Answer } from '../statement-listener.js';
 import type { Watcher } from '../watcher.js';
 import { after, bound, definerOf, type Driver } from './driver.js';
 
@@ -20,21 +21,37 @@ interface Query {
   readonly executed: boolean;
   readonly strings: readonly string[];
   readonly cursorRows?: number;
-  readonly cursorFn?: unknown;
+  readonly forEachFn?: unknown;
+  readonly streaming?: boolean;
+  /** `true` for rows of bytes. */
+  readonly isRaw?: boolean | string;
   /** Set once it has been written to a connection. */
   readonly state: Backend | null;
   resolve(result: Result): void;
   reject(error: { readonly severity?: string }): void;
   /** Version 3. */
   readonly string?: string;
+  readonly parameters?: readonly unknown[];
   readonly options: { onexecute?: (connection: Closable) => unknown };
   /** Version 4. */
-  readonly built?: { readonly text: string } | null;
+  readonly built?: { readonly text: string; readonly values: readonly unknown[] } | null;
   readonly connection?: { readonly id: number; readonly status: string; readonly backend: Backend };
-  readonly handler: { readonly options?: Closable };
+  readonly handler: {
+    readonly options?: Closable & { readonly transform?: Transforms };
+  };
 }
 
-type Result = { readonly command?: string | null } & readonly unknown[];
+type Result = { readonly command?: string | null; readonly columns?: readonly Column[] | null } & readonly unknown[];
+
+type Transforms = Record<'row' | 'value', { readonly from?: { readonly name: string } }>;
+
+interface Column {
+  readonly name: string;
+  readonly table: number;
+}
+
+/** The queries that the adapter sends itself. */
+const ownQueries = new WeakSet<object>();
 
 /** postgres.js 3 and 4. Its pool shows a query's connection only afterwards, so each is reported when it is answered. */
 export const postgresJs: Driver = {
@@ -42,7 +59,8 @@ export const postgresJs: Driver = {
   watch({ Query }: Exports, watcher) {
     const connections = new Connections(watcher);
     watcher.intercept(definerOf(Query, 'handle'), 'handle', (handle, _args, query: Query) => {
-      if (!query.executed) watcher.attempt('postgres', () => watchQuery(query, connections, watcher));
+      if (!query.executed && !ownQueries.has(query))
+        watcher.attempt('postgres', () => watchQuery(query, connections, watcher));
       return handle();
     });
   },
@@ -60,26 +78,54 @@ function watchQuery(query: Query, connections: Connections, watcher: Watcher): v
   // A cursor gives rows before it is answered, so its connection is not known in time.
   if (query.cursorRows && watcher.isAnyOpen) watcher.load?.markUncommitted(undefined);
 
+  if (query.cursorRows || query.streaming) watcher.untracked('it reads through a cursor or a stream');
+
   let reserved: Closable | undefined;
   const { onexecute } = options;
   if (onexecute) options.onexecute = (connection) => onexecute((reserved = connection));
 
-  const settle = bound((outcome: Outcome, inTransaction: boolean | undefined, deliver: () => void, error?: unknown) => {
-    const connection = connections.of(query);
-    const text = query.built?.text ?? query.string ?? '';
-    const held = connection?.answer(connection.send(text), outcome, inTransaction, error);
-    if (!connection && error) watcher.load?.heardFromDatabase(error);
-    // `begin` of version 3 hears of a lost connection there, and sets its listener once it has this result.
-    if (connection && reserved) setImmediate(onClose, reserved, () => connection.close());
-    after(held, deliver);
-  });
+  const settle = bound(
+    (outcome: Outcome, inTransaction: boolean | undefined, deliver: () => void, error?: unknown, result?: Result) => {
+      const connection = connections.of(query);
+      const text = query.built?.text ?? query.string ?? '';
+      let held = connection?.answer(connection.send(text), outcome, inTransaction, error);
+      if (connection && watcher.listener) held = watcher.answered(answerOf(query, connection, text, result), held);
+      if (!connection && error) watcher.load?.heardFromDatabase(error);
+      // `begin` of version 3 hears of a lost connection there, and sets its listener once it has this result.
+      if (connection && reserved) setImmediate(onClose, reserved, () => connection.close());
+      after(held, deliver);
+    },
+  );
   query.resolve = (result) => {
     const commands = commandsOf(result);
     const status = query.connection ? query.connection.status !== 'I' : statusAfter(commands);
-    settle(commands.includes('ROLLBACK') ? 'rolled-back' : 'done', status, () => resolve.call(query, result));
+    settle(
+      commands.includes('ROLLBACK') ? 'rolled-back' : 'done',
+      status,
+      () => resolve.call(query, result),
+      undefined,
+      result,
+    );
   };
   query.reject = (error) =>
     settle(error?.severity ? 'refused' : 'unanswered', undefined, () => reject.call(query, error), error);
+}
+
+function answerOf(query: Query, connection: DatabaseConnection, text: string, rows: Result | undefined): Answer {
+  const result = (): ReturnType<Answer['result']> => {
+    const { row, value } = query.handler.options?.transform ?? {};
+    // Its own transforms, such as `camel`, change only names.
+    const isChanged = row?.from || (value?.from && value.from.name !== 'jsonTransform');
+    if (isChanged || query.forEachFn || query.isRaw === true || !rows?.columns) return undefined;
+    return { fields: rows.columns.map(({ name, table }) => ({ name, tableID: table })), rows };
+  };
+  // The handler leads to the query's pool, or to its transaction.
+  const ask = async (select: string): Promise<unknown[]> => {
+    const own = Reflect.construct(query.constructor, [[select], [], query.handler]);
+    ownQueries.add(own);
+    return (await own.simple().raw())[0].map(String);
+  };
+  return { connection, text, values: query.built?.values ?? query.parameters, result, ask: rows && ask };
 }
 
 /** The connections that queries have run on. */

@@ -1,0 +1,53 @@
+import { afterTurn } from '../../support/turn.js';
+import type { ParentLoad, RowsRead } from '../model/parent-load.js';
+import type { LoadScope } from './load-scope.js';
+
+/** Why a load is untracked if its result came from a statement that it did not send. */
+export const MERGED: RowsRead = {
+  tags: [],
+  untracked:
+    "it was answered by another caller's statement, as through a batcher that callers share, or a Prisma client " +
+    'that is neither in a provider nor given to watchTransactions',
+};
+
+/**
+ * The core's part in the `track` option: whose statement is being answered.
+ *
+ * A statement belongs to the load in whose async context it was sent. A batcher that merges callers breaks that rule,
+ * and the other loads would seem to have read nothing. They show by ending as soon as that statement is answered.
+ */
+export class Tracking {
+  /** Set by `CacheGuardPostgresModule`, before any method is bound. */
+  isOn = false;
+  /** While a result is being handed over: the loads that have a reason of their own to be running. */
+  private awake: Set<ParentLoad | undefined> | undefined;
+
+  constructor(private readonly scope: LoadScope) {}
+
+  turnOn(): void {
+    this.isOn = true;
+  }
+
+  /** The load or `@CachePut` method whose entry depends on the caller's statements. */
+  reader(): ParentLoad | undefined {
+    const builder = this.isOn ? this.scope.builder() : undefined;
+    return builder?.tracks ? builder : undefined;
+  }
+
+  /** Says that the caller is about to get a statement's result. */
+  handOver(): void {
+    if (!this.isOn || !this.scope.isOn) return;
+    if (!this.awake) afterTurn(() => (this.awake = undefined));
+    (this.awake ??= new Set()).add(this.scope.parent());
+  }
+
+  /** Says that a load has begun, or has got the result of a nested read. */
+  wake(load: ParentLoad): void {
+    this.awake?.add(load);
+  }
+
+  /** Whether only another caller's result can have woken this load. */
+  isWokenByOther(load: ParentLoad): boolean {
+    return this.awake !== undefined && !this.awake.has(load);
+  }
+}
