@@ -32,7 +32,8 @@ function wanted({ prefix }: ObjectNames): Routine {
   return {
     name: 'wanted',
     parameters: 'only_source text',
-    traits: 'RETURNS TABLE (source text, relation oid, proname text, code text, is_named boolean) STABLE SET jit = off',
+    traits: `RETURNS TABLE (source text, relation oid, proname text, settings text, code text, is_named boolean)
+      STABLE SET jit = off`,
     code: `
 #variable_conflict use_column
 DECLARE
@@ -66,7 +67,7 @@ BEGIN
         WHERE NOT EXISTS (SELECT FROM jsonb_array_elements(ignores) AS list WHERE NOT list ? name)`)}
     ) AS by_all (ignored)
   )
-  SELECT source, oid, proname, CASE WHEN oid IS NOT NULL THEN ${triggerCode(prefix)} END, is_named
+  SELECT source, oid, proname, settings, CASE WHEN oid IS NOT NULL THEN ${triggerCode(prefix)} END, is_named
   FROM noted, ${prefix}_expressions(oid, note);
 END `,
   };
@@ -98,7 +99,8 @@ BEGIN
   END IF;
   signature := format('%s.%s()', home::regnamespace, wanted.proname);
   IF wanted.code IS DISTINCT FROM present.prosrc THEN
-    EXECUTE format('CREATE OR REPLACE FUNCTION %s ${TRIGGER_TRAITS} AS %L', signature, wanted.code);
+    EXECUTE format('CREATE OR REPLACE FUNCTION %s ${TRIGGER_TRAITS} %s AS %L',
+      signature, wanted.settings, wanted.code);
     EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO PUBLIC', signature);
   END IF;
   FOR item IN ${faultyTriggers('wanted.relation', 'wanted.proname')} ORDER BY is_root DESC LOOP

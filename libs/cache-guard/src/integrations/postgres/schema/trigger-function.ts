@@ -30,13 +30,14 @@ export interface Routine {
  *   type. The regclass in it makes every session parse it again after the table has been altered.
  * - `changed` lists the columns whose bytes differ. A virtual column cannot be read, so it is always listed.
  * - `old_row` and `new_row` list a label and a text for each recorded value.
+ * - `settings` is what the function must set, so that those texts do not depend on the writer's session.
  *
  * None of them can call a function that a user wrote, as a cast from a user's type would.
  */
 export const EXPRESSIONS: Routine = {
   name: 'expressions',
   parameters: `relation regclass, note jsonb, OUT pins text, OUT changed text, OUT old_row text, OUT new_row text,
-    OUT recorded text[], OUT virtuals text[]`,
+    OUT recorded text[], OUT virtuals text[], OUT settings text`,
   traits: 'STABLE',
   code: `
 BEGIN
@@ -74,21 +75,23 @@ BEGIN
     (SELECT format('ARRAY[%s]::text[]', string_agg(pairs, ', ' ORDER BY attnum)) FROM side WHERE side = 'OLD'),
     (SELECT format('ARRAY[%s]::text[]', string_agg(pairs, ', ' ORDER BY attnum)) FROM side WHERE side = 'NEW'),
     coalesce(array_agg(name ORDER BY attnum) FILTER (WHERE is_value OR is_key), '{}'),
-    coalesce(array_agg(name ORDER BY attnum) FILTER (WHERE is_virtual), '{}')
-  INTO pins, changed, old_row, new_row, recorded, virtuals FROM field;
+    coalesce(array_agg(name ORDER BY attnum) FILTER (WHERE is_virtual), '{}'),
+    CASE WHEN bool_or((is_value OR is_key) AND (form IS NULL OR base_name = 'date'))
+      THEN 'SET DateStyle = ISO SET IntervalStyle = postgres SET extra_float_digits = 1' ELSE '' END
+  INTO pins, changed, old_row, new_row, recorded, virtuals, settings FROM field;
 END `,
 };
 
 /** The traits of a trigger function. It runs as its owner, so that a writer needs no privilege on the records. */
-export const TRIGGER_TRAITS = `RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-  SET DateStyle = ISO SET IntervalStyle = postgres SET extra_float_digits = 1`;
+export const TRIGGER_TRAITS = 'RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp';
 
 /**
  * An expression for the code of a table's trigger function. It reads `note`, `home` (the module's schema), `proname`
  * and the results of {@link EXPRESSIONS}.
  *
  * Nothing that goes wrong may fail the app's write. The blocks that catch errors write nothing, so they use up no
- * transaction id. Anyone may attach the function, as creating a partition does, so it checks whose row it has.
+ * transaction id. Anyone may attach the function, as creating a partition does, so it checks whose row it has. Each
+ * statement on the usual path costs a commit about 1% more CPU, so the rare cases share one test.
  */
 export function triggerCode(prefix: string): string {
   const parts = {
@@ -104,61 +107,65 @@ export function triggerCode(prefix: string): string {
     // The expression of a virtual column can be altered without failing the pins.
     isOutdated: `CASE WHEN recorded && virtuals THEN 'true' ELSE pins END`,
     // An update that changes nothing is a way to invalidate a table's own tags by hand.
-    isNothing: `CASE WHEN note -> 'isWatched' = 'true' AND note -> 'ignored' = '[]' THEN 'false'
-      ELSE format('changed <@ %L', ARRAY(SELECT jsonb_array_elements_text(note -> 'ignored')) || virtuals) END`,
+    skipNothing: `CASE WHEN note -> 'isWatched' = 'false' OR note -> 'ignored' <> '[]' THEN format(
+      'IF changed <@ %L THEN RETURN NULL; END IF;', ARRAY(SELECT jsonb_array_elements_text(note -> 'ignored')) || virtuals) END`,
+    settings: 'quote_literal(settings)',
     changed: 'changed',
     oldRow: 'old_row',
     newRow: 'new_row',
     recorded: 'quote_literal(recorded)',
   };
   const $ = Object.fromEntries(Object.keys(parts).map((name, index) => [name, `%${index + 1}$s`])) as typeof parts;
+  const mayWrite = `has_table_privilege(${$.changesText}::regclass, 'INSERT')`;
+  const isOther = `TG_RELID <> ${$.table} AND pg_partition_root(TG_RELID) IS DISTINCT FROM ${$.table}`;
+  const inherits = `EXISTS (WITH RECURSIVE line (member) AS (
+          SELECT TG_RELID UNION SELECT inhparent FROM pg_inherits JOIN line ON inhrelid = member
+        ) SELECT FROM line WHERE member = ${$.table})`;
   const template = `-- ${$.note}
 DECLARE
   total integer := coalesce(nullif(current_setting(${$.counter}, true), ''), '0')::integer + 1;
-  operation text;
+  may_write boolean;
   changed text[];
   old_row text[];
   new_row text[];
 BEGIN
   IF total > ${$.most} + 1 THEN RETURN NULL; END IF;
   BEGIN
-    operation := CASE WHEN has_table_privilege(${$.changesText}::regclass, 'INSERT') THEN TG_OP END;
-    IF TG_RELID <> ${$.table} AND pg_partition_root(TG_RELID) IS DISTINCT FROM ${$.table} THEN
-      IF NOT EXISTS (WITH RECURSIVE line (member) AS (
-        SELECT TG_RELID UNION SELECT inhparent FROM pg_inherits JOIN line ON inhrelid = member
-      ) SELECT FROM line WHERE member = ${$.table}) THEN RETURN NULL; END IF;
+    IF ${$.isOutdated} OR NOT ${mayWrite} OR ${isOther} THEN
+      IF ${$.isOutdated} OR NOT ${mayWrite} OR NOT ${inherits} THEN RAISE 'unusual'; END IF;
     END IF;
+    IF TG_OP = 'UPDATE' THEN
+      changed := ${$.changed};
+      ${$.skipNothing}
+      old_row := ${$.oldRow};
+      IF changed && ${$.recorded} THEN new_row := ${$.newRow}; END IF;
+    ELSIF TG_OP = 'INSERT' THEN new_row := ${$.newRow};
+    ELSIF TG_OP = 'DELETE' THEN old_row := ${$.oldRow};
+    END IF;
+  EXCEPTION WHEN OTHERS THEN
     BEGIN
-      IF ${$.isOutdated} THEN RAISE 'outdated';
-      ELSIF TG_OP = 'UPDATE' THEN
-        changed := ${$.changed};
-        IF ${$.isNothing} THEN RETURN NULL; END IF;
-        old_row := ${$.oldRow};
-        IF changed && ${$.recorded} THEN new_row := ${$.newRow}; END IF;
-      ELSIF TG_OP = 'INSERT' THEN new_row := ${$.newRow};
-      ELSIF TG_OP = 'DELETE' THEN old_row := ${$.oldRow};
-      END IF;
-    EXCEPTION WHEN OTHERS THEN
+      may_write := ${mayWrite};
+      IF NOT may_write THEN RETURN NULL; END IF;
+      IF ${isOther} AND NOT ${inherits} THEN RETURN NULL; END IF;
       -- The table has been altered, so the expressions are written anew for this row.
-      IF TG_OP = 'INSERT' THEN OLD := NEW; ELSIF TG_OP = 'DELETE' THEN NEW := OLD; END IF;
       IF TG_LEVEL = 'ROW' THEN
+        IF TG_OP = 'INSERT' THEN OLD := NEW; ELSIF TG_OP = 'DELETE' THEN NEW := OLD; END IF;
         EXECUTE (
           SELECT concat('SELECT ', e.changed, ', ', e.old_row, ', ', e.new_row,
             ' FROM (SELECT ($1).*) AS old, (SELECT ($2).*) AS new WHERE NOT (', e.pins, ')')
-          FROM ${$.expressions}(${$.table}, ${$.noteText}) AS e
+          FROM ${$.expressions}(${$.table}, ${$.noteText}::jsonb) AS e WHERE e.settings IN ('', ${$.settings})
         ) INTO STRICT changed, old_row, new_row USING OLD, NEW;
-        IF TG_OP = 'UPDATE' AND ${$.isNothing} THEN RETURN NULL; END IF;
+        IF TG_OP = 'UPDATE' THEN ${$.skipNothing} END IF;
         total := greatest(total, least(total + ${$.most} / ${MOST_SLOW_ROWS} - 1, ${$.most}));
       END IF;
+    EXCEPTION WHEN OTHERS THEN
+      IF may_write IS NULL THEN RETURN NULL; END IF;
+      total := ${$.most} + 1;
     END;
-  EXCEPTION WHEN OTHERS THEN
-    total := ${$.most} + 1;
   END;
-  IF operation IS NULL THEN RETURN NULL; END IF;
-  IF total > ${$.most} THEN operation := 'UNKNOWN'; END IF;
-  INSERT INTO ${$.changes} (source, operation, changed, old_row, new_row)
-  VALUES (${$.source}, operation, changed, old_row, new_row);
-  operation := set_config(${$.counter}, total::text, true);
+  INSERT INTO ${$.changes} (source, operation, changed, old_row, new_row) VALUES (${$.source},
+    CASE WHEN set_config(${$.counter}, total::text, true)::integer > ${$.most} THEN 'UNKNOWN' ELSE TG_OP END,
+    changed, old_row, new_row);
   RETURN NULL;
 END `;
   return `format($template$${template}$template$, ${Object.values(parts).join(', ')})`;
