@@ -112,7 +112,8 @@ async function measureCpu([bare, watched], connection, redis, { title, options, 
     const [start, first] = [performance.now(), commits];
     while (performance.now() < start + seconds * 1000) {
       const id = (commits++ % 10_000) + 1;
-      for (const client of [bare, watched]) await client.query('UPDATE products SET price = price + 1 WHERE id = $1', [id]);
+      for (const client of [bare, watched])
+        await client.query('UPDATE products SET price = price + 1 WHERE id = $1', [id]);
       const early = start + ((commits - first) * 1000) / perSecond - performance.now();
       if (early > 1) await sleep(early);
     }
@@ -122,7 +123,10 @@ async function measureCpu([bare, watched], connection, redis, { title, options, 
   const before = [await usage(bare), await usage(watched)];
   const count = await write(15);
   const after = [await usage(bare), await usage(watched)];
-  const [[cpu, wal], [cpuWith, walWith]] = after.map((used, at) => [used.cpu - before[at].cpu, used.wal - before[at].wal]);
+  const [[cpu, wal], [cpuWith, walWith]] = after.map((used, at) => [
+    used.cpu - before[at].cpu,
+    used.wal - before[at].wal,
+  ]);
   const figures = [count / 15, cpu / count, cpuWith / count, cpuWith / cpu, walWith / wal];
   console.log(`| ${title} | ${figures.map(shown).join(' | ')} |`);
   await Promise.all(apps.map((app) => app.close()));
@@ -177,7 +181,10 @@ const PARTS = {
   async cpu(redis) {
     heading('One-row commits', 'A second', 'CPU without, µs', 'With, µs', 'Ratio', 'Ratio of WAL');
     for (const perSecond of [Infinity, 1000]) {
-      for (const [title, options] of Object.entries({ tables: { tables: { products: WATCHED } }, track: { track: true } })) {
+      for (const [title, options] of Object.entries({
+        tables: { tables: { products: WATCHED } },
+        track: { track: true },
+      })) {
         await withDatabase([], (bare) =>
           withDatabase([], (watched, url) => measureCpu([bare, watched], url, redis, { title, options, perSecond })),
         );
@@ -190,7 +197,8 @@ const PARTS = {
   },
   async writes() {
     heading('Write', 'Without triggers, ms', 'With, ms', 'Ratio');
-    for (const each of CASES) await withDatabase(each.fsync ? ['fsync=on'] : [], (client) => measureWrite(client, each));
+    for (const each of CASES)
+      await withDatabase(each.fsync ? ['fsync=on'] : [], (client) => measureWrite(client, each));
   },
   async delays(redis) {
     heading('From the commit to the invalidation', 'Median, ms', 'Slowest, ms');

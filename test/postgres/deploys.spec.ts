@@ -44,7 +44,7 @@ describe('two releases', () => {
     await reprice(101);
     expect(await a.invalidated()).toEqual(['old:1']);
     await b.service.sync();
-    await a.cache.set('loaded since', 1, { tags: ['old:1'] });
+    expect(await a.invalidated()).toEqual([]);
     expect(await c.invalidated()).toEqual(['new:1', 'old:1']);
     expect(await a.invalidated()).toEqual(['new:1']);
   });
@@ -82,7 +82,8 @@ describe('two releases', () => {
     await (await shop.start({ ...SECOND, install: false })).module.close();
     const age = async (table: string) =>
       shop.sql(`UPDATE ${(await shop.changes()).replace(/changes$/, table)} SET at = at - interval '8 days'`);
-    const triggers = () => shop.sql(`SELECT FROM pg_trigger WHERE tgrelid = 'categories'::regclass AND NOT tgisinternal`);
+    const triggers = () =>
+      shop.sql(`SELECT FROM pg_trigger WHERE tgrelid = 'categories'::regclass AND NOT tgisinternal`);
     await age('needs');
     await shop.sql(migration(FIRST).up);
     expect(await triggers()).toHaveLength(2);
@@ -101,7 +102,8 @@ describe('two releases', () => {
     await shop.start(SECOND, { options: { redis: undefined } });
     await shop.sql(WRITE);
     const state = (await shop.changes()).replace(/changes$/, 'state');
-    const checkpoints = async () => JSON.stringify(await shop.sql(`SELECT max(at) FROM ${state} WHERE name ~ '^reader'`));
+    const checkpoints = async () =>
+      JSON.stringify(await shop.sql(`SELECT max(at) FROM ${state} WHERE name ~ '^reader'`));
     // The others have twice had the chance to remove the records.
     for (let round = 0; round < 2; round++) {
       const before = await checkpoints();
@@ -129,7 +131,10 @@ describe('release 0.2.0', () => {
   let old: Library & typeof present;
   beforeAll(async () => {
     const main = await importRelease(release);
-    old = { ...main, ...(await import(resolve(`build/release-${release.commit}/dist/esm/integrations/postgres/index.js`))) };
+    old = {
+      ...main,
+      ...(await import(resolve(`build/release-${release.commit}/dist/esm/integrations/postgres/index.js`))),
+    };
   }, 120_000);
 
   async function startOld(install: boolean) {
@@ -185,7 +190,9 @@ describe('release 0.2.0', () => {
     const a = await shop.start(other);
     expect(a.logs).toEqual([expect.stringContaining('those of release 0.2.0')]);
     await shop.sql(migration(FIRST).up);
-    await until(async () => (await shop.sql(`SELECT FROM ${(await shop.changes()).replace(/changes$/, 'state')}`)).length > 1);
+    await until(
+      async () => (await shop.sql(`SELECT FROM ${(await shop.changes()).replace(/changes$/, 'state')}`)).length > 1,
+    );
     await a.price(1);
     await shop.sql('ALTER TABLE products ALTER price TYPE integer USING price + 1');
     await until(async () => (await a.price(1)) === 101);

@@ -44,6 +44,12 @@ it('a schema change invalidates the tables that it touches, and no others', asyn
     ['CREATE OR REPLACE VIEW outer_view AS SELECT id FROM cheap LIMIT 1', ['pg:cheap', 'pg:outer_view', ...ofProducts]],
     [`CREATE OR REPLACE FUNCTION public.tax() RETURNS integer LANGUAGE sql AS 'SELECT 2'`, tracked],
     [`ALTER TYPE mood RENAME VALUE 'glad' TO 'happy'`, [...tracked, 'events', 'products']],
+    ['CREATE TABLE two PARTITION OF events FOR VALUES IN (2)', []],
+    ['TRUNCATE two', ['events', 'pg:events']],
+    [
+      'CREATE TABLE three AS SELECT 3 AS id; ALTER TABLE events ATTACH PARTITION three FOR VALUES IN (3)',
+      ['events', 'pg:events'],
+    ],
     ['DROP TABLE one', ['events', 'pg:events', 'pg:one']],
     ['CREATE TABLE early.categories (id integer)', ['pg:categories']],
     [`CREATE TABLE public.other (id integer); CREATE FUNCTION public.fee() RETURNS int LANGUAGE sql AS 'SELECT 1'`, []],
@@ -114,6 +120,15 @@ describe('a restore while no instance runs is noticed', () => {
     expect(await cachedBy(`${shop.url()}copy`)).toBeUndefined();
   });
 
+  it('from a backup of the files, which is on a new timeline', async () => {
+    await up();
+    const backup = await shop.postgres.startReplica(0);
+    shop.onEnd(() => backup.stop());
+    await (await shop.connect(backup.url)).query('SELECT pg_promote()');
+    await cachePrice();
+    expect(await cachedBy(shop.url('app', backup.port))).toBeUndefined();
+  });
+
   it('when the schema is built anew', async () => {
     await cachePrice();
     await shop.sql('DROP SCHEMA public CASCADE; CREATE SCHEMA public; CREATE TABLE products (id int, category_id int)');
@@ -151,6 +166,15 @@ it('with install, the table of records comes back, and what was missed is invali
   await until(async () => (await a.price(1)) === 101);
 });
 
+it('without install, nothing stays cached or is tracked once the table of records has gone', async () => {
+  await up({ track: true });
+  const a = await shop.start({ track: true, tables: {}, install: false });
+  await a.cache.set('entry', 1, { tags: ['pg:public.products'] });
+  await shop.sql(`DROP TABLE ${await shop.changes()}`);
+  await until(async () => (await a.cache.get('entry')) === undefined);
+  expect([a.watcher.recording(products), a.service.stats().state]).toEqual([undefined, 'away']);
+});
+
 it('without install, a new table stops no start-up, and is tracked once the migration has run again', async () => {
   await up({ track: true });
   await shop.sql('CREATE TABLE late (id integer)');
@@ -185,8 +209,13 @@ it('a row that was written before its key was recorded counts as unknown', async
 it("a column's new type is followed from the next write on", async () => {
   await shop.sql('CREATE TABLE codes (id integer)');
   const seen: unknown[] = [];
-  const a = await shop.start({ ...NO_POLLING, tables: { codes: { columns: ['id'], tags: (row) => (seen.push(row.id), []) } } });
-  await shop.sql(`INSERT INTO codes VALUES (7); ALTER TABLE codes ALTER id TYPE text; INSERT INTO codes VALUES ('07a')`);
+  const a = await shop.start({
+    ...NO_POLLING,
+    tables: { codes: { columns: ['id'], tags: (row) => (seen.push(row.id), []) } },
+  });
+  await shop.sql(
+    `INSERT INTO codes VALUES (7); ALTER TABLE codes ALTER id TYPE text; INSERT INTO codes VALUES ('07a')`,
+  );
   await a.service.sync();
   expect(seen).toEqual([7, '07a']);
 });
@@ -195,7 +224,11 @@ describe("the triggers do not fail the app's write", () => {
   it.each([
     ['a recorded column with the name of a function is renamed', 'ALTER TABLE things RENAME mode TO kind', 1],
     ['a recorded column is dropped', 'ALTER TABLE things DROP rank', 1],
-    ['a column of a domain that refuses NULL is added', 'CREATE DOMAIN sure int NOT NULL; ALTER TABLE things ADD s sure DEFAULT 1', 1],
+    [
+      'a column of a domain that refuses NULL is added',
+      'CREATE DOMAIN sure int NOT NULL; ALTER TABLE things ADD s sure DEFAULT 1',
+      1,
+    ],
     ['the table is renamed', 'ALTER TABLE things RENAME TO stuff; CREATE VIEW things AS SELECT * FROM stuff', 0],
     ['a function of the module is dropped', 'DROP FUNCTION PREFIX_expressions; ALTER TABLE things ADD more int', 1],
     ['the records may not be written', 'REVOKE INSERT ON PREFIX_changes FROM app', 0],
@@ -217,7 +250,10 @@ describe("the triggers do not fail the app's write", () => {
 
   it('of a new owner, who may add a partition but cannot record for a table of its own', async () => {
     await shop.sql('CREATE TABLE events (id integer) PARTITION BY LIST (id); GRANT CREATE ON SCHEMA public TO other');
-    const a = await shop.start({ ...NO_POLLING, tables: { events: { columns: ['id'], tags: (row) => `row:${row.id}` } } });
+    const a = await shop.start({
+      ...NO_POLLING,
+      tables: { events: { columns: ['id'], tags: (row) => `row:${row.id}` } },
+    });
     await (await shop.connect(shop.url('postgres'))).query('ALTER TABLE events OWNER TO other');
     const [{ routine }] = await shop.sql(`SELECT tgfoid::regproc AS routine FROM pg_trigger WHERE NOT tgisinternal`);
     const owner = await shop.connect(shop.url('other'));

@@ -153,8 +153,12 @@ export class Watcher {
   private async followMigration(): Promise<void> {
     this.waitsUntil = performance.now() + MIGRATION_WAIT_MS;
     if (this.relay!.feed instanceof LegacyLog) return this.prepare();
-    this.installation.suspect();
-    await this.installation.repair();
+    const { installation } = this;
+    const hadLog = installation.hasLog;
+    await installation.refresh();
+    if (hadLog && !installation.hasLog) await this.relay!.invalidateAll();
+    installation.suspect();
+    await installation.repair();
   }
 
   private report(error: unknown): void {

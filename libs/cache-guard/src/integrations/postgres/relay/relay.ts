@@ -1,5 +1,6 @@
 import type { Cache } from '../../../core/cache.js';
 import type { Installation } from '../schema/installation.js';
+import { ANY_TABLE } from '../track/tags.js';
 import { BEGINNING, type Feed, type Position, type Scan } from './change-log.js';
 import { Invalidation } from './invalidation.js';
 import { Batcher, GROUP_SIZE, type Group, type Mapper } from './mapper.js';
@@ -68,6 +69,11 @@ export class Relay {
     }
   }
 
+  /** For when any table may have changed, and no record can say so. */
+  async invalidateAll(): Promise<void> {
+    await invalidationOf([this.groupOfLost([ANY_TABLE])]).send(this.cache);
+  }
+
   /** Notes how far Redis has this release's invalidations, for the instances that start later. */
   async checkpoint(): Promise<void> {
     if (!this.hasRedis || performance.now() < this.checkpointAt) return;
@@ -80,7 +86,7 @@ export class Relay {
   private async skipWhatIsSent(from: Position, scan: Scan): Promise<Scan> {
     const checkpoint = await this.feed.resume();
     if (checkpoint.at <= from.at) return scan;
-    await this.applyHere([this.groupOfLost(scan)]);
+    await invalidationOf([this.groupOfLost(scan.lost)]).applyHere(this.cache);
     return this.feed.since(checkpoint);
   }
 
@@ -105,7 +111,7 @@ export class Relay {
       if (!(await invalidation.send(this.cache))) unsent += size;
       else if (this.hasRedis) await this.feed.confirm(fingerprints);
     };
-    if (scan.lost.length > 0) batcher.add(this.groupOfLost(scan));
+    if (scan.lost.length > 0) batcher.add(this.groupOfLost(scan.lost));
     for (const group of this.mapper.groupsOf(scan.records)) {
       const isSent = receipts.has(group.fingerprint);
       if (isSent) sentByOthers.push(group);
@@ -115,17 +121,19 @@ export class Relay {
       if (batcher.size >= GROUP_SIZE) await send();
     }
     if (batcher.size > 0) await send();
-    if (sentByOthers.length > 0 && !(isInStep && (await this.cache.hearAll()))) await this.applyHere(sentByOthers);
+    if (sentByOthers.length > 0 && !(isInStep && (await this.cache.hearAll()))) {
+      await invalidationOf(sentByOthers).applyHere(this.cache);
+    }
     return unsent;
   }
 
-  private async applyHere(groups: readonly Group[]): Promise<void> {
-    const batcher = new Batcher();
-    for (const group of groups) batcher.add(group);
-    await batcher.take().invalidation.applyHere(this.cache);
-  }
-
-  private groupOfLost({ lost }: Scan): Group {
+  private groupOfLost(lost: readonly string[]): Group {
     return this.mapper.groupOf('lost', lost.map(unknownRows));
   }
+}
+
+function invalidationOf(groups: readonly Group[]): Invalidation {
+  const batcher = new Batcher();
+  for (const group of groups) batcher.add(group);
+  return batcher.take().invalidation;
 }

@@ -47,6 +47,8 @@ export class Installation {
   named: readonly FoundTable[] = [];
   /** Why some of their changes go unrecorded. */
   problems: readonly string[] = [];
+  /** Whether the table of records is there. */
+  hasLog = false;
   /** Whether release 0.2.0's table of records is there, and this role may prune it. */
   hasLegacy = false;
   private path: readonly string[] = [];
@@ -137,8 +139,9 @@ export class Installation {
   /** Reads again what is installed. */
   async refresh(): Promise<void> {
     const { names } = this.layout;
-    const [{ tables, hasLegacy }] = (await this.connection.rows(
-      `SELECT has_table_privilege(to_regclass(${literal(names.legacy('changes'))}), 'DELETE') IS TRUE AS "hasLegacy", ARRAY(
+    const [{ tables, hasLegacy, hasLog }] = (await this.connection.rows(
+      `SELECT has_table_privilege(to_regclass(${literal(names.legacy('changes'))}), 'DELETE') IS TRUE AS "hasLegacy",
+       to_regclass(${literal(names.own('changes'))}) IS NOT NULL AS "hasLog", ARRAY(
          SELECT to_json(installed) FROM (
            SELECT source, note, oid IS NOT NULL AS exists,
              (SELECT json_object_agg(name, form) FROM (${columnsOf('relations.oid')}) AS c WHERE form IS NOT NULL) AS forms,
@@ -148,7 +151,8 @@ export class Installation {
            FROM (${this.functions}) AS functions
            LEFT JOIN (${RELATIONS} AND relkind IN ('r', 'p')) AS relations USING (source)
          ) AS installed) AS tables`,
-    )) as [{ tables: Installed[]; hasLegacy: boolean }];
+    )) as [{ tables: Installed[]; hasLegacy: boolean; hasLog: boolean }];
+    this.hasLog = hasLog;
     this.hasLegacy = hasLegacy;
     this.installed = new Map(tables.map((table) => [table.source, table]));
     this.problems = this.named.flatMap(({ source, role, columns }) =>
@@ -156,7 +160,7 @@ export class Installation {
     );
     this.recordings = new Map();
     for (const { source, note, forms, hasForeignPart } of tables) {
-      if (!this.tracks(source) || hasForeignPart || this.problemOf(source, 'track')) continue;
+      if (!hasLog || !this.tracks(source) || hasForeignPart || this.problemOf(source, 'track')) continue;
       const ignored = new Set(this.ignored(source));
       const keys = Object.entries(forms ?? {}).filter(([name]) => note.keys.includes(name) && !ignored.has(name));
       this.recordings.set(source, { keys: new Map(keys), ignored });

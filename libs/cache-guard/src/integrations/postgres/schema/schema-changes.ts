@@ -40,7 +40,8 @@ const columns = (relation: string): string =>
 
 /** A query for the items that are compared: a name, a text that changes with it, and what to record when it does. */
 function items(prefix: string): string {
-  const triggers = `pg_trigger WHERE tgrelid = member AND tgfoid = routine`;
+  const isRoot = 'member = relations.oid';
+  const security = `relrowsecurity, relforcerowsecurity, ${all('pg_policy', 'pg_policy WHERE polrelid = relations.oid')}`;
   const ofUsers = `oid >= ${FIRST_USER_OID}`;
   const everyTable = `ARRAY['*']`;
   return `WITH relations AS (
@@ -49,24 +50,26 @@ function items(prefix: string): string {
 
     SELECT 'database', database, 'ALTER', ${everyTable}
 
-    -- Without a trigger, only a new file shows a TRUNCATE. A crash empties an unlogged table.
-    UNION ALL SELECT 'rows ' || source, (relrowsecurity, relforcerowsecurity,
-      ${all('pg_policy', 'pg_policy WHERE polrelid = relations.oid')},
-      ${all(
-        `member, ${columns('member')}, ${all('oid, xmin', triggers)},
-        CASE WHEN (SELECT count(*) FROM ${triggers} AND tgenabled IN ('O', 'A')) < 2 THEN relfilenode END,
-        CASE WHEN relpersistence = 'u' THEN date_part('epoch', pg_postmaster_start_time())::bigint END`,
-        `(${membersOf('relations.oid')}) AS members JOIN pg_class ON pg_class.oid = member`,
-      )})::text, 'ALTER', ARRAY[source]
+    UNION ALL SELECT 'rows ' || source, (oid, ${security})::text, 'ALTER', ARRAY[source]
     FROM functions LEFT JOIN relations USING (source)
+
+    -- A new partition has no trigger for TRUNCATE, which then shows as a new file. A crash empties an unlogged table.
+    UNION ALL SELECT format('part %s %s', member, source), (${columns('member')},
+      ${all('oid, xmin', `pg_trigger WHERE tgrelid = member AND tgfoid = routine AND (${isRoot} OR tgname ~ '_row$')`)},
+      CASE WHEN NOT ${isRoot} THEN part.relfilenode END,
+      CASE WHEN part.relpersistence = 'u' THEN date_part('epoch', pg_postmaster_start_time())::bigint END
+    )::text, 'ALTER', ARRAY[source]
+    FROM functions JOIN relations USING (source), LATERAL (${membersOf('relations.oid')}) AS members
+    JOIN pg_class AS part ON part.oid = member
 
     UNION ALL SELECT 'table ' || source, (oid, relowner, relispartition, ${columns('relations.oid')}, note - 'columns',
       ${all('inhrelid, inhparent', 'pg_inherits WHERE inhrelid = relations.oid')},
-      ${all('pg_policy', 'pg_policy WHERE polrelid = relations.oid')}, relrowsecurity, relforcerowsecurity,
+      ${security},
       ${all('indexrelid, indisvalid', 'pg_index WHERE indrelid = relations.oid AND indisunique')},
-      ${all('oid, xmin', `pg_constraint WHERE conrelid = relations.oid`)}, referrers.list)::text, 'RULES', ARRAY[source]
+      ${all('oid, xmin', 'pg_constraint WHERE conrelid = relations.oid AND conparentid = 0')}, referrers.list)::text, 'RULES', ARRAY[source]
     FROM relations LEFT JOIN functions USING (source) LEFT JOIN (
-      SELECT confrelid, array_agg((oid, xmin)::text ORDER BY oid) AS list FROM pg_constraint WHERE contype = 'f' GROUP BY 1
+      SELECT confrelid, array_agg((oid, xmin)::text ORDER BY oid) AS list FROM pg_constraint 
+      WHERE contype = 'f' AND conparentid = 0 GROUP BY 1
     ) AS referrers ON confrelid = relations.oid WHERE relname !~ ${OWN_TABLE}
 
     UNION ALL SELECT 'view ' || source, (oid, reloptions,
@@ -112,14 +115,21 @@ export function inspectRoutine({ prefix }: ObjectNames): Routine {
     code: `
 DECLARE
   -- A dump is restored into new tables, a template into a new database, and a backup onto a new timeline.
-  database text := (
-    (SELECT (oid, xmin) FROM pg_class WHERE oid = '${prefix}_changes'::regclass),
-    (SELECT oid FROM pg_database WHERE datname = current_database()),
-    (SELECT timeline_id FROM pg_control_checkpoint()));
-  version text := hashtextextended((database, pg_postmaster_start_time(), ${versions.join(',\n    ')})::text, 0);
+  database text;
+  timeline text;
+  version text;
   earlier jsonb;
   present jsonb;
 BEGIN
+  BEGIN
+    timeline := left(pg_walfile_name(pg_current_wal_lsn()), 8);
+  EXCEPTION WHEN OTHERS THEN
+    -- Services with a storage of their own may refuse to name a WAL file.
+  END;
+  database := (timeline, (SELECT oid FROM pg_database WHERE datname = current_database()),
+    (SELECT (oid, xmin) FROM pg_class WHERE oid = '${prefix}_changes'::regclass));
+  version := hashtextextended((database, date_part('epoch', pg_postmaster_start_time()),
+    ${versions.join(',\n    ')})::text, 0);
   IF version = last_version THEN RETURN version; END IF;
   IF NOT pg_try_advisory_xact_lock(hashtext('${prefix}')) THEN RETURN NULL; END IF;
   SELECT value INTO earlier FROM ${prefix}_state WHERE name = 'schema';
@@ -134,6 +144,10 @@ BEGIN
   INSERT INTO ${prefix}_changes (source, operation)
   SELECT source, item ->> 1 FROM jsonb_each(earlier) AS items (name, item), jsonb_array_elements_text(item -> 2) AS source
   WHERE item -> 0 IS DISTINCT FROM present -> name -> 0
+  -- What is new changes no entry, but for a partition that brings rows.
+  UNION SELECT item -> 2 ->> 0, 'ALTER' FROM jsonb_each(present) AS items (name, item)
+  WHERE CASE WHEN starts_with(name, 'part ') AND NOT earlier ? name AND earlier ? ('rows ' || (item -> 2 ->> 0)) THEN (
+    SELECT relkind = 'f' OR pg_relation_size(oid) > 0 FROM pg_class WHERE oid = split_part(name, ' ', 2)::oid) END
   UNION SELECT '*', CASE WHEN earlier IS NULL THEN 'FIRST' ELSE 'SCHEMA' END;
   INSERT INTO ${prefix}_state (name, value) VALUES ('schema', present)
   ON CONFLICT (name) DO UPDATE SET value = excluded.value, at = excluded.at;
