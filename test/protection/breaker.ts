@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from '@jest/globals';
 import { ForbiddenException, HttpException, InternalServerErrorException, NotFoundException } from '@nestjs/common';
 import type { Scenario } from '../support/fleet.js';
@@ -167,6 +168,26 @@ export function breaker(scenario: Scenario): void {
       return events.some(({ type }) => type === 'breaker');
     });
     expect(cache.stats().failures).toBeGreaterThanOrEqual(10);
+  });
+
+  scenario('is not opened by a few broken rows, though nothing else is loaded', async (fleet) => {
+    const { cache, events } = await fleet.start({ defaults: { breaker: { rollingCountTimeout: 40 } } });
+    // Each row counts once in a window, so this takes a dozen windows.
+    for (const end = performance.now() + 500; performance.now() < end; await sleep(2))
+      for (const key of ['row:1', 'row:2']) await outcome(cache.getOrLoad(key, failing));
+    expect(events.filter(({ type }) => type === 'breaker')).toEqual([]);
+  });
+
+  scenario('gives an expired entry a try of its own while unknown errors take every probe', async (fleet) => {
+    const instance = await fleet.start();
+    const { cache, events } = instance;
+    await cache.set('row:good', 'old', { ttl: 300 });
+    let id = 0;
+    const bad = () => outcome(cache.getOrLoad(`row:bad${id++}`, failing));
+    const opened = () => events.filter((event) => event.type === 'breaker' && event.state === 'open').length;
+    while (opened() < 4) await Promise.all([bad(), sleep(2)]);
+    expect(await outcome(cache.getOrLoad('row:good', () => 'new'))).toBe('new');
+    expect(stateOf(instance)).toBe('closed');
   });
 
   scenario('closes through a probe that reads another key of its name', async (fleet) => {

@@ -125,7 +125,13 @@ export function wire(options: CacheOptions, environment: Environment, isCaching:
   };
   const filters = new BloomRegistry(bloomStore, deferAddition, clock, log);
   const report = new InputReport(context.values, uncacheable, log);
-  const runner = new LoadRunner({ clock, invalidations, scope, tracking, events, shared }, factory, store, report, lag);
+  const runner = new LoadRunner(
+    { clock, invalidations, local, scope, tracking, events, shared },
+    factory,
+    store,
+    report,
+    lag,
+  );
   const filler = new Filler(local, lookups, filters, runner, invalidations, news, clock);
 
   const singleflight = new Singleflight(filler, lookups, clock);

@@ -27,7 +27,7 @@ export interface BreakerOptions {
 export type BreakerState = 'closed' | 'open' | 'half-open';
 
 /** How a load got past the breaker. */
-export type Admission = 'ordinary' | 'probe' | 'suspect';
+export type Admission = 'ordinary' | 'probe' | 'suspect' | 'proven';
 
 /**
  * What the end of a load says about its source. It is `alive` if the load failed although the source answered, and in
@@ -59,11 +59,12 @@ export class Breaker {
   private probeAt = 0;
   private timer: NodeJS.Timeout | undefined;
   private lastAnswerAt = -Infinity;
-  /** How many loads have failed since the source last answered. */
-  private failuresInARow = 0;
+  /** The times of the latest failures since the source last answered. */
+  private readonly failuresInARow: number[] = [];
+  /** The last failure was an unknown error. */
   private isInDoubt = false;
-  /** When the next probe may start, and the next try of a key that has failed. */
-  private nextTryAt = { probe: 0, suspect: 0 };
+  /** When the next probe may start, the next try of a key that has failed, and that of one which has loaded before. */
+  private nextTryAt = { probe: 0, suspect: 0, proven: 0 };
   private shutDown = false;
 
   constructor(
@@ -97,9 +98,18 @@ export class Breaker {
     return performance.now() - this.lastFailureAt > Math.max(this.windowMs, 2 * this.pauseMs);
   }
 
+  /** Whether a load need not wait for a slot, only to be refused. `isProven` says that its key has loaded before. */
+  refuses(key: string, isProven: boolean): boolean {
+    return this.current === 'open' && !(isProven && this.isTurnOfProven(key));
+  }
+
   /** Lets a load of `key` start, or not. An admitted load must be reported. */
-  admit(key: string): Admission | undefined {
+  admit(key: string, isProven: boolean): Admission | undefined {
     if (this.current === 'closed') return 'ordinary';
+    if (isProven && this.isTurnOfProven(key)) {
+      this.nextTryAt.proven = performance.now() + this.pauseMs;
+      return 'proven';
+    }
     const strikes = this.strikes.get(key);
     return strikes === undefined ? this.admitProbe() : this.admitSuspect(strikes);
   }
@@ -121,13 +131,12 @@ export class Breaker {
 
   private answered(admission: Admission, isSuccess: boolean): void {
     this.lastAnswerAt = performance.now();
-    this.failuresInARow = 0;
+    this.failuresInARow.length = 0;
     if (admission !== 'ordinary') this.reset();
     else if (isSuccess && this.current === 'closed') this.window.succeeded();
   }
 
   private failed(admission: Admission, key: string, isInDoubt: boolean): void {
-    if (this.isQuiet) this.failuresInARow = 0;
     this.lastFailureAt = performance.now();
     this.isInDoubt = isInDoubt;
     if (admission === 'ordinary') {
@@ -142,9 +151,15 @@ export class Breaker {
   /** Anybody can outnumber the good loads with unknown errors, so those open it only when there are no good ones. */
   private count(): void {
     if (!this.isInDoubt) this.window.failed();
-    const isSilent =
-      ++this.failuresInARow >= this.volumeThreshold && this.lastFailureAt - this.lastAnswerAt > this.outageMs;
-    if (isSilent && this.current === 'closed') this.open();
+    const { failuresInARow, lastFailureAt: now } = this;
+    if (failuresInARow.push(now) < this.volumeThreshold) return;
+    const areInWindow = now - failuresInARow.shift()! < this.windowMs;
+    if (areInWindow && now - this.lastAnswerAt > this.outageMs && this.current === 'closed') this.open();
+  }
+
+  /** Bad requests would take nearly every probe, so after unknown errors a proven key gets a try of its own. */
+  private isTurnOfProven(key: string): boolean {
+    return this.isInDoubt && !this.strikes.has(key) && performance.now() >= this.nextTryAt.proven;
   }
 
   private admitProbe(): Admission | undefined {
@@ -175,6 +190,7 @@ export class Breaker {
   private open(): void {
     const pauseMs = this.lengthenPause();
     this.probeAt = performance.now() + pauseMs;
+    if (this.current === 'closed') this.nextTryAt.proven = this.probeAt;
     this.timer = setTimeout(() => this.enter('half-open'), pauseMs).unref();
     this.enter('open');
   }
@@ -187,7 +203,7 @@ export class Breaker {
     this.strikes.clear();
     this.fewestWaiting = Infinity;
     this.pauseMs = 0;
-    this.nextTryAt = { probe: 0, suspect: 0 };
+    this.nextTryAt = { probe: 0, suspect: 0, proven: 0 };
     this.enter('closed');
   }
 

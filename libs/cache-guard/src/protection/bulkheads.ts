@@ -58,10 +58,15 @@ export class Bulkheads {
     return [new Permit(this.of(partition).limiter, share, endsAt, nested), permit];
   }
 
-  /** Whether a load that nobody needs would leave half of the slots free, with no breaker in its way. */
+  /** Whether one more load would leave half of the slots free, if so many of those that are taken do not count. */
+  isHalfFree(concurrency: number, uncounted = 0): boolean {
+    return this.queued === 0 && this.running - uncounted + 1 <= concurrency / 2;
+  }
+
+  /** Whether a load that nobody needs would take neither a caller's slot nor the breaker's probe. */
   hasRoomToSpare(partition: string | undefined, concurrency: number): boolean {
     const breaker = (partition === undefined ? this.unpartitioned : this.byPartition.get(partition))?.breaker;
-    return this.queued === 0 && this.running + 1 <= concurrency / 2 && (breaker?.state ?? 'closed') === 'closed';
+    return this.isHalfFree(concurrency) && (breaker?.state ?? 'closed') === 'closed';
   }
 
   /** Forgets every breaker and stops its timers. */

@@ -15,6 +15,7 @@ import type { Policy } from '../policy/policy.js';
 import { recordLatency } from '../telemetry/counters.js';
 import type { EventStream } from '../telemetry/event-stream.js';
 import type { Fence, InvalidationLog } from '../tiers/invalidation-log.js';
+import type { LocalTier } from '../tiers/local-tier.js';
 import type { SharedTier } from '../tiers/shared-tier.js';
 import { DependencyCollector } from './dependency-collector.js';
 import { callLoader } from './call-loader.js';
@@ -46,6 +47,7 @@ export interface LoadResult {
 export interface LoadParts {
   readonly clock: Clock;
   readonly invalidations: InvalidationLog;
+  readonly local: LocalTier;
   readonly scope: LoadScope;
   readonly tracking: Tracking;
   readonly events: EventStream;
@@ -148,7 +150,9 @@ export class Load implements ParentLoad, Chained<Load> {
   /** Waits for its turn and calls the loader. Never rejects. It must be ended once the fence has been asked. */
   async run(): Promise<LoadResult> {
     const { group, rateLimit } = this.policy;
-    let refused = this.breaker?.state === 'open' ? this.breakerRefusal(this.breaker) : undefined;
+    let refused = this.breaker?.refuses(this.first.cacheKey.id, this.isProven)
+      ? this.breakerRefusal(this.breaker)
+      : undefined;
     for (const permit of this.permits) {
       if (refused || this.abandoned) break;
       permit.limiter.enter(permit, this.policy.queue);
@@ -295,11 +299,16 @@ export class Load implements ParentLoad, Chained<Load> {
     return refusal('RATE_LIMITED', `Loads of "${name}" are over their limit of ${limit.perSecond} a second.`, waitMs);
   }
 
+  /** Whether its key has loaded before, and so is no bad request. Only a breaker that has opened cares. */
+  private get isProven(): boolean {
+    return this.breaker?.state !== 'closed' && this.parts.local.held(this.first.cacheKey.id) !== undefined;
+  }
+
   private admit(): Refusal | undefined {
     const { breaker } = this;
     // A probe could never succeed if the loads that it waits for were refused.
     const isFree = !breaker || (breaker.state === 'half-open' && this.outer?.isProbing(breaker));
-    this.admission = isFree ? 'ordinary' : breaker.admit(this.first.cacheKey.id);
+    this.admission = isFree ? 'ordinary' : breaker.admit(this.first.cacheKey.id, this.isProven);
     return this.admission ? undefined : this.breakerRefusal(breaker!);
   }
 

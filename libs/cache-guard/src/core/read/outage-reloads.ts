@@ -9,8 +9,8 @@ import type { Group } from '../policy/group.js';
 import type { SharedTier } from '../tiers/shared-tier.js';
 import { Backoffs } from './backoffs.js';
 
-/** The share of `concurrency` that reloads may take, and the share that other loads must stay below meanwhile. */
-const SHARE = { reloads: 1 / 4, others: 1 / 2 };
+/** The share of `concurrency` that reloads may take. */
+const SHARE = 1 / 4;
 /** A caller waits this long for a reload, or twice as long as the entry's own load took. */
 const PATIENCE_MS = 1000;
 /** A line that has not emptied after so long shows a source with no room, and nobody joins it for a while. */
@@ -112,7 +112,7 @@ export class OutageReloads {
     const source = this.sourceOf(group);
     const hasRoom = (): boolean => this.hasRoom(request, source.reloads, depth);
     const line = (source.lines[depth] ??= new Line());
-    const granted = hasRoom() && line.enter(Math.ceil(concurrency * SHARE.reloads), hasRoom);
+    const granted = hasRoom() && line.enter(Math.ceil(concurrency * SHARE), hasRoom);
     if (!granted) return undefined;
     let timer!: Timer;
     const overdue = new Promise<undefined>((resolve) => {
@@ -123,11 +123,11 @@ export class OutageReloads {
     return turn;
   }
 
-  /** The loads that wait for this read may hold slots, but leave the source idle. */
+  /** The `depth` loads that wait for this read leave the source idle. A reload may be the breaker's only probe. */
   private hasRoom({ policy }: ReadRequest, reloads: number, depth: number): boolean {
     const { group, concurrency, rateLimit } = policy;
-    const { running, queued } = group.bulkheads;
-    if (queued > 0 || running - reloads - depth >= concurrency * SHARE.others) return false;
+    // A source with a single slot has room while that is free.
+    if (!group.bulkheads.isHalfFree(Math.max(2, concurrency), reloads + depth)) return false;
     return !rateLimit || group.bucket.canSpare(reloads + 1, rateLimit, this.shared!.instances, this.clock.now());
   }
 

@@ -17,7 +17,7 @@ const TAG_BYTES = 32;
 /** A key that an entry was built from also has a place in the index. */
 const DEPENDENCY_BYTES = 100;
 const VOID = -Infinity;
-/** An entry that was built from one in doubt is trusted for this share of `ttlWithoutRedis`. */
+/** A new entry with old parts is trusted for this share of `ttlWithoutRedis`, or each read would load it again. */
 const LEAST_SHARE = 1 / 5;
 
 /** An entry's place in L1. */
