@@ -26,7 +26,8 @@ async function changeAfterSnapshot(fleet: Fleet, instances: Instance[]) {
   const rows = times(24, (id) => new Row({ tags: id % 2 ? ['odd'] : [] }, `row:${id}`));
   for (const row of rows) await row.read(a);
   await untilStored(a);
-  await fleet.topology.onPrimaries('SAVE');
+  // It is refused while a replica is being sent its copy.
+  await until(() => fleet.topology.onPrimaries('SAVE'));
   for (const row of rows) row.value = 'v2';
   await heardBy(instances, () => a.cache.delete(rows.filter((_, id) => id % 2 === 0).map(({ key }) => key)));
   await heardBy(instances, () => a.cache.invalidateTags('odd'));
@@ -71,7 +72,7 @@ describe.each([
 
     const catalog = await new Catalog(50).fill(instances[0]);
     await forget(...instances);
-    await command(victim, 'SAVE');
+    await until(() => command(victim, 'SAVE'));
     await instances[0].cache.delete('recent');
     for (const { logs } of instances) logs.length = 0;
     await victim.restart();
@@ -103,6 +104,22 @@ describe('a restart from a snapshot', () => {
     await expectCurrent(b);
     await untilConnected(b.cache);
     await expectCurrent(await fleet.start());
+  });
+
+  scenario("forgets no filter's addition if no instance survived", async (fleet) => {
+    const ids = [1];
+    const filterOn = ({ cache }: Instance) => cache.createBloomFilter('ids', { capacity: 1000, source: () => ids });
+    const a = await fleet.start();
+    const filter = await filterOn(a);
+    await command(fleet.server, 'SAVE');
+    ids.push(2);
+    await filter.add(2);
+    await a.close();
+    await fleet.server.restart();
+    const rebuilt = await filterOn(await fleet.start({ connected: false }));
+    expect(await rebuilt.mightContain(2)).toBe(true);
+    await until(async () => !(await rebuilt.mightContain(3)));
+    expect(await rebuilt.mightContain(2)).toBe(true);
   });
 
   scenario('that lost nothing is not cleared by a new instance which comes before the survivor', async (fleet) => {

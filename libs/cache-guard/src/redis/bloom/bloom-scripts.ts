@@ -76,13 +76,19 @@ if redis.call('EXISTS', build) == 1 then try('APPEND', build, ' ' .. table.conca
 return 1`,
 );
 
-/** Arguments: a token, and the age (-1: any) below which the filter will do. Replies with a word, and for "fresh" the
- * filter's age, or for "granted" the last build's count. */
+/**
+ * Arguments: a token, the age (-1: any) below which the filter will do, and a time: one from before that is dropped.
+ * Replies with a word, and for "fresh" the filter's age, or for "granted" the last build's count.
+ */
 export const BEGIN: Script = script(
   'BloomBegin',
   `${HELPERS}
 local shape, maxAge = shapeOf(filter), tonumber(ARGV[2])
 local age = shape and math.floor(math.abs(micros() / 1000 - shape.builtAt))
+if shape and shape.builtAt < tonumber(ARGV[3]) then
+  redis.call('UNLINK', filter)
+  age = nil
+end
 if age and (maxAge < 0 or age < maxAge) then return { 'fresh', age } end
 local left = redis.call('PTTL', build)
 if left >= 0 and left <= ${BUILD_MS} then return { 'busy' } end

@@ -73,7 +73,9 @@ export class RedisBloomStore implements BloomStore {
     if (this.pulse.isIdle && performance.now() - this.builtAt < maxAgeMs) return 'fresh';
     const token = newToken();
     const begin = async (connection: Connection): ReturnType<BloomStore['begin']> => {
-      const args = [token, maxAgeMs === Infinity ? -1 : maxAgeMs];
+      // A filter from a snapshot lacks the later additions, and no instance may be left that saw the restart.
+      const notBefore = connection.history?.isFromSnapshot ? connection.history.startedAt : 0;
+      const args = [token, maxAgeMs === Infinity ? -1 : maxAgeMs, notBefore];
       const [word, number] = (await this.run(connection, BEGIN, args)) as [
         'fresh' | 'busy' | 'away' | 'granted',
         number,

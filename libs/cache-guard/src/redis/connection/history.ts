@@ -9,6 +9,8 @@ export interface History {
   readonly promotedFrom: string;
   /** It began with keys from an RDB file, and not from a primary or an append-only file. The file may have any age. */
   readonly isFromSnapshot: boolean;
+  /** When its process started, in milliseconds on its own clock, rounded up to a second. */
+  readonly startedAt: number;
 }
 
 /** A connection, as far as its history goes. */
@@ -45,7 +47,10 @@ function historyIn(info: string, runId: string): History | undefined {
   // Redis 6.2 has neither field. From 7 on, a restart from a file looks like a promotion in `master_replid2`.
   const wasReplica = (numberOf('total_net_repl_input_bytes') ?? (promotedFrom || '0')) !== '0';
   const hasLoaded = numberOf('rdb_last_load_keys_loaded') !== '0' && /^db\d+:keys=/m.test(info);
-  return { runId, promotedFrom, isFromSnapshot: hasLoaded && !wasReplica && numberOf('aof_enabled') !== '1' };
+  const isFromSnapshot = hasLoaded && !wasReplica && numberOf('aof_enabled') !== '1';
+  const seconds = Math.floor(Number(numberOf('server_time_usec') ?? 0) / 1e6);
+  const startedAt = 1000 * (seconds - Number(numberOf('uptime_in_seconds') ?? 0) + 1);
+  return { runId, promotedFrom, isFromSnapshot, startedAt };
 }
 
 /** Whether the later primary is known to have all that the earlier one had. */
