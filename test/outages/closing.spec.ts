@@ -4,6 +4,7 @@ import { Injectable } from '@nestjs/common';
 import { CacheEvict, CachePut } from 'nestjs-cache-guard';
 import pg from 'pg';
 import { defer, lastValueFrom, Observable } from 'rxjs';
+import { CacheGuardApp } from '../../libs/cache-guard/src/nest/discovery/app.js';
 import { PostgresServer } from '../../tools/postgres/postgres-server.js';
 import { compile } from '../nest/harness.js';
 import { Fleet } from '../support/fleet.js';
@@ -87,7 +88,16 @@ it('a closing app waits for the writes under way, and their evictions', () =>
 it('a closing app evicts for the writes that do not end, and says so', () =>
   new Fleet(topology).run(async (fleet) => {
     const { module, logs, stale } = await startWriting(fleet);
+    module.get(CacheGuardApp).evictions.patienceMs = 50;
     await module.close();
     expect(await stale()).toEqual(['byResult']);
     expect(logs).toEqual([expect.stringMatching(/^Closing before the end of .*Jobs\.byResult/)]);
   }));
+
+it('an app without Redis closes at once, since its entries go with it', async () => {
+  const { module, logs } = await compile({ providers: [Jobs] });
+  await module.init();
+  void module.get(Jobs).evict(new Promise(() => undefined));
+  await module.close();
+  expect(logs.filter((line) => line.startsWith('Closing'))).toEqual([]);
+});

@@ -4,6 +4,7 @@ import { text } from 'node:stream/consumers';
 import { afterAll, beforeAll, describe, expect } from '@jest/globals';
 import { ManualClock } from '../../libs/cache-guard/src/integrations/testing/manual-clock.js';
 import { Cache } from '../../libs/cache-guard/src/core/cache.js';
+import { CacheGuardApp } from '../../libs/cache-guard/src/nest/discovery/app.js';
 import { Child } from '../../tools/child.js';
 import { withSharedRedis, type Fleet } from '../support/fleet.js';
 import type { Instance } from '../support/instance.js';
@@ -131,7 +132,8 @@ describe.each(STACKS)('$name', ({ connect, styles, begins }) => {
     });
 
     scenario('makes the invalidations of one that is open when the app closes', async (fleet) => {
-      const { cache, clock, close } = await start(fleet);
+      const { app, cache, clock, close } = await start(fleet);
+      app.get(CacheGuardApp).evictions.patienceMs = 0;
       await cache.set('note', 'old');
       const begun = await stack.begin!((begun) => cache.delete('note').then(() => begun));
       await close();

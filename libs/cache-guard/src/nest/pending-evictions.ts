@@ -1,8 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Cache } from '../core/cache.js';
 
-/** How long a closing app waits for the writes under way. Docker allows 10 s for the whole shutdown. */
-const PATIENCE_MS = 3000;
 const POLL_MS = 10;
 
 interface Pending {
@@ -13,6 +11,8 @@ interface Pending {
 
 /** The calls of `@CacheEvict` and `@CachePut` methods that are under way. Any of them may have written already. */
 export class PendingEvictions {
+  /** How long a closing app waits for them. Docker allows 10 s for the whole shutdown. */
+  patienceMs = 3000;
   private readonly calls = new Set<Pending>();
 
   constructor(private readonly cache: Cache) {}
@@ -26,9 +26,11 @@ export class PendingEvictions {
 
   /** Gives the calls, and the transactions that hold changes back, time to end. Then it evicts for those that have not. */
   async finish(): Promise<void> {
+    // Without Redis, no entry outlives the app.
+    if (this.cache.stats().redis === 'none') return;
     const { transactions, log } = this.cache;
     const isBusy = (): boolean => this.calls.size > 0 || transactions.holdChanges;
-    for (const end = performance.now() + PATIENCE_MS; isBusy() && performance.now() < end;) await sleep(POLL_MS);
+    for (const end = performance.now() + this.patienceMs; isBusy() && performance.now() < end;) await sleep(POLL_MS);
     if (!isBusy()) return;
     const late = [...this.calls];
     const names = [...new Set(late.map(({ where }) => where))].join(', ') || 'a transaction';
