@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { describe, expect } from '@jest/globals';
+import { expect } from '@jest/globals';
 import { ManualClock } from '../../libs/cache-guard/src/integrations/testing/manual-clock.js';
-import { withOwnRedis, type Fleet } from '../support/fleet.js';
+import { withOwnRedis, type Fleet, type Scenario } from '../support/fleet.js';
 import { untilStored } from '../support/instance.js';
 import { INVALIDATIONS, Row } from '../support/row.js';
 import { countCommands } from '../support/server-view.js';
@@ -25,11 +25,9 @@ async function startIdle(fleet: Fleet) {
   return { idle, row, pass };
 }
 
-describe.each([
-  ['one Redis', () => startSingle()],
-  ['Cluster', () => startCluster()],
-])('an instance that has been idle for 10 s on %s', (_name, start) => {
-  const scenario = withOwnRedis(start);
+// Jest runs concurrent tests together only within one `describe`, so there is none.
+for (const [topology, start] of Object.entries({ 'one Redis': startSingle, Cluster: startCluster })) {
+  const scenario: Scenario = (name, body) => withOwnRedis(start)(`an idle instance on ${topology} ${name}`, body);
 
   scenario('sends about nothing, and keeps what it has', async (fleet) => {
     const { idle, row, pass } = await startIdle(fleet);
@@ -49,16 +47,14 @@ describe.each([
       expect(await row.read(idle)).toBe('v2');
     });
   }
-});
+}
 
-describe('an idle instance whose Redis is silent', () => {
-  withOwnRedis(startSingle)('waits once, and then knows that Redis is away', async (fleet) => {
-    const { idle, row } = await startIdle(fleet);
-    idle.proxy.silence();
-    const statesSeen: string[] = [];
-    const start = performance.now();
-    await idle.cache.getOrLoad(row.key, () => statesSeen.push(idle.cache.stats().redis));
-    expect(statesSeen).toEqual(['away']);
-    expect(performance.now() - start).toBeLessThan(1900);
-  });
+withOwnRedis(startSingle)('an idle instance waits once for a silent Redis, and then knows', async (fleet) => {
+  const { idle, row } = await startIdle(fleet);
+  idle.proxy.silence();
+  const statesSeen: string[] = [];
+  const start = performance.now();
+  await idle.cache.getOrLoad(row.key, () => statesSeen.push(idle.cache.stats().redis));
+  expect(statesSeen).toEqual(['away']);
+  expect(performance.now() - start).toBeLessThan(1900);
 });
