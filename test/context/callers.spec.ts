@@ -238,4 +238,26 @@ describe.each(['in memory', 'on Redis'])('a value that is written for a method t
     loads = 0;
     expect([await read('admin'), await read('admin'), loads]).toEqual([100, 100, 1]);
   });
+
+  it('is not given to them before the method has ever run', async () => {
+    @Injectable()
+    class Roles {
+      isAdmin() {
+        return storage.getStore()!.user === 'admin';
+      }
+    }
+    @Injectable()
+    class Bonuses {
+      constructor(private readonly roles: Roles) {}
+
+      @Cacheable({ key: 'bonus' })
+      async read() {
+        if (!this.roles.isAdmin()) throw new ForbiddenException();
+        return 5;
+      }
+    }
+    const { cache, get } = await start({ providers: [Roles, Bonuses] });
+    await cache.set('bonus', 5);
+    await expect(as('guest', () => get(Bonuses).read())).rejects.toThrow(ForbiddenException);
+  });
 });

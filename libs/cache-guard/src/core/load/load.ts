@@ -173,7 +173,7 @@ export class Load implements ParentLoad, Chained<Load> {
       result = this.thrown(error);
     }
     this.context.recorded?.finish();
-    group.noteInputs(this.context.recorded?.inputs);
+    if (result.kind !== 'failure') group.noteInputs(this.context.recorded?.inputs);
     if (this.tracks && this.parts.tracking.isWokenByOther(this)) this.addRows(MERGED);
     if (this.listeners && !this.context.background && !this.abandoned)
       result = await this.notify(this.listeners, result);

@@ -117,7 +117,7 @@ export class Entry implements Traits {
   notesFor({ contextInputs }: Group): unknown {
     const { notes } = this;
     if (!contextInputs || this.loadMs > 0) return notes;
-    const isChecked = contextInputs.every((name) => inputsIn(notes)?.names.includes(name));
+    const isChecked = contextInputs.length > 0 && contextInputs.every((name) => inputsIn(notes)?.names.includes(name));
     return isChecked ? notes : withInputs(undefined, { names: contextInputs, fingerprint: undefined });
   }
 

@@ -23,7 +23,7 @@ export class Group {
   /** For `verify`: its share of the rate limit, and how many hits it lets pass before the next sample. */
   readonly verifyBucket = new TokenBucket();
   hitsUntilSample = 0;
-  /** What its loaders were last seen to read from the async context. */
+  /** What its loaders were last seen to read from the async context. Empty if they may read it, and none has run. */
   contextInputs: readonly string[] | undefined;
   private quietUntil = -Infinity;
   private hitsSinceMiss = 0;
@@ -46,10 +46,16 @@ export class Group {
     this.hitsSinceMiss = hit ? this.hitsSinceMiss + 1 : 0;
   }
 
+  /** Says that its loaders may read the async context. */
+  expectInputs(): void {
+    this.contextInputs ??= [];
+  }
+
   /** Takes in what one of its loaders has read. */
   noteInputs(inputs: Inputs | undefined): void {
     const names = inputs?.names.filter(isContextInput);
     if (names?.length) this.contextInputs = names;
+    else if (this.contextInputs?.length === 0) this.contextInputs = undefined;
   }
 
   /** Counts and announces a load that was turned away. */

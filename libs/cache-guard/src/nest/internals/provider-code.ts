@@ -11,30 +11,50 @@ import { chainOf, classOf } from '../../values/encode/kind.js';
 import { decorationsOf, EXPLORER } from '../decorators/decoration.js';
 import { injectionsOf } from './injections.js';
 
+const READS_CONTEXT = /\.getStore\(|\.getClsService\(/;
+
 // An app's providers share most of what they inject.
 const digests = new WeakMap<object, string>();
+const readers = new WeakMap<object, boolean>();
 
 /** A digest of these providers, and of all that they inject at any depth. */
 export function codeOfProviders(roots: readonly InstanceWrapper[]): string {
-  const reached = new Set(roots);
-  const parts: unknown[] = [];
-  for (const wrapper of reached) {
-    // How the cache itself is set up says nothing about a result.
-    const injections = injectionsOf(wrapper).filter((injected) => !injected.wrapper?.host?.providers.has(EXPLORER));
-    for (const injected of injections) if (injected.wrapper) reached.add(injected.wrapper);
-    parts.push(
-      codeOfToken(wrapper.token),
-      codeOfProvider(wrapper),
-      ...injections.map(({ token }) => codeOfToken(token)),
-    );
-  }
-  return digest(JSON.stringify(parts));
+  const parts = Array.from(reachedFrom(roots), (wrapper) => [
+    codeOfToken(wrapper.token),
+    codeOfProvider(wrapper),
+    ...appInjectionsOf(wrapper).map(({ token }) => codeOfToken(token)),
+  ]);
+  return digest(JSON.stringify(parts.flat()));
+}
+
+/** Whether the source of a provider, or of one that it injects, shows a read of the async context. */
+export function mentionsContext(root: InstanceWrapper): boolean {
+  const classes = [...reachedFrom([root])].flatMap(({ token, metatype }) => [token, metatype]);
+  return classes.some((type) => typeof type === 'function' && isReader(type as Type));
 }
 
 /** A digest of a function, or of a class with its base classes. */
 export function codeOf(type: object): string {
   if (!digests.has(type)) digests.set(type, digest(sourcesOf(type as Type).join('\n')));
   return digests.get(type)!;
+}
+
+function isReader(type: Type): boolean {
+  if (!readers.has(type)) readers.set(type, READS_CONTEXT.test(sourcesOf(type).join('\n')));
+  return readers.get(type)!;
+}
+
+function reachedFrom(roots: readonly InstanceWrapper[]): Set<InstanceWrapper> {
+  const reached = new Set(roots);
+  for (const wrapper of reached) {
+    for (const injected of appInjectionsOf(wrapper)) if (injected.wrapper) reached.add(injected.wrapper);
+  }
+  return reached;
+}
+
+/** How the cache itself is set up says nothing about a result. */
+function appInjectionsOf(wrapper: InstanceWrapper): ReturnType<typeof injectionsOf> {
+  return injectionsOf(wrapper).filter((injected) => !injected.wrapper?.host?.providers.has(EXPLORER));
 }
 
 function sourcesOf(type: Type): string[] {

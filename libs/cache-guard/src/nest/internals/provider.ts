@@ -3,7 +3,7 @@ import type { InstanceWrapper } from '@nestjs/core/injector/instance-wrapper.js'
 import { hasPrivateState, sourceOf } from '../../values/classes/class-source.js';
 import { chainOf, classOf } from '../../values/encode/kind.js';
 import type { Patches } from './patches.js';
-import { codeOf, codeOfProviders } from './provider-code.js';
+import { codeOf, codeOfProviders, mentionsContext } from './provider-code.js';
 import { injectRequest } from './request-injection.js';
 
 /** The instance of a transient provider that Nest has built for one consumer. */
@@ -35,6 +35,11 @@ export class Provider {
 
   get isTransient(): boolean {
     return this.wrapper?.isTransient ?? false;
+  }
+
+  /** Whether its code, or that of what it injects, is seen to read the async context. */
+  get mentionsContext(): boolean {
+    return this.wrapper !== undefined && mentionsContext(this.wrapper);
   }
 
   /** A digest of its code, with that of all that it injects, and of the consumers that configure it. */
