@@ -45,11 +45,24 @@ export function columnsOf(relation: string): string {
     WHERE attrelid = ${relation} AND attnum > 0 AND NOT attisdropped`;
 }
 
+/** An expression for the oid of the table that a source names. Unlike `to_regclass`, it needs no privilege. */
+export function tableNamed(source: string): string {
+  return `(SELECT oid FROM pg_class WHERE relname = (parse_ident(${source}))[2]::name AND relkind IN ('r', 'p')
+    AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = (parse_ident(${source}))[1]::name))`;
+}
+
+/** An expression for the name of a source's trigger function. Its triggers' names begin with it. */
+export function functionNamed(prefix: string, source: string): string {
+  return `'${prefix}_' || left(encode(sha256(convert_to(${source}, 'UTF8')), 'hex'), 12)`;
+}
+
 /** A query for the trigger functions, one to a table. A function's first line is its `note`: what it records. */
-export function triggerFunctions(prefix: string, schema: string): string {
-  return `SELECT pg_proc.oid AS routine, proname, prosrc, note, note ->> 'source' AS source
-    FROM (SELECT * FROM pg_proc WHERE proname ~ '^${prefix}_[0-9a-f]{12}$' AND pronamespace = ${schema} OFFSET 0) AS pg_proc,
-      LATERAL (SELECT substr(split_part(prosrc, chr(10), 1), 4)::jsonb) AS first_line (note)`;
+export function triggerFunctions(prefix: string, schema: string, source?: string): string {
+  const isNamed = source ? `proname = (${functionNamed(prefix, source)})::name` : `proname ~ '^${prefix}_[0-9a-f]{12}$'`;
+  return `SELECT pg_proc.oid AS routine, proname, prosrc, note, note ->> 'source' AS source,
+      ${tableNamed(`note ->> 'source'`)} AS relation
+    FROM (SELECT * FROM pg_proc WHERE ${isNamed} AND pronamespace = ${schema} OFFSET 0) AS pg_proc,
+      LATERAL (SELECT substr(split_part(prosrc, chr(10), 1), 4)::jsonb OFFSET 0) AS first_line (note)`;
 }
 
 /** An expression for the oid of the schema that has a table of the module. */

@@ -143,13 +143,12 @@ export class Installation {
       `SELECT has_table_privilege(to_regclass(${literal(names.legacy('changes'))}), 'DELETE') IS TRUE AS "hasLegacy",
        to_regclass(${literal(names.own('changes'))}) IS NOT NULL AS "hasLog", ARRAY(
          SELECT to_json(installed) FROM (
-           SELECT source, note, oid IS NOT NULL AS exists,
-             (SELECT json_object_agg(name, form) FROM (${columnsOf('relations.oid')}) AS c WHERE form IS NOT NULL) AS forms,
-             ARRAY(SELECT to_json(f) FROM (${faultyTriggers('relations.oid', 'proname')}) AS f) AS faults,
-             EXISTS (SELECT FROM (${membersOf('relations.oid')}) AS m JOIN pg_foreign_table ON ftrelid = member)
+           SELECT source, note, relation IS NOT NULL AS exists,
+             (SELECT json_object_agg(name, form) FROM (${columnsOf('relation')}) AS c WHERE form IS NOT NULL) AS forms,
+             ARRAY(SELECT to_json(f) FROM (${faultyTriggers('relation', 'proname')}) AS f) AS faults,
+             EXISTS (SELECT FROM (${membersOf('relation')}) AS m JOIN pg_foreign_table ON ftrelid = member)
                AS "hasForeignPart"
-           FROM (${this.functions}) AS functions
-           LEFT JOIN (${RELATIONS} AND relkind IN ('r', 'p')) AS relations USING (source)
+           FROM (${this.functions} OFFSET 0) AS functions
          ) AS installed) AS tables`,
     )) as [{ tables: Installed[]; hasLegacy: boolean; hasLog: boolean }];
     this.hasLog = hasLog;
@@ -250,9 +249,9 @@ export class Installation {
   private async outdated(): Promise<string[]> {
     const rows = await this.connection.rows<{ source: string }>(
       `SELECT source FROM ${this.layout.names.own('wanted')}(NULL) AS wanted FULL JOIN (${this.functions}) AS f USING (source)
-       WHERE wanted.source IS NULL OR (is_named OR prosrc IS NOT NULL OR has_table_privilege(relation, 'TRIGGER'))
-         AND relation IS NOT NULL AND (code IS DISTINCT FROM prosrc OR EXISTS (
-           SELECT FROM (${faultyTriggers('relation', 'wanted.proname')}) AS faults
+       WHERE wanted.source IS NULL OR (is_named OR prosrc IS NOT NULL OR has_table_privilege(wanted.relation, 'TRIGGER'))
+         AND wanted.relation IS NOT NULL AND (code IS DISTINCT FROM prosrc OR EXISTS (
+           SELECT FROM (${faultyTriggers('wanted.relation', 'wanted.proname')}) AS faults
            WHERE CASE fault WHEN 'weak' THEN is_owned ELSE ${this.mayInstall} OR kind = 'row' OR is_root END))
        ORDER BY 1`,
     );

@@ -5,11 +5,12 @@
 import {
   columnsOf,
   faultyTriggers,
-  FIRST_USER_OID,
+  functionNamed,
   IS_TRACKABLE,
   recordsSince,
   RELATIONS,
   schemaOf,
+  tableNamed,
   triggerFunctions,
 } from './catalog.js';
 import { inspectRoutine } from './schema-changes.js';
@@ -40,35 +41,35 @@ DECLARE
   home text := ${schemaOf(`'${prefix}_needs'`)}::regnamespace;
 BEGIN
   RETURN QUERY WITH relations AS (
-    ${RELATIONS} AND relkind IN ('r', 'p') AND pg_class.oid >= ${FIRST_USER_OID}
+    ${RELATIONS} AND (only_source IS NULL OR relname = (parse_ident(only_source))[2]::name)
   ), ask (need, source, is_watched, is_named) AS (
     SELECT need, jsonb_object_keys(need -> 'watched'), true, true FROM ${prefix}_needs
     UNION ALL SELECT need, jsonb_array_elements_text(need -> 'tracked'), false, true FROM ${prefix}_needs
     UNION ALL SELECT need, source, false, false FROM ${prefix}_needs JOIN relations
       ON need -> 'tracksAll' = 'true' AND need -> 'path' ? nspname AND NOT need -> 'except' ? source
       WHERE ${IS_TRACKABLE}
-  ), asked AS (
+  ), asked AS MATERIALIZED (
     SELECT source, bool_or(is_watched) AS is_watched, bool_or(NOT is_watched) AS is_tracked, bool_or(is_named) AS is_named,
       jsonb_agg(coalesce(need -> 'watched' -> source, '[]')) AS columns,
       jsonb_agg(coalesce(need -> 'ignored' -> source, '[]')) AS ignores,
-      '${prefix}_' || left(encode(sha256(convert_to(source, 'UTF8')), 'hex'), 12) AS proname
+      ${functionNamed(prefix, 'source')} AS proname, ${tableNamed('source')} AS relation
     FROM ask WHERE source = coalesce(only_source, source) GROUP BY source
   ), noted AS MATERIALIZED (
-    SELECT source, oid, proname, is_named, jsonb_build_object(
+    SELECT source, relation, proname, is_named, jsonb_build_object(
       'source', source, 'isWatched', is_watched, 'isTracked', is_tracked, 'ignored', ignored,
       'columns', ${sorted('jsonb_array_elements(columns) AS list, jsonb_array_elements_text(list) AS name')},
-      'keys', ${sorted(`(${columnsOf('relations.oid')}) AS fields
+      'keys', ${sorted(`(${columnsOf('relation')}) AS fields
         WHERE is_tracked AND form IS NOT NULL AND name <> ALL (ignored) AND (
-          EXISTS (SELECT FROM pg_index WHERE indrelid = relations.oid AND attnum = ANY (indkey[0:indnkeyatts - 1]))
-          OR EXISTS (SELECT FROM pg_constraint WHERE conrelid = relations.oid AND contype = 'f' AND attnum = ANY (conkey))
+          EXISTS (SELECT FROM pg_index WHERE indrelid = relation AND attnum = ANY (indkey[0:indnkeyatts - 1]))
+          OR EXISTS (SELECT FROM pg_constraint WHERE conrelid = relation AND contype = 'f' AND attnum = ANY (conkey))
         )`)}) AS note
-    FROM asked LEFT JOIN relations USING (source), LATERAL (
+    FROM asked, LATERAL (
       SELECT ${sorted(`jsonb_array_elements_text(ignores -> 0) AS name
         WHERE NOT EXISTS (SELECT FROM jsonb_array_elements(ignores) AS list WHERE NOT list ? name)`)}
     ) AS by_all (ignored)
   )
-  SELECT source, oid, proname, settings, CASE WHEN oid IS NOT NULL THEN ${triggerCode(prefix)} END, is_named
-  FROM noted, ${prefix}_expressions(oid, note);
+  SELECT source, relation, proname, settings, CASE WHEN relation IS NOT NULL THEN ${triggerCode(prefix)} END, is_named
+  FROM noted, ${prefix}_expressions(relation, note);
 END `,
   };
 }
@@ -90,7 +91,7 @@ DECLARE
 BEGIN
   PERFORM pg_advisory_xact_lock(hashtext('${prefix}'));
   SELECT * INTO wanted FROM ${prefix}_wanted(table_name);
-  SELECT * INTO present FROM (${triggerFunctions(prefix, 'home')}) AS functions WHERE source = table_name;
+  SELECT * INTO present FROM (${triggerFunctions(prefix, 'home', 'table_name')}) AS functions;
   IF wanted.source IS NULL AND present.source IS NOT NULL THEN
     EXECUTE format('DROP FUNCTION %s CASCADE', present.routine::regprocedure);
   END IF;

@@ -40,18 +40,19 @@ const columns = (relation: string): string =>
 
 /** A query for the items that are compared: a name, a text that changes with it, and what to record when it does. */
 function items(prefix: string): string {
-  const isRoot = 'member = relations.oid';
+  const home = schemaOf(`'${prefix}_changes'`);
+  const isRoot = 'member = relation';
   const security = `relrowsecurity, relforcerowsecurity, ${all('pg_policy', 'pg_policy WHERE polrelid = relations.oid')}`;
   const ofUsers = `oid >= ${FIRST_USER_OID}`;
   const everyTable = `ARRAY['*']`;
   return `WITH relations AS (
       ${RELATIONS} AND pg_class.oid >= ${FIRST_USER_OID}
-    ), functions AS (${triggerFunctions(prefix, schemaOf(`'${prefix}_changes'`))})
+    ), functions AS (${triggerFunctions(prefix, home)})
 
     SELECT 'database', database, 'ALTER', ${everyTable}
 
     UNION ALL SELECT 'rows ' || source, (oid, ${security})::text, 'ALTER', ARRAY[source]
-    FROM functions LEFT JOIN relations USING (source)
+    FROM functions LEFT JOIN pg_class AS relations ON relations.oid = relation
 
     -- A new partition has no trigger for TRUNCATE, which then shows as a new file. A crash empties an unlogged table.
     UNION ALL SELECT format('part %s %s', member, source), (${columns('member')},
@@ -59,15 +60,15 @@ function items(prefix: string): string {
       CASE WHEN NOT ${isRoot} THEN part.relfilenode END,
       CASE WHEN part.relpersistence = 'u' THEN date_part('epoch', pg_postmaster_start_time())::bigint END
     )::text, 'ALTER', ARRAY[source]
-    FROM functions JOIN relations USING (source), LATERAL (${membersOf('relations.oid')}) AS members
+    FROM functions, LATERAL (${membersOf('relation')}) AS members
     JOIN pg_class AS part ON part.oid = member
 
-    UNION ALL SELECT 'table ' || source, (oid, relowner, relispartition, ${columns('relations.oid')}, note - 'columns',
+    UNION ALL SELECT 'table ' || source, (oid, relowner, relispartition, ${columns('relations.oid')}, (SELECT note - 'columns' FROM (${triggerFunctions(prefix, home, 'relations.source')}) AS own),
       ${all('inhrelid, inhparent', 'pg_inherits WHERE inhrelid = relations.oid')},
       ${security},
       ${all('indexrelid, indisvalid', 'pg_index WHERE indrelid = relations.oid AND indisunique')},
       ${all('oid, xmin', 'pg_constraint WHERE conrelid = relations.oid AND conparentid = 0')}, referrers.list)::text, 'RULES', ARRAY[source]
-    FROM relations LEFT JOIN functions USING (source) LEFT JOIN (
+    FROM relations LEFT JOIN (
       SELECT confrelid, array_agg((oid, xmin)::text ORDER BY oid) AS list FROM pg_constraint 
       WHERE contype = 'f' AND conparentid = 0 GROUP BY 1
     ) AS referrers ON confrelid = relations.oid WHERE relname !~ ${OWN_TABLE}
