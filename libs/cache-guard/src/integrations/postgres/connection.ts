@@ -68,8 +68,10 @@ export class Connection {
   }
 
   /** The rows of a SELECT. */
-  async rows<Row>(select: string): Promise<Row[]> {
-    return (await this.json<Row[] | null>(`SET LOCAL jit = off; SELECT json_agg(r) FROM (${select}) AS r`)) ?? [];
+  async rows<Row>(select: string, timeoutMs?: number): Promise<Row[]> {
+    return (
+      (await this.json<Row[] | null>(`SET LOCAL jit = off; SELECT json_agg(r) FROM (${select}) AS r`, timeoutMs)) ?? []
+    );
   }
 
   /** The one JSON value that a statement gives. */

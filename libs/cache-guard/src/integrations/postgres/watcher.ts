@@ -154,11 +154,10 @@ export class Watcher {
     this.waitsUntil = performance.now() + MIGRATION_WAIT_MS;
     if (this.relay!.feed instanceof LegacyLog) return this.prepare();
     const { installation } = this;
+    await installation.repair();
     const hadLog = installation.hasLog;
     await installation.refresh();
     if (hadLog && !installation.hasLog) await this.relay!.invalidateAll();
-    installation.suspect();
-    await installation.repair();
   }
 
   private report(error: unknown): void {

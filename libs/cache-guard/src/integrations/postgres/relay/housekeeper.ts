@@ -33,8 +33,8 @@ export class Housekeeper {
     }
     if (performance.now() >= this.inspectAt) {
       this.inspectAt = performance.now() + INSPECT_EVERY_MS;
-      // A repair waits until the schema has stood still, so as not to get in a migration's way.
-      if (!(await this.installation.inspect())) await this.installation.repair();
+      await this.installation.inspect();
+      await this.installation.repair();
     }
   }
 

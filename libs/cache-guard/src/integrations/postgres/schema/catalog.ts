@@ -58,7 +58,9 @@ export function functionNamed(prefix: string, source: string): string {
 
 /** A query for the trigger functions, one to a table. A function's first line is its `note`: what it records. */
 export function triggerFunctions(prefix: string, schema: string, source?: string): string {
-  const isNamed = source ? `proname = (${functionNamed(prefix, source)})::name` : `proname ~ '^${prefix}_[0-9a-f]{12}$'`;
+  const isNamed = source
+    ? `proname = (${functionNamed(prefix, source)})::name`
+    : `proname ~ '^${prefix}_[0-9a-f]{12}$'`;
   return `SELECT pg_proc.oid AS routine, proname, prosrc, note, note ->> 'source' AS source,
       ${tableNamed(`note ->> 'source'`)} AS relation
     FROM (SELECT * FROM pg_proc WHERE ${isNamed} AND pronamespace = ${schema} OFFSET 0) AS pg_proc,

@@ -19,7 +19,10 @@ import { routinesOf } from './routines.js';
 
 /** PostgreSQL 13 brought the transaction ids that never wrap around. */
 const OLDEST_VERSION = 130_000;
-const INSPECT_TIMEOUT_MS = 60_000;
+/** For the queries whose time grows with the number of tables. */
+const CATALOG_TIMEOUT_MS = 60_000;
+/** A repair waits until the schema has stood still this long, so as not to get in a migration's way. */
+const QUIET_MS = 1500;
 /** While the app serves, a repair has one short try for a lock. */
 const REPAIR_LOCK_TIMEOUTS_MS = [100];
 const LONGEST_REPAIR_PAUSE_MS = 60_000;
@@ -105,7 +108,7 @@ export class Installation {
     await this.checkPrivileges();
     const failure = this.mayInstall ? await this.install() : undefined;
     const missing = await this.missingObjects();
-    if (missing.length === 0) await this.inspect();
+    if (missing.length === 0) await this.inspectInTurn();
     await this.refresh();
     const untracked = await this.untracked();
     const tracksNone = untracked.length > 0 && this.recordings.size === 0;
@@ -121,19 +124,10 @@ export class Installation {
     return unusable(`${causes}. Set "install: true", or run this, which migrationSql() gives:\n${upSql(this.layout)}`);
   }
 
-  /** Has the database record what has changed in its schema. Resolves to whether anything may have. */
-  async inspect(): Promise<boolean> {
-    const last = this.version;
-    const call = `SELECT to_json(ARRAY[${this.layout.names.own('inspect')}(${last ? literal(last) : 'NULL'})])`;
-    [this.version] = await this.connection.json<[string | null]>(call, INSPECT_TIMEOUT_MS);
-    if (this.version !== null && this.version === last) return false;
-    this.suspect();
-    return true;
-  }
-
-  /** Makes the next `repair` look for damage. */
-  suspect(): void {
-    if (this.repairAt === Infinity) this.repairAt = 0;
+  /** Has the database record what has changed in its schema. */
+  async inspect(): Promise<void> {
+    const call = `${this.layout.names.own('inspect')}(${this.version ? literal(this.version) : 'NULL'})`;
+    [this.version] = await this.connection.json<[string | null]>(`SELECT to_json(ARRAY[${call}])`, CATALOG_TIMEOUT_MS);
   }
 
   /** Reads again what is installed. */
@@ -164,6 +158,7 @@ export class Installation {
       const keys = Object.entries(forms ?? {}).filter(([name]) => note.keys.includes(name) && !ignored.has(name));
       this.recordings.set(source, { keys: new Map(keys), ignored });
     }
+    this.repairAt = performance.now() + QUIET_MS;
     this.changed.next();
   }
 
@@ -184,6 +179,15 @@ export class Installation {
     const { names } = this.layout;
     const home = `coalesce(${schemaOf(literal(names.own('needs')))}, ${schemaOf(literal(names.own('changes')))})`;
     return triggerFunctions(names.prefix, home);
+  }
+
+  /** Start-up must not go on before the comparison, so it waits a while for whoever else installs or compares. */
+  private async inspectInTurn(): Promise<void> {
+    const { names } = this.layout;
+    await this.inspect();
+    if (this.version !== null) return;
+    const sql = `SELECT pg_advisory_xact_lock(hashtext('${names.prefix}')); SELECT ${names.own('inspect')}(NULL)`;
+    await this.attempt(() => this.connection.migrate(sql));
   }
 
   private problemOf(source: string, role: 'watch' | 'track', columns: readonly string[] = []): string | undefined {
@@ -254,6 +258,7 @@ export class Installation {
            SELECT FROM (${faultyTriggers('wanted.relation', 'wanted.proname')}) AS faults
            WHERE CASE fault WHEN 'weak' THEN is_owned ELSE ${this.mayInstall} OR kind = 'row' OR is_root END))
        ORDER BY 1`,
+      CATALOG_TIMEOUT_MS,
     );
     return rows.map(({ source }) => source);
   }

@@ -13,22 +13,26 @@ import { FIRST_USER_OID, membersOf, OWN_TABLE, RELATIONS, schemaOf, triggerFunct
 import type { ObjectNames } from './names.js';
 import type { Routine } from './trigger-function.js';
 
-/** The catalogs that are compared, each with the column that tells a user's objects from PostgreSQL's. */
+const OF_USERS = `oid >= ${FIRST_USER_OID}`;
+const lasting = (relation: string): string =>
+  `${relation} >= ${FIRST_USER_OID} AND ${relation} NOT IN (SELECT oid FROM pg_class WHERE relpersistence = 't')`;
+
+/** The catalogs that are compared, each with the test for what users have created, and not for one session. */
 const CATALOGS = Object.entries({
-  pg_class: 'oid',
-  pg_attribute: 'attrelid',
-  pg_inherits: 'inhrelid',
-  pg_index: 'indexrelid',
-  pg_constraint: 'oid',
-  pg_trigger: 'oid',
-  pg_policy: 'oid',
-  pg_rewrite: 'oid',
-  pg_proc: 'oid',
-  pg_operator: 'oid',
-  pg_cast: 'oid',
-  pg_type: 'oid',
-  pg_enum: 'oid',
-  pg_namespace: 'oid',
+  pg_class: `${OF_USERS} AND relpersistence <> 't'`,
+  pg_attribute: `attnum > 0 AND ${lasting('attrelid')}`,
+  pg_inherits: 'true',
+  pg_index: lasting('indrelid'),
+  pg_constraint: lasting('conrelid'),
+  pg_trigger: lasting('tgrelid'),
+  pg_policy: 'true',
+  pg_rewrite: OF_USERS,
+  pg_proc: OF_USERS,
+  pg_operator: OF_USERS,
+  pg_cast: OF_USERS,
+  pg_type: `${OF_USERS} AND typtype IN ('d', 'e', 'r')`,
+  pg_enum: 'true',
+  pg_namespace: OF_USERS,
 });
 
 /** An expression for the text of what a query finds, in a fixed order. */
@@ -43,7 +47,6 @@ function items(prefix: string): string {
   const home = schemaOf(`'${prefix}_changes'`);
   const isRoot = 'member = relation';
   const security = `relrowsecurity, relforcerowsecurity, ${all('pg_policy', 'pg_policy WHERE polrelid = relations.oid')}`;
-  const ofUsers = `oid >= ${FIRST_USER_OID}`;
   const everyTable = `ARRAY['*']`;
   return `WITH relations AS (
       ${RELATIONS} AND pg_class.oid >= ${FIRST_USER_OID}
@@ -86,17 +89,18 @@ function items(prefix: string): string {
     WHERE nspname IN (SELECT jsonb_array_elements_text(need -> 'path') FROM ${prefix}_needs) GROUP BY relname
 
     UNION ALL SELECT 'function ' || proname, array_agg(pg_proc ORDER BY oid)::text, 'RULES', ${everyTable} FROM pg_proc
-    WHERE ${ofUsers} AND prorettype <> 'trigger'::regtype AND NOT starts_with(proname, 'cache_guard') GROUP BY proname
+    WHERE ${OF_USERS} AND prorettype <> 'trigger'::regtype AND NOT starts_with(proname, 'cache_guard') GROUP BY proname
     UNION ALL SELECT 'operator ' || oprname, array_agg(pg_operator ORDER BY oid)::text, 'RULES', ${everyTable}
-    FROM pg_operator WHERE ${ofUsers} GROUP BY oprname
-    UNION ALL SELECT 'cast ' || oid, pg_cast::text, 'RULES', ${everyTable} FROM pg_cast WHERE ${ofUsers}
+    FROM pg_operator WHERE ${OF_USERS} GROUP BY oprname
+    UNION ALL SELECT 'cast ' || oid, pg_cast::text, 'RULES', ${everyTable} FROM pg_cast WHERE ${OF_USERS}
     UNION ALL SELECT 'type ' || pg_type.oid, (typname, typnamespace, ${columns('typrelid')})::text, 'RULES', ${everyTable}
     FROM pg_type LEFT JOIN pg_class ON pg_class.oid = typrelid
-    WHERE pg_type.${ofUsers} AND (typtype IN ('d', 'e', 'r') OR relkind = 'c')
+    WHERE pg_type.${OF_USERS} AND (typtype IN ('d', 'e', 'r') OR relkind = 'c')
     UNION ALL SELECT 'label ' || oid, enumlabel::text, 'ALTER', ${everyTable} FROM pg_enum
 
     -- These only make instances look again.
     UNION ALL SELECT 'trigger ' || proname, prosrc, 'RULES', '{}' FROM functions
+    UNION ALL SELECT 'index ' || indexrelid, '', 'RULES', '{}' FROM pg_index WHERE ${lasting('indrelid')}
     UNION ALL SELECT 'own ' || oid, '', 'RULES', '{}' FROM relations WHERE relname ~ ${OWN_TABLE}`;
 }
 
@@ -106,8 +110,7 @@ function items(prefix: string): string {
  */
 export function inspectRoutine({ prefix }: ObjectNames): Routine {
   const versions = CATALOGS.map(
-    ([catalog, column]) =>
-      `(SELECT (count(*), sum(xmin::text::bigint)) FROM ${catalog} WHERE ${column} >= ${FIRST_USER_OID})`,
+    ([catalog, test]) => `(SELECT (count(*), sum(xmin::text::bigint)) FROM ${catalog} WHERE ${test})`,
   );
   return {
     name: 'inspect',
