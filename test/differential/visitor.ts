@@ -41,7 +41,8 @@ export class Visitor {
   /** The text of a request to one of the apps. */
   request(side: keyof Pair, { method, path, body }: Call, noise: Noise, etag?: string): string {
     const url = noise.query ? `${path}${path.includes('?') ? '&' : '?'}${noise.query}` : path;
-    const cookies = [...noise.cookies, this.session[side]].filter(Boolean).join('; ');
+    // The session middleware reads cookies, so the edge shares a response only among those who send the same.
+    const cookies = [...(this.kind === 'guest' ? [] : noise.cookies), this.session[side]].filter(Boolean).join('; ');
     const json = body ? JSON.stringify(body) : '';
     let text = `${method} ${url} HTTP/1.1\r\n`;
     for (const name in this.headers) text += `${name}: ${this.headers[name]}\r\n`;

@@ -101,15 +101,22 @@ describe.each(PLATFORMS)('callers who differ only in what is neutral, on %s', (p
     for (let count = 0; count < 4; count++) expect((await site.get('/items/1', proxied)).status).toBe(403);
 
     await site.warm('/items/2');
-    expect((await site.warm('/items/2', proxied)).kept.headers['x-proxied']).toBe('1');
-    expect((await site.get('/items/2')).headers['x-proxied']).toBeUndefined();
+    for (const headers of [proxied, proxied, proxied, undefined, proxied, undefined])
+      expect((await site.get('/items/2', headers)).headers['x-proxied']).toBe(headers && '1');
   });
 
-  it('share one response with those who send the same neutral headers', async () => {
+  it('share one response, once the app has given it to a request with the same neutral headers', async () => {
     const { warm, ways } = await serveEdge(platform, items());
     await warm('/items/1', { dnt: '1', 'user-agent': 'a' });
     expect(await ways(1, '/items/1', { dnt: '0', 'user-agent': 'b', traceparent: 'c' })).toEqual([true]);
-    expect(await ways(3, '/items/1', { 'user-agent': 'a' })).toEqual([false, false, true]);
+
+    // More kinds of browser than an entry has responses.
+    const names = ['referer', 'sec-gpc', 'sec-ch-ua', 'sec-fetch-user', 'priority', 'via'];
+    const browsers = Array.from({ length: 40 }, (_, bits) =>
+      Object.fromEntries(names.filter((_, bit) => (bits >> bit) & 1).map((name) => [name, '1'])),
+    );
+    for (const atEdge of [false, true])
+      for (const headers of browsers) expect(await ways(1, '/items/1', headers)).toEqual([atEdge]);
   });
 
   it('share a response at once under ignoreReads, whichever headers the first sent', async () => {

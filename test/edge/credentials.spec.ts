@@ -57,17 +57,25 @@ describe.each(PLATFORMS)('credentials at the edge, on %s', (platform) => {
   it('are not taken for what chooses a response', async () => {
     @Controller()
     class Books {
-      @Get('books')
+      @Get('books/:licenseId')
       @Cacheable(EDGE)
-      list(@Query('author') author: string, @Query('keyword') keyword: string) {
-        return { author, keyword };
+      list(
+        @Query('author') author: string,
+        @Query('keyword') keyword: string,
+        @Query('sortKey') by: string,
+        @Query('pageToken') after: string,
+      ) {
+        return { author, keyword, by, after };
       }
     }
     const headers = { 'accept-language': 'de', 'x-tenant-id': 'north', 'x-client-version': '2' };
     const read = (request: any) => Object.keys(headers).map((name) => request.headers[name]);
     const configure = (app: any) => app.use((request: any, _: unknown, next: any) => (read(request), next()));
     const { warm, logs } = await serveEdge(platform, { controllers: [Books], configure });
-    await warm('/books?author=ann&keyword=cats&lang=de&utm_source=mail', { ...headers, 'x-unread': 'abc' });
+    await warm('/books/1?author=ann&keyword=cats&sortKey=name&pageToken=abc&lang=de&utm_source=mail', {
+      ...headers,
+      'x-unread': 'abc',
+    });
     expect(logs).toEqual([]);
   });
 

@@ -128,7 +128,10 @@ describe.each(PLATFORMS)('which requests the edge answers, on %s', (platform) =>
 
   it.each([
     [{ type: VersioningType.URI }, (v: number) => [`/api/v${v}/page`, {}]],
-    [{ type: VersioningType.HEADER, header: 'X-Version' }, (v: number) => ['/api/page', { 'x-version': `${v}` }]],
+    [
+      { type: VersioningType.HEADER, header: 'Custom-Header' },
+      (v: number) => ['/api/page', { 'Custom-Header': `${v}` }],
+    ],
     [
       { type: VersioningType.MEDIA_TYPE, key: 'v=' },
       (v: number) => ['/api/page', { accept: `application/json;v=${v}` }],

@@ -1,4 +1,6 @@
 import type { IncomingMessage } from 'node:http';
+import { VersioningType } from '@nestjs/common';
+import type { ApplicationConfig } from '@nestjs/core';
 import type { Log } from '../../support/log.js';
 import { cookieName, cookiePairs } from '../http/cookies.js';
 import { namesCredential } from '../http/credentials.js';
@@ -28,11 +30,11 @@ export class CredentialCheck {
   private readonly taken: unknown[];
 
   constructor(
-    { info, ignoreReads }: { info: MethodInfo; ignoreReads?: boolean },
-    private readonly ignored: Ignored,
+    private readonly route: { info: MethodInfo; where: string; ignoreReads?: boolean },
+    private readonly app: { readonly ignored: Ignored; readonly config: ApplicationConfig },
     private readonly log: Log,
-    private readonly where: string,
   ) {
+    const { info, ignoreReads } = route;
     const queries = info.params.filter(({ type }) => type === PARAM.query);
     this.taken = ignoreReads ? [undefined] : queries.map(({ data }) => (typeof data === 'string' ? data : undefined));
   }
@@ -47,8 +49,8 @@ export class CredentialCheck {
     const found = this.inHeaders(request) ?? this.inQuery(arrivalUrl(request)!);
     if (found === undefined) return false;
     this.log.warnOnce(
-      `edge credentials ${this.where}`,
-      `${this.where} is not answered at the edge for requests with ${found}, which may be a credential.`,
+      `edge credentials ${this.route.where}`,
+      `${this.route.where} is not answered at the edge for requests with ${found}, which may be a credential.`,
     );
     return true;
   }
@@ -60,13 +62,18 @@ export class CredentialCheck {
       if (name === 'cookie') {
         const cookies = isRead ? cookiePairs({ headers: { cookie: rawHeaders[index + 1] } }) : [];
         if (cookies.map(cookieName).some(namesCredential)) return 'a cookie that the app reads';
-      } else if (this.ignored.headers.has(name)) {
+      } else if (this.app.ignored.headers.has(name)) {
         if (isRead && namesCredential(name)) return `the header ${shown(name)}`;
-      } else if (namesCredential(name) || (isRead && !CHOICE.test(name))) {
+      } else if (namesCredential(name) || (isRead && !CHOICE.test(name) && !this.choosesVersion(name))) {
         return `the header ${shown(name)}`;
       }
     }
     return undefined;
+  }
+
+  private choosesVersion(header: string): boolean {
+    const versioning = this.app.config.getVersioning();
+    return versioning?.type === VersioningType.HEADER && versioning.header.toLowerCase() === header;
   }
 
   /** Reads of the query cannot be watched. A parameter that the route does not take is there for middleware or a guard. */
@@ -75,7 +82,7 @@ export class CredentialCheck {
     for (const pair of start === 0 ? [] : url.slice(start).split('&')) {
       const name = nameOf(pair);
       if (namesCredential(name) && pair.includes('=')) return `the parameter ${shown(name)}`;
-      if (this.taken.includes(name) || this.taken.includes(undefined) || this.ignored.query.has(name)) continue;
+      if (this.taken.includes(name) || this.taken.includes(undefined) || this.app.ignored.query.has(name)) continue;
       // Without a value, the name itself may be the secret.
       if (!pair.includes('=') ? name.length > LONGEST_FLAG : !CHOICE.test(name) && !PLAIN_VALUE.test(valueOf(pair)))
         return 'a parameter that the route does not take';

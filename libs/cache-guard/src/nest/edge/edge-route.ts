@@ -19,7 +19,7 @@ import { captureResponse } from '../internals/wire-response.js';
 import { CredentialCheck } from './credential-check.js';
 import type { FirstPasses } from './first-passes.js';
 import { signatureOf } from './request-signature.js';
-import type { Origin, ResponseStore } from './response-store.js';
+import { isSame, type Origin, type ResponseStore } from './response-store.js';
 import { differenceOf, SentResponse } from './sent-response.js';
 import { Varied } from './varied.js';
 
@@ -65,8 +65,7 @@ export class EdgeRoute implements Origin {
   ) {
     this.policy = declaration.policy;
     this.varied = new Varied(parts.ignored, parts.cache.log, declaration.where);
-    if (!declaration.ignoreReads) this.varied.addRead([]);
-    this.credentials = new CredentialCheck(declaration, parts.ignored, parts.cache.log, declaration.where);
+    this.credentials = new CredentialCheck(declaration, parts, parts.cache.log);
     const headerParams = declaration.info.params.filter(({ type, data }) => type === PARAM.header && data);
     this.varied.addDeclared(headerParams.map(({ data }) => `${data}`.toLowerCase()));
     if (!this.policy.memory) this.turnOff('"memory" is false, and responses are kept only beside an entry in memory');
@@ -106,7 +105,7 @@ export class EdgeRoute implements Origin {
   }
 
   private allowHead(request: IncomingMessage): void {
-    const variant = this.parts.store.find(arrivalUrl(request)!, request);
+    const variant = this.parts.store.find(arrivalUrl(request)!, request)?.variant;
     if (variant?.origin === this) variant.response.allowHead();
   }
 
@@ -130,7 +129,10 @@ export class EdgeRoute implements Origin {
       if (this.credentials.objectsTo(request)) return;
     }
     const [hash, url] = [this.hashOf(request)!, arrivalUrl(request)!];
-    const pass = { url, owner, snapshot: new WeakRef(snapshot), summary: sent.summary() };
+    const keep = (): void => store.keep(request, sent, id, this, !heeded);
+    // A kept response has had its two passes, so one is enough for a new shape.
+    if (watch && isSame(store.find(url, request)?.variant, id, sent)) return keep();
+    const pass = { url, owner, snapshot: new WeakRef(snapshot), summary: sent.summary };
     const first = firstPasses.take(hash);
     if (!first || !watch) return firstPasses.add(hash, pass);
     if (first.owner !== owner) return this.turnOff('two equal requests had different keys or partitions');
@@ -138,13 +140,13 @@ export class EdgeRoute implements Origin {
     if (difference && first.snapshot.deref() === snapshot)
       return this.turnOff(`two responses from one entry differed in their ${difference}`);
     if (difference || isRefusal) firstPasses.add(hash, pass);
-    else store.keep(request, sent, id, this);
+    else keep();
   }
 
   /** Equal for requests that would share a response; undefined for one that always takes the usual way. */
   private hashOf(request: IncomingMessage): string | undefined {
     const signature = signatureOf(request, this.varied.names, this.parts.ignored);
-    return signature && digest(`${this.declaration.where} ${arrivalUrl(request)} ${signature}`);
+    return signature && digest(`${this.declaration.where} ${arrivalUrl(request)} ${signature.text}`);
   }
 
   private turnOff(reason: string): void {

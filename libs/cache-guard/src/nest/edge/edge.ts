@@ -11,7 +11,7 @@ import { misuse } from '../misuse.js';
 import { EdgeRoute, type EdgeDeclaration, type EdgeParts } from './edge-route.js';
 import { FirstPasses } from './first-passes.js';
 import { signatureOf } from './request-signature.js';
-import { ResponseStore } from './response-store.js';
+import { ResponseStore, type Variant } from './response-store.js';
 
 /** Answers repeated requests to `edge` routes at the HTTP server. An app with no such route keeps its server untouched. */
 export class Edge implements EdgeParts {
@@ -57,22 +57,24 @@ export class Edge implements EdgeParts {
 
   private readonly respond: Responder = (request, response) => {
     if (this.isStopped) return undefined;
-    const send = this.answer(request, response);
-    if (!send) this.watchSecondPass(request, response);
+    const match = this.store.find(request.url!, request);
+    const isOn = match?.variant.origin.isOn;
+    const send = isOn && !match.isNewShape ? this.answer(match.variant, request, response) : undefined;
+    if (!send && request.method === 'GET' && ((isOn && match.isNewShape) || this.isSecondPass(request))) {
+      // A watch must begin before any middleware, when the route is not known, and is too slow for every request.
+      this.watches.set(request, new CallerWatch(request, response));
+    }
     return send;
   };
 
-  /** A watch must begin before any middleware, when the route is not known, and is too slow for every request. */
-  private watchSecondPass(request: IncomingMessage, response: ServerResponse): void {
-    if (request.method !== 'GET' || !this.firstPasses.awaits(request.url!)) return;
-    if (signatureOf(request, [], this.ignored) === undefined) return;
-    this.firstPasses.endWait(request.url!);
-    this.watches.set(request, new CallerWatch(request, response));
+  private isSecondPass(request: IncomingMessage): boolean {
+    const isAwaited = this.firstPasses.awaits(request.url!) && signatureOf(request, [], this.ignored) !== undefined;
+    if (isAwaited) this.firstPasses.endWait(request.url!);
+    return isAwaited;
   }
 
-  private answer(request: IncomingMessage, response: ServerResponse): ReturnType<Responder> {
-    const variant = this.store.find(request.url!, request);
-    if (!variant || !variant.origin.isOn || !variant.response.answers(request)) return undefined;
+  private answer(variant: Variant, request: IncomingMessage, response: ServerResponse): ReturnType<Responder> {
+    if (!variant.response.answers(request)) return undefined;
     const entry = this.cache.hit(variant.entryId, variant.origin.policy);
     if (!entry) return undefined;
     const now = this.cache.clock.now();

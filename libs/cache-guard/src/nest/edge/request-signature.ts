@@ -13,11 +13,12 @@ const OF_THE_EXCHANGE = /^(cache-control|connection|content-(length|type)|expect
 
 const MOST_REMEMBERED = 500;
 
-/**
- * Among the names of headers, this stands for which neutral ones are there. No watch can see a test for that, such as
- * `Object.hasOwn`, short of a proxy, which would break an app that clones its headers.
- */
-export const HEADER_NAMES = '(names)';
+/** What requests must agree in, besides their URL, to share a response. */
+export interface Signature {
+  readonly text: string;
+  /** The names of the other headers that could tell one caller from another. */
+  readonly shape: string;
+}
 
 /** How a header counts, by its name alone. */
 interface Header {
@@ -32,18 +33,22 @@ interface Header {
 const knownHeaders = new WeakMap<Ignored, Map<string, Header>>();
 
 /**
- * All but the URL in which requests must agree to share a response; undefined for one that must take the usual way.
- * `varied` names the neutral headers that count too. It reads the raw headers, which middleware does not change.
+ * Undefined for a request that must take the usual way. `varied` names the neutral headers that count too. It reads the
+ * raw headers, which middleware does not change.
  */
-export function signatureOf(request: IncomingMessage, varied: readonly string[], ignored: Ignored): string | undefined {
+export function signatureOf(
+  request: IncomingMessage,
+  varied: readonly string[],
+  ignored: Ignored,
+): Signature | undefined {
   const { rawHeaders, socket } = request;
   const variesByAll = varied.includes(ALL_HEADERS);
-  const variesByNames = varied.includes(HEADER_NAMES);
   let known = knownHeaders.get(ignored);
   if (!known || known.size > MOST_REMEMBERED) knownHeaders.set(ignored, (known = new Map()));
   // An app may answer differently on each of its ports, and the caller is free to write any `Host`.
-  let signature = `${socket.localPort}`;
-  if (varied.includes(ADDRESS)) signature += ` ${socket.localAddress} ${socket.remoteAddress}`;
+  let text = `${socket.localPort}`;
+  let shape = '';
+  if (varied.includes(ADDRESS)) text += ` ${socket.localAddress} ${socket.remoteAddress}`;
   for (let index = 0; index < rawHeaders.length; index += 2) {
     const spelling = rawHeaders[index]!;
     const value = rawHeaders[index + 1]!;
@@ -53,11 +58,11 @@ export function signatureOf(request: IncomingMessage, varied: readonly string[],
     if (header.isForTheApp || (name === 'content-length' && value !== '0')) return undefined;
     if (name === 'cookie' && !areIgnored(value, ignored)) return undefined;
     const counts = !header.needsVary || varied.includes(name) || (variesByAll && header.tellsOfCaller);
-    if (counts) signature += `\n${name}:${value}`;
-    else if (name === 'baggage') signature += ownBaggageOf(value);
-    else if (variesByNames && header.tellsOfCaller) signature += `\n${name}`;
+    if (counts) text += `\n${name}:${value}`;
+    else if (name === 'baggage') text += ownBaggageOf(value);
+    else if (header.tellsOfCaller) shape += ` ${name}`;
   }
-  return signature;
+  return { text, shape };
 }
 
 function headerNamed(name: string, ignored: Ignored): Header {

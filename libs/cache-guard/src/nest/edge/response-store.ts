@@ -6,13 +6,16 @@ import type { Ignored } from '../http/ignored.js';
 import { arrivalUrl } from '../internals/http-server.js';
 import { KeptResponse } from './kept-response.js';
 import { signatureOf } from './request-signature.js';
-import type { SentResponse } from './sent-response.js';
+import { differenceOf, type SentResponse } from './sent-response.js';
 import type { Varied } from './varied.js';
 
 /** How many responses one entry keeps. One more replaces the oldest. */
 const MOST_VARIANTS = 32;
+/** How many shapes one response answers. One more replaces the oldest. */
+const MOST_SHAPES = 64;
 /** About what a variant's objects and its places in the maps take. */
 const VARIANT_BYTES = 1500;
+const SHAPE_BYTES = 50;
 
 /** The route that a response came from. */
 export interface Origin {
@@ -25,9 +28,22 @@ export interface Origin {
 export interface Variant {
   readonly resource: Resource;
   readonly signature: string;
+  /**
+   * Those of the requests that the app has answered so; undefined if any will do. No watch can see a test such as
+   * `Object.hasOwn(headers, name)`, short of a proxy, which would break an app that clones its headers.
+   */
+  readonly shapes: ReadonlySet<string> | undefined;
   readonly response: KeptResponse;
+  readonly summary: string;
   readonly entryId: string;
   readonly origin: Origin;
+}
+
+/** The variant that has a request's signature. */
+export interface Match {
+  readonly variant: Variant;
+  /** Only the app can show whether a request of this shape gets the same. */
+  readonly isNewShape: boolean;
 }
 
 /** The variants of one URL, which may belong to several entries and routes. */
@@ -53,18 +69,21 @@ export class ResponseStore {
   ) {}
 
   /** The variant for a request that arrived with this URL. Its entry may have expired, or been invalidated by tag. */
-  find(url: string, request: IncomingMessage): Variant | undefined {
+  find(url: string, request: IncomingMessage): Match | undefined {
     const resource = this.byUrl.get(url);
     const signature = resource && signatureOf(request, resource.varied, this.ignored);
-    return signature === undefined ? undefined : resource!.bySignature.get(signature);
+    const variant = signature && resource.bySignature.get(signature.text);
+    return variant && { variant, isNewShape: variant.shapes?.has(signature.shape) === false };
   }
 
   /** Keeps a response beside an entry that is in L1, if there is room for both. */
-  keep(request: IncomingMessage, sent: SentResponse, entryId: string, origin: Origin): void {
+  keep(request: IncomingMessage, sent: SentResponse, entryId: string, origin: Origin, fitsAnyShape: boolean): void {
     const url = arrivalUrl(request)!;
     const resource = this.resourceFor(url, origin);
-    const signature = signatureOf(request, resource.varied, this.ignored)!;
+    const { text: signature, shape } = signatureOf(request, resource.varied, this.ignored)!;
     const replaced = resource.bySignature.get(signature);
+    const known = isSame(replaced, entryId, sent) ? [...(replaced!.shapes ?? [])] : [];
+    const shapes = fitsAnyShape ? undefined : new Set([...known.slice(1 - MOST_SHAPES), shape]);
     const old = this.byEntry.get(entryId);
     const before = old?.variants ?? [];
     const others = before.filter((other) => other !== replaced).slice(1 - MOST_VARIANTS);
@@ -72,7 +91,7 @@ export class ResponseStore {
       sent,
       others.map((other) => other.response),
     );
-    const variant = { resource, signature, response, entryId, origin };
+    const variant = { resource, signature, shapes, response, summary: sent.summary, entryId, origin };
     const variants = [...others, variant];
     const kept = { variants, bytes: bytesOf(variants), release: this.releaseOf(entryId) };
     if (!this.cache.memory.attach(entryId, kept, old)) return;
@@ -104,11 +123,17 @@ export class ResponseStore {
   }
 }
 
+/** Whether a variant holds this very response, from this entry. */
+export function isSame(variant: Variant | undefined, entryId: string, sent: SentResponse): boolean {
+  return variant?.entryId === entryId && differenceOf(variant.summary, sent.summary) === undefined;
+}
+
 function bytesOf(variants: readonly Variant[]): number {
   let bytes = 0;
   for (const body of new Set(variants.map(({ response }) => response.body))) bytes += body.length;
-  for (const { resource, signature, response } of variants) {
-    bytes += VARIANT_BYTES + resource.url.length + signature.length + response.headerBytes;
+  for (const { resource, signature, shapes, response, summary } of variants) {
+    bytes += VARIANT_BYTES + resource.url.length + signature.length + response.headerBytes + summary.length;
+    for (const shape of shapes ?? []) bytes += SHAPE_BYTES + shape.length;
   }
   return bytes;
 }

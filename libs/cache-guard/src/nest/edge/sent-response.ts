@@ -21,6 +21,8 @@ const OWN_STATUS = new RegExp(`(^|, )${CACHE_NAME}; .*$`);
 /** One response of the app, without the headers that belong to its request alone. */
 export class SentResponse {
   readonly headers: WireResponse['headers'];
+  /** A line for the status, the body and each header. Equal responses have equal lines, in some order. */
+  readonly summary: string;
 
   constructor(
     readonly wire: WireResponse,
@@ -30,6 +32,8 @@ export class SentResponse {
     this.headers = wire.headers
       .filter(([name]) => ![REWRITTEN, REQUEST_ID, TIMING, RATE_LIMIT].some((kind) => kind.test(name)))
       .flatMap(withoutExplanation);
+    const lines = this.headers.map(([name, value]) => `header "${name.toLowerCase()}": ${value}`);
+    this.summary = [`status: ${wire.status}`, `body: ${hash('sha256', wire.body, 'base64url')}`, ...lines].join('\n');
   }
 
   /** The values of a header as it was sent, joined. `name` is in lower case. */
@@ -68,13 +72,6 @@ export class SentResponse {
     if (this.varied.includes('*')) return 'a response said "Vary: *"';
     const said = ['private', 'no-store', 'no-cache'].find((name) => hasDirective(this.header('cache-control'), name));
     return said && `a response said "Cache-Control: ${said}"`;
-  }
-
-  /** A line for the status, the body and each header. Equal responses have equal lines, in some order. */
-  summary(): string {
-    const { status, body } = this.wire;
-    const headers = this.headers.map(([name, value]) => `header "${name.toLowerCase()}": ${value}`);
-    return [`status: ${status}`, `body: ${hash('sha256', body, 'base64url')}`, ...headers].join('\n');
   }
 }
 

@@ -1,7 +1,7 @@
 import type { Log } from '../../support/log.js';
 import type { Ignored } from '../http/ignored.js';
 import { ADDRESS, ALL_HEADERS } from '../internals/caller-watch.js';
-import { HEADER_NAMES, needsVary, tellsOfCaller } from './request-signature.js';
+import { needsVary, tellsOfCaller } from './request-signature.js';
 
 /** The neutral parts of a request that one route's responses depend on. The list only grows. */
 export class Varied {
@@ -21,7 +21,6 @@ export class Varied {
 
   /** Adds what a `CallerWatch` saw, so that a response goes only to requests in which the app would read the same. */
   addRead(reads: readonly string[]): void {
-    this.add([HEADER_NAMES]);
     const headers = reads.includes(ALL_HEADERS) ? [ALL_HEADERS] : this.telling(reads);
     const added = this.add(reads.includes(ADDRESS) ? [ADDRESS, ...headers] : headers);
     if (added.length === 0) return;

@@ -5,10 +5,13 @@ import { pathsOf } from '../internals/route-pipeline.js';
 const PARTS = /token|secret|passw|passphrase|jwt|api.?key|signature|session|credential|bearer|hmac|auth(?!or(?!i[sz]))/;
 /** These count only as whole words, unlike the "key" in "keyword". */
 const WORDS = /(^|[^a-z])(key|sig|sid|sess|cert|pass|pwd|pin|otp|nonce|ticket|licen[cs]e)($|[^a-z])/;
+/** These name a place in a list, or a row. */
+const HARMLESS = /^((sort|page|next|next.?page|continuation).?(key|token)|(ticket|licen[cs]e|pin|cert).?id)$/;
 
 /** Whether a header, cookie or parameter is named like a credential, such as `x-api-key` or `accessToken`. */
 export function namesCredential(name: string): boolean {
-  return PARTS.test(name.toLowerCase()) || WORDS.test(name.replace(/([a-z])([A-Z])/g, '$1-$2').toLowerCase());
+  const words = name.replace(/([a-z])([A-Z])/g, '$1-$2').toLowerCase();
+  return (PARTS.test(name.toLowerCase()) || WORDS.test(words)) && !HARMLESS.test(words);
 }
 
 /** The route's path parameter that is named like a credential, as in `/reset/:token`. A plain `:key` is an id. */
