@@ -1,6 +1,6 @@
 import { describe, expect, it } from '@jest/globals';
 import { applyDecorators, Controller, Get, Header, Headers, HttpCode, NotFoundException } from '@nestjs/common';
-import { Param, Query, Redirect, Req, Res, Scope, UseInterceptors } from '@nestjs/common';
+import { Param, Post, Query, Redirect, Req, Res, Scope, UseInterceptors } from '@nestjs/common';
 import { Cacheable, CacheGuardInterceptor, type CacheableOptions } from 'nestjs-cache-guard';
 import { tap } from 'rxjs';
 import { Cache } from '../../libs/cache-guard/src/core/cache.js';
@@ -10,6 +10,7 @@ const PUBLIC = { scope: 'public', key: () => 'page' } as const;
 const FOR_AN_HOUR = {
   'cache-control': 'public, max-age=3600',
   'cdn-cache-control': 'max-age=3600',
+  'cloudflare-cdn-cache-control': 'max-age=3600',
   expires: 'Fri, 01 Jan 2100 00:00:00 GMT',
 };
 
@@ -24,6 +25,33 @@ const outerInterceptor = (headers: object) => (app: any) =>
   app.useGlobalInterceptors({
     intercept: (context: any, next: any) => next.handle().pipe(tap(() => setAll(context.getArgByIndex(1), headers))),
   });
+const exceptionFilter = (headers: object) => (app: any) =>
+  app.useGlobalFilters({
+    catch: (_: unknown, host: any) => (
+      setAll(host.getArgByIndex(1), headers),
+      host.getArgByIndex(1).status(404).send()
+    ),
+  });
+/** As `on-headers` does. */
+const headersListener = (headers: object) => (app: any) =>
+  app.use((_: unknown, response: any, next: any) => {
+    const { writeHead } = response;
+    response.writeHead = (status: number, given = {}) => {
+      for (const [name, value] of Object.entries({ ...given, ...headers })) response.setHeader(name, value);
+      return writeHead.call(response, status);
+    };
+    next();
+  });
+/** Fastify's `onSend`, or a wrapper of Express's `send`. */
+const sendHook = (headers: object) => (app: any) => {
+  const server = app.getHttpAdapter().getInstance();
+  if (server.addHook) return void server.addHook('onSend', async (_: unknown, reply: any) => setAll(reply, headers));
+  app.use((_: unknown, response: any, next: any) => {
+    const { send } = response;
+    response.send = (body: unknown) => (setAll(response, headers), send.call(response, body));
+    next();
+  });
+};
 const lifetimesOf = ({ headers }: Reply) => Object.keys(FOR_AN_HOUR).flatMap((name) => headers[name] ?? []);
 
 describe.each(PLATFORMS)('as an origin behind a CDN, on %s', (platform) => {
@@ -70,6 +98,10 @@ describe.each(PLATFORMS)('as an origin behind a CDN, on %s', (platform) => {
       [
         'adds it',
         (request, response) => (response.vary?.('origin') ?? response.headers({ vary: 'Origin' }), siteOf(request)),
+      ],
+      [
+        "sets it on Node's response",
+        (request, response) => ((response.raw ?? response).setHeader('Vary', 'Origin'), siteOf(request)),
       ],
       ['reads the origin', (request) => request.headers.origin],
     ])('each origin has its own response if the handler %s', async (_, handle) => {
@@ -137,6 +169,45 @@ describe.each(PLATFORMS)('as an origin behind a CDN, on %s', (platform) => {
       expect((await get('/')).cache).toBe(second);
     });
 
+    it("is stored for a POST only if it is Nest's own 201", async () => {
+      @Controller()
+      class Orders {
+        @Post('search')
+        @Cacheable(PUBLIC)
+        async search(@Res({ passthrough: true }) response: any) {
+          response.header('X-Total', '0');
+        }
+
+        @Post('declared')
+        @HttpCode(201)
+        @Cacheable({ key: () => 'declared' })
+        async declared() {}
+
+        @Post('chosen')
+        @Cacheable({ key: () => 'chosen' })
+        async chosen(@Res({ passthrough: true }) response: any) {
+          response.status(201);
+        }
+      }
+      const { call, cache } = await serve(platform, { controllers: [Orders] });
+      const loads = [];
+      for (const path of ['/search', '/declared', '/chosen']) {
+        for (let count = 0; count < 2; count++) expect((await call('POST', path)).status).toBe(201);
+        loads.push(cache.stats().loads);
+      }
+      expect(loads).toEqual([1, 3, 5]);
+    });
+
+    it('with a lifetime is refreshed in the background', async () => {
+      let version = 0;
+      const decorator = applyDecorators(Redirect(), declared(FOR_AN_HOUR));
+      const { get, clock } = await plain({ ...PUBLIC, logicalTtl: '1m' }, decorator, () => ({ url: `/${++version}` }));
+      await get('/');
+      await clock.advance('90s');
+      await get('/');
+      expect((await get('/')).headers.location).toBe('/2');
+    });
+
     it('is not served from what an older release has stored', async () => {
       const { get, module } = await plain(PUBLIC, declared({}), () => 'page');
       const notes = { status: 302, headers: [['location', '/away']] };
@@ -149,6 +220,8 @@ describe.each(PLATFORMS)('as an origin behind a CDN, on %s', (platform) => {
     ['the route', declared(FOR_AN_HOUR), {}],
     ['middleware', declared({}), { configure: middleware(FOR_AN_HOUR) }],
     ['an interceptor', declared({}), { configure: outerInterceptor(FOR_AN_HOUR) }],
+    ['a send hook', declared({}), { configure: sendHook(FOR_AN_HOUR) }],
+    ['on-headers', declared({}), { configure: headersListener(FOR_AN_HOUR) }],
   ])('under a lifetime from %s', (_, decorator, setup) => {
     const failingAfter = (loads: number) => () => (loads-- > 0 ? 'page' : Promise.reject(new Error('down')));
 
@@ -197,7 +270,7 @@ describe.each(PLATFORMS)('as an origin behind a CDN, on %s', (platform) => {
       ['Public, no-cache="Set-Cookie, public"', 'private, no-cache="Set-Cookie, public"'],
     ])('stays private where other code says %s', async (said, sent) => {
       const headers = { 'cache-control': said, 'cdn-cache-control': 'max-age=60' };
-      for (const configure of [middleware(headers), outerInterceptor(headers)]) {
+      for (const configure of [middleware, outerInterceptor, sendHook, headersListener].map((way) => way(headers))) {
         const { get } = await plain({}, declared({}), () => 'page', { configure });
         const replies = [await get('/'), await get('/')];
         expect(replies.map((reply) => [reply.cache, ...lifetimesOf(reply)])).toEqual([
@@ -208,8 +281,20 @@ describe.each(PLATFORMS)('as an origin behind a CDN, on %s', (platform) => {
     });
 
     it('keeps its 404 private too', async () => {
-      const configure = middleware({ 'cache-control': 'public' });
-      const { get } = await plain({}, declared({}), () => Promise.reject(new NotFoundException()), { configure });
+      for (const configure of [middleware, sendHook, exceptionFilter].map((way) =>
+        way({ 'cache-control': 'public' }),
+      )) {
+        const { get } = await plain({}, declared({}), () => Promise.reject(new NotFoundException()), { configure });
+        expect([await get('/'), await get('/')].map(lifetimesOf)).toEqual([['private'], ['private']]);
+      }
+    });
+
+    it.each([
+      ['a lifetime of its own', declared({ 'cache-control': 'max-age=60' })],
+      ['@Redirect', Redirect('/away', 301)],
+    ])('with %s is not made public by an interceptor', async (_, decorator) => {
+      const configure = outerInterceptor({ 'cache-control': 'public' });
+      const { get } = await plain({}, decorator, () => ({}), { configure });
       expect([await get('/'), await get('/')].map(lifetimesOf)).toEqual([['private'], ['private']]);
     });
 

@@ -7,7 +7,16 @@ import { digest } from '../../values/keys.js';
 import type { Call } from '../decorators/decoration.js';
 import type { CacheGuardApp } from '../discovery/app.js';
 import type { EdgeRoute } from '../edge/edge-route.js';
-import { dropLifetimes, FOR_CDNS, hasDirective, hasLifetime, keptPrivate, secondsIn } from './cache-control.js';
+import { setHeader } from '../internals/response-writes.js';
+import {
+  forbidKeeping,
+  hasDirective,
+  hasLifetime,
+  makePrivate,
+  onLifetimeSet,
+  secondsIn,
+  type Revise,
+} from './cache-control.js';
 import { KeptBodies } from './kept-bodies.js';
 import type { HttpRequest, HttpResponse } from './messages.js';
 import { inputText, requestSource } from './request-inputs.js';
@@ -29,9 +38,9 @@ interface RouteRead {
 }
 
 /** What the headers say of a result. */
-type Answer = Pick<CacheResult, 'status' | 'ageMs' | 'isStandIn'>;
+type Answer = Pick<CacheResult, 'status' | 'ageMs' | 'isStandIn' | 'snapshot'>;
 
-const THROWN: Answer = { status: 'MISS', ageMs: 0 };
+const THROWN: Answer = { status: 'MISS', ageMs: 0, snapshot: undefined };
 
 /** Serves one route from the cache, for `@Cacheable` and the interceptor alike. */
 export class CachedRoute implements RecordedRoute {
@@ -137,7 +146,7 @@ export class CachedRoute implements RecordedRoute {
   private explain(response: HttpResponse, explanation: Explanation | undefined): void {
     if (!explanation || this.isSent(response)) return;
     const members = [response.getHeader('cache-status') ?? [], cacheStatusOf(explanation)].flat();
-    this.app.sender.setHeader(response, 'Cache-Status', members.join(', '));
+    setHeader(response, 'Cache-Status', members.join(', '));
   }
 
   private finish(result: CacheResult, read: RouteRead, recorder: ResponseRecorder): unknown {
@@ -153,37 +162,40 @@ export class CachedRoute implements RecordedRoute {
 
   /** Returns the function that sets them right again, once interceptors further out have had their turn. */
   private setCacheHeaders(read: RouteRead, answer: Answer, meta: ResponseMeta | undefined): () => void {
-    const { sender } = this.app;
-    const { response } = read;
-    sender.setHeader(response, 'X-Cache', answer.status);
-    this.limitKeeping(read, answer, meta);
+    const { response, variant } = read;
+    setHeader(response, 'X-Cache', answer.status);
+    // A stale value or a fallback is good enough only for now.
+    const isForNow = answer.status === 'STALE' || answer.isStandIn;
+    if (isForNow) forbidKeeping(response, variant === SHARED ? 'no-store' : 'private, no-store');
+    const isReplied = this.rules.sendsResult && answer.snapshot !== undefined;
+    const keepPrivate = isForNow ? undefined : this.keepPrivate(read, meta, isReplied);
     // To a CDN we are the origin, so our time does not use up the route's lifetime. An `Age` from upstream goes on.
     const upstreamAge = response.getHeader('age');
     const omitsAge = (): boolean => upstreamAge === undefined && hasLifetime(response);
-    if (!omitsAge()) sender.setHeader(response, 'Age', `${secondsIn(upstreamAge) + Math.floor(answer.ageMs / 1000)}`);
+    if (!omitsAge()) setHeader(response, 'Age', `${secondsIn(upstreamAge) + Math.floor(answer.ageMs / 1000)}`);
     return () => {
-      this.limitKeeping(read, answer, meta);
+      keepPrivate?.(response);
       if (omitsAge()) response.removeHeader('age');
     };
   }
 
-  /** A stale value or a fallback is good enough only for now, so no cache further on may keep it. */
-  private limitKeeping(read: RouteRead, { status, isStandIn }: Answer, meta: ResponseMeta | undefined): void {
-    if (status !== 'STALE' && !isStandIn) return this.keepPrivate(read, meta);
-    const { response, variant } = read;
-    this.app.sender.setHeader(response, 'Cache-Control', variant === SHARED ? 'no-store' : 'private, no-store');
-    dropLifetimes(response);
-  }
-
-  /** Keeps a scoped response out of shared caches further on. Only the route itself can let them have it. */
-  private keepPrivate({ response, variant }: RouteRead, meta: ResponseMeta | undefined): void {
-    if (variant === SHARED) return;
-    const control = response.getHeader('cache-control');
-    if (control !== undefined && this.rules.isOwn('cache-control', meta) && hasDirective(control, 'public')) return;
-    const kept = keptPrivate(control);
-    if (kept !== control) this.app.sender.setHeader(response, 'Cache-Control', kept);
-    for (const name of FOR_CDNS) {
-      if (response.getHeader(name) !== undefined && !this.rules.isOwn(name, meta)) response.removeHeader(name);
-    }
+  /**
+   * Keeps a scoped response out of shared caches further on. Only the route itself can let them have it. `isReplied`
+   * means that the result goes to the adapter's `reply`, where the returned function is to be called.
+   */
+  private keepPrivate(
+    { response, variant }: RouteRead,
+    meta: ResponseMeta | undefined,
+    isReplied = false,
+  ): Revise | undefined {
+    if (variant === SHARED) return undefined;
+    const isOwn = (name: string): boolean => this.rules.isOwn(name, meta);
+    if (isOwn('cache-control') && hasDirective(response.getHeader('cache-control'), 'public')) return undefined;
+    const revise: Revise = (target) => makePrivate(target, isOwn);
+    revise(response);
+    // Listening slows a hit, so it is only for code that runs later than `reply` or in its place.
+    if (isReplied && !this.app.sender.hasHooks(response)) return revise;
+    onLifetimeSet(response, revise);
+    return undefined;
   }
 }

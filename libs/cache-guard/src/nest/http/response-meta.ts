@@ -1,5 +1,6 @@
 import type { Inputs } from '../../inputs/inputs.js';
 import { pendingCookies } from '../internals/fastify.js';
+import { setHeader } from '../internals/response-writes.js';
 import type { HeaderValue, HttpResponse } from './messages.js';
 import type { ResponseSender } from './response-sender.js';
 
@@ -50,7 +51,7 @@ export function applyMeta({ status, headers }: ResponseMeta, response: HttpRespo
   if (status !== undefined) sender.adapter.status(response, status);
   for (const [name, value] of headers) {
     if (value === null) response.removeHeader(name);
-    else sender.setHeader(response, name, Array.isArray(value) ? [...value] : value);
+    else setHeader(response, name, Array.isArray(value) ? [...value] : value);
   }
 }
 

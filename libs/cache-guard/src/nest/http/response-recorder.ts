@@ -1,12 +1,12 @@
-import { StreamableFile } from '@nestjs/common';
+import { HttpStatus, StreamableFile } from '@nestjs/common';
 import { isObservable, lastValueFrom } from 'rxjs';
 import type { RequestSource } from '../../core/model/cache-call.js';
 import type { LoadContext, Loader } from '../../core/model/loader.js';
 import type { Explanation } from '../../core/telemetry/explanation.js';
-import { intercept } from '../../support/intercept.js';
 import { unwatched, watchFields, type Undo } from '../../support/watch.js';
 import type { Call } from '../decorators/decoration.js';
 import { untilAborted } from '../handlers/observables.js';
+import { onHeaderSet, onStatusSet } from '../internals/response-writes.js';
 import { membersOf } from './cache-control.js';
 import type { HttpRequest, HttpResponse } from './messages.js';
 import { ResponseBaseline, type ResponseMeta } from './response-meta.js';
@@ -42,6 +42,7 @@ export class ResponseRecorder implements RequestSource {
   /** How the read went, under the `explain` option. */
   explanation: Explanation | undefined;
   private readonly mayLackBody: boolean;
+  private hasSetStatus = false;
 
   constructor(
     private request: HttpRequest | undefined,
@@ -87,7 +88,7 @@ export class ResponseRecorder implements RequestSource {
 
   private async load(context: LoadContext, run: () => unknown): Promise<unknown> {
     const baseline = this.response && !context.background ? new ResponseBaseline(this.response) : undefined;
-    const undos = baseline ? this.watchVaried(context) : [];
+    const undos = baseline ? [...this.watchVaried(context), ...this.watchStatus()] : [];
     let returned: { result: unknown } | undefined;
     try {
       const { result } = (returned = { result: await lastResult(run(), context) });
@@ -95,7 +96,8 @@ export class ResponseRecorder implements RequestSource {
       return result;
     } finally {
       for (const undo of undos) undo();
-      const isShared = this.record(context, baseline) && this.route.rules.storesStatus(this.response, returned);
+      const isShared =
+        this.record(context, baseline) && this.route.rules.storesStatus(this.response, returned, this.hasSetStatus);
       if (!isShared) context.keepPrivate();
     }
   }
@@ -111,12 +113,14 @@ export class ResponseRecorder implements RequestSource {
       if (names.includes(name as string)) recorder.add(input, () => unwatched(() => route.textOf(request!, input)));
     };
     const undoReads = watchFields(request!.headers, { read: count, readAll: () => names.forEach(count) });
-    if (!route.access.response) return [undoReads];
-    const undoWrites = intercept(response!, 'raw' in response! ? 'header' : 'setHeader', (proceed, [name, value]) => {
-      if (`${name}`.toLowerCase() === 'vary') membersOf(value).forEach(count);
-      return proceed();
-    });
+    const undoWrites = onHeaderSet(response!, (_, name, value) => name === 'vary' && membersOf(value).forEach(count));
     return [undoReads, undoWrites];
+  }
+
+  /** A handler that chooses 201 for a POST changes nothing, since Nest has set that already. */
+  private watchStatus(): Undo[] {
+    const response = this.response!;
+    return response.statusCode === HttpStatus.CREATED ? [onStatusSet(response, () => (this.hasSetStatus = true))] : [];
   }
 
   /** Stores the response's status and headers with the entry; false if the result must not be shared. */

@@ -6,11 +6,12 @@ import { digest } from '../../values/keys.js';
 import { replaceReply, type Reply } from '../internals/adapter-reply.js';
 import { express } from '../internals/express.js';
 import { Fastify } from '../internals/fastify.js';
+import { setHeader } from '../internals/response-writes.js';
 import type { Patches } from '../internals/patches.js';
 import type { Payload, Platform } from '../internals/platform.js';
 import { matchesEtag } from './etags.js';
 import type { KeptBodies } from './kept-bodies.js';
-import type { HeaderValue, HttpRequest, HttpResponse } from './messages.js';
+import type { HttpRequest, HttpResponse } from './messages.js';
 
 /** Node sends a shorter string in one write with the headers, and a shorter Buffer would pin a shared slab. */
 export const LONGEST_TEXT = 4096;
@@ -56,10 +57,9 @@ export class ResponseSender {
     return value;
   }
 
-  /** Sets a header exactly as it is given. */
-  setHeader(response: HttpResponse, name: string, value: HeaderValue): void {
-    if (this.platform) this.platform.setHeader(response, name, value);
-    else this.adapter.setHeader(response, name, value as string);
+  /** Whether code of the app could still set a header once the adapter has the response. */
+  hasHooks(response: HttpResponse): boolean {
+    return this.platform?.hasHooks(response) ?? true;
   }
 
   private send(pending: PendingResponse, response: HttpResponse, returned: unknown): unknown {
@@ -98,7 +98,7 @@ export class ResponseSender {
   /** Sets the ETag, unless the app has, and makes the response a 304 if the client holds that version. */
   private applyEtag(request: HttpRequest, response: HttpResponse, etag: string): boolean {
     const own = response.getHeader('etag');
-    if (own === undefined) this.setHeader(response, 'ETag', etag);
+    if (own === undefined) setHeader(response, 'ETag', etag);
     const held = request.headers['if-none-match'];
     if (held === undefined || (request.method !== 'GET' && request.method !== 'HEAD')) return false;
     if (!matchesEtag(`${held}`, `${own ?? etag}`)) return false;

@@ -1,6 +1,12 @@
-import { HttpStatus, RequestMethod } from '@nestjs/common';
+import { HttpStatus } from '@nestjs/common';
 import { PARAM, type MethodInfo } from '../internals/method-info.js';
-import { declaresHeader, redirectStatusOf } from '../internals/route-pipeline.js';
+import {
+  declaredHeader,
+  declaresHeader,
+  declaresStatus,
+  redirectStatusOf,
+  sendsResult,
+} from '../internals/route-pipeline.js';
 import { hasDirective, hasLifetime, isPassing, isStaleAtOnce, membersOf } from './cache-control.js';
 import type { HeaderValue, HttpResponse } from './messages.js';
 import { headerIn, type ResponseMeta } from './response-meta.js';
@@ -16,6 +22,8 @@ type Header = HeaderValue | null | undefined;
 
 /** Which of one route's responses may be stored, by their status and headers (RFC 9111, 3). */
 export class StorageRules {
+  /** The result is the body, and goes to no template or redirect. */
+  readonly sendsResult: boolean;
   private readonly declaresControl: boolean;
   private readonly declaresVary: boolean;
   /** The request headers that are among its arguments. `undefined` stands for all. */
@@ -27,6 +35,7 @@ export class StorageRules {
     /** The route has `@Cacheable`, so its author asked for this cache. The interceptor has to be more careful. */
     readonly isChosen: boolean,
   ) {
+    this.sendsResult = sendsResult(info);
     this.declaresControl = declaresHeader(info, 'cache-control');
     this.declaresVary = declaresHeader(info, 'vary');
     const headers = info.params.filter(({ type }) => type === PARAM.header);
@@ -51,18 +60,21 @@ export class StorageRules {
     return isStaleAtOnce(control, response.getHeader('expires')) ? 'it has no lifetime' : undefined;
   }
 
-  /** Whether the status that a handler has left is one to store. A refresh has a result, but no response. */
-  storesStatus(response: HttpResponse | undefined, returned: { result: unknown } | undefined): boolean {
+  /** Whether the status that a handler has left is one to store. A refresh has a result, but no response. `isSet` means that the handler assigned it. */
+  storesStatus(response: HttpResponse | undefined, returned: { result: unknown } | undefined, isSet: boolean): boolean {
     const status = (returned && redirectStatusOf(this.info, returned.result)) ?? response?.statusCode;
     if (status === undefined) return true;
     if (status >= HttpStatus.BAD_REQUEST || status === HttpStatus.NOT_MODIFIED) return false;
-    if (this.isPassing(status, response)) return false;
+    // Nest answers every POST with 201, though one that only searches has created nothing.
+    if (status === HttpStatus.CREATED && !isSet && !declaresStatus(this.info)) return true;
+    if (isPassing(status, (name) => response?.getHeader(name) ?? declaredHeader(this.info, name))) return false;
     return this.isChosen || STORED_BY_DEFAULT.includes(status) || (response !== undefined && hasLifetime(response));
   }
 
   /** Whether a stored response may be sent. Older releases stored more, and 0.1.0 recorded no inputs for `Vary`. */
   accepts(meta: ResponseMeta, response: HttpResponse | undefined): boolean {
-    if (meta.status !== undefined && response && this.isPassing(meta.status, response, meta)) return false;
+    const headerOf = (name: string): HeaderValue | undefined => headerIn(meta, name) ?? response?.getHeader(name);
+    if (meta.status !== undefined && response && isPassing(meta.status, headerOf)) return false;
     const vary = headerIn(meta, 'vary');
     if (!meta.inputs && membersOf(vary).length > 0) return false;
     return this.objectionTo(meta.status, headerIn(meta, 'cache-control'), true, vary) === undefined;
@@ -88,12 +100,6 @@ export class StorageRules {
   private isMiddlewares(varied: string): boolean {
     if (this.declaresVary || !VARIED_BY_MIDDLEWARE.test(varied)) return false;
     return !this.takenHeaders.includes(varied) && !this.takenHeaders.includes(undefined);
-  }
-
-  private isPassing(status: number, response: HttpResponse | undefined, meta?: ResponseMeta): boolean {
-    // Nest answers every POST with 201, though one that only searches has created nothing.
-    if (status === HttpStatus.CREATED && this.info.verb === RequestMethod.POST) return false;
-    return isPassing(status, (name) => headerIn(meta, name) ?? response?.getHeader(name));
   }
 
   private objectionTo(status: number | undefined, control: Header, isOwn: boolean, vary: Header): string | undefined {

@@ -1,4 +1,5 @@
 import type { ServerResponse } from 'node:http';
+import { wrapsWriting } from './response-writes.js';
 import type { Platform } from './platform.js';
 
 type Response = ServerResponse & { send(body: unknown): unknown };
@@ -9,7 +10,7 @@ function replacesSending(holder: object): boolean {
 
 /** Express serialises in `json`, with the app's settings, and hands the text to `send`. */
 export const express: Platform<Response> = {
-  setHeader: (response, name, value) => response.setHeader(name, value),
+  hasHooks: (response) => wrapsWriting(response) || !express.isRepeatable(response),
 
   // Middleware replaces those methods on the response, and an app on its prototype, `app.response`.
   isRepeatable: (response) => !replacesSending(response) && !replacesSending(Object.getPrototypeOf(response)),

@@ -1,5 +1,6 @@
 import { types } from 'node:util';
 import type { HeaderValue, HttpResponse } from '../http/messages.js';
+import { wrapsWriting } from './response-writes.js';
 import { reportMissing } from './missing.js';
 import type { Patches, Undo } from './patches.js';
 import type { Platform, Tap } from './platform.js';
@@ -8,6 +9,7 @@ import type { Platform, Tap } from './platform.js';
 const taps = new WeakMap<object, Tap>();
 
 interface Reply extends HttpResponse {
+  readonly raw: object;
   readonly request: object;
   readonly server: object;
   header(name: string, value: HeaderValue): unknown;
@@ -34,6 +36,10 @@ function runTap(
   done(null, tap && (typeof payload === 'string' || Buffer.isBuffer(payload)) ? tap(payload) : payload);
 }
 
+function hasOnSendHooks({ onSend }: RouteContext): boolean {
+  return onSend !== null && onSend.some((hook) => hook !== runTap);
+}
+
 // Both steps make a new list, since a response under way may be going through the old one.
 function addTapHook(route: RouteContext): Undo {
   route.onSend = [runTap, ...(route.onSend ?? [])];
@@ -50,8 +56,9 @@ export class Fastify implements Platform<Reply> {
 
   constructor(private readonly patches: Patches) {}
 
-  setHeader(reply: Reply, name: string, value: HeaderValue): void {
-    reply.header(name, value);
+  hasHooks(reply: Reply): boolean {
+    const route = this.routeOf(reply);
+    return route?.preSerialization !== null || hasOnSendHooks(route) || wrapsWriting(reply.raw);
   }
 
   isRepeatable(reply: Reply): boolean {
@@ -68,8 +75,7 @@ export class Fastify implements Platform<Reply> {
   send(reply: Reply, payload: string | Buffer, wasText: boolean, type: string | undefined): unknown {
     if (type !== undefined) reply.header('content-type', type);
     // The app's own onSend hooks expect the string that they would have been given.
-    const hasOwnHooks = this.routeOf(reply)!.onSend?.some((hook) => hook !== runTap);
-    return reply.send(wasText && hasOwnHooks ? payload.toString() : payload);
+    return reply.send(wasText && hasOnSendHooks(this.routeOf(reply)!) ? payload.toString() : payload);
   }
 
   private routeOf(reply: Reply): RouteContext | undefined {

@@ -1,4 +1,4 @@
-import type { HeaderValue, HttpResponse } from '../http/messages.js';
+import type { HttpResponse } from '../http/messages.js';
 
 /** A serialised body. */
 export type Payload = string | Buffer;
@@ -8,7 +8,8 @@ export type Tap = (payload: Payload) => Payload | null;
 
 /** Captures the body that Express or Fastify serialises from a value, and sends it again for later hits. */
 export interface Platform<Response extends HttpResponse = HttpResponse> {
-  setHeader(response: Response, name: string, value: HeaderValue): void;
+  /** Whether code of the app will run while the response is sent, and so could still set a header. */
+  hasHooks(response: Response): boolean;
   /** Whether equal values always give equal bytes: false where a hook of the app is shown the value first. */
   isRepeatable(response: Response): boolean;
   /** Shows the next body that the platform serialises to `tap`. */

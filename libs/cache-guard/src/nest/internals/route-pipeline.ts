@@ -2,6 +2,7 @@ import { HttpStatus, type Type } from '@nestjs/common';
 import {
   GUARDS_METADATA,
   HEADERS_METADATA,
+  HTTP_CODE_METADATA,
   INTERCEPTORS_METADATA,
   PATH_METADATA,
   REDIRECT_METADATA,
@@ -53,9 +54,20 @@ export function sendsResult({ method }: MethodInfo): boolean {
 }
 
 /** Whether the route has `@Header` with this name, given in lower case. */
-export function declaresHeader({ method }: MethodInfo, header: string): boolean {
-  const declared: { name: string }[] = Reflect.getMetadata(HEADERS_METADATA, method) ?? [];
-  return declared.some(({ name }) => name.toLowerCase() === header);
+export function declaresHeader(info: MethodInfo, header: string): boolean {
+  return declaredHeader(info, header) !== undefined;
+}
+
+/** The value that the route's `@Header` gives this name; empty for a function. */
+export function declaredHeader({ method }: MethodInfo, header: string): string | undefined {
+  const declared: { name: string; value: unknown }[] = Reflect.getMetadata(HEADERS_METADATA, method) ?? [];
+  const value = declared.findLast(({ name }) => name.toLowerCase() === header)?.value;
+  return typeof value === 'function' ? '' : value?.toString();
+}
+
+/** Whether the route has `@HttpCode`. */
+export function declaresStatus({ method }: MethodInfo): boolean {
+  return Reflect.hasMetadata(HTTP_CODE_METADATA, method);
 }
 
 /** Whether the route has `@Redirect`, whose status and target are set only after every interceptor. */
