@@ -1,5 +1,6 @@
 import { beforeAll, describe, expect, it } from '@jest/globals';
-import { applyDecorators, Controller, Get, UseInterceptors } from '@nestjs/common';
+import { applyDecorators, Controller, Get, Module, UseInterceptors } from '@nestjs/common';
+import { LazyModuleLoader } from '@nestjs/core';
 import { Test } from '@nestjs/testing';
 import { CacheGuardInterceptor } from 'nestjs-cache-guard';
 import { start } from '../nest/harness.js';
@@ -38,4 +39,20 @@ describe('start-up stops, and names the cause, if a second copy of the package g
     };
     await expect(Test.createTestingModule(app).compile()).rejects.toThrow(/CacheGuardInterceptor.*a second copy/);
   });
+});
+
+it('refuses each load of a lazy module whose decorators come from a second copy', async () => {
+  class Accounts {
+    @(copy.CacheEvict({ key: 'account' }) as MethodDecorator)
+    async change() {}
+  }
+  @Module({ providers: [Accounts] })
+  class Copied {}
+  @Module({})
+  class Plain {}
+
+  const loader = (await start({})).get(LazyModuleLoader);
+  await loader.load(() => Plain);
+  for (let count = 0; count < 2; count++)
+    await expect(loader.load(() => Copied)).rejects.toThrow(/Accounts.*a second copy/);
 });

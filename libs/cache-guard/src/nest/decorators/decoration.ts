@@ -78,11 +78,11 @@ export function injectExplorer(prototype: object): void {
 
 /** Whether a class has decorators from another copy of this package, whose own module would have to bind them. */
 export function isFromAnotherCopy(type: Type): boolean {
-  return [type, ...methodsOf(type.prototype)].some((holder) => Reflect.getMetadataKeys(holder).some(isAnotherCopys));
+  return [type, ...methodsOf(type.prototype)].some((holder) => Reflect.getMetadataKeys(holder).some(isOtherCopySymbol));
 }
 
 /** Whether this is another copy's symbol for its explorer or for `@NoCache`. */
-export function isAnotherCopys(key: unknown): boolean {
+export function isOtherCopySymbol(key: unknown): boolean {
   return (
     typeof key === 'symbol' && [EXPLORER, NO_CACHE].some((own) => key !== own && key.description === own.description)
   );

@@ -1,5 +1,5 @@
 import { Inject, Injectable } from '@nestjs/common';
-import { ApplicationConfig, HttpAdapterHost } from '@nestjs/core';
+import { ApplicationConfig, HttpAdapterHost, LazyModuleLoader } from '@nestjs/core';
 import { Cache } from '../../core/cache.js';
 import type { ParsedPolicy } from '../../core/policy/policy-options.js';
 import { Databases } from '../../integrations/databases/databases.js';
@@ -32,6 +32,7 @@ export class CacheGuardApp {
     @Inject(Cache) readonly cache: Cache,
     @Inject(ApplicationConfig) readonly config: ApplicationConfig,
     @Inject(HttpAdapterHost) readonly adapterHost: HttpAdapterHost,
+    @Inject(LazyModuleLoader) readonly lazyLoader: LazyModuleLoader,
     @Inject(CACHE_GUARD_PATCHES) readonly patches: Patches,
     @Inject(CACHE_GUARD_OPTIONS) options: ParsedModuleOptions,
   ) {

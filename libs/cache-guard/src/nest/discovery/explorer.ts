@@ -1,11 +1,12 @@
 import { Inject, Injectable, type Type } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
+import { intercept } from '../../support/intercept.js';
 import {
   EXPLORER,
   actsOn,
   CallFinder,
   decorationsOf,
-  isAnotherCopys,
+  isOtherCopySymbol,
   isFromAnotherCopy,
   type Call,
   type Decoration,
@@ -50,6 +51,7 @@ export class Explorer extends CallFinder {
   readonly providers: Providers;
   private readonly handlers = new Map<Provider, Map<Decoration, MethodHandler>>();
   private app?: CacheGuardApp;
+  private checkedModules = 0;
 
   constructor(
     @Inject(ModulesContainer) private readonly modules: ModulesContainer,
@@ -74,11 +76,15 @@ export class Explorer extends CallFinder {
 
   /** Checks every decorated method of the app, and binds the instances that exist already. */
   async bindAll(app: CacheGuardApp): Promise<void> {
-    for (const { providers } of this.modules.values()) {
-      if ([...providers.keys()].some(isAnotherCopys)) throw misuse('CacheGuardModule', SECOND_MODULE);
-    }
+    this.refuseSecondCopy();
+    this.patches.apply(() =>
+      intercept(app.lazyLoader, 'load', async (load) => {
+        const loaded: unknown = await load();
+        this.refuseSecondCopy();
+        return loaded;
+      }),
+    );
     for (const type of this.providers.types()) {
-      if (isFromAnotherCopy(type)) throw misuse(type.name, SECOND_DECORATORS);
       wrapRoutesOf(type);
       if (cachesNoRoute(type)) app.cache.log.warn(`@Cacheable on ${type.name} ${NO_ROUTE}`);
     }
@@ -101,6 +107,17 @@ export class Explorer extends CallFinder {
   find(decoration: Decoration, instance: object): Call | undefined {
     if (this.app === undefined || !actsOn(instance.constructor as Type, decoration)) return undefined;
     return bind(this.app, this.handlerOf(this.app, this.providers.of(instance), decoration), decoration, instance);
+  }
+
+  private refuseSecondCopy(): void {
+    // An app may ask for a lazy module in every request.
+    if (this.modules.size === this.checkedModules) return;
+    for (const { providers } of this.modules.values()) {
+      if ([...providers.keys()].some(isOtherCopySymbol)) throw misuse('CacheGuardModule', SECOND_MODULE);
+    }
+    const culprit = this.providers.types().find(isFromAnotherCopy);
+    if (culprit) throw misuse(culprit.name, SECOND_DECORATORS);
+    this.checkedModules = this.modules.size;
   }
 
   private handlerOf(app: CacheGuardApp, provider: Provider, decoration: Decoration): MethodHandler {
