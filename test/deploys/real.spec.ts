@@ -10,6 +10,7 @@ import { RedisProcess } from '../../tools/redis/redis-process.js';
 import { command } from '../support/redis-address.js';
 import { until } from '../support/until.js';
 import { BUNDLERS } from './bundlers.js';
+import type { Settings } from './shop.js';
 import type { TracedShop } from './traced-main.js';
 
 const SLOW_MS = 180_000;
@@ -43,17 +44,34 @@ describe.each([...TRACERS, 'webpack', 'esbuild'] as const)('an app under %s', (w
   }, SLOW_MS);
   afterAll(() => child.stop());
 
+  async function start(platform: Settings['platform'], client: Settings['client']) {
+    const [namespace, asShop] = [`${way}-${client}`, redis.url.replace('//', '//shop:shop@')];
+    const url = await child.call('start', { platform, client, namespace, redis: asShop, postgres: postgres.url });
+    await until(async () => (await child.call('stats')).bus === 'up');
+    return url;
+  }
+
+  async function expectNoRolledBackRow(seesDriver: boolean) {
+    expect(await child.call('cachingAroundRollback')).toEqual({ before: true, rolledBack: false, after: seesDriver });
+    const warnings = seesDriver ? [] : [expect.stringMatching(/^Nothing is cached.*it is bundled/)];
+    expect(await child.call('takeWarnings')).toEqual(warnings);
+  }
+
+  if (!isTraced) {
+    describe.each(['postgres.js', 'prisma'] as const)('beside %s', (client) => {
+      beforeAll(() => start('express', client), SLOW_MS);
+      afterAll(() => child.call('stop'));
+      it("stops caching at a transaction of a second driver, and not at the client's own", () =>
+        expectNoRolledBackRow(false));
+    });
+  }
+
   describe.each([
     ['express', 'drizzle'],
     ['fastify', 'knex'],
   ] as const)('on %s with %s', (platform, client) => {
     let url: string;
-    beforeAll(async () => {
-      const namespace = `${way}-${platform}`;
-      const asShop = redis.url.replace('//', '//shop:shop@');
-      url = await child.call('start', { platform, client, namespace, redis: asShop, postgres: postgres.url });
-      await until(async () => (await child.call('stats')).bus === 'up');
-    }, SLOW_MS);
+    beforeAll(async () => void (url = await start(platform, client)), SLOW_MS);
     afterAll(() => child.call('stop'));
 
     const get = async (path: string): Promise<any> => (await fetch(url + path)).json();
@@ -117,10 +135,7 @@ describe.each([...TRACERS, 'webpack', 'esbuild'] as const)('an app under %s', (w
 
     // In a bundle, only Drizzle shows the pool through which the driver is found.
     const seesDriver = isTraced || client === 'drizzle';
-    it(`caches no row that is rolled back, and ${seesDriver ? 'goes on' : 'stops'} caching`, async () => {
-      expect(await child.call('cachingAroundRollback')).toEqual({ before: true, rolledBack: false, after: seesDriver });
-      const warnings = seesDriver ? [] : [expect.stringMatching(/^Nothing is cached.*it is bundled/)];
-      expect(await child.call('takeWarnings')).toEqual(warnings);
-    });
+    it(`caches no row that is rolled back, and ${seesDriver ? 'goes on' : 'stops'} caching`, () =>
+      expectNoRolledBackRow(seesDriver));
   });
 });

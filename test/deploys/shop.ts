@@ -10,15 +10,36 @@ import knex from 'knex';
 import { Cacheable, CacheEvict, CacheGuardInterceptor, CacheGuardModule, CacheGuardService } from 'nestjs-cache-guard';
 import { CacheGuardPostgresModule } from 'nestjs-cache-guard/postgres';
 import pg from 'pg';
+import postgresJs from 'postgres';
 
 export interface Settings {
   platform: 'express' | 'fastify';
   /** The database client that a provider holds. */
-  client: 'drizzle' | 'knex';
+  client: keyof typeof CLIENTS;
   redis: string;
   postgres: string;
   namespace: string;
 }
+
+const CLIENTS = {
+  knex: (connection: string) => knex({ client: 'pg', connection }),
+  drizzle: (connectionString: string) => drizzle(new pg.Pool({ connectionString })),
+  'postgres.js': (url: string) => postgresJs(url),
+  // It stays outside the bundle, since it reads files of its own.
+  async prisma(url: string) {
+    const { prismaClient } = await import(/* webpackIgnore: true */ `${process.cwd()}/build/test/support/prisma.js`);
+    const fields = [{ name: 'id', type: 'Int', kind: 'scalar' }];
+    return { prisma: prismaClient(url, 'model users {\n  id Int @id\n}', { users: { fields } }) };
+  },
+};
+
+/** The transactions that each client begins by itself. */
+const TRANSACT: Record<Settings['client'], (client: any) => Promise<unknown>> = {
+  knex: async (client) => (await client.transaction(async () => {}), (await client.transaction()).commit()),
+  drizzle: (client) => client.transaction(async () => {}),
+  'postgres.js': (sql) => sql.begin(async () => {}),
+  prisma: ({ prisma }) => prisma.users.upsert({ where: { id: 7 }, create: { id: 7 }, update: {} }),
+};
 
 let runs = 0;
 
@@ -102,10 +123,7 @@ export const shop = {
   /** Gives the app's URL. `imports` are those of a tracer. */
   async start(settings: Settings, imports: any[] = []) {
     const { platform, redis, postgres, namespace } = settings;
-    const client =
-      settings.client === 'knex'
-        ? knex({ client: 'pg', connection: postgres })
-        : drizzle(new pg.Pool({ connectionString: postgres }));
+    const client = await CLIENTS[settings.client](postgres);
     const tables = { users: { columns: [], tags: ['users'] } };
 
     @Module({
@@ -139,8 +157,7 @@ export const shop = {
   /** Whether a value is cached: after the client's own transactions, from one that is rolled back, and afterwards. */
   async cachingAroundRollback() {
     const { client, settings } = running;
-    await client.transaction(async () => {});
-    if (settings.client === 'knex') await (await client.transaction()).commit();
+    await TRANSACT[settings.client](client);
     const before = await isCached('before');
     // No provider holds this connection.
     const own = new pg.Client(settings.postgres);
@@ -155,7 +172,8 @@ export const shop = {
   },
 
   async stop() {
-    await running.app.close();
-    await (running.client.$client?.end() ?? running.client.destroy());
+    const { app, client } = running;
+    await app.close();
+    await (client.prisma?.$disconnect() ?? client.destroy?.() ?? (client.$client ?? client).end());
   },
 };

@@ -73,7 +73,7 @@ export class Databases {
       throw new CacheGuardError('INVALID_USAGE', message);
     }
     this.discover([]);
-    this.drivers.stopListeningForUnseen();
+    if (!this.drivers.isBundled) this.drivers.stopListeningForUnseen();
   }
 
   /** Makes a decorated method run inside the open transaction that its arguments hold, if they hold one. */
@@ -89,9 +89,7 @@ export class Databases {
   report(): void {
     const { watched, drivers } = this;
     if (watched.size > 0) this.cache.log.info(`Watching the transactions of ${[...watched].join(', ')}.`);
-    // Prisma begins transactions of its own for nested writes, which would pass for unseen ones.
-    const mayMissDriver = watched.size === 0 || (drivers.isBundled && !watched.has(prisma.name));
-    if (this.isWatching && !this.hasPool && mayMissDriver) drivers.listenForUnseen();
+    if (this.isWatching && (drivers.isBundled || (watched.size === 0 && !this.hasPool))) drivers.listenForUnseen();
   }
 
   /** Leaves the clients as they were found. */
@@ -132,10 +130,8 @@ export class Databases {
   private adopt(client: object, library: DatabaseLibrary): void {
     const { name } = library;
     // In a bundle, the pool that TypeORM or Drizzle holds is the only way to their driver.
-    if (this.drivers.isBundled && !this.hasPool)
-      fieldsOf(client)
-        .flatMap((field) => [field, ...fieldsOf(field)])
-        .some((part) => this.addPool(part));
+    if (this.drivers.isBundled)
+      for (const field of fieldsOf(client)) for (const part of [field, ...fieldsOf(field)]) this.addPool(part);
     try {
       const { classes } = this.cache.codec;
       for (const mapped of library.classesOf(client)) classes.expect(mapped);

@@ -18,7 +18,7 @@ export class Watcher {
   listener: AnswerListener | undefined;
   private readonly intercepted = new WeakMap<object, Set<string>>();
   private readonly undos = new Set<() => void>();
-  /** How many calls of {@link open} wait for their library. */
+  /** The calls under way that may send a `BEGIN` before its session is known. */
   private openings = 0;
   private isClosed = false;
 
@@ -41,6 +41,16 @@ export class Watcher {
   /** Whether a `BEGIN` that is sent now may be that of a known transaction. */
   get mayBegin(): boolean {
     return this.isAnyOpen || this.openings > 0;
+  }
+
+  /** Says that a call may send a `BEGIN`, until the result is called. */
+  expectBegin(): () => void {
+    let isExpected = true;
+    this.openings++;
+    return () => {
+      if (isExpected) this.openings--;
+      isExpected = false;
+    };
   }
 
   /** Runs a step that reaches into a package. If that throws, a transaction could go unseen, so caching stops. */
@@ -142,14 +152,14 @@ export class Watcher {
       throw error;
     }
     session.cover(opening);
-    this.openings++;
+    const endWait = this.expectBegin();
     opening.then(
       (opened) => {
-        this.openings--;
+        endWait();
         session.opened();
         if (!this.isClosed) this.attempt('a database library', () => onOpen(session, opened));
       },
-      () => (this.openings--, session.close(false)),
+      () => (endWait(), session.close(false)),
     );
     return opening;
   }

@@ -1,4 +1,5 @@
 import type { DatabaseConnection, Outcome } from '../../../core/transactions/database-connection.js';
+import { controlOf } from '../../../core/transactions/statements.js';
 import { holds } from '../marks.js';
 import type { Answer } from '../statement-listener.js';
 import type { Watcher } from '../watcher.js';
@@ -80,12 +81,15 @@ function watchQuery(query: Query, connections: Connections, watcher: Watcher): v
 
   if (query.cursorRows || query.streaming) watcher.untracked('it reads through a cursor or a stream');
 
+  // A query is reported only once it is answered.
+  const endWait = controlOf(query.strings[0] ?? 'BEGIN') === 'begin' ? watcher.expectBegin() : undefined;
   let reserved: Closable | undefined;
   const { onexecute } = options;
   if (onexecute) options.onexecute = (connection) => onexecute((reserved = connection));
 
   const settle = bound(
     (outcome: Outcome, inTransaction: boolean | undefined, deliver: () => void, error?: unknown, result?: Result) => {
+      endWait?.();
       const connection = connections.of(query);
       const text = query.built?.text ?? query.string ?? '';
       let held = connection?.answer(connection.send(text), outcome, inTransaction, error);
