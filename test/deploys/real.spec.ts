@@ -44,9 +44,16 @@ describe.each([...TRACERS, 'webpack', 'esbuild'] as const)('an app under %s', (w
   }, SLOW_MS);
   afterAll(() => child.stop());
 
-  async function start(platform: Settings['platform'], client: Settings['client']) {
-    const [namespace, asShop] = [`${way}-${client}`, redis.url.replace('//', '//shop:shop@')];
-    const url = await child.call('start', { platform, client, namespace, redis: asShop, postgres: postgres.url });
+  async function start(platform: Settings['platform'], client: Settings['client'], hasPostgresModule: boolean) {
+    const [namespace, asShop] = [`${way}-${client}-${hasPostgresModule}`, redis.url.replace('//', '//shop:shop@')];
+    const url = await child.call('start', {
+      platform,
+      client,
+      namespace,
+      redis: asShop,
+      postgres: postgres.url,
+      hasPostgresModule,
+    });
     await until(async () => (await child.call('stats')).bus === 'up');
     return url;
   }
@@ -58,11 +65,12 @@ describe.each([...TRACERS, 'webpack', 'esbuild'] as const)('an app under %s', (w
   }
 
   if (!isTraced) {
-    describe.each(['postgres.js', 'prisma'] as const)('beside %s', (client) => {
-      beforeAll(() => start('express', client), SLOW_MS);
+    // Only Drizzle shows a pool of pg.
+    describe.each(['drizzle', 'knex', 'postgres.js', 'prisma'] as const)('with only %s', (client) => {
+      beforeAll(() => start('express', client, false), SLOW_MS);
       afterAll(() => child.call('stop'));
-      it("stops caching at a transaction of a second driver, and not at the client's own", () =>
-        expectNoRolledBackRow(false));
+      it("stops caching at a transaction of a driver that it has not found, and not at the client's own", () =>
+        expectNoRolledBackRow(client === 'drizzle'));
     });
   }
 
@@ -71,7 +79,7 @@ describe.each([...TRACERS, 'webpack', 'esbuild'] as const)('an app under %s', (w
     ['fastify', 'knex'],
   ] as const)('on %s with %s', (platform, client) => {
     let url: string;
-    beforeAll(async () => void (url = await start(platform, client)), SLOW_MS);
+    beforeAll(async () => void (url = await start(platform, client, true)), SLOW_MS);
     afterAll(() => child.call('stop'));
 
     const get = async (path: string): Promise<any> => (await fetch(url + path)).json();
@@ -133,9 +141,6 @@ describe.each([...TRACERS, 'webpack', 'esbuild'] as const)('an app under %s', (w
       });
     }
 
-    // In a bundle, only Drizzle shows the pool through which the driver is found.
-    const seesDriver = isTraced || client === 'drizzle';
-    it(`caches no row that is rolled back, and ${seesDriver ? 'goes on' : 'stops'} caching`, () =>
-      expectNoRolledBackRow(seesDriver));
+    it('caches no row that is rolled back, and goes on caching', () => expectNoRolledBackRow(true));
   });
 });

@@ -19,6 +19,8 @@ export interface Settings {
   redis: string;
   postgres: string;
   namespace: string;
+  /** The PostgreSQL module has a pool, through which a bundled `pg` is found. */
+  hasPostgresModule: boolean;
 }
 
 const CLIENTS = {
@@ -130,7 +132,9 @@ export const shop = {
       imports: [
         ...imports,
         CacheGuardModule.forRoot({ redis, namespace, redisTimeout: '5s' }),
-        CacheGuardPostgresModule.register({ connection: postgres, install: true, tables }),
+        ...(settings.hasPostgresModule
+          ? [CacheGuardPostgresModule.register({ connection: postgres, install: true, tables })]
+          : []),
       ],
       controllers: [Pages, ScopedPages, UserPages],
       // Nest's serialiser asks for the reflector by a name that a minifier changes.
