@@ -5,8 +5,8 @@ import { SHOP_CONFIG, type ShopConfig } from './config.js';
 import { ConfigModule } from './config.module.js';
 import { DatabaseModule } from './database/database.module.js';
 import { MonitoringModule } from './monitoring/monitoring.module.js';
+import { PRODUCT_IDS } from './products/cache-names.js';
 import { ProductsModule } from './products/products.module.js';
-import { WATCHED_TABLES } from './products/watched-tables.js';
 import { StockModule } from './stock/stock.module.js';
 
 /** The product API. */
@@ -16,7 +16,13 @@ import { StockModule } from './stock/stock.module.js';
     CacheGuardModule.forRootAsync({ inject: [SHOP_CONFIG], useFactory: (config: ShopConfig) => config.cache }),
     CacheGuardPostgresModule.registerAsync({
       inject: [SHOP_CONFIG],
-      useFactory: (config: ShopConfig) => ({ connection: config.databaseUrl, install: true, tables: WATCHED_TABLES }),
+      useFactory: (config: ShopConfig) => ({
+        connection: config.databaseUrl,
+        install: true,
+        // An entry goes when the rows that it read change, whether this API changed them or someone's SQL.
+        track: true,
+        tables: { products: { columns: ['id'], addTo: { bloom: PRODUCT_IDS, id: (row) => row.id } } },
+      }),
     }),
     DatabaseModule,
     ProductsModule,

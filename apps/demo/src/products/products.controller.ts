@@ -2,7 +2,7 @@ import { Body, Controller, Delete, Get, HttpCode, Patch, Post, Query } from '@ne
 import { ApiCreatedResponse, ApiNoContentResponse, ApiOkResponse, ApiOperation } from '@nestjs/swagger';
 import { Cacheable } from 'nestjs-cache-guard';
 import { ApiBodyErrors, ApiErrors } from '../openapi.js';
-import { LISTS_TAG, PRODUCT_IDS, productKey, productTag } from './cache-names.js';
+import { PRODUCT_IDS, productKey } from './cache-names.js';
 import { ApiProductId, noSuchProduct, ProductId } from './product-id.js';
 import { CreateProductDto, ListProductsDto, ProductIdsDto, UpdateProductDto } from './product.dto.js';
 import { Product, ProductPage, ProductSummary } from './product.js';
@@ -23,7 +23,6 @@ export class ProductsController {
   @Cacheable({
     scope: 'public',
     key: ({ page, pageSize, search }: ListProductsDto) => `list:${page}:${pageSize}:${search}`,
-    tags: [LISTS_TAG],
     unless: ({ total }: ProductPage) => total === 0,
     concurrency: 4,
     queue: 200,
@@ -43,7 +42,6 @@ export class ProductsController {
     key: 'bestsellers',
     strategy: 'refresh-ahead',
     ttl: '1m',
-    tags: [LISTS_TAG],
     softTimeout: '200ms',
     fallback: () => [],
   })
@@ -66,7 +64,6 @@ export class ProductsController {
   @Cacheable({
     scope: 'public',
     key: productKey,
-    tags: (_, id: number) => [productTag(id)],
     bloom: { name: PRODUCT_IDS, absent: noSuchProduct },
     warm: async (self: ProductsController) => (await self.products.idsToWarm()).map((id): [number] => [id]),
   })

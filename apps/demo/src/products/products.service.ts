@@ -1,7 +1,7 @@
 import { BadRequestException, Inject, Injectable } from '@nestjs/common';
 import { BloomSource, CacheableMany } from 'nestjs-cache-guard';
 import { SHOP_CONFIG, type ShopConfig } from '../config.js';
-import { PRODUCT_IDS, productTag } from './cache-names.js';
+import { PRODUCT_IDS } from './cache-names.js';
 import { noSuchProduct } from './product-id.js';
 import type { CreateProductDto, UpdateProductDto } from './product.dto.js';
 import type { Product, ProductSummary } from './product.js';
@@ -18,7 +18,7 @@ export class ProductsService {
   ) {}
 
   /** Baskets overlap, so each product is an entry of its own, and one query fetches those that are not cached. */
-  @CacheableMany({ key: (id: number) => `summary:${id}`, tags: (_, id: number) => [productTag(id)] })
+  @CacheableMany({ key: (id: number) => `summary:${id}` })
   async summaries(ids: number[]): Promise<Map<number, ProductSummary>> {
     const products = await this.repository.findMany(ids);
     return new Map(products.map(({ id, name, priceCents }) => [id, { id, name, priceCents }]));

@@ -1,8 +1,7 @@
 import { ConflictException, Injectable } from '@nestjs/common';
 import { Cacheable } from 'nestjs-cache-guard';
-import { CacheGuardPostgresService } from 'nestjs-cache-guard/postgres';
 import { Database, type Sql } from '../database/database.js';
-import { PRODUCT_IDS, productTag } from '../products/cache-names.js';
+import { PRODUCT_IDS } from '../products/cache-names.js';
 import { noSuchProduct } from '../products/product-id.js';
 import type { Order, Stock } from './stock.dto.js';
 
@@ -14,16 +13,12 @@ const STOCK_POLICY = {
   // A sold-out product rarely changes, so its level is worth keeping longer.
   ttl: ({ available }: Stock) => (available === 0 ? '10m' : '1m'),
   notFoundTtl: '10s',
-  tags: (_: unknown, id: number) => [productTag(id)],
 };
 
 /** Stock levels, and the orders that lower them. */
 @Injectable()
 export class StockService {
-  constructor(
-    private readonly database: Database,
-    private readonly changes: CacheGuardPostgresService,
-  ) {}
+  constructor(private readonly database: Database) {}
 
   @Cacheable({ ...STOCK_POLICY, bloom: { name: PRODUCT_IDS, absent: noSuchProduct } })
   level(id: number): Promise<Stock> {
@@ -32,8 +27,7 @@ export class StockService {
 
   async setLevel(id: number, available: number): Promise<Stock> {
     await this.database.query('UPDATE products SET stock = $2 WHERE id = $1::bigint', [id, available]);
-    // Only the response waits for the invalidation by itself. A read before then has to ask.
-    await this.changes.sync();
+    // This read waits until the write has been invalidated, so it sees the new level.
     return this.level(id);
   }
 
