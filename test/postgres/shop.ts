@@ -87,7 +87,7 @@ export function useShop() {
       const heard = { tags: [] as string[], keys: [] as string[], clears: 0 };
       cache.events.subscribe((event) => {
         if (event.type !== 'invalidation') return;
-        heard.tags.push(...event.tags);
+        heard.tags.push(...event.tags, ...(event.tracked ?? []));
         heard.keys.push(...event.keys);
         heard.clears += Number(event.all);
       });

@@ -6,9 +6,10 @@ Usage: cache-guard COMMAND --namespace NAME [OPTIONS]
 Commands:
   status                  Instances, entries by key prefix, tag records, filters and Redis's memory
   keys [PREFIX]           The keys that have a live entry, one to a line
-  inspect KEY [--value]   Each variant of a key: its age and tags, or why it is a miss
+  inspect KEY [--value]   Each variant of a key: its age, tags and tracked rows, or why it is a miss
   delete KEY...           Delete every variant of the keys
-  invalidate-tag TAG...   Invalidate every entry that has one of the tags
+  invalidate-tag TAG...   Invalidate every entry that has one of the tags. pg:SCHEMA.TABLE is the tag
+                          of every tracked entry that read the table
   clear --yes             Invalidate the whole namespace
   watch                   Print invalidations as they pass, until interrupted
 

@@ -1,7 +1,9 @@
 import { isPartitionTag } from '../../core/model/partitions.js';
 import { writtenTags } from '../../core/model/tag-spellings.js';
 import { storedNames } from '../../core/model/stored-names.js';
+import { changesByTable, isTrackedTag, trackingOf } from '../../core/model/tracked-tags.js';
 import { MOST_VARIANTS, variantParts, type VariantParts } from '../../core/model/variant-name.js';
+import type { TrackingInfo } from '../../core/telemetry/explanation.js';
 import { isLive, timesLeft, type Finding, type State } from '../../redis/inspection/finding.js';
 import { MARK } from '../../values/encode/format.js';
 import type { Invocation } from './command.js';
@@ -14,7 +16,7 @@ interface Notes {
 }
 
 /** One variant, as `inspect --json` prints it. An unreadable one has only its name, state and size. */
-export interface VariantReport extends VariantParts {
+export interface VariantReport extends VariantParts, TrackingInfo {
   variant: string;
   state: State;
   bytes: number;
@@ -28,7 +30,7 @@ export interface VariantReport extends VariantParts {
   builtFrom?: readonly string[];
   /** The digests of the methods that made it. It is a miss for an instance whose methods have others. */
   code?: readonly string[];
-  invalidatedBy?: { tags: string[]; keys: string[] };
+  invalidatedBy?: { tags: string[]; keys: string[]; tables?: string[] };
   notFound?: boolean;
   memory?: boolean;
   /** What a route's handler set and read. The headers' values are part of the value. */
@@ -83,10 +85,11 @@ async function reportVariant(finding: Finding, { flags, session: { examiner } }:
     markedExpired: entry.expiredMsAgo !== undefined,
     loadMs: entry.loadMs,
     // A variant that is a hash does not name its partition, so only the tag says how to clear that.
-    tags: writtenTags(entry.tags).filter((tag) => known.partition === undefined || !isPartitionTag(tag)),
+    tags: ownTags(entry.tags).filter((tag) => known.partition === undefined || !isPartitionTag(tag)),
+    ...trackingOf(entry.tags),
     builtFrom: entry.builtFrom,
     code: entry.code,
-    invalidatedBy: state === 'invalidated' ? await examiner.causesOf(entry) : undefined,
+    invalidatedBy: state === 'invalidated' ? withTables(await examiner.causesOf(entry)) : undefined,
     notFound: entry.thrown,
     memory: entry.memory,
     response: notes && {
@@ -96,6 +99,15 @@ async function reportVariant(finding: Finding, { flags, session: { examiner } }:
     },
     ...(text !== undefined && { headers: notes?.headers, value: parsed(text) }),
   };
+}
+
+function ownTags(tags: readonly string[]): string[] {
+  return writtenTags(tags).filter((tag) => !isTrackedTag(tag));
+}
+
+function withTables({ tags, keys }: { tags: string[]; keys: string[] }): VariantReport['invalidatedBy'] {
+  const tables = Array.from(changesByTable(tags), ([table, change]) => `${table}: ${change}`);
+  return { tags: tags.filter((tag) => !isTrackedTag(tag)), keys, ...(tables.length > 0 && { tables }) };
 }
 
 /** The app's classes are not known here, so a value that holds some stays in its stored form, which names them. */

@@ -5,6 +5,8 @@ import { reportKey, type KeyReport, type VariantReport } from './inspect-report.
 
 const MOST_NAMES = 20;
 
+type Row = [title: string, text: string | false | undefined];
+
 const MEANINGS: Record<State, string> = {
   fresh: 'a hit',
   stale: 'served while it is refreshed',
@@ -18,7 +20,7 @@ const MEANINGS: Record<State, string> = {
 
 const NO_ENTRY =
   'Redis holds no entry: it was never stored, or has expired, or was deleted or evicted. ' +
-  '"cache-guard keys PREFIX" shows how keys are spelt.';
+  '"cache-guard keys PREFIX" shows how keys are spelt, and the app\'s log says why a result is not cached.';
 
 /** Prints each variant of a key, with what a read would make of it. */
 export async function inspect(invocation: Invocation): Promise<void> {
@@ -39,16 +41,20 @@ function summary({ key, live, dead, loads, variants }: KeyReport): string[] {
 
 function details(report: VariantReport): string[] {
   const { state, ageMs, freshForMs, expiresInMs, loadMs, invalidatedBy, response } = report;
-  const rows: [string, string | false | undefined][] = [
+  const rows: Row[] = [
     ['Variant', variantOf(report)],
     ['State', `${state}: ${MEANINGS[state]}`],
     ['Invalid by tag', list(invalidatedBy?.tags)],
     ['Invalid by key', list(invalidatedBy?.keys)],
+    ...lines('Invalid by table', invalidatedBy?.tables),
     ['Stored', ageMs !== undefined && `${duration(ageMs)} ago${loadMs ? `, after a load of ${duration(loadMs)}` : ''}`],
     ['Stale', freshForMs !== expiresInMs && moment(freshForMs!)],
     ['Expires', expiresInMs !== undefined && moment(expiresInMs)],
     ['Marked', report.markedExpired && 'by expire()'],
     ['Tags', report.tags && (list(report.tags) ?? 'none')],
+    ...lines('Depends on', report.dependsOn),
+    ...lines('Widened', report.widened),
+    ...lines('Not tracked', report.untracked),
     ['Built from', list(report.builtFrom)],
     ['Made by code', list(report.code)],
     ['Holds', report.notFound && 'a not-found error'],
@@ -77,6 +83,12 @@ function valueOf(report: VariantReport, isWanted: boolean | undefined): string[]
 function moment(inMs: number): string {
   if (inMs === Infinity) return 'never';
   return inMs > 0 ? `in ${duration(inMs)}` : `${duration(-inMs)} ago`;
+}
+
+/** A row for each line, under one title. */
+function lines(title: string, all: readonly string[] = []): Row[] {
+  const more = all.length > MOST_NAMES ? [`and ${count(all.length - MOST_NAMES)} more that --json lists`] : [];
+  return [...all.slice(0, MOST_NAMES).map(shown), ...more].map((line, at) => [at === 0 ? title : '', line]);
 }
 
 function list(names: readonly string[] = []): string | undefined {

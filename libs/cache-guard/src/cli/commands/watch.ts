@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { changesByTable, isTrackedTag } from '../../core/model/tracked-tags.js';
 import { decodeMessage } from '../../redis/bus/messages.js';
 import { json, shown } from '../output/text.js';
 import { redisFailure } from '../redis/trouble.js';
@@ -34,8 +35,13 @@ function linesOf(text: string, asJson: boolean | undefined): string[] {
   const message = decodeMessage(text);
   if (message?.type !== 'changes') return [];
   const time = new Date().toISOString();
-  return message.changes.map(({ kind, name }) => {
-    if (asJson) return json({ time, instance: message.sender, kind, name });
-    return `${time}  ${message.sender}  ${kind === 'clear' ? kind : `${kind.padEnd(6)}  ${shown(name)}`}`;
+  // One changed row has many tags, so those of a message get one line for each table.
+  const tags = message.changes.flatMap(({ kind, name }) => (kind === 'tag' ? name : []));
+  const tables = Array.from(changesByTable(tags), ([name, change]) => ({ kind: 'table', name, change }));
+  const others = message.changes.filter(({ kind, name }) => kind !== 'tag' || !isTrackedTag(name));
+  return [...others, ...tables].map(({ kind, name, change }: { kind: string; name: string; change?: string }) => {
+    if (asJson) return json({ time, instance: message.sender, kind, name, change });
+    const what = shown(change === undefined ? name : `${name}: ${change}`);
+    return `${time}  ${message.sender}  ${kind === 'clear' ? kind : `${kind.padEnd(6)}  ${what}`}`;
   });
 }

@@ -5,6 +5,7 @@ import type { CacheKeys } from '../model/cache-key.js';
 import { isPartitionTag } from '../model/partitions.js';
 import { storedNames } from '../model/stored-names.js';
 import { writtenTags } from '../model/tag-spellings.js';
+import { isTrackedTag, trackingOf } from '../model/tracked-tags.js';
 import type { VariantInfo } from '../model/variant-info.js';
 import { MOST_VARIANTS, variantName } from '../model/variant-name.js';
 import type { LocalTier } from '../tiers/local-tier.js';
@@ -38,7 +39,11 @@ export class Inspector {
     await this.confirm();
     const found = (await Promise.all(keys.map((key) => this.variantsOf(key)))).flat();
     const shown = found.slice(0, MOST_VARIANTS).sort((a, b) => (a.variant < b.variant ? -1 : 1));
-    return shown.map((info) => ({ ...info, tags: writtenTags(info.tags).filter((tag) => !isPartitionTag(tag)) }));
+    return shown.map((info) => ({
+      ...info,
+      tags: writtenTags(info.tags).filter((tag) => !isPartitionTag(tag) && !isTrackedTag(tag)),
+      ...trackingOf(info.tags),
+    }));
   }
 
   private async variantsOf(key: string): Promise<VariantInfo[]> {

@@ -1,20 +1,23 @@
 import { EVERYTHING, mergeProofs, NONE, type Dependencies, type Proof } from '../model/dependencies.js';
 import type { RowsRead } from '../model/parent-load.js';
 import { foldedTag } from '../model/tag-spellings.js';
+import { untrackedTag, widenedTag } from '../model/tracked-tags.js';
 
 /** The most keys, and the most tags, that an entry can list as its dependencies. */
 const MOST_PER_ENTRY = 10_000;
 /** Each entry of a batch lists all that its loader read, so the product of the two is limited as well. */
 const MOST_PER_LOAD = 250_000;
+/** The most places that an entry names where it was widened. */
+const MOST_WIDENED = 10;
 
 const UNPROVEN = Promise.resolve(undefined);
 
 /** Collects the keys, tags and code of the entries that one loader reads, and the tags that it adds. Past the limit, it depends on everything. */
 export class DependencyCollector {
   /** Why one of the loader's statements could not be tracked. */
-  untracked: string | undefined;
+  private untracked: string | undefined;
   /** Where its tags cover more rows than it read, and why. */
-  readonly widened = new Set<string>();
+  private readonly widened = new Set<string>();
   /** Whether the loader has called `addTags`. */
   private hasOwnTags = false;
   private readonly keys = new Set<string>();
@@ -42,7 +45,7 @@ export class DependencyCollector {
     const { asOf } = this;
     if (this.overflowed) return { tags: [], builtFrom: EVERYTHING, asOf };
     return {
-      tags: [...this.tags],
+      tags: [...this.tags, ...this.notes()],
       builtFrom: [...this.keys],
       code: this.code.size > 0 ? [...this.code] : undefined,
       asOf,
@@ -76,11 +79,18 @@ export class DependencyCollector {
 
   addRows({ tags, tableTags, widened = NONE, untracked }: RowsRead): void {
     this.untracked ??= untracked;
-    for (const note of widened) this.widened.add(note);
+    for (const note of widened) if (this.widened.size < MOST_WIDENED) this.widened.add(note);
     // The rest of the room is for the tables, and for the entries that the loader may yet read.
     const isTooMany = tableTags && this.tags.size + tags.length > this.limit / 2;
     if (isTooMany) this.widened.add('whole tables, since it read too many rows to list');
     this.include(isTooMany ? tableTags() : tags);
+  }
+
+  /** They only explain, so they do not count towards the limit. */
+  private notes(): string[] {
+    const notes = this.untracked === undefined ? [] : [untrackedTag(this.untracked)];
+    for (const note of this.widened) notes.push(widenedTag(note));
+    return notes.filter((tag) => !this.tags.has(tag));
   }
 
   private include(tags: readonly string[]): void {

@@ -1,5 +1,6 @@
 import { foldCase } from '../../support/letter-case.js';
 import { isPartitionTag } from './partitions.js';
+import { isNoteTag } from './tracked-tags.js';
 
 // Tags match whatever their letter case, because entries and invalidations both carry a tag in lower case. They carry
 // it as it was written too, since that is all that releases up to 0.2.0 store and look for.
@@ -11,10 +12,10 @@ export function isPathTag(tag: string): boolean {
   return PATH_TAG.test(tag);
 }
 
-/** The tag in lower case. The cache's own tags, of a partition and of a route's path, have only one spelling. */
+/** The tag in lower case. The cache's own tags, such as a partition's or a route's path's, have only one spelling. */
 export function foldedTag(tag: string): string {
   const folded = foldCase(tag);
-  return folded === tag || isPartitionTag(tag) || isPathTag(tag) ? tag : folded;
+  return folded === tag || isPartitionTag(tag) || isPathTag(tag) || isNoteTag(tag) ? tag : folded;
 }
 
 /** The tags, with the lower-case spelling of each that has capitals. */

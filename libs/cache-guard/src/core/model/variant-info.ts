@@ -1,5 +1,7 @@
+import type { TrackingInfo } from '../telemetry/explanation.js';
+
 /** One variant of a key, as `inspect` tells of it. */
-export interface VariantInfo {
+export interface VariantInfo extends TrackingInfo {
   /** Its version, partition and scope, as they stand in its Redis key; `''` if it has none. */
   variant: string;
   /** A stale entry is served while it is refreshed. */
@@ -7,7 +9,7 @@ export interface VariantInfo {
   ageMs: number;
   /** `Infinity` for `ttl: 'never'`. */
   expiresInMs: number;
-  /** Its own, and those of the entries that it was built from. */
+  /** Its own, and those of the entries that it was built from. Those of tracked rows are left out. */
   tags: string[];
   /** Its size in Redis, or else an estimate of its value's size in memory. */
   bytes: number;

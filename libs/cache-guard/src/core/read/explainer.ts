@@ -4,6 +4,7 @@ import type { Fill } from '../load/fill.js';
 import type { Outcome } from '../load/outcome.js';
 import type { Entry } from '../model/entry.js';
 import type { ReadRequest } from '../model/read-request.js';
+import { trackingOf } from '../model/tracked-tags.js';
 import type { Explanation } from '../telemetry/explanation.js';
 import type { LocalTier } from '../tiers/local-tier.js';
 import type { Lookup } from '../tiers/lookups.js';
@@ -17,7 +18,7 @@ export class Explainer {
   ) {}
 
   hit({ call, cacheKey }: ReadRequest, entry: Entry, tier: 'memory' | 'redis'): void {
-    call.explain?.({ tier, ttlMs: this.ttlOf(entry), key: cacheKey.key });
+    call.explain?.({ tier, ...this.about(entry), key: cacheKey.key });
   }
 
   /** A `get` that found nothing to return. */
@@ -32,7 +33,7 @@ export class Explainer {
 
   /** A stale value that answers in place of a load. */
   standIn({ call, cacheKey }: ReadRequest, entry: Entry): void {
-    call.explain?.({ fwd: 'stale', detail: 'stale-if-error', ttlMs: this.ttlOf(entry), key: cacheKey.key });
+    call.explain?.({ fwd: 'stale', detail: 'stale-if-error', ...this.about(entry), key: cacheKey.key });
   }
 
   /** Explains the fill's outcome when it comes, unless that is a hit. Call it before the fill can have changed L1. */
@@ -60,7 +61,7 @@ export class Explainer {
   private endOf({ request, lookup }: Fill, outcome: Outcome): Explanation {
     switch (outcome.kind) {
       case 'lookup':
-        return { detail: 'loaded-elsewhere', fwd: 'miss', collapsed: true, ttlMs: this.ttlOf(outcome.entry!) };
+        return { detail: 'loaded-elsewhere', fwd: 'miss', collapsed: true, ...this.about(outcome.entry!) };
       case 'filtered':
         return { detail: 'bloom-filter' };
       case 'failed':
@@ -68,12 +69,16 @@ export class Explainer {
           detail: isRefusal(outcome.error) ? outcome.error.code.toLowerCase().replace('_', '-') : 'load-failed',
         };
       case 'loaded': {
-        const { entry, unstorable } = outcome;
+        const { entry, unstorable, dependencies } = outcome;
         const hasTier = request.policy.memory || lookup.reply !== undefined;
         const stored = entry !== undefined && !unstorable && hasTier;
-        return { stored, unstorable, ttlMs: stored ? this.ttlOf(entry) : undefined };
+        return { stored, unstorable, ttlMs: stored ? this.ttlOf(entry) : undefined, ...trackingOf(dependencies.tags) };
       }
     }
+  }
+
+  private about(entry: Entry): Explanation {
+    return { ttlMs: this.ttlOf(entry), ...trackingOf(entry.tags) };
   }
 
   private ttlOf({ freshUntil }: Entry): number {

@@ -12,6 +12,8 @@ export type CacheGuardEvent =
       keys: readonly string[];
       expired: readonly string[];
       tags: readonly string[];
+      /** The tags of tracked rows, if there are any. They are not among `tags`. */
+      tracked?: readonly string[];
       all: boolean;
     }
   | { type: 'breaker'; name: string; state: BreakerState }

@@ -1,5 +1,15 @@
+/** What the `track` option has found out about an entry, in words. A list that would be empty is left out. */
+export interface TrackingInfo {
+  /** The changes that invalidate it, such as `public.posts, rows by id (2 values): delete, update`. */
+  readonly dependsOn?: string[];
+  /** Where that covers more rows than its load read, and why. */
+  readonly widened?: string[];
+  /** Why some of what its load read is not among them. */
+  readonly untracked?: string[];
+}
+
 /** Why one call was a hit or a miss, in the terms of the `Cache-Status` header (RFC 9211). */
-export interface Explanation {
+export interface Explanation extends TrackingInfo {
   /** Why the call went on to its loader; absent for a hit. */
   readonly fwd?: 'miss' | 'stale' | 'bypass' | 'request';
   /** A word for the cause. */
@@ -22,8 +32,12 @@ export type Explain = (explanation: Explanation) => void;
 /** This cache's name in a `Cache-Status` header. */
 export const CACHE_NAME = 'cache-guard';
 
+/** Proxies refuse large headers. */
+const LONGEST_LIST = 400;
+
 /** One member of a `Cache-Status` header. It holds only printable ASCII, whatever the key. */
-export function cacheStatusOf({ fwd, detail, tier, ttlMs, collapsed, stored, unstorable, key }: Explanation): string {
+export function cacheStatusOf(explanation: Explanation): string {
+  const { fwd, detail, tier, ttlMs, collapsed, stored, unstorable, key, dependsOn, widened, untracked } = explanation;
   const parameters = [
     fwd ? `fwd=${fwd}` : 'hit',
     detail && `detail=${detail}`,
@@ -32,7 +46,20 @@ export function cacheStatusOf({ fwd, detail, tier, ttlMs, collapsed, stored, uns
     unstorable && `unstorable=${unstorable}`,
     Number.isFinite(ttlMs) && `ttl=${Math.floor(ttlMs! / 1000)}`,
     tier && `tier=${tier}`,
-    key !== undefined && `key=${JSON.stringify(key.replace(/[^ -~]+/g, encodeURIComponent))}`,
+    key !== undefined && `key=${JSON.stringify(printable(key))}`,
+    dependsOn && `depends-on=${listed(dependsOn)}`,
+    widened && `widened=${listed(widened)}`,
+    untracked && `untracked=${listed(untracked)}`,
   ];
   return [CACHE_NAME, ...parameters.filter(Boolean)].join('; ');
+}
+
+/** By way of UTF-8, which replaces a lone surrogate. `encodeURIComponent` would throw for one. */
+function printable(text: string): string {
+  return text.replace(/[^ -~]+/g, (run) => encodeURIComponent(Buffer.from(run).toString()));
+}
+
+function listed(lines: readonly string[]): string {
+  const text = printable(lines.join(' | '));
+  return JSON.stringify(text.length > LONGEST_LIST ? `${text.slice(0, LONGEST_LIST)}...` : text);
 }

@@ -1,5 +1,6 @@
 import { CLEAR, type Change } from '../model/change.js';
 import { withFoldedTags, writtenTags } from '../model/tag-spellings.js';
+import { isTrackedTag } from '../model/tracked-tags.js';
 import type { EventStream } from '../telemetry/event-stream.js';
 import { InvalidationLog } from '../tiers/invalidation-log.js';
 import type { LeaseNews } from '../tiers/lease-news.js';
@@ -168,14 +169,19 @@ export class Invalidator implements SharedTierListener {
   private announce(changes: readonly Change[], origin: 'local' | 'remote'): void {
     const names = (wanted: Change['kind']): string[] =>
       changes.filter(({ kind }) => kind === wanted).map(({ name }) => name);
-    this.events.emit(() => ({
-      type: 'invalidation',
-      origin,
-      keys: names('delete'),
-      expired: names('expire'),
-      tags: writtenTags(names('tag')),
-      all: names('clear').length > 0,
-    }));
+    this.events.emit(() => {
+      const tags = writtenTags(names('tag'));
+      const tracked = tags.filter(isTrackedTag);
+      return {
+        type: 'invalidation',
+        origin,
+        keys: names('delete'),
+        expired: names('expire'),
+        tags,
+        ...(tracked.length > 0 && { tags: tags.filter((tag) => !isTrackedTag(tag)), tracked }),
+        all: names('clear').length > 0,
+      };
+    });
   }
 }
 

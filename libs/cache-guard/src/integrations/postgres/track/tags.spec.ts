@@ -1,5 +1,6 @@
 import { describe, expect, it } from '@jest/globals';
-import { meaningOfTag, tagsOfChange } from './tags.js';
+import { trackingOf } from '../../../core/model/tracked-tags.js';
+import { tagsOfChange } from './tags.js';
 
 const table = '"public"."Posts"';
 const ZERO = 'pg:public.posts:id=5feceb66ff';
@@ -30,7 +31,7 @@ describe('the tags of a change, which are a stored format', () => {
   it('names the table and the columns, whatever is in their names', () => {
     const row = { 'a=b': 'x' };
     const tags = tagsOfChange({ table: '"s"."a:\n"', kind: 'update', old: row, new: row, changed: ['c:d'] });
-    expect(meaningOfTag(tags.at(-1)!)).toEqual({ table: 's.a__', key: 'a_b', event: 'update', column: 'c_d' });
-    expect(meaningOfTag('product:1')).toBeUndefined();
+    expect(trackingOf(tags.slice(-1))).toEqual({ dependsOn: ['s.a__, rows by a_b (1 value): update of c_d'] });
+    expect(trackingOf(['product:1', 'pg:1'])).toEqual({});
   });
 });

@@ -11,13 +11,13 @@
  *   pg:public.posts:id=5feceb66ff:update:title
  *
  * Both sides spell a tag with the same functions. So names or values that collide cost a reload, and lose nothing.
+ * core/model/tracked-tags.ts puts them into words.
  */
 import { hash } from 'node:crypto';
 
 /** Past this many changed columns, an update counts as a row that left and came, which takes fewer tags. */
 const MOST_CHANGED_COLUMNS = 4;
 const HASH_LENGTH = 10;
-const TAG = /^pg:([^:]+)(?::([^:=]+)=[\da-f]+)?(?::(insert|delete|update)(?::([^:]+))?)?$/;
 
 /** What the triggers recorded of a row's key columns, by the column's name. */
 export type KeyValues = Readonly<Record<string, string | null>>;
@@ -31,18 +31,6 @@ export interface RowChange {
   readonly new?: KeyValues | undefined;
   /** The columns that an update changed. */
   readonly changed?: readonly string[] | undefined;
-}
-
-/** What a tag stands for. */
-export interface TagMeaning {
-  /** `schema.table`, in lower case. */
-  readonly table: string;
-  /** The tag is about the rows with one value in this column. Without it, it is about all rows. */
-  readonly key: string | undefined;
-  /** Without it: a row gained or lost the key's value, or, without a key, unknown rows changed. */
-  readonly event: 'insert' | 'update' | 'delete' | undefined;
-  /** The one column that the update must change. */
-  readonly column: string | undefined;
 }
 
 /** Stands for a table in the change of a function, type or operator. */
@@ -92,10 +80,4 @@ export function tagsOfChange({ table, kind, old = {}, new: now = {}, changed = [
   }
   for (const [column, value] of Object.entries(now)) if (value !== old[column]) add(column, value, ['']);
   return tags;
-}
-
-/** What one of these tags stands for; `undefined` for any other tag. */
-export function meaningOfTag(tag: string): TagMeaning | undefined {
-  const [, table, key, event, column] = TAG.exec(tag) ?? [];
-  return table === undefined ? undefined : { table, key, event: event as TagMeaning['event'], column };
 }
