@@ -106,6 +106,19 @@ describe('a restart from a snapshot', () => {
     await expectCurrent(await fleet.start());
   });
 
+  scenario('is cleared by an instance that closes before it has waited for a survivor', async (fleet) => {
+    const a = await fleet.start();
+    const expectCurrent = await changeAfterSnapshot(fleet, [a]);
+    await a.close();
+    await fleet.server.restart();
+    const script = await fleet.start({ connected: false });
+    await script.close();
+    expect(script.logs).toEqual([expect.stringContaining('the cache is cleared')]);
+    const b = await fleet.start();
+    await expectCurrent(b);
+    expect(b.logs).toEqual([]);
+  });
+
   scenario("forgets no filter's addition if no instance survived", async (fleet) => {
     const ids = [1];
     const filterOn = ({ cache }: Instance) => cache.createBloomFilter('ids', { capacity: 1000, source: () => ids });

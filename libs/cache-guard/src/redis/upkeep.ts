@@ -75,6 +75,7 @@ export class Upkeep {
   /** Sends all that is still to be sent, with one last try for a Redis that is away. */
   async finish(): Promise<void> {
     const { router, availability, leases, publisher, replay, checkpoints } = this.parts;
+    replay.hurry();
     // This tick's batches go out first: released leases, and changes that nobody awaited.
     await nextTurn();
     await publisher.drain();

@@ -39,6 +39,7 @@ interface Backlog {
  */
 export class Replay {
   private readonly backlogs = new Map<Shard, Backlog>();
+  private isClosing = false;
 
   constructor(
     private readonly namespace: Namespace,
@@ -84,6 +85,11 @@ export class Replay {
     for (const backlog of backlogs) void this.send(backlog);
   }
 
+  /** Stops waiting for another instance to check a snapshot. Otherwise, short-lived instances would never clear it. */
+  hurry(): void {
+    this.isClosing = true;
+  }
+
   /** Tells a shard how far it has this instance's own changes. On a Cluster, the reply also shows a failover. */
   async raiseOwnWatermark(shard: Shard): Promise<void> {
     const serial = this.outbox.isClearFor(shard) ? this.namespace.serial : 0;
@@ -112,6 +118,7 @@ export class Replay {
   private async isCheckedByAnother(shard: Shard): Promise<boolean> {
     for (const end = performance.now() + WITNESS.waitMs; shard.ready && performance.now() < end;) {
       if (!(await this.checkpoints.findRollback(shard, shard.ready).catch(() => true))) return true;
+      if (this.isClosing) break;
       await sleep(WITNESS.pollMs);
     }
     return false;
