@@ -93,6 +93,19 @@ describe('a tracked load', () => {
     expect(logs).toEqual([expect.stringContaining('another database')]);
   });
 
+  it('asks nothing of a connection that it has stopped holding, when the catalog was slow', async () => {
+    const { cache, logs, watcher } = await shop.start(TRACKED);
+    const client = await shop.connect();
+    const { pid } = (await client.query('SELECT pg_backend_pid() AS pid')).rows[0];
+    const select = 'SELECT price FROM products WHERE id = 1';
+    const held = await watcher.connection.pool.connect();
+    await cache.getOrLoad('late', async () => (await client.query(select)).rows);
+    held.release();
+    await cache.getOrLoad('next', () => shop.price(1));
+    expect(logs).toEqual([expect.stringContaining('could not be read in time')]);
+    expect(await shop.sql('SELECT query FROM pg_stat_activity WHERE pid = $1', [pid])).toEqual([{ query: select }]);
+  });
+
   it('is untracked if it reads through a stream', async () => {
     const { cache, logs } = await shop.start(TRACKED);
     const client = await shop.connect();

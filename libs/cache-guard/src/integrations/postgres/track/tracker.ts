@@ -24,6 +24,8 @@ const OVERDUE = untracked('the catalog could not be read in time');
 export class Tracker {
   /** Whether each of the app's connections leads to the tracked database. */
   private readonly isTracked = new WeakMap<DatabaseConnection, boolean>();
+  /** Their senders have gone on, so their connections may be in other hands. */
+  private readonly overdue = new WeakSet<Answer>();
   private identity: string | undefined;
 
   private constructor(
@@ -51,7 +53,10 @@ export class Tracker {
       found instanceof Promise ? found.then((later) => this.rowsOf(later, answer)) : this.rowsOf(found, answer);
     if (!(rows instanceof Promise)) return void load.addRows(rows);
     return new Promise<RowsRead>((resolve) => {
-      const timer = setTimeout(resolve, LONGEST_WAIT_MS, OVERDUE);
+      const timer = setTimeout(() => {
+        this.overdue.add(answer);
+        resolve(OVERDUE);
+      }, LONGEST_WAIT_MS);
       void rows.then(resolve).then(() => clearTimeout(timer));
     }).then((later) => load.addRows(later));
   }
@@ -75,9 +80,11 @@ export class Tracker {
   }
 
   /** Asks once for each connection, while its holder waits for a result. */
-  private async identify({ connection, ask }: Answer): Promise<boolean> {
+  private async identify(answer: Answer): Promise<boolean> {
+    const { connection, ask } = answer;
     // Ours first. If PostgreSQL refuses the question, it must not be in the app's transaction.
     this.identity ??= (await this.own.rows<{ identity: string }>(IDENTITY))[0]!.identity;
+    if (this.overdue.has(answer)) return false;
     const [identity, standby] = await ask!(IDENTITY);
     const isSame = identity === this.identity;
     if (isSame && standby === 't' && this.cache.transactions.lag.expectReplicas()) {
