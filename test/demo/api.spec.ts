@@ -107,6 +107,13 @@ describe('the product API', () => {
     }
   });
 
+  it('keeps a page and a list through an order, which changes no column that they show', async () => {
+    const sources = () => Promise.all(['/products/9', '/products'].map(async (path) => (await demo.get(path)).cache));
+    await sources();
+    expect((await demo.send('POST', '/products/9/orders', { quantity: 1 })).status).toBe(201);
+    expect(await sources()).toEqual(['HIT', 'HIT']);
+  });
+
   it('never oversells, and shows the committed stock after orders that raced with reads', async () => {
     await demo.send('PUT', '/products/77/stock', { available: 10 });
     const read = () => demo.get('/products/77/stock');
