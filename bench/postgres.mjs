@@ -1,8 +1,10 @@
-// npm run bench:postgres [cpu] [polls] [writes] [delays]: what the triggers and the relay cost PostgreSQL, and how
+// npm run bench:postgres [cpu] [polls] [memory] [writes] [delays]: what the triggers and the relay cost PostgreSQL, and how
 // soon a change is invalidated. The first two read CPU times from /proc, so they need Linux.
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createRequire } from 'node:module';
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
 import { PostgresServer } from '../build/tools/postgres/postgres-server.js';
 import { RedisProcess } from '../build/tools/redis/redis-process.js';
 import { CacheGuardModule, CacheGuardService } from '../dist/esm/index.js';
@@ -16,6 +18,10 @@ import {
 const require = createRequire(new URL('../package.json', import.meta.url));
 const pg = require('pg');
 const { NestFactory } = require('@nestjs/core');
+const { Redis } = require('ioredis');
+
+setFlagsFromString('--expose-gc');
+const collectGarbage = runInNewContext('gc');
 
 const COLUMNS = '(id integer PRIMARY KEY, category_id integer, price integer, name text)';
 const WATCHED = { columns: ['id', 'category_id'], tags: (row) => [`product:${row.id}`, `category:${row.category_id}`] };
@@ -152,6 +158,28 @@ async function measurePolls(client, connection, redis) {
   await Promise.all([dump.end(), app.close()]);
 }
 
+/** A thousand different rows change each second, beside an entry that is never read. */
+async function measureMemory(client, connection, redis) {
+  await createTable(client, 'products', 300_000);
+  const [app] = await startApps(1, redis, { connection, track: true });
+  const cache = app.get(CacheGuardService);
+  await cache.set('idle', 1, { ttl: '1h', tags: ['idle'] });
+  const probe = new Redis(redis);
+  const start = performance.now();
+  for (let tick = 1; tick <= 3000; tick++) {
+    await update(client, 'products', tick * 100 - 99, 100);
+    await sleep(start + tick * 100 - performance.now());
+    if (tick % 600 > 0) continue;
+    collectGarbage();
+    const { rows } = await client.query(`SELECT sum(pg_total_relation_size(oid)) AS bytes FROM pg_class
+      WHERE relname LIKE 'cache_guard%changes'`);
+    const bytes = [process.memoryUsage().heapUsed, /used_memory:(\d+)/.exec(await probe.info())[1], rows[0].bytes];
+    console.log(`| ${tick / 600} | ${bytes.map((each) => shown(each / 1e6)).join(' | ')} |`);
+  }
+  console.log(`\nThe idle entry is ${(await cache.get('idle')) ? 'still there' : 'lost'}.`);
+  await Promise.all([probe.quit(), app.close()]);
+}
+
 async function measureDelays(client, connection, redis) {
   await createTable(client, 'products', 1_000_000);
   const [app] = await startApps(1, redis, { connection, tables: { products: WATCHED } });
@@ -194,6 +222,10 @@ const PARTS = {
   async polls(redis) {
     heading('Row changes behind an open snapshot', 'CPU of a poll, µs');
     await withDatabase([], (client, url) => measurePolls(client, url, redis));
+  },
+  async memory(redis) {
+    heading('Minutes of 1,000 row changes a second', 'Heap, MB', 'Redis, MB', 'Table of records, MB');
+    await withDatabase([], (client, url) => measureMemory(client, url, redis));
   },
   async writes() {
     heading('Write', 'Without triggers, ms', 'With, ms', 'Ratio');

@@ -170,11 +170,11 @@ describe('the tag mirror', () => {
     await mirror.update();
     const lost = await invalidate('lost');
     await loseLedger();
-    expect((await mirror.fetch(['lost'])).get('lost')).toBe(Infinity);
+    expect((await mirror.fetch(['lost'])).get('lost')!.stamp).toBe(Infinity);
     const last = await invalidate('b');
     await mirror.update();
     expect(await untouched('lost', stamp)).toBeUndefined();
-    expect([...(await mirror.fetch(['lost', 'b'])).values()]).toEqual([lost, last]);
+    expect([...(await mirror.fetch(['lost', 'b'])).values()].map(({ stamp }) => stamp)).toEqual([lost, last]);
   });
 
   scenario('does not vouch across more records than one reply holds', async (fleet) => {

@@ -276,6 +276,7 @@ export class Cache {
       ...sumFigures(groups.values()),
       names: Object.fromEntries(Array.from(groups, ([name, group]) => [name, group.stats()])),
       invalidations: this.parts.invalidator.count,
+      tagOverflows: shared?.tagOverflows ?? 0,
       memory: local.size,
       redis: connection,
       shardsAway: shared?.shardsAway ?? 0,

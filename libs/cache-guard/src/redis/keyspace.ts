@@ -41,6 +41,8 @@ export function ownerOfHead(head: string): string {
 export class Keyspace {
   readonly head: string;
   readonly tags: string;
+  /** Exists only while more tags are invalidated than the ledger holds. */
+  readonly overflow: string;
   readonly instances: string;
   /** Exists only with `replicaLag`, or after the command has invalidated. */
   readonly lag: string;
@@ -64,6 +66,7 @@ export class Keyspace {
     this.filterPrefix = `${this.prefix}{b:`;
     this.head = this.prefix + HEAD;
     this.tags = `${this.prefix}{ns}:tags`;
+    this.overflow = `${this.prefix}{ns}:overflow`;
     this.instances = `${this.prefix}{ns}:instances`;
     this.lag = `${this.prefix}{ns}:lag`;
     this.sweep = `${this.prefix}{ns}:sweep`;

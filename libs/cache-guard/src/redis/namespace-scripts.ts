@@ -11,10 +11,21 @@ const INSTANCE_TTL_MS = 3000;
 /** The member of the tag ledger whose score is minus the floor. Tags are members too, behind a "#". */
 export const FLOOR_MEMBER = 'floor';
 
+// Records that the ledger has no room for go into buckets, by a hash of their tag. A bucket holds the second of its
+// latest stamp, so an entry below the floor is lost only once it shares a bucket with a later record. The string begins
+// with the two stamps between which it is complete: release 0.2.0 raises the floor without it.
+const OVERFLOW_HELPERS = `
+local function bucketAt(member) return 32 + 5 * tonumber(string.sub(redis.sha1hex(member), 1, 5), 16) end
+local function overflowSpan(key)
+  local from, upTo = string.match(try('GETRANGE', key, 0, 31) or '', '^(${'%d'.repeat(16)})(${'%d'.repeat(16)})$')
+  return tonumber(from), tonumber(upTo)
+end
+`;
+
 // The ledger is one sorted set of the tags that were invalidated, by stamp. It is complete above its floor; an entry
 // whose stamp is below is invalid. Pruning raises the floor, and a ledger that was evicted begins again at the head's
 // stamp, so neither can revive an entry. Stamps only grow; they follow Redis's clock just so that age can be told.
-const HEAD_HELPERS = `
+const HEAD_HELPERS = `${OVERFLOW_HELPERS}
 local function readHead(key, ledger, token, now)
   force(key)
   local epoch, sequence, stamp, longest = string.match(try('GET', key) or '', '^1 (${LUA_TOKEN}) (%d+) (%d+) (%d+)$')
@@ -32,13 +43,25 @@ local function hasFloor(ledger)
   redis.call('UNLINK', ledger)
   return false
 end
-local function prune(ledger, head, now)
+local function spill(ledger, overflow, floor)
+  local before = -tonumber(redis.call('ZSCORE', ledger, '${FLOOR_MEMBER}'))
+  local from, upTo = overflowSpan(overflow)
+  if not from then redis.call('UNLINK', overflow) end
+  local records = redis.call('ZRANGE', ledger, '(0', whole(floor), 'BYSCORE', 'WITHSCORES')
+  for i = 1, #records, 2 do
+    redis.call('SETRANGE', overflow, bucketAt(records[i]), struct.pack('>I5', math.ceil(records[i + 1] / 1000000)))
+  end
+  redis.call('SETRANGE', overflow, 0, string.format('%016.0f%016.0f', upTo == before and from or before, floor))
+end
+local function prune(ledger, overflow, head, now)
   local keepMs = head.longest + ${RECORD_MARGIN_MS}
   local old = redis.call('ZCOUNT', ledger, '(0', whole(math.max(0, now - keepMs * 1000)))
   local count = math.min(5000, math.max(old, redis.call('ZCARD', ledger) - 1 - ${MOST_TAG_RECORDS}))
   if count > 0 then
     local floor = tonumber(redis.call('ZRANGE', ledger, count, count, 'WITHSCORES')[2])
-    redis.call('ZREMRANGEBYRANK', ledger, 1, count)
+    if count > old or overflowSpan(overflow) then spill(ledger, overflow, floor) end
+    if count > old then redis.call('PEXPIRE', overflow, whole(keepMs)) end
+    redis.call('ZREMRANGEBYSCORE', ledger, '(0', whole(floor))
     redis.call('ZADD', ledger, whole(-floor), '${FLOOR_MEMBER}')
   end
   redis.call('PEXPIRE', ledger, whole(keepMs))
@@ -46,7 +69,7 @@ end
 `;
 
 /**
- * The heartbeat. Keys: head, ledger, instances, sweep. Creates the head if need be, tidies the ledger, counts the caller as
+ * The heartbeat. Keys: head, ledger, instances, sweep, overflow. Creates the head if need be, tidies the ledger, counts the caller as
  * an instance, and sends the bus's position down the caller's own channel. Replies with the head, the number of
  * instances, the time in microseconds, and 1 if a sweep is due.
  */
@@ -60,7 +83,7 @@ if head.changed or longest > head.longest then
   head.longest = math.max(head.longest, longest)
   redis.call('SET', KEYS[1], headText(head))
 end
-if hasFloor(KEYS[2]) then prune(KEYS[2], head, now) end
+if hasFloor(KEYS[2]) then prune(KEYS[2], KEYS[5], head, now) end
 if not try('ZREMRANGEBYSCORE', KEYS[3], '-inf', whole(now - ${INSTANCE_TTL_MS} * 1000)) then redis.call('DEL', KEYS[3]) end
 redis.call('ZADD', KEYS[3], whole(now), instance)
 redis.call('PEXPIRE', KEYS[3], ${INSTANCE_TTL_MS})
@@ -76,7 +99,7 @@ return { headText(head), redis.call('ZCARD', KEYS[3]), whole(now), redis.call('E
  * - `grant`, a token, "g" or nothing: follows a `delete` or `check`, and gives a writer the lease, and with "g" a generation;
  * - `check`, a generation: a delete, after which `grant` refuses unless that generation still stood.
  *
- * If three more keys follow, the head, the ledger and the sweep, it also stamps tags, starts an epoch for a `clear`, and numbers and
+ * If four more keys follow, the head, the ledger, the sweep and the overflow, it also stamps tags, starts an epoch for a `clear`, and numbers and
  * publishes the message. Replies with 1 or 0 for each change to a key, and then with the head.
  */
 export const CHANGE: Script = script(
@@ -119,7 +142,7 @@ if #ARGV > at + 4 then
   head.stamp = math.max(head.stamp + 1, tonumber(leastStamp) + 1, now)
   local stamp = whole(head.stamp)
   for i = at + 5, #ARGV do redis.call('ZADD', ledger, stamp, '#' .. ARGV[i]) end
-  prune(ledger, head, now)
+  prune(ledger, KEYS[count * 3 + 4], head, now)
 end
 head.sequence = head.sequence + 1
 redis.call('SET', headKey, headText(head))
@@ -144,6 +167,29 @@ local from = math.max(0, -tonumber(floor), epoch == ARGV[1] and tonumber(ARGV[2]
 local records = redis.call('ZRANGE', KEYS[2], '+inf', '(' .. whole(from), 'BYSCORE', 'REV', 'LIMIT', 0, ARGV[3], 'WITHSCORES')
 if #records == 2 * tonumber(ARGV[3]) then from = tonumber(records[#records]) end
 return { epoch, whole(from), stamp, records }`,
+  ),
+);
+
+/**
+ * Keys: the overflow. Arguments: the ledger's floor, and members that the ledger lacks. Replies with the latest stamp
+ * that each can have had.
+ */
+export const OVERFLOWN_STAMPS: Script = forReads(
+  script(
+    'OverflownStamps',
+    `${OVERFLOW_HELPERS}
+local floor, from, upTo = tonumber(ARGV[1]), overflowSpan(KEYS[1])
+local stamps = {}
+for i = 2, #ARGV do
+  local stamp = floor
+  if upTo and upTo >= floor then
+    local at = bucketAt(ARGV[i])
+    local bucket = redis.call('GETRANGE', KEYS[1], at, at + 4)
+    stamp = math.min(floor, math.max(from, #bucket == 5 and struct.unpack('>I5', bucket) * 1000000 or 0))
+  end
+  stamps[i - 1] = whole(stamp)
+end
+return stamps`,
   ),
 );
 

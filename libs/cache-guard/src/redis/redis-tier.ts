@@ -68,6 +68,10 @@ class RedisTier implements SharedTier {
     return this.state === 'up' ? this.parts.router.shards.filter(({ ready }) => !ready).length : 0;
   }
 
+  get tagOverflows(): number {
+    return this.parts.validator.overflows;
+  }
+
   get outboxSize(): number {
     return this.parts.upkeep.outboxSize;
   }

@@ -40,6 +40,7 @@ export interface Parts {
   readonly trustKeeper: TrustKeeper;
   readonly head: HeadReader;
   readonly reader: EntryReader;
+  readonly validator: EntryValidator;
   readonly live: LiveEntries;
   readonly sets: SetSender;
   readonly publisher: Publisher;
@@ -96,7 +97,8 @@ export function wire(
   const head = new HeadReader(namespace, router, heartbeat);
   const validator = new EntryValidator(namespace.keys, router, head);
   const reader = new EntryReader(namespace, router, head, validator, new Claims(leases), outbox);
-  const examiner = new Examiner(namespace, router, head, validator, outbox);
+  // With a validator of its own, since an inspection counts nothing.
+  const examiner = new Examiner(namespace, router, head, new EntryValidator(namespace.keys, router, head), outbox);
   const live = new LiveEntries(new Browser(namespace.keys, router, examiner), namespace.code, log);
   const sets = new SetSender(namespace, leases, silenceMs);
   const sender = new ChangeSender(router, new ChangeScript(namespace, journal, leases, sweeper), head, sets);
@@ -129,5 +131,19 @@ export function wire(
       ...router.shards.map(({ ready }) => ready && authenticate(ready, credentials)),
     ]),
   );
-  return { namespace, router, bus, availability, trustKeeper, head, reader, live, sets, publisher, upkeep, pulse };
+  return {
+    namespace,
+    router,
+    bus,
+    availability,
+    trustKeeper,
+    head,
+    reader,
+    validator,
+    live,
+    sets,
+    publisher,
+    upkeep,
+    pulse,
+  };
 }

@@ -74,6 +74,8 @@ export interface Stats extends Figures {
   names: Record<string, NameStats>;
   /** Calls of `set`, `delete`, `expire`, `invalidateTags` and `clear` on this instance. */
   invalidations: number;
+  /** Entries in Redis that reads dropped, because it has no record left of which tags were invalidated since. */
+  tagOverflows: number;
   /** The size of L1. */
   memory: { entries: number; bytes: number };
   redis: ConnectionState;

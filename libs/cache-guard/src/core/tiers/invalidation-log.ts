@@ -53,6 +53,8 @@ export class InvalidationLog {
   lastChangeAt = 0;
   /** The position of the last tag invalidation. An entry checked since then needs no new check. */
   lastTagAt = 0;
+  /** Called before the tags up to a position are forgotten, so that whatever was last checked earlier can be now. */
+  private beforeForgetting: ((upTo: number) => void) | undefined;
   private allTouchedAt = 0;
   private readonly keys = new Map<string, number>();
   private pruneKeysAt = FEWEST_KEYS_TO_PRUNE;
@@ -66,6 +68,11 @@ export class InvalidationLog {
   /** Whether any fence is open. */
   get hasFences(): boolean {
     return this.fences.size > 0;
+  }
+
+  /** Sets who is told that tags are about to be forgotten. */
+  onForgetting(listener: (upTo: number) => void): void {
+    this.beforeForgetting = listener;
   }
 
   /** A position later than everything that has begun so far. */
@@ -100,6 +107,7 @@ export class InvalidationLog {
 
   touchTag(tag: string): void {
     if (this.tags.size >= TAGS_PER_GENERATION) {
+      this.beforeForgetting?.(this.olderTagsUpTo);
       this.tagsForgottenUpTo = this.olderTagsUpTo;
       this.olderTagsUpTo = this.lastTagAt;
       this.olderTags = this.tags;

@@ -57,6 +57,10 @@ export class LocalTier {
     private readonly trust = new Trust(),
   ) {
     this.residents = new MemoryCache({ maxEntries, maxBytes }, (id, resident) => this.unindex(id, resident));
+    // Under many invalidations, an entry would otherwise be lost just for not having been read for some seconds.
+    invalidations.onForgetting((upTo) => {
+      for (const [, resident] of this.residents.entries()) if (resident.checkedAt < upTo) this.isValid(resident, 0);
+    });
     this.maxBytes = maxBytes;
     this.ttlMs = ttl === undefined ? Infinity : toMs(ttl);
     this.ttlWithoutRedisMs = lifetimeMs(ttlWithoutRedis);

@@ -109,6 +109,8 @@ export interface SharedTier {
   readonly state: 'starting' | 'up' | 'away';
   /** How many of its shards are away while it is up. */
   readonly shardsAway: number;
+  /** How many entries reads have dropped because it has forgotten which tags were invalidated since. */
+  readonly tagOverflows: number;
   readonly trust: Trust;
   /** It gives no entry that other code has made. */
   readonly code: KnownCode;

@@ -104,6 +104,12 @@ export const METRICS: readonly Metric[] = [
     'Writes and invalidations made on this instance.',
     single((s) => s.invalidations),
   ),
+  counter(
+    'tag.overflows',
+    '{entry}',
+    'Entries dropped because more tags were invalidated than Redis keeps records of.',
+    single((s) => s.tagOverflows),
+  ),
   gauge(
     'memory.entries',
     '{entry}',

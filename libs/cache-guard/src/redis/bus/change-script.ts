@@ -88,6 +88,6 @@ export class ChangeScript {
     const tags = changes.filter(({ kind }) => kind === 'tag').map(({ name }) => name);
     if (clears || tags.length > 0) namespace.forgetVersion();
     const args = [channel, `${sender} ${json}`, newToken(), clears ? 1 : 0, highestStamp, ...tags];
-    return { keys: [keys.head, keys.tags, keys.sweep], args };
+    return { keys: [keys.head, keys.tags, keys.sweep, keys.overflow], args };
   }
 }

@@ -67,7 +67,7 @@ export class Heartbeat {
     const echo = new Promise<void>((resolve) => (this.bus.onBeat = (heard) => heard === token && resolve()));
     const sentAt = performance.now();
     const [head, instances, micros, sweepIsDue] = (await connection.run(BEAT, {
-      keys: [keys.head, keys.tags, keys.instances, keys.sweep],
+      keys: [keys.head, keys.tags, keys.instances, keys.sweep, keys.overflow],
       args: [namespace.instance, namespace.ownChannel, token, namespace.longestTaggedMs],
     })) as [string, number, string, number];
     namespace.clock.adjust(Number(micros) / 1000, sentAt, performance.now());

@@ -14,6 +14,9 @@ interface Holder {
 
 /** Checks entries against their tags and the keys that they were built from. */
 export class EntryValidator {
+  /** How many entries it has dropped only because the ledger no longer reaches back to them. */
+  overflows = 0;
+
   constructor(
     private readonly keys: Keyspace,
     private readonly router: Router,
@@ -41,19 +44,22 @@ export class EntryValidator {
   ): Promise<T[]> {
     const tags = new Set<string>();
     const sources = new Set<string>();
+    let oldest = Infinity;
     for (const { stored } of doubtful) {
+      if (stored!.tags.length > 0) oldest = Math.min(oldest, stored!.stamp);
       if (!mirror?.areUntouched(stored!.tags, stored!.stamp, version)) for (const tag of stored!.tags) tags.add(tag);
       for (const key of stored!.builtFrom) sources.add(key);
     }
     const [stamps, records] = await Promise.all([
-      this.router.useHead((connection) => this.head.mirrorOf(connection).fetch([...tags])),
+      this.router.useHead((connection) => this.head.mirrorOf(connection).fetch([...tags], oldest)),
       this.records([...sources]),
     ]);
     return doubtful.filter((holder) => {
       const { tags, stamp, builtFrom, generations } = holder.stored!;
       if (!stamps || builtFrom.some((key) => records.get(key) === undefined)) return true;
-      const hasNewerTag = tags.some((tag) => (stamps.get(tag) ?? 0) > stamp);
-      if (hasNewerTag || builtFrom.some((key, index) => records.get(key) !== generations[index]))
+      const newer = tags.flatMap((tag) => stamps.get(tag) ?? []).filter((last) => last.stamp > stamp);
+      if (newer.length > 0 && !newer.some(({ isRecorded }) => isRecorded)) this.overflows++;
+      if (newer.length > 0 || builtFrom.some((key, index) => records.get(key) !== generations[index]))
         holder.stored = undefined;
       return false;
     });

@@ -2,7 +2,7 @@ import type { NamespaceVersion } from '../../core/model/dependencies.js';
 import { withFoldedTags } from '../../core/model/tag-spellings.js';
 import type { Connection } from '../connection/connection.js';
 import type { Keyspace } from '../keyspace.js';
-import { FLOOR_MEMBER, TAG_CHANGES } from '../namespace-scripts.js';
+import { FLOOR_MEMBER, OVERFLOWN_STAMPS, TAG_CHANGES } from '../namespace-scripts.js';
 import { sendInChunks } from '../connection/chunks.js';
 import { messageOf } from '../../support/errors.js';
 
@@ -10,6 +10,12 @@ import { messageOf } from '../../support/errors.js';
 const MOST_RECORDS = 50_000;
 /** The most records that one update fetches, and the most while another is on its way with the same ones. */
 const MOST_FETCHED = { alone: 5000, beside: 20 };
+
+/** When a tag was last invalidated. Where the ledger's record may have gone, it is the latest that this can have been. */
+export interface TagStamp {
+  readonly stamp: number;
+  readonly isRecorded: boolean;
+}
 
 type Changes = [epoch: string, from: string, upTo: string, records: string[]];
 
@@ -52,19 +58,25 @@ export class TagMirror {
     return tags.every((tag) => (this.stamps.get(tag) ?? 0) <= stamp);
   }
 
-  /** Asks the ledger when each tag may last have been invalidated: by its record, else by the floor. */
-  async fetch(tags: readonly string[]): Promise<Map<string, number>> {
-    const stamps = await sendInChunks(tags, (some) => this.fetchSome(some));
+  /** Asks when each tag may last have been invalidated. Stamps up to `oldest` need not be told apart. */
+  async fetch(tags: readonly string[], oldest = 0): Promise<Map<string, TagStamp>> {
+    const stamps = await sendInChunks(tags, (some) => this.fetchSome(some, oldest));
     return new Map(tags.map((tag, index) => [tag, stamps[index]!]));
   }
 
-  private async fetchSome(tags: readonly string[]): Promise<number[]> {
+  private async fetchSome(tags: readonly string[], oldest: number): Promise<TagStamp[]> {
     const { connection, keys } = this;
-    const members = [FLOOR_MEMBER, ...tags.map((tag) => `#${tag}`)];
-    const scores = await connection.read<(string | null)[]>('zmscore', [keys.tags, ...members]).catch(unlessWrongType);
+    const members = tags.map((tag) => `#${tag}`);
+    const reading = connection.read<(string | null)[]>('zmscore', [keys.tags, FLOOR_MEMBER, ...members]);
+    const [floorScore, ...scores] = await reading.catch(unlessWrongType);
     // With no ledger, any tag may have been invalidated just now.
-    const floor = scores[0] ? -Number(scores[0]) : Infinity;
-    return tags.map((_, index) => Math.max(floor, Number(scores[index + 1] ?? 0)));
+    const floor = floorScore ? -Number(floorScore) : Infinity;
+    const call = { keys: [keys.overflow], args: [floor, ...members] };
+    const bounds = floorScore && floor > oldest ? ((await connection.run(OVERFLOWN_STAMPS, call)) as string[]) : [];
+    return tags.map((_, index) => {
+      const [recorded, bound] = [Number(scores[index] ?? 0), Number(bounds[index] ?? floor)];
+      return { stamp: Math.max(recorded, bound), isRecorded: recorded >= bound };
+    });
   }
 
   /** Whether the changes begin where it ends. */
