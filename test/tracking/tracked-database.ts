@@ -13,11 +13,11 @@ let databases = 0;
 /** A new database with the real triggers on it, and a reader of its statements. It needs neither Redis nor Nest. */
 export async function trackedDatabase(server: PostgresServer, schema: string, track: true | string[] = true) {
   const name = `tracked${++databases}`;
-  const admin = new pg.Client(server.url);
+  const admin = new pg.Client(server.url).on('error', () => undefined);
   await admin.connect();
   await admin.query(`CREATE DATABASE ${name}`);
   const url = server.url.replace(/postgres$/, name);
-  const client = new pg.Client(url);
+  const client = new pg.Client(url).on('error', () => undefined);
   await client.connect();
   await client.query(`SET jit = off; SET synchronous_commit = off; ${schema}`);
 
