@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
 import { StatementReader } from '../../libs/cache-guard/src/integrations/postgres/track/statement-reader.js';
-import { meaningOfTag, tagsOfTable } from '../../libs/cache-guard/src/integrations/postgres/track/tags.js';
+import { tagsOfTable } from '../../libs/cache-guard/src/integrations/postgres/track/tags.js';
 import { PostgresServer } from '../../tools/postgres/postgres-server.js';
 import { trackedDatabase, type TrackedDatabase } from './tracked-database.js';
 
@@ -247,11 +247,7 @@ describe('a statement', () => {
   it('is known by its shape, whatever its values and the length of its lists', async () => {
     await of(`SELECT * FROM posts WHERE id IN (1) AND title = 'a' AND author_id IN ($1) OFFSET 1 /* trace 1 */`);
     const text = `SELECT * FROM posts WHERE id IN (2, 3) AND title = 'it''s' AND author_id IN ($1,$2) OFFSET 20 /* trace 2 */`;
-    expect(
-      of(text)
-        .tags.map(meaningOfTag)
-        .filter(({ key }) => key === 'id'),
-    ).toHaveLength(4);
+    expect(of(text).tags.filter((tag) => tag.includes(':id='))).toHaveLength(4);
   });
 
   it('takes what it needs before the app can change it', async () => {

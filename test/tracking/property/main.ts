@@ -1,14 +1,16 @@
-// npm run property:tracking -- [--seed N] [--changes N] [--checks N] [--lanes N]
+// npm run property:tracking -- [--seed N] [--changes N] [--checks N] [--lanes N] [--mutants]
 import { randomInt } from 'node:crypto';
 import { availableParallelism } from 'node:os';
 import { parseArgs } from 'node:util';
 import { PostgresServer } from '../../../tools/postgres/postgres-server.js';
-import { LIBRARY, Trial } from './trial.js';
+import { mutants } from './mutants.js';
+import { LIBRARY, QUICK, Trial } from './trial.js';
 
 const text = { type: 'string' } as const;
-const { values } = parseArgs({ options: { seed: text, changes: text, checks: text, lanes: text } });
+const options = { seed: text, changes: text, checks: text, lanes: text, mutants: { type: 'boolean' } } as const;
+const { values } = parseArgs({ options });
 
-function wholeNumber(option: keyof typeof values, otherwise: number): number {
+function wholeNumber(option: 'seed' | 'changes' | 'checks' | 'lanes', otherwise: number): number {
   const given = values[option] ?? `${otherwise}`;
   if (!/^\d+$/.test(given)) throw new Error(`--${option} must be a whole number, not '${given}'`);
   return Number(given);
@@ -17,18 +19,22 @@ function wholeNumber(option: keyof typeof values, otherwise: number): number {
 const wanted = wholeNumber('changes', 1_000_000);
 const checks = wholeNumber('checks', 3);
 // Each statement meets about a hundred changes.
-const size = { rounds: 10, statements: 30, changes: Math.ceil(5000 / checks), checks };
+const size = values.mutants ? QUICK : { rounds: 10, statements: 30, changes: Math.ceil(5000 / checks), checks };
+const unnoticed = values.mutants ? await mutants() : undefined;
 const lanes = wholeNumber('lanes', availableParallelism());
 let seed = wholeNumber('seed', randomInt(2 ** 30));
 const total = { schemas: 0, statements: 0, changes: 0, rows: 0, checks: 0, altered: 0 };
-const isDone = () => total.changes >= wanted || process.exitCode !== undefined;
+const isDone = () => total.changes >= wanted || unnoticed?.size === 0 || process.exitCode !== undefined;
 
 async function runLane(server: PostgresServer): Promise<void> {
   while (!isDone()) {
     const own = seed++;
     const trial = await Trial.start(server, own);
     for (let round = 0; round < size.rounds && !isDone(); round++) {
-      const fault = await trial.faultOf(LIBRARY, await trial.round(size));
+      const loads = await trial.round(size);
+      for (const [name, mutant] of unnoticed ?? [])
+        if ((await trial.faultOf(mutant, loads)) && unnoticed!.delete(name)) console.log(`Found out: ${name}`);
+      const fault = await trial.faultOf(LIBRARY, loads);
       if (fault === undefined) continue;
       console.error(`Seed ${own}: ${fault}`);
       process.exitCode = 1;
@@ -46,4 +52,5 @@ try {
 } finally {
   await server.stop();
 }
+if (unnoticed?.size) throw new Error(`These mutants went unnoticed:\n${[...unnoticed.keys()].join('\n')}`);
 if (!process.exitCode) console.log(`Each of the ${total.altered} results that changed had lost a tag.`);

@@ -33,7 +33,10 @@ const MUTATIONS: Record<string, [string, string]> = {
   'a subquery drops rows of the outer query': ['&& inside.includes(column.scan)) column', ') column'],
   'a condition passes a LIMIT': ['isSealed = isPaged ||', 'isSealed ='],
   'a condition passes a window': ['isPaged || scope.calls.has("window")', 'isPaged'],
-  'an outer column stays itself in a subquery': ['places.filter(({ column }) => inside.includes(column.scan))', 'places'],
+  'an outer column stays itself in a subquery': [
+    'places.filter(({ column }) => inside.includes(column.scan))',
+    'places',
+  ],
   'a total needs rows': ['equalities: isTotal ? [] : equalities', 'equalities'],
   'a WITH query does not hide a table': ['schemaname === void 0 ? outer', 'relname !== "t1" ? outer'],
   // What decides the rows.
@@ -43,11 +46,20 @@ const MUTATIONS: Record<string, [string, string]> = {
   'USING decides nothing': [', ...shared.flatMap(({ values }) => values)', ''],
   'GROUP BY decides nothing': ['push(...groups ?? [], ', 'push('],
   'DISTINCT decides nothing': [', ...distinct ?? [])', ')'],
-  'any column tells all of its table': ['return !key || key.includes(column)', 'return !column || column.name === "id"'],
-  'the order decides no page': ['if (isPaged) part.conditions.push(arrangement, ', 'if (isPaged) part.conditions.push('],
+  'any column tells all of its table': [
+    'return !key || key.includes(column)',
+    'return !column || column.name === "id"',
+  ],
+  'the order decides no page': [
+    'if (isPaged) part.conditions.push(arrangement, ',
+    'if (isPaged) part.conditions.push(',
+  ],
   'DISTINCT ON is not a page': ['void 0 || isDistinctOn', 'void 0'],
   'the order is not part of the result': ['[...values, result.arrangement]', 'values'],
-  'a window decides nothing': ['scope.part.conditions.push(all, ', 'scope.part.conditions.push(...call.over ? [] : [all], '],
+  'a window decides nothing': [
+    'scope.part.conditions.push(all, ',
+    'scope.part.conditions.push(...call.over ? [] : [all], ',
+  ],
   'a window does not count repeats': ['...call.over ? arrangement : []', ''],
   'an aggregate does not count repeats': ['[all] : [all, ...arrangement]', '[all] : [all]'],
   'a set operation compares nothing': ['op !== "SETOP_UNION" || !all', 'false'],
@@ -65,11 +77,16 @@ const MUTATIONS: Record<string, [string, string]> = {
   'every join only adds to the rows': ['part !== void 0 && !this.decides(part)', 'true'],
   'an outer join always only adds to the rows': ['part !== void 0 && !this.decides(part)', 'part !== void 0'],
   'a neighbour has no say': ['neighbour === void 0 || this.decides(neighbour)', 'neighbour === void 0'],
+  'scans of different tables hold the same row': ['twin.scan.relation.oid === oid', 'true'],
+  'any equal column means the same row': ['scan.columns.filter(isUnique)', 'scan.columns'],
   'any scan has one row': ['uniqueKeys.some((key) => key.every(isFixed))', 'true'],
   'a list fixes a unique key': ['it.isSingle && !(it.to', '!(it.to'],
   'the one row need not be found': ['mustBeFound: true', 'mustBeFound: false'],
   'any join is a foreign key': ['needsInserts: !referenced', 'needsInserts: !scan.columns[0].equalities.length'],
-  'a foreign key holds for any column': ['!key.every((column, at) => equals(column, child.column(columns[at])))', 'false'],
+  'a foreign key holds for any column': [
+    '!key.every((column, at) => equals(column, child.column(columns[at])))',
+    'false',
+  ],
   'rows cannot refer to each other': ['childOf.set(parent, child);', ''],
   'a parent is never replaced': ['needsDeletes: !referenced ||', 'needsDeletes: !referenced || false &&'],
   'a parent that is shown is never replaced': ['needsDeletes || shown.length > 0', 'needsDeletes'],
@@ -79,7 +96,10 @@ const MUTATIONS: Record<string, [string, string]> = {
   'the first of two equal JSON keys counts': ['[...new Map(members)]', 'members'],
   'COALESCE is its first argument': ['inputs[0].places.filter(({ path }) => path.length > 0)', 'inputs[0].places'],
   'a bound needs no shown columns': ['fitting(each.both,', 'fitting(each.deciding,'],
-  'a table needs no shown columns': ['isTold ? this.unbounded.deciding : this.unbounded.both', 'this.unbounded.deciding'],
+  'a table needs no shown columns': [
+    'isTold ? this.unbounded.deciding : this.unbounded.both',
+    'this.unbounded.deciding',
+  ],
 };
 
 /** The library, with each mutation in turn. Throws if it has changed so that one no longer fits. */
@@ -90,9 +110,10 @@ export async function mutants(): Promise<Map<string, Library>> {
     supported: { 'dynamic-import': false },
   });
   const code = outputFiles![0]!.text.replace(/^\s*\/\/.*/gm, '').replace(/\s+/g, ' ');
-  const require = createRequire(resolve('package.json'));
+  const require = sharingParses(createRequire(resolve('package.json')));
   const misfits = Object.entries(MUTATIONS).filter(([, [text]]) => code.split(text).length !== 2);
-  if (misfits.length > 0) throw new Error(`The code no longer holds these once: ${misfits.map(([, [it]]) => it).join('\n')}`);
+  if (misfits.length > 0)
+    throw new Error(`The code no longer holds these once: ${misfits.map(([, [it]]) => it).join('\n')}`);
   return new Map(
     Object.entries(MUTATIONS).map(([name, [text, instead]]) => {
       const module = { exports: {} as Library };
@@ -100,4 +121,15 @@ export async function mutants(): Promise<Map<string, Library>> {
       return [name, module.exports];
     }),
   );
+}
+
+/** All mutants parse the same statements, which takes most of their time. */
+function sharingParses(require: NodeJS.Require): (name: string) => unknown {
+  const parser = require('libpg-query');
+  const trees = new Map<string, unknown>();
+  const parseSync = (sql: string) => {
+    if (trees.size > 1000) trees.clear();
+    return trees.get(sql) ?? trees.set(sql, parser.parseSync(sql)).get(sql);
+  };
+  return (name) => (name === 'libpg-query' ? { loadModule: parser.loadModule, parseSync } : require(name));
 }

@@ -33,6 +33,8 @@ export class Schema {
   readonly withoutKey = new Set<string>();
   /** What a statement can read in a table's place, and a change can write to. */
   readonly children = new Map<string, string>();
+  /** The numbers of the ids that each table holds, so that few changes come to nothing. */
+  readonly present = new Map<string, number[]>();
   private rows = 0;
 
   constructor(
@@ -58,17 +60,25 @@ export class Schema {
     return this.random.pick(KEY_TYPES[this.keyType]!(n));
   }
 
+  /** Mostly an id that the table holds, or one that it lacks. */
+  private id(table: string, isPresent: boolean): string {
+    const present = this.present.get(table) ?? [];
+    const fitting = [...Array(VALUES).keys()].filter((n) => present.includes(n) === isPresent);
+    return fitting.length > 0 && this.random.below(10) > 0 ? this.key(this.random.pick(fitting)) : this.key();
+  }
+
   /** A transaction's statements, and the table that it is mostly about. */
   change(): { table: string; sql: string } {
     const { random } = this;
     const table = random.pick(TABLES);
-    const row = `id = '${this.key()}'`;
+    const row = `id = '${this.id(table, true)}'`;
     const kind = random.weighted({ insert: 8, update: 14, move: 1, many: 1, remove: 4, replace: 2, family: 2 });
     const parent = this.targets.get(`${table}.r`)!;
-    const [id, other] = [this.key(), this.key()];
+    const [id, old] = [this.id(table, false), this.id(table, true)];
+    const other = parent === table ? id : this.id(parent, false);
     const assignments = () => {
       const columns = random.shuffled(['r', 's', 'u', 'a', 'b', 'c']).slice(0, random.pick([1, 1, 1, 1, 1, 2, 5]));
-      return columns.map((column) => `${column} = ${this.value(column)}`);
+      return columns.map((column) => `${column} = ${this.value(table, column)}`);
     };
     const statements = {
       insert: () => this.insert(table),
@@ -76,26 +86,31 @@ export class Schema {
       move: () => `UPDATE ${table} SET id = '${id}' WHERE ${row}`,
       many: () => `UPDATE ${table} SET ${random.pick(['b = c, c = b', 'a = a + 1'])} WHERE b <> ${random.below(3)}`,
       remove: () => `DELETE FROM ${table} WHERE ${row}`,
-      replace: () => `DELETE FROM ${table} WHERE id = '${id}'; ${this.insert(table, id)}`,
-      family: () => `${this.insert(parent, other, id)}; ${this.insert(table, id, other)}`,
+      replace: () => `DELETE FROM ${table} WHERE id = '${old}'; ${this.insert(table, old)}`,
+      family: () => `${parent === table ? '' : `${this.insert(parent, other, id)};`} ${this.insert(table, id, other)}`,
     };
     return { table, sql: statements[kind]() };
   }
 
-  insert(table: string, id = this.key(), r?: string): string {
-    const values = ['s', 'u', 'a', 'b', 'c'].map((column) => this.value(column));
+  insert(
+    table: string,
+    id = this.id(table, this.withoutKey.has(table) && this.random.below(2) === 0),
+    r?: string,
+  ): string {
+    const values = ['s', 'u', 'a', 'b', 'c'].map((column) => this.value(table, column));
     const into = this.withoutKey.has(table) && this.random.below(2) ? (this.children.get(table) ?? table) : table;
     return `INSERT INTO ${into} (id, r, s, u, a, b, c, n)
-      VALUES ('${id}', ${r === undefined ? this.value('r') : `'${r}'`}, ${values}, ${++this.rows})`;
+      VALUES ('${id}', ${r === undefined ? this.value(table, 'r') : `'${r}'`}, ${values}, ${++this.rows})`;
   }
 
-  private value(column: string): string {
+  private value(table: string, column: string): string {
     if (this.random.below(column === 'u' ? 3 : column === 's' ? 4 : 12) === 0) return 'NULL';
-    return column === 'r' || column === 's' ? `'${this.key()}'` : `${this.random.below(column === 'u' ? 12 : 3)}`;
+    const target = this.targets.get(`${table}.${column}`);
+    return target ? `'${this.id(target, true)}'` : `${this.random.below(column === 'u' ? 20 : 3)}`;
   }
 
   private table(name: string): string {
-    const kind = this.random.weighted({ plain: 8, partitioned: 1, inherited: 1, keyless: 1 });
+    const kind = this.random.weighted({ plain: 8, partitioned: 1, inherited: 1.5, keyless: 1 });
     const key = this.keyType;
     if (kind === 'inherited' || kind === 'keyless') this.withoutKey.add(name);
     if (kind === 'inherited' || kind === 'partitioned') this.children.set(name, `${name}_child`);

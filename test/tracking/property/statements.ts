@@ -31,6 +31,43 @@ export interface Statement {
   isOrdered: boolean;
 }
 
+/**
+ * Forms that chance alone would seldom build. T is any table, and P the one that C's column r refers to. K is a key, N a
+ * number, and J a kind of join.
+ */
+const FORMS = [
+  'SELECT x.b FROM T x WHERE x.id = K AND x.id <> ANY (SELECT y.r FROM T y WHERE y.b = N)',
+  'SELECT * FROM (SELECT id, count(*) OVER () FROM T) s WHERE id = K',
+  'SELECT x.b, s.o FROM T x LEFT JOIN LATERAL (SELECT x.id AS o FROM T y WHERE y.r = x.id) s ON true',
+  'SELECT id FROM T x WHERE EXISTS (SELECT count(*) FROM T y WHERE y.r = x.id AND y.r = K)',
+  'WITH t1 AS (SELECT * FROM t2) SELECT id, b FROM t1',
+  'SELECT count(*) FROM (SELECT DISTINCT b, c FROM T) s',
+  'SELECT DISTINCT count(*) OVER () FROM T x J T y ON y.r = x.id',
+  'SELECT count(*) FROM (SELECT b, c FROM T EXCEPT SELECT c, b FROM T) s',
+  'SELECT x.b FROM T x LEFT JOIN (T y JOIN T z ON z.r = y.id) ON y.id = x.r',
+  'SELECT x.b FROM T x LEFT JOIN T y ON y.id IN (K, K, K)',
+  'SELECT x.b FROM T x LEFT JOIN LATERAL (SELECT 1 FROM T y WHERE y.r = x.id LIMIT 3) s ON true',
+  'SELECT x.b FROM C x J P y ON y.id = x.r',
+  'SELECT x.id FROM T x LEFT JOIN T y ON y.r = x.id LEFT JOIN T z ON z.id = y.s WHERE z.b <> N',
+  'SELECT y.id, y.r FROM P x JOIN C y ON y.r = x.id WHERE x.u IN (0, 1, 2, 3, 4, 5, 6, 7, 8)',
+  'SELECT count(*) FROM C x JOIN P y ON y.id = x.r AND x.id = y.r',
+  'SELECT count(*) FROM C x JOIN P y ON y.id = x.r WHERE y.b <> N',
+  'SELECT y.b, y.c FROM C x J P y ON y.id = x.r',
+  `SELECT jsonb_build_object('k', id, 'k', r, 'b', b) FROM T`,
+  `SELECT jsonb_agg(jsonb_build_array(id, b, c) ORDER BY n) FROM T`,
+  'SELECT * FROM (SELECT coalesce(s, r) AS o, b FROM T) q WHERE o = K',
+  'SELECT * FROM C WHERE id IN (SELECT id FROM T WHERE r = K ORDER BY n LIMIT 2)',
+  'SELECT * FROM C WHERE s IN (SELECT s FROM C WHERE r = K)',
+  'SELECT id, b FROM T WHERE (id, a) IN ((K, N), (K, N))',
+  'SELECT id, step FROM T, generate_series(1, b) step WHERE r = K',
+  'SELECT id, o FROM T J (VALUES (1), (2)) given (o) ON o = a',
+  'SELECT id, c FROM (SELECT id, b FROM T) x NATURAL J (SELECT id, c FROM T) y WHERE id = K',
+  'SELECT id, (SELECT count(*) FROM (SELECT r, 1 FROM T) y WHERE r = id AND b = N) FROM T',
+  'SELECT id, (SELECT b FROM T y WHERE y.r = x.id ORDER BY n LIMIT 1) FROM T x ORDER BY b, n LIMIT 2',
+  'SELECT (SELECT sum(x.b)) FROM T x',
+  'SELECT r, count(*) FROM T GROUP BY ROLLUP (r, b)',
+];
+
 /** Writes one random SELECT, whose result the data decides alone. A few are not valid SQL. */
 export class StatementWriter {
   private readonly values: unknown[] = [];
@@ -42,11 +79,27 @@ export class StatementWriter {
   ) {}
 
   write(): Statement {
-    const { sql, isOrdered } = this.select(this.random.pick([0, 1, 1, 1, 2]), [], false);
+    const { sql, isOrdered } = this.chance(35)
+      ? this.form()
+      : this.select(this.random.pick([0, 1, 1, 1, 2]), [], false);
     const values: unknown[] = [];
     const literal = (value: unknown) => (Array.isArray(value) ? `'{${value.map((it) => `"${it}"`)}}'` : `'${value}'`);
     const text = sql.replace(/\$(\d+)/g, (_, at) => `$${values.push(this.values[at])}`);
     return { text, values, inline: sql.replace(/\$(\d+)/g, (_, at) => literal(this.values[at])), isOrdered };
+  }
+
+  private form(): { sql: string; isOrdered: boolean } {
+    const { random, schema } = this;
+    const child = random.pick(TABLES);
+    const fillers: Record<string, () => string> = {
+      T: () => random.pick(TABLES),
+      C: () => child,
+      P: () => schema.targets.get(`${child}.r`)!,
+      K: () => this.constant({ sql: '', type: 'key' }),
+      N: () => this.constant({ sql: '', type: 'int' }),
+      J: () => random.pick(['JOIN', 'LEFT JOIN', 'LEFT JOIN', 'RIGHT JOIN']),
+    };
+    return { sql: random.pick(FORMS).replace(/\b[TCPKNJ]\b/g, (letter) => fillers[letter]!()), isOrdered: false };
   }
 
   private chance(percent: number): boolean {
@@ -115,9 +168,11 @@ export class StatementWriter {
     const table = this.chance(6) ? 'v' : random.pick(TABLES);
     const name = this.chance(20) ? (schema.children.get(table) ?? table) : table;
     const alias = `x${++this.aliases}`;
-    const terms = ['id', 'r', 's', 'u', 'a', 'b', 'c', 'g'].map(
-      (column, at): Term => ({ sql: `${alias}.${column}`, type: at < 3 ? 'key' : 'int', origin: `${table}.${column}` }),
-    );
+    const terms = ['id', 'r', 's', 'u', 'a', 'b', 'c', 'g'].map((column, at): Term => ({
+      sql: `${alias}.${column}`,
+      type: at < 3 ? 'key' : 'int',
+      origin: `${table}.${column}`,
+    }));
     const identity = [`${alias}.${table === 'v' || schema.withoutKey.has(table) ? 'n' : 'id'}`];
     return { sql: `${this.chance(10) ? 'public.' : ''}${name} ${alias}`, terms, identity };
   }
@@ -181,8 +236,14 @@ export class StatementWriter {
     const test = this.chance(50) ? `${this.term(terms).sql} IS NOT NULL` : this.condition(terms, 0);
     const filter = this.chance(25) ? ` FILTER (WHERE ${test})` : '';
     const { sql } = this.term(terms, 'int');
-    if (type === 'json') return { sql: `coalesce(jsonb_agg(${this.json(terms)} ORDER BY ${identity})${filter}, '[]')`, type };
-    const call = this.random.pick(['count(*)', `sum(${sql})`, `max(${sql})`, `count(DISTINCT ${this.term(terms).sql})`]);
+    if (type === 'json')
+      return { sql: `coalesce(jsonb_agg(${this.json(terms)} ORDER BY ${identity})${filter}, '[]')`, type };
+    const call = this.random.pick([
+      'count(*)',
+      `sum(${sql})`,
+      `max(${sql})`,
+      `count(DISTINCT ${this.term(terms).sql})`,
+    ]);
     return { sql: `(${call}${filter})::int`, type };
   }
 
@@ -197,7 +258,10 @@ export class StatementWriter {
     const nested = depth > 0 ? 5 : 0;
     const forms = {
       sum: (): Term => ({ sql: `(${int()} + ${int()})`, type: 'int' }),
-      either: (): Term => ({ sql: `coalesce(${this.term(terms, 'key').sql}, ${this.term(terms, 'key').sql})`, type: 'key' }),
+      either: (): Term => ({
+        sql: `coalesce(${this.term(terms, 'key').sql}, ${this.term(terms, 'key').sql})`,
+        type: 'key',
+      }),
       json: (): Term => ({ sql: this.json(terms), type: 'json' }),
       call: (): Term => ({ sql: `f(${int()})`, type: 'int' }),
       window: (): Term => {
@@ -220,7 +284,9 @@ export class StatementWriter {
     const { terms } = from;
     const conditions = Array.from({ length: random.pick([0, 0, 1, 1, 2]) }, () => this.condition(terms, depth));
     if (outer.length > 0 && this.chance(90)) conditions.splice(0, 1, this.link(terms, outer));
-    const mode = types ? 'plain' : random.weighted({ plain: 12, group: 4, total: 2, distinct: 1.5, first: 1, set: 0.5 });
+    const mode = types
+      ? 'plain'
+      : random.weighted({ plain: 12, group: 4, total: 2, distinct: 1.5, first: 1, set: 0.5 });
     const total = () => this.aggregate(this.chance(30) ? 'json' : 'int', from);
     const plain = terms.filter(({ type }) => type !== 'json');
 

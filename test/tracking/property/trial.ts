@@ -6,12 +6,14 @@ import { tagsOfChange, type RowChange } from '../../../libs/cache-guard/src/inte
 import type { PostgresServer } from '../../../tools/postgres/postgres-server.js';
 import { Random } from '../../chaos/random.js';
 import { trackedDatabase, type TrackedDatabase } from '../tracked-database.js';
-import { Schema, TABLES } from './schema.js';
+import { Schema, TABLES, VALUES } from './schema.js';
 import { StatementWriter } from './statements.js';
 
 /** The code on trial: the library's, or a mutant of it. */
 export const LIBRARY = { StatementReader, tagsOfChange };
 export type Library = typeof LIBRARY;
+
+const NAMES = Array.from({ length: 30 }, (_, at) => [`x${at}`, `o${at}`, `m${at}`, `k${at}`]).flat();
 
 export interface Size {
   /** For each schema. The data moves on between rounds. */
@@ -22,6 +24,9 @@ export interface Size {
   /** How many of the statements are run again after each change. */
   checks: number;
 }
+
+/** What the suite runs, and the mutants meet. */
+export const QUICK: Size = { rounds: 2, statements: 70, changes: 130, checks: 70 };
 
 /** A result, with the changes that were seen to alter it. */
 interface Load {
@@ -70,7 +75,8 @@ export class Trial {
   static async start(server: PostgresServer, seed: number): Promise<Trial> {
     const random = new Random(Math.imul(seed, 0x9e3779b1));
     const schema = new Schema(random, seed);
-    const role = 'DO $$ BEGIN CREATE ROLE reader; EXCEPTION WHEN duplicate_object OR unique_violation THEN NULL; END $$';
+    const role =
+      'DO $$ BEGIN CREATE ROLE reader; EXCEPTION WHEN duplicate_object OR unique_violation THEN NULL; END $$';
     const db = await trackedDatabase(server, `${role}; ${schema.sql}`);
     await db.client.query(`SET plan_cache_mode = force_generic_plan; ${tryChanges(db.records)}`);
     return new Trial(random, schema, db);
@@ -87,17 +93,24 @@ export class Trial {
       if (load) loads.push({ ...load, name: loads.length, alteredBy: [] });
     }
     await db.client.query('RESET ROLE');
-    const readersOf = new Map(TABLES.map((it) => [it, loads.filter(({ sent }) => RegExp(`${it}| v |f\\(`).test(sent.text))]));
+    const readersOf = new Map(
+      TABLES.map((it) => [it, loads.filter(({ sent }) => RegExp(`${it}| v |f\\(`).test(sent.text))]),
+    );
     const tried = Array.from({ length: changes }, () => {
       const { table, sql } = schema.change();
       const readers = readersOf.get(table)!;
       const first = random.below(readers.length);
-      return { sql, checks: [...readers.slice(first), ...readers.slice(0, first)].slice(0, checks).map(({ name }) => name) };
+      return {
+        sql,
+        checks: [...readers.slice(first), ...readers.slice(0, first)].slice(0, checks).map(({ name }) => name),
+      };
     });
     const outcomes = await db.client.query('SELECT * FROM pg_temp.try_changes($1)', [JSON.stringify(tried)]);
     for (const { at, recorded, results } of outcomes.rows) {
       const { sql, checks } = tried[at]!;
-      const rows = (recorded as object[]).flatMap((record) => rowChangeOf(parseRecord(Object.values(record) as any)) ?? []);
+      const rows = (recorded as object[]).flatMap(
+        (record) => rowChangeOf(parseRecord(Object.values(record) as any)) ?? [],
+      );
       const altered = checks.map((name) => loads[name]!).filter(({ result }, index) => result !== results[index]);
       for (const load of altered) load.alteredBy.push({ sql, rows });
       counts.changes++;
@@ -112,11 +125,18 @@ export class Trial {
   /** Describes the first result that would have outlived a change to it, or that was not tracked. */
   async faultOf(library: Library, loads: readonly Load[]): Promise<string | undefined> {
     const { db, catalog } = this;
-    const rows = (select: string) => catalog.get(select) ?? catalog.set(select, db.connection.rows(select)).get(select)!;
-    if (!this.readers.has(library)) this.readers.set(library, new library.StatementReader({ rows }, db.recordings));
+    const rows = (select: string) =>
+      catalog.get(select) ?? catalog.set(select, db.connection.rows(select)).get(select)!;
+    if (!this.readers.has(library)) {
+      this.readers.set(library, new library.StatementReader({ rows }, db.recordings));
+      // One query for all names, in place of one for each statement.
+      await this.readers.get(library)!.dependenciesOf({ text: `SELECT ${NAMES.map((name) => `true AS ${name}`)}` });
+    }
     const lost = new Map<RowChange[], string[]>();
-    const tagsOf = (rows: RowChange[]) => lost.get(rows) ?? lost.set(rows, rows.flatMap(library.tagsOfChange)).get(rows)!;
+    const tagsOf = (rows: RowChange[]) =>
+      lost.get(rows) ?? lost.set(rows, rows.flatMap(library.tagsOfChange)).get(rows)!;
     for (const { sent, alteredBy } of loads) {
+      if (library !== LIBRARY && alteredBy.length === 0) continue;
       const found = await this.readers.get(library)!.dependenciesOf(sent);
       if (found.untracked !== undefined) {
         if (library === LIBRARY) return `Not tracked, since ${found.untracked}: ${sent.text}`;
@@ -136,14 +156,21 @@ export class Trial {
   }
 
   private async moveOn(): Promise<void> {
-    const inserts = Array.from({ length: this.counts.statements === 0 ? 90 : 15 }, (_, at) => this.schema.insert(TABLES[at % 3]!));
+    const inserts = Array.from({ length: this.counts.statements === 0 ? 90 : 15 }, (_, at) =>
+      this.schema.insert(TABLES[at % 3]!),
+    );
     const changes = Array.from({ length: 15 }, () => this.schema.change().sql);
-    const trims = TABLES.map((it) => `DELETE FROM ${it} WHERE n IN (SELECT n FROM ${it} ORDER BY n DESC OFFSET 6)`);
+    const trims = TABLES.map((it) => `DELETE FROM ${it} WHERE n IN (SELECT n FROM ${it} ORDER BY n DESC OFFSET 5)`);
     const attempts = [...changes, ...inserts, ...trims].map(
-      (sql) => `BEGIN SET CONSTRAINTS ALL IMMEDIATE; ${sql}; EXCEPTION WHEN integrity_constraint_violation THEN NULL; END;`,
+      (sql) =>
+        `BEGIN SET CONSTRAINTS ALL IMMEDIATE; ${sql}; EXCEPTION WHEN integrity_constraint_violation THEN NULL; END;`,
     );
     await this.db.client.query(`DO $$ BEGIN ${attempts.join('\n')} END $$; DELETE FROM ${this.db.records}`);
     await this.db.client.query(`VACUUM ${TABLES}, ${this.db.records}`);
+    const ids = Array.from({ length: VALUES }, (_, n) => `WHEN '${this.schema.key(n)}' THEN ${n}`).join(' ');
+    const lists = TABLES.map((table) => `ARRAY(SELECT CASE id ${ids} END FROM ${table}) AS ${table}`);
+    const { rows } = await this.db.client.query(`SELECT ${lists}`);
+    for (const table of TABLES) this.schema.present.set(table, rows[0][table]);
   }
 
   /** Sends a random statement, and prepares one that gives its result as a text. */

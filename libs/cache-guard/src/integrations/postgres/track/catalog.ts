@@ -75,11 +75,13 @@ const NOTHING: Meanings = { relations: [], functions: [] };
 
 /** Every name that the SQL may hold, and much else. It looks inside strings and comments too, so that it misses none. */
 export function wordsOf(sql: string): Set<string> {
-  const bare = [/[A-Za-z_\x80-\uffff][\w\x80-\uffff]*/g, /[A-Za-z_\x80-\uffff][\w$\x80-\uffff]*/g]
-    .flatMap((pattern) => sql.match(pattern) ?? [])
-    .map((word) => word.replace(/[A-Z]+/g, (letters) => letters.toLowerCase()));
-  const quoted = Array.from(sql.matchAll(/(?="((?:[^"]|""){1,200})")/g), ([, name]) => name!.replaceAll('""', '"'));
-  return new Set([...bare, ...quoted].map((word) => word.slice(0, MOST_NAME_LENGTH)));
+  const lower = sql.replace(/[A-Z]+/g, (letters) => letters.toLowerCase());
+  // A dollar sign may be part of a name, or of the quotes around a function's code.
+  const bare = [/[a-z_\x80-\uffff][\w\x80-\uffff]*/g, /[a-z_\x80-\uffff][\w$\x80-\uffff]*/g].map(
+    (it) => lower.match(it) ?? [],
+  );
+  const quoted = Array.from(sql.matchAll(/"(?=((?:[^"]|""){1,200})")/g), ([, name]) => name!.replaceAll('""', '"'));
+  return new Set(Array.from(new Set(quoted.concat(...bare)), (word) => word.slice(0, MOST_NAME_LENGTH)));
 }
 
 /** What the database's catalog says of the names in some statements. It reads each name once. */

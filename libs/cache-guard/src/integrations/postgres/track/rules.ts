@@ -93,11 +93,22 @@ function equalColumns(column: Column): Column[] {
   return [...all];
 }
 
+/** The same column in other scans of the same row, as when a subquery chooses the ids of a page. */
+function twinsOf({ scan, name }: Column): Column[] {
+  const { oid } = scan.relation;
+  const twins = scan.columns
+    .filter(isUnique)
+    .flatMap((key) => equalColumns(key).filter((other) => other !== key && other.name === key.name));
+  return twins.filter((twin) => oid !== 0 && twin.scan.relation.oid === oid).map((twin) => twin.scan.column(name));
+}
+
 /** Rules 1 to 3: lists of values, each of which holds the key of every row that matters. */
 function valuesThatMatter(key: Column, uses: Uses): Bound['values'][] {
   const columns = equalColumns(key);
   const equalities = columns.flatMap((column) => column.equalities);
-  const constants = equalities.flatMap(({ to }) => (to instanceof Column ? [] : [{ constants: to }]));
+  const constants = [...columns, ...columns.flatMap(twinsOf).flatMap(equalColumns)]
+    .flatMap((column) => column.equalities)
+    .flatMap(({ to }) => (to instanceof Column ? [] : [{ constants: to }]));
   const attached = equalities.flatMap(({ place, to }) =>
     to instanceof Column && uses.onlyAddsTo(place.column.scan, to.scan) ? valuesShown(to, uses) : [],
   );
@@ -106,7 +117,7 @@ function valuesThatMatter(key: Column, uses: Uses): Bound['values'][] {
     .flatMap((column) => uses.places.get(column) ?? [])
     .filter(({ path }) => path.length === 0)
     .map((shown) => ({ ...shown, mustBeFound: true }));
-  return [...constants, ...attached.slice(0, 2), ...ofOneRow.slice(0, 1)];
+  return [...constants.slice(0, 3), ...attached.slice(0, 2), ...ofOneRow.slice(0, 1)];
 }
 
 /** Rule 5: the places in the result that hold the column's value for every row that is shown. */

@@ -20,7 +20,7 @@ const WEIGHT_OF_ENTRY = 1000;
 const WEIGHT_OF_NAME = 100;
 /** These statements read no table, and leave nothing in one. */
 const WITHOUT_TABLES = /^(Transaction|Variable(Set|Show)|ConstraintsSet|Deallocate|Discard|ClosePortal)Stmt$/;
-const WRITE = /^(Insert|Update|Delete|Merge)Stmt$|^intoClause$/;
+const EFFECTS = new Set(['InsertStmt', 'UpdateStmt', 'DeleteStmt', 'MergeStmt', 'intoClause', 'lockingClause']);
 
 type Parse = (sql: string) => ParseResult;
 
@@ -184,26 +184,27 @@ function selectsIn(sql: string, parse: Parse): Node[] {
     // The parser's message would quote the text.
     throw new Untracked('it cannot be parsed');
   }
-  for (const [key, node] of entriesIn(statements)) {
-    if (WRITE.test(key)) throw new Untracked('it writes');
-    if (key === 'lockingClause') throw new Untracked('it locks rows');
-    if (key === 'VariableSetStmt' && (node as { name?: string }).name === 'TRANSACTION SNAPSHOT')
-      throw new Untracked('it reads from an older snapshot');
-  }
+  const [[effect] = []] = nodesUnder(EFFECTS, statements);
+  if (effect !== undefined) throw new Untracked(effect === 'lockingClause' ? 'it locks rows' : 'it writes');
+  if (statements.some((it) => 'VariableSetStmt' in it && it.VariableSetStmt.name === 'TRANSACTION SNAPSHOT'))
+    throw new Untracked('it reads from an older snapshot');
   const other = statements.flatMap(Object.keys).find((kind) => kind !== 'SelectStmt' && !WITHOUT_TABLES.test(kind));
   if (other !== undefined) throw new Untracked(`it is no SELECT (${other.replace(/Stmt$/, '')})`);
   return statements.filter((statement) => 'SelectStmt' in statement);
 }
 
-/** Every key in a tree whose value is an object, with that value. It needs no stack, however deep the tree is. */
-function* entriesIn(tree: object): Iterable<[string, object]> {
-  const nodes = [tree];
+/** The nodes of a tree that lie under these keys. It needs no stack, however deep the tree is. */
+function nodesUnder(keys: ReadonlySet<string>, tree: object): [string, Record<string, unknown>][] {
+  const found: [string, Record<string, unknown>][] = [];
+  const nodes = [tree as Record<string, unknown>];
   for (const node of nodes)
-    for (const [key, child] of Object.entries(node) as [string, unknown][]) {
+    for (const key in node) {
+      const child = node[key] as Record<string, unknown> | null;
       if (typeof child !== 'object' || child === null) continue;
       nodes.push(child);
-      yield [key, child];
+      if (keys.has(key)) found.push([key, child]);
     }
+  return found;
 }
 
 /** The tables that the result shows, and that the statement can only have reached by a name without a schema. */
@@ -211,10 +212,8 @@ function evidenceOf(sql: string, selects: Node[], fields: readonly Field[], cata
   const shown = new Set(selects.length > 0 ? fields.map(({ tableID }) => tableID).filter(Boolean) : []);
   const known = new Set([...wordsOf(sql)].flatMap((word) => catalog.meaningsOf(word).relations.map(({ oid }) => oid)));
   if ([...shown].some((oid) => !known.has(oid))) throw new Untracked('it reads a temporary or unknown table');
-  for (const [key, node] of entriesIn(selects)) {
-    const { schemaname, relname } = key === 'RangeVar' ? (node as { schemaname?: string; relname?: string }) : {};
-    if (schemaname === undefined) continue;
-    for (const { oid, schema } of catalog.meaningsOf(relname!).relations) if (schema === schemaname) shown.delete(oid);
-  }
+  for (const [, { schemaname, relname }] of nodesUnder(new Set(['RangeVar']), selects))
+    for (const { oid, schema } of catalog.meaningsOf(relname as string).relations)
+      if (schema === schemaname) shown.delete(oid);
   return selects.length === 1 ? shown : new Set();
 }
