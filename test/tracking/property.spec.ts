@@ -23,7 +23,7 @@ describe('over random schemas, statements and changes', () => {
 
   // `npm run property:tracking -- --mutants` tries them all.
   it('a rule that is too narrow is found out', async () => {
-    const mutant = (await mutants()).get('every join only adds to the rows')!;
+    const mutant = (await mutants()).get('WHERE decides nothing')!;
     const trial = await Trial.start(server, 0);
     try {
       expect(await trial.faultOf(mutant, await trial.round(QUICK))).toContain('A result outlived a change.');

@@ -133,6 +133,12 @@ describe('an entry is dropped by the first changes, and kept by the others', () 
     ],
     ['SELECT p.comment_count FROM posts p WHERE id = 1', [comment(1)], [rename(1)]],
     [`SELECT id FROM posts WHERE author_id === 'ann'`, [rename(1)], [comment(1)]],
+    ['SELECT id, rank() OVER (ORDER BY title) FROM posts WHERE author_id = 2 ORDER BY id', [edit(3)], [edit(1)]],
+    [
+      'SELECT * FROM posts WHERE id IN (SELECT id FROM posts WHERE author_id = 2 ORDER BY id LIMIT 1)',
+      [edit(2)],
+      [NEW_POST],
+    ],
     ['SELECT name_of(1)', [rename(1)], [edit(1)]],
     ['SELECT count(*) FROM posts GROUP BY ROLLUP (author_id)', [NEW_POST], [rename(1)]],
     ['SELECT * FROM carts', ['UPDATE a.carts SET total = 1'], ['UPDATE b.carts SET total = 1'], 'SET search_path = a'],
@@ -196,6 +202,15 @@ describe('a value that is spelt differently', () => {
   });
 });
 
+it.each([
+  ['mail', `'me@x'`, `'ME@x'`],
+  ['amount', '20', '20.00'],
+])('a key that is respelt drops the entries that show it: %s', async (column, before, after) => {
+  const setup = `INSERT INTO things (${column}) SELECT ${before} WHERE NOT EXISTS (TABLE things)`;
+  const text = `SELECT ${column} FROM things WHERE ${column} = ${before}`;
+  expect(await effect(text, [], `UPDATE things SET ${column} = ${after}`, setup)).toBe('changed, dropped');
+});
+
 describe('a statement', () => {
   const of = (text: string, more = {}) => db.reader.dependenciesOf({ text, ...more }) as any;
 
@@ -242,6 +257,12 @@ describe('a statement', () => {
     const { untracked } = await db.read('SELECT id FROM users');
     await db.client.query('ROLLBACK');
     expect(untracked).toContain('temporary');
+  });
+
+  it('has a few wide tags, for the columns that it uses', async () => {
+    const { wideTags } = await of('SELECT title FROM posts WHERE id = 1');
+    const suffixes = ['', ':insert', ':delete', ':update:id', ':update:title'];
+    expect(wideTags).toEqual(suffixes.map((suffix) => `pg:public.posts${suffix}`));
   });
 
   it('is known by its shape, whatever its values and the length of its lists', async () => {
@@ -291,6 +312,8 @@ describe('a statement', () => {
     ['many alternatives', `SELECT * FROM posts WHERE ${'id = 1 OR '.repeat(6000)}false`],
     ['many unions', `${'SELECT * FROM posts UNION '.repeat(2000)}SELECT * FROM posts`],
     ['queries that double', `WITH c0 AS (SELECT * FROM posts), ${doubling} SELECT * FROM c40`],
+    ['columns that double', `${'SELECT *, * FROM ('.repeat(60)}SELECT * FROM posts${') s'.repeat(60)}`],
+    ['nested JSON', `SELECT ${'json_build_array(p, '.repeat(500)}id${')'.repeat(500)} FROM posts p`],
     ['megabytes of SQL', `SELECT ${'id, '.repeat(2_000_000)}id FROM posts`],
     ['a huge string', `SELECT * FROM posts WHERE body = E'${'\\n'.repeat(5_000_000)}'`],
     ['open quotes', `SELECT * FROM posts WHERE ${'$a$ "'.repeat(100_000)}`],

@@ -56,9 +56,10 @@ async function typeOrm(url: string, tables: Tables): Promise<Library> {
         relations: nested(find.with ?? {}, (it) => it),
         order: order && { [order]: 'DESC' },
       };
-      return source
-        .getRepository(table)
-        [find.isCount ? 'count' : 'find']({ ...options, ...pageOf(find, 'take', 'skip') });
+      const repository = source.getRepository(table);
+      return find.isCount
+        ? repository.count(options)
+        : repository.find({ ...options, ...pageOf(find, 'take', 'skip') });
     },
     close: () => source.destroy(),
   };

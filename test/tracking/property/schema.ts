@@ -15,7 +15,7 @@ const KEY_TYPES: Record<string, (n: number) => string[]> = {
   citext: (n) => [`k${n}`, `K${n}`],
   'char(4)': (n) => [`k${n}`, `k${n} `],
   'text COLLATE any_case': (n) => [`k${n}`, `K${n}`],
-  bigint: (n) => [`900719925474099${n}`],
+  bigint: (n) => [`90071992547410${n}1`],
   label: (n) => [`k${n}`],
   date: (n) => [`2020-01-0${n + 1}`, `2020-01-0${n + 1}`, `2020-1-${n + 1}`],
 };
@@ -72,7 +72,7 @@ export class Schema {
     const { random } = this;
     const table = random.pick(TABLES);
     const row = `id = '${this.id(table, true)}'`;
-    const kind = random.weighted({ insert: 8, update: 14, move: 1, many: 1, remove: 4, replace: 2, family: 2 });
+    const kind = random.weighted({ insert: 8, update: 14, move: 1, many: 1, remove: 4, replace: 3, family: 2 });
     const parent = this.targets.get(`${table}.r`)!;
     const [id, old] = [this.id(table, false), this.id(table, true)];
     const other = parent === table ? id : this.id(parent, false);

@@ -64,6 +64,12 @@ const FORMS = [
   'SELECT id, c FROM (SELECT id, b FROM T) x NATURAL J (SELECT id, c FROM T) y WHERE id = K',
   'SELECT id, (SELECT count(*) FROM (SELECT r, 1 FROM T) y WHERE r = id AND b = N) FROM T',
   'SELECT id, (SELECT b FROM T y WHERE y.r = x.id ORDER BY n LIMIT 1) FROM T x ORDER BY b, n LIMIT 2',
+  'SELECT * FROM (SELECT id, b FROM T ORDER BY c, n LIMIT 3) s WHERE id = K',
+  'SELECT * FROM (SELECT DISTINCT ON (b) id FROM T ORDER BY b, c, n) s',
+  'SELECT x.id FROM T x, (SELECT count(*) FROM T WHERE b <> N HAVING count(*) > 3) s',
+  'SELECT x.b, x.c FROM T x JOIN T y ON y.id = x.id WHERE y.a = N',
+  'SELECT y.b, y.c FROM C x JOIN P y ON y.id = x.r',
+  'SELECT sum(c), jsonb_agg(jsonb_build_array(id) ORDER BY n) FILTER (WHERE s IS NOT NULL) FROM T',
   'SELECT (SELECT sum(x.b)) FROM T x',
   'SELECT r, count(*) FROM T GROUP BY ROLLUP (r, b)',
 ];

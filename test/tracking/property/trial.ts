@@ -142,8 +142,8 @@ export class Trial {
         if (library === LIBRARY) return `Not tracked, since ${found.untracked}: ${sent.text}`;
         continue;
       }
-      const tags = new Set(found.tags);
-      const missed = alteredBy.find(({ rows }) => !tagsOf(rows).some((tag) => tags.has(tag)));
+      const lists = [new Set(found.tags), new Set(found.wideTags)];
+      const missed = alteredBy.find(({ rows }) => lists.some((tags) => !tagsOf(rows).some((tag) => tags.has(tag))));
       if (!missed) continue;
       const facts = [sent.text, JSON.stringify([sent.values, sent.rows]), missed.sql, JSON.stringify(missed.rows)];
       return ['A result outlived a change.', ...facts, found.tags.join(' '), this.schema.sql].join('\n\n');

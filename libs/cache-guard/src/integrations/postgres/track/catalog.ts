@@ -48,6 +48,7 @@ export interface CatalogRelation {
 export interface CatalogFunction {
   readonly name: string;
   readonly isBuiltIn: boolean;
+  /** A window function counts as one. */
   readonly isAggregate: boolean;
   readonly returnsSet: boolean;
   readonly volatility: 'i' | 's' | 'v';
@@ -188,7 +189,7 @@ const RELATIONS = `SELECT c.oid::int8, nspname AS schema, relname AS name,
   FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
   WHERE relkind IN ('r', 'p', 'v', 'm', 'f', 'S') AND nspname <> 'information_schema'`;
 
-const FUNCTIONS = `SELECT proname AS name, nspname = 'pg_catalog' AS "isBuiltIn", prokind = 'a' AS "isAggregate",
+const FUNCTIONS = `SELECT proname AS name, nspname = 'pg_catalog' AS "isBuiltIn", prokind IN ('a', 'w') AS "isAggregate",
     proretset AS "returnsSet", provolatile AS volatility, ${extensionOf('pg_proc', 'p.oid')} AS extension,
     CASE WHEN nspname = 'pg_catalog' THEN NULL
       WHEN prokind = 'a' THEN (SELECT concat_ws(' ', aggtransfn, aggfinalfn, aggcombinefn, aggmtransfn, aggminvtransfn, aggmfinalfn)

@@ -1,7 +1,7 @@
 /* What an expression is computed from, where it shows a column unchanged, and which equalities a condition implies. */
-import type { A_Expr, ColumnRef, FuncCall, Node, SelectStmt, SubLink, TypeCast } from 'libpg-query';
+import type { A_Expr, ColumnRef, FuncCall, Node, ResTarget, SelectStmt, SubLink, TypeCast } from 'libpg-query';
 import { Column, EACH, composed, computed, placeOf } from './model.js';
-import type { Constant, Equality, Place, Rows, Value } from './model.js';
+import type { Constant, Equality, Output, Place, Rows, Value } from './model.js';
 import type { Names } from './names.js';
 import { rowValue, type Scope } from './scope.js';
 import { slotOf } from './shape.js';
@@ -23,20 +23,23 @@ export interface Subquery extends Rows {
 export interface Surroundings {
   readonly names: Names;
   subquery(select: SelectStmt, scope: Scope): Subquery;
-  /** Counts one step of work, and gives up after too many. */
-  step(): void;
+  /** Counts steps of work, and gives up after too many. */
+  step(count?: number): void;
 }
 
-/** The texts of a list of names. A star gives `*`, which a quoted name could too, so ask {@link isStar} first. */
+/** The texts of a list of names. A star gives `*`. */
 export const textsOf = (nodes: readonly Node[] = []): string[] =>
   nodes.map((node) => ('String' in node ? (node.String.sval ?? '') : '*'));
 
-/** Whether the reference ends in `*`. */
-export const isStar = ({ fields }: ColumnRef): boolean => 'A_Star' in fields!.at(-1)!;
+const isStar = ({ fields }: ColumnRef): boolean => 'A_Star' in fields!.at(-1)!;
 
-/** What qualifies a column or a star. */
-export function qualifierOf({ fields }: ColumnRef): string | undefined {
-  return textsOf(fields).at(-2);
+const qualifierOf = ({ fields }: ColumnRef): string | undefined => textsOf(fields).at(-2);
+
+/** The name that PostgreSQL gives an expression, in the plain cases. */
+export function nameOf(node: Node): string | undefined {
+  if ('TypeCast' in node) return nameOf(node.TypeCast.arg!);
+  if ('ColumnRef' in node) return isStar(node.ColumnRef) ? undefined : textsOf(node.ColumnRef.fields).at(-1);
+  return 'FuncCall' in node ? textsOf(node.FuncCall.funcname).at(-1) : undefined;
 }
 
 /** Reads the expressions of one scope. */
@@ -66,6 +69,14 @@ export class Expressions {
     return { inputs: Object.values(node).map((child) => this.valueOf(child)), places: [] };
   }
 
+  /** The columns that one item of a select list gives. */
+  outputsOf({ name, val }: ResTarget): readonly Output[] {
+    if ('ColumnRef' in val! && isStar(val.ColumnRef)) return this.star(val.ColumnRef);
+    if ('A_Indirection' in val! && 'A_Star' in val.A_Indirection.indirection!.at(-1)!)
+      throw new TooComplex('the columns of * are not known');
+    return [{ name: name ?? nameOf(val!), value: this.valueOf(val) }];
+  }
+
   /** The equalities that hold wherever the condition is true. */
   equalitiesOf(condition: Node | undefined): Equality[] {
     if (!condition) return [];
@@ -82,11 +93,18 @@ export class Expressions {
     return { inputs, places: inputs[0]!.places.filter(({ path }) => path.length > 0) };
   }
 
+  private star(reference: ColumnRef): readonly Output[] {
+    const outputs = this.scope.star(qualifierOf(reference));
+    this.query.step(outputs.length);
+    return outputs;
+  }
+
   private reference(reference: ColumnRef): Value {
     const qualifier = qualifierOf(reference);
-    if (isStar(reference)) return rowValue({ outputs: this.scope.star(qualifier) });
+    if (isStar(reference)) return rowValue({ outputs: this.star(reference) });
     const name = textsOf(reference.fields).at(-1)!;
     const value = this.scope.resolve(name, qualifier);
+    this.query.step(value.inputs.length);
     if (qualifier !== undefined && !(value.inputs[0] instanceof Column)) this.mayCall(name);
     return value;
   }

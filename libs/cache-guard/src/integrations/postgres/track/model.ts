@@ -8,6 +8,8 @@ import { KEY_TYPES, type KeyType } from './spelling.js';
 
 /** More places than this in one value would cost more to follow than they gain. */
 const MOST_PLACES = 300;
+/** Keys that lie deeper in JSON are not looked for. */
+export const MOST_DEPTH = 16;
 
 /** The query, or a piece of it that gives rows of its own: a subquery, or the optional side of an outer join. */
 export class Part {
@@ -137,7 +139,8 @@ export function composed(members: readonly (readonly [Path[number], Value])[]): 
   const places = [...new Map(members)].flatMap(([step, value]) =>
     value.places.map((place): Place => ({ ...place, path: [step, ...place.path] })),
   );
-  return { inputs: members.map(([, value]) => value), places: places.slice(0, MOST_PLACES) };
+  const kept = places.filter(({ path }) => path.length < MOST_DEPTH).slice(0, MOST_PLACES);
+  return { inputs: members.map(([, value]) => value), places: kept };
 }
 
 /** The place of the column that the value is, if it is one. */

@@ -49,7 +49,9 @@ export type Dependencies =
       readonly untracked?: undefined;
       /** They may repeat. */
       readonly tags: string[];
-      /** What the tags are about. `tagsOfTable` of each can take their place. */
+      /** A few that can take their place: those of the columns that it uses, in any row. */
+      readonly wideTags: readonly string[];
+      /** The tables and views that the tags are about. */
       readonly tables: readonly string[];
       readonly widened: readonly Widening[];
     };
@@ -58,6 +60,7 @@ export type Dependencies =
 export class Plan {
   private readonly tables: readonly string[];
   private readonly tags: readonly string[];
+  private readonly wideTags: readonly string[];
   private readonly widened: readonly Widening[];
   private readonly scans: readonly ScanPlan[];
 
@@ -75,17 +78,18 @@ export class Plan {
     this.scans = rules.flatMap((rule) =>
       rule.tables.filter(({ name }) => !wholeTables.has(name)).map((table) => new ScanPlan(rule, table)),
     );
+    this.wideTags = [...new Set([...this.tags, ...this.scans.flatMap((scan) => scan.unbounded.both)])];
   }
 
   dependenciesOf(statement: SentStatement, slots: readonly Slot[]): Dependencies {
-    const { tables } = this;
+    const { tables, wideTags } = this;
     const values = new Values(statement, slots, statement.fields?.length === this.width);
-    const found = { tags: this.tags.slice(), tables, widened: this.widened.slice() };
+    const found = { tags: this.tags.slice(), wideTags, tables, widened: this.widened.slice() };
     for (const scan of this.scans) if (found.tags.length <= MOST_TAGS) scan.addTags(values, found.tags, found.widened);
     if (found.tags.length <= MOST_TAGS) return found;
-    const tags = tables.flatMap(tagsOfTable);
-    if (tags.length > MOST_TAGS) return { untracked: `it may read ${tables.length} tables; name their schema` };
-    return { tags, tables, widened: tables.map((table) => ({ table, reason: 'it would take too many tags' })) };
+    if (wideTags.length > MOST_TAGS) return { untracked: `it may read ${tables.length} tables; name their schema` };
+    const widened = tables.map((table) => ({ table, reason: 'it would take too many tags' }));
+    return { ...found, tags: wideTags.slice(), widened };
   }
 }
 
@@ -110,7 +114,7 @@ class ScanPlan {
   private readonly bounds: readonly BoundTags[];
   private readonly shownRows: readonly BoundTags[];
   /** For when there is no bound, with and without a way to tell the rows that are shown. */
-  private readonly unbounded: { readonly deciding: readonly string[]; readonly both: readonly string[] };
+  readonly unbounded: { readonly deciding: readonly string[]; readonly both: readonly string[] };
 
   constructor(
     private readonly rule: ScanRule,

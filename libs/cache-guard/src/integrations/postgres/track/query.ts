@@ -1,7 +1,7 @@
 /* Reads a parsed SELECT into scans and parts, clause by clause, as PostgreSQL would evaluate it. */
 import type { Alias, CommonTableExpr, JoinExpr, Node, RangeVar, ResTarget, SelectStmt } from 'libpg-query';
 import type { CatalogRelation } from './catalog.js';
-import { Expressions, equated, isStar, qualifierOf, textsOf } from './expressions.js';
+import { Expressions, equated, nameOf, textsOf } from './expressions.js';
 import type { Subquery, Surroundings } from './expressions.js';
 import { Column, Part, Scan, computed, placeOf, valueOfColumn } from './model.js';
 import type { Equality, Output, Rows, Value } from './model.js';
@@ -10,7 +10,7 @@ import { Scope, named, type FromItem } from './scope.js';
 import { TooComplex } from './untracked.js';
 
 // Views and WITH queries are read anew at each mention, so a short statement can unfold into a huge one.
-const MOST_STEPS = 50_000;
+const MOST_STEPS = 30_000;
 const MOST_SCANS = 100;
 const MOST_PARTS = 300;
 
@@ -43,8 +43,9 @@ export class Query implements Surroundings {
     this.result = this.select(selectOf(statement), new Scope(this.root, undefined, [], undefined, true), this.root);
   }
 
-  step(): void {
-    if (++this.steps > MOST_STEPS || this.scans.length > MOST_SCANS || this.parts > MOST_PARTS)
+  step(count = 1): void {
+    this.steps += count;
+    if (this.steps > MOST_STEPS || this.scans.length > MOST_SCANS || this.parts > MOST_PARTS)
       throw new TooComplex('it is too large');
   }
 
@@ -68,7 +69,8 @@ export class Query implements Surroundings {
     const outer = new Scope(part, around, [], { queries, isRecursive: select.withClause?.recursive ?? false });
     const first = this.scans.length;
     const from: FromItem[] = [];
-    if (select.larg || select.valuesLists) from.push(this.combined(select, outer));
+    const isCombined = select.larg !== undefined || select.valuesLists !== undefined;
+    if (isCombined) from.push(this.combined(select, outer));
     for (const node of select.fromClause ?? []) from.push(this.fromItem(node, outer, from, part));
     const own = this.scans.slice(first);
     const scope = new Scope(part, outer, from);
@@ -77,12 +79,10 @@ export class Query implements Surroundings {
     part.conditions.push(expressions.valueOf([select.whereClause, select.havingClause, select.windowClause]));
     const equalities = expressions.equalitiesOf(select.whereClause);
     restrict(equalities, this.scans.slice(first));
-    const outputs =
-      select.larg || select.valuesLists
-        ? from[0]!.outputs
-        : (select.targetList ?? []).flatMap((node) =>
-            outputsOf((node as { ResTarget: ResTarget }).ResTarget, scope, expressions),
-          );
+    const targets = (select.targetList ?? []) as { ResTarget: ResTarget }[];
+    const outputs = isCombined
+      ? from[0]!.outputs
+      : targets.flatMap(({ ResTarget }) => expressions.outputsOf(ResTarget));
 
     // ORDER BY prefers the name of an output, and GROUP BY that of an input.
     const keyOf = (node: Node, prefersInput: boolean): Value => {
@@ -290,7 +290,8 @@ function keysOfGroups(groups: readonly Value[]): Rows['keys'] {
 /** The values that tell groups apart. Beside its primary key, a table's other columns tell nothing. */
 function essential(values: readonly Value[]): Value[] {
   const columns = values.map((value) => placeOf(value)?.column);
-  const isPresent = (column: Column): boolean => column.facts.isRequired && columns.includes(column);
+  const present = new Set(columns);
+  const isPresent = (column: Column): boolean => column.facts.isRequired && present.has(column);
   return values.filter((value, at) => {
     const column = columns[at] ?? soleColumn(value);
     const key = column?.scan.uniqueKeys.find((each) => each.every(isPresent));
@@ -304,19 +305,6 @@ const soleColumn = ({ inputs: [input, more] }: Value): Column | undefined =>
 
 function isLimitedToOne({ limitCount: count, limitOption }: SelectStmt): boolean {
   return limitOption === 'LIMIT_OPTION_COUNT' && !!count && 'A_Const' in count && count.A_Const.ival?.ival === 1;
-}
-
-function outputsOf({ name, val }: ResTarget, scope: Scope, expressions: Expressions): readonly Output[] {
-  if ('ColumnRef' in val! && isStar(val.ColumnRef)) return scope.star(qualifierOf(val.ColumnRef));
-  if ('A_Indirection' in val! && 'A_Star' in val.A_Indirection.indirection!.at(-1)!) tooComplex('(row).*');
-  return [{ name: name ?? nameOf(val!), value: expressions.valueOf(val) }];
-}
-
-/** The name that PostgreSQL gives an expression, in the plain cases. */
-function nameOf(node: Node): string | undefined {
-  if ('TypeCast' in node) return nameOf(node.TypeCast.arg!);
-  if ('ColumnRef' in node) return isStar(node.ColumnRef) ? undefined : textsOf(node.ColumnRef.fields).at(-1);
-  return 'FuncCall' in node ? textsOf(node.FuncCall.funcname).at(-1) : undefined;
 }
 
 /** The columns of USING or NATURAL, each with its value on the side that is kept and on the other. */

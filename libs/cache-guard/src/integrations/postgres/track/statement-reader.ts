@@ -7,6 +7,7 @@ import type { Node, ParseResult } from 'libpg-query';
 import { messageOf } from '../../../support/errors.js';
 import type { Connection } from '../connection.js';
 import { Catalog, wordsOf } from './catalog.js';
+import { MOST_DEPTH } from './model.js';
 import { Names, type Recordings } from './names.js';
 import { MOST_ROWS, Plan, type Dependencies, type Field, type SentStatement } from './plan.js';
 import { Query } from './query.js';
@@ -166,12 +167,14 @@ function copyOf({ text, values, fields, rows }: SentStatement): SentStatement {
   };
 }
 
-/** Copies rows and JSON, to a depth that relations do not reach. What it leaves out is missed, and so widens. */
+/** Copies rows and their JSON. What it leaves out is missed, and so widens. */
 function plainCopy(value: unknown, depth: number): unknown {
   if (typeof value !== 'object' || value === null) return value;
-  if (depth > 16 || ArrayBuffer.isView(value)) return undefined;
+  if (depth > MOST_DEPTH) return undefined;
   if (Array.isArray(value))
     return value.length > MOST_ROWS ? undefined : Array.from(value, (it) => plainCopy(it, depth + 1));
+  // A parser's own objects, such as dates, hold no keys. A row may be of any class.
+  if (depth > 1 && Object.getPrototypeOf(Object.getPrototypeOf(value) ?? Object.prototype) !== null) return undefined;
   return Object.fromEntries(Object.entries(value).map(([key, member]) => [key, plainCopy(member, depth + 1)]));
 }
 
@@ -209,7 +212,7 @@ function nodesUnder(keys: ReadonlySet<string>, tree: object): [string, Record<st
 
 /** The tables that the result shows, and that the statement can only have reached by a name without a schema. */
 function evidenceOf(sql: string, selects: Node[], fields: readonly Field[], catalog: Catalog): Set<number> {
-  const shown = new Set(selects.length > 0 ? fields.map(({ tableID }) => tableID).filter(Boolean) : []);
+  const shown = new Set(selects.length > 0 ? fields.map(({ tableID }) => tableID >>> 0).filter(Boolean) : []);
   const known = new Set([...wordsOf(sql)].flatMap((word) => catalog.meaningsOf(word).relations.map(({ oid }) => oid)));
   if ([...shown].some((oid) => !known.has(oid))) throw new Untracked('it reads a temporary or unknown table');
   for (const [, { schemaname, relname }] of nodesUnder(new Set(['RangeVar']), selects))
