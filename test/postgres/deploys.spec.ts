@@ -93,23 +93,30 @@ describe('two releases', () => {
   });
 
   // One test, since each case waits for records to be removed.
-  it('lose nothing while they are stopped, whether the records wait for them or not', async () => {
+  it('lose nothing while they are stopped or frozen, whether the records wait for them or not', async () => {
     const stopped = await shop.start(SECOND);
     await stopped.cache.set('shelf', 1, { tags: ['shelf:3'] });
     await stopped.cache.set('other shelf', 1, { tags: ['shelf:4'] });
     await stopped.module.close();
+    const shelves = (tag: string) => ({
+      tables: { categories: { columns: ['id'], tags: (row: any) => tag + row.id } },
+    });
+    const frozen = await shop.start({ ...NO_POLLING, ...shelves('new:') });
+    await shop.start(shelves('old:'));
     await shop.start(FIRST);
     await shop.start(SECOND, { options: { redis: undefined } });
     await shop.sql(WRITE);
     const state = (await shop.changes()).replace(/changes$/, 'state');
     const checkpoints = async () =>
-      JSON.stringify(await shop.sql(`SELECT max(at) FROM ${state} WHERE name ~ '^reader'`));
+      JSON.stringify(await shop.sql(`SELECT max(at) FROM ${state} WHERE value ->> 'subject' ~ 'products'`));
     // The others have twice had the chance to remove the records.
     for (let round = 0; round < 2; round++) {
       const before = await checkpoints();
       await reprice(102 + round);
       await until(async () => (await checkpoints()) !== before);
     }
+    expect(await frozen.invalidated()).toContain('new:3');
+    await frozen.module.close();
     const back = await shop.start({ ...NO_POLLING, ...SECOND });
     expect([await back.cache.get('shelf'), await back.cache.get('other shelf')]).toEqual([undefined, 1]);
 

@@ -1,4 +1,4 @@
-import { filter, firstValueFrom, from, race, type Observable } from 'rxjs';
+import { filter, firstValueFrom, from, race, timer, type Observable } from 'rxjs';
 import type { Cache } from '../../core/cache.js';
 import { LONGEST_TIMER_MS } from '../../support/clock.js';
 import { toMs } from '../../support/duration.js';
@@ -19,6 +19,8 @@ import { Layout } from './schema/layout.js';
 
 const POLL_MS = 50;
 const RETRY_MS = 100;
+/** Closing waits no longer for PostgreSQL. */
+const LEAVE_MS = 250;
 /** Checking and installing takes several queries, and may take locks. */
 const PREPARE_RETRY_MS = 500;
 /** How often to see whether a migration has run, and how long to leave one that has dropped our tables to finish. */
@@ -95,6 +97,8 @@ export class Watcher {
     if (this.state === 'closed') return;
     this.state = 'closed';
     const stopped = this.poller.stop(new CacheGuardError('CLOSED', 'CacheGuardPostgresModule has been closed.'));
+    const feed = this.relay?.feed;
+    if (feed instanceof ChangeLog) await firstValueFrom(race(from(feed.leave().catch(() => {})), timer(LEAVE_MS)));
     await Promise.all([stopped, this.connection.close()]);
   }
 

@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import type { Connection } from '../connection.js';
 import { recordsSince } from '../schema/catalog.js';
 import type { Layout } from '../schema/layout.js';
@@ -71,6 +72,8 @@ interface Horizon {
 export class ChangeLog implements Feed {
   private readonly changes: string;
   private readonly state: string;
+  /** Functions that read the same may differ, so the records also wait for this very instance while it runs. */
+  private readonly self: Reader = { subject: '', digest: `instance ${randomUUID()}` };
   /** This instance has removed all that is behind it. */
   private pruned = BEGINNING;
   /** The highest transaction id among the changes that it has read. */
@@ -112,7 +115,7 @@ export class ChangeLog implements Feed {
   }
 
   async checkpoint(position: Position): Promise<void> {
-    const rows = this.readers.map(
+    const rows = [...this.readers, this.self].map(
       ({ subject, digest }) => `('reader ${digest}', ${literal(JSON.stringify({ subject, ...position }))})`,
     );
     // Sorted, so that two instances lock the rows in the same order.
@@ -125,7 +128,7 @@ export class ChangeLog implements Feed {
 
   /** A part that has never run goes on from the last release that had its table. */
   async resume(): Promise<Position> {
-    const all = await this.checkpoints('true');
+    const all = await this.checkpoints(`NOT starts_with(name, 'reader instance ')`);
     const positions = this.readers.map(
       ({ subject, digest }) =>
         all.find(({ name }) => name === `reader ${digest}`) ?? all.findLast((other) => other.subject === subject),
@@ -158,12 +161,18 @@ export class ChangeLog implements Feed {
     return removed === MOST_REMOVED;
   }
 
-  /** Keeps an installation from forgetting what this release needs. */
+  /** Keeps an installation from forgetting what this release needs, and forgets the instances that have died. */
   async noteRunning(): Promise<void> {
     await this.connection.write(
-      `INSERT INTO ${this.state} (name, value) VALUES ('running ${this.layout.digest}', '{}')
+      `DELETE FROM ${this.state} WHERE starts_with(name, 'reader instance ') AND at < now() - ${WAIT_FOR_READERS};
+       INSERT INTO ${this.state} (name, value) VALUES ('running ${this.layout.digest}', '{}')
        ON CONFLICT (name) DO UPDATE SET at = excluded.at`,
     );
+  }
+
+  /** Lets the records go without waiting for this instance. */
+  async leave(): Promise<void> {
+    await this.connection.write(`DELETE FROM ${this.state} WHERE name = 'reader ${this.self.digest}'`);
   }
 
   /** The oldest first. */

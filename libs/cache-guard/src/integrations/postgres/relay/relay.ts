@@ -51,7 +51,7 @@ export class Relay {
     let scan = await this.feed.since(from);
     const isSchemaNew = scan.lost.length > 0 || scan.records.some(([, , kind]) => SCHEMA_OPERATIONS.includes(kind));
     if (isSchemaNew) await this.installation.refresh();
-    if (scan.lost.length > 0 && this.hasRedis) scan = await this.skipWhatIsSent(from, scan);
+    if (scan.lost.length > 0 && this.hasRedis) scan = await this.skipWhatIsSent(from, scan, isInStep);
     if (!this.isRunning) scan = await this.skipFirstInstallation(scan);
     if (scan.records.length + scan.lost.length > 0) this.checkpointAt = 0;
 
@@ -83,10 +83,10 @@ export class Relay {
   }
 
   /** Another instance may have sent the lost records. Sending them again would clear every cache for nothing. */
-  private async skipWhatIsSent(from: Position, scan: Scan): Promise<Scan> {
+  private async skipWhatIsSent(from: Position, scan: Scan, isInStep: boolean): Promise<Scan> {
     const checkpoint = await this.feed.resume();
     if (checkpoint.at <= from.at) return scan;
-    await invalidationOf([this.groupOfLost(scan.lost)]).applyHere(this.cache);
+    await this.hear([this.groupOfLost(scan.lost)], isInStep);
     return this.feed.since(checkpoint);
   }
 
@@ -121,10 +121,13 @@ export class Relay {
       if (batcher.size >= GROUP_SIZE) await send();
     }
     if (batcher.size > 0) await send();
-    if (sentByOthers.length > 0 && !(isInStep && (await this.cache.hearAll()))) {
-      await invalidationOf(sentByOthers).applyHere(this.cache);
-    }
+    if (sentByOthers.length > 0) await this.hear(sentByOthers, isInStep);
     return unsent;
+  }
+
+  /** Waits for what others have sent to arrive on the bus, or else applies it here. */
+  private async hear(groups: readonly Group[], isInStep: boolean): Promise<void> {
+    if (!(isInStep && (await this.cache.hearAll()))) await invalidationOf(groups).applyHere(this.cache);
   }
 
   private groupOfLost(lost: readonly string[]): Group {

@@ -171,8 +171,10 @@ export class Installation {
     const failure = (await this.strengthen()) ?? (this.mayInstall ? await this.install(true) : undefined);
     this.repairPauseMs = failure ? Math.min(2 * this.repairPauseMs + 500, LONGEST_REPAIR_PAUSE_MS) : 0;
     this.repairAt = failure ? performance.now() + this.repairPauseMs : Infinity;
-    if (failure) this.warn(`The triggers could not be brought up to date yet: ${messageOf(failure)}.`);
-    else await this.advise();
+    if (!failure) return this.advise();
+    // The first tries often meet the lock of another instance, or of a writer.
+    if (this.repairPauseMs > 2000)
+      this.warn(`The triggers could not be brought up to date yet: ${messageOf(failure)}.`);
   }
 
   private get functions(): string {
