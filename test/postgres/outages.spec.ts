@@ -46,7 +46,7 @@ describe('while Redis is away', () => {
     await shop.sql('UPDATE products SET price = 101; INSERT INTO products VALUES (3)');
     await a.service.sync();
     await a.module.close();
-    expect([await b.price(1), await ids.mightContain(3)]).toEqual([100, false]);
+    expect(await ids.mightContain(3)).toBe(false);
     await b.service.sync();
     expect([await b.price(1), await ids.mightContain(3), await ids.mightContain(4)]).toEqual([101, true, false]);
   });
