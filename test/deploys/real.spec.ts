@@ -65,6 +65,9 @@ describe.each([...TRACERS, 'webpack', 'esbuild'] as const)('an app under %s', (w
   }
 
   if (!isTraced) {
+    it('does not start with "track"', async () =>
+      expect(await child.call('refusalToTrack', postgres.url)).toMatch(/cannot see the SQL of a bundled app/));
+
     // Only Drizzle shows a pool of pg.
     describe.each(['drizzle', 'knex', 'postgres.js', 'prisma'] as const)('with only %s', (client) => {
       beforeAll(() => start('express', client, false), SLOW_MS);

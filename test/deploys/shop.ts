@@ -155,6 +155,13 @@ export const shop = {
     return app.getUrl();
   },
 
+  /** Why an app with `track` does not start. */
+  async refusalToTrack(connection: string) {
+    const imports = [CacheGuardModule.forRoot(), CacheGuardPostgresModule.register({ connection, track: true })];
+    const options = { logger: false, abortOnError: false } as const;
+    return NestFactory.createApplicationContext({ module: class {}, imports }, options).catch(String);
+  },
+
   stats: () => running.cache.stats(),
   takeWarnings: () => warnings.splice(0),
 

@@ -4,7 +4,8 @@ import DataLoader from 'dataloader';
 import { Cacheable, CacheEvict, CacheGuardInterceptor, CachePut } from 'nestjs-cache-guard';
 import pg from 'pg';
 import postgres from 'postgres';
-import { serve } from '../nest/harness.js';
+import { Writes } from '../../libs/cache-guard/src/integrations/postgres/writes.js';
+import { gate, serve } from '../nest/harness.js';
 import { NO_POLLING, useShop } from '../postgres/shop.js';
 import { until } from '../support/until.js';
 
@@ -115,6 +116,43 @@ describe('a tracked load', () => {
     expect(logs).toEqual([expect.stringContaining('a cursor or a stream')]);
   });
 
+  it('is untracked if the text of its statement is not shown', async () => {
+    const { cache, logs } = await shop.start(TRACKED);
+    const [client, sql] = [await shop.connect(), postgres(shop.url()) as any];
+    shop.onEnd(() => sql.end());
+    await client.query({ name: 'all', text: 'SELECT price FROM products' });
+    await cache.getOrLoad('named', async () => (await client.query({ name: 'all' } as never)).rowCount);
+    await cache.getOrLoad('batch', async () => (await sql.batch([sql`SELECT price FROM products`])).length);
+    expect(await cache.getMany(['named', 'batch'])).toEqual([undefined, undefined]);
+    expect(logs.join()).toContain('does not show the text');
+  });
+
+  it('keeps its transaction whole where its role may not ask which database it is on', async () => {
+    const { cache, logs } = await shop.start(TRACKED);
+    await (
+      await shop.connect(shop.url('postgres'))
+    ).query(`GRANT SELECT ON products TO other;
+      REVOKE EXECUTE ON FUNCTION pg_control_system FROM PUBLIC; GRANT EXECUTE ON FUNCTION pg_control_system TO app`);
+    const client = await shop.connect(shop.url('other'));
+    const commit = await cache.getOrLoad('price', async () => {
+      for (const text of ['BEGIN', 'SELECT price FROM products']) await client.query(text);
+      return (await client.query('COMMIT')).command;
+    });
+    expect([commit, logs]).toEqual(['COMMIT', [expect.stringContaining('did not say which database')]]);
+  });
+
+  it('is stored if it ends with the poll that its nested read has waited for', async () => {
+    const { cache, logs } = await shop.start(TRACKED, { options: { redis: undefined } });
+    const price = () => cache.getOrLoad('price', () => shop.price(1));
+    await price();
+    const [begun, written] = [gate(), gate()];
+    const page = cache.getOrLoad('page', () => (begun.open(), written.opened.then(price)));
+    await begun.opened;
+    await setPrice(2, 201);
+    written.open();
+    expect([await page, await cache.get('page'), logs]).toEqual([100, 100, []]);
+  });
+
   it('does not store the result of @CachePut, whose write it cannot follow', async () => {
     @Injectable()
     class Prices {
@@ -148,10 +186,11 @@ describe('callers that are merged into one statement', () => {
     expect(await read()).toEqual([100, 201]);
   });
 
-  it('are not cached if their DataLoader has the row already', async () => {
-    const { cache, logs } = await shop.start(TRACKED);
+  it.each(['before', 'after'])('are not cached if their DataLoader got the row %s start-up', async (when) => {
     const loader = new DataLoader(loadPrices);
-    await loader.load(1);
+    if (when === 'before') await loader.load(1);
+    const { cache, logs } = await shop.start(TRACKED);
+    if (when === 'after') await loader.load(1);
     await cache.getOrLoad('price', () => loader.load(1));
     expect(await cache.get('price')).toBeUndefined();
     expect(logs).toEqual([expect.stringContaining('DataLoader')]);
@@ -163,6 +202,36 @@ describe('callers that are merged into one statement', () => {
     await Promise.all(['first', 'second'].map((key) => cache.getOrLoad(key, () => (shared ??= shop.price(1)))));
     expect(await cache.getMany(['first', 'second'])).toEqual([100, undefined]);
     expect(logs).toEqual([expect.stringContaining("another caller's statement")]);
+  });
+});
+
+describe('a statement outside a load', () => {
+  it('counts as a write only if it may be one', async () => {
+    await shop.sql(`CREATE FUNCTION reprice() RETURNS void LANGUAGE sql AS 'UPDATE products SET price = 1';
+      CREATE FUNCTION cheapest() RETURNS integer STABLE LANGUAGE sql AS 'SELECT min(price) FROM products'`);
+    const writes = new Writes((await shop.start(TRACKED)).watcher.connection);
+    await writes.learn();
+    const reads = [
+      'SELECT COUNT(DISTINCT("id")), cheapest(), pg_catalog.date_trunc(\'day\', now()) FROM products',
+      'WITH RECURSIVE tree(id) AS (VALUES (1)) SELECT row_number() OVER (ORDER BY id), id::varchar(9) FROM tree',
+      `SELECT 1 FROM products AS p(a) WHERE secret = 'it''s reprice(); DELETE' -- reprice()`,
+      'WITH a AS (SELECT "update", updated_at FROM b) SELECT * FROM a',
+      'SELECT * FROM products FOR UPDATE',
+      'BEGIN; SET LOCAL role = app;',
+    ];
+    const others = [
+      'SELECT reprice()',
+      'SELECT * FROM public."reprice" ()',
+      `SELECT E'\\'', reprice(), ''`,
+      `SELECT /* it's */ reprice(), ''`,
+      'SELECT made_just_now(1)',
+      'WITH gone AS (DELETE FROM products RETURNING id) SELECT * FROM gone',
+      'EXPLAIN ANALYZE UPDATE products SET price = 1',
+      'SELECT 1; TRUNCATE products',
+      'CALL anything',
+      '',
+    ];
+    expect([...reads, ...others].filter((text) => writes.mayWrite(text))).toEqual(others);
   });
 });
 

@@ -2,7 +2,8 @@ import 'reflect-metadata';
 import { Controller, Get, Injectable, Module, Param, Post } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { Cacheable, CacheEvict, CacheGuardModule, CacheGuardService } from 'nestjs-cache-guard';
-import { REDIS_URL, type Library, type Product } from './library.js';
+import { CacheGuardPostgresModule } from 'nestjs-cache-guard/postgres';
+import { DATABASE_URL, REDIS_URL, type Library, type Product } from './library.js';
 
 /** What a GET answers: the value's JSON, the class and text of each part, and whether the database was asked. */
 export interface Answer {
@@ -19,7 +20,7 @@ export function describe(product: any): Answer['value'] {
 }
 
 /** Starts a Nest app that caches a library's products. Without `memory`, each of its hits comes from Redis. */
-export async function startInstance(namespace: string, library: Library, { memory = true } = {}) {
+export async function startInstance(namespace: string, library: Library, { memory = true, track = false } = {}) {
   const tags = (_: unknown, id: number) => [`product:${id}`];
   const log: string[] = [];
   let loads = 0;
@@ -76,6 +77,10 @@ export async function startInstance(namespace: string, library: Library, { memor
         defaults: { memory },
         types: library.types,
       }),
+      // Without polls, only the code's own write can invalidate.
+      ...(track
+        ? [CacheGuardPostgresModule.register({ connection: DATABASE_URL, install: true, track, pollInterval: '1h' })]
+        : []),
     ],
     controllers: [Routes],
     providers: [Products, { provide: 'CLIENT', useFactory: () => library.client }],

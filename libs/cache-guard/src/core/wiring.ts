@@ -98,7 +98,7 @@ export function wire(options: CacheOptions, environment: Environment, isCaching:
   const scope = new LoadScope();
 
   const tracking = new Tracking(scope);
-  const ownWrites = new OwnWrites(scope, clock);
+  const ownWrites = new OwnWrites(scope, tracking, clock);
   const context = new AsyncContext(options.ignore?.context, codec, () => scope.builder());
   const invalidations = new InvalidationLog();
   const news = new LeaseNews();

@@ -125,10 +125,12 @@ export class CacheGuardModule
   }
 
   onApplicationBootstrap(): Promise<void> {
-    // Again, for the clients that were made or connected in another module's `onModuleInit`.
-    this.app.databases.discover(this.explorer.providers.values());
-    this.app.databases.report();
-    return this.startUp(() => this.app.startup.run());
+    return this.startUp(() => {
+      // Again, for the clients that were made or connected in another module's `onModuleInit`.
+      this.app.databases.discover(this.explorer.providers.values());
+      this.app.databases.report();
+      return this.app.startup.run();
+    });
   }
 
   // From here on the platform must see every request, to refuse it or to close its connection.

@@ -1,5 +1,6 @@
 import type { Clock } from '../../support/clock.js';
 import type { LoadScope } from './load-scope.js';
+import type { Tracking } from './tracking.js';
 
 /** How long after a read has had to wait the instance counts as one that serves readers. */
 const SERVING_MS = 1000;
@@ -23,6 +24,7 @@ export class OwnWrites {
 
   constructor(
     private readonly scope: LoadScope,
+    private readonly tracking: Tracking,
     private readonly clock: Clock,
   ) {}
 
@@ -47,7 +49,11 @@ export class OwnWrites {
     if (this.lastInvalidated === this.last) return undefined;
     if (this.arePending) this.servingUntil = this.clock.now() + SERVING_MS;
     const upTo = Math.max(this.lastOfJobs, this.scope.unit()?.request?.lastWrite ?? 0);
-    return upTo > this.lastInvalidated ? this.wait(upTo) : undefined;
+    if (upTo <= this.lastInvalidated) return undefined;
+    const done = this.wait(upTo);
+    // The same poll may release a writer's result, which a load that ends then has not been waiting for.
+    if (this.scope.parent()) void done.then(() => this.tracking.handOver());
+    return done;
   }
 
   /** Says that the database's changes are about to be read. The result says that they have been invalidated. */
@@ -59,7 +65,7 @@ export class OwnWrites {
     };
   }
 
-  /** The reads of a batch get one promise, and so stay together. */
+  /** Waits until the writes up to this one are invalidated. The reads of a batch get one promise, and stay together. */
   private wait(upTo: number): Promise<void> {
     if (!this.waiting || this.waiting.upTo < upTo) {
       this.waiting = { upTo: this.last, done: this.catchUp!().then(this.beginCatchUp()) };

@@ -2,19 +2,20 @@
 export type Control = 'begin' | 'commit' | 'rollback' | 'undo';
 
 const LEADING = String.raw`^(?:[\s(]|--[^\n]*\n|#[^\n]*\n|/\*(?:[^*]|\*(?!/))*\*/)*`;
-const starting = (words: string): RegExp => new RegExp(`${LEADING}(?:${words})\\b`, 'i');
+/** Matches a text whose first word is one of these. */
+export const startingWith = (words: string): RegExp => new RegExp(`${LEADING}(?:${words})\\b`, 'i');
 
-const ANY_CONTROL = starting('begin|start|commit|end|rollback|abort|prepare|xa');
+const ANY_CONTROL = startingWith('begin|start|commit|end|rollback|abort|prepare|xa');
 const CONTROLS: readonly (readonly [RegExp, Control])[] = [
-  [starting(String.raw`begin(?!\s+not\b)|start\s+transaction|xa\s+(?:start|begin)`), 'begin'],
-  [starting(String.raw`commit|end|xa\s+commit`), 'commit'],
-  [starting(String.raw`rollback\s+(?:work\s+|transaction\s+)?to`), 'undo'],
+  [startingWith(String.raw`begin(?!\s+not\b)|start\s+transaction|xa\s+(?:start|begin)`), 'begin'],
+  [startingWith(String.raw`commit|end|xa\s+commit`), 'commit'],
+  [startingWith(String.raw`rollback\s+(?:work\s+|transaction\s+)?to`), 'undo'],
   // Nobody can say yet whether a prepared transaction will commit.
-  [starting(String.raw`rollback|abort|xa\s+rollback|prepare\s+transaction`), 'rollback'],
+  [startingWith(String.raw`rollback|abort|xa\s+rollback|prepare\s+transaction`), 'rollback'],
 ];
-const READ = starting('select|show|set|begin|start|savepoint|release|commit|end|rollback|abort');
+const READ = startingWith('select|show|set|begin|start|savepoint|release|commit|end|rollback|abort');
 /** MySQL commits before each of these, also one that then fails. */
-const COMMITTING = starting(
+const COMMITTING = startingWith(
   'commit|end|begin|start|create|alter|drop|rename|truncate|grant|revoke|lock|unlock|analyze|check|optimize|repair|flush',
 );
 /** Matches at a parenthesis that follows a keyword, or the name of a function that is known not to write. */

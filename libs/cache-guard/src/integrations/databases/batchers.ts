@@ -1,42 +1,84 @@
-import { createRequire } from 'node:module';
-import type { ParentLoad } from '../../core/model/parent-load.js';
-import type { Watcher } from './watcher.js';
-
 // A batcher sends one statement for many callers, in the async context of the first. Tracking would take it for that
 // caller's alone.
+import type { ParentLoad } from '../../core/model/parent-load.js';
+import { importableFiles, loadedFiles, loadModule, requireModule } from './modules.js';
+import type { Watcher } from './watcher.js';
 
 const DATALOADER = /[\\/]node_modules[\\/]dataloader[\\/]index\.js$/;
+/** A generated client may have a copy beside it. */
+const PRISMA_RUNTIME = /prisma.*[\\/]runtime[\\/]client\.js$/;
+/** The least that Prisma 6 and 7 make a client of. It connects only when it is used. */
+const EMPTY_PRISMA_SCHEMA = {
+  activeProvider: 'postgresql',
+  runtimeDataModel: { models: {} },
+  parameterizationSchema: { strings: [], graph: 'AAAA' },
+  generator: { config: { engineType: 'client' } },
+  inlineDatasources: {},
+  dirname: '',
+  relativePath: '',
+};
 
-interface PrismaBatcher {
+/** What merges a Prisma client's calls of `findUnique`. */
+export interface PrismaBatcher {
   readonly options: object;
   request(request: unknown): unknown;
 }
 
-/** Gives each tracked load a batcher of its own, so that `findUnique` merges only the calls of one load. */
-export function separatePrismaLoads(shared: PrismaBatcher, watcher: Watcher): void {
-  const Batcher = shared.constructor as new (options: object) => PrismaBatcher;
-  const batchers = new WeakMap<ParentLoad, PrismaBatcher>();
-  watcher.intercept(shared, 'request', (proceed, [request]) => {
+interface PrismaRuntime {
+  getPrismaClient(schema: object): new (options: object) => { _requestHandler: { dataloader: PrismaBatcher } };
+}
+
+interface DataLoader {
+  readonly _cacheMap?: { readonly size?: number } | null;
+}
+
+/** The batchers that belong to one load. */
+const separateBatchers = new WeakSet<PrismaBatcher>();
+
+/** Hooks into the batchers that the app has loaded or could load, since no provider may show them. */
+export async function findBatchers(watcher: Watcher): Promise<void> {
+  const files = loadedFiles();
+  for (const file of [...files.filter((name) => DATALOADER.test(name)), ...importableFiles('dataloader')]) {
+    watcher.attempt('dataloader', () => watchDataLoaders((requireModule(file) as () => void).prototype, watcher));
+  }
+  const required = files.filter((name) => PRISMA_RUNTIME.test(name));
+  for (const file of required.length > 0 ? required : importableFiles('@prisma/client/runtime/client.mjs')) {
+    try {
+      // Only a client shows the batcher's class.
+      const Client = ((await loadModule(file)) as PrismaRuntime).getPrismaClient(EMPTY_PRISMA_SCHEMA);
+      separatePrismaLoads(new Client({ adapter: { provider: 'postgres' } })._requestHandler.dataloader, watcher);
+    } catch {
+      // Another version's batcher is found through the app's own client.
+    }
+  }
+}
+
+/** Gives each tracked load its own batchers of this class, so that `findUnique` merges only the calls of one load. */
+export function separatePrismaLoads(example: PrismaBatcher, watcher: Watcher): void {
+  const Batcher = example.constructor as new (options: object) => PrismaBatcher;
+  const byLoad = new WeakMap<ParentLoad, Map<PrismaBatcher, PrismaBatcher>>();
+  watcher.intercept(Batcher.prototype, 'request', (proceed, [request], shared: PrismaBatcher) => {
     const load = watcher.tracking.reader();
-    if (!load) return proceed();
-    if (!batchers.has(load)) batchers.set(load, new Batcher(shared.options));
-    return batchers.get(load)!.request(request);
+    if (!load || separateBatchers.has(shared)) return proceed();
+    const batchers = byLoad.get(load) ?? new Map<PrismaBatcher, PrismaBatcher>();
+    const own = batchers.get(shared) ?? new Batcher(shared.options);
+    byLoad.set(load, batchers.set(shared, own));
+    separateBatchers.add(own);
+    return own.request(request);
   });
 }
 
 /** Leaves a load untracked if it uses a DataLoader that other code has used too, and may have filled with old rows. */
-export function watchDataLoaders(watcher: Watcher): void {
-  const load: NodeRequire | undefined = createRequire(process.execPath);
-  for (const file of Object.keys(load?.cache ?? {}).filter((name) => DATALOADER.test(name))) {
-    const { prototype } = load(file) as { prototype: object };
-    const users = new WeakMap<object, ParentLoad | 'several'>();
-    const use = (proceed: () => unknown, _args: unknown[], loader: object): unknown => {
-      const reader = watcher.tracking.reader();
-      const isOwn = reader !== undefined && (users.get(loader) ?? reader) === reader;
-      users.set(loader, isOwn ? reader : 'several');
-      if (!isOwn) watcher.untracked('it uses a DataLoader that it has not made itself');
-      return proceed();
-    };
-    watcher.attempt('dataloader', () => ['load', 'prime'].forEach((name) => watcher.intercept(prototype, name, use)));
-  }
+function watchDataLoaders(prototype: object, watcher: Watcher): void {
+  const users = new WeakMap<DataLoader, ParentLoad | 'several'>();
+  const use = (proceed: () => unknown, _args: unknown[], loader: DataLoader): unknown => {
+    const reader = watcher.tracking.reader();
+    // It may have been filled before start-up, or through a `cacheMap` that it shares.
+    const user = users.get(loader) ?? (loader._cacheMap && loader._cacheMap.size !== 0 ? 'several' : reader);
+    const isOwn = reader !== undefined && user === reader;
+    users.set(loader, isOwn ? reader : 'several');
+    if (!isOwn) watcher.untracked('it uses a DataLoader that other code has used too');
+    return proceed();
+  };
+  for (const name of ['load', 'prime']) watcher.intercept(prototype, name, use);
 }

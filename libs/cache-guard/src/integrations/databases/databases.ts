@@ -1,6 +1,6 @@
 import type { Cache } from '../../core/cache.js';
 import { CacheGuardError, messageOf } from '../../support/errors.js';
-import { watchDataLoaders } from './batchers.js';
+import { findBatchers } from './batchers.js';
 import { Drivers } from './drivers/drivers.js';
 import { drizzle } from './drizzle.js';
 import { knex } from './knex.js';
@@ -11,6 +11,7 @@ import { mongoose } from './mongoose.js';
 import { prisma, prisma8 } from './prisma.js';
 import { sequelize, sequelize7 } from './sequelize.js';
 import type { AnswerListener } from './statement-listener.js';
+import { TrackedClients } from './tracked-clients.js';
 import { typeOrm } from './typeorm.js';
 import { Watcher } from './watcher.js';
 
@@ -30,6 +31,8 @@ const LIBRARIES: readonly DatabaseLibrary[] = [
 export class Databases {
   /** Each client that was found, with its library. */
   readonly clients = new Map<object, DatabaseLibrary>();
+  /** Used where `track` is on. */
+  readonly tracked: TrackedClients;
   private readonly watcher: Watcher;
   private readonly drivers: Drivers;
   /** The names of the libraries whose transactions are noticed. */
@@ -41,7 +44,12 @@ export class Databases {
   constructor(private readonly cache: Cache) {
     this.watcher = new Watcher(cache.transactions, cache.tracking, cache.log);
     this.drivers = new Drivers(this.watcher);
+    this.tracked = new TrackedClients(this.watcher, this.drivers);
     this.isWatching = cache.enabled;
+  }
+
+  private get isTracking(): boolean {
+    return this.isWatching && this.cache.tracking.isOn;
   }
 
   /** Hooks into the drivers. */
@@ -49,6 +57,7 @@ export class Databases {
     if (!this.isWatching) return;
     await this.drivers.start();
     if (this.ownPool) this.drivers.adopt(this.ownPool, true);
+    if (this.isTracking) await findBatchers(this.watcher);
   }
 
   /** Finds the clients among these providers and in their fields, and adopts them. It may be repeated. */
@@ -56,12 +65,12 @@ export class Databases {
     const others = providers.filter(isObject).filter((provider) => !this.add(provider));
     for (const field of new Set(others.flatMap(fieldsOf))) this.add(field);
     for (const [client, library] of this.clients) this.adopt(client, library);
-    if (this.isWatching && this.cache.tracking.isOn) this.prepareTracking();
+    if (this.isTracking) for (const [client, library] of this.clients) this.tracked.check(client, library);
   }
 
   /** Tells `listener` of every answer from PostgreSQL. `pool` is one of `pg`, whose copy may be a bundled one. */
   listen(listener: AnswerListener, pool: object): void {
-    this.watcher.listen(listener);
+    this.watcher.listener = listener;
     this.ownPool = pool;
   }
 
@@ -85,8 +94,9 @@ export class Databases {
     };
   }
 
-  /** Logs what is watched, once every provider has been searched. */
+  /** Logs what is watched, once every provider has been searched. It throws for a client that `track` cannot see. */
   report(): void {
+    if (this.isTracking) this.tracked.checkModules([...this.clients.values()]);
     const { watched, drivers } = this;
     if (watched.size > 0) this.cache.log.info(`Watching the transactions of ${[...watched].join(', ')}.`);
     if (this.isWatching && (drivers.isBundled || (watched.size === 0 && !this.hasPool))) drivers.listenForUnseen();
@@ -114,17 +124,6 @@ export class Databases {
     const isPool = this.drivers.adopt(candidate, this.isWatching);
     this.hasPool ||= isPool;
     return isPool;
-  }
-
-  /** Throws for a client whose loads would seem to read nothing. */
-  private prepareTracking(): void {
-    watchDataLoaders(this.watcher);
-    for (const [client, { name, hidesPostgres }] of this.clients) {
-      const cure = hidesPostgres?.(client, (pool) => isObject(pool) && this.drivers.adopt(pool, true));
-      if (cure === undefined) continue;
-      const problem = `"track" cannot see the SQL of this app's ${name} client`;
-      throw new CacheGuardError('INVALID_USAGE', `CacheGuardPostgresModule: ${problem}. ${cure}, or remove "track".`);
-    }
   }
 
   private adopt(client: object, library: DatabaseLibrary): void {

@@ -16,13 +16,21 @@ export const drizzle: DatabaseLibrary = {
   },
   classesOf: () => [],
   hasReplicas: (database, provided) => database !== provided,
-  hidesPostgres(database) {
-    const isHidden =
-      /^Pg/.test(kindOf(ownValue(database, 'dialect') as object)) && !/^(NodePg|PostgresJs)/.test(kindOf(database));
-    return isHidden ? 'Use drizzle-orm/node-postgres or drizzle-orm/postgres-js' : undefined;
+  hidesPostgres(database, isSeen) {
+    if (!isPostgres(database)) return undefined;
+    // Neon's pool looks like that of `pg`, but may send its queries over HTTP. A single client of `pg` is no pool.
+    const client = ownValue(database, '$client');
+    const isKnown = /^(NodePg|PostgresJs)/.test(kindOf(database)) && (isSeen(client) || !holds(client, 'Client'));
+    return isKnown ? undefined : 'Use drizzle-orm/node-postgres or drizzle-orm/postgres-js';
   },
+  otherSqlOf: (database) =>
+    isPostgres(database) ? undefined : [Object.getPrototypeOf(ownValue(database, 'session')), 'prepareQuery'],
   watch: watchDrizzle,
 };
+
+function isPostgres(database: object): boolean {
+  return kindOf(ownValue(database, 'dialect') as object).startsWith('Pg');
+}
 
 function kindOf({ constructor }: object): string {
   return String(ownValue(constructor, KIND));

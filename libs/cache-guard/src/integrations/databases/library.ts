@@ -16,8 +16,10 @@ export interface DatabaseLibrary<Client extends object = object> {
   plainEntitiesOf?(client: Client): PlainEntity[];
   /** Whether it sends reads to replicas. `provided` is the object that stands for it. */
   hasReplicas?(client: Client, provided: object): boolean;
-  /** If it reaches PostgreSQL past the drivers' adapters: what to change. `isPool` knows those drivers' pools. */
-  hidesPostgres?(client: Client, isPool: (candidate: unknown) => boolean): string | undefined;
+  /** If it reaches PostgreSQL past the drivers' adapters: what to change. `isSeen` takes a pool, or the exports of `pg`. */
+  hidesPostgres?(client: Client, isSeen: (driver: unknown) => boolean): string | undefined;
+  /** If it is the client of another SQL database: a method that each of its queries calls. */
+  otherSqlOf?(client: Client): [target: object, method: string] | undefined;
   /** Has the client tell the watcher of its transactions. */
   watch(client: Client, watcher: Watcher): void;
 }

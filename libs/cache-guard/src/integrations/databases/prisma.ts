@@ -1,10 +1,10 @@
-import { separatePrismaLoads } from './batchers.js';
+import { separatePrismaLoads, type PrismaBatcher } from './batchers.js';
 import type { DatabaseLibrary } from './library.js';
 import { watchPrisma } from './transactions/prisma.js';
 import { holds } from './marks.js';
 
 interface PrismaClient {
-  readonly _requestHandler: { unpack(response: object, path: string[]): object; readonly dataloader: never };
+  readonly _requestHandler: { unpack(response: object, path: string[]): object; readonly dataloader: PrismaBatcher };
   readonly _activeProvider?: string;
   readonly _engineConfig?: { readonly adapter?: { readonly adapterName?: string }; readonly compilerWasm?: unknown };
 }
@@ -29,6 +29,8 @@ export const prisma: DatabaseLibrary<PrismaClient> = {
     const cure = 'Use @prisma/adapter-pg, on Prisma 6 with engineType = "client"';
     return provider.startsWith('postgres') && !isSeen ? cure : undefined;
   },
+  otherSqlOf: ({ _activeProvider: provider = 'postgresql', _requestHandler: handler }) =>
+    /^(postgres|mongodb)/.test(provider) ? undefined : [handler, 'request'],
   watch(client, watcher) {
     watchPrisma(client, watcher);
     if (watcher.tracking.isOn) separatePrismaLoads(client._requestHandler.dataloader, watcher);

@@ -6,6 +6,8 @@ import { holds } from './marks.js';
 
 interface Sequelize {
   readonly options?: { readonly replication?: { readonly read?: object } };
+  readonly dialect: { readonly name: string };
+  readonly connectionManager: { readonly lib?: unknown };
   readonly models: Record<string, Class>;
   readonly Sequelize: { readonly Utils: Record<string, Class> };
 }
@@ -23,6 +25,9 @@ export const sequelize: DatabaseLibrary<Sequelize> = {
   classesOf: ({ models, Sequelize: { Utils } }) =>
     [...Object.values(models), ...EXPRESSIONS.map((name) => Utils[name]!)].map((type) => ({ type })),
   hasReplicas,
+  hidesPostgres: ({ dialect, connectionManager }, isSeen) =>
+    dialect.name === 'postgres' && !isSeen(connectionManager.lib) ? 'Use the package pg, without "native"' : undefined,
+  otherSqlOf: (client) => (client.dialect.name === 'postgres' ? undefined : [client, 'query']),
   watch: (client, watcher) => watchSequelize(client, watcher, 'transaction'),
 };
 
@@ -33,6 +38,7 @@ export const sequelize7: DatabaseLibrary<Sequelize> = {
     holds(candidate, 'dialect', 'rawOptions', 'models', 'pool') ? (candidate as Sequelize) : undefined,
   classesOf: () => [],
   hasReplicas,
+  otherSqlOf: (client) => (client.dialect.name === 'postgres' ? undefined : [client, 'queryRaw']),
   watch: (client, watcher) => watchSequelize(client, watcher, 'startUnmanagedTransaction'),
 };
 

@@ -12,10 +12,12 @@ export interface Answer {
   result(): { fields: readonly { name: string; tableID: number }[]; rows: readonly unknown[] } | undefined;
   /** Sends a `SELECT` to the same database, and gives its one row. Absent after an error. */
   readonly ask: ((select: string) => Promise<unknown[]>) | undefined;
+  /** The connection or the pool that `ask` goes through. */
+  readonly route: object;
 }
 
 /**
  * Is told of each answer, in the async context of its sender. Where it returns a promise, the sender is not given the
- * result until then. It neither throws nor rejects.
+ * result until then. That includes `held`, which is what the connection waits for. It neither throws nor rejects.
  */
-export type AnswerListener = (answer: Answer) => Promise<void> | undefined;
+export type AnswerListener = (answer: Answer, held: Promise<void> | undefined) => Promise<void> | undefined;

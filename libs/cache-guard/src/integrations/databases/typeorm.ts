@@ -7,7 +7,7 @@ import type { DatabaseLibrary } from './library.js';
 import { watchTypeOrm } from './transactions/typeorm.js';
 
 interface DataSource {
-  readonly driver?: { readonly master?: unknown };
+  readonly driver: { readonly postgres?: unknown };
   readonly options?: { readonly type?: string; readonly replication?: { readonly slaves?: readonly unknown[] } };
   readonly entityMetadatas: readonly EntityMetadata[];
   readonly relationLoader: RelationLoader;
@@ -55,12 +55,12 @@ export const typeOrm: DatabaseLibrary<DataSource> = {
       .filter(({ target, tableType }) => typeof target !== 'function' && !/junction|view/.test(tableType))
       .map(plainEntity),
   hasReplicas: ({ options }) => Boolean(options?.replication?.slaves?.length),
-  hidesPostgres({ options, driver }, isPool) {
-    // It has no pool until it has connected.
-    const isHidden =
-      options?.type === 'postgres' ? driver?.master && !isPool(driver.master) : options?.type === 'aurora-postgres';
-    return isHidden ? `Use the type "postgres" with the package pg` : undefined;
+  hidesPostgres({ options, driver }, isSeen) {
+    const isHidden = options?.type === 'postgres' ? !isSeen(driver.postgres) : options?.type === 'aurora-postgres';
+    return isHidden ? 'Use the type "postgres" with the package pg, and without pg-native' : undefined;
   },
+  otherSqlOf: ({ options, driver }) =>
+    /postgres|mongodb/.test(options?.type ?? '') ? undefined : [driver, 'createQueryRunner'],
   watch: watchTypeOrm,
 };
 

@@ -8,7 +8,7 @@ import { messageOf } from '../../support/errors.js';
 import type { Log } from '../../support/log.js';
 import { intercept, type Interceptor } from '../../support/intercept.js';
 import { fieldsOf, isObject } from './marks.js';
-import type { Answer, AnswerListener } from './statement-listener.js';
+import type { AnswerListener } from './statement-listener.js';
 
 /** How the rows of the tables hook into their libraries and drivers, and tell one app's cache what happens there. */
 export class Watcher {
@@ -80,17 +80,6 @@ export class Watcher {
   /** Follows one connection of a driver. */
   connection(): DatabaseConnection {
     return new DatabaseConnection(this.transactions);
-  }
-
-  listen(listener: AnswerListener): void {
-    this.listener = listener;
-  }
-
-  /** Tells the listener of an answer. The sender gets its result after the returned promise, which includes `held`. */
-  answered(answer: Answer, held: Promise<void> | undefined): Promise<void> | undefined {
-    const heard = this.listener!(answer);
-    if (!heard && !held) return void this.tracking.handOver();
-    return Promise.all([heard, held]).then(() => this.tracking.handOver());
   }
 
   /** Says that the caller reads something that tracking cannot follow. `reason` is a clause about its load. */

@@ -35,13 +35,14 @@ function createWatcher(options: CacheGuardPostgresOptions, app: CacheGuardApp, m
 /** Not in a hook, since other modules' hooks may write and load, and methods are bound with what is tracked. */
 async function createListener(
   options: CacheGuardPostgresOptions,
-  { cache }: CacheGuardApp,
+  { cache, databases }: CacheGuardApp,
   watcher: Watcher,
 ): Promise<AnswerListener> {
   const isTracking = cache.enabled && parseModuleOptions(options, WHERE).track;
+  if (isTracking) databases.tracked.checkBuild();
   const tracker = isTracking ? await Tracker.start(cache, watcher) : undefined;
   cache.ownWrites.follow(() => watcher.trySync());
-  return followStatements(cache, tracker);
+  return followStatements(cache, watcher, tracker);
 }
 
 /**

@@ -1,10 +1,10 @@
 import { existsSync } from 'node:fs';
-import { createRequire } from 'node:module';
 import { Socket } from 'node:net';
 import { join } from 'node:path';
-import { fileURLToPath, pathToFileURL } from 'node:url';
+import { fileURLToPath } from 'node:url';
 import { intercept } from '../../../support/intercept.js';
 import { unlessRefused } from '../marks.js';
+import { importableFiles, loadedFiles, loadModule, requireModule } from '../modules.js';
 import type { Watcher } from '../watcher.js';
 import type { Driver } from './driver.js';
 import { mysql2 } from './mysql2.js';
@@ -18,9 +18,6 @@ const PACKAGE = /^(.*[\\/]node_modules[\\/](pg|mysql2|postgres))[\\/](?!node_mod
 const FRAMES = 30;
 /** Listing the loaded modules is slow, so sockets that no driver opened, such as a tunnel's, cause it only this often. */
 const LOOK_EVERY_MS = 1000;
-
-/** The files that `require` has refused. Jest would parse them again for each app that starts. */
-const importOnly = new Set<string>();
 
 /** Finds every copy of a driver that the process uses, and hooks into it. An ORM may bring a copy of its own. */
 export class Drivers {
@@ -87,27 +84,22 @@ export class Drivers {
     return callingDrivers().some((folder) => !this.required.has(folder));
   }
 
-  /** Looks among the loaded CommonJS modules, which are also what an `import` of these packages gives. */
   private findLoaded(): void {
-    // A bundler may have removed `createRequire`. Its bundle has no modules to find.
-    const load: NodeRequire | undefined = createRequire(process.execPath);
-    const files = Object.keys(load?.cache ?? {});
     this.nextLookAt = performance.now() + LOOK_EVERY_MS;
-    for (const file of files) {
+    for (const file of loadedFiles()) {
       const [, folder, name] = PACKAGE.exec(file) ?? [];
       const isEsModule = name === 'postgres' && file.startsWith(join(folder!, 'src'));
       if (!folder || isEsModule || this.required.has(folder)) continue;
       this.required.add(folder);
       this.folders.add(folder);
-      if (name === 'postgres') this.watch(postgresJs, () => load(join(file, '../query.js')));
-      else this.watch(name === 'pg' ? pg : mysql2, () => load(folder));
+      if (name === 'postgres') this.watch(postgresJs, () => requireModule(join(file, '../query.js')));
+      else this.watch(name === 'pg' ? pg : mysql2, () => requireModule(folder));
     }
   }
 
   /** Node does not list the ES modules that it has loaded, so this loads the copies that the app could import. */
   private async importPostgresJs(): Promise<void> {
-    const origins = [process.argv[1], join(process.cwd(), 'index.js')];
-    for (const folder of new Set(origins.flatMap((origin) => postgresJsFolder(origin) ?? []))) {
+    for (const folder of importableFiles('postgres').flatMap((file) => PACKAGE.exec(file)?.[1] ?? [])) {
       const entry = join(folder, 'src/index.js');
       // What cannot be loaded here, as under jest without ES modules, the app does not use.
       if (existsSync(entry) && !(await loadModule(entry).catch(() => undefined))) continue;
@@ -138,22 +130,4 @@ function callingFiles(): string[] {
   const frames = new Error().stack as unknown as NodeJS.CallSite[];
   configure({ stackTraceLimit, prepareStackTrace });
   return frames.map((frame) => frame.getFileName() ?? '');
-}
-
-function postgresJsFolder(origin: string | undefined): string | undefined {
-  try {
-    return PACKAGE.exec(createRequire(origin!).resolve('postgres'))?.[1];
-  } catch {
-    return undefined;
-  }
-}
-
-/** Node can require an ES module, and jest can only import one. */
-async function loadModule(file: string): Promise<object> {
-  try {
-    if (!importOnly.has(file)) return createRequire(file)(file);
-  } catch {
-    importOnly.add(file);
-  }
-  return import(/* webpackIgnore: true */ pathToFileURL(file).href);
 }

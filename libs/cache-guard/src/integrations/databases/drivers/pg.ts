@@ -169,7 +169,7 @@ class WatchedClient {
     const ask = async (select: string): Promise<unknown[]> =>
       (await query([{ text: select, rowMode: 'array', types: AS_TEXT }])).rows![0] as unknown[];
     const result = (): ReturnType<Answer['result']> => fields && rows && { fields, rows };
-    return watcher.answered({ connection, client, text, values, result, ask: given && ask }, held);
+    return watcher.listener({ connection, client, text, values, result, ask: given && ask, route: client }, held);
   }
 
   private report(statement: Sent, error: Failure, result: Result): Promise<void> | undefined {

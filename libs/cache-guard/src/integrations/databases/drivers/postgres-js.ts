@@ -53,6 +53,8 @@ interface Column {
 
 /** The queries that the adapter sends itself. */
 const ownQueries = new WeakSet<object>();
+/** The `Query` classes of which a known pool changes the values in its rows. Version 3 hides a query's options. */
+const changingCopies = new WeakSet<object>();
 
 /** postgres.js 3 and 4. Its pool shows a query's connection only afterwards, so each is reported when it is answered. */
 export const postgresJs: Driver = {
@@ -68,8 +70,12 @@ export const postgresJs: Driver = {
   watchingOf(sql, watcher) {
     if (!holds(sql, 'unsafe', 'begin', 'PostgresError')) return undefined;
     // A query is not sent until it is awaited.
-    const query = (): object => (sql as { unsafe(text: string): object }).unsafe('');
-    return () => postgresJs.watch({ Query: query().constructor } as never, watcher);
+    const { unsafe, options } = sql as { unsafe(text: string): object; options?: { transform?: Transforms } };
+    return () => {
+      const Query = unsafe('').constructor;
+      if (changesValues(options?.transform)) changingCopies.add(Query);
+      postgresJs.watch({ Query } as never, watcher);
+    };
   },
 };
 
@@ -93,7 +99,7 @@ function watchQuery(query: Query, connections: Connections, watcher: Watcher): v
       const connection = connections.of(query);
       const text = query.built?.text ?? query.string ?? '';
       let held = connection?.answer(connection.send(text), outcome, inTransaction, error);
-      if (connection && watcher.listener) held = watcher.answered(answerOf(query, connection, text, result), held);
+      if (connection && watcher.listener) held = watcher.listener(answerOf(query, connection, text, result), held);
       if (!connection && error) watcher.load?.heardFromDatabase(error);
       // `begin` of version 3 hears of a lost connection there, and sets its listener once it has this result.
       if (connection && reserved) setImmediate(onClose, reserved, () => connection.close());
@@ -116,10 +122,9 @@ function watchQuery(query: Query, connections: Connections, watcher: Watcher): v
 }
 
 function answerOf(query: Query, connection: DatabaseConnection, text: string, rows: Result | undefined): Answer {
+  const { options } = query.handler;
   const result = (): ReturnType<Answer['result']> => {
-    const { row, value } = query.handler.options?.transform ?? {};
-    // Its own transforms, such as `camel`, change only names.
-    const isChanged = row?.from || (value?.from && value.from.name !== 'jsonTransform');
+    const isChanged = options ? changesValues(options.transform) : changingCopies.has(query.constructor);
     if (isChanged || query.forEachFn || query.isRaw === true || !rows?.columns) return undefined;
     return { fields: rows.columns.map(({ name, table }) => ({ name, tableID: table })), rows };
   };
@@ -129,7 +134,14 @@ function answerOf(query: Query, connection: DatabaseConnection, text: string, ro
     ownQueries.add(own);
     return (await own.simple().raw())[0].map(String);
   };
-  return { connection, text, values: query.built?.values ?? query.parameters, result, ask: rows && ask };
+  // In version 3, each transaction has a new handler that does not show its pool.
+  const route = options ?? (connection.isInTransaction ? connection : query.handler);
+  return { connection, text, values: query.built?.values ?? query.parameters, result, ask: rows && ask, route };
+}
+
+/** Its own transforms, such as `camel`, change only names. */
+function changesValues({ row, value }: Partial<Transforms> = {}): boolean {
+  return Boolean(row?.from || (value?.from && value.from.name !== 'jsonTransform'));
 }
 
 /** The connections that queries have run on. */

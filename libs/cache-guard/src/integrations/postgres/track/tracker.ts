@@ -1,6 +1,5 @@
 import type { Cache } from '../../../core/cache.js';
 import type { RowsRead } from '../../../core/model/parent-load.js';
-import type { DatabaseConnection } from '../../../core/transactions/database-connection.js';
 import { DEFAULT_LAG_MS } from '../../../core/tiers/replica-lag.js';
 import type { Answer } from '../../databases/statement-listener.js';
 import type { Connection } from '../connection.js';
@@ -14,16 +13,18 @@ const LONGEST_WAIT_MS = 1000;
 /** Addresses do not tell databases apart: a pooler, a replica and the primary each have their own. */
 const IDENTITY = `SELECT system_identifier || '/' || pg_catalog.current_database() AS identity,
   pg_catalog.pg_is_in_recovery() AS standby FROM pg_catalog.pg_control_system()`;
+const MAY_IDENTIFY = `SELECT pg_catalog.has_function_privilege('pg_catalog.pg_control_system()', 'execute')`;
 
 const untracked = (reason: string): RowsRead => ({ tags: [], untracked: reason });
 const ELSEWHERE = untracked('it queries another database');
 const UNIDENTIFIED = untracked('PostgreSQL did not say which database it queried');
+const UNSHOWN = untracked('its driver does not show the text of a statement, as for a batch');
 const OVERDUE = untracked('the catalog could not be read in time');
 
 /** Gives each load the tags of the rows that its statements have read. */
 export class Tracker {
-  /** Whether each of the app's connections leads to the tracked database. */
-  private readonly isTracked = new WeakMap<DatabaseConnection, boolean>();
+  /** Whether each of the app's connections or pools leads to the tracked database. */
+  private readonly isTracked = new WeakMap<object, boolean | Promise<boolean>>();
   /** Their senders have gone on, so their connections may be in other hands. */
   private readonly overdue = new WeakSet<Answer>();
   private identity: string | undefined;
@@ -48,15 +49,19 @@ export class Tracker {
     const load = this.cache.tracking.reader();
     if (!load) return undefined;
     const { text, values } = answer;
+    if (text === '') return void load.addRows(UNSHOWN);
     const found = this.reader.dependenciesOf({ text, values, ...answer.result() });
     const rows =
       found instanceof Promise ? found.then((later) => this.rowsOf(later, answer)) : this.rowsOf(found, answer);
     if (!(rows instanceof Promise)) return void load.addRows(rows);
     return new Promise<RowsRead>((resolve) => {
-      const timer = setTimeout(() => {
-        this.overdue.add(answer);
-        resolve(OVERDUE);
-      }, LONGEST_WAIT_MS);
+      const timer = setTimeout(
+        () => {
+          this.overdue.add(answer);
+          resolve(OVERDUE);
+        },
+        this.own.silent.value ? 0 : LONGEST_WAIT_MS,
+      );
       void rows.then(resolve).then(() => clearTimeout(timer));
     }).then((later) => load.addRows(later));
   }
@@ -71,26 +76,29 @@ export class Tracker {
     };
     // Asking before a transaction's first query would keep it from setting its isolation level.
     if (tables.length === 0) return rows;
-    const isTracked = this.isTracked.get(answer.connection);
-    if (isTracked !== undefined) return isTracked ? rows : ELSEWHERE;
-    return this.identify(answer).then(
-      (isSame) => (isSame ? rows : ELSEWHERE),
-      () => UNIDENTIFIED,
+    const { route } = answer;
+    const isTracked = this.isTracked.get(route) ?? this.identify(answer);
+    if (typeof isTracked === 'boolean') return isTracked ? rows : ELSEWHERE;
+    this.isTracked.set(route, isTracked);
+    return isTracked.then(
+      (isSame) => (this.isTracked.set(route, isSame), isSame ? rows : ELSEWHERE),
+      () => (this.isTracked.delete(route), UNIDENTIFIED),
     );
   }
 
-  /** Asks once for each connection, while its holder waits for a result. */
+  /** Asks the app's connection, while its holder waits for a result. It rejects if that cannot be done. */
   private async identify(answer: Answer): Promise<boolean> {
-    const { connection, ask } = answer;
-    // Ours first. If PostgreSQL refuses the question, it must not be in the app's transaction.
-    this.identity ??= (await this.own.rows<{ identity: string }>(IDENTITY))[0]!.identity;
-    if (this.overdue.has(answer)) return false;
-    const [identity, standby] = await ask!(IDENTITY);
+    const ask = (select: string): Promise<unknown[]> =>
+      answer.ask && !this.overdue.has(answer) ? answer.ask(select) : Promise.reject(new Error('It cannot be asked.'));
+    // A question that PostgreSQL refuses would fail the app's transaction.
+    if (answer.connection.isInTransaction && (await ask(MAY_IDENTIFY))[0] !== 't') throw new Error('It may not ask.');
+    const [identity, standby] = await ask(IDENTITY);
+    // Ours may have changed too, as after an upgrade or a restore.
+    if (identity !== this.identity) this.identity = (await this.own.rows<{ identity: string }>(IDENTITY))[0]!.identity;
     const isSame = identity === this.identity;
     if (isSame && standby === 't' && this.cache.transactions.lag.expectReplicas()) {
       this.cache.log.info(`A load has read from a replica, so "replicaLag" is ${DEFAULT_LAG_MS} ms.`);
     }
-    this.isTracked.set(connection, isSame);
     return isSame;
   }
 }

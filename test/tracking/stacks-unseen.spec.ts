@@ -1,0 +1,56 @@
+import { createRequire } from 'node:module';
+import { describe, expect, it } from '@jest/globals';
+import { sql } from 'drizzle-orm';
+import { drizzle as overHttp } from 'drizzle-orm/pg-proxy';
+import { drizzle as onSqlJs } from 'drizzle-orm/sql-js';
+import knex from 'knex';
+import pg from 'pg';
+import { Sequelize } from 'sequelize';
+import { DataSource } from 'typeorm';
+import { NO_POLLING, useShop } from '../postgres/shop.js';
+import { PrismaClient } from './stacks/prisma.js';
+
+const require = createRequire(import.meta.url);
+const shop = useShop();
+const startWith = (client: object) =>
+  shop.start(
+    { tables: undefined, track: true, ...NO_POLLING },
+    { providers: [{ provide: 'db', useValue: { client } }] },
+  );
+
+/** `pg` with another client, as its `native` is. The real one needs a compiler and libpq. */
+const native = { ...pg, Client: class {} };
+
+describe('with "track", start-up stops for', () => {
+  it.each<[string, () => object]>([
+    ['Prisma', () => new PrismaClient({ adapter: { provider: 'postgres', adapterName: '@prisma/adapter-neon' } })],
+    ['Drizzle', () => overHttp(async () => ({ rows: [] }))],
+    ['TypeORM', () => new DataSource({ type: 'postgres', driver: { ...pg, native }, nativeDriver: {} })],
+    ['Sequelize', () => new Sequelize(shop.url(), { native: true, dialectModule: { ...pg, native } })],
+    ['Knex', () => knexOn(native)],
+  ])('%s on a driver whose SQL is not seen', async (name, connect) => {
+    await expect(startWith(connect())).rejects.toThrow(`"track" cannot see the SQL of this app's ${name} client`);
+  });
+});
+
+function knexOn(driver: object) {
+  const db = knex({ client: 'pg' });
+  db.client.driver = driver;
+  return db;
+}
+
+describe('a load is untracked if it queries another kind of database', () => {
+  const SELECT = 'SELECT 1 AS one';
+  it.each<[string, () => Promise<any>, (client: any) => unknown]>([
+    ['TypeORM', () => new DataSource({ type: 'sqljs' }).initialize(), (source) => source.query(SELECT)],
+    ['Drizzle', async () => onSqlJs(new (await require('sql.js')()).Database()), (db) => db.all(sql.raw(SELECT))],
+  ])('through %s', async (name, connect, query) => {
+    const client = await connect();
+    const { cache, logs } = await startWith(client);
+    expect([await cache.getOrLoad('one', () => query(client)), await cache.get('one')]).toEqual([
+      [{ one: 1 }],
+      undefined,
+    ]);
+    expect(logs).toEqual([expect.stringContaining(`another database through ${name}`)]);
+  });
+});
