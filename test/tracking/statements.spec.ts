@@ -139,6 +139,12 @@ describe('an entry is dropped by the first changes, and kept by the others', () 
       [edit(2)],
       [NEW_POST],
     ],
+    [
+      `WITH RECURSIVE up AS (SELECT id, author_id AS next, 0 AS steps FROM posts WHERE id = 3
+        UNION ALL SELECT p.id, author_id, steps + 1 FROM posts p JOIN up ON p.id = next WHERE steps < 1) SELECT id FROM up`,
+      ['UPDATE posts SET author_id = 1 WHERE id = 3'],
+      [edit(3)],
+    ],
     ['SELECT name_of(1)', [rename(1)], [edit(1)]],
     ['SELECT count(*) FROM posts GROUP BY ROLLUP (author_id)', [NEW_POST], [rename(1)]],
     ['SELECT * FROM carts', ['UPDATE a.carts SET total = 1'], ['UPDATE b.carts SET total = 1'], 'SET search_path = a'],

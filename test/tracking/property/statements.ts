@@ -70,6 +70,7 @@ const FORMS = [
   'SELECT x.b, x.c FROM T x JOIN T y ON y.id = x.id WHERE y.a = N',
   'SELECT y.b, y.c FROM C x JOIN P y ON y.id = x.r',
   'SELECT sum(c), jsonb_agg(jsonb_build_array(id) ORDER BY n) FILTER (WHERE s IS NOT NULL) FROM T',
+  'SELECT * FROM (SELECT id, sum(b) OVER () FROM T ORDER BY n LIMIT 1) s',
   'SELECT (SELECT sum(x.b)) FROM T x',
   'SELECT r, count(*) FROM T GROUP BY ROLLUP (r, b)',
 ];

@@ -22,6 +22,13 @@ interface Selected extends Rows {
   readonly isOneRow: boolean;
 }
 
+interface Sorting {
+  readonly order: readonly Value[];
+  readonly groups: readonly Value[] | undefined;
+  readonly distinct: readonly Value[] | undefined;
+  readonly isDistinctOn: boolean;
+}
+
 const selectOf = (node: Node | undefined): SelectStmt => (node as { SelectStmt: SelectStmt }).SelectStmt;
 
 /** One statement's query. */
@@ -84,34 +91,17 @@ export class Query implements Surroundings {
       ? from[0]!.outputs
       : targets.flatMap(({ ResTarget }) => expressions.outputsOf(ResTarget));
 
-    // ORDER BY prefers the name of an output, and GROUP BY that of an input.
-    const keyOf = (node: Node, prefersInput: boolean): Value => {
-      if ('A_Const' in node) return outputs[(node.A_Const.ival?.ival ?? 0) - 1]?.value ?? tooComplex('an odd position');
-      const [name, more] = 'ColumnRef' in node ? textsOf(node.ColumnRef.fields) : [];
-      const output = name === undefined || more || (prefersInput && scope.has(name)) ? undefined : named(outputs, name);
-      if (output?.isSure) return output.value;
-      return output ? computed(output.value, expressions.valueOf(node)) : expressions.valueOf(node);
-    };
-    const order = (select.sortClause ?? []).map((node) =>
-      keyOf((node as { SortBy: { node: Node } }).SortBy.node, false),
-    );
-    // `GROUP BY (a, b)` means `GROUP BY a, b`.
-    const grouping = select.groupClause?.flatMap((node) => ('RowExpr' in node ? (node.RowExpr.args ?? []) : [node]));
-    const groups = grouping && essential(grouping.map((node) => keyOf(node, true)));
-    const isDistinctOn = Object.keys(select.distinctClause?.[0] ?? {}).length > 0;
-    const distinct =
-      select.distinctClause &&
-      essential(
-        isDistinctOn ? select.distinctClause.map((node) => keyOf(node, false)) : outputs.map(({ value }) => value),
-      );
+    const { order, groups, distinct, isDistinctOn } = sortingOf(select, outputs, scope, expressions);
     part.conditions.push(...(groups ?? []), ...(distinct ?? []));
 
+    // A total is the one row of an aggregate without GROUP BY. Where rows are merged, their repeats no longer show.
     const isTotal = !groups && (scope.calls.has('aggregate') || select.havingClause !== undefined);
     const isMerged = isTotal || groups !== undefined || (distinct !== undefined && !isDistinctOn);
     const arrangement = computed(...order, ...(isMerged ? [] : from.map((item) => item.arrangement)));
     const isPaged = select.limitCount !== undefined || select.limitOffset !== undefined || isDistinctOn;
     if (isPaged) part.conditions.push(arrangement, expressions.valueOf([select.limitCount, select.limitOffset]));
 
+    // Here one row has a say in what becomes of the others, so a condition further out cannot rule it out.
     const isSealed = isPaged || scope.calls.has('window');
     const inside = this.scans.slice(first);
     const passedOn = ({ name, value: { inputs, places } }: Output): Output => {
@@ -260,6 +250,29 @@ export class Query implements Surroundings {
       members: [...left.members, ...right.members],
     };
   }
+}
+
+/** The values of ORDER BY, GROUP BY and DISTINCT. */
+function sortingOf(select: SelectStmt, outputs: readonly Output[], scope: Scope, expressions: Expressions): Sorting {
+  // ORDER BY prefers the name of an output, and GROUP BY that of an input.
+  const keyOf = (node: Node, prefersInput: boolean): Value => {
+    if ('A_Const' in node) return outputs[(node.A_Const.ival?.ival ?? 0) - 1]?.value ?? tooComplex('an odd position');
+    const [name, more] = 'ColumnRef' in node ? textsOf(node.ColumnRef.fields) : [];
+    const output = name === undefined || more || (prefersInput && scope.has(name)) ? undefined : named(outputs, name);
+    if (output?.isSure) return output.value;
+    return output ? computed(output.value, expressions.valueOf(node)) : expressions.valueOf(node);
+  };
+  const order = (select.sortClause ?? []).map((node) => keyOf((node as { SortBy: { node: Node } }).SortBy.node, false));
+  // `GROUP BY (a, b)` means `GROUP BY a, b`.
+  const grouping = select.groupClause?.flatMap((node) => ('RowExpr' in node ? (node.RowExpr.args ?? []) : [node]));
+  const groups = grouping && essential(grouping.map((node) => keyOf(node, true)));
+  const isDistinctOn = Object.keys(select.distinctClause?.[0] ?? {}).length > 0;
+  const distinct =
+    select.distinctClause &&
+    essential(
+      isDistinctOn ? select.distinctClause.map((node) => keyOf(node, false)) : outputs.map(({ value }) => value),
+    );
+  return { order, groups, distinct, isDistinctOn };
 }
 
 function tooComplex(reason: string): never {

@@ -43,7 +43,8 @@ class Knowledge {
     const known = this.shapes.get(text);
     if (known) return known;
     const shape = shapeOf(text);
-    if (shape.slots.every((slot) => typeof slot === 'number')) {
+    // A comment may hold a trace's id.
+    if (shape.slots.every((slot) => typeof slot === 'number') && !text.includes('/*')) {
       this.shapes.set(text, shape);
       this.weight += WEIGHT_OF_ENTRY + text.length;
     }
