@@ -100,7 +100,7 @@ describe('a tracked load', () => {
     const { pid } = (await client.query('SELECT pg_backend_pid() AS pid')).rows[0];
     const select = 'SELECT price FROM products WHERE id = 1';
     const held = await watcher.connection.pool.connect();
-    await cache.getOrLoad('late', async () => (await client.query(select)).rows);
+    await cache.getOrLoad('late', async () => (await client.query(select)).rows, { timeout: '1s' });
     held.release();
     await cache.getOrLoad('next', () => shop.price(1));
     expect(logs).toEqual([expect.stringContaining('could not be read in time')]);

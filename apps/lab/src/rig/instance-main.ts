@@ -66,8 +66,8 @@ const api = {
     const load = async (missing: number[]): Promise<Map<number, unknown>> => {
       const products = await shop().get(ProductsRepository).findMany(missing);
       return new Map(products.map((product) => [product.id, product]));
-    }; // So large a batch would depend on the whole table, and go with the first order.
-    await cache().getOrLoadMany(ids, load, { ...policy, key: productKey, track: false });
+    };
+    await cache().getOrLoadMany(ids, load, { ...policy, key: productKey });
   },
 
   expire: (id: number): Promise<unknown> => cache().expire(productKey(id)),

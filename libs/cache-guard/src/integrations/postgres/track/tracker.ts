@@ -6,10 +6,11 @@ import type { Connection } from '../connection.js';
 import type { Watcher } from '../watcher.js';
 import type { Dependencies } from './plan.js';
 import { StatementReader } from './statement-reader.js';
-import { tagsOfTable } from './tags.js';
 
-/** The longest that the app's result is held back while the catalog is read. */
-const LONGEST_WAIT_MS = 1000;
+/** The longest that the app's result is held back while the catalog is read. Giving up early lets a stampede through. */
+const LONGEST_WAIT_MS = 3000;
+/** The wait leaves the load most of its timeout. */
+const SHARE_OF_TIMEOUT = 1 / 3;
 /** Addresses do not tell databases apart: a pooler, a replica and the primary each have their own. */
 const IDENTITY = `SELECT system_identifier || '/' || pg_catalog.current_database() AS identity,
   pg_catalog.pg_is_in_recovery() AS standby FROM pg_catalog.pg_control_system()`;
@@ -60,7 +61,7 @@ export class Tracker {
           this.overdue.add(answer);
           resolve(OVERDUE);
         },
-        this.own.silent.value ? 0 : LONGEST_WAIT_MS,
+        this.own.silent.value ? 0 : Math.min(LONGEST_WAIT_MS, load.longestMs * SHARE_OF_TIMEOUT),
       );
       void rows.then(resolve).then(() => clearTimeout(timer));
     }).then((later) => load.addRows(later));
@@ -68,10 +69,10 @@ export class Tracker {
 
   private rowsOf(found: Dependencies, answer: Answer): RowsRead | Promise<RowsRead> {
     if (found.untracked !== undefined) return untracked(found.untracked);
-    const { tags, tables, widened } = found;
+    const { tags, wideTags, tables, widened } = found;
     const rows = {
       tags,
-      tableTags: () => tables.flatMap(tagsOfTable),
+      tableTags: () => wideTags,
       widened: widened.map(({ table, reason }) => `${table}: ${reason}`),
     };
     // Asking before a transaction's first query would keep it from setting its isolation level.
