@@ -17,9 +17,9 @@ function wholeNumber(option: 'seed' | 'changes' | 'checks' | 'lanes', otherwise:
 }
 
 const wanted = wholeNumber('changes', 1_000_000);
-const checks = wholeNumber('checks', 3);
+const checks = wholeNumber('checks', 2);
 // Each statement meets about a hundred changes that could concern it.
-const size = values.mutants ? QUICK : { rounds: 10, statements: 30, changes: Math.ceil(5000 / checks), checks };
+const size = values.mutants ? QUICK : { rounds: 10, statements: 30, changes: Math.ceil(6000 / checks), checks };
 const unnoticed = values.mutants ? await mutants() : undefined;
 const lanes = wholeNumber('lanes', availableParallelism());
 let seed = wholeNumber('seed', randomInt(2 ** 30));
