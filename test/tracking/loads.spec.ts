@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { describe, expect, it } from '@jest/globals';
 import { Controller, Get, Injectable, Post, UseInterceptors } from '@nestjs/common';
 import DataLoader from 'dataloader';
@@ -259,6 +260,7 @@ describe.each([
     const writes = [
       (price: number) => setPrice(1, price),
       (price: number) => prices.set(price),
+      (price: number) => once(client.query(new pg.Query(`UPDATE products SET price = ${price}`)), 'end'),
       (price: number) => shop.sql('SELECT reprice($1)', [price]),
       async (price: number) => {
         for (const text of ['BEGIN', `UPDATE products SET price = ${price}`, 'COMMIT']) await client.query(text);

@@ -15,11 +15,34 @@ const shop = useShop();
 const startWith = (client: object) =>
   shop.start(
     { tables: undefined, track: true, ...NO_POLLING },
-    { providers: [{ provide: 'db', useValue: { client } }] },
+    { options: { redis: undefined }, providers: [{ provide: 'db', useValue: { client } }] },
   );
 
 /** `pg` with another client, as its `native` is. The real one needs a compiler and libpq. */
 const native = { ...pg, Client: class {} };
+
+// First, while the server has little to copy.
+it('keeps a row from a replica that it has not seen before only while that may lag', async () => {
+  const { cache, clock } = await startWith({});
+  await (await shop.connect(shop.postgres.url)).query('CHECKPOINT');
+  const replica = await shop.postgres.startReplica(60_000);
+  shop.onEnd(() => replica.stop());
+  const client = await shop.connect(shop.url('app', replica.port));
+  await shop.sql('UPDATE products SET price = 101');
+  const read = async () => (await client.query('SELECT price FROM products WHERE id = 1')).rows[0].price;
+  expect([await cache.getOrLoad('price', read, { ttl: '1h' }), await cache.get('price')]).toEqual([100, 100]);
+  await clock.advance('3s');
+  expect(await cache.get('price')).toBeUndefined();
+});
+
+it('notices a shared DataLoader whose package is imported after start-up', async () => {
+  const { cache, logs } = await startWith({});
+  const { default: DataLoader } = await import('dataloader');
+  const loader = new DataLoader((ids: readonly number[]) => Promise.all(ids.map(shop.price)));
+  await loader.load(1);
+  expect([await cache.getOrLoad('price', () => loader.load(1)), await cache.get('price')]).toEqual([100, undefined]);
+  expect(logs).toEqual([expect.stringContaining('DataLoader')]);
+});
 
 describe('with "track", start-up stops for', () => {
   it.each<[string, () => object]>([

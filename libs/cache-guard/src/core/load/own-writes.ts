@@ -33,12 +33,12 @@ export class OwnWrites {
     this.catchUp = catchUp;
   }
 
-  /** Says that the caller has committed a write. It must not go on before the promise, if there is one. */
-  committed(): Promise<void> | undefined {
+  /** Says that the caller has committed a write. If it `canWait`, it may get a promise to wait for. */
+  committed(canWait: boolean): Promise<void> | undefined {
     const request = this.scope.unit()?.request;
     this.last++;
     if (request?.isOpen) return void (request.lastWrite = this.last);
-    if (this.clock.now() < this.servingUntil) return this.wait(this.last);
+    if (canWait && this.clock.now() < this.servingUntil) return this.wait(this.last);
     this.lastOfJobs = this.last;
     this.arePending = true;
     return undefined;

@@ -10,7 +10,7 @@ export interface Answer {
   readonly values: readonly unknown[] | undefined;
   /** The columns and all the rows of its result. Without them, nothing is known of what it found. */
   result(): { fields: readonly { name: string; tableID: number }[]; rows: readonly unknown[] } | undefined;
-  /** Sends a `SELECT` to the same database, and gives its one row. Absent after an error. */
+  /** Sends a `SELECT` to the same database, and gives its one row. Absent after an error, and for a stream of `pg`. */
   readonly ask: ((select: string) => Promise<unknown[]>) | undefined;
   /** The connection or the pool that `ask` goes through. */
   readonly route: object;

@@ -23,7 +23,8 @@ export function followStatements(cache: Cache, watcher: Watcher, tracker: Tracke
   return (answer, held) => {
     if (isOwnClient(answer.client)) return held;
     const reading = tracker?.read(answer);
-    const writing = hasCommitted(answer) ? cache.ownWrites.committed() : undefined;
+    // A stream has no result that could be held back.
+    const writing = hasCommitted(answer) ? cache.ownWrites.committed(answer.ask !== undefined) : undefined;
     if (!held && !reading && !writing) return void cache.tracking.handOver();
     return Promise.all([held, reading, writing]).then(() => cache.tracking.handOver());
   };

@@ -1,4 +1,5 @@
 import type { Cache } from '../../../core/cache.js';
+import { CLEAR } from '../../../core/model/change.js';
 import type { RowsRead } from '../../../core/model/parent-load.js';
 import { DEFAULT_LAG_MS } from '../../../core/tiers/replica-lag.js';
 import type { Answer } from '../../databases/statement-listener.js';
@@ -97,7 +98,10 @@ export class Tracker {
     // Ours may have changed too, as after an upgrade or a restore.
     if (identity !== this.identity) this.identity = (await this.own.rows<{ identity: string }>(IDENTITY))[0]!.identity;
     const isSame = identity === this.identity;
-    if (isSame && standby === 't' && this.cache.transactions.lag.expectReplicas()) {
+    const { lag } = this.cache.transactions;
+    if (isSame && standby === 't' && lag.expectReplicas()) {
+      // Changes were not noted until now, so the replica may be behind on any row.
+      lag.heard([CLEAR]);
       this.cache.log.info(`A load has read from a replica, so "replicaLag" is ${DEFAULT_LAG_MS} ms.`);
     }
     return isSame;
