@@ -14,7 +14,9 @@ const pg = require('pg');
 
 const TURNS = 4;
 const ROUNDS = 5;
-const CALLS = 1000;
+const CALLS = 2000;
+/** With one caller, the cost of waking up for each reply from Redis would hide all else. */
+const CALLERS = 50;
 const TABLES = `
   CREATE TABLE authors (id integer PRIMARY KEY, name text, bio text);
   CREATE TABLE books (id integer PRIMARY KEY, author_id integer REFERENCES authors, title text, year integer);
@@ -31,15 +33,17 @@ pg.Client.prototype.query = function (...args) {
   return results.has(args[0]) ? nextTurn(results.get(args[0])) : query.apply(this, args);
 };
 
-let id = 0;
-const load = (text) => (cache, client) =>
-  cache.getOrLoad(`book:${++id}`, async () => (await client.query(text, [id])).rows);
+let lastId = 0;
+const load = (text) => (cache, client) => {
+  const id = ++lastId;
+  return cache.getOrLoad(`book:${id}`, async () => (await client.query(text, [id])).rows);
+};
 const SUBJECTS = {
   'A load of one row': { call: load(BY_ID) },
   'A load with a join': { call: load(JOIN) },
   'An L1 hit': {
     call: (cache, client) => cache.getOrLoad('hit', () => client.query(BY_ID, [1]).then(() => 1)),
-    times: 50,
+    times: 20,
   },
   'A join outside a load': { call: (_cache, client) => client.query(JOIN, [1]) },
 };
@@ -50,7 +54,10 @@ async function measure({ call, times = 1 }, cache, client) {
   for (let round = 0; round < ROUNDS; round++) {
     await cache.clear();
     const start = process.cpuUsage();
-    for (let count = 0; count < CALLS * times; count++) await call(cache, client);
+    const caller = async () => {
+      for (let count = 0; count < (CALLS * times) / CALLERS; count++) await call(cache, client);
+    };
+    await Promise.all(Array.from({ length: CALLERS }, caller));
     const { user, system } = process.cpuUsage(start);
     best = Math.min(best, (user + system) / (CALLS * times));
   }

@@ -67,8 +67,14 @@ describe('a load is untracked if it queries another kind of database', () => {
   it.each<[string, () => Promise<any>, (client: any) => unknown]>([
     ['TypeORM', () => new DataSource({ type: 'sqljs' }).initialize(), (source) => source.query(SELECT)],
     ['Drizzle', async () => onSqlJs(new (await require('sql.js')()).Database()), (db) => db.all(sql.raw(SELECT))],
+    [
+      'Knex',
+      async () => knex({ client: 'redshift', connection: shop.url(), version: '8', pool: { min: 0 } }),
+      async (db) => (await db.raw(SELECT)).rows,
+    ],
   ])('through %s', async (name, connect, query) => {
     const client = await connect();
+    shop.onEnd(() => client.destroy?.());
     const { cache, logs } = await startWith(client);
     expect([await cache.getOrLoad('one', () => query(client)), await cache.get('one')]).toEqual([
       [{ one: 1 }],
