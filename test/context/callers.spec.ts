@@ -260,4 +260,46 @@ describe.each(['in memory', 'on Redis'])('a value that is written for a method t
     await cache.set('bonus', 5);
     await expect(as('guest', () => get(Bonuses).read())).rejects.toThrow(ForbiddenException);
   });
+
+  it.each([
+    ['null', () => null],
+    ['a 404', () => Promise.reject(new NotFoundException())],
+    ['an empty batch', () => new Map()],
+  ])('is not given to them after a load that ended with %s before its check', async (_, missing) => {
+    @Injectable()
+    class Letters {
+      @Cacheable({ key: (id: number) => `letter:${id}` })
+      async read(id: number) {
+        if (id === 0) return missing();
+        if (storage.getStore()!.user !== 'admin') throw new ForbiddenException();
+        return 'private';
+      }
+    }
+    const { cache, get } = await start({ providers: [Letters] });
+    await as('guest', () => get(Letters).read(0)).catch(() => undefined);
+    await cache.set('letter:1', 'private');
+    await expect(as('guest', () => get(Letters).read(1))).rejects.toThrow(ForbiddenException);
+  });
+
+  it('is not given to them if the check throws a plain error', async () => {
+    const { cache } = await start({});
+    const check = () => Promise.reject(new Error(`${me()} may not`));
+    const read = () => as('guest', () => cache.getOrLoad('letter:1', check));
+    await expect(read()).rejects.toThrow('guest may not');
+    await cache.set('letter:1', 'private');
+    await expect(read()).rejects.toThrow('guest may not');
+  });
+
+  it('is given to all with "partition: false"', async () => {
+    @Injectable()
+    class Notices {
+      @Cacheable({ key: 'notice', partition: false })
+      async read() {
+        return storage.getStore()!.user;
+      }
+    }
+    const { cache, get } = await start({ providers: [Notices] });
+    await cache.set('notice', 'for all');
+    expect(await as('guest', () => get(Notices).read())).toBe('for all');
+  });
 });

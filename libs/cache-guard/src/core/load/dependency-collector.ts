@@ -36,7 +36,7 @@ export class DependencyCollector {
     this.limit = Math.min(MOST_PER_ENTRY, MOST_PER_LOAD / entryCount);
   }
 
-  /** The same reason, unless the loader has said with tags of its own what invalidates its result. */
+  /** Why the load could not be tracked, unless its loader has added tags of its own. */
   get unexcused(): string | undefined {
     return this.hasOwnTags ? undefined : this.untracked;
   }
@@ -80,9 +80,9 @@ export class DependencyCollector {
   addRows({ tags, tableTags, widened = NONE, untracked }: RowsRead): void {
     this.untracked ??= untracked;
     for (const note of widened) if (this.widened.size < MOST_WIDENED) this.widened.add(note);
-    // The rest of the room is for the tables, and for the entries that the loader may yet read.
+    // The rest of the room is for the wide tags, and for the entries that the loader may yet read.
     const isTooMany = tableTags && this.tags.size + tags.length > this.limit / 2;
-    if (isTooMany) this.widened.add('whole tables, since it read too many rows to list');
+    if (isTooMany) this.widened.add('any row, since it read too many to list');
     this.include(isTooMany ? tableTags() : tags);
   }
 

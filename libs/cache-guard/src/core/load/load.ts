@@ -1,3 +1,4 @@
+import { types } from 'node:util';
 import type { InputRecorder } from '../../inputs/inputs.js';
 import { abortOf, type Abort } from '../../protection/aborts.js';
 import type { Admission, Breaker, Verdict } from '../../protection/breaker.js';
@@ -9,6 +10,7 @@ import type { Clock, Timer } from '../../support/clock.js';
 import { isRefusal, refusal, type Refusal } from '../../support/errors.js';
 import { boundKey } from '../../values/keys.js';
 import type { Dependencies, Proof } from '../model/dependencies.js';
+import { isMissing } from '../model/entry.js';
 import type { ChildRead, LoadListener, ParentLoad, RowsRead } from '../model/parent-load.js';
 import type { ReadRequest } from '../model/read-request.js';
 import type { Policy } from '../policy/policy.js';
@@ -173,7 +175,7 @@ export class Load implements ParentLoad, Chained<Load> {
       result = this.thrown(error);
     }
     this.context.recorded?.finish();
-    if (result.kind !== 'failure') group.noteInputs(this.context.recorded?.inputs);
+    group.noteInputs(this.context.recorded?.inputs, hasFound(result));
     if (this.tracks && this.parts.tracking.isWokenByOther(this)) this.addRows(MERGED);
     if (this.listeners && !this.context.background && !this.abandoned)
       result = await this.notify(this.listeners, result);
@@ -379,4 +381,8 @@ export class Load implements ParentLoad, Chained<Load> {
   private keys(): string[] {
     return this.requests.map(({ cacheKey }) => cacheKey.key);
   }
+}
+
+function hasFound({ kind, value }: LoadResult): boolean {
+  return !isMissing(value, kind !== 'value') && !(types.isMap(value) && value.size === 0);
 }

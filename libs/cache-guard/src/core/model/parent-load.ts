@@ -45,7 +45,7 @@ export type LoadListener = (value: unknown) => 'rerun' | undefined;
 /** What a statement has read. */
 export interface RowsRead {
   readonly tags: readonly string[];
-  /** The tags of its whole tables, for a load that has no room for the others. */
+  /** Tags that cover every row of its tables, for a load that has no room for the others. */
   readonly tableTags?: () => readonly string[];
   /** Where the tags cover more rows than it read, and why. */
   readonly widened?: readonly string[];

@@ -23,7 +23,7 @@ export class Group {
   /** For `verify`: its share of the rate limit, and how many hits it lets pass before the next sample. */
   readonly verifyBucket = new TokenBucket();
   hitsUntilSample = 0;
-  /** What its loaders were last seen to read from the async context. Empty if they may read it, and none has run. */
+  /** What its loaders were last seen to read from the async context. Empty if they may, and none has found a value. */
   contextInputs: readonly string[] | undefined;
   private quietUntil = -Infinity;
   private hitsSinceMiss = 0;
@@ -51,11 +51,11 @@ export class Group {
     this.contextInputs ??= [];
   }
 
-  /** Takes in what one of its loaders has read. */
-  noteInputs(inputs: Inputs | undefined): void {
+  /** Takes in what one of its loaders has read. One that found nothing may have ended before it checked its caller. */
+  noteInputs(inputs: Inputs | undefined, hasFound: boolean): void {
     const names = inputs?.names.filter(isContextInput);
     if (names?.length) this.contextInputs = names;
-    else if (this.contextInputs?.length === 0) this.contextInputs = undefined;
+    else if (hasFound && this.contextInputs?.length === 0) this.contextInputs = undefined;
   }
 
   /** Counts and announces a load that was turned away. */

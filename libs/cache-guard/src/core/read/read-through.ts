@@ -112,7 +112,7 @@ export class ReadThrough {
   /** Sends the caller on if an entry or a load is not for it: to its own variant of the key, or to its own loader. */
   private turnAway(request: ReadRequest, notes: unknown, entry: Entry | undefined): Eventual | undefined {
     const { policy, cacheKey, call } = request;
-    if (entry?.loadMs) policy.group.noteInputs(inputsIn(notes));
+    if (entry?.loadMs) policy.group.noteInputs(inputsIn(notes), false);
     const verdict = this.variants.judge(
       entry ? entry.notesFor(policy.group) : notes,
       request.scope,

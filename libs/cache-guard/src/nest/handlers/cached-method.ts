@@ -45,7 +45,7 @@ export class CachedMethod {
       digestOf(decorated, options),
     );
     checkCachedMethod({ ...decorated, options, policy: this.policy, scope });
-    if (provider.mentionsContext) this.policy.group.expectInputs();
+    if (this.policy.partition && provider.mentionsContext) this.policy.group.expectInputs();
     this.invoker = new Invoker(decorated);
     this.scope = new Scope(scope, app, where, provider.perRequest);
     this.defaultKeys = provider.label ? new DefaultKeys(provider.label, info, app.cache.codec) : undefined;
