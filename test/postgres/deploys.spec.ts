@@ -77,6 +77,30 @@ describe('two releases', () => {
     expect(await functions('cache_guard')).toEqual([]);
   });
 
+  it('can be migrated back while the later one still runs', async () => {
+    for (const options of [FIRST, SECOND]) await shop.sql(migration(options).up);
+    const second = await shop.start({ ...NO_POLLING, ...SECOND, install: false });
+    await shop.sql(migration(SECOND).down);
+    await shop.sql(WRITE);
+    expect(await second.invalidated()).toEqual(['costs:100', 'costs:101', 'product:1', 'shelf:3']);
+    await second.module.close();
+    await shop.sql(migration(FIRST).down);
+    expect(await functions('cache_guard')).toEqual([]);
+  });
+
+  it.each([
+    ['still runs', {}],
+    ['has just stopped', NO_POLLING],
+  ])('keep the cache when the later one adds a column, and the earlier one %s', async (_, options) => {
+    const first = await shop.start({ ...options, ...FIRST });
+    await first.price(2);
+    await reprice(101);
+    await first.service.sync();
+    if (options === NO_POLLING) await first.module.close();
+    const second = await shop.start({ ...NO_POLLING, ...SECOND });
+    expect([await second.cache.get('price:2'), second.logs]).toEqual([200, []]);
+  });
+
   it('leave what one needs until it has not run for a week', async () => {
     await shop.sql(migration(SECOND).up);
     await (await shop.start({ ...SECOND, install: false })).module.close();
@@ -85,6 +109,12 @@ describe('two releases', () => {
     const triggers = () =>
       shop.sql(`SELECT FROM pg_trigger WHERE tgrelid = 'categories'::regclass AND NOT tgisinternal`);
     await age('needs');
+    await shop.sql(migration(FIRST).up);
+    expect(await triggers()).toHaveLength(2);
+    await age('state');
+    // This one has no migration of its own, and lives on the triggers of the second.
+    const third = await shop.start({ tables: { categories: SECOND.tables.categories }, install: false });
+    await third.module.close();
     await shop.sql(migration(FIRST).up);
     expect(await triggers()).toHaveLength(2);
     await age('state');
@@ -185,6 +215,9 @@ describe('release 0.2.0', () => {
     await running.module.close();
     await a.module.close();
     await reprice(102);
+    // Its triggers also go on recording a table that no later release lists.
+    await shop.sql(`INSERT INTO ${(await shop.changes()).replace('guard2', 'guard')} (source, operation, size, recorded_at)
+      VALUES ('"unlisted"', 'TRUNCATE', 1, now() - interval '11 minutes')`);
     await shop.start({ ...SECOND, track: true });
     await until(async () => (await oldRecords()).length === 0, 25_000);
   }, 60_000);
@@ -203,9 +236,14 @@ describe('release 0.2.0', () => {
     await a.price(1);
     await shop.sql('ALTER TABLE products ALTER price TYPE integer USING price + 1');
     await until(async () => (await a.price(1)) === 101);
-    await a.module.close();
     await shop.sql(migration(FIRST).down);
     expect(await functions('cache_guard2')).toEqual([]);
+    await until(() => a.logs.filter((line) => line.includes('those of release 0.2.0')).length === 2);
+    await until(() => a.service.stats().state === 'up');
+    await a.price(1);
+    await reprice(102);
+    await until(async () => (await a.price(1)) === 102);
+    await a.module.close();
     await (await startOld(false)).module.close();
     await shop.sql(migration(FIRST).down);
     expect(await functions('cache_guard')).toEqual([]);

@@ -20,7 +20,9 @@ const inspect = async () => shop.sql(`SELECT ${(await shop.changes()).replace(/c
 
 it('a schema change invalidates the tables that it touches, and no others', async () => {
   await shop.sql(`CREATE TYPE mood AS ENUM ('glad'); CREATE SCHEMA early; ALTER ROLE app SET search_path = early, public;
+    CREATE TYPE tone AS ENUM ('low'); CREATE DOMAIN tones AS tone[]; ALTER TABLE products ADD tones tones;
     CREATE TABLE events (id integer) PARTITION BY LIST (id); CREATE TABLE one PARTITION OF events FOR VALUES IN (1);
+    CREATE TABLE diary (mood mood); CREATE TYPE pair AS (a integer);
     CREATE VIEW cheap AS SELECT id FROM products; CREATE VIEW outer_view AS SELECT id FROM cheap;
     CREATE FUNCTION tax() RETURNS integer LANGUAGE sql AS 'SELECT 1'; CREATE POLICY mine ON products USING (true)`);
   shop.onEnd(() => shop.sql('ALTER ROLE app RESET search_path'));
@@ -39,11 +41,20 @@ it('a schema change invalidates the tables that it touches, and no others', asyn
     ['ALTER TABLE products RENAME secret TO note', ofProducts],
     ['ALTER POLICY mine ON products USING (price > 0)', ofProducts],
     ['ALTER TABLE products ENABLE ROW LEVEL SECURITY', ofProducts],
-    ['ALTER TABLE products DROP CONSTRAINT products_category_id_fkey', ['pg:categories', 'pg:products']],
+    ['ALTER TABLE products DROP CONSTRAINT products_category_id_fkey', ['pg:products']],
+    ['CREATE TABLE reviews (id integer REFERENCES products)', []],
+    ['ALTER TABLE one ADD UNIQUE (id)', ['pg:events', 'pg:one']],
     ['CREATE UNIQUE INDEX ON products (id, price)', ['pg:products']],
     ['CREATE OR REPLACE VIEW outer_view AS SELECT id FROM cheap LIMIT 1', ['pg:cheap', 'pg:outer_view', ...ofProducts]],
-    [`CREATE OR REPLACE FUNCTION public.tax() RETURNS integer LANGUAGE sql AS 'SELECT 2'`, tracked],
-    [`ALTER TYPE mood RENAME VALUE 'glad' TO 'happy'`, [...tracked, 'events', 'products']],
+    [`CREATE OR REPLACE FUNCTION public.tax() RETURNS integer LANGUAGE sql AS 'SELECT 2'`, ['pg:*']],
+    ['ALTER TYPE pair ADD ATTRIBUTE b integer', tracked],
+    [`ALTER TYPE tone RENAME VALUE 'low' TO 'deep'`, ofProducts],
+    [
+      `ALTER TYPE mood RENAME TO old_mood; CREATE TYPE mood AS ENUM ('glad', 'sad');
+       ALTER TABLE diary ALTER mood TYPE mood USING mood::text::mood; DROP TYPE old_mood`,
+      ['pg:diary'],
+    ],
+    [`TRUNCATE ${await shop.changes()}`, [...tracked, 'events', 'products']],
     ['CREATE TABLE two PARTITION OF events FOR VALUES IN (2)', []],
     ['TRUNCATE two', ['events', 'pg:events']],
     [
@@ -52,7 +63,9 @@ it('a schema change invalidates the tables that it touches, and no others', asyn
     ],
     ['DROP TABLE one', ['events', 'pg:events', 'pg:one']],
     ['CREATE TABLE early.categories (id integer)', ['pg:categories']],
-    [`CREATE TABLE public.other (id integer); CREATE FUNCTION public.fee() RETURNS int LANGUAGE sql AS 'SELECT 1'`, []],
+    // These may have been read and then replaced since the last look.
+    [`CREATE FUNCTION fee() RETURNS integer LANGUAGE sql AS 'SELECT 1'`, ['pg:*']],
+    ['CREATE VIEW dear AS SELECT id FROM products', ['pg:dear']],
   ];
   const session = await shop.connect();
   await session.query('SET search_path = public');
@@ -63,14 +76,44 @@ it('a schema change invalidates the tables that it touches, and no others', asyn
     const tags = (await a.invalidated()) as string[];
     return [sql, tags.map((tag) => tag.replace('public.', '')).sort(), signals > 0];
   };
-  for (const [sql, tags] of cases) expect(await after(sql)).toEqual([sql, tags.toSorted(), true]);
   const harmless = [
-    'VACUUM FULL products',
-    'ANALYZE products',
+    `VACUUM FULL products, events, ${await shop.changes()}`,
+    'ANALYZE',
+    'GRANT SELECT ON ALL TABLES IN SCHEMA public TO other',
     'CREATE TEMPORARY TABLE scratch (id integer)',
-    `CREATE OR REPLACE FUNCTION tax() RETURNS integer LANGUAGE sql AS 'SELECT 2'`,
+    `CREATE FUNCTION pg_temp.one() RETURNS integer LANGUAGE sql AS 'SELECT 1'; CREATE DOMAIN pg_temp.small AS integer`,
+    'DISCARD TEMP',
+    `CREATE OR REPLACE FUNCTION tax() RETURNS integer LANGUAGE sql AS 'SELECT 1'`,
   ];
-  for (const sql of harmless) expect(await after(sql)).toEqual([sql, [], false]);
+  const seen = [];
+  for (const sql of [...harmless, ...cases.map(([sql]) => sql)]) seen.push(await after(sql));
+  expect(seen).toEqual([
+    ...harmless.map((sql) => [sql, [], sql.startsWith('VACUUM')]),
+    ...cases.map(([sql, tags]) => [sql, tags.toSorted(), true]),
+  ]);
+});
+
+it.each(['TRUNCATE rest', 'DROP TABLE rest'])('%s is noticed for a partition that is a moment old', async (sql) => {
+  await shop.sql('CREATE TABLE events (id integer) PARTITION BY LIST (id)');
+  const a = await shop.start({ ...NO_POLLING, tables: { events: { columns: [], tags: ['events'] } } });
+  await shop.sql('CREATE TABLE rest PARTITION OF events DEFAULT; INSERT INTO events VALUES (1)');
+  await a.service.sync();
+  await a.invalidated();
+  await shop.sql(sql);
+  await inspect();
+  expect(await a.invalidated()).toEqual(['events']);
+});
+
+it('triggers whose owner may no longer record count as lost', async () => {
+  await up({ track: ['products'] });
+  const options = { ...NO_POLLING, track: ['products'], tables: {}, install: false, connection: shop.url('postgres') };
+  const a = await shop.start(options);
+  const admin = await shop.connect(shop.url('postgres'));
+  const changes = await shop.changes();
+  await admin.query(`ALTER TABLE ${changes} OWNER TO other; SELECT ${changes.replace(/changes$/, 'inspect')}(NULL)`);
+  expect(await a.invalidated()).toContain('pg:public.products');
+  expect([a.watcher.recording(products), a.service.stats().state]).toEqual([undefined, 'away']);
+  await expect(shop.start(options)).rejects.toThrow(`lacks the INSERT privilege on ${changes}`);
 });
 
 it('a schema change reaches every running instance, and one that starts later', async () => {

@@ -97,9 +97,15 @@ export class Watcher {
     if (this.state === 'closed') return;
     this.state = 'closed';
     const stopped = this.poller.stop(new CacheGuardError('CLOSED', 'CacheGuardPostgresModule has been closed.'));
-    const feed = this.relay?.feed;
-    if (feed instanceof ChangeLog) await firstValueFrom(race(from(feed.leave().catch(() => {})), timer(LEAVE_MS)));
+    await firstValueFrom(race(from(this.leave().catch(() => {})), timer(LEAVE_MS)));
     await Promise.all([stopped, this.connection.close()]);
+  }
+
+  /** Tells the next instance where to go on. */
+  private async leave(): Promise<void> {
+    if (!(this.relay?.feed instanceof ChangeLog)) return;
+    await this.relay.checkpoint();
+    await this.relay.feed.leave();
   }
 
   private async round(): Promise<void> {
@@ -108,10 +114,9 @@ export class Watcher {
       const caughtUp = this.cache.ownWrites.beginCatchUp();
       await this.relay!.catchUp();
       caughtUp();
-      if (this.relay!.feed instanceof ChangeLog) {
-        this.status.inspected(this.installation.problems);
-        this.waitsUntil = performance.now() + MIGRATION_WAIT_MS;
-      }
+      const isCurrent = this.relay!.feed instanceof ChangeLog;
+      this.status.inspected(isCurrent ? this.installation.problems : []);
+      if (isCurrent) this.waitsUntil = performance.now() + MIGRATION_WAIT_MS;
       this.status.succeeded();
     } catch (error) {
       this.report(error);
@@ -119,23 +124,24 @@ export class Watcher {
     }
   }
 
-  /** Sets up the relay: on this release's triggers, or until they are installed, on those of release 0.2.0. */
+  /** Sets up the relay: on this release's triggers, or while they are not installed, on those of release 0.2.0. */
   private async prepare(): Promise<void> {
     const { connection, layout, installation, options, cache } = this;
     const hasRedis = cache.stats().redis !== 'none';
+    const isOnLegacy = this.relay?.feed instanceof LegacyLog;
     await installation.lookUp();
     const refusal = await installation.prepare();
     const legacy = new LegacyLog(connection, layout.names, installation.named, hasRedis);
     if (refusal) {
       if (options.track || !installation.hasLegacy || !(await legacy.serves())) throw refusal;
-      if (this.relay) return;
+      if (isOnLegacy) return;
       cache.log.warn('The triggers are those of release 0.2.0, which miss schema changes. Run migrationSql() again.');
     }
     const mapper = new Mapper(installation, options, connection.types, cache.log);
     const feed = refusal ? legacy : new ChangeLog(connection, layout, mapper.readers);
     const relay = new Relay(feed, mapper, installation, cache, hasRedis);
     await relay.open();
-    await this.relay?.catchUp();
+    if (isOnLegacy) await this.relay!.catchUp();
     this.relay = relay;
     this.housekeeper = new Housekeeper(relay, installation, legacy);
     installation.changed.next();
@@ -161,7 +167,13 @@ export class Watcher {
     await installation.repair();
     const hadLog = installation.hasLog;
     await installation.refresh();
-    if (hadLog && !installation.hasLog) await this.relay!.invalidateAll();
+    if (installation.hasLog) return;
+    try {
+      // A migration has been rolled back before this release has.
+      if (installation.hasLegacy && !this.options.install) await this.prepare();
+    } finally {
+      if (hadLog) await this.relay!.invalidateAll();
+    }
   }
 
   private report(error: unknown): void {

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Connection } from '../connection.js';
-import { recordsSince } from '../schema/catalog.js';
+import { IS_LIVE_INSTANCE, recordsSince } from '../schema/catalog.js';
 import type { Layout } from '../schema/layout.js';
 import { literal } from '../schema/names.js';
 import type { RawRecord } from './record.js';
@@ -9,6 +10,8 @@ import type { RawRecord } from './record.js';
 export const WAIT_FOR_READERS = `interval '10 minutes'`;
 /** The most records that one statement removes. */
 export const MOST_REMOVED = 20_000;
+/** The pauses in which a new release waits for the running one to get past its installation. */
+const HANDOVER_PAUSES_MS = [50, 100, 200, 400, 800];
 // The table swells and shrinks faster than its statistics follow, and the planner would then read all of it.
 const BY_INDEX = 'SET LOCAL enable_seqscan = off; SET LOCAL jit = off;';
 
@@ -39,7 +42,7 @@ export interface Scan {
 
 /** One part of the options: a table with its functions, or `track`. Each has a checkpoint of its own. */
 export interface Reader {
-  /** The table, or `*` for `track`. */
+  /** The table, `*` for `track`, or for an instance the digest of its need. */
   readonly subject: string;
   readonly digest: string;
 }
@@ -73,7 +76,7 @@ export class ChangeLog implements Feed {
   private readonly changes: string;
   private readonly state: string;
   /** Functions that read the same may differ, so the records also wait for this very instance while it runs. */
-  private readonly self: Reader = { subject: '', digest: `instance ${randomUUID()}` };
+  private readonly self: Reader;
   /** This instance has removed all that is behind it. */
   private pruned = BEGINNING;
   /** The highest transaction id among the changes that it has read. */
@@ -86,6 +89,7 @@ export class ChangeLog implements Feed {
   ) {
     this.changes = layout.names.own('changes');
     this.state = layout.names.own('state');
+    this.self = { subject: layout.digest, digest: `instance ${randomUUID()}` };
   }
 
   now(): Promise<Position> {
@@ -126,14 +130,19 @@ export class ChangeLog implements Feed {
     );
   }
 
-  /** A part that has never run goes on from the last release that had its table. */
-  async resume(): Promise<Position> {
+  /**
+   * A part that has never run goes on from the last release that had its table. Records from before its installation may
+   * lack one of its columns, which would clear the cache, so it gives that release a moment to send them.
+   */
+  async resume([pauseMs, ...later] = HANDOVER_PAUSES_MS): Promise<Position> {
     const all = await this.checkpoints(`NOT starts_with(name, 'reader instance ')`);
-    const positions = this.readers.map(
-      ({ subject, digest }) =>
-        all.find(({ name }) => name === `reader ${digest}`) ?? all.findLast((other) => other.subject === subject),
-    );
-    return all.find((checkpoint) => positions.includes(checkpoint)) ?? BEGINNING;
+    const own = this.readers.map(({ digest }) => all.find(({ name }) => name === `reader ${digest}`));
+    const positions = this.readers.map(({ subject }, at) => own[at] ?? all.findLast((it) => it.subject === subject));
+    const oldest = all.find((checkpoint) => positions.includes(checkpoint));
+    if (!oldest) return BEGINNING;
+    if (pauseMs === undefined || own.every(Boolean) || !(await this.isHandingOver(oldest))) return oldest;
+    await sleep(pauseMs);
+    return this.resume(later);
   }
 
   async prune(position: Position): Promise<boolean> {
@@ -173,6 +182,15 @@ export class ChangeLog implements Feed {
   /** Lets the records go without waiting for this instance. */
   async leave(): Promise<void> {
     await this.connection.write(`DELETE FROM ${this.state} WHERE name = 'reader ${this.self.digest}'`);
+  }
+
+  /** Whether an instance runs, and the position is before a change of the schema. */
+  private async isHandingOver({ snapshot }: Position): Promise<boolean> {
+    const records = recordsSince(this.changes, `${literal(snapshot)}::pg_snapshot`);
+    return this.connection.json(
+      `${BY_INDEX} SELECT to_json(EXISTS (SELECT FROM ${this.state} WHERE ${IS_LIVE_INSTANCE})
+         AND EXISTS (SELECT FROM (${records}) AS records WHERE operation = 'SCHEMA'))`,
+    );
   }
 
   /** The oldest first. */

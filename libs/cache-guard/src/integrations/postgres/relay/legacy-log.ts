@@ -93,19 +93,18 @@ export class LegacyLog implements Feed {
     return BEGINNING;
   }
 
-  /** `sources` are the tables whose changes reach Redis without these records. */
+  /** `sources` are the tables whose changes reach Redis without these records. Those of others wait for release 0.2.0. */
   async prune({ snapshot, at }: Position, sources: readonly string[] = []): Promise<boolean> {
     const names = [
       ...this.tables.keys(),
       ...sources.flatMap((source) => [source, source.replace(/^"([^"]|"")*"\./, '')]),
     ];
-    if (names.length === 0) return false;
     const removed = await this.connection.write(
       `WITH removed AS (
          DELETE FROM ${this.changes} WHERE ctid = ANY (ARRAY(
            SELECT ctid FROM ${this.changes}
-           WHERE pg_visible_in_snapshot(xid, ${literal(snapshot)}) AND source IN (${literals(names)})
-             AND (${this.hasRedis} OR sent_at IS NOT NULL OR recorded_at < now() - ${WAIT_FOR_READERS})
+           WHERE pg_visible_in_snapshot(xid, ${literal(snapshot)}) AND (recorded_at < now() - ${WAIT_FOR_READERS}
+             OR source = ANY (ARRAY[${literals(names)}]::text[]) AND (${this.hasRedis} OR sent_at IS NOT NULL))
            LIMIT ${MOST_REMOVED} FOR UPDATE SKIP LOCKED
          )) RETURNING id
        ), noted AS (

@@ -90,7 +90,7 @@ export class Mapper {
     const change = rowChangeOf(record, installation.ignored(source));
     if (!change) return [];
     const unknown = (table: string): RowChange => ({ table, kind: 'unknown' });
-    if (source === ANY_TABLE) return [ANY_TABLE, ...installation.sources].map(unknown);
+    if (source === ANY_TABLE && record.operation !== 'CODE') return [ANY_TABLE, ...installation.sources].map(unknown);
     // A view has no triggers, and may be in any schema.
     if (!installation.tracks(source)) return change.kind === 'unknown' ? [change] : [];
     // A transaction that began before an index was created has recorded its rows without the new key.

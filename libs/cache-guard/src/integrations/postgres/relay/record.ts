@@ -8,6 +8,7 @@ export type RawRecord = [
   changed: string[] | null,
   oldRow: Pairs | null,
   newRow: Pairs | null,
+  partition?: number | null,
 ];
 
 /** A label and a text for each value, in turn. A label is `key:name`, or the oid of the column's type and `:name`. */
@@ -34,7 +35,7 @@ export interface ChangeRecord {
 }
 
 /** The operations that stand for a change of the schema. */
-export const SCHEMA_OPERATIONS: readonly string[] = ['ALTER', 'RULES', 'FIRST', 'SCHEMA'];
+export const SCHEMA_OPERATIONS: readonly string[] = ['ALTER', 'RULES', 'CODE', 'FIRST', 'SCHEMA'];
 
 const KINDS: Readonly<Record<string, RowChange['kind']>> = { INSERT: 'insert', UPDATE: 'update', DELETE: 'delete' };
 

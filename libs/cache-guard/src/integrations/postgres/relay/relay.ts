@@ -52,6 +52,7 @@ export class Relay {
     const isSchemaNew = scan.lost.length > 0 || scan.records.some(([, , kind]) => SCHEMA_OPERATIONS.includes(kind));
     if (isSchemaNew) await this.installation.refresh();
     if (scan.lost.length > 0 && this.hasRedis) scan = await this.skipWhatIsSent(from, scan, isInStep);
+    await this.installation.notePartitions(scan.records.flatMap(([, , , , , , partition]) => partition ?? []));
     if (!this.isRunning) scan = await this.skipFirstInstallation(scan);
     if (scan.records.length + scan.lost.length > 0) this.checkpointAt = 0;
 
@@ -61,8 +62,8 @@ export class Relay {
     if (continues && unsent === 0) {
       this.sent = scan.position;
       this.backlog = undefined;
-      // No receipt says that the lost records are dealt with.
-      if (scan.lost.length > 0) await this.checkpoint();
+      // No receipt says that lost records are dealt with, and a release that has just been installed waits for this.
+      if (isSchemaNew) await this.checkpoint();
     } else {
       const { rows = 0, since = performance.now() } = this.backlog ?? {};
       this.backlog = { rows: unsent + (continues ? 0 : rows), since };

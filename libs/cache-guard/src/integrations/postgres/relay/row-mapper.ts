@@ -19,7 +19,7 @@ export class RowMapper {
   map(record: ChangeRecord, into: Invalidation): void {
     const { operation, changed } = record;
     const { ignore } = this.found;
-    if (operation === 'RULES' || operation === 'SCHEMA') return;
+    if (operation === 'RULES' || operation === 'CODE' || operation === 'SCHEMA') return;
     if (!record.old && !record.new) return this.mapUnknown(operation, into);
     if (operation === 'UPDATE' && ignore.length > 0 && changed.every((column) => ignore.includes(column))) return;
     const { tags, keys, addTo } = this.table;

@@ -7,6 +7,9 @@ export const FIRST_USER_OID = 16_384;
 /** A pattern for the names of the tables that any namespace or release of this module has. */
 export const OWN_TABLE = `'^cache_guard2?_.*_(changes|state|needs|horizon)$'`;
 
+/** Whether a row of the module's state is the checkpoint of a running instance, which renews it every minute. */
+export const IS_LIVE_INSTANCE = `starts_with(name, 'reader instance ') AND at > now() - interval '2 minutes'`;
+
 /** A query for the tables and views that are not temporary. `source` is `"schema"."table"`. */
 export const RELATIONS = `SELECT pg_class.*, nspname,
     format('"%s"."%s"', replace(nspname, '"', '""'), replace(relname, '"', '""')) AS source
@@ -61,10 +64,16 @@ export function triggerFunctions(prefix: string, schema: string, source?: string
   const isNamed = source
     ? `proname = (${functionNamed(prefix, source)})::name`
     : `proname ~ '^${prefix}_[0-9a-f]{12}$'`;
-  return `SELECT pg_proc.oid AS routine, proname, prosrc, note, note ->> 'source' AS source,
+  return `SELECT pg_proc.oid AS routine, proname, proowner, prosrc, note, note ->> 'source' AS source,
       ${tableNamed(`note ->> 'source'`)} AS relation
     FROM (SELECT * FROM pg_proc WHERE ${isNamed} AND pronamespace = ${schema} OFFSET 0) AS pg_proc,
       LATERAL (SELECT substr(split_part(prosrc, chr(10), 1), 4)::jsonb OFFSET 0) AS first_line (note)`;
+}
+
+/** Whether a row of {@link triggerFunctions} may write the table of records. One that may not records nothing. */
+export function mayRecord(changes: string): string {
+  return `has_table_privilege(proowner, to_regclass(${changes}), 'INSERT')
+    AND has_schema_privilege(proowner, ${schemaOf(changes)}, 'USAGE')`;
 }
 
 /** An expression for the oid of the schema that has a table of the module. */

@@ -6,6 +6,7 @@ import {
   columnsOf,
   faultyTriggers,
   IS_TRACKABLE,
+  mayRecord,
   membersOf,
   RELATIONS,
   schemaOf,
@@ -33,6 +34,8 @@ interface Installed {
   readonly note: { isWatched: boolean; isTracked: boolean; columns: string[]; keys: string[]; ignored: string[] };
   readonly exists: boolean;
   readonly hasForeignPart: boolean;
+  /** The function's owner, if that role may not write the records. */
+  readonly barredOwner: string | null;
   readonly forms: Record<string, KeyForm> | null;
   readonly faults: { member: string; name: string; kind: string; fault: string; is_root: boolean; is_owned: boolean }[];
 }
@@ -57,6 +60,7 @@ export class Installation {
   private path: readonly string[] = [];
   private installed = new Map<string, Installed>();
   private recordings = new Map<string, Recording>();
+  private readonly partitions = new Set<number>();
   private version: string | null = null;
   private repairAt = Infinity;
   private repairPauseMs = 0;
@@ -130,6 +134,13 @@ export class Installation {
     [this.version] = await this.connection.json<[string | null]>(`SELECT to_json(ARRAY[${call}])`, CATALOG_TIMEOUT_MS);
   }
 
+  /** Inspects at once if rows have come from a new partition. It could be emptied or dropped before the next look. */
+  async notePartitions(oids: readonly number[]): Promise<void> {
+    if (oids.every((oid) => this.partitions.has(oid))) return;
+    await this.inspect();
+    if (this.version !== null) for (const oid of oids) this.partitions.add(oid);
+  }
+
   /** Reads again what is installed. */
   async refresh(): Promise<void> {
     const { names } = this.layout;
@@ -138,6 +149,7 @@ export class Installation {
        to_regclass(${literal(names.own('changes'))}) IS NOT NULL AS "hasLog", ARRAY(
          SELECT to_json(installed) FROM (
            SELECT source, note, relation IS NOT NULL AS exists,
+             CASE WHEN NOT (${mayRecord(literal(names.own('changes')))}) THEN proowner::regrole END AS "barredOwner",
              (SELECT json_object_agg(name, form) FROM (${columnsOf('relation')}) AS c WHERE form IS NOT NULL) AS forms,
              ARRAY(SELECT to_json(f) FROM (${faultyTriggers('relation', 'proname')}) AS f) AS faults,
              EXISTS (SELECT FROM (${membersOf('relation')}) AS m JOIN pg_foreign_table ON ftrelid = member)
@@ -197,7 +209,11 @@ export class Installation {
     if (!table?.note[role === 'watch' ? 'isWatched' : 'isTracked'])
       return `the triggers of ${source} are not installed`;
     if (!table.exists) return `the table ${source} does not exist`;
-    const { note, faults } = table;
+    const { note, faults, barredOwner } = table;
+    if (barredOwner) {
+      const changes = this.layout.names.own('changes');
+      return `the triggers of ${source} run as ${barredOwner}, who lacks the INSERT privilege on ${changes} or USAGE on its schema`;
+    }
     if (columns.some((name) => !note.columns.includes(name))) return `the triggers of ${source} record other columns`;
     const unwanted = note.ignored.find((name) => !this.ignored(source).includes(name));
     if (unwanted !== undefined) return `the triggers of ${source} ignore the column ${identifier(unwanted)}`;

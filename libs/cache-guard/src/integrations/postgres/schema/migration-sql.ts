@@ -4,7 +4,7 @@
  */
 import { is, parseOptions, rules } from '../../../support/rules.js';
 import { checkTables, SCHEMA_RULES, type SchemaOptions } from '../options.js';
-import { findSchema, schemaOf, triggerFunctions } from './catalog.js';
+import { findSchema, IS_LIVE_INSTANCE, schemaOf, triggerFunctions } from './catalog.js';
 import { Layout } from './layout.js';
 import { dollarQuoted, literal, type ObjectNames } from './names.js';
 import { routinesOf } from './routines.js';
@@ -47,16 +47,21 @@ END `;
   return `DO ${dollarQuoted(code, 'migration')};`;
 }
 
-/** Goes back to what other releases need. If none does, or if no migration had installed this one, it removes all. */
+/**
+ * Goes back to what other releases need. If none does, or if no migration had installed this one, it removes all. A need
+ * whose instances still run is only marked as expired, and goes with a later migration.
+ */
 function downSql({ names, digest }: Layout): string {
   const { prefix, legacyPrefix } = names;
   return block(
     names,
     `IF home IS NULL THEN RETURN; END IF;
   IF ${findSchema(names, `${prefix}_needs`)} IS NOT NULL THEN
-    WITH removed AS (DELETE FROM ${names.own('needs')} WHERE digest = '${digest}' RETURNING is_migration)
-    SELECT coalesce(bool_or(is_migration), false) INTO was_migration FROM removed;
-    IF was_migration AND EXISTS (SELECT FROM ${names.own('needs')}) THEN
+    WITH expired AS (UPDATE ${names.own('needs')} SET at = '-infinity' WHERE digest = '${digest}' RETURNING is_migration)
+    SELECT coalesce(bool_or(is_migration), false) INTO was_migration FROM expired;
+    IF was_migration AND EXISTS (SELECT FROM ${names.own('needs')} WHERE isfinite(at)) THEN
+      DELETE FROM ${names.own('needs')} WHERE NOT isfinite(at)
+        AND digest NOT IN (SELECT value ->> 'subject' FROM ${names.own('state')} WHERE ${IS_LIVE_INSTANCE});
       ${installAll(names)}
       RETURN;
     END IF;
@@ -119,7 +124,7 @@ function addNeed(layout: Layout, isMigration: boolean): string {
     -- Under a publication of all tables, rows can be deleted only from a table that has an identity.
     ${execute(`CREATE TABLE %1$s.${prefix}_changes (
       xid xid8 NOT NULL DEFAULT pg_current_xact_id(), source text, operation text NOT NULL,
-      changed text[], old_row text[], new_row text[]
+      changed text[], old_row text[], new_row text[], partition_id oid
     );
     CREATE INDEX ON %1$s.${prefix}_changes (xid);
     ALTER TABLE %1$s.${prefix}_changes REPLICA IDENTITY FULL`)}
@@ -146,8 +151,10 @@ function addNeed(layout: Layout, isMigration: boolean): string {
   ON CONFLICT (digest, path) DO UPDATE
   SET need = excluded.need, at = excluded.at, is_migration = needs.is_migration OR excluded.is_migration;
   DELETE FROM ${names.own('state')} WHERE at < now() - ${FORGET_AFTER} AND name ~ '^(running|reader) ';
-  DELETE FROM ${names.own('needs')} WHERE at < now() - ${FORGET_AFTER}
-    AND NOT EXISTS (SELECT FROM ${names.own('state')} WHERE name = 'running ' || digest);`;
+  -- A release that has no need of its own may rely on any of them.
+  DELETE FROM ${names.own('needs')} AS needs WHERE at < now() - ${FORGET_AFTER} AND NOT EXISTS (
+    SELECT FROM ${names.own('state')} WHERE name = 'running ' || needs.digest
+      OR starts_with(name, 'running ') AND name NOT IN (SELECT 'running ' || digest FROM ${names.own('needs')}));`;
 }
 
 function dropAll(prefix: string, tables: string[]): string {

@@ -157,7 +157,8 @@ BEGIN
   END IF;
   -- A server that has crashed or failed over may give out transaction ids that the snapshot takes for seen.
   IF server <> seen_server THEN seen := '1:1:'; END IF;
-  FOR item IN SELECT source, json_build_array(xid::text, source, operation, changed, old_row, new_row)::text AS line
+  FOR item IN SELECT source,
+    json_build_array(xid::text, source, operation, changed, old_row, new_row, partition_id::bigint)::text AS line
     FROM (${records}) AS records
   LOOP
     lines := lines || item.line;

@@ -86,8 +86,8 @@ END `,
 export const TRIGGER_TRAITS = 'RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp';
 
 /**
- * An expression for the code of a table's trigger function. It reads `note`, `home` (the module's schema), `proname`
- * and the results of {@link EXPRESSIONS}.
+ * An expression for the code of a table's trigger function. It reads `note`, `home` (the module's schema), `proname`,
+ * `relation` and the results of {@link EXPRESSIONS}.
  *
  * Nothing that goes wrong may fail the app's write. The blocks that catch errors write nothing, so they use up no
  * transaction id. Anyone may attach the function, as creating a partition does, so it checks whose row it has. Each
@@ -114,6 +114,7 @@ export function triggerCode(prefix: string): string {
     oldRow: 'old_row',
     newRow: 'new_row',
     recorded: 'quote_literal(recorded)',
+    partition: `CASE WHEN (SELECT relkind FROM pg_class WHERE oid = relation) = 'p' THEN 'TG_RELID' ELSE 'NULL' END`,
   };
   const $ = Object.fromEntries(Object.keys(parts).map((name, index) => [name, `%${index + 1}$s`])) as typeof parts;
   const mayWrite = `has_table_privilege(${$.changesText}::regclass, 'INSERT')`;
@@ -163,9 +164,9 @@ BEGIN
       total := ${$.most} + 1;
     END;
   END;
-  INSERT INTO ${$.changes} (source, operation, changed, old_row, new_row) VALUES (${$.source},
+  INSERT INTO ${$.changes} (source, operation, changed, old_row, new_row, partition_id) VALUES (${$.source},
     CASE WHEN set_config(${$.counter}, total::text, true)::integer > ${$.most} THEN 'UNKNOWN' ELSE TG_OP END,
-    changed, old_row, new_row);
+    changed, old_row, new_row, ${$.partition});
   RETURN NULL;
 END `;
   return `format($template$${template}$template$, ${Object.values(parts).join(', ')})`;
