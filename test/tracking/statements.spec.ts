@@ -75,6 +75,8 @@ async function effect(text: string, values: unknown[] | undefined, change: strin
   }
 }
 
+const times = (count: number, text: (n: number) => string) => [...Array(count).keys()].map(text).join(' ');
+
 const NEW_USER = `INSERT INTO users VALUES (9, 'new')`;
 const NEW_POST = `INSERT INTO posts VALUES (9, 'nine', 3, 'Nine', '')`;
 const comment = (post: number) => `INSERT INTO comments VALUES (9, ${post}, 1, 'new')`;
@@ -156,12 +158,20 @@ describe('an entry is dropped by the first changes, and kept by the others', () 
       [],
       'SET search_path = b',
     ],
+    [
+      'SELECT u.name AS id, p.id, title FROM posts p JOIN users u ON u.id = author_id ORDER BY p.id LIMIT 1',
+      [edit(1)],
+      [edit(2)],
+    ],
+    ['SELECT p.id, title, author_id AS id FROM posts p ORDER BY p.id DESC LIMIT 1', [edit(3)], [edit(1)]],
     ['SELECT * FROM keys', ['INSERT INTO keys VALUES (1)'], []],
     [
       `SELECT title /* a /* 'b */ */ FROM posts -- it's\n WHERE title <> E'\\'' AND body <> $x$'$x$ AND id = 1`,
       [edit(1)],
       [edit(2)],
     ],
+    [`SELECT title FROM posts WHERE body <> E'a' -- goes on\n'\\' AND id = 1 --'`, [edit(2)], []],
+    [`SELECT title FROM posts WHERE slug = E'ni'\n'ne'`, [NEW_POST], []],
     ['SELECT title, id FROM posts ORDER BY -- ---\n 1 LIMIT 1', [`UPDATE posts SET title = 'A' WHERE id = 2`], []],
   ])('%s', async (text, dropping, keeping, setup = '') => {
     for (const change of dropping)
@@ -200,6 +210,8 @@ describe('a value that is spelt differently', () => {
     ['label = $1', [Buffer.from('4')], 'dropped'],
     [`label = E'\\064'`, [], 'dropped'],
     [`label = '45'::varchar(1)`, [], 'dropped'],
+    [`$1::char(4) <> '' AND label = $1`, ['4 '], 'dropped'],
+    ['$1 <> code AND label = $1', ['4 '], 'dropped'],
     ['$1::int > 0 AND label = $1::text', ['04'], 'dropped'],
   ])('%s with %p is found, and by another row %s', async (condition, values, byOther) => {
     const text = `SELECT count(*) FROM things WHERE ${condition}`;
@@ -215,6 +227,16 @@ it.each([
   const setup = `INSERT INTO things (${column}) SELECT ${before} WHERE NOT EXISTS (TABLE things)`;
   const text = `SELECT ${column} FROM things WHERE ${column} = ${before}`;
   expect(await effect(text, [], `UPDATE things SET ${column} = ${after}`, setup)).toBe('changed, dropped');
+});
+
+it.each([
+  ['arrives after its child', `INSERT INTO posts VALUES (9, 'nine', 9)`, NEW_USER],
+  ['leaves before its child', '', 'DELETE FROM users WHERE id = 1'],
+])('a parent is seen if it %s, while foreign keys are not checked', async (_, setup, change) => {
+  const text = 'SELECT count(*) FROM posts JOIN users u ON u.id = author_id';
+  const unchecked = `SET LOCAL session_replication_role = replica; ${setup && `${setup} ON CONFLICT DO NOTHING`};
+    DELETE FROM ${db.records}`;
+  expect(await effect(text, [], change, unchecked)).toBe('changed, dropped');
 });
 
 describe('a statement', () => {
@@ -249,6 +271,9 @@ describe('a statement', () => {
     ['SELECT dynamic()', 'builds its SQL'],
     [`SELECT nextval('numbers')`, 'nextval()'],
     [`SELECT table_to_xml('posts', true, true, '')`, 'table_to_xml()'],
+    ['SELECT enum_range(NULL::mood)', 'enum_range()'],
+    [`SELECT col_description('posts'::regclass, 1)`, 'col_description()'],
+    [`SELECT to_regclass('later')`, 'to_regclass()'],
     ['FETCH 1 FROM earlier', 'no SELECT'],
     [`SET TRANSACTION SNAPSHOT '1'`, 'snapshot'],
     [`SELECT 'secret`, 'cannot be parsed'],
@@ -327,6 +352,18 @@ describe('a statement', () => {
     const { untracked, tags } = await of(text);
     if (untracked === undefined) expect(tags).toEqual(expect.arrayContaining(['pg:public.posts:insert']));
     expect((await of(`SELECT id AS "${name}" FROM posts WHERE id = 1`)).widened).toEqual([]);
+  });
+
+  it.each([
+    ['joins', `SELECT p0.id FROM posts p0 ${times(60, (n) => `JOIN posts p${n + 1} ON p${n + 1}.id = p${n}.id`)}`],
+    ['subqueries', `${times(90, () => 'SELECT id FROM posts WHERE id IN (')} SELECT 1 ${')'.repeat(90)}`],
+  ])('with a long chain of %s on one key is not followed to its end', async (_, text) => {
+    expect((await of(text)).widened).toEqual([{ table: '"public"."posts"', reason: 'it is too large' }]);
+  });
+
+  it('is narrowed through a dozen joins on one key', async () => {
+    const joins = times(12, (n) => `JOIN posts p${n + 1} ON p${n + 1}.id = p${n}.id`);
+    expect((await of(`SELECT p0.title FROM posts p0 ${joins} WHERE p0.id = 1`)).widened).toEqual([]);
   });
 
   it('is refused while the catalog is out of reach, and then tracked', async () => {

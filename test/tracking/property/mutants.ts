@@ -78,7 +78,7 @@ const MUTATIONS: Record<string, [string, string]> = {
   'an outer join always only adds to the rows': ['part !== void 0 && !this.decides(part)', 'part !== void 0'],
   'a neighbour has no say': ['neighbour === void 0 || this.decides(neighbour)', 'neighbour === void 0'],
   'scans of different tables hold the same row': ['twin.scan.relation.oid === oid', 'true'],
-  'any equal column means the same row': ['scan.columns.filter(isUnique)', 'scan.columns'],
+  'any equal column means the same row': ['> 0 && isUnique(column)', '> 0'],
   'any scan has one row': ['uniqueKeys.some((key) => key.every(isFixed))', 'true'],
   'a list fixes a unique key': ['it.isSingle && !(it.to', '!(it.to'],
   'the one row need not be found': ['mustBeFound: true', 'mustBeFound: false'],

@@ -57,7 +57,8 @@ export function rowChangeOf(record: ChangeRecord, ignored: readonly string[] = [
   const { source: table, operation } = record;
   const kind = KINDS[operation];
   if (kind === undefined) return operation === 'SCHEMA' ? undefined : { table, kind: 'unknown' };
-  if (kind !== 'update') return { table, kind, old: record.old?.keys, new: record.new?.keys };
+  const unchecked = record.changed.length > 0 ? record.changed : undefined;
+  if (kind !== 'update') return { table, kind, old: record.old?.keys, new: record.new?.keys, changed: unchecked };
   const changed = record.changed.filter((column) => !ignored.includes(column));
   return changed.length > 0 ? { table, kind, old: record.old!.keys, new: record.new!.keys, changed } : undefined;
 }

@@ -166,7 +166,9 @@ BEGIN
   END;
   INSERT INTO ${$.changes} (source, operation, changed, old_row, new_row, partition_id) VALUES (${$.source},
     CASE WHEN set_config(${$.counter}, total::text, true)::integer > ${$.most} THEN 'UNKNOWN' ELSE TG_OP END,
-    changed, old_row, new_row, ${$.partition});
+    -- In this role foreign keys are not checked, so a parent may come after its children.
+    coalesce(changed, CASE WHEN current_setting('session_replication_role') = 'replica' THEN ${$.recorded}::text[] END),
+    old_row, new_row, ${$.partition});
   RETURN NULL;
 END `;
   return `format($template$${template}$template$, ${Object.values(parts).join(', ')})`;

@@ -15,14 +15,11 @@ export const MOST_DEPTH = 16;
 export class Part {
   /** The values that decide which rows it gives. */
   readonly conditions: Value[] = [];
-
-  constructor(readonly parent?: Part) {}
-
   /** Itself, and the parts around it, from the inside out. */
-  get lineage(): Part[] {
-    const parts: Part[] = [this];
-    for (let part = this.parent; part; part = part.parent) parts.push(part);
-    return parts;
+  readonly lineage: ReadonlySet<Part>;
+
+  constructor(readonly parent?: Part) {
+    this.lineage = new Set([this, ...(parent?.lineage ?? [])]);
   }
 }
 

@@ -10,6 +10,8 @@ import { TooComplex, Untracked } from './untracked.js';
 
 /** Volatile functions that neither read a table nor leave anything behind in one. */
 const HARMLESS_FUNCTIONS = /^(random\w*|gen_random_uuid|uuidv\d|clock_timestamp|timeofday|pg_sleep\w*|set_config)$/;
+/** These count as stable, but read a table that a string names, or a catalog, where no trigger reports changes. */
+const HIDDEN_READERS = /_to_xml|_description$|^(pg_get_|to_reg|enum_(range|first|last)$)/;
 /** Extensions whose compiled functions read no table of the app's, though not all of them are immutable. */
 const HARMLESS_EXTENSIONS = new Set(['citext', 'hstore', 'ltree', 'pg_trgm', 'pgcrypto', 'unaccent', 'uuid-ossp']);
 /** Drivers read these when they connect, which may be during a load. */
@@ -154,7 +156,7 @@ function problemOf({ name, isBuiltIn, volatility, extension, code }: CatalogFunc
     return volatility === 'v' && WRITING_WORDS.some((word) => words.has(word)) ? 'may write or lock' : undefined;
   }
   const isHarmless = isBuiltIn
-    ? HARMLESS_FUNCTIONS.test(name) || (volatility !== 'v' && !name.includes('_to_xml'))
+    ? HARMLESS_FUNCTIONS.test(name) || (volatility !== 'v' && !HIDDEN_READERS.test(name))
     : volatility === 'i' || HARMLESS_EXTENSIONS.has(extension ?? '');
   return isHarmless ? undefined : 'may read or change what is not tracked';
 }

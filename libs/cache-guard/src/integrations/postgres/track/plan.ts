@@ -3,7 +3,7 @@ import { keyOf } from '../schema/keys.js';
 import { EACH, type Constant, type Path } from './model.js';
 import type { Names, TrackedTable } from './names.js';
 import type { Bound, ScanRule, Shown } from './rules.js';
-import type { Slot } from './shape.js';
+import type { Slot, SlotValue } from './shape.js';
 import { spellGiven, spellShown, type KeyType } from './spelling.js';
 import { DELETE, INSERT, UPDATE, keyPrefix, tableTag, tagsOfTable, updateOf, valueTag } from './tags.js';
 
@@ -71,6 +71,8 @@ export class Plan {
     private readonly width: number | undefined,
     /** Tables that it names. One that has no effect on the result may have after a change of the schema. */
     named: readonly TrackedTable[],
+    /** Whether it may use the type char(n), to which trailing spaces mean nothing. */
+    private readonly hasChar: boolean,
   ) {
     this.tables = [...new Set([...named.map(({ name }) => name), ...wholeTables.keys(), ...definitions])];
     this.tags = this.tables.flatMap((table) => (wholeTables.has(table) ? tagsOfTable(table) : [tableTag(table)]));
@@ -83,7 +85,7 @@ export class Plan {
 
   dependenciesOf(statement: SentStatement, slots: readonly Slot[]): Dependencies {
     const { tables, wideTags } = this;
-    const values = new Values(statement, slots, statement.fields?.length === this.width);
+    const values = new Values(statement, slots, statement.fields?.length === this.width, this.hasChar);
     const found = { tags: this.tags.slice(), wideTags, tables, widened: this.widened.slice() };
     for (const scan of this.scans) if (found.tags.length <= MOST_TAGS) scan.addTags(values, found.tags, found.widened);
     if (found.tags.length <= MOST_TAGS) return found;
@@ -191,10 +193,14 @@ function addEach(tags: string[], { prefix, form }: BoundTags, keys: Set<string>,
 
 /** The values of one statement and of its result. */
 class Values {
+  /** How often the statement uses each parameter. */
+  private uses: Map<SlotValue, number> | undefined;
+
   constructor(
     private readonly statement: SentStatement,
     private readonly slots: readonly Slot[],
     private readonly isResultAsExpected: boolean,
+    private readonly hasChar: boolean,
   ) {}
 
   /** The bound's values as they are recorded; `undefined` if there are more than `most`, or one is in doubt. */
@@ -215,9 +221,10 @@ class Values {
     for (const { slot, value, isArray, isCast } of constants) {
       const taken = slot === undefined ? undefined : this.slots[slot];
       const isText = type === 'text' || type === 'char' || type === 'citext';
+      const mayBeRetyped = isCast ? isText : this.hasChar && type === 'text';
       for (const item of Array.isArray(taken) ? taken : [taken]) {
-        // Another use of the parameter may give it a type that spells it anew, as an integer does '04'.
-        if (isCast && isText && typeof item === 'number' && this.isRepeated(item)) return undefined;
+        // Another use of the parameter may give it a type that spells it anew, as an integer does '04' and char(n) 'a '.
+        if (mayBeRetyped && typeof item === 'number' && this.isRepeated(item)) return undefined;
         const given = typeof item === 'number' ? this.statement.values?.[item] : (item ?? value);
         if (isArray !== Array.isArray(given) || found.length > MOST_ROWS) return undefined;
         found.push(...(isArray ? (given as unknown[]).slice(0, MOST_ROWS + 1) : [given]));
@@ -227,14 +234,19 @@ class Values {
   }
 
   private isRepeated(parameter: number): boolean {
-    return this.slots.flat().filter((slot) => slot === parameter).length > 1;
+    if (!this.uses) {
+      this.uses = new Map();
+      for (const slot of this.slots.flat()) this.uses.set(slot, (this.uses.get(slot) ?? 0) + 1);
+    }
+    return this.uses.get(parameter)! > 1;
   }
 
   private shown({ field, path }: Shown): unknown[] | undefined {
     const { rows, fields } = this.statement;
     if (!rows || !this.isResultAsExpected || rows.length > MOST_ROWS) return undefined;
     const { name } = fields![field]!;
-    const isNamed = fields!.every((other, at) => at === field || other.name !== name);
+    // Of the columns that share a name, an object holds the last.
+    const isNamed = fields!.findLastIndex((other) => other.name === name) === field;
     const found: unknown[] = [];
     for (const row of rows) {
       const cell: unknown = Array.isArray(row) ? row[field] : isNamed ? memberOf(row, name) : undefined;

@@ -14,6 +14,10 @@ import { Column, Part, sourcesOf, type Constant, type Path, type Scan } from './
 import type { TrackedTable } from './names.js';
 import type { Query } from './query.js';
 import { hasOneSpelling, type KeyType } from './spelling.js';
+import { TooComplex } from './untracked.js';
+
+/** The most equalities that are followed for one query. A chain of joins on one key takes the cube of its length. */
+const MOST_FOLLOWED = 100_000;
 
 /** Where a result shows a column. */
 export interface Shown {
@@ -86,34 +90,28 @@ function ruleOf(scan: Scan, uses: Uses, childOf: Map<Scan, Scan>): ScanRule {
   };
 }
 
-/** The column, and all that it must equal, directly or through others. */
-function equalColumns(column: Column): Column[] {
-  const all = new Set([column]);
-  for (const each of all) for (const { to } of each.equalities) if (to instanceof Column) all.add(to);
-  return [...all];
-}
-
 /** The same column in other scans of the same row, as when a subquery chooses the ids of a page. */
-function twinsOf({ scan, name }: Column): Column[] {
+function twinsOf({ scan, name }: Column, uses: Uses): Column[] {
   const { oid } = scan.relation;
   const twins = scan.columns
-    .filter(isUnique)
-    .flatMap((key) => equalColumns(key).filter((other) => other !== key && other.name === key.name));
+    .filter((column) => column.equalities.length > 0 && isUnique(column))
+    .flatMap((key) => uses.equalTo([key]).filter((other) => other !== key && other.name === key.name));
   return twins.filter((twin) => oid !== 0 && twin.scan.relation.oid === oid).map((twin) => twin.scan.column(name));
 }
 
 /** Rules 1 to 3: lists of values, each of which holds the key of every row that matters. */
 function valuesThatMatter(key: Column, uses: Uses): Bound['values'][] {
-  const columns = equalColumns(key);
+  const columns = uses.equalTo([key]);
   const equalities = columns.flatMap((column) => column.equalities);
-  const constants = [...columns, ...columns.flatMap(twinsOf).flatMap(equalColumns)]
+  const constants = uses
+    .equalTo([...columns, ...columns.flatMap((column) => twinsOf(column, uses))])
     .flatMap((column) => column.equalities)
     .flatMap(({ to }) => (to instanceof Column ? [] : [{ constants: to }]));
   const attached = equalities.flatMap(({ place, to }) =>
     to instanceof Column && uses.onlyAddsTo(place.column.scan, to.scan) ? valuesShown(to, uses) : [],
   );
   const ofOneRow = columns
-    .filter((column) => equalColumns(column).some(({ scan }) => hasOneRow(scan)))
+    .filter((column) => uses.equalTo([column]).some(({ scan }) => hasOneRow(scan)))
     .flatMap((column) => uses.places.get(column) ?? [])
     .filter(({ path }) => path.length === 0)
     .map((shown) => ({ ...shown, mustBeFound: true }));
@@ -122,7 +120,7 @@ function valuesThatMatter(key: Column, uses: Uses): Bound['values'][] {
 
 /** Rule 5: the places in the result that hold the column's value for every row that is shown. */
 function valuesShown(column: Column, uses: Uses): Bound['values'][] {
-  const places = equalColumns(column).flatMap((each) => uses.places.get(each) ?? []);
+  const places = uses.equalTo([column]).flatMap((each) => uses.places.get(each) ?? []);
   return places.slice(0, 2).map((shown) => ({ ...shown, mustBeFound: false }));
 }
 
@@ -177,6 +175,7 @@ class Uses {
   /** For each part, the parts outside it whose conditions use it. */
   private readonly users = new Map<Part, Set<Part>>();
   private readonly deciders = new Map<Part, boolean>();
+  private followed = 0;
 
   constructor({ root, result }: Query) {
     this.parts = new Set([root]);
@@ -189,6 +188,17 @@ class Uses {
         this.places.set(column, [...(this.places.get(column) ?? []), { field, path }]);
   }
 
+  /** The columns, and all that they must equal, directly or through others. */
+  equalTo(columns: readonly Column[]): Column[] {
+    const all = new Set(columns);
+    for (const { equalities } of all) {
+      this.followed += equalities.length;
+      if (this.followed > MOST_FOLLOWED) throw new TooComplex('it is too large');
+      for (const { to } of equalities) if (to instanceof Column) all.add(to);
+    }
+    return [...all];
+  }
+
   /** Whether the scan only adds to the rows that hold the other scan's, and has no say in which of those are shown. */
   onlyAddsTo(scan: Scan, other: Scan): boolean {
     const part = outermost(scan.part, other.part);
@@ -197,10 +207,9 @@ class Uses {
 
   private use(source: Column | Part, by: Part | undefined): void {
     if (source instanceof Column) (by ? this.deciding : this.shown).add(source);
-    const around = by?.lineage ?? [];
     for (const part of (source instanceof Part ? source : source.scan.part).lineage) {
       this.parts.add(part);
-      if (by && !around.includes(part)) this.users.set(part, (this.users.get(part) ?? new Set<Part>()).add(by));
+      if (by && !by.lineage.has(part)) this.users.set(part, (this.users.get(part) ?? new Set<Part>()).add(by));
     }
   }
 
@@ -219,6 +228,5 @@ class Uses {
 
 /** The largest part that holds the first and not the second; `undefined` if the first itself holds the second. */
 function outermost(part: Part, other: Part): Part | undefined {
-  const around = other.lineage;
-  return part.lineage.findLast((each) => !around.includes(each));
+  return [...part.lineage].findLast((each) => !other.lineage.has(each));
 }

@@ -10,9 +10,12 @@ const MOST_SHAPE_LENGTH = 100_000;
 /** Names, spaces and operators, up to the next value or comment. */
 const NO_VALUE =
   /(?:"[^"]*"|[A-Za-z_\x80-\uffff][\w$\x80-\uffff]*|[^"'$\w\x80-\uffff/-]|\/(?!\*)|-(?!-|(?<=[=(,[] ?-)\d)){0,1000}/y;
-/** A parameter, a number, a string with backslash escapes, a plain string, or one between dollar quotes. */
+/**
+ * A parameter, a number, a string with backslash escapes, a plain string, or one between dollar quotes. A string that goes
+ * on in the next line keeps its escapes.
+ */
 const VALUE =
-  /\$\d+|-?\d[\w.]*(?:(?<=[eE])[+-]\d+)?|(?<=(?<![\w$\x80-\uffff])[eE])'(?:[^'\\]|\\[^]|'')*'|'[^']*(?:''[^']*)*'|(\$\w*\$)[^]*?\1/y;
+  /\$\d+|-?\d[\w.]*(?:(?<=[eE])[+-]\d+)?|(?<=(?<![\w$\x80-\uffff])[eE])'(?:[^'\\]|\\[^]|'(?:\s|--[^\n\r]*[\n\r])*')*'|'[^']*(?:''[^']*)*'|(\$\w*\$)[^]*?\1/y;
 const LINE_COMMENT = /--[^\n\r]*/y;
 const COMMENT_MARK = /\/\*|\*\//g;
 const LIST_START = /(?<=\bin\s{0,9}\(\s{0,99}|\barray\s{0,9}\[\s{0,99})/iy;
@@ -22,6 +25,7 @@ const LIST_END = /\s*[)\]]/y;
 const OPERAND = /(?<=(?:[=<>+*/-]|\b(?:offset|between|and))\s{0,9})/iy;
 /** It may be a key in `json_build_object`, which says where the result shows a column. */
 const JSON_KEY = /(?<=[(,]\s{0,99})'\w{1,63}'\s*,/y;
+const ESCAPE_OR_BREAK = /\\|[\n\r][^\S\n\r]*'/;
 const PLAIN_NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?$/;
 const SLOT = /^\$(\d+)$/;
 
@@ -109,7 +113,7 @@ function listAt(sql: string, start: number): { values: SlotValue[]; end: number 
 }
 
 function valueOf(token: string): SlotValue {
-  if (token[0] === "'") return token.includes('\\') ? undefined : token.slice(1, -1).replaceAll("''", "'");
+  if (token[0] === "'") return ESCAPE_OR_BREAK.test(token) ? undefined : token.slice(1, -1).replaceAll("''", "'");
   if (token[0] === '$') return token.endsWith('$') ? undefined : Number(token.slice(1)) - 1;
   return PLAIN_NUMBER.test(token) ? token : undefined;
 }

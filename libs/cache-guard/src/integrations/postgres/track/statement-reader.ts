@@ -21,6 +21,7 @@ const WEIGHT_OF_ENTRY = 1000;
 const WEIGHT_OF_NAME = 100;
 /** These statements read no table, and leave nothing in one. */
 const WITHOUT_TABLES = /^(Transaction|Variable(Set|Show)|ConstraintsSet|Deallocate|Discard|ClosePortal)Stmt$/;
+const CHAR = /\b(bp|n)?char(acter)?\b/i;
 const EFFECTS = new Set(['InsertStmt', 'UpdateStmt', 'DeleteStmt', 'MergeStmt', 'intoClause', 'lockingClause']);
 
 type Parse = (sql: string) => ParseResult;
@@ -122,14 +123,16 @@ export class StatementReader {
       if (selects.length > 0) names.followOperators(sql);
       const queries = selects.map((select) => new Query(select, names, parseDefinition));
       const width = queries.length === 1 ? queries[0]!.result.outputs.length : -1;
-      const tables = queries.flatMap(({ scans }) => scans.flatMap((scan) => scan.tables));
-      return new Plan(names, queries.flatMap(rulesOf), width, tables);
+      const scans = queries.flatMap((query) => query.scans);
+      const tables = scans.flatMap((scan) => scan.tables);
+      const hasChar = CHAR.test(sql) || scans.some(({ columns }) => columns.some(({ type }) => type === 'char'));
+      return new Plan(names, queries.flatMap(rulesOf), width, tables, hasChar);
     } catch (error) {
       const isTooDeep = (error as Error).name === 'RangeError';
       if (!(error instanceof TooComplex) && !isTooDeep) throw error;
       const names = new Names(catalog, this.recordings, evidence);
       names.followWords(sql, isTooDeep ? 'it is nested too deeply' : messageOf(error));
-      return new Plan(names, [], -1, []);
+      return new Plan(names, [], -1, [], false);
     }
   }
 

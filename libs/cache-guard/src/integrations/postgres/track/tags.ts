@@ -29,7 +29,7 @@ export interface RowChange {
   readonly kind: 'insert' | 'update' | 'delete' | 'unknown';
   readonly old?: KeyValues | undefined;
   readonly new?: KeyValues | undefined;
-  /** The columns that an update changed. */
+  /** The columns that an update changed. For another change, the keys of a row whose foreign keys were not checked. */
   readonly changed?: readonly string[] | undefined;
 }
 
@@ -67,7 +67,9 @@ export function tagsOfChange({ table, kind, old = {}, new: now = {}, changed = [
   const whole = tableTag(table);
   if (kind === 'unknown') return [whole];
   const updates = [UPDATE, ...changed.map(updateOf)];
-  const tags = (kind === 'update' ? updates : [kind === 'insert' ? INSERT : DELETE]).map((suffix) => whole + suffix);
+  const own = kind === 'update' ? [] : [kind === 'insert' ? INSERT : DELETE];
+  // Readers that trust a foreign key ignore the inserts and deletes of a parent, but not the updates of its key.
+  const tags = [...own, ...(kind === 'update' || changed.length > 0 ? updates : [])].map((suffix) => whole + suffix);
   const add = (column: string, value: string | null | undefined, suffixes: string[]): void => {
     // NULL equals nothing, so nobody reads by it.
     if (typeof value !== 'string') return;
