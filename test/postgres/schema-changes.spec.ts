@@ -104,17 +104,26 @@ it.each(['TRUNCATE rest', 'DROP TABLE rest'])('%s is noticed for a partition tha
   expect(await a.invalidated()).toEqual(['events']);
 });
 
-it('triggers whose owner may no longer record count as lost', async () => {
-  await up({ track: ['products'] });
-  const options = { ...NO_POLLING, track: ['products'], tables: {}, install: false, connection: shop.url('postgres') };
-  const a = await shop.start(options);
-  const admin = await shop.connect(shop.url('postgres'));
-  const changes = await shop.changes();
-  await admin.query(`ALTER TABLE ${changes} OWNER TO other; SELECT ${changes.replace(/changes$/, 'inspect')}(NULL)`);
-  expect(await a.invalidated()).toContain('pg:public.products');
-  expect([a.watcher.recording(products), a.service.stats().state]).toEqual([undefined, 'away']);
-  await expect(shop.start(options)).rejects.toThrow(`lacks the INSERT privilege on ${changes}`);
-});
+it.each(['OWNER TO other', 'ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY'])(
+  'triggers count as lost after %s on the table of records',
+  async (action) => {
+    await up({ track: ['products'] });
+    const options = {
+      ...NO_POLLING,
+      track: ['products'],
+      tables: {},
+      install: false,
+      connection: shop.url('postgres'),
+    };
+    const a = await shop.start(options);
+    const admin = await shop.connect(shop.url('postgres'));
+    const changes = await shop.changes();
+    await admin.query(`ALTER TABLE ${changes} ${action}; SELECT ${changes.replace(/changes$/, 'inspect')}(NULL)`);
+    expect(await a.invalidated()).toContain('pg:public.products');
+    expect([a.watcher.recording(products), a.service.stats().state]).toEqual([undefined, 'away']);
+    await expect(shop.start(options)).rejects.toThrow(`run as app, who may not insert into ${changes}`);
+  },
+);
 
 it('a schema change reaches every running instance, and one that starts later', async () => {
   const [a, b] = [await shop.start(), await shop.start({}, { options: { redis: undefined } })];
@@ -275,6 +284,11 @@ describe("the triggers do not fail the app's write", () => {
     ['the table is renamed', 'ALTER TABLE things RENAME TO stuff; CREATE VIEW things AS SELECT * FROM stuff', 0],
     ['a function of the module is dropped', 'DROP FUNCTION PREFIX_expressions; ALTER TABLE things ADD more int', 1],
     ['the records may not be written', 'REVOKE INSERT ON PREFIX_changes FROM app', 0],
+    [
+      'row-level security bars them',
+      'ALTER TABLE PREFIX_changes ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY',
+      0,
+    ],
   ])('after %s', async (_, sql, records) => {
     await shop.sql('CREATE TABLE things (id integer PRIMARY KEY, mode text, rank integer, count integer)');
     await up({ track: true, tables: { things: { columns: ['mode', 'rank', 'count'], tags: [] } } });
@@ -288,6 +302,7 @@ describe("the triggers do not fail the app's write", () => {
     await shop.sql(sql.replace('PREFIX_', (await shop.changes()).replace(/changes$/, '')));
     await write(writer);
     await write(await shop.connect());
+    await shop.sql(`ALTER TABLE ${await shop.changes()} DISABLE ROW LEVEL SECURITY`);
     expect(await shop.records()).toHaveLength(3 + 6 * records);
   });
 

@@ -73,7 +73,10 @@ export function triggerFunctions(prefix: string, schema: string, source?: string
 /** Whether a row of {@link triggerFunctions} may write the table of records. One that may not records nothing. */
 export function mayRecord(changes: string): string {
   return `has_table_privilege(proowner, to_regclass(${changes}), 'INSERT')
-    AND has_schema_privilege(proowner, ${schemaOf(changes)}, 'USAGE')`;
+    AND has_schema_privilege(proowner, ${schemaOf(changes)}, 'USAGE') AND NOT EXISTS (
+      SELECT FROM pg_class AS log, pg_roles WHERE log.oid = to_regclass(${changes}) AND pg_roles.oid = proowner
+        AND log.relrowsecurity AND NOT (rolsuper OR rolbypassrls)
+        AND (log.relforcerowsecurity OR NOT pg_has_role(proowner, log.relowner, 'USAGE')))`;
 }
 
 /** An expression for the oid of the schema that has a table of the module. */

@@ -212,7 +212,7 @@ export class Installation {
     const { note, faults, barredOwner } = table;
     if (barredOwner) {
       const changes = this.layout.names.own('changes');
-      return `the triggers of ${source} run as ${barredOwner}, who lacks the INSERT privilege on ${changes} or USAGE on its schema`;
+      return `the triggers of ${source} run as ${barredOwner}, who may not insert into ${changes} (check its privileges and row-level security)`;
     }
     if (columns.some((name) => !note.columns.includes(name))) return `the triggers of ${source} record other columns`;
     const unwanted = note.ignored.find((name) => !this.ignored(source).includes(name));

@@ -52,7 +52,8 @@ const tablesWith = (type: string): string => `ARRAY(
     JOIN pg_depend ON refclassid = 'pg_type'::regclass AND refobjid = type
       AND classid IN ('pg_type'::regclass, 'pg_class'::regclass)
     LEFT JOIN pg_class ON classid = 'pg_class'::regclass AND pg_class.oid = objid
-  ) SELECT source FROM holder JOIN relations ON reltype = type)`;
+  ) SELECT source FROM holder,
+    LATERAL (${RELATIONS} AND pg_class.oid = (SELECT typrelid FROM pg_type WHERE oid = type) OFFSET 0) AS tables)`;
 
 /** A query for the items that are compared: a name, a text that changes with it, and what to record when it does. */
 function items(prefix: string): string {
@@ -93,7 +94,7 @@ function items(prefix: string): string {
       ${all('indexrelid, indisvalid', 'pg_index WHERE indrelid = relations.oid AND indisunique')},
       ${all('oid, xmin', 'pg_constraint WHERE conrelid = relations.oid AND conparentid = 0')}
     )::text, 'RULES', ARRAY[source] || CASE WHEN relispartition THEN
-      ARRAY(SELECT root.source FROM relations AS root WHERE root.oid = pg_partition_root(relations.oid)) END
+      ARRAY(SELECT root.source FROM (${RELATIONS}) AS root WHERE root.oid = pg_partition_root(relations.oid)) END
     FROM relations WHERE relname !~ ${OWN_TABLE}
 
     UNION ALL SELECT 'view ' || source, (oid, reloptions,

@@ -117,7 +117,8 @@ export function triggerCode(prefix: string): string {
     partition: `CASE WHEN (SELECT relkind FROM pg_class WHERE oid = relation) = 'p' THEN 'TG_RELID' ELSE 'NULL' END`,
   };
   const $ = Object.fromEntries(Object.keys(parts).map((name, index) => [name, `%${index + 1}$s`])) as typeof parts;
-  const mayWrite = `has_table_privilege(${$.changesText}::regclass, 'INSERT')`;
+  const mayWrite = `(has_table_privilege(${$.changesText}::regclass, 'INSERT')
+    AND NOT row_security_active(${$.changesText}::regclass))`;
   const isOther = `TG_RELID <> ${$.table} AND pg_partition_root(TG_RELID) IS DISTINCT FROM ${$.table}`;
   const inherits = `EXISTS (WITH RECURSIVE line (member) AS (
           SELECT TG_RELID UNION SELECT inhparent FROM pg_inherits JOIN line ON inhrelid = member
