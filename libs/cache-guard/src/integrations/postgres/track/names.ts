@@ -14,8 +14,8 @@ const HARMLESS_FUNCTIONS = /^(random\w*|gen_random_uuid|uuidv\d|clock_timestamp|
 const HIDDEN_READERS = /_to_xml|_description$|^(pg_get_|to_reg|enum_(range|first|last)$)/;
 /** Extensions whose compiled functions read no table of the app's, though not all of them are immutable. */
 const HARMLESS_EXTENSIONS = new Set(['citext', 'hstore', 'ltree', 'pg_trgm', 'pgcrypto', 'unaccent', 'uuid-ossp']);
-/** Drivers read these when they connect, which may be during a load. */
-const TYPE_CATALOGS = new Set(['pg_type', 'pg_range', 'pg_namespace']);
+/** Drivers and ORMs read these when they connect, which may be during a load. */
+const CONNECTION_CATALOGS = new Set(['pg_type', 'pg_range', 'pg_namespace', 'pg_database']);
 const WRITING_WORDS = 'insert update delete merge truncate create alter drop refresh lock share notify'.split(' ');
 /** IN, LIKE, ORDER BY and their like use these without spelling them. */
 const IMPLIED_OPERATOR = /^([<>]?=?|<>|!?~~?\*?)$/;
@@ -75,7 +75,7 @@ export class Names {
 
   /** The table under which a relation's changes are reported; `undefined` if its changes do not matter. */
   tracked({ schema, name, kind, root }: CatalogRelation): TrackedTable | undefined {
-    if (schema === 'pg_catalog' && TYPE_CATALOGS.has(name)) return undefined;
+    if (schema === 'pg_catalog' && CONNECTION_CATALOGS.has(name)) return undefined;
     const recording = kind in KINDS ? undefined : this.recordings(qualifiedName(root));
     if (recording) return { name: qualifiedName(root), keys: recording.keys };
     throw new Untracked(`it reads ${qualifiedName([schema, name])}, which is ${KINDS[kind] ?? 'not tracked'}`);
