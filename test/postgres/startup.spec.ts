@@ -98,6 +98,14 @@ describe('start-up', () => {
     await until(async () => (await sessions()).length === 0);
     await expect(a.service.sync()).rejects.toMatchObject({ code: 'CLOSED' });
   });
+
+  it('leaves no statement waiting for its connection after close', async () => {
+    const { module, watcher } = await shop.start();
+    const statements = Promise.allSettled(['SELECT pg_sleep(60)', 'SELECT 1'].map((it) => watcher.connection.rows(it)));
+    await module.close();
+    const closed = { reason: { message: 'The connection has been closed.' } };
+    expect(await statements).toMatchObject([closed, closed]);
+  });
 });
 
 describe('start-up stops with the cause', () => {
@@ -128,6 +136,7 @@ describe('start-up stops with the cause', () => {
     ['a list that names no table', { track: [] }, '"track" of CacheGuardPostgresModule is []: it must name a table'],
     ['a missing table to track', { track: ['product'] }, 'the table "product" does not exist'],
     ['a missing table to leave out', { track: { except: ['log'] } }, 'the table "log" does not exist'],
+    ['an except that leaves no table', { track: { except: ['products', 'categories'] } }, 'leaves no table'],
     ['a misspelt except', { track: { exept: [] } }, '"track.exept"'],
     ['a catalog', { track: ['pg_class'] }, 'belongs to PostgreSQL or to this module'],
     ['a missing column to ignore', { track: true, tables: { products: { ignore: ['seen'] } } }, 'no column "seen"'],

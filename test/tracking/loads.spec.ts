@@ -225,6 +225,8 @@ describe('a statement outside a load', () => {
       'SELECT * FROM public."reprice" ()',
       `SELECT E'\\'', reprice(), ''`,
       `SELECT /* it's */ reprice(), ''`,
+      `SELECT $$it's$$, reprice(), ''`,
+      `WITH a AS (SELECT $q$it's$q$) UPDATE products SET secret = ''`,
       'SELECT made_just_now(1)',
       'WITH gone AS (DELETE FROM products RETURNING id) SELECT * FROM gone',
       'EXPLAIN ANALYZE UPDATE products SET price = 1',
@@ -233,6 +235,7 @@ describe('a statement outside a load', () => {
       '',
     ];
     expect([...reads, ...others].filter((text) => writes.mayWrite(text))).toEqual(others);
+    expect(writes.mayWrite(`UPDATE products SET secret = E'${'\\n'.repeat(10_000_000)}'`)).toBe(true);
   });
 });
 

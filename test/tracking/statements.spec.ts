@@ -366,12 +366,13 @@ describe('a statement', () => {
     expect((await of(`SELECT p0.title FROM posts p0 ${joins} WHERE p0.id = 1`)).widened).toEqual([]);
   });
 
-  it('is refused while the catalog is out of reach, and then tracked', async () => {
+  it('is refused while the catalog is out of reach, without naming its host, and then tracked', async () => {
     let isAway = true;
-    const rows = (select: string) => (isAway ? Promise.reject(new Error('away')) : db.connection.rows<any>(select));
+    const away = Object.assign(new Error('getaddrinfo ENOTFOUND db.internal'), { code: 'ENOTFOUND' });
+    const rows = (select: string) => (isAway ? Promise.reject(away) : db.connection.rows<any>(select));
     const reader = new StatementReader({ rows }, db.recordings);
     expect(await reader.dependenciesOf({ text: 'TABLE posts' })).toEqual({
-      untracked: 'it could not be looked up (away)',
+      untracked: 'it could not be looked up (ENOTFOUND)',
     });
     isAway = false;
     expect(await reader.dependenciesOf({ text: 'TABLE posts' })).toMatchObject({ tables: ['"public"."posts"'] });

@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
-import { BehaviorSubject } from 'rxjs';
+import { BehaviorSubject, firstValueFrom, race, Subject } from 'rxjs';
 import { untraced } from '../../support/untraced.js';
 import type { CacheGuardPostgresOptions } from './options.js';
 
@@ -52,6 +52,8 @@ export class Connection {
   readonly types: pg.CustomTypesConfig;
   readonly pool: pg.Pool;
   private client: pg.PoolClient | undefined;
+  /** Fails on closing. A pool that has ended leaves the statements in its queue waiting until their timeout. */
+  private readonly closed = new Subject<never>();
 
   constructor(given: NonNullable<CacheGuardPostgresOptions['connection']>) {
     const appPool = typeof given === 'object' && 'query' in given ? given : undefined;
@@ -95,9 +97,10 @@ export class Connection {
     }
   }
 
-  /** Breaks off the statement under way. */
+  /** Breaks off the statement under way, and those that wait for it. */
   async close(): Promise<void> {
-    // A pool that ends just after it was given a statement leaves that waiting until its timeout.
+    this.closed.error(new Error('The connection has been closed.'));
+    // Lets the pool start a statement that it has just been given, which ends that statement's timer.
     await nextTurn();
     const ended = this.pool.end();
     void (this.client as pg.Client | undefined)?.end();
@@ -110,7 +113,8 @@ export class Connection {
     let isOverdue = false;
     const timer = setTimeout(() => this.silent.next((isOverdue = true)), SILENCE_MS);
     try {
-      return [await untraced(() => this.pool.query(query))].flat().at(-1)!;
+      const sent = untraced(() => this.pool.query(query));
+      return [await firstValueFrom(race(sent, this.closed))].flat().at(-1)!;
     } finally {
       clearTimeout(timer);
       if (!isOverdue) this.silent.next(false);

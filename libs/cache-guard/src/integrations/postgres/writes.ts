@@ -5,6 +5,10 @@ const OTHER_READ = startingWith('with|values|table|explain|declare|fetch|move|cl
 const WRITING_WORD = /\b(?:insert|update|delete|merge|execute)\b/i;
 /** Strings, comments, and quoted names that no parenthesis follows. Any word may stand in those. */
 const QUOTED = /\b[eE]'[^'\\]*(?:\\[^][^'\\]*)*'|'[^']*'|("[^"]*"\s*\()|"[^"]*"|--.*|\/\*[^]*?(?:\*\/|$)/g;
+/** An apostrophe between dollar quotes would be taken for the start of a string. */
+const DOLLAR_QUOTE = /\$(?:[a-z_\x80-\uffff][\w\x80-\uffff]*)?\$/i;
+/** A longer text may overflow the stack of a regular expression. */
+const LONGEST_STRIPPED = 100_000;
 /** Matches at a parenthesis, and gives the name before it. One after `AS`, `WITH` or a subquery is an alias. */
 const NAME_BEFORE = /(?<=(\b(?:as|with|recursive)\s+|\)\s*)?(?:"([^"]*)"|([\w$\x80-\uffff]+))\s*)\(/iy;
 /** What may stand before a parenthesis, and is no function that could write. Built-in and stable ones cannot. */
@@ -47,9 +51,10 @@ export class Writes {
   }
 }
 
-/** Whether a test holds outside strings and comments. Removing those is slow, and most reads fail the test anyway. */
+/** Whether a test may hold outside strings and comments. Removing those is slow, and most reads fail the test anyway. */
 function inCode(text: string, test: (code: string) => boolean): boolean {
-  return test(text) && test(text.replace(QUOTED, ' $1'));
+  if (!test(text)) return false;
+  return text.length > LONGEST_STRIPPED || DOLLAR_QUOTE.test(text) || test(text.replace(QUOTED, ' $1'));
 }
 
 function writesItself(text: string): boolean {

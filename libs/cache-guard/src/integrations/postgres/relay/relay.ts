@@ -87,8 +87,11 @@ export class Relay {
   private async skipWhatIsSent(from: Position, scan: Scan, isInStep: boolean): Promise<Scan> {
     const checkpoint = await this.feed.resume();
     if (checkpoint.at <= from.at) return scan;
+    const rest = await this.feed.since(checkpoint);
+    // The schema may have changed again since the first scan.
+    await this.installation.refresh();
     await this.hear([this.groupOfLost(scan.lost)], isInStep);
-    return this.feed.since(checkpoint);
+    return rest;
   }
 
   /** It may follow a reset of the database. But an empty cache has nothing to lose, and its filters are yet to be built. */

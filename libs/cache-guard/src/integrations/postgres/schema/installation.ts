@@ -105,6 +105,9 @@ export class Installation {
     this.path = server!.path;
     this.named = await this.connection.rows<FoundTable>(this.layout.found);
     for (const { problem } of this.named) if (problem) throw unusable(problem);
+    if (this.named.some(({ role }) => role === 'except') && (await this.trackedOnPath()).length === 0) {
+      throw unusable('"track.except" leaves no table to track.');
+    }
   }
 
   /** Installs if it may. Resolves to the reason for not starting, if what is then installed does not serve. */
@@ -114,8 +117,7 @@ export class Installation {
     const missing = await this.missingObjects();
     if (missing.length === 0) await this.inspectInTurn();
     await this.refresh();
-    const untracked = await this.untracked();
-    const tracksNone = untracked.length > 0 && this.recordings.size === 0;
+    const tracksNone = this.recordings.size === 0 && (await this.trackedOnPath()).length > 0;
     const problems = [...this.problems, ...(tracksNone ? ['the triggers for "track" are not installed'] : [])];
     if (problems.length + missing.length === 0) return undefined;
     if (failure) {
@@ -281,13 +283,13 @@ export class Installation {
     return rows.map(({ source }) => source);
   }
 
-  /** The tables that `track: true` stands for, and whose changes are not recorded. */
-  private async untracked(): Promise<string[]> {
+  /** The tables that `track: true` stands for, or that `except` leaves. */
+  private async trackedOnPath(): Promise<string[]> {
     if (!this.layout.tracksAll) return [];
     const rows = await this.connection.rows<{ source: string }>(
       `SELECT source FROM (${RELATIONS}) AS relations WHERE ${IS_TRACKABLE} AND nspname = ANY (current_schemas(false))`,
     );
-    return rows.map(({ source }) => source).filter((source) => this.tracks(source) && !this.recordings.has(source));
+    return rows.map(({ source }) => source).filter((source) => this.tracks(source));
   }
 
   private async missingObjects(): Promise<string[]> {

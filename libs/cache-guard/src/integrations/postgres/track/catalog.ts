@@ -1,4 +1,5 @@
 import type { Connection } from '../connection.js';
+import { FIRST_USER_OID } from '../schema/catalog.js';
 import { literals } from '../schema/names.js';
 
 const MOST_NAME_LENGTH = 63;
@@ -198,9 +199,6 @@ const FUNCTIONS = `SELECT proname AS name, nspname = 'pg_catalog' AS "isBuiltIn"
     END AS code
   FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace JOIN pg_language l ON l.oid = prolang
   WHERE prorettype <> 'trigger'::regtype AND NOT 'internal'::regtype = ANY (proargtypes)`;
-
-/** What `initdb` creates has a lower oid. */
-const FIRST_USER_OID = 16_384;
 
 const OPERATORS = `SELECT oprname::text AS symbol, proname AS function,
     oprname = '=' AND EXISTS (SELECT FROM pg_type WHERE oid IN (oprleft, oprright)

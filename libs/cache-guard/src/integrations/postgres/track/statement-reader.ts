@@ -150,7 +150,10 @@ function apply(plan: Plan | Untracked, statement: SentStatement, { slots }: Shap
 }
 
 function refusal(error: unknown): Dependencies {
-  return { untracked: error instanceof Untracked ? error.message : `it could not be looked up (${messageOf(error)})` };
+  if (error instanceof Untracked) return { untracked: error.message };
+  // The reason reaches Redis and the `explain` header, and an error's message may name a host or a role.
+  const { code, name } = error as NodeJS.ErrnoException;
+  return { untracked: `it could not be looked up (${code ?? name})` };
 }
 
 /** Tells apart results that come from different tables, as one text does for different tenants. */
