@@ -42,6 +42,7 @@ export class Writes {
 
   private callsWriter(text: string): boolean {
     for (let at = text.indexOf('('); at >= 0; at = text.indexOf('(', at + 1)) {
+      // eslint-disable-next-line no-restricted-syntax -- The pattern is our own, and `lastIndex` is how it is placed.
       NAME_BEFORE.lastIndex = at;
       const [, alias, quoted, bare] = NAME_BEFORE.exec(text) ?? [];
       const name = quoted ?? bare?.toLowerCase();
