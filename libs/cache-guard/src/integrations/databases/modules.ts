@@ -36,5 +36,6 @@ export async function loadModule(file: string): Promise<object> {
   } catch {
     importOnly.add(file);
   }
+  // eslint-disable-next-line no-restricted-syntax -- The file is the app's, and is found as it runs.
   return import(/* webpackIgnore: true */ pathToFileURL(file).href);
 }

@@ -82,6 +82,10 @@ export class Watcher {
     return new DatabaseConnection(this.transactions);
   }
 
+  listen(listener: AnswerListener): void {
+    this.listener = listener;
+  }
+
   /** Says that the caller reads something that tracking cannot follow. `reason` is a clause about its load. */
   untracked(reason: string): void {
     this.tracking.reader()?.addRows({ tags: [], untracked: reason });
