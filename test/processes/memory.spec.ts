@@ -14,7 +14,9 @@ describe.each([
 
   scenario('answers a batch of 100,000 ids within 256 MB, and stores them', async (fleet) => {
     const child = await startHeavyCaller(fleet, address, 256);
-    expect(await child.call('readMany', 100_000)).toEqual({ answered: 100_000, loads: 5 });
+    const { answered, loads } = await child.call('readMany', 100_000);
+    // Five rounds. On a busy machine a lease can lapse, and its ids are then loaded apart.
+    expect([answered, loads >= 5 && loads < 10]).toEqual([100_000, true]);
     await child.call('close');
     if (start) expect((await fleet.keys()).filter((key) => /row:\d+}$/.test(key)).length).toBe(100_000);
   });

@@ -77,13 +77,13 @@ export class DependencyCollector {
     this.include(tags);
   }
 
-  addRows({ tags, tableTags, widened = NONE, untracked }: RowsRead): void {
+  addRows({ tags, wideTags, widened = NONE, untracked }: RowsRead): void {
     this.untracked ??= untracked;
     for (const note of widened) if (this.widened.size < MOST_WIDENED) this.widened.add(note);
     // The rest of the room is for the wide tags, and for the entries that the loader may yet read.
-    const isTooMany = tableTags && this.tags.size + tags.length > this.limit / 2;
+    const isTooMany = wideTags && this.tags.size + tags.length > this.limit / 2;
     if (isTooMany) this.widened.add('any row, since it read too many to list');
-    this.include(isTooMany ? tableTags() : tags);
+    this.include(isTooMany ? wideTags() : tags);
   }
 
   /** They only explain, so they do not count towards the limit. */

@@ -46,7 +46,7 @@ export type LoadListener = (value: unknown) => 'rerun' | undefined;
 export interface RowsRead {
   readonly tags: readonly string[];
   /** Tags that cover every row of its tables, for a load that has no room for the others. */
-  readonly tableTags?: () => readonly string[];
+  readonly wideTags?: () => readonly string[];
   /** Where the tags cover more rows than it read, and why. */
   readonly widened?: readonly string[];
   /** Why it cannot be tracked, as a clause about the load. */

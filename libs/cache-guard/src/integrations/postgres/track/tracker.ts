@@ -73,7 +73,7 @@ export class Tracker {
     const { tags, wideTags, tables, widened } = found;
     const rows = {
       tags,
-      tableTags: () => wideTags,
+      wideTags: () => wideTags,
       widened: widened.map(({ table, reason }) => `${table}: ${reason}`),
     };
     // Asking before a transaction's first query would keep it from setting its isolation level.
