@@ -155,7 +155,7 @@ export class Reader {
 
   /** A fresh L1 entry that needs nothing but to be counted and handed over. Making a request would double its cost. */
   hit(id: string, policy: Policy): Entry | undefined {
-    return count(this.local.hit(id, this.plainHitOf(policy), true), policy);
+    return count(this.local.hit(id, this.isPlain, policy, true), policy);
   }
 
   /** The caller's place as far as L1 can tell, with the entry there if that is a plain hit. */
@@ -169,34 +169,27 @@ export class Reader {
     const variant = this.keys.variantIn(partition, scope, policy.partition);
     if (variant === undefined || !policy.memory) return { scope, id: '', entry: undefined };
     const id = this.keys.id(key, variant);
-    const entry = this.local.hit(id, this.readiness(policy));
+    const entry = this.local.hit(id, this.isReady, policy);
     if (entry) return { scope, id, entry: count(entry, policy) };
     const place = this.variants.locate(key, { scope, id }, partition, policy, request);
     if (!place) return { scope, id, entry: undefined };
     return {
       scope: place.scope,
       id: place.id,
-      entry: count(this.local.hit(place.id, this.readiness(policy), true), policy),
+      entry: count(this.local.hit(place.id, this.isReady, policy, true), policy),
     };
   }
 
   /** An explained hit needs a request, but eviction must still count the use. */
-  private readiness(policy: Policy): (entry: Entry) => boolean {
-    return this.requests.explains || this.ownWrites.arePending ? never : this.plainHitOf(policy);
-  }
+  private readonly isReady = (entry: Entry, policy: Policy): boolean =>
+    !this.requests.explains && !this.ownWrites.arePending && this.isPlain(entry, policy);
 
-  /** Tells whether a fresh entry needs no more than to be handed over. */
-  private plainHitOf(policy: Policy): (entry: Entry) => boolean {
-    const isPlain = policy.strategy === 'refresh-ahead' ? this.isPlanned : this.isTopLevel;
-    const { verify, group } = policy;
-    if (verify === 0 && !group.contextInputs) return isPlain;
-    return (entry) =>
-      isPlain(entry) && entry.notesFor(group) === entry.notes && (verify === 0 || this.verifier.skips(policy));
-  }
-
-  private readonly isTopLevel = (): boolean => this.scope.isTopLevel;
-
-  private readonly isPlanned = (entry: Entry): boolean => this.scope.isTopLevel && this.refresher.hasPlanned(entry);
+  /** Whether a fresh entry needs no more than to be handed over. */
+  private readonly isPlain = (entry: Entry, policy: Policy): boolean =>
+    this.scope.isTopLevel &&
+    (entry.loadMs > 0 || entry.notesFor(policy.group) === entry.notes) &&
+    (policy.strategy !== 'refresh-ahead' || this.refresher.hasPlanned(entry)) &&
+    (policy.verify === 0 || this.verifier.skips(policy));
 
   private read<T>(key: string, scope: string, call: CacheCall, id: unknown, deliver: Deliver<T>): T | Promise<T> {
     if (this.requests.bypassOf(call.policy))
@@ -236,10 +229,6 @@ export class Reader {
 function count(hit: Entry | undefined, policy: Policy): Entry | undefined {
   if (hit) policy.group.counters.memoryHits++;
   return hit;
-}
-
-function never(): boolean {
-  return false;
 }
 
 async function findNothing(): Promise<undefined> {}

@@ -26,7 +26,7 @@ function setUp(options: MemoryOptions = {}) {
     return cacheKey.id;
   };
   const held = (ids: string[]) => ids.filter((id) => local.peek(id));
-  const hits = (ids: string[]) => ids.filter((id) => local.hit(id, () => true, true));
+  const hits = (ids: string[]) => ids.filter((id) => local.hit(id, () => true, undefined as never, true));
   return { clock, log, local, put, held, hits };
 }
 

@@ -6,7 +6,7 @@ import { keyOfId, type CacheKey } from '../model/cache-key.js';
 import { EVERYTHING } from '../model/dependencies.js';
 import type { Entry } from '../model/entry.js';
 import type { MemoryOptions } from '../policy/cache-options.js';
-import { lifetimeMs } from '../policy/policy.js';
+import { lifetimeMs, type Policy } from '../policy/policy.js';
 import type { HotKey } from '../telemetry/stats.js';
 import type { InvalidationLog } from './invalidation-log.js';
 import { Trust } from './trust.js';
@@ -74,13 +74,18 @@ export class LocalTier {
    * The entry, if it is fresh, trusted and `isWanted`; that counts as a hit. Eviction counts it as a use either way.
    * One with notes may be another caller's, so it is given only if it `isChecked`.
    */
-  hit(id: string, isWanted: (entry: Entry) => boolean, isChecked = false): Entry | undefined {
+  hit(
+    id: string,
+    isWanted: (entry: Entry, policy: Policy) => boolean,
+    policy: Policy,
+    isChecked = false,
+  ): Entry | undefined {
     const resident = this.residents.get(id);
     if (resident === undefined || !(isChecked || resident.entry.notes === undefined)) return undefined;
     const now = this.clock.now();
     if (now >= resident.entry.freshUntil || !(this.trust.holds(now) || this.isTrustedAlone(resident.entry, now)))
       return undefined;
-    if (!this.isValid(resident, now) || !isWanted(resident.entry)) return undefined;
+    if (!this.isValid(resident, now) || !isWanted(resident.entry, policy)) return undefined;
     resident.hits++;
     return resident.entry;
   }
