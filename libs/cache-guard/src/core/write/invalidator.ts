@@ -41,6 +41,11 @@ export class Invalidator implements SharedTierListener {
     private readonly lag: ReplicaLag,
   ) {}
 
+  /** The log's position at the last invalidation, made or heard. */
+  get lastChangeAt(): number {
+    return this.invalidations.lastChangeAt;
+  }
+
   /** Invalidates now, or when the caller's transaction ends. */
   async invalidate(changes: readonly Change[]): Promise<Propagation> {
     const transaction = this.scope.transaction();

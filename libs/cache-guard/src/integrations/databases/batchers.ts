@@ -1,5 +1,5 @@
 // A batcher sends one statement for many callers, in the async context of the first. Tracking would take it for that
-// caller's alone.
+// caller's alone. A DataLoader also remembers rows, where no invalidation reaches them.
 import type { ParentLoad } from '../../core/model/parent-load.js';
 import { importableFiles, loadedFiles, loadModule, requireModule } from './modules.js';
 import type { Watcher } from './watcher.js';
@@ -29,7 +29,8 @@ interface PrismaRuntime {
 }
 
 interface DataLoader {
-  readonly _cacheMap?: { readonly size?: number } | null;
+  readonly _cacheMap?: { readonly size?: number; get(key: unknown): unknown } | null;
+  _cacheKeyFn(key: unknown): unknown;
 }
 
 /** The batchers that belong to one load. */
@@ -37,10 +38,11 @@ const separateBatchers = new WeakSet<PrismaBatcher>();
 
 /** Hooks into the batchers that the app has loaded or could load, since no provider may show them. */
 export async function findBatchers(watcher: Watcher): Promise<void> {
-  const files = loadedFiles();
+  const files = watcher.tracking.isOn ? loadedFiles() : [];
   for (const file of [...files.filter((name) => DATALOADER.test(name)), ...importableFiles('dataloader')]) {
     watcher.attempt('dataloader', () => watchDataLoaders((requireModule(file) as () => void).prototype, watcher));
   }
+  if (!watcher.tracking.isOn) return;
   const required = files.filter((name) => PRISMA_RUNTIME.test(name));
   for (const file of required.length > 0 ? required : importableFiles('@prisma/client/runtime/client.mjs')) {
     try {
@@ -68,10 +70,21 @@ export function separatePrismaLoads(example: PrismaBatcher, watcher: Watcher): v
   });
 }
 
-/** Leaves a load untracked if it uses a DataLoader that other code has used too, and may have filled with old rows. */
+/**
+ * Leaves a load untracked if it uses a DataLoader that other code has used too, and may have filled with old rows.
+ * With or without tracking, a row that it remembers from before an invalidation is for its own caller alone.
+ */
 function watchDataLoaders(prototype: object, watcher: Watcher): void {
   const users = new WeakMap<DataLoader, ParentLoad | 'several'>();
-  const use = (proceed: () => unknown, _args: unknown[], loader: DataLoader): unknown => {
+  const firstUses = new WeakMap<DataLoader, { load: ParentLoad | undefined; at: number }>();
+  const use = (proceed: () => unknown, [key]: unknown[], loader: DataLoader): unknown => {
+    const { load, lastInvalidation } = watcher;
+    if (!firstUses.has(loader)) firstUses.set(loader, { load, at: lastInvalidation });
+    const first = firstUses.get(loader)!;
+    const mayBeOld = load && first.load !== load && first.at < lastInvalidation;
+    if (mayBeOld && key !== undefined && key !== null && loader._cacheMap?.get(loader._cacheKeyFn(key)))
+      load.markUncommitted(undefined);
+    if (!watcher.tracking.isOn) return proceed();
     const reader = watcher.tracking.reader();
     // It may have been filled before start-up, or through a `cacheMap` that it shares.
     const user = users.get(loader) ?? (loader._cacheMap && loader._cacheMap.size !== 0 ? 'several' : reader);

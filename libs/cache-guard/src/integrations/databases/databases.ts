@@ -57,7 +57,7 @@ export class Databases {
     if (!this.isWatching) return;
     await this.drivers.start();
     if (this.ownPool) this.drivers.adopt(this.ownPool, true);
-    if (this.isTracking) await findBatchers(this.watcher);
+    await findBatchers(this.watcher);
   }
 
   /** Finds the clients among these providers and in their fields, and adopts them. It may be repeated. */

@@ -33,6 +33,11 @@ export class Watcher {
     return this.transactions.scope.parent();
   }
 
+  /** Grows with each invalidation that this instance makes or hears. */
+  get lastInvalidation(): number {
+    return this.transactions.invalidator.lastChangeAt;
+  }
+
   /** Whether any transaction is open on this instance. */
   get isAnyOpen(): boolean {
     return this.transactions.isAnyOpen;
