@@ -14,3 +14,15 @@ it('does not store a row that a DataLoader remembers from before an invalidation
   expect([await read(1), await read(2)]).toEqual([1, 2]);
   expect(await cache.getMany(['price:1', 'price:2'])).toEqual([undefined, 2]);
 });
+
+it('goes by the age of the row, and not of the DataLoader', async () => {
+  const { cache } = await start({});
+  const cacheMap = new Map();
+  const newLoader = () => new DataLoader(async (ids: readonly number[]) => ids, { cacheMap });
+  const early = newLoader();
+  await early.load(1);
+  await cache.delete('row:1');
+  await cache.getOrLoad('old', () => newLoader().load(1));
+  await cache.getOrLoad('new', () => early.loadMany([2, 2]));
+  expect(await cache.getMany(['old', 'new'])).toEqual([undefined, [2, 2]]);
+});

@@ -29,9 +29,11 @@ interface PrismaRuntime {
 }
 
 interface DataLoader {
-  readonly _cacheMap?: { readonly size?: number; get(key: unknown): unknown } | null;
+  readonly _cacheMap?: { readonly size?: number; get(key: unknown): object | undefined } | null;
   _cacheKeyFn(key: unknown): unknown;
 }
+
+const UNKNOWN_ORIGIN = { load: undefined, at: 0 };
 
 /** The batchers that belong to one load. */
 const separateBatchers = new WeakSet<PrismaBatcher>();
@@ -70,28 +72,34 @@ export function separatePrismaLoads(example: PrismaBatcher, watcher: Watcher): v
   });
 }
 
-/**
- * Leaves a load untracked if it uses a DataLoader that other code has used too, and may have filled with old rows.
- * With or without tracking, a row that it remembers from before an invalidation is for its own caller alone.
- */
+/** Leaves a load untracked if it uses a DataLoader that other code has used too, and may have filled with old rows. */
+function checkOwner(loader: DataLoader, users: WeakMap<DataLoader, ParentLoad | 'several'>, watcher: Watcher): void {
+  const reader = watcher.tracking.reader();
+  // It may have been filled before start-up, or through a `cacheMap` that it shares.
+  const user = users.get(loader) ?? (loader._cacheMap && loader._cacheMap.size !== 0 ? 'several' : reader);
+  const isOwn = reader !== undefined && user === reader;
+  users.set(loader, isOwn ? reader : 'several');
+  if (!isOwn) watcher.untracked('it uses a DataLoader that other code has used too');
+}
+
+/** With or without tracking, a row that a DataLoader remembers from before an invalidation is for its caller alone. */
 function watchDataLoaders(prototype: object, watcher: Watcher): void {
   const users = new WeakMap<DataLoader, ParentLoad | 'several'>();
-  const firstUses = new WeakMap<DataLoader, { load: ParentLoad | undefined; at: number }>();
-  const use = (proceed: () => unknown, [key]: unknown[], loader: DataLoader): unknown => {
-    const { load, lastInvalidation } = watcher;
-    if (!firstUses.has(loader)) firstUses.set(loader, { load, at: lastInvalidation });
-    const first = firstUses.get(loader)!;
-    const mayBeOld = load && first.load !== load && first.at < lastInvalidation;
-    if (mayBeOld && key !== undefined && key !== null && loader._cacheMap?.get(loader._cacheKeyFn(key)))
-      load.markUncommitted(undefined);
-    if (!watcher.tracking.isOn) return proceed();
-    const reader = watcher.tracking.reader();
-    // It may have been filled before start-up, or through a `cacheMap` that it shares.
-    const user = users.get(loader) ?? (loader._cacheMap && loader._cacheMap.size !== 0 ? 'several' : reader);
-    const isOwn = reader !== undefined && user === reader;
-    users.set(loader, isOwn ? reader : 'several');
-    if (!isOwn) watcher.untracked('it uses a DataLoader that other code has used too');
-    return proceed();
-  };
-  for (const name of ['load', 'prime']) watcher.intercept(prototype, name, use);
+  /** Who asked for each remembered row, and after which invalidation. */
+  const origins = new WeakMap<object, { load: ParentLoad | undefined; at: number }>();
+  for (const name of ['load', 'prime']) {
+    watcher.intercept(prototype, name, (proceed, [key], loader: DataLoader) => {
+      if (watcher.tracking.isOn) checkOwner(loader, users, watcher);
+      // DataLoader refuses such a key with an error of its own.
+      if (key === undefined || key === null) return proceed();
+      const { load, lastInvalidation: at } = watcher;
+      const remembered = (): object | undefined => loader._cacheMap?.get(loader._cacheKeyFn(key));
+      const [old, result] = [remembered(), proceed()];
+      const row = old ?? remembered();
+      if (row && !old) origins.set(row, { load, at });
+      const origin = old && name === 'load' ? (origins.get(old) ?? UNKNOWN_ORIGIN) : undefined;
+      if (origin && origin.load !== load && origin.at < at) load?.markUncommitted(undefined);
+      return result;
+    });
+  }
 }
