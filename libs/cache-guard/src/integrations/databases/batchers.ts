@@ -98,7 +98,7 @@ function watchDataLoaders(prototype: object, watcher: Watcher): void {
       const row = old ?? remembered();
       if (row && !old) origins.set(row, { load, at });
       const origin = old && name === 'load' ? (origins.get(old) ?? UNKNOWN_ORIGIN) : undefined;
-      if (origin && origin.load !== load && origin.at < at) load?.markUncommitted(undefined);
+      if (origin && origin.load !== load && origin.at < at) watcher.tookOldRow();
       return result;
     });
   }

@@ -96,6 +96,15 @@ export class Watcher {
     this.tracking.reader()?.addRows({ tags: [], untracked: reason });
   }
 
+  /** Says that the caller has taken a row that a DataLoader remembers from before an invalidation. */
+  tookOldRow(): void {
+    if (!this.load) return;
+    this.load.markUncommitted(undefined);
+    const message =
+      'A result is not cached, since it holds a row that a DataLoader remembers from before an invalidation.';
+    this.log.warnOnce('old row of a DataLoader', `${message} Call a @CacheableMany method there instead.`);
+  }
+
   /** Has `undo` called when the app closes. The result calls it sooner. */
   onClose(undo: () => void): () => void {
     this.undos.add(undo);
