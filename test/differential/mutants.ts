@@ -53,7 +53,7 @@ export const MUTATIONS = {
   /** A `set` is stored although its key was invalidated since the `get`. */
   'get-set': { file: 'core/write/cache-aside.js', find: /(?<=const isLate = ).*;/, put: 'false;' },
   /** A put does not depend on the entries that it read. */
-  put: { file: 'core/load/put.js', find: /\(this\.collector \?\?= .*\.add\(.*;/, put: '' },
+  put: { file: 'core/load/put.js', find: /this\.collect\(\)\.add\(.*;/, put: '' },
 } satisfies Record<string, Mutation>;
 
 /** A mechanism that can be taken out. */

@@ -29,3 +29,12 @@ export function prismaClass(schema: string, models: object): new (options: objec
 export function prismaClient(url: string, schema: string, models: object): any {
   return new (prismaClass(schema, models))({ adapter: new PrismaPg({ connectionString: url }) });
 }
+
+/** An author or a book as the generator lists it: its table, its scalar fields, and the field that leads to the other. */
+export const relatedModel = (dbName: string, scalars: Record<string, string>, name: string, type: string) => ({
+  dbName,
+  fields: [
+    ...Object.entries(scalars).map(([name, type]) => ({ name, type, kind: 'scalar' })),
+    { name, type, kind: 'object', relationName: 'AuthorToBook' },
+  ],
+});

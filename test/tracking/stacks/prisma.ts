@@ -1,5 +1,5 @@
 import { PrismaPg } from '@prisma/adapter-pg';
-import { prismaClass } from '../../support/prisma.js';
+import { prismaClass, relatedModel } from '../../support/prisma.js';
 import { POOL_SIZE, type Stack } from './stack.js';
 
 const SCHEMA = `
@@ -17,17 +17,9 @@ model Book {
   @@map("books")
 }`;
 
-const model = (dbName: string, scalars: Record<string, string>, name: string, type: string) => ({
-  dbName,
-  fields: [
-    ...Object.entries(scalars).map(([name, type]) => ({ name, type, kind: 'scalar' })),
-    { name, type, kind: 'object', relationName: 'AuthorToBook' },
-  ],
-});
-
 export const PrismaClient = prismaClass(SCHEMA, {
-  Author: model('authors', { id: 'Int', name: 'String' }, 'books', 'Book'),
-  Book: model('books', { id: 'Int', title: 'String', author_id: 'Int' }, 'author', 'Author'),
+  Author: relatedModel('authors', { id: 'Int', name: 'String' }, 'books', 'Book'),
+  Book: relatedModel('books', { id: 'Int', title: 'String', author_id: 'Int' }, 'author', 'Author'),
 });
 
 export async function connectPrisma(url: string, provided: 'plain' | 'extended' | 'none' = 'plain'): Promise<Stack> {

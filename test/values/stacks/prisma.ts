@@ -1,6 +1,6 @@
 import { expect } from '@jest/globals';
 import { Decimal } from '@prisma/client/runtime/client';
-import { prismaClient } from '../../support/prisma.js';
+import { prismaClient, relatedModel } from '../../support/prisma.js';
 import { JOINED, PRICE, type Stack } from '../stack.js';
 
 const SCHEMA = `
@@ -21,17 +21,14 @@ model Book {
   @@map("books")
 }`;
 
-const model = (dbName: string, scalars: Record<string, string>, name: string, type: string) => ({
-  dbName,
-  fields: [
-    ...Object.entries(scalars).map(([name, type]) => ({ name, type, kind: 'scalar' })),
-    { name, type, kind: 'object', relationName: 'AuthorToBook' },
-  ],
-});
-
 const MODELS = {
-  Author: model('authors', { id: 'Int', name: 'String', password: 'String', joined: 'DateTime' }, 'books', 'Book'),
-  Book: model('books', { id: 'Int', title: 'String', price: 'Decimal', author_id: 'Int' }, 'author', 'Author'),
+  Author: relatedModel(
+    'authors',
+    { id: 'Int', name: 'String', password: 'String', joined: 'DateTime' },
+    'books',
+    'Book',
+  ),
+  Book: relatedModel('books', { id: 'Int', title: 'String', price: 'Decimal', author_id: 'Int' }, 'author', 'Author'),
 };
 
 /** A client with computed fields. `greet` is a method. */

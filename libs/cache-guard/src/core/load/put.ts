@@ -93,17 +93,17 @@ class Put implements ParentLoad {
   }
 
   dependOn(key: string, dependencies: Dependencies, prove: () => Promise<Proof | undefined>): void {
-    (this.collector ??= new DependencyCollector(1)).add(key, dependencies, prove);
+    this.collect().add(key, dependencies, prove);
     this.outer?.dependOn(key, dependencies, prove);
   }
 
   addTags(tags: readonly string[]): void {
-    (this.collector ??= new DependencyCollector(1)).addTags(tags);
+    this.collect().addTags(tags);
     this.outer?.addTags(tags);
   }
 
   addRows(rows: RowsRead): void {
-    if (this.policy.track) (this.collector ??= new DependencyCollector(1)).addRows(rows);
+    if (this.policy.track) this.collect().addRows(rows);
     if (this.outer?.tracks) this.outer.addRows(rows);
   }
 
@@ -134,5 +134,9 @@ class Put implements ParentLoad {
 
   onLoaded(listener: LoadListener): void {
     this.outer?.onLoaded(listener);
+  }
+
+  private collect(): DependencyCollector {
+    return (this.collector ??= new DependencyCollector(1));
   }
 }

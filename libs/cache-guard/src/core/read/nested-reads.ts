@@ -98,7 +98,8 @@ export class NestedReads {
   }
 }
 
-function isStillValid({ entryId, stored }: Reply, { fillId }: Entry): boolean {
+/** Whether Redis still holds this very entry, neither invalidated nor marked as expired. */
+export function isStillValid({ entryId, stored }: Reply, { fillId }: Entry): boolean {
   return entryId === fillId && stored !== undefined && stored.expiredMsAgo === undefined;
 }
 

@@ -19,6 +19,7 @@ import type { Lookups } from '../tiers/lookups.js';
 import type { ReplicaLag } from '../tiers/replica-lag.js';
 import type { SharedTier } from '../tiers/shared-tier.js';
 import type { Invalidator } from '../write/invalidator.js';
+import { isStillValid } from './nested-reads.js';
 import type { Singleflight } from './singleflight.js';
 
 /** How long an invalidation may take to explain a difference. */
@@ -188,7 +189,7 @@ export class Verifier {
       if (!shared || clock.now() >= entry.freshUntil) return false;
       const query = { cacheKey, claim: undefined, pinMs: 0, tagged: true, asker: { isStrict: true } };
       const reply = await lookups.inspect(query);
-      return reply?.entryId === entry.fillId && reply.stored !== undefined && reply.stored.expiredMsAgo === undefined;
+      return reply !== undefined && isStillValid(reply, entry);
     };
     const verdicts = await Promise.all(suspects.map(isServed));
     return suspects.filter((_suspect, index) => verdicts[index]);

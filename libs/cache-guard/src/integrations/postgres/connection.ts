@@ -2,6 +2,7 @@ import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promi
 import pg from 'pg';
 import { BehaviorSubject, firstValueFrom, race, Subject } from 'rxjs';
 import { untraced } from '../../support/untraced.js';
+import { AS_TEXT } from '../databases/drivers/pg.js';
 import type { CacheGuardPostgresOptions } from './options.js';
 
 /** After this long without a reply, nobody is kept waiting for one. */
@@ -24,8 +25,6 @@ const ISOLATION = 'SET TRANSACTION ISOLATION LEVEL READ COMMITTED;';
 const OUTAGE_CODE = /^(E[A-Z]+|EAI_AGAIN|(08|53|57)\w{3})$/;
 /** pg's own errors have no code. */
 const OUTAGE_MESSAGE = /^(Connection terminated|Query read timeout|timeout e)/;
-/** The app may have changed pg's global parsers. */
-const AS_TEXT = { getTypeParser: () => String } as unknown as pg.CustomTypesConfig;
 
 /** The clients of every app's module. */
 const ownClients = new WeakSet<object>();

@@ -34,8 +34,8 @@ interface Sent extends Statement {
   readonly query: (args: unknown[]) => Promise<OneResult>;
 }
 
-/** The app may have changed the parsers. */
-const AS_TEXT = { getTypeParser: () => String };
+/** Parsers that leave every value as text, since the app may have changed pg's own. */
+export const AS_TEXT = { getTypeParser: () => String };
 
 /** node-postgres. */
 export const pg: Driver = {
