@@ -17,20 +17,10 @@ const layers = {
   core: ['support', 'values', 'inputs', 'memory', 'protection', 'bloom'],
   redis: ['support', 'values', 'protection', 'bloom', 'core', 'ioredis'],
   cli: ['support', 'values', 'core', 'redis', 'ioredis'],
-  nest: [
-    'support',
-    'values',
-    'inputs',
-    'protection',
-    'bloom',
-    'core',
-    'redis',
-    'integrations/databases',
-    'ioredis',
-    '@nestjs',
-  ],
+  databases: ['support', 'values', 'core'],
+  nest: ['support', 'values', 'inputs', 'protection', 'bloom', 'core', 'redis', 'databases', 'ioredis', '@nestjs'],
   integrations: ['support', 'values', 'protection', 'bloom', 'core', 'nest', '@nestjs'],
-  'integrations/databases': ['support', 'values', 'core'],
+  postgres: ['support', 'values', 'protection', 'bloom', 'core', 'nest', '@nestjs'],
 };
 
 // Each folder of core/ may import only those after it. None may import cache.ts, which wires them together.
@@ -70,13 +60,13 @@ const packageImports = Object.entries(layers).map(([layer, allowed]) => {
   };
 });
 
-// Only these two layers ever hold a framework's objects. Lint cannot tell whose an object is, so they change only `this`.
+// Only these layers ever hold a framework's objects. Lint cannot tell whose an object is, so they change only `this`.
 const callOf = (object, methods) =>
   `CallExpression[callee.object.name="${object}"][callee.property.name=/^(${methods})$/]`;
 const noPatching = {
-  files: [`${library}/{nest,integrations}/**/*.ts`],
+  files: [`${library}/{nest,databases,postgres,integrations}/**/*.ts`],
   // The adapters of the database drivers exist to patch them.
-  ignores: ['**/*.spec.ts', internals, `${library}/integrations/databases/drivers/**`],
+  ignores: ['**/*.spec.ts', internals, `${library}/databases/drivers/**`],
   rules: {
     'no-restricted-syntax': [
       'error',

@@ -14,6 +14,7 @@ export default {
   transform: { '\\.ts$': '<rootDir>/test/support/jest/transformer.cjs' },
   moduleNameMapper: {
     '^nestjs-cache-guard$': '<rootDir>/libs/cache-guard/src/index.ts',
+    '^nestjs-cache-guard/postgres$': '<rootDir>/libs/cache-guard/src/postgres/index.ts',
     '^nestjs-cache-guard/(.*)$': '<rootDir>/libs/cache-guard/src/integrations/$1/index.ts',
   },
 };

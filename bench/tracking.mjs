@@ -5,7 +5,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { PostgresServer } from '../build/tools/postgres/postgres-server.js';
 import { RedisProcess } from '../build/tools/redis/redis-process.js';
 import { CacheGuardModule, CacheGuardService } from '../dist/esm/index.js';
-import { CacheGuardPostgresModule } from '../dist/esm/integrations/postgres/index.js';
+import { CacheGuardPostgresModule } from '../dist/esm/postgres/index.js';
 
 // The library's own copies, not those that the other benchmarks install here.
 const require = createRequire(new URL('../package.json', import.meta.url));

@@ -16,7 +16,7 @@ const PARTS = [
 ];
 
 const driver = (name: string): Mutation => ({
-  file: 'integrations/databases/drivers/drivers.js',
+  file: 'databases/drivers/drivers.js',
   find: /(?<=\n {4}watch\(driver, load\) \{)/,
   put: `if (driver.name === '${name}') return;`,
 });

@@ -3,7 +3,7 @@ import { afterAll, afterEach, beforeAll, beforeEach } from '@jest/globals';
 import { CacheGuardPostgresModule, CacheGuardPostgresService } from 'nestjs-cache-guard/postgres';
 import type { CacheGuardPostgresOptions, WatchedTable } from 'nestjs-cache-guard/postgres';
 import pg from 'pg';
-import { Watcher } from '../../libs/cache-guard/src/integrations/postgres/watcher.js';
+import { Watcher } from '../../libs/cache-guard/src/postgres/watcher.js';
 import { PostgresServer } from '../../tools/postgres/postgres-server.js';
 import { RedisProcess } from '../../tools/redis/redis-process.js';
 import { compile, type Setup } from '../nest/harness.js';

@@ -5,7 +5,7 @@ import DataLoader from 'dataloader';
 import { Cacheable, CacheEvict, CacheGuardInterceptor, CachePut } from 'nestjs-cache-guard';
 import pg from 'pg';
 import postgres from 'postgres';
-import { Writes } from '../../libs/cache-guard/src/integrations/postgres/writes.js';
+import { Writes } from '../../libs/cache-guard/src/postgres/writes.js';
 import { gate, serve } from '../nest/harness.js';
 import { NO_POLLING, useShop } from '../postgres/shop.js';
 import { until } from '../support/until.js';

@@ -3,7 +3,7 @@ import { Controller, Post, type INestApplication } from '@nestjs/common';
 import type { CacheGuardService } from 'nestjs-cache-guard';
 import { CacheGuardPostgresModule, CacheGuardPostgresService } from 'nestjs-cache-guard/postgres';
 import pg from 'pg';
-import { Watcher } from '../../libs/cache-guard/src/integrations/postgres/watcher.js';
+import { Watcher } from '../../libs/cache-guard/src/postgres/watcher.js';
 import { PgBouncer } from '../../tools/postgres/pgbouncer.js';
 import { PostgresServer } from '../../tools/postgres/postgres-server.js';
 import { RedisProcess } from '../../tools/redis/redis-process.js';

@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
-import { StatementReader } from '../../libs/cache-guard/src/integrations/postgres/track/statement-reader.js';
-import { tagsOfTable } from '../../libs/cache-guard/src/integrations/postgres/track/tags.js';
+import { StatementReader } from '../../libs/cache-guard/src/postgres/track/statement-reader.js';
+import { tagsOfTable } from '../../libs/cache-guard/src/postgres/track/tags.js';
 import { PostgresServer } from '../../tools/postgres/postgres-server.js';
 import { trackedDatabase, type TrackedDatabase } from './tracked-database.js';
 

@@ -1,10 +1,10 @@
 import pg from 'pg';
-import { Connection } from '../../libs/cache-guard/src/integrations/postgres/connection.js';
-import { parseRecord, rowChangeOf } from '../../libs/cache-guard/src/integrations/postgres/relay/record.js';
-import { Installation } from '../../libs/cache-guard/src/integrations/postgres/schema/installation.js';
-import { Layout } from '../../libs/cache-guard/src/integrations/postgres/schema/layout.js';
-import { StatementReader } from '../../libs/cache-guard/src/integrations/postgres/track/statement-reader.js';
-import { tagsOfChange } from '../../libs/cache-guard/src/integrations/postgres/track/tags.js';
+import { Connection } from '../../libs/cache-guard/src/postgres/connection.js';
+import { parseRecord, rowChangeOf } from '../../libs/cache-guard/src/postgres/relay/record.js';
+import { Installation } from '../../libs/cache-guard/src/postgres/schema/installation.js';
+import { Layout } from '../../libs/cache-guard/src/postgres/schema/layout.js';
+import { StatementReader } from '../../libs/cache-guard/src/postgres/track/statement-reader.js';
+import { tagsOfChange } from '../../libs/cache-guard/src/postgres/track/tags.js';
 import { Log } from '../../libs/cache-guard/src/support/log.js';
 import type { PostgresServer } from '../../tools/postgres/postgres-server.js';
 

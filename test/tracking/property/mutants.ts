@@ -3,7 +3,7 @@ import { resolve } from 'node:path';
 import { build } from 'esbuild';
 import type { Library } from './trial.js';
 
-const FOLDER = resolve('libs/cache-guard/src/integrations/postgres/track');
+const FOLDER = resolve('libs/cache-guard/src/postgres/track');
 
 /** Each makes one rule too narrow, by putting the second text in place of the first. */
 const MUTATIONS: Record<string, [string, string]> = {

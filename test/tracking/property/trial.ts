@@ -1,8 +1,8 @@
 /* The property: whenever a change alters a statement's result, it invalidates one of the tags of that result. */
-import { parseRecord, rowChangeOf } from '../../../libs/cache-guard/src/integrations/postgres/relay/record.js';
-import type { SentStatement } from '../../../libs/cache-guard/src/integrations/postgres/track/plan.js';
-import { StatementReader } from '../../../libs/cache-guard/src/integrations/postgres/track/statement-reader.js';
-import { tagsOfChange, type RowChange } from '../../../libs/cache-guard/src/integrations/postgres/track/tags.js';
+import { parseRecord, rowChangeOf } from '../../../libs/cache-guard/src/postgres/relay/record.js';
+import type { SentStatement } from '../../../libs/cache-guard/src/postgres/track/plan.js';
+import { StatementReader } from '../../../libs/cache-guard/src/postgres/track/statement-reader.js';
+import { tagsOfChange, type RowChange } from '../../../libs/cache-guard/src/postgres/track/tags.js';
 import type { PostgresServer } from '../../../tools/postgres/postgres-server.js';
 import { Random } from '../../chaos/random.js';
 import { trackedDatabase, type TrackedDatabase } from '../tracked-database.js';

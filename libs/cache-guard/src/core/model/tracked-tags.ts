@@ -1,5 +1,5 @@
 /*
- * Tells in words what the tags of the `track` option stand for. integrations/postgres/track/tags.ts spells them.
+ * Tells in words what the tags of the `track` option stand for. postgres/track/tags.ts spells them.
  *
  * Why a load was widened or untracked is a tag too, which nothing invalidates. So it reaches Redis, the other instances
  * and the entries that are built from this one, as every tag does.

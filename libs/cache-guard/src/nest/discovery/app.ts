@@ -2,7 +2,7 @@ import { Inject, Injectable } from '@nestjs/common';
 import { ApplicationConfig, HttpAdapterHost, LazyModuleLoader } from '@nestjs/core';
 import { Cache } from '../../core/cache.js';
 import type { ParsedPolicy } from '../../core/policy/policy-options.js';
-import { Databases } from '../../integrations/databases/databases.js';
+import { Databases } from '../../databases/databases.js';
 import { Edge } from '../edge/edge.js';
 import { Ignored } from '../http/ignored.js';
 import { ResponseSender } from '../http/response-sender.js';

@@ -1,6 +1,0 @@
-export { CacheGuardPostgresModule } from './postgres.module.js';
-export { CacheGuardPostgresService } from './postgres.service.js';
-export { migrationSql, type MigrationOptions } from './schema/migration-sql.js';
-
-export type { PostgresStats } from '../metrics/stats.js';
-export type { CacheGuardPostgresOptions, ChangedRow, WatchedTable } from './options.js';
