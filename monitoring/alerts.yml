@@ -1,4 +1,4 @@
-# Prometheus alert rules for nestjs-cache-guard. docs/monitoring.md says what to do about each.
+# Prometheus alert rules for nestjs-cache-guard. docs/reference/monitoring.md says what to do about each.
 groups:
   - name: cache-guard
     rules:

@@ -139,7 +139,7 @@ describe('Prometheus metrics', () => {
     const alertedOn = [...namesIn('monitoring/alerts.yml')];
     expect(alertedOn).not.toEqual([]);
     expect(exported).toEqual(including(...alertedOn));
-    expect(namesIn('docs/monitoring.md')).toEqual(new Set(exported));
+    expect(namesIn('docs/reference/monitoring.md')).toEqual(new Set(exported));
   });
 });
 

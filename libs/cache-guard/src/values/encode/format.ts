@@ -1,4 +1,4 @@
-// The stored form of a value, described in docs/storage-format.md. Later releases must go on reading it.
+// The stored form of a value, described in docs/reference/storage-format.md. Later releases must go on reading it.
 
 /** Starts the text of a value that holds tagged nodes, and the name of each tag. No JSON text starts with it. */
 export const MARK = '~';
