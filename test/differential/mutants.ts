@@ -44,12 +44,12 @@ export const MUTATIONS = {
   },
   /** Code that may write gets cached entities. */
   entities: {
-    file: 'core/model/read-request.js',
+    file: 'core/model/request.js',
     find: /this\.call\.mayWrite && snapshot\.holdsEntities/,
     put: 'false',
   },
   /** An entry is used whichever code made it. */
-  code: { file: 'core/tiers/known-code.js', find: /this\.lists\.has\(digest\)(?=\);)/, put: 'true' },
+  code: { file: 'core/tiers/shared-tier.js', find: /this\.lists\.has\(digest\)(?=\);)/, put: 'true' },
   /** A `set` is stored although its key was invalidated since the `get`. */
   'get-set': { file: 'core/write/cache-aside.js', find: /(?<=const isLate = ).*;/, put: 'false;' },
   /** A put does not depend on the entries that it read. */

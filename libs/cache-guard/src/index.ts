@@ -23,6 +23,6 @@ export type { BreakerOptions, BreakerState } from './protection/breaker.js';
 export type { ErrorClass } from './protection/client-errors.js';
 export type { RateLimit } from './protection/token-bucket.js';
 export type { RedisCredentials } from './redis/options.js';
-export type { Duration } from './support/duration.js';
+export type { Duration } from './support/clock.js';
 export type { CacheGuardErrorCode } from './support/errors.js';
 export type { KnownType, TypeCodec } from './values/classes/types.js';

@@ -1,8 +1,7 @@
-import { toMs, type Duration } from '../support/duration.js';
+import { toMs, type Duration } from '../support/clock.js';
 import { CacheGuardError } from '../support/errors.js';
 import { foldCase } from '../support/letter-case.js';
-import type { OrText } from '../support/option-text.js';
-import { invalidOption, is, numeric, parseOptions, rules, type Rules } from '../support/rules.js';
+import { type OrText, invalidOption, is, numeric, parseOptions, rules, type Rules } from '../support/rules.js';
 import { fingerprint, fitsInBitmap, type Fingerprint } from './bloom-bitmap.js';
 
 /** An id in a Bloom filter. Ids compare as text, in any letter case, so `7` and `'7'` are one. */

@@ -5,7 +5,7 @@ import { BloomRepair } from './bloom-repair.js';
 import type { BloomStore } from './bloom-store.js';
 import { CacheGuardError } from '../support/errors.js';
 import type { Clock } from '../support/clock.js';
-import { checkListSize } from '../support/list-limit.js';
+import { checkListSize } from '../support/rules.js';
 import type { Log } from '../support/log.js';
 
 const PROBE_RATE = 5;

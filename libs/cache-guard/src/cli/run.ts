@@ -1,7 +1,7 @@
 import { createRequire } from 'node:module';
 import { Incomplete } from '../redis/inspection/scan.js';
 import { messageOf } from '../support/errors.js';
-import { MOST_ITEMS } from '../support/list-limit.js';
+import { MOST_ITEMS } from '../support/rules.js';
 import { parseCommandLine, type Flags } from './command-line.js';
 import type { Command } from './commands/command.js';
 import { inspect } from './commands/inspect.js';

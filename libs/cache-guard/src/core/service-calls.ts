@@ -1,12 +1,10 @@
 import { types } from 'node:util';
 import { CacheGuardError } from '../support/errors.js';
-import { checkListSize } from '../support/list-limit.js';
-import { invalidOption, is, rules } from '../support/rules.js';
+import { checkListSize, invalidOption, is, rules } from '../support/rules.js';
 import { boundKey } from '../values/keys.js';
-import { NO_ARGS } from './model/cache-call.js';
+import { NO_ARGS, type BatchLoader, type LoadContext } from './model/request.js';
 import { checkedName, checkedText } from './model/cache-key.js';
 import type { Change } from './model/change.js';
-import type { BatchLoader, LoadContext } from './model/loader.js';
 import type { Policies } from './policy/policies.js';
 import { NO_POLICY, POLICY_RULES, type AnyPolicy } from './policy/policy-options.js';
 import type { Reader } from './read/reader.js';
@@ -14,7 +12,7 @@ import type { Reloader } from './read/reloader.js';
 import type { Requests } from './read/requests.js';
 import type { CacheAside } from './write/cache-aside.js';
 import type { Propagation } from './write/invalidator.js';
-import { storedTags, type Subject } from './write/tags.js';
+import { storedTags, type Subject } from './model/tags.js';
 
 const BATCH_RULES = rules({ key: is.function }, POLICY_RULES);
 /** How many keys `getMany` reads at once. A read under way takes far more memory than most values. */

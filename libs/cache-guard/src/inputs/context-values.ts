@@ -1,5 +1,5 @@
 import { inspect, types } from 'node:util';
-import { isSameList } from '../support/same-list.js';
+import { isSameList } from '../support/collections.js';
 import { prototypeOf } from '../support/watch.js';
 import type { ValueCodec } from '../values/codec.js';
 import { argumentsKey } from '../values/keys.js';

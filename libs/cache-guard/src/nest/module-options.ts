@@ -2,8 +2,7 @@ import { ConfigurableModuleBuilder } from '@nestjs/common';
 import { CACHE_RULES, type CacheOptions } from '../core/policy/cache-options.js';
 import { POLICY_RULES, type AnyPolicy, type ParsedPolicy } from '../core/policy/policy-options.js';
 import { REDIS_RULES, type RedisCacheOptions } from '../redis/options.js';
-import type { OrText } from '../support/option-text.js';
-import { isRecord, parseOptions, rules, type Rules } from '../support/rules.js';
+import { type OrText, isRecord, parseOptions, rules, type Rules } from '../support/rules.js';
 import { IGNORE_RULE, type IgnoreOptions } from './http/ignored.js';
 import { SCOPE_RULE, type CacheScope } from './http/scope.js';
 

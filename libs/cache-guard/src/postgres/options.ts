@@ -1,7 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import type { Pool, PoolConfig } from 'pg';
 import type { BloomId } from '../bloom/bloom-filter.js';
-import type { Duration } from '../support/duration.js';
+import type { Duration } from '../support/clock.js';
 import { invalidOption, is, isRecord, parseOptions, rule, rules, type Rules } from '../support/rules.js';
 import { isIdentifier, parseTableName } from './schema/names.js';
 

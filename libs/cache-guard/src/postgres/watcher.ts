@@ -1,7 +1,6 @@
 import { filter, firstValueFrom, from, race, timer, type Observable } from 'rxjs';
 import type { Cache } from '../core/cache.js';
-import { LONGEST_TIMER_MS } from '../support/clock.js';
-import { toMs } from '../support/duration.js';
+import { LONGEST_TIMER_MS, toMs } from '../support/clock.js';
 import { CacheGuardError, messageOf } from '../support/errors.js';
 import type { PostgresStats } from '../integrations/metrics/stats.js';
 import { Connection, isOutage } from './connection.js';

@@ -1,4 +1,4 @@
-import { toMs, type Duration } from '../support/duration.js';
+import { toMs, type Duration } from '../support/clock.js';
 import { FailureWindow } from './failure-window.js';
 
 const MOST_FAILED_KEYS = 1000;

@@ -1,4 +1,4 @@
-import { Chain, type Chained } from '../support/chain.js';
+import { Chain, type Chained } from '../support/collections.js';
 import type { Clock } from '../support/clock.js';
 import { Pace } from './pace.js';
 

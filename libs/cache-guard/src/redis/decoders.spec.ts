@@ -1,6 +1,6 @@
 import { describe, expect, it } from '@jest/globals';
 import fc from 'fast-check';
-import { withFoldedTags } from '../core/model/tag-spellings.js';
+import { withFoldedTags } from '../core/model/tags.js';
 import { CHANGE_KINDS, type Change } from '../core/model/change.js';
 import { ValueCodec } from '../values/codec.js';
 import { decodeEntry, encodeEntry, entryIdOf } from './entries/entry-format.js';

@@ -1,5 +1,5 @@
 import type { CacheKey } from '../core/model/cache-key.js';
-import { variantName } from '../core/model/variant-name.js';
+import { variantName } from '../core/model/variant-info.js';
 
 const HEAD = '{ns}:head';
 const ENTRY_ENDING = /^(?::v:([^:]+))?(?::2)?(:l)?$/;

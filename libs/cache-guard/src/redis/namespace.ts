@@ -1,5 +1,5 @@
 import type { NamespaceVersion } from '../core/model/dependencies.js';
-import { KnownCode } from '../core/tiers/known-code.js';
+import { KnownCode } from '../core/tiers/shared-tier.js';
 import { hasTaggedLife, parseHead } from './head.js';
 import type { Keyspace } from './keyspace.js';
 import { RedisClock } from './redis-clock.js';

@@ -1,5 +1,5 @@
 import type { Cluster, Redis, RedisOptions } from 'ioredis';
-import type { Duration } from '../support/duration.js';
+import type { Duration } from '../support/clock.js';
 import { is, isRecord, rules, type Rules } from '../support/rules.js';
 
 /** A login to Redis. */

@@ -1,4 +1,4 @@
-import type { Trust } from '../core/tiers/trust.js';
+import type { Trust } from '../core/tiers/shared-tier.js';
 import { untraced } from '../support/untraced.js';
 
 /** The pace of heartbeats and lease renewals. */

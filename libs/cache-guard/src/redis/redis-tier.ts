@@ -3,10 +3,17 @@ import type { CacheKey } from '../core/model/cache-key.js';
 import type { Change } from '../core/model/change.js';
 import type { Draft } from '../core/model/entry.js';
 import type { VariantInfo } from '../core/model/variant-info.js';
-import type { KnownCode } from '../core/tiers/known-code.js';
-import type { Observation, Query, Reply, SharedTier, SharedTierListener, Written } from '../core/tiers/shared-tier.js';
-import { Trust } from '../core/tiers/trust.js';
-import type { Environment } from '../core/wiring.js';
+import {
+  type KnownCode,
+  type Observation,
+  type Query,
+  type Reply,
+  type SharedTier,
+  type SharedTierListener,
+  type Written,
+  Trust,
+} from '../core/tiers/shared-tier.js';
+import type { Environment } from '../core/cache.js';
 import { burstOf, type RateLimit } from '../protection/token-bucket.js';
 import type { Tick } from '../support/batcher.js';
 import { RedisBloomStore } from './bloom/redis-bloom-store.js';

@@ -1,6 +1,6 @@
 import { describe, expect, it } from '@jest/globals';
 import fc from 'fast-check';
-import { withFoldedTags } from '../core/model/tag-spellings.js';
+import { withFoldedTags } from '../core/model/tags.js';
 import { ValueCodec } from '../values/codec.js';
 import { decodeMessage, encodeLeaseEnded } from './bus/messages.js';
 import { decodeEntry, encodeEntry } from './entries/entry-format.js';

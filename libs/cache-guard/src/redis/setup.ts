@@ -1,6 +1,6 @@
-import type { Environment } from '../core/wiring.js';
+import type { Environment } from '../core/cache.js';
 import { Tick } from '../support/batcher.js';
-import { toMs } from '../support/duration.js';
+import { toMs } from '../support/clock.js';
 import { invalidOption } from '../support/rules.js';
 import { ClientFactory } from './connection/client-factory.js';
 import { Connector } from './connection/connector.js';

@@ -1,5 +1,5 @@
-import type { Trust } from '../core/tiers/trust.js';
-import type { Environment } from '../core/wiring.js';
+import type { Trust } from '../core/tiers/shared-tier.js';
+import type { Environment } from '../core/cache.js';
 import { Availability } from './availability.js';
 import { Bus } from './bus/bus.js';
 import { ChangeScript } from './bus/change-script.js';

@@ -1,5 +1,5 @@
 import { describe, expect, it } from '@jest/globals';
-import { byKeys } from './by-keys.js';
+import { byKeys } from './collections.js';
 
 describe('byKeys', () => {
   it('derives again only for other keys than the last, or the same in another order', () => {

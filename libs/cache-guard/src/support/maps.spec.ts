@@ -1,6 +1,5 @@
 import { describe, expect, it } from '@jest/globals';
-import { SetMap } from './set-map.js';
-import { TransientMap } from './transient-map.js';
+import { SetMap, TransientMap } from './collections.js';
 
 describe('a set map', () => {
   it('holds each value of a key once, and no empty set', () => {

@@ -1,7 +1,6 @@
 import { inspect } from 'node:util';
-import { toMs } from './duration.js';
+import { toMs } from './clock.js';
 import { CacheGuardError } from './errors.js';
-import { flagIn, numberIn } from './option-text.js';
 
 /** What one option may hold. */
 export interface Rule {
@@ -123,4 +122,38 @@ function parseOption(value: unknown, wanted: Rule, where: string, option: string
 function plainCopyOf(options: Record<string, unknown>, known: Rules): Record<string, unknown> {
   const names = [...Object.keys(options), ...[...known.keys()].filter((name) => name in options)];
   return Object.fromEntries(names.map((name) => [name, options[name]]));
+}
+
+const DECIMAL = /^-?\d*\.?\d+$/;
+const FLAGS = new Map(Object.entries({ true: true, 1: true, false: false, 0: false }));
+
+/** Options whose numbers and flags may also be text, as `process.env` and `ConfigService` give them. */
+export type OrText<Options> = { [Name in keyof Options]: ValueOrText<Options[Name]> };
+
+type ValueOrText<Value> = Value extends number | boolean
+  ? Value | string
+  : Value extends string | bigint | undefined | readonly unknown[] | ((...args: never) => unknown)
+    ? Value
+    : OrText<Value>;
+
+/** The number that plain decimal text spells; `NaN` for any other, such as `'1e3'`, `'0x10'` or `''`. */
+export function numberIn(text: string): number {
+  return DECIMAL.test(text) ? Number(text) : NaN;
+}
+
+/** What `'true'`, `'false'`, `'1'` or `'0'` says, in any case; `undefined` for any other text. */
+export function flagIn(text: string): boolean | undefined {
+  return FLAGS.get(text.toLowerCase());
+}
+
+/** The most keys, tags or ids that one call takes. */
+export const MOST_ITEMS = 250_000;
+
+/** Refuses a list that is too long, before anything is done with it. */
+export function checkListSize(size: number, where: string): void {
+  if (size <= MOST_ITEMS) return;
+  throw new CacheGuardError(
+    'INVALID_USAGE',
+    `One call takes at most ${MOST_ITEMS} keys, tags or ids, but ${where} was given ${size}. Split the list.`,
+  );
 }

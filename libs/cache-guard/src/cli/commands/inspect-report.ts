@@ -1,8 +1,8 @@
 import { isPartitionTag } from '../../core/model/partitions.js';
-import { writtenTags } from '../../core/model/tag-spellings.js';
-import { storedNames } from '../../core/model/stored-names.js';
+import { writtenTags } from '../../core/model/tags.js';
+import { storedNames } from '../../core/model/cache-key.js';
 import { changesByTable, isTrackedTag, trackingOf } from '../../core/model/tracked-tags.js';
-import { MOST_VARIANTS, variantParts, type VariantParts } from '../../core/model/variant-name.js';
+import { MOST_VARIANTS, variantParts, type VariantParts } from '../../core/model/variant-info.js';
 import type { TrackingInfo } from '../../core/telemetry/explanation.js';
 import { isLive, timesLeft, type Finding, type State } from '../../redis/inspection/finding.js';
 import { MARK } from '../../values/encode/format.js';

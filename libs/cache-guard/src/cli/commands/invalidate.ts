@@ -1,6 +1,6 @@
 import { CLEAR, type Change } from '../../core/model/change.js';
-import { storedNames } from '../../core/model/stored-names.js';
-import { withFoldedTags } from '../../core/model/tag-spellings.js';
+import { storedNames } from '../../core/model/cache-key.js';
+import { withFoldedTags } from '../../core/model/tags.js';
 import { lagNamesOf } from '../../core/tiers/replica-lag.js';
 import { sendInSlices } from '../../redis/connection/chunks.js';
 import { LagLedger } from '../../redis/lag-ledger.js';

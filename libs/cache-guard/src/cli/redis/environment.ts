@@ -1,4 +1,4 @@
-import type { Environment } from '../../core/wiring.js';
+import type { Environment } from '../../core/cache.js';
 import { SystemClock } from '../../support/clock.js';
 import { Log } from '../../support/log.js';
 

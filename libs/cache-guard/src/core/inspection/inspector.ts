@@ -1,13 +1,11 @@
 import type { Clock } from '../../support/clock.js';
 import { FingerprintSet } from '../../support/fingerprint-set.js';
 import { parseOptions, rule, rules } from '../../support/rules.js';
-import type { CacheKeys } from '../model/cache-key.js';
+import { type CacheKeys, storedNames } from '../model/cache-key.js';
 import { isPartitionTag } from '../model/partitions.js';
-import { storedNames } from '../model/stored-names.js';
-import { writtenTags } from '../model/tag-spellings.js';
+import { writtenTags } from '../model/tags.js';
 import { isTrackedTag, trackingOf } from '../model/tracked-tags.js';
-import type { VariantInfo } from '../model/variant-info.js';
-import { MOST_VARIANTS, variantName } from '../model/variant-name.js';
+import { type VariantInfo, MOST_VARIANTS, variantName } from '../model/variant-info.js';
 import type { LocalTier } from '../tiers/local-tier.js';
 import type { SharedTier } from '../tiers/shared-tier.js';
 

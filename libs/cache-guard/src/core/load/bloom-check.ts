@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { BloomRegistry } from '../../bloom/bloom-registry.js';
 import { isMissing } from '../model/entry.js';
-import type { ReadRequest } from '../model/read-request.js';
+import type { ReadRequest } from '../model/request.js';
 import type { Fill } from './fill.js';
 import type { LoadResult } from './load.js';
 import type { Filtered, Outcome } from './outcome.js';

@@ -1,8 +1,7 @@
 import { types } from 'node:util';
 import { CacheGuardError } from '../../support/errors.js';
 import { Held } from '../../values/hold.js';
-import type { CacheCall } from '../model/cache-call.js';
-import type { LoadContext } from '../model/loader.js';
+import type { CacheCall, LoadContext } from '../model/request.js';
 
 /** Runs a call's loader. That of a batch is given each id once, and resolves to a Map from id to value. */
 export function callLoader(

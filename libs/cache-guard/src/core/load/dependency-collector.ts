@@ -1,6 +1,6 @@
 import { EVERYTHING, mergeProofs, NONE, type Dependencies, type Proof } from '../model/dependencies.js';
 import type { RowsRead } from '../model/parent-load.js';
-import { foldedTag } from '../model/tag-spellings.js';
+import { foldedTag } from '../model/tags.js';
 import { untrackedTag, widenedTag } from '../model/tracked-tags.js';
 
 /** The most keys, and the most tags, that an entry can list as its dependencies. */

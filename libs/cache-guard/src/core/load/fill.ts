@@ -2,10 +2,10 @@ import { withInputs } from '../../inputs/inputs.js';
 import { INDEPENDENT, type Dependencies } from '../model/dependencies.js';
 import type { Entry } from '../model/entry.js';
 import type { ChildRead } from '../model/parent-load.js';
-import type { ReadRequest } from '../model/read-request.js';
+import type { ReadRequest } from '../model/request.js';
 import { NO_LOOKUP, type Lookup } from '../tiers/lookups.js';
 import type { Lease } from '../tiers/shared-tier.js';
-import { dependenciesOf } from '../write/tags.js';
+import { dependenciesOf } from '../model/tags.js';
 import type { FillKind, Load } from './load.js';
 import type { Failed, Filtered, Outcome } from './outcome.js';
 

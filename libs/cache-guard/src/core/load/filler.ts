@@ -1,5 +1,5 @@
 import type { BloomRegistry } from '../../bloom/bloom-registry.js';
-import { Chain } from '../../support/chain.js';
+import { Chain } from '../../support/collections.js';
 import type { Clock } from '../../support/clock.js';
 import type { InvalidationLog } from '../tiers/invalidation-log.js';
 import type { LeaseNews } from '../tiers/lease-news.js';

@@ -1,4 +1,4 @@
-import type { Chain, Chained } from '../../support/chain.js';
+import type { Chain, Chained } from '../../support/collections.js';
 import type { Clock, Timer } from '../../support/clock.js';
 import type { Refusal } from '../../support/errors.js';
 import type { LeaseNews } from '../tiers/lease-news.js';

@@ -1,14 +1,14 @@
 import { withInputs } from '../../inputs/inputs.js';
-import { Chain } from '../../support/chain.js';
+import { Chain } from '../../support/collections.js';
 import { INDEPENDENT, type Dependencies, type Proof } from '../model/dependencies.js';
 import { isMissing, type Draft, type Entry } from '../model/entry.js';
-import type { ReadRequest } from '../model/read-request.js';
-import type { UnstorableReason } from '../telemetry/reasons.js';
+import type { ReadRequest } from '../model/request.js';
+import type { UnstorableReason } from '../telemetry/stats.js';
 import type { ReplicaLag } from '../tiers/replica-lag.js';
 import type { EntryFactory } from '../write/entry-factory.js';
 import type { InputReport } from '../write/input-report.js';
 import type { Store, StoreRequest } from '../write/store.js';
-import { dependenciesOf } from '../write/tags.js';
+import { dependenciesOf } from '../model/tags.js';
 import { endIfAbsent } from './bloom-check.js';
 import type { Fill } from './fill.js';
 import { Load, type LoadParts, type LoadResult } from './load.js';

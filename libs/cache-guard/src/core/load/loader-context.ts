@@ -1,5 +1,5 @@
 import { InputRecorder } from '../../inputs/inputs.js';
-import type { LoadContext } from '../model/loader.js';
+import type { LoadContext } from '../model/request.js';
 
 /** The context of one load, and what its loader said through it. */
 export class LoaderContext implements LoadContext {

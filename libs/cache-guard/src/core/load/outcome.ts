@@ -1,7 +1,7 @@
 import type { Abort } from '../../protection/aborts.js';
 import type { Dependencies, Proof } from '../model/dependencies.js';
 import type { Draft, Entry } from '../model/entry.js';
-import type { UnstorableReason } from '../telemetry/reasons.js';
+import type { UnstorableReason } from '../telemetry/stats.js';
 import type { Lookup } from '../tiers/lookups.js';
 
 /** The Bloom filter says that the id does not exist. */

@@ -4,7 +4,7 @@ import { INDEPENDENT, type Dependencies, type Proof } from '../model/dependencie
 import type { ChildRead, LoadListener, ParentLoad, RowsRead } from '../model/parent-load.js';
 import type { Policy } from '../policy/policy.js';
 import type { InputReport } from '../write/input-report.js';
-import type { Subject } from '../write/tags.js';
+import type { Subject } from '../model/tags.js';
 import type { Replacement, Writer } from '../write/writer.js';
 import { DependencyCollector } from './dependency-collector.js';
 import type { LoadScope } from './load-scope.js';

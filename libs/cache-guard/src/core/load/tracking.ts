@@ -1,4 +1,4 @@
-import { afterTurn } from '../../support/turn.js';
+import { afterTurn } from '../../support/concurrency.js';
 import type { ParentLoad, RowsRead } from '../model/parent-load.js';
 import type { LoadScope } from './load-scope.js';
 

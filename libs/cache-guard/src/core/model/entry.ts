@@ -1,9 +1,8 @@
 import { inputsIn, sharedNotes, withInputs } from '../../inputs/inputs.js';
 import type { Snapshot } from '../../values/snapshot.js';
 import type { Group } from '../policy/group.js';
-import type { UnstorableReason } from '../telemetry/reasons.js';
+import type { UnstorableReason } from '../telemetry/stats.js';
 import { INDEPENDENT, type Code, type Dependencies } from './dependencies.js';
-import { expiresAtOf, freshUntilOf } from './lifetimes.js';
 
 /** Everything about an entry but its value and its age. */
 export interface EntryMetadata extends Dependencies {
@@ -132,4 +131,14 @@ export class Entry implements Traits {
     if (this.thrown) throw this.snapshot.copy();
     return frozen ? this.snapshot.frozen() : this.snapshot.copy();
   }
+}
+
+/** When an entry stops being fresh. `expiredAt` is when `expire` was called on it, or `Infinity`. */
+export function freshUntilOf(bornAt: number, freshMs: number, expiredAt: number): number {
+  return Math.min(bornAt + freshMs, expiredAt);
+}
+
+/** When it stops being served. An entry that has a time as a stale value keeps that after `expire`. */
+export function expiresAtOf(bornAt: number, freshMs: number, lifeMs: number, freshUntil: number): number {
+  return freshMs >= lifeMs ? freshUntil : bornAt + lifeMs;
 }

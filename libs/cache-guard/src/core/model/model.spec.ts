@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import { ValueCodec } from '../../values/codec.js';
 import type { Policy } from '../policy/policy.js';
 import { CacheKeys, keyOfId } from './cache-key.js';
-import { CacheCall } from './cache-call.js';
+import { CacheCall } from './request.js';
 import { INDEPENDENT, mergeProofs } from './dependencies.js';
 import { Entry } from './entry.js';
 

@@ -1,6 +1,6 @@
 import type { IgnoredContext } from '../../inputs/neutral.js';
 import { MAX_SLOTS } from '../../memory/memory-cache.js';
-import type { Duration } from '../../support/duration.js';
+import type { Duration } from '../../support/clock.js';
 import type { OwnerId } from '../../support/owner.js';
 import { is, isRecord, numeric, rule, rules, type Rules } from '../../support/rules.js';
 import { TYPES_RULE, type KnownType } from '../../values/classes/types.js';

@@ -6,10 +6,8 @@ import { TokenBucket } from '../../protection/token-bucket.js';
 import type { Clock } from '../../support/clock.js';
 import { messageOf, type Refusal } from '../../support/errors.js';
 import type { Log } from '../../support/log.js';
-import type { EventStream } from '../telemetry/event-stream.js';
-import type { BypassReason } from '../telemetry/reasons.js';
-import type { NameStats } from '../telemetry/stats.js';
-import { noCounts, noLatency, noUncached, sumFigures } from '../telemetry/counters.js';
+import type { EventStream } from '../telemetry/events.js';
+import { type BypassReason, type NameStats, noCounts, noLatency, noUncached, sumFigures } from '../telemetry/stats.js';
 
 const QUIET_MS = 60_000;
 

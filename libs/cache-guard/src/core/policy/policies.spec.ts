@@ -1,7 +1,7 @@
 import { describe, expect, it } from '@jest/globals';
 import { SystemClock } from '../../support/clock.js';
 import { Log } from '../../support/log.js';
-import { EventStream } from '../telemetry/event-stream.js';
+import { EventStream } from '../telemetry/events.js';
 import { Policies } from './policies.js';
 import type { AnyPolicy } from './policy-options.js';
 

@@ -4,7 +4,7 @@ import { parseOptions, type Rules } from '../../support/rules.js';
 import { Group } from './group.js';
 import { POLICY_RULES, type AnyPolicy, type ParsedPolicy } from './policy-options.js';
 import { Policy } from './policy.js';
-import type { EventStream } from '../telemetry/event-stream.js';
+import type { EventStream } from '../telemetry/events.js';
 
 /** Names that come from calls to the service may be made of users' text, so their number and length are capped. */
 const MOST_CALL_NAMES = 256;

@@ -2,9 +2,8 @@ import { isBloomId, type BloomId } from '../../bloom/bloom-filter.js';
 import type { BreakerOptions } from '../../protection/breaker.js';
 import type { ErrorClass } from '../../protection/client-errors.js';
 import type { RateLimit } from '../../protection/token-bucket.js';
-import { toMs, type Duration } from '../../support/duration.js';
-import { numberIn, type OrText } from '../../support/option-text.js';
-import { is, rule, rules, type Rules } from '../../support/rules.js';
+import { toMs, type Duration } from '../../support/clock.js';
+import { numberIn, type OrText, is, rule, rules, type Rules } from '../../support/rules.js';
 
 /** When an entry counts as fresh, and who waits for its next load. */
 export type Strategy = 'mutex' | 'logical' | 'refresh-ahead';

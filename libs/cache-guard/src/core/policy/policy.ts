@@ -1,7 +1,7 @@
 import type { BreakerOptions } from '../../protection/breaker.js';
 import { classOf, diagnose, type Diagnosis, type ErrorClass } from '../../protection/client-errors.js';
 import type { RateLimit } from '../../protection/token-bucket.js';
-import { toMs } from '../../support/duration.js';
+import { toMs } from '../../support/clock.js';
 import { invalidOption } from '../../support/rules.js';
 import type { Group } from './group.js';
 import type { ParsedPolicy, Strategy } from './policy-options.js';

@@ -3,7 +3,7 @@ import { isRefusal } from '../../support/errors.js';
 import type { Fill } from '../load/fill.js';
 import type { Outcome } from '../load/outcome.js';
 import type { Entry } from '../model/entry.js';
-import type { ReadRequest } from '../model/read-request.js';
+import type { ReadRequest } from '../model/request.js';
 import { trackingOf } from '../model/tracked-tags.js';
 import type { Explanation } from '../telemetry/explanation.js';
 import type { LocalTier } from '../tiers/local-tier.js';

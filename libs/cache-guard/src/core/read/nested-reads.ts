@@ -2,12 +2,12 @@ import type { Fill } from '../load/fill.js';
 import type { Outcome } from '../load/outcome.js';
 import { INDEPENDENT, mergeProofs, type Proof } from '../model/dependencies.js';
 import type { Entry } from '../model/entry.js';
-import type { ReadRequest } from '../model/read-request.js';
+import type { ReadRequest } from '../model/request.js';
 import type { LocalTier } from '../tiers/local-tier.js';
 import type { Lookups } from '../tiers/lookups.js';
 import type { Reply } from '../tiers/shared-tier.js';
 import type { Store } from '../write/store.js';
-import { dependenciesOf } from '../write/tags.js';
+import { dependenciesOf } from '../model/tags.js';
 
 /**
  * Tells a load what its loader has read, so that its result is invalidated with that.

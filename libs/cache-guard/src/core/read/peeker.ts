@@ -1,6 +1,6 @@
 import type { Clock } from '../../support/clock.js';
 import type { Entry } from '../model/entry.js';
-import type { ReadRequest } from '../model/read-request.js';
+import type { ReadRequest } from '../model/request.js';
 import type { InvalidationLog } from '../tiers/invalidation-log.js';
 import type { LocalTier } from '../tiers/local-tier.js';
 import type { Lookups } from '../tiers/lookups.js';

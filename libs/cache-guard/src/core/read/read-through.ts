@@ -5,7 +5,7 @@ import type { Fill } from '../load/fill.js';
 import type { Loaded, Outcome } from '../load/outcome.js';
 import { EntryResult, OwnResult, StandInResult, type CacheResult } from '../model/cache-result.js';
 import type { Entry } from '../model/entry.js';
-import type { ReadRequest } from '../model/read-request.js';
+import type { ReadRequest } from '../model/request.js';
 import type { LocalTier } from '../tiers/local-tier.js';
 import type { Lookups } from '../tiers/lookups.js';
 import type { Explainer } from './explainer.js';

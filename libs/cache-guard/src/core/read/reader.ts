@@ -1,13 +1,19 @@
 import type { Clock } from '../../support/clock.js';
-import { checkListSize } from '../../support/list-limit.js';
+import { checkListSize } from '../../support/rules.js';
 import { callLoader } from '../load/call-loader.js';
 import type { LoadScope } from '../load/load-scope.js';
 import { LoaderContext } from '../load/loader-context.js';
 import { checkedName, type CacheKeys } from '../model/cache-key.js';
 import { EntryResult, OwnResult, type CacheResult } from '../model/cache-result.js';
-import { NO_ARGS, type CacheCall, type CallOptions, type RequestSource } from '../model/cache-call.js';
+import {
+  NO_ARGS,
+  type CacheCall,
+  type CallOptions,
+  type RequestSource,
+  type BatchLoader,
+  type Loader,
+} from '../model/request.js';
 import type { Entry } from '../model/entry.js';
-import type { BatchLoader, Loader } from '../model/loader.js';
 import type { Policy } from '../policy/policy.js';
 import type { LocalTier } from '../tiers/local-tier.js';
 import type { OwnWrites } from '../load/own-writes.js';

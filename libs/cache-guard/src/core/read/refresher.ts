@@ -2,7 +2,7 @@ import { AsyncResource } from 'node:async_hooks';
 import type { Clock } from '../../support/clock.js';
 import { failed, type Outcome } from '../load/outcome.js';
 import type { Entry } from '../model/entry.js';
-import type { ReadRequest } from '../model/read-request.js';
+import type { ReadRequest } from '../model/request.js';
 import type { LocalTier } from '../tiers/local-tier.js';
 import { Backoffs } from './backoffs.js';
 import { Scheduler } from './scheduler.js';

@@ -1,8 +1,6 @@
 import type { Loaded } from '../load/outcome.js';
-import { NO_ARGS } from '../model/cache-call.js';
+import { NO_ARGS, type Loader, type ReadRequest } from '../model/request.js';
 import type { Change } from '../model/change.js';
-import type { Loader } from '../model/loader.js';
-import type { ReadRequest } from '../model/read-request.js';
 import type { Policy } from '../policy/policy.js';
 import type { ReplicaLag } from '../tiers/replica-lag.js';
 import type { Invalidator } from '../write/invalidator.js';

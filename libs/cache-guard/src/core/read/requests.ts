@@ -1,15 +1,13 @@
 import type { Clock } from '../../support/clock.js';
 import type { Log } from '../../support/log.js';
 import type { LoadScope } from '../load/load-scope.js';
-import { CacheCall, type CallOptions } from '../model/cache-call.js';
+import { CacheCall, type CallOptions, type BatchLoader, type Loader, isStrict, ReadRequest } from '../model/request.js';
 import type { CacheKey, CacheKeys } from '../model/cache-key.js';
-import type { BatchLoader, Loader } from '../model/loader.js';
-import { isStrict, ReadRequest } from '../model/read-request.js';
 import type { Policy } from '../policy/policy.js';
 import { cacheStatusOf, type Explain } from '../telemetry/explanation.js';
-import type { BypassReason } from '../telemetry/reasons.js';
+import type { BypassReason } from '../telemetry/stats.js';
 import type { InvalidationLog } from '../tiers/invalidation-log.js';
-import type { Subject } from '../write/tags.js';
+import type { Subject } from '../model/tags.js';
 
 /** Applies the caller's context to a read or a write: its partition, its transaction and the load around it. */
 export class Requests {

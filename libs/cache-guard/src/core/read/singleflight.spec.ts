@@ -2,12 +2,11 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { describe, expect, it } from '@jest/globals';
 import { ManualClock } from '../../integrations/testing/manual-clock.js';
 import { Log } from '../../support/log.js';
-import { CacheCall } from '../model/cache-call.js';
+import { CacheCall, ReadRequest } from '../model/request.js';
 import type { Entry } from '../model/entry.js';
-import { ReadRequest } from '../model/read-request.js';
 import type { AnyPolicy } from '../policy/policy-options.js';
 import type { Lookups } from '../tiers/lookups.js';
-import { wire } from '../wiring.js';
+import { wire } from '../cache.js';
 import { Singleflight } from './singleflight.js';
 
 function setUp() {

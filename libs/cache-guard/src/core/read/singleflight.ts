@@ -1,16 +1,14 @@
 import type { Clock } from '../../support/clock.js';
 import { CacheGuardError } from '../../support/errors.js';
-import { SetMap } from '../../support/set-map.js';
-import { TransientMap } from '../../support/transient-map.js';
+import { SetMap, TransientMap } from '../../support/collections.js';
 import { Fill } from '../load/fill.js';
 import type { Filler } from '../load/filler.js';
 import type { FillKind } from '../load/load.js';
 import { failed, type Outcome } from '../load/outcome.js';
 import { timedOut } from '../load/refusals.js';
-import type { CacheCall } from '../model/cache-call.js';
+import type { CacheCall, ReadRequest } from '../model/request.js';
 import type { Entry } from '../model/entry.js';
 import type { ChildRead, ParentLoad } from '../model/parent-load.js';
-import type { ReadRequest } from '../model/read-request.js';
 import type { Lookups } from '../tiers/lookups.js';
 
 const TIMEOUT_SLACK = 0.1;

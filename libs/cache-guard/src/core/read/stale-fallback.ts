@@ -3,7 +3,7 @@ import { isRefusal } from '../../support/errors.js';
 import type { Outcome } from '../load/outcome.js';
 import { EntryResult, StandInResult, type CacheResult } from '../model/cache-result.js';
 import type { Entry } from '../model/entry.js';
-import type { ReadRequest } from '../model/read-request.js';
+import type { ReadRequest } from '../model/request.js';
 import type { LocalTier } from '../tiers/local-tier.js';
 import { Backoffs } from './backoffs.js';
 import type { Explainer } from './explainer.js';

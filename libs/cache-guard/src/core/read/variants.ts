@@ -1,9 +1,9 @@
 import { isContextInput } from '../../inputs/context-values.js';
 import { fingerprintOf, inputsIn, type Inputs, type InputSource } from '../../inputs/inputs.js';
 import type { Clock } from '../../support/clock.js';
-import { isSameList } from '../../support/same-list.js';
+import { isSameList } from '../../support/collections.js';
 import { digest } from '../../values/digest.js';
-import type { RequestSource } from '../model/cache-call.js';
+import type { RequestSource } from '../model/request.js';
 import type { CacheKeys } from '../model/cache-key.js';
 import type { Policy } from '../policy/policy.js';
 import type { LocalTier } from '../tiers/local-tier.js';

@@ -1,4 +1,4 @@
-import { Chain, type Chained } from '../../support/chain.js';
+import { Chain, type Chained } from '../../support/collections.js';
 import type { Change } from '../model/change.js';
 import { EVERYTHING, type Dependencies } from '../model/dependencies.js';
 

@@ -1,4 +1,4 @@
-import { SetMap } from '../../support/set-map.js';
+import { SetMap } from '../../support/collections.js';
 
 /** Why a waiter should look at Redis again: the holder's load has `ended`, or the lease was `freed` before that. */
 export type News = 'ended' | 'freed' | 'unknown';

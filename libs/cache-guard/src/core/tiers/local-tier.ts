@@ -1,7 +1,6 @@
 import { MemoryCache } from '../../memory/memory-cache.js';
-import type { Clock } from '../../support/clock.js';
-import { toMs } from '../../support/duration.js';
-import { SetMap } from '../../support/set-map.js';
+import { type Clock, toMs } from '../../support/clock.js';
+import { SetMap } from '../../support/collections.js';
 import { keyOfId, type CacheKey } from '../model/cache-key.js';
 import { EVERYTHING } from '../model/dependencies.js';
 import type { Entry } from '../model/entry.js';
@@ -9,7 +8,7 @@ import type { MemoryOptions } from '../policy/cache-options.js';
 import { lifetimeMs, type Policy } from '../policy/policy.js';
 import type { HotKey } from '../telemetry/stats.js';
 import type { InvalidationLog } from './invalidation-log.js';
-import { Trust } from './trust.js';
+import { Trust } from './shared-tier.js';
 
 /** About what an entry's own objects take, besides its value, id and dependencies. */
 const ENTRY_BYTES = 380;

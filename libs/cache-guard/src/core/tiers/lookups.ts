@@ -3,7 +3,7 @@ import type { Clock } from '../../support/clock.js';
 import type { ValueCodec } from '../../values/codec.js';
 import { INDEPENDENT } from '../model/dependencies.js';
 import { Entry } from '../model/entry.js';
-import type { ReadRequest } from '../model/read-request.js';
+import type { ReadRequest } from '../model/request.js';
 import type { Fence, InvalidationLog } from './invalidation-log.js';
 import type { LocalTier } from './local-tier.js';
 import { isReachable, type Query, type Reply, type SharedTier } from './shared-tier.js';

@@ -3,11 +3,9 @@ import type { RateLimit } from '../../protection/token-bucket.js';
 import type { Tick } from '../../support/batcher.js';
 import type { CacheKey } from '../model/cache-key.js';
 import type { Change } from '../model/change.js';
-import type { NamespaceVersion, Proof } from '../model/dependencies.js';
+import type { NamespaceVersion, Proof, Code } from '../model/dependencies.js';
 import type { Draft, EntryMetadata } from '../model/entry.js';
 import type { VariantInfo } from '../model/variant-info.js';
-import type { KnownCode } from './known-code.js';
-import type { Trust } from './trust.js';
 
 /** A request for an entry's lease, which is granted only if the entry is missing or is the one to be replaced. */
 export interface Claim {
@@ -160,4 +158,52 @@ export interface SharedTier {
 /** `false` without Redis, and while it is away. */
 export function isReachable(shared: SharedTier | undefined): shared is SharedTier {
   return shared !== undefined && shared.state !== 'away';
+}
+
+/** Until when this instance can be sure that it hears every invalidation, or would notice that it does not. */
+export class Trust {
+  /** On the cache's clock. The shared tier moves it; without one it never ends. */
+  until = Infinity;
+  /** Redis is known to be away, so there is nothing to wait for. `until` has then passed. */
+  isAway = false;
+  /** Set by every read, and reset by the shared tier, which stops asking Redis when nobody reads. */
+  isUsed = false;
+
+  holds(now: number): boolean {
+    this.isUsed = true;
+    return now < this.until;
+  }
+}
+
+/** The digests of this instance's cached methods. An entry that names any other was made by another release. */
+export class KnownCode {
+  /** The entries of one method share one list, so that it costs them no memory. */
+  private readonly lists = new Map<string, Code>();
+  private hasStarted = false;
+
+  /** Whether the app has started with no cached method. It then has no code of its own to hold an entry against. */
+  get isEmpty(): boolean {
+    return this.hasStarted && this.lists.size === 0;
+  }
+
+  /** Notes a method's digest, and returns the list for its entries. */
+  add(digest: string): Code {
+    if (!this.lists.has(digest)) this.lists.set(digest, [digest]);
+    return this.lists.get(digest)!;
+  }
+
+  /** Says that the methods of every module have been added, except those that are loaded lazily. */
+  start(): void {
+    this.hasStarted = true;
+  }
+
+  /** Whether this instance may use an entry that was made by this code. */
+  accepts(code: Code | undefined): boolean {
+    return code === undefined || this.isEmpty || code.every((digest) => this.lists.has(digest));
+  }
+
+  /** An equal list, which is shared if it is that of one method. */
+  intern(code: Code): Code {
+    return (code.length === 1 && this.lists.get(code[0]!)) || code;
+  }
 }

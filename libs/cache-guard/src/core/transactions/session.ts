@@ -164,7 +164,7 @@ export class Session implements TransactionHolder, Member {
 
   /** The invalidations that its end would make. */
   changesSoFar(): Change[] {
-    const held = [this.transaction, ...this.related].flatMap((transaction) => transaction?.changes.list() ?? []);
+    const held = [this.transaction, ...this.related].flatMap((transaction) => [...(transaction?.changes ?? [])]);
     return this.isHandedOn ? [...held, ...this.parts.invalidator.log.since([this])] : held;
   }
 
@@ -268,9 +268,9 @@ export class Session implements TransactionHolder, Member {
       related.map(async (other) => {
         if (this.hasFailed) other.fail();
         if (other instanceof JointTransaction && other.leave(this)) return this.parts.end(other);
-        if (other.open !== other || !other.isCertain) return this.evict(other.changes.list());
+        if (other.open !== other || !other.isCertain) return this.evict([...other.changes]);
         // Its values may be those of rows that it has yet to commit. What the app declared keeps all until its end.
-        return other.isNoticed ? this.evict(other.invalidations.list()) : undefined;
+        return other.isNoticed ? this.evict([...other.invalidations]) : undefined;
       }),
     );
   }

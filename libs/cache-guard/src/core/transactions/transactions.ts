@@ -35,7 +35,7 @@ export class Transactions implements SessionParts {
 
   /** Whether changes wait for the end of a transaction. */
   get holdChanges(): boolean {
-    const isHolding = [...this.declared].some(({ changes }) => changes.list().length > 0);
+    const isHolding = [...this.declared].some(({ changes }) => changes.size > 0);
     return isHolding || this.ending > 0 || [...this.begun].some((session) => session.changesSoFar().length > 0);
   }
 
@@ -74,7 +74,7 @@ export class Transactions implements SessionParts {
     // Its changes must not wait for an outer transaction that it has committed without, or may not be a part of.
     const outer = transaction.outer?.open;
     const isEarly = outer !== undefined && (!outer.isCertain || (transaction.isNoticed && outer.isNoticed));
-    const changes = isEarly ? transaction.changes.list() : [];
+    const changes = isEarly ? [...transaction.changes] : [];
     this.ending++;
     try {
       await Promise.all([transaction.end(), changes.length > 0 && this.invalidator.invalidateNow(changes)]);

@@ -1,5 +1,5 @@
 import { promiseHooks } from 'node:v8';
-import { afterTurn } from '../../support/turn.js';
+import { afterTurn } from '../../support/concurrency.js';
 import type { LoadScope } from '../load/load-scope.js';
 import type { ParentLoad } from '../model/parent-load.js';
 

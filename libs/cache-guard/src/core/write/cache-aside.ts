@@ -1,11 +1,11 @@
 import type { Clock } from '../../support/clock.js';
-import { WorkCounter } from '../../support/work-counter.js';
+import { WorkCounter } from '../../support/concurrency.js';
 import { isOfKey, type Change } from '../model/change.js';
 import type { Draft } from '../model/entry.js';
 import type { Fence, InvalidationLog } from '../tiers/invalidation-log.js';
 import { isReachable, type SharedTier } from '../tiers/shared-tier.js';
 import type { Propagation } from './invalidator.js';
-import type { Subject } from './tags.js';
+import type { Subject } from '../model/tags.js';
 import type { Writer } from './writer.js';
 
 /** How long a miss waits for its `set`. */

@@ -1,5 +1,4 @@
-import { CLEAR, type Change } from '../model/change.js';
-import { HeldChanges } from './held-changes.js';
+import { CLEAR, type Change, ChangeSet } from '../model/change.js';
 
 /** A transaction that is open for more invalidations than this is told to clear everything. */
 const MOST_CHANGES = 100_000;
@@ -44,9 +43,9 @@ export class ChangeLog {
   since(readers: readonly object[]): Change[] {
     const start = readers.reduce<number>((least, reader) => Math.min(least, this.readers.get(reader)!), Infinity);
     if (start < this.forgottenUpTo) return [CLEAR];
-    const distinct = new HeldChanges();
+    const distinct = new ChangeSet();
     distinct.add(this.changes.slice(this.indexAfter(start)));
-    return distinct.list();
+    return [...distinct];
   }
 
   /** Keeps only the last of equal changes, and then forgets the oldest. */

@@ -6,11 +6,10 @@ import { HeldError } from '../../values/held-error.js';
 import type { Snapshot } from '../../values/snapshot.js';
 import { EVERYTHING, NONE, type Dependencies } from '../model/dependencies.js';
 import { isMissing, type Draft } from '../model/entry.js';
-import { isPathTag } from '../model/tag-spellings.js';
+import { isPathTag, dependenciesWith, tagsOf, type Subject } from '../model/tags.js';
 import type { Policy } from '../policy/policy.js';
-import type { UnstorableReason } from '../telemetry/reasons.js';
+import type { UnstorableReason } from '../telemetry/stats.js';
 import type { Uncacheable } from '../telemetry/uncacheable.js';
-import { dependenciesWith, tagsOf, type Subject } from './tags.js';
 import { baseLifeMs, jittered } from './ttl.js';
 
 const MOST_TAGS = 1000;

@@ -1,7 +1,7 @@
 import { CLEAR, type Change } from '../model/change.js';
-import { withFoldedTags, writtenTags } from '../model/tag-spellings.js';
+import { withFoldedTags, writtenTags } from '../model/tags.js';
 import { isTrackedTag } from '../model/tracked-tags.js';
-import type { EventStream } from '../telemetry/event-stream.js';
+import type { EventStream } from '../telemetry/events.js';
 import { InvalidationLog } from '../tiers/invalidation-log.js';
 import type { LeaseNews } from '../tiers/lease-news.js';
 import type { LocalTier } from '../tiers/local-tier.js';

@@ -1,5 +1,5 @@
 import type { Clock } from '../../support/clock.js';
-import { WorkCounter } from '../../support/work-counter.js';
+import { WorkCounter } from '../../support/concurrency.js';
 import type { CacheKey } from '../model/cache-key.js';
 import type { Proof } from '../model/dependencies.js';
 import { Entry, isMissing, type Draft } from '../model/entry.js';

@@ -1,5 +1,4 @@
-import type { Change } from '../model/change.js';
-import { HeldChanges } from './held-changes.js';
+import { type Change, ChangeSet } from '../model/change.js';
 
 /** Leads to a transaction, for as long as one is open. */
 export interface TransactionHolder {
@@ -9,9 +8,9 @@ export interface TransactionHolder {
 /** What the cache holds back until a database transaction has ended. */
 export class Transaction implements TransactionHolder {
   /** The invalidations that it holds back. A write counts as a delete. */
-  readonly changes = new HeldChanges();
+  readonly changes = new ChangeSet();
   /** Those of its changes that are not writes. */
-  readonly invalidations = new HeldChanges();
+  readonly invalidations = new ChangeSet();
   /** `false` if its callers may in truth be beside it. */
   readonly isCertain: boolean = true;
   private hasEnded = false;
@@ -68,7 +67,11 @@ export class Transaction implements TransactionHolder {
 
   /** Whether one of its changes so far invalidates an entry with this key and these tags. */
   invalidates(key: string, tags: readonly string[]): boolean {
-    return this.changes.invalidate(key, tags) || (this.outer?.open?.invalidates(key, tags) ?? false);
+    return (
+      this.changes.touchesKey(key) ||
+      tags.some((tag) => this.changes.touchesTag(tag)) ||
+      (this.outer?.open?.invalidates(key, tags) ?? false)
+    );
   }
 
   /**
@@ -87,8 +90,8 @@ export class Transaction implements TransactionHolder {
 
   private bequeath(heir: Transaction): void {
     heir.hasFailed ||= this.hasFailed;
-    heir.changes.add(this.changes.list());
-    heir.invalidations.add(this.invalidations.list());
+    heir.changes.add(this.changes);
+    heir.invalidations.add(this.invalidations);
     for (const prepare of this.preparations.splice(0)) heir.preparations.push(prepare);
     for (const check of this.checks.splice(0)) heir.checks.push(check);
     for (const apply of this.effects.splice(0)) heir.effects.push(apply);

@@ -1,4 +1,4 @@
-import { toMs } from '../../support/duration.js';
+import { toMs } from '../../support/clock.js';
 import { isMissing } from '../model/entry.js';
 import { DEFAULT_JITTER, lifetimeMs, type Policy } from '../policy/policy.js';
 

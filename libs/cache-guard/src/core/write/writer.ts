@@ -1,4 +1,4 @@
-import { Semaphore } from '../../support/semaphore.js';
+import { Semaphore } from '../../support/concurrency.js';
 import type { Change } from '../model/change.js';
 import { EVERYTHING, INDEPENDENT, mergeProofs, NONE, type Dependencies, type Proof } from '../model/dependencies.js';
 import type { Draft } from '../model/entry.js';
@@ -7,7 +7,7 @@ import { isReachable, type Observation, type SharedTier } from '../tiers/shared-
 import type { EntryFactory } from './entry-factory.js';
 import type { Invalidator, Propagation } from './invalidator.js';
 import type { Store } from './store.js';
-import type { Subject } from './tags.js';
+import type { Subject } from '../model/tags.js';
 import type { Transaction, TransactionScope } from './transaction.js';
 
 /** Each write takes a lease in Redis. With many more under way, leases would lapse before their values arrive. */

@@ -3,7 +3,7 @@ import { ManualClock } from '../../integrations/testing/manual-clock.js';
 import { Log } from '../../support/log.js';
 import { INDEPENDENT } from '../model/dependencies.js';
 import type { AnyPolicy } from '../policy/policy-options.js';
-import { wire } from '../wiring.js';
+import { wire } from '../cache.js';
 import type { StoreRequest } from './store.js';
 
 const METADATA = { ...INDEPENDENT, thrown: false, notes: 0, freshMs: 9, lifeMs: 9, keepMs: 9, loadMs: 0, memory: true };

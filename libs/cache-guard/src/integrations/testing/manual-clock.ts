@@ -1,7 +1,6 @@
 import { AsyncResource } from 'node:async_hooks';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import type { Clock, Timer } from '../../support/clock.js';
-import { type Duration, toMs } from '../../support/duration.js';
+import { type Clock, type Timer, type Duration, toMs } from '../../support/clock.js';
 import { invalidOption, is } from '../../support/rules.js';
 
 interface Scheduled {

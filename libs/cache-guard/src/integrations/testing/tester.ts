@@ -1,6 +1,6 @@
 import { Injectable } from '@nestjs/common';
 import { Cache } from '../../core/cache.js';
-import type { Duration } from '../../support/duration.js';
+import type { Duration } from '../../support/clock.js';
 import { ManualClock } from './manual-clock.js';
 
 /** Lets a test advance the cache's clock and reset its contents. `CacheGuardTestingModule` provides it. */

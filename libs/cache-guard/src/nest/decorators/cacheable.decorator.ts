@@ -1,6 +1,6 @@
 import type { Type } from '@nestjs/common';
 import type { CachePolicy } from '../../core/policy/policy-options.js';
-import type { OrText } from '../../support/option-text.js';
+import type { OrText } from '../../support/rules.js';
 import type { CacheScope } from '../http/scope.js';
 import { declareCacheable } from './class-cacheable.js';
 import { decorate } from './decoration.js';

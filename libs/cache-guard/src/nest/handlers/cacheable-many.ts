@@ -1,5 +1,5 @@
-import type { BatchLoader } from '../../core/model/loader.js';
-import { checkListSize } from '../../support/list-limit.js';
+import type { BatchLoader } from '../../core/model/request.js';
+import { checkListSize } from '../../support/rules.js';
 import type { Call } from '../decorators/decoration.js';
 import type { MethodHandler, DecoratedMethod } from '../discovery/decorated-method.js';
 import { requestSource } from '../http/request-inputs.js';

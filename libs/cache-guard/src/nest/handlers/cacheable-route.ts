@@ -1,4 +1,4 @@
-import type { Loader } from '../../core/model/loader.js';
+import type { Loader } from '../../core/model/request.js';
 import type { Call } from '../decorators/decoration.js';
 import type { MethodHandler } from '../discovery/decorated-method.js';
 import { CachedRoute } from '../http/cached-route.js';

@@ -1,4 +1,4 @@
-import type { Loader } from '../../core/model/loader.js';
+import type { Loader } from '../../core/model/request.js';
 import type { Call } from '../decorators/decoration.js';
 import type { MethodHandler, DecoratedMethod } from '../discovery/decorated-method.js';
 import { requestSource } from '../http/request-inputs.js';

@@ -1,8 +1,17 @@
-import { concat, defer, finalize, from, ignoreElements, isObservable, tap, catchError, throwError } from 'rxjs';
-import type { Observable } from 'rxjs';
+import {
+  concat,
+  defer,
+  finalize,
+  from,
+  ignoreElements,
+  isObservable,
+  tap,
+  catchError,
+  throwError,
+  type Observable,
+} from 'rxjs';
 import { messageOf } from '../../support/errors.js';
-import { MOST_ITEMS } from '../../support/list-limit.js';
-import { parseOptions } from '../../support/rules.js';
+import { MOST_ITEMS, parseOptions } from '../../support/rules.js';
 import type { MethodHandler, DecoratedMethod } from '../discovery/decorated-method.js';
 import { misuse } from '../misuse.js';
 import { Invoker } from './invoker.js';

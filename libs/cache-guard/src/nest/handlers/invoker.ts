@@ -1,5 +1,5 @@
 import { from, isObservable } from 'rxjs';
-import type { LoadContext } from '../../core/model/loader.js';
+import type { LoadContext } from '../../core/model/request.js';
 import type { CacheGuardError } from '../../support/errors.js';
 import type { Call } from '../decorators/decoration.js';
 import type { DecoratedMethod } from '../discovery/decorated-method.js';

@@ -1,7 +1,7 @@
 import type { CacheResult } from '../../core/model/cache-result.js';
 import type { Policy } from '../../core/policy/policy.js';
 import { cacheStatusOf, type Explain, type Explanation } from '../../core/telemetry/explanation.js';
-import type { BypassReason } from '../../core/telemetry/reasons.js';
+import type { BypassReason } from '../../core/telemetry/stats.js';
 import { fingerprintOf } from '../../inputs/inputs.js';
 import { digest } from '../../values/keys.js';
 import type { Call } from '../decorators/decoration.js';

@@ -1,5 +1,5 @@
 import type { Cache } from '../../core/cache.js';
-import { byKeys } from '../../support/by-keys.js';
+import { byKeys } from '../../support/collections.js';
 import { messageOf } from '../../support/errors.js';
 import { unwatched } from '../../support/watch.js';
 import { argumentsKey, digest } from '../../values/keys.js';

@@ -1,5 +1,5 @@
 import { inspect } from 'node:util';
-import type { LoadContext } from '../../core/model/loader.js';
+import type { LoadContext } from '../../core/model/request.js';
 import { unwatched, watchFields } from '../../support/watch.js';
 import type { ValueCodec } from '../../values/codec.js';
 import { argumentsKey } from '../../values/keys.js';

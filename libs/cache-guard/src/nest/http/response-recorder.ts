@@ -1,7 +1,6 @@
 import { HttpStatus, StreamableFile } from '@nestjs/common';
 import { isObservable, lastValueFrom } from 'rxjs';
-import type { RequestSource } from '../../core/model/cache-call.js';
-import type { LoadContext, Loader } from '../../core/model/loader.js';
+import type { RequestSource, LoadContext, Loader } from '../../core/model/request.js';
 import type { Explanation } from '../../core/telemetry/explanation.js';
 import { unwatched, watchFields, type Undo } from '../../support/watch.js';
 import type { Call } from '../decorators/decoration.js';

@@ -1,5 +1,5 @@
 import type { Cache } from '../../core/cache.js';
-import type { LoadContext } from '../../core/model/loader.js';
+import type { LoadContext } from '../../core/model/request.js';
 import { ownerText, type OwnerId } from '../../support/owner.js';
 import { is, type Rule } from '../../support/rules.js';
 import type { ValueCodec } from '../../values/codec.js';

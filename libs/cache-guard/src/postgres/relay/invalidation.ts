@@ -1,7 +1,7 @@
 import type { Cache } from '../../core/cache.js';
 import { checkedName } from '../../core/model/cache-key.js';
 import { CLEAR, type Change } from '../../core/model/change.js';
-import { storedTags } from '../../core/write/tags.js';
+import { storedTags } from '../../core/model/tags.js';
 import { messageOf } from '../../support/errors.js';
 
 /** All that some records ask of the cache, each thing once. */

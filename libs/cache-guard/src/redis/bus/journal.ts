@@ -1,6 +1,5 @@
-import { CLEAR, type Change } from '../../core/model/change.js';
-import { Chain, type Chained } from '../../support/chain.js';
-import { MOST_CHANGES } from './change-set.js';
+import { CLEAR, type Change, MOST_CHANGES } from '../../core/model/change.js';
+import { Chain, type Chained } from '../../support/collections.js';
 import { decodeChanges, encodeChanges, type Announcement } from './messages.js';
 
 /** How far a promoted replica may lag, and a second to notice that the primary is gone. */

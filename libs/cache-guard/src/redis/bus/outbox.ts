@@ -1,6 +1,5 @@
-import type { Change } from '../../core/model/change.js';
+import { type Change, ChangeSet } from '../../core/model/change.js';
 import type { Router, Shard } from '../connection/router.js';
-import { ChangeSet } from './change-set.js';
 
 /** How long heard changes are left to their author, and as much again at random so that one hearer comes first. */
 const PATIENCE_MS = 2000;

@@ -1,10 +1,9 @@
-import type { Change } from '../../core/model/change.js';
+import type { Change, ChangeSet } from '../../core/model/change.js';
 import { Batcher, type Tick } from '../../support/batcher.js';
-import { WorkCounter } from '../../support/work-counter.js';
+import { WorkCounter } from '../../support/concurrency.js';
 import type { Availability } from '../availability.js';
 import { sendInChunks } from '../connection/chunks.js';
 import type { ChangeSender, Delivery } from './change-sender.js';
-import type { ChangeSet } from './change-set.js';
 import type { Outbox, Queue } from './outbox.js';
 
 /** A backlog goes out in rounds of this many changes, so that reads get their turn in between. */

@@ -1,10 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { CLEAR, type Change } from '../../core/model/change.js';
+import { CLEAR, type Change, ChangeSet } from '../../core/model/change.js';
 import type { Connection } from '../connection/connection.js';
 import type { Router, Shard } from '../connection/router.js';
 import type { Log } from '../../support/log.js';
 import type { Namespace } from '../namespace.js';
-import { ChangeSet } from './change-set.js';
 import type { Checkpoints, Rollback } from './checkpoints.js';
 import type { Journal } from './journal.js';
 import { decodeChanges, encodeChanges, type Announcement } from './messages.js';

@@ -1,4 +1,4 @@
-import type { Trust } from '../../core/tiers/trust.js';
+import type { Trust } from '../../core/tiers/shared-tier.js';
 import type { Clock } from '../../support/clock.js';
 import type { Availability } from '../availability.js';
 

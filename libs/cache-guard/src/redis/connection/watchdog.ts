@@ -1,4 +1,4 @@
-import { Chain, type Chained } from '../../support/chain.js';
+import { Chain, type Chained } from '../../support/collections.js';
 import { Silence } from './errors.js';
 
 const TICKS = 10;

@@ -1,7 +1,7 @@
 import { NONE, type NamespaceVersion, type Proof } from '../../core/model/dependencies.js';
 import type { Draft } from '../../core/model/entry.js';
 import { partitionTag } from '../../core/model/partitions.js';
-import { withFoldedTags } from '../../core/model/tag-spellings.js';
+import { withFoldedTags } from '../../core/model/tags.js';
 import type { StoredEntry } from '../../core/tiers/shared-tier.js';
 import { is } from '../../support/rules.js';
 import { TOKEN_LENGTH } from '../tokens.js';

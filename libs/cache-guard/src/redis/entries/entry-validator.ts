@@ -1,5 +1,5 @@
 import type { NamespaceVersion } from '../../core/model/dependencies.js';
-import type { ChangeSet } from '../bus/change-set.js';
+import type { ChangeSet } from '../../core/model/change.js';
 import { sendInChunks } from '../connection/chunks.js';
 import type { Router } from '../connection/router.js';
 import type { Keyspace } from '../keyspace.js';

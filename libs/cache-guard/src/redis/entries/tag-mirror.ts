@@ -1,5 +1,5 @@
 import type { NamespaceVersion } from '../../core/model/dependencies.js';
-import { withFoldedTags } from '../../core/model/tag-spellings.js';
+import { withFoldedTags } from '../../core/model/tags.js';
 import type { Connection } from '../connection/connection.js';
 import type { Keyspace } from '../keyspace.js';
 import { FLOOR_MEMBER, OVERFLOWN_STAMPS, TAG_CHANGES } from '../namespace-scripts.js';

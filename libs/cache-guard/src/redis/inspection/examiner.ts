@@ -1,5 +1,5 @@
 import { NONE } from '../../core/model/dependencies.js';
-import { variantParts } from '../../core/model/variant-name.js';
+import { variantParts } from '../../core/model/variant-info.js';
 import type { Outbox } from '../bus/outbox.js';
 import type { Router } from '../connection/router.js';
 import { decodeEntry, decodeUnchecked, entryIdOf, inPartition, type DecodedEntry } from '../entries/entry-format.js';

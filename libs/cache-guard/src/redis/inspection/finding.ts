@@ -1,4 +1,4 @@
-import { expiresAtOf, freshUntilOf } from '../../core/model/lifetimes.js';
+import { expiresAtOf, freshUntilOf } from '../../core/model/entry.js';
 import type { DecodedEntry } from '../entries/entry-format.js';
 import type { Place } from './headers.js';
 

@@ -1,5 +1,5 @@
 import type { VariantInfo } from '../../core/model/variant-info.js';
-import type { KnownCode } from '../../core/tiers/known-code.js';
+import type { KnownCode } from '../../core/tiers/shared-tier.js';
 import { messageOf } from '../../support/errors.js';
 import type { Log } from '../../support/log.js';
 import type { Browser, Page } from './browser.js';

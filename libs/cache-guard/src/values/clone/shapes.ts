@@ -1,4 +1,4 @@
-import { isSameList } from '../../support/same-list.js';
+import { isSameList } from '../../support/collections.js';
 import { Shape } from './shape.js';
 
 const BUCKETS = 512;

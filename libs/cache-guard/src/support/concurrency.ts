@@ -1,5 +1,23 @@
-import { Chain, type Chained } from './chain.js';
-import { WorkCounter } from './work-counter.js';
+import { Chain, type Chained } from './collections.js';
+
+/** Counts work that nobody awaits, so that `close` can. */
+export class WorkCounter {
+  private count = 0;
+  private readonly waiting: (() => void)[] = [];
+
+  begin(): void {
+    this.count++;
+  }
+
+  end(): void {
+    if (--this.count === 0) for (const resolve of this.waiting.splice(0)) resolve();
+  }
+
+  /** Resolves when no work is under way. */
+  async drain(): Promise<void> {
+    if (this.count > 0) await new Promise<void>((resolve) => this.waiting.push(resolve));
+  }
+}
 
 interface Waiter extends Chained<Waiter> {
   readonly wake: () => void;
@@ -36,4 +54,13 @@ export class Semaphore {
     next?.wake();
     this.tasks.end();
   }
+}
+
+/** A result has reached its callers once the promise jobs have run dry this often. A library may wait for a tick. */
+const ROUNDS = 3;
+
+/** Calls `action` once the code that a result wakes has run, and before any other event. */
+export function afterTurn(action: () => void, rounds = ROUNDS): void {
+  if (rounds > 0) queueMicrotask(() => process.nextTick(afterTurn, action, rounds - 1));
+  else action();
 }
