@@ -16,7 +16,7 @@ export type { BloomOptions, CachePolicy, Strategy } from './core/policy/policy-o
 export type { HotKey, NameStats, Stats } from './core/telemetry/stats.js';
 export type { BatchPolicy, LoaderContext } from './nest/cache-guard.service.js';
 export type { CacheGuardModuleOptions } from './nest/module-options.js';
-export type { IgnoreOptions } from './nest/http/ignored.js';
+export type { IgnoreOptions } from './nest/http/neutral-names.js';
 export type { CacheScope } from './nest/http/scope.js';
 export type { BloomFilter, BloomFilterOptions, BloomId } from './bloom/bloom-filter.js';
 export type { BreakerOptions, BreakerState } from './protection/breaker.js';

@@ -1,5 +1,12 @@
-import { Inject, Injectable, Optional } from '@nestjs/common';
-import type { CallHandler, ExecutionContext, NestInterceptor, Type } from '@nestjs/common';
+import {
+  Inject,
+  Injectable,
+  Optional,
+  type CallHandler,
+  type ExecutionContext,
+  type NestInterceptor,
+  type Type,
+} from '@nestjs/common';
 import { from, isObservable, of, type Observable } from 'rxjs';
 import { EXPLORER } from './decorators/decoration.js';
 import { CacheGuardApp } from './discovery/app.js';
@@ -7,12 +14,11 @@ import type { Explorer } from './discovery/explorer.js';
 import { digestOfIntercepted } from './discovery/method-code.js';
 import { isThenable } from './handlers/invoker.js';
 import { InterceptedRoute } from './http/intercepted-route.js';
-import type { HttpRequest } from './http/messages.js';
-import { isUnsafe, PathInvalidation } from './http/path-invalidation.js';
-import { routeBehind } from './internals/controller-routes.js';
+import { isUnsafe, type HttpRequest } from './http/messages.js';
+import { PathInvalidation } from './http/path-invalidation.js';
+import { routeBehind, CACHE_INTERCEPTOR } from './internals/route-metadata.js';
 import { claim } from './internals/execution-context.js';
 import type { MethodInfo } from './internals/method-info.js';
-import { CACHE_INTERCEPTOR } from './internals/route-pipeline.js';
 import { misuse, ONE_COPY } from './misuse.js';
 
 const NO_MODULE = `CacheGuardModule is not imported, or comes from a second copy of nestjs-cache-guard. ${ONE_COPY}`;

@@ -1,10 +1,13 @@
-import { Global, Inject, Module, type DynamicModule } from '@nestjs/common';
-import type {
-  NestModule,
-  OnApplicationBootstrap,
-  OnApplicationShutdown,
-  OnModuleDestroy,
-  OnModuleInit,
+import {
+  Global,
+  Inject,
+  Module,
+  type DynamicModule,
+  type NestModule,
+  type OnApplicationBootstrap,
+  type OnApplicationShutdown,
+  type OnModuleDestroy,
+  type OnModuleInit,
 } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
 import { Cache } from '../core/cache.js';
@@ -17,9 +20,8 @@ import { EXPLORER } from './decorators/decoration.js';
 import { CacheGuardApp } from './discovery/app.js';
 import { Explorer } from './discovery/explorer.js';
 import { withExtraProviders, type AsyncOptions } from './extra-providers.js';
-import { refusalTo503 } from './http/refusals.js';
+import { answerRefusals } from './internals/refusals.js';
 import { followContextReaders } from './internals/context-readers.js';
-import { mapHttpExceptions } from './internals/exceptions-handler.js';
 import { registrationsOf, startAt } from './internals/module-order.js';
 import { Patches } from './internals/patches.js';
 import { enterOperationUnits, enterRequestUnits, ExternalContextCreator } from './internals/request-units.js';
@@ -106,7 +108,7 @@ export class CacheGuardModule
     return this.startUp(() => {
       this.explorer.prepareRoutes();
       const { adapterHost, cache, patches, units } = this.app;
-      patches.apply(() => mapHttpExceptions(refusalTo503));
+      patches.apply(answerRefusals);
       if (!cache.enabled) return;
       enterRequestUnits(adapterHost.httpAdapter, units, patches);
       patches.apply(() => enterOperationUnits(this.contextCreator, units));

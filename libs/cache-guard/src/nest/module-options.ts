@@ -3,7 +3,7 @@ import { CACHE_RULES, type CacheOptions } from '../core/policy/cache-options.js'
 import { POLICY_RULES, type AnyPolicy, type ParsedPolicy } from '../core/policy/policy-options.js';
 import { REDIS_RULES, type RedisCacheOptions } from '../redis/options.js';
 import { type OrText, isRecord, parseOptions, rules, type Rules } from '../support/rules.js';
-import { IGNORE_RULE, type IgnoreOptions } from './http/ignored.js';
+import { IGNORE_RULE, type IgnoreOptions } from './http/neutral-names.js';
 import { SCOPE_RULE, type CacheScope } from './http/scope.js';
 
 /** The options of `CacheGuardModule.forRoot`. */

@@ -4,7 +4,7 @@ import type { DynamicModule, NestModule, OnApplicationShutdown, OnModuleInit } f
 import { HttpAdapterHost, ModulesContainer } from '@nestjs/core';
 import { CacheGuardApp } from '../nest/discovery/app.js';
 import { withExtraProviders, type AsyncOptions } from '../nest/extra-providers.js';
-import { isUnsafe } from '../nest/http/path-invalidation.js';
+import { isUnsafe } from '../nest/http/messages.js';
 import { holdResponses } from '../nest/internals/hold-responses.js';
 import { registrationsOf } from '../nest/internals/module-order.js';
 import { misuse } from '../nest/misuse.js';

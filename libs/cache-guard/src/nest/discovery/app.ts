@@ -4,7 +4,7 @@ import { Cache } from '../../core/cache.js';
 import type { ParsedPolicy } from '../../core/policy/policy-options.js';
 import { Databases } from '../../databases/databases.js';
 import { Edge } from '../edge/edge.js';
-import { Ignored } from '../http/ignored.js';
+import { Ignored } from '../http/neutral-names.js';
 import { ResponseSender } from '../http/response-sender.js';
 import type { CacheScope } from '../http/scope.js';
 import type { Patches } from '../internals/patches.js';

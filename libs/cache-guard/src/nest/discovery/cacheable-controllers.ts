@@ -3,8 +3,7 @@ import { invalidOption, parseOptions } from '../../support/rules.js';
 import { classCacheableOf, type ClassCacheable } from '../decorators/class-cacheable.js';
 import { decorationsOf, wrap } from '../decorators/decoration.js';
 import { READ_RULES, type ReadOptions } from '../handlers/options.js';
-import { isPlainRead } from '../http/plain-reads.js';
-import { isController, replaceRoutes } from '../internals/controller-routes.js';
+import { isPlainRead, isController, replaceRoutes } from '../internals/route-metadata.js';
 import type { MethodInfo } from '../internals/method-info.js';
 import { misuse } from '../misuse.js';
 

@@ -1,7 +1,7 @@
 import { metadataOf, stableName, textOf } from '../../values/classes/traits.js';
 import { digest } from '../../values/digest.js';
 import type { Providers } from '../internals/providers.js';
-import { CACHE_INTERCEPTOR, interceptorsOf } from '../internals/route-pipeline.js';
+import { CACHE_INTERCEPTOR, interceptorsOf } from '../internals/route-metadata.js';
 import type { DecoratedMethod } from './decorated-method.js';
 
 const DIGEST_LENGTH = 12;

@@ -4,7 +4,7 @@ import type { ApplicationConfig } from '@nestjs/core';
 import type { Log } from '../../support/log.js';
 import { cookieName, cookiePairs } from '../http/cookies.js';
 import { namesCredential } from '../http/credentials.js';
-import type { Ignored } from '../http/ignored.js';
+import type { Ignored } from '../http/neutral-names.js';
 import { nameOf } from '../http/location.js';
 import { ALL_HEADERS } from '../internals/caller-watch.js';
 import { arrivalUrl } from '../internals/http-server.js';

@@ -3,7 +3,7 @@ import type { ApplicationConfig } from '@nestjs/core';
 import type { Cache } from '../../core/cache.js';
 import { keyOfId } from '../../core/model/cache-key.js';
 import { cacheStatusOf } from '../../core/telemetry/explanation.js';
-import type { Ignored } from '../http/ignored.js';
+import type { Ignored } from '../http/neutral-names.js';
 import { CallerWatch } from '../internals/caller-watch.js';
 import { answerFirst, isOpenServer, type Responder } from '../internals/http-server.js';
 import type { Patches } from '../internals/patches.js';

@@ -2,7 +2,7 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import { HttpStatus } from '@nestjs/common';
 import { matchesEtag } from '../http/etags.js';
 import { LONGEST_TEXT } from '../http/response-sender.js';
-import type { Payload } from '../internals/platform.js';
+import type { Payload } from '../internals/platforms.js';
 import type { SentResponse } from './sent-response.js';
 
 /** About what a header takes besides its text. */

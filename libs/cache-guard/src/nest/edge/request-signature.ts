@@ -1,6 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import { cookieName, cookiePairs } from '../http/cookies.js';
-import type { Ignored } from '../http/ignored.js';
+import type { Ignored } from '../http/neutral-names.js';
 import { ADDRESS, ALL_HEADERS } from '../internals/caller-watch.js';
 import { REQUEST_ID } from './sent-response.js';
 

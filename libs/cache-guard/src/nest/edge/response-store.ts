@@ -2,7 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import type { Cache } from '../../core/cache.js';
 import type { Policy } from '../../core/policy/policy.js';
 import type { Attachment } from '../../core/tiers/local-tier.js';
-import type { Ignored } from '../http/ignored.js';
+import type { Ignored } from '../http/neutral-names.js';
 import { arrivalUrl } from '../internals/http-server.js';
 import { KeptResponse } from './kept-response.js';
 import { signatureOf } from './request-signature.js';

@@ -1,5 +1,5 @@
 import type { Log } from '../../support/log.js';
-import type { Ignored } from '../http/ignored.js';
+import type { Ignored } from '../http/neutral-names.js';
 import { ADDRESS, ALL_HEADERS } from '../internals/caller-watch.js';
 import { needsVary, tellsOfCaller } from './request-signature.js';
 

@@ -2,7 +2,7 @@ import type { BatchLoader } from '../../core/model/request.js';
 import { checkListSize } from '../../support/rules.js';
 import type { Call } from '../decorators/decoration.js';
 import type { MethodHandler, DecoratedMethod } from '../discovery/decorated-method.js';
-import { requestSource } from '../http/request-inputs.js';
+import { requestSource } from '../internals/request-inputs.js';
 import { requestIn } from '../http/scope.js';
 import { misuse } from '../misuse.js';
 import { CachedMethod } from './cached-method.js';

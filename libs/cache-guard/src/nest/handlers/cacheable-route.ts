@@ -9,7 +9,7 @@ import { SHARED, type Scope } from '../http/scope.js';
 import { StorageRules } from '../http/storage-rules.js';
 import { isRouteCall } from '../internals/extra-params.js';
 import { PARAM, takes, type MethodInfo } from '../internals/method-info.js';
-import { interceptorsOf, isCacheInterceptor, sendsResult } from '../internals/route-pipeline.js';
+import { interceptorsOf, isCacheInterceptor, sendsResult } from '../internals/route-metadata.js';
 import type { CachedMethod } from './cached-method.js';
 import { observe } from './observables.js';
 import { RouteArguments } from './route-arguments.js';

@@ -1,10 +1,9 @@
 import type { Loader } from '../../core/model/request.js';
 import type { Call } from '../decorators/decoration.js';
 import type { MethodHandler, DecoratedMethod } from '../discovery/decorated-method.js';
-import { requestSource } from '../http/request-inputs.js';
+import { requestSource } from '../internals/request-inputs.js';
 import { requestIn, SHARED } from '../http/scope.js';
-import { PLAIN_ARGUMENTS } from '../internals/context-params.js';
-import { splitResolverCall, type ResolverCall } from '../internals/extra-params.js';
+import { PLAIN_ARGUMENTS, splitResolverCall, type ResolverCall } from '../internals/extra-params.js';
 import { prepareRoute } from './cacheable-route.js';
 import { CachedMethod } from './cached-method.js';
 import { READ_RULES } from './options.js';

@@ -1,14 +1,12 @@
 import { RequestMethod } from '@nestjs/common';
 import type { Policy } from '../../core/policy/policy.js';
 import type { DecoratedMethod } from '../discovery/decorated-method.js';
-import { isPrivate, type CacheScope } from '../http/scope.js';
-import { takesContext } from '../internals/context-params.js';
-import { sendsOwnResponse } from '../internals/extra-params.js';
+import { isPrivate, SCOPED_PARAMS, type CacheScope } from '../http/scope.js';
+import { takesContext, sendsOwnResponse } from '../internals/extra-params.js';
 import { PARAM, takes } from '../internals/method-info.js';
-import { isSse } from '../internals/route-pipeline.js';
+import { isSse } from '../internals/route-metadata.js';
 import { misuse } from '../misuse.js';
 import type { ReadOptions } from './options.js';
-import { SCOPED_PARAMS } from './route-arguments.js';
 
 /** The HTTP methods that may carry a search in their body. */
 const SEARCHES = ['POST', 'SEARCH', 'QUERY'];

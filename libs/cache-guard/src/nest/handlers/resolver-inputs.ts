@@ -1,7 +1,6 @@
 import type { ValueCodec } from '../../values/codec.js';
 import { argumentsKey, digest } from '../../values/keys.js';
-import { PLAIN_ARGUMENTS } from '../internals/context-params.js';
-import type { ResolverCall } from '../internals/extra-params.js';
+import { PLAIN_ARGUMENTS, type ResolverCall } from '../internals/extra-params.js';
 import { GRAPHQL_PARAM, takes } from '../internals/method-info.js';
 import type { CachedMethod } from './cached-method.js';
 

@@ -1,9 +1,8 @@
+import { SCOPED_PARAMS } from '../http/scope.js';
 import type { Call } from '../decorators/decoration.js';
 import type { HttpRequest } from '../http/messages.js';
 import { PARAM, type MethodInfo } from '../internals/method-info.js';
 
-/** What a private scope keeps apart by itself, so that a key need not. */
-export const SCOPED_PARAMS: readonly number[] = [PARAM.request, PARAM.response, PARAM.session];
 const IN_URL: readonly number[] = [PARAM.path, PARAM.host];
 const NOTHING: readonly unknown[] = [];
 

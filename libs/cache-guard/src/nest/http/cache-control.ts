@@ -1,4 +1,4 @@
-import { onHeaderSet, setHeader } from '../internals/response-writes.js';
+import { onHeaderSet, setHeader } from '../internals/platforms.js';
 import type { HeaderValue, HttpResponse } from './messages.js';
 
 /** A CDN or a proxy obeys these in place of `Cache-Control` (RFC 9213). */

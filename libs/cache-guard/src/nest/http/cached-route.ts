@@ -7,7 +7,7 @@ import { digest } from '../../values/keys.js';
 import type { Call } from '../decorators/decoration.js';
 import type { CacheGuardApp } from '../discovery/app.js';
 import type { EdgeRoute } from '../edge/edge-route.js';
-import { setHeader } from '../internals/response-writes.js';
+import { setHeader } from '../internals/platforms.js';
 import {
   forbidKeeping,
   hasDirective,
@@ -19,7 +19,7 @@ import {
 } from './cache-control.js';
 import { KeptBodies } from './kept-bodies.js';
 import type { HttpRequest, HttpResponse } from './messages.js';
-import { inputText, requestSource } from './request-inputs.js';
+import { inputText, requestSource } from '../internals/request-inputs.js';
 import { applyMeta, type ResponseMeta } from './response-meta.js';
 import { ResponseRecorder, type HandlerAccess, type RecordedRoute } from './response-recorder.js';
 import { PendingResponse } from './response-sender.js';

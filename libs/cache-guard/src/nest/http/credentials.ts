@@ -1,5 +1,5 @@
 import type { MethodInfo } from '../internals/method-info.js';
-import { pathsOf } from '../internals/route-pipeline.js';
+import { pathsOf } from '../internals/route-metadata.js';
 
 /** These count anywhere in a name. */
 const PARTS = /token|secret|passw|passphrase|jwt|api.?key|signature|session|credential|bearer|hmac|auth(?!or(?!i[sz]))/;

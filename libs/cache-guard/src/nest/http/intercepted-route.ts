@@ -7,13 +7,18 @@ import { NO_CACHE } from '../decorators/no-cache.decorator.js';
 import type { CacheGuardApp } from '../discovery/app.js';
 import { PARAM, takes, type MethodInfo } from '../internals/method-info.js';
 import type { Provider } from '../internals/provider.js';
-import { interceptorsOf, isCacheInterceptor, CACHE_INTERCEPTOR, sendsResult } from '../internals/route-pipeline.js';
+import {
+  interceptorsOf,
+  isCacheInterceptor,
+  CACHE_INTERCEPTOR,
+  sendsResult,
+  isPlainRead,
+} from '../internals/route-metadata.js';
 import { CachedRoute } from './cached-route.js';
 import { credentialInPath } from './credentials.js';
 import { withHiddenQuery } from './location.js';
 import type { HttpRequest, HttpResponse } from './messages.js';
 import { pathTag } from './path-invalidation.js';
-import { isPlainRead } from './plain-reads.js';
 import { Scope } from './scope.js';
 import { StorageRules } from './storage-rules.js';
 

@@ -1,7 +1,7 @@
 import type { Cache } from '../../core/cache.js';
 import type { Attachment } from '../../core/tiers/local-tier.js';
 import type { Snapshot } from '../../values/snapshot.js';
-import type { Payload } from '../internals/platform.js';
+import type { Payload } from '../internals/platforms.js';
 import type { HeaderValue } from './messages.js';
 
 /** About what a body's record, its ETag and its places in the maps take. */

@@ -1,6 +1,6 @@
 import { unescape } from 'node:querystring';
 import { hiddenText } from '../../values/hidden-text.js';
-import type { NameList } from './ignored.js';
+import type { NameList } from './neutral-names.js';
 import type { HttpRequest } from './messages.js';
 
 /** Parsers drop the parameters past their limit, so in a longer query the order could matter. */

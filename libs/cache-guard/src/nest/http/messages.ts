@@ -25,3 +25,10 @@ export interface HttpResponse {
   getHeaders(): Record<string, HeaderValue | undefined>;
   removeHeader(name: string): unknown;
 }
+
+const SAFE_METHODS = new Set(['GET', 'HEAD', 'OPTIONS', 'TRACE', 'QUERY', 'SEARCH', 'PROPFIND']);
+
+/** Whether a request may change something. */
+export function isUnsafe({ method = 'GET' }: { method?: string }): boolean {
+  return !SAFE_METHODS.has(method);
+}

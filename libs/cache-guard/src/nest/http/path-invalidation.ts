@@ -7,17 +7,10 @@ import { digest } from '../../values/keys.js';
 import { decorationsOf } from '../decorators/decoration.js';
 import { sendsOwnResponse } from '../internals/extra-params.js';
 import type { MethodInfo } from '../internals/method-info.js';
-import { onResponseClose } from '../internals/request-properties.js';
-import { isSse } from '../internals/route-pipeline.js';
+import { onResponseClose } from '../internals/request-inputs.js';
+import { isSse } from '../internals/route-metadata.js';
 import type { HttpRequest, HttpResponse } from './messages.js';
 import { isStream } from './response-recorder.js';
-
-const SAFE_METHODS = new Set(['GET', 'HEAD', 'OPTIONS', 'TRACE', 'QUERY', 'SEARCH', 'PROPFIND']);
-
-/** Whether a request may change something. */
-export function isUnsafe({ method = 'GET' }: { method?: string }): boolean {
-  return !SAFE_METHODS.has(method);
-}
 
 /** Has a route's unsafe requests invalidate their path, `Location` and `Content-Location` (RFC 9111, 4.4). */
 export class PathInvalidation {

@@ -3,12 +3,11 @@ import { byKeys } from '../../support/collections.js';
 import { messageOf } from '../../support/errors.js';
 import { unwatched } from '../../support/watch.js';
 import { argumentsKey, digest } from '../../values/keys.js';
-import { attachedAmong, rawOf, sessionContents } from '../internals/request-properties.js';
+import { attachedAmong, rawOf, sessionContents, inputText, type InputTexts } from '../internals/request-inputs.js';
 import { cookieName, cookiePairs } from './cookies.js';
-import type { Ignored } from './ignored.js';
+import type { Ignored } from './neutral-names.js';
 import { locationOf } from './location.js';
 import type { HttpRequest } from './messages.js';
-import { inputText, type InputTexts } from './request-inputs.js';
 import { SplitDetector } from './split-detector.js';
 
 const CURE = `Set "scope" to a function that returns all that the response depends on, such as the caller's id and language`;

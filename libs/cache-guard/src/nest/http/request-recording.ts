@@ -3,11 +3,16 @@ import type { LoadContext } from '../../core/model/request.js';
 import { unwatched, watchFields } from '../../support/watch.js';
 import type { ValueCodec } from '../../values/codec.js';
 import { argumentsKey } from '../../values/keys.js';
-import { rawOf, sessionContents, sessionOf } from '../internals/request-properties.js';
-import { RequestWatch } from '../internals/request-watch.js';
+import {
+  rawOf,
+  sessionContents,
+  sessionOf,
+  RequestWatch,
+  inputText,
+  type InputTexts,
+} from '../internals/request-inputs.js';
 import type { HttpRequest } from './messages.js';
 import type { PrivateScope } from './private-scope.js';
-import { inputText, type InputTexts } from './request-inputs.js';
 
 const WHOLE = { depth: 8, maxArrayLength: null, maxStringLength: null };
 

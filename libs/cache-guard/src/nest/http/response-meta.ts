@@ -1,6 +1,5 @@
 import type { Inputs } from '../../inputs/inputs.js';
-import { pendingCookies } from '../internals/fastify.js';
-import { setHeader } from '../internals/response-writes.js';
+import { pendingCookies, setHeader } from '../internals/platforms.js';
 import type { HeaderValue, HttpResponse } from './messages.js';
 import type { ResponseSender } from './response-sender.js';
 

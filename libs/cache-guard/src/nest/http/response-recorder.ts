@@ -5,7 +5,7 @@ import type { Explanation } from '../../core/telemetry/explanation.js';
 import { unwatched, watchFields, type Undo } from '../../support/watch.js';
 import type { Call } from '../decorators/decoration.js';
 import { untilAborted } from '../handlers/observables.js';
-import { onHeaderSet, onStatusSet } from '../internals/response-writes.js';
+import { onHeaderSet, onStatusSet } from '../internals/platforms.js';
 import { membersOf } from './cache-control.js';
 import type { HttpRequest, HttpResponse } from './messages.js';
 import { ResponseBaseline, type ResponseMeta } from './response-meta.js';

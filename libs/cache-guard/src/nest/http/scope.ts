@@ -1,3 +1,4 @@
+import { PARAM } from '../internals/method-info.js';
 import type { Cache } from '../../core/cache.js';
 import type { LoadContext } from '../../core/model/request.js';
 import { ownerText, type OwnerId } from '../../support/owner.js';
@@ -5,7 +6,7 @@ import { is, type Rule } from '../../support/rules.js';
 import type { ValueCodec } from '../../values/codec.js';
 import { digest } from '../../values/keys.js';
 import { misuse } from '../misuse.js';
-import type { Ignored } from './ignored.js';
+import type { Ignored } from './neutral-names.js';
 import { locationOf } from './location.js';
 import type { HttpRequest } from './messages.js';
 import { PrivateScope } from './private-scope.js';
@@ -91,3 +92,6 @@ export function isPrivate(scope: CacheScope | undefined): boolean {
 export function requestIn(source: unknown): HttpRequest | undefined {
   return ((source as { req?: unknown } | undefined)?.req ?? source) as HttpRequest | undefined;
 }
+
+/** What a private scope keeps apart by itself, so that a key need not. */
+export const SCOPED_PARAMS: readonly number[] = [PARAM.request, PARAM.response, PARAM.session];

@@ -1,6 +1,6 @@
 import type { Log } from '../../support/log.js';
 import { digest } from '../../values/keys.js';
-import type { InputTexts } from './request-inputs.js';
+import type { InputTexts } from '../internals/request-inputs.js';
 
 /** How many new values in a row, from callers who otherwise repeat themselves, show that a value never comes again. */
 const LONGEST_RUN = 8;

@@ -6,7 +6,7 @@ import {
   declaresStatus,
   redirectStatusOf,
   sendsResult,
-} from '../internals/route-pipeline.js';
+} from '../internals/route-metadata.js';
 import { hasDirective, hasLifetime, isPassing, isStaleAtOnce, membersOf } from './cache-control.js';
 import type { HeaderValue, HttpResponse } from './messages.js';
 import { headerIn, type ResponseMeta } from './response-meta.js';

@@ -21,13 +21,21 @@ import { ApplicationConfig } from '@nestjs/core';
 import { Injector } from '@nestjs/core/injector/injector.js';
 import { InstanceWrapper } from '@nestjs/core/injector/instance-wrapper.js';
 import { EXPLORER } from '../decorators/decoration.js';
-import { isController } from './controller-routes.js';
-import { canMapExceptions } from './exceptions-handler.js';
+import {
+  isController,
+  declaresHeader,
+  guardsOf,
+  interceptorsOf,
+  isSse,
+  pathsOf,
+  redirects,
+  sendsResult,
+} from './route-metadata.js';
+import { canMapExceptions } from './refusals.js';
 import { sendsOwnResponse } from './extra-params.js';
 import { injectionsOf, tokensOf } from './injections.js';
 import { describeMethod, PARAM, type MethodInfo } from './method-info.js';
 import { unsupported } from './missing.js';
-import { declaresHeader, guardsOf, interceptorsOf, isSse, pathsOf, redirects, sendsResult } from './route-pipeline.js';
 
 type Checks = Record<string, () => unknown>;
 

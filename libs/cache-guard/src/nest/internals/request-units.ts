@@ -8,10 +8,10 @@ import { RouterProxy } from '@nestjs/core/router/router-proxy.js';
 import type { UnitOfWork } from '../../core/load/load-scope.js';
 import { intercept, type Interceptor } from '../../support/intercept.js';
 import { decorationsOf } from '../decorators/decoration.js';
-import { isUnsafe } from '../http/path-invalidation.js';
+import { isUnsafe } from '../http/messages.js';
 import { misuse } from '../misuse.js';
 import type { UnitsOfWork } from '../units-of-work.js';
-import { symbolNamed } from './fastify.js';
+import { symbolNamed } from './platforms.js';
 import { SharedPatches, type Patches, type Undo } from './patches.js';
 
 /** The provider with which GraphQL wraps its resolvers. */

@@ -1,4 +1,4 @@
-import { HttpStatus, type Type } from '@nestjs/common';
+import { HttpStatus, type Type, RequestMethod } from '@nestjs/common';
 import {
   GUARDS_METADATA,
   HEADERS_METADATA,
@@ -8,10 +8,14 @@ import {
   REDIRECT_METADATA,
   RENDER_METADATA,
   SSE_METADATA,
+  CONTROLLER_WATERMARK,
 } from '@nestjs/common/constants.js';
-import type { ApplicationConfig } from '@nestjs/core';
+import { type ApplicationConfig, MetadataScanner } from '@nestjs/core';
 import type { InstanceWrapper } from '@nestjs/core/injector/instance-wrapper.js';
-import type { MethodInfo } from './method-info.js';
+import type { Method } from '../decorators/decoration.js';
+import { NO_CACHE } from '../decorators/no-cache.decorator.js';
+import { sendsOwnResponse } from './extra-params.js';
+import { type MethodInfo, describeMethod, PARAM, takes } from './method-info.js';
 
 /** Marks `CacheGuardInterceptor`, which passes on the results of a `@Cacheable` route without reading them. */
 export const CACHE_INTERCEPTOR = Symbol('CacheGuardInterceptor');
@@ -90,4 +94,46 @@ export function isSse({ method }: MethodInfo): boolean {
 /** The paths that the route and its controller declare. */
 export function pathsOf({ type, method }: MethodInfo): string[] {
   return [type, method].flatMap((holder) => Reflect.getMetadata(PATH_METADATA, holder));
+}
+
+/** Whether the class, or a base class, has `@Controller`. */
+export function isController(type: Type): boolean {
+  return Reflect.hasMetadata(CONTROLLER_WATERMARK, type);
+}
+
+/**
+ * Gives a controller the methods that `replace` returns for its routes; a base class keeps its own. Nest registers a
+ * class's own routes before the inherited ones, so every route becomes its own, or `:id` could overtake `export`.
+ */
+export function replaceRoutes(type: Type, replace: (route: MethodInfo) => Method): void {
+  for (const route of routesOf(type)) {
+    Object.defineProperty(type.prototype, route.name, { value: replace(route), writable: true, configurable: true });
+  }
+}
+
+/** The route that Nest gives as a request's handler. Under a tracer that is a wrapper, with the method's name. */
+export function routeBehind(type: Type, handler: { name: string }): MethodInfo | undefined {
+  const routes = routesOf(type);
+  const namesakes = routes.filter(({ method }) => method.name === handler.name);
+  return routes.find(({ method }) => method === handler) ?? (namesakes.length === 1 ? namesakes[0] : undefined);
+}
+
+function routesOf(type: Type): MethodInfo[] {
+  const methods = new MetadataScanner().getAllMethodNames(type.prototype).map((name) => describeMethod(type, name));
+  return methods.filter(({ role }) => role === 'route');
+}
+
+const PROBE_PATH = /(^|\/)_?(health|healthz|health-?check|livez|liveness|ready|readyz|readiness|metrics)(\/|$)/i;
+
+/** Whether a route may be cached though it does not ask for that itself: by the interceptor, or by its class. */
+export function isPlainRead(info: MethodInfo): boolean {
+  return (
+    info.verb === RequestMethod.GET &&
+    !Reflect.getMetadata(NO_CACHE, info.method) &&
+    !pathsOf(info).some((path) => PROBE_PATH.test(path)) &&
+    !isSse(info) &&
+    !redirects(info) &&
+    !sendsOwnResponse(info) &&
+    !takes(info, PARAM.next)
+  );
 }

@@ -1,6 +1,102 @@
+import { IncomingMessage } from 'node:http';
+import { Socket } from 'node:net';
+import type { InputSource } from '../../inputs/inputs.js';
 import { isPaused, unwatched, watchProperty, type Undo } from '../../support/watch.js';
+import type { ValueCodec } from '../../values/codec.js';
+import { argumentsKey } from '../../values/keys.js';
+import { cookieName, cookiePairs } from '../http/cookies.js';
+import { locationOf } from '../http/location.js';
 import type { HttpRequest } from '../http/messages.js';
-import { attachedAmong, rawOf } from './request-properties.js';
+
+/** Inputs of a request, by name, each with the text of its value. `undefined` is a value that cannot be compared. */
+export type InputTexts = Map<string, string | undefined>;
+
+/** The text of one input, such as `header:referer` or `request.ip`. Entries store these names, so they must not change. */
+export function inputText(request: HttpRequest, input: string, codec: ValueCodec): string | undefined {
+  try {
+    return argumentsKey([inputValue(request, input)], codec);
+  } catch {
+    return undefined;
+  }
+}
+
+/** A request, as the source of the inputs that entries name. */
+export function requestSource(request: HttpRequest, codec: ValueCodec): InputSource {
+  return { textOf: (input) => inputText(request, input, codec) };
+}
+
+function inputValue(request: HttpRequest, input: string): unknown {
+  const [, kind, name = ''] = /^([^:.]*)[:.]?(.*)$/s.exec(input)!;
+  switch (kind) {
+    case 'header':
+      return request.headers[name];
+    case 'headers':
+      return Object.entries(request.headers);
+    case 'cookie':
+      return cookiePairs(request).filter((pair) => cookieName(pair) === name);
+    case 'query':
+      return [locationOf(request), { ...request.query }];
+    case 'url':
+      return request.originalUrl ?? request.url;
+    case 'socket':
+      return connectionOf(request);
+    case 'session id':
+      return sessionOf(request)?.id ?? sessionOf(request)?.sessionId;
+    case 'locals':
+      return (request as { res?: { locals?: unknown } }).res?.locals;
+    case 'request':
+      return Reflect.get(request, name);
+    case 'raw':
+      return Reflect.get(rawOf(request) ?? {}, name);
+    default:
+      throw new TypeError('An input that a later release named.');
+  }
+}
+
+const NODE = Object.keys(new IncomingMessage(new Socket()));
+const ROUTERS = `_eventsCount _parsedUrl _parsedOriginalUrl __onFinished baseUrl headers hostname hosts ip ips next
+  originalUrl params protocol query raw res route`;
+/** Loggers, and Passport's methods, which answer from `request.user`. */
+const SERVICES = 'log logger allLogs login logIn logout logOut isAuthenticated isUnauthenticated _userProperty';
+const NOT_ATTACHED = new Set([...NODE, ...`${ROUTERS} ${SERVICES}`.split(/\s+/)]);
+/** The cookie's expiry moves with each request, and the metadata repeats the id. */
+const SESSION_BOOKKEEPING = ['cookie', '__fastifySessionMetadata'];
+
+/** Node's own request, where the platform wraps it. On Fastify, Nest's middleware attaches things there. */
+export function rawOf(request: HttpRequest): HttpRequest | undefined {
+  return (request as { raw?: HttpRequest }).raw;
+}
+
+/** Those of a request's keys that middleware, guards and plugins have attached. */
+export function attachedAmong(keys: readonly string[]): string[] {
+  return keys.filter((name) => !NOT_ATTACHED.has(name));
+}
+
+/** The session of express-session, @fastify/session and their like. */
+export function sessionOf(request: HttpRequest): Record<string, unknown> | undefined {
+  return request.session ?? rawOf(request)?.session;
+}
+
+/** What the app has put in the session. */
+export function sessionContents(request: HttpRequest): unknown {
+  const session = sessionOf(request);
+  if (typeof session !== 'object' || session === null) return session;
+  return Object.fromEntries(Object.entries(session).filter(([name]) => !SESSION_BOOKKEEPING.includes(name)));
+}
+
+/** What a handler can learn about the caller from the socket. */
+export function connectionOf(request: HttpRequest): unknown[] {
+  const { socket } = (rawOf(request) ?? request) as {
+    socket?: Socket & { encrypted?: boolean; getPeerCertificate?(): { fingerprint256?: string } | null };
+  };
+  return [socket?.remoteAddress, socket?.localPort, socket?.encrypted, socket?.getPeerCertificate?.()?.fingerprint256];
+}
+
+/** Calls back once the response has been sent, or its client has gone. */
+export function onResponseClose(response: object, listener: () => void): void {
+  const { raw = response } = response as { raw?: object };
+  (raw as NodeJS.EventEmitter).once('close', listener);
+}
 
 /** Is told the name of each input that is read, before the reader can change it. `request-inputs.ts` has the names. */
 export type InputListener = (input: string) => void;
