@@ -1,6 +1,5 @@
 import { describe, expect } from '@jest/globals';
-import { ClientFactory } from '../../libs/cache-guard/src/redis/connection/client-factory.js';
-import { Connector } from '../../libs/cache-guard/src/redis/connection/connector.js';
+import { ClientFactory, Connector } from '../../libs/cache-guard/src/redis/connection/connector.js';
 import {
   CLAIM,
   FINISH,
@@ -9,7 +8,7 @@ import {
   OBSERVE,
   RENEW,
 } from '../../libs/cache-guard/src/redis/entries/lease-scripts.js';
-import { TagMirror } from '../../libs/cache-guard/src/redis/entries/tag-mirror.js';
+import { TagMirror } from '../../libs/cache-guard/src/redis/entries/entry-validator.js';
 import { parseHead } from '../../libs/cache-guard/src/redis/head.js';
 import { Keyspace } from '../../libs/cache-guard/src/redis/keyspace.js';
 import { Tick } from '../../libs/cache-guard/src/support/batcher.js';

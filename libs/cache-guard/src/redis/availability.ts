@@ -1,6 +1,6 @@
 import type { Heartbeat } from './bus/heartbeat.js';
 import type { Subscriber } from './bus/subscriber.js';
-import type { Backoff } from './connection/backoff.js';
+import type { Backoff } from './connection/connector.js';
 import type { Router } from './connection/router.js';
 import type { OutageLog } from './outage-log.js';
 

@@ -1,5 +1,5 @@
 import type { NamespaceVersion } from '../core/model/dependencies.js';
-import { TOKEN_LENGTH } from './tokens.js';
+import { TOKEN_LENGTH } from './keyspace.js';
 
 const HEAD = new RegExp(`^1 ([\\w-]{${TOKEN_LENGTH}}) \\d{1,16} (\\d{1,16}) \\d{1,16}$`);
 

@@ -1,9 +1,8 @@
 import type { NamespaceVersion } from '../core/model/dependencies.js';
 import { KnownCode } from '../core/tiers/shared-tier.js';
 import { hasTaggedLife, parseHead } from './head.js';
-import type { Keyspace } from './keyspace.js';
+import { type Keyspace, newToken } from './keyspace.js';
 import { RedisClock } from './redis-clock.js';
-import { newToken } from './tokens.js';
 
 /** Stands for 'never' where Lua needs a number: about three hundred years. */
 const LONGEST_TAGGED_MS = 1e13;

@@ -1,7 +1,6 @@
 import type { Log } from '../support/log.js';
-import { nameOf } from './connection/discovery.js';
+import { nameOf, type Shard } from './connection/router.js';
 import { causeOf, isSetupError } from './connection/errors.js';
-import type { Shard } from './connection/router.js';
 
 /** A cause may name a request or a time, and so be new at each attempt. */
 const MOST_CAUSES = 5;

@@ -26,7 +26,7 @@ import { TAKE_TOKEN } from './namespace-scripts.js';
 import type { Namespace } from './namespace.js';
 import type { RedisCacheOptions } from './options.js';
 import { setUp } from './setup.js';
-import { newToken } from './tokens.js';
+import { newToken } from './keyspace.js';
 import { wire, type Parts } from './wiring.js';
 
 /** For an entry with no `ttl`. Nothing would ever remove the records of keys that it is no longer built from. */

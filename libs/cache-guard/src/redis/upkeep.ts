@@ -8,7 +8,7 @@ import type { Journal } from './bus/journal.js';
 import type { Outbox } from './bus/outbox.js';
 import type { Publisher } from './bus/publisher.js';
 import type { Replay } from './bus/replay.js';
-import { checkHistory } from './connection/history.js';
+import { checkHistory } from './connection/probe.js';
 import type { Router, Shard } from './connection/router.js';
 import type { Leases } from './entries/leases.js';
 import { PULSE_MS } from './pulse.js';

@@ -1,4 +1,4 @@
-import type { ClientFactory } from '../../redis/connection/client-factory.js';
+import type { ClientFactory } from '../../redis/connection/connector.js';
 import type { Router } from '../../redis/connection/router.js';
 import { scan } from '../../redis/inspection/scan.js';
 import { ANY_HEAD_PATTERN, ownerOfHead } from '../../redis/keyspace.js';

@@ -1,9 +1,8 @@
 import type { Redis } from 'ioredis';
-import type { Address } from '../../redis/connection/client-factory.js';
-import { nameOf } from '../../redis/connection/discovery.js';
+import type { Address } from '../../redis/connection/connector.js';
+import { nameOf } from '../../redis/connection/router.js';
 import { causeOf } from '../../redis/connection/errors.js';
-import { literal } from '../../redis/keyspace.js';
-import { TOKEN_LENGTH } from '../../redis/tokens.js';
+import { literal, TOKEN_LENGTH } from '../../redis/keyspace.js';
 import type { Session } from './session.js';
 
 /** The memory of one primary. `maxBytes` is 0 where there is no limit. */

@@ -1,6 +1,6 @@
 import type { BloomBitmap } from '../../bloom/bloom-bitmap.js';
 import { forReads, script, type Script } from '../connection/script.js';
-import { TOKEN_LENGTH } from '../tokens.js';
+import { TOKEN_LENGTH } from '../keyspace.js';
 
 /** How long a build outlives its last renewal. */
 export const BUILD_MS = 3000;

@@ -3,13 +3,12 @@ import type { BloomBuild, BloomStore } from '../../bloom/bloom-store.js';
 import { Batcher, type Tick } from '../../support/batcher.js';
 import type { Availability } from '../availability.js';
 import { chunks, sendInChunks } from '../connection/chunks.js';
-import type { Argument } from '../connection/command.js';
 import type { Connection } from '../connection/connection.js';
-import { continues } from '../connection/history.js';
+import { continues } from '../connection/probe.js';
 import type { Router } from '../connection/router.js';
-import type { Script } from '../connection/script.js';
+import type { Argument, Script } from '../connection/script.js';
 import type { Pulse } from '../pulse.js';
-import { newToken } from '../tokens.js';
+import { newToken } from '../keyspace.js';
 import { ADD, ASK, BEGIN, bloomHeader, BUILD_MS, CONTINUE, END } from './bloom-scripts.js';
 
 const MOST_QUEUED = 10_000;

@@ -8,7 +8,7 @@ import type { Leases } from '../entries/leases.js';
 import type { Sweeper } from '../entries/sweeper.js';
 import { CHANGE } from '../namespace-scripts.js';
 import type { Namespace } from '../namespace.js';
-import { newToken } from '../tokens.js';
+import { newToken } from '../keyspace.js';
 import type { Journal } from './journal.js';
 import { encodeChanges, type Announcement } from './messages.js';
 import { isSet } from './set-sender.js';

@@ -2,7 +2,7 @@ import { isOfKey, type Change } from '../../core/model/change.js';
 import { chunks } from '../connection/chunks.js';
 import type { Connection } from '../connection/connection.js';
 import type { Router } from '../connection/router.js';
-import type { HeadReader } from '../entries/head-reader.js';
+import type { HeadReader } from '../entries/entry-validator.js';
 import type { ChangeScript } from './change-script.js';
 import { isSet, type SetSender } from './set-sender.js';
 

@@ -2,7 +2,7 @@ import type { Connection } from '../connection/connection.js';
 import type { Router } from '../connection/router.js';
 import { BEAT } from '../namespace-scripts.js';
 import type { Namespace } from '../namespace.js';
-import { newToken } from '../tokens.js';
+import { newToken } from '../keyspace.js';
 import type { Bus } from './bus.js';
 import type { Subscriber } from './subscriber.js';
 

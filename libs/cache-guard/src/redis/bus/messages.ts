@@ -1,6 +1,6 @@
 import type { CacheKey } from '../../core/model/cache-key.js';
 import { CHANGE_KINDS, type Change } from '../../core/model/change.js';
-import { TOKEN_LENGTH } from '../tokens.js';
+import { TOKEN_LENGTH } from '../keyspace.js';
 
 const TOKEN = `([\\w-]{${TOKEN_LENGTH}})`;
 const CHANGES = new RegExp(`^1 changes ${TOKEN} (\\d{1,16}) ${TOKEN} `);

@@ -7,7 +7,7 @@ import type { Observation } from '../../core/tiers/shared-tier.js';
 import type { Connection } from '../connection/connection.js';
 import type { Grant, Leases } from '../entries/leases.js';
 import type { Namespace } from '../namespace.js';
-import { newToken } from '../tokens.js';
+import { newToken } from '../keyspace.js';
 
 const LONGEST_WINDOW_MS = 500;
 /** A larger upload could miss the window and have to be repeated, or outlast its lease. */

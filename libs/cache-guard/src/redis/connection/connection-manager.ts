@@ -1,7 +1,5 @@
-import type { Backoff } from './backoff.js';
-import type { Address } from './client-factory.js';
+import type { Backoff, Address, Connector } from './connector.js';
 import type { Connection } from './connection.js';
-import type { Connector } from './connector.js';
 
 /** How long a connection is silent before a second one is tried beside it, and the pause between such trials. */
 const TRIAL_MS = 1000;

@@ -1,12 +1,10 @@
-import type { Redis } from 'ioredis';
+import { type Redis, Command } from 'ioredis';
 import { Batcher, type Tick } from '../../support/batcher.js';
+import { Chain, type Chained } from '../../support/collections.js';
 import { messageOf } from '../../support/errors.js';
 import { sendInChunks, sendInSlices } from './chunks.js';
-import { DiscreetCommand, type Argument } from './command.js';
-import { isAboutKey } from './errors.js';
-import type { History } from './history.js';
-import { batchCall, type Item, type Script, type ScriptCall } from './script.js';
-import { Watchdog, type Pending } from './watchdog.js';
+import { isAboutKey, Silence } from './errors.js';
+import { batchCall, type Argument, type Item, type Script, type ScriptCall } from './script.js';
 
 /** The limits on waiting for Redis. */
 export interface Timeouts {
@@ -14,6 +12,18 @@ export interface Timeouts {
   readonly silenceMs: number;
   /** For each step of connecting. */
   readonly connectMs: number;
+}
+
+/** What tells whether a primary still has every write that it acknowledged. A restart or a failover may lose some. */
+export interface History {
+  /** The server's process. */
+  readonly runId: string;
+  /** The primary that it last took over from; `''` if none, or if it no longer says. */
+  readonly promotedFrom: string;
+  /** It began with keys from an RDB file, and not from a primary or an append-only file. The file may have any age. */
+  readonly isFromSnapshot: boolean;
+  /** When its process started, in milliseconds on its own clock, rounded up to a second. */
+  readonly startedAt: number;
 }
 
 /** What a connection tells its owner. */
@@ -171,4 +181,129 @@ export class Connection {
 
 function sizeOf(args: readonly Argument[]): number {
   return args.reduce<number>((bytes, argument) => bytes + (typeof argument === 'number' ? 0 : argument.length), 0);
+}
+
+const TICKS = 10;
+/** An upload shows no progress until its reply comes, so it gets one more timeout for each so many bytes. */
+const BYTES_PER_TIMEOUT = 1 << 20;
+
+/** An operation that waits for Redis. It is watched until its reply comes, also after its caller has given up. */
+export interface Pending extends Chained<Pending> {
+  /** The size of its request. */
+  readonly bytes: number;
+  /** A read gives up behind a long upload. Anything else waits for it. */
+  readonly isRead: boolean;
+  addedAt: number;
+  reject(error: unknown): void;
+}
+
+/**
+ * Notices a silent Redis, with one timer for all operations of a connection.
+ *
+ * It counts ticks in which the oldest operation made no progress, not elapsed time. A stalled event loop is therefore
+ * one tick however long it lasts, and a long reply or backlog that keeps arriving is no silence at all.
+ */
+export class Watchdog {
+  /** Set from the moment that the oldest operation is overdue until it is answered. */
+  silence: Silence | undefined;
+  private pending = new Chain<Pending>();
+  private timer: NodeJS.Timeout | undefined;
+  private oldest: Pending | undefined;
+  private lastProgress = 0;
+  private ticks = 0;
+  private silentTicks = 0;
+
+  constructor(
+    private readonly limitMs: number,
+    /** How many bytes the connection has received. */
+    private readonly progress: () => number,
+    /** Called when `silence` begins and when it ends. */
+    private readonly onChange: () => void,
+  ) {}
+
+  /** How many timeouts the oldest operation may take. */
+  get allowance(): number {
+    return 1 + (this.pending.first?.bytes ?? 0) / BYTES_PER_TIMEOUT;
+  }
+
+  add(operation: Pending): void {
+    operation.addedAt = this.ticks;
+    this.pending.push(operation);
+    this.timer ??= setInterval(() => this.tick(), this.limitMs / TICKS);
+    if (this.silence) operation.reject(this.silence);
+  }
+
+  remove(operation: Pending): void {
+    this.pending.remove(operation);
+    if (!this.silence || operation !== this.oldest) return;
+    this.silence = undefined;
+    this.onChange();
+  }
+
+  /** Rejects every operation and stops. */
+  abort(error: unknown): void {
+    clearInterval(this.timer);
+    this.pending.forEach((operation) => operation.reject(error));
+    this.pending = new Chain();
+  }
+
+  private tick(): void {
+    const oldest = this.pending.first;
+    const progress = this.progress();
+    const isStill = oldest === this.oldest && progress === this.lastProgress;
+    this.ticks++;
+    this.silentTicks = isStill ? this.silentTicks + 1 : 1;
+    this.oldest = oldest;
+    this.lastProgress = progress;
+    if (!oldest) {
+      clearInterval(this.timer);
+      this.timer = undefined;
+    } else if (this.silentTicks >= TICKS) {
+      this.timeOut();
+    }
+  }
+
+  /** Each operation waits its own time, so a short pause costs only those that were sent at its start. */
+  private timeOut(): void {
+    const error = this.silence ?? new Silence(this.limitMs);
+    if (!this.silence && this.silentTicks >= Math.floor(TICKS * this.allowance)) {
+      this.silence = error;
+      this.onChange();
+    }
+    this.pending.forEach((operation) => {
+      if (this.ticks - operation.addedAt >= TICKS && (this.silence || operation.isRead)) operation.reject(error);
+    });
+  }
+}
+
+
+/** A script's digest and the number of its keys, or the first keys of a read. */
+const SHOWN = 2;
+const NO_ARGUMENTS: Argument[] = [];
+const AS_TEXT = { replyEncoding: 'utf8' } as const;
+
+/** A command that shows only its first arguments. Tracing libraries record `args`, and the rest may be cached values. */
+export class DiscreetCommand extends Command {
+  private readonly sent: Command['args'];
+
+  constructor(name: string, args: Argument[]) {
+    // ioredis takes its time over each argument, and needs to see them only to learn of a Buffer.
+    super(name, args.some(Buffer.isBuffer) ? args : NO_ARGUMENTS, AS_TEXT);
+    this.sent = args.map((argument) => (typeof argument === 'number' ? String(argument) : argument));
+    this.args = this.sent.slice(0, SHOWN);
+  }
+
+  /** Whether ioredis still turns a command into bytes in the way that this class relies on. */
+  static sendsAllArguments(): boolean {
+    if (typeof Command.prototype.toWritable !== 'function') return false;
+    return `${new DiscreetCommand('mget', ['first', 'second', 'hidden']).toWritable({})}`.includes('hidden');
+  }
+
+  override toWritable(socket: object): string | Buffer {
+    const shown = this.args;
+    this.args = this.sent;
+    const bytes = super.toWritable(socket);
+    this.args = shown;
+    return bytes;
+  }
 }

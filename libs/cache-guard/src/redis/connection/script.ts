@@ -1,6 +1,8 @@
 import { createHash } from 'node:crypto';
-import { TOKEN_LENGTH } from '../tokens.js';
-import type { Argument } from './command.js';
+import { TOKEN_LENGTH } from '../keyspace.js';
+
+/** An argument of a command. */
+export type Argument = string | number | Buffer;
 
 /** A Lua script. It touches only the keys that it is given, and publishes only to a channel that the server allows. */
 export interface Script {

@@ -1,11 +1,12 @@
+import { constants as limits } from 'node:buffer';
+import { brotliCompressSync, brotliDecompressSync, constants } from 'node:zlib';
 import { NONE, type NamespaceVersion, type Proof } from '../../core/model/dependencies.js';
 import type { Draft } from '../../core/model/entry.js';
 import { partitionTag } from '../../core/model/partitions.js';
 import { withFoldedTags } from '../../core/model/tags.js';
 import type { StoredEntry } from '../../core/tiers/shared-tier.js';
 import { is } from '../../support/rules.js';
-import { TOKEN_LENGTH } from '../tokens.js';
-import { compressed, expanded } from './compression.js';
+import { TOKEN_LENGTH } from '../keyspace.js';
 
 // An entry is "1", its id, its epoch and the time of an `expire` (or zeros); six numbers, each behind a space; where it
 // has a generation, tags, notes, dependencies or code, those as a JSON array; a line break; and its value. The scripts read and write the
@@ -219,6 +220,30 @@ function parseExtras(json: string): Extras | undefined {
     const [generation, tags, , builtFrom = NONE, generations = NONE, code = NONE] = extras;
     const hasLists = [tags, builtFrom, generations, code].every((list) => is.texts.accepts(list));
     return typeof generation === 'string' && hasLists && builtFrom.length === generations.length ? extras : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Starts a compressed value. No other value's text does, so the first release takes the entry for a miss. */
+const MARK = '%';
+const SHORTEST = 1024;
+/** Higher levels hold the event loop several times as long, for a few per cent. */
+const FAST = { params: { [constants.BROTLI_PARAM_QUALITY]: 2 } };
+
+/** The text as Brotli in base64, where it is long enough for that to save room. */
+export function compressed(text: string): string {
+  if (text.length < SHORTEST) return text;
+  const packed = MARK + brotliCompressSync(text, FAST).toString('base64');
+  return packed.length < Buffer.byteLength(text) ? packed : text;
+}
+
+/** The text of a stored value, compressed or not; `undefined` if it is damaged. */
+export function expanded(stored: string): string | undefined {
+  if (stored[0] !== MARK) return stored;
+  try {
+    const packed = Buffer.from(stored.slice(1), 'base64');
+    return brotliDecompressSync(packed, { maxOutputLength: limits.MAX_STRING_LENGTH }).toString();
   } catch {
     return undefined;
   }

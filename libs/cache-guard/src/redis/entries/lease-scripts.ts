@@ -1,5 +1,5 @@
 import { batchScript, forReads, LUA_TOKEN, script, type Script } from '../connection/script.js';
-import { TOKEN_LENGTH } from '../tokens.js';
+import { TOKEN_LENGTH } from '../keyspace.js';
 import { OFFSETS, STAMP_LENGTH } from './entry-format.js';
 
 /** How long a lease outlives its last renewal, and so the most that a dead holder costs. */

@@ -1,5 +1,4 @@
-import type { Router, Shard } from '../connection/router.js';
-import { scanShard } from '../connection/scan-shard.js';
+import { type Router, type Shard, scanShard } from '../connection/router.js';
 import { SWEEP, SWEEP_TURN } from '../namespace-scripts.js';
 import type { Namespace } from '../namespace.js';
 

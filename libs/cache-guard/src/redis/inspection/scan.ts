@@ -1,7 +1,5 @@
-import { nameOf } from '../connection/discovery.js';
+import { nameOf, type Shard, scanShard } from '../connection/router.js';
 import { causeOf } from '../connection/errors.js';
-import type { Shard } from '../connection/router.js';
-import { scanShard } from '../connection/scan-shard.js';
 
 /** Part of Redis could not be read, so what was found is not all. */
 export class Incomplete extends Error {}
