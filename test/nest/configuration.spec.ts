@@ -3,7 +3,7 @@ import { Controller, Get, Inject, Injectable, UseGuards } from '@nestjs/common';
 import { Test } from '@nestjs/testing';
 import { BloomSource, Cacheable, CacheEvict, CacheGuardModule, CacheGuardService, CachePut } from 'nestjs-cache-guard';
 import { ManualClock } from '../../libs/cache-guard/src/integrations/testing/manual-clock.js';
-import { CACHE_GUARD_CLOCK, CACHE_GUARD_RANDOM } from '../../libs/cache-guard/src/nest/tokens.js';
+import { CACHE_GUARD_CLOCK, CACHE_GUARD_RANDOM } from '../../libs/cache-guard/src/nest/module-options.js';
 import { gate, start } from './harness.js';
 
 const counter = () => {

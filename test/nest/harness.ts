@@ -6,7 +6,7 @@ import { ExpressAdapter } from '@nestjs/platform-express';
 import { Test, type TestingModule } from '@nestjs/testing';
 import { CacheGuardModule, CacheGuardService, type CacheGuardModuleOptions } from 'nestjs-cache-guard';
 import { ManualClock } from '../../libs/cache-guard/src/integrations/testing/manual-clock.js';
-import { CACHE_GUARD_CLOCK, CACHE_GUARD_RANDOM } from '../../libs/cache-guard/src/nest/tokens.js';
+import { CACHE_GUARD_CLOCK, CACHE_GUARD_RANDOM } from '../../libs/cache-guard/src/nest/module-options.js';
 import { untilConnected } from '../support/instance.js';
 import { FastifyAdapter } from './fastify-adapter.js';
 

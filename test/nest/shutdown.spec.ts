@@ -9,7 +9,7 @@ import { ExceptionsHandler } from '@nestjs/core/exceptions/exceptions-handler.js
 import { Args, Query } from '@nestjs/graphql';
 import { Test, type TestingModule } from '@nestjs/testing';
 import { Cacheable, CacheGuardModule } from 'nestjs-cache-guard';
-import { CACHE_GUARD_PATCHES } from '../../libs/cache-guard/src/nest/tokens.js';
+import { CACHE_GUARD_PATCHES } from '../../libs/cache-guard/src/nest/module-options.js';
 import { until } from '../support/until.js';
 import { compile, gate, PLATFORMS, serve, start } from './harness.js';
 

@@ -4,7 +4,7 @@ import { Injectable } from '@nestjs/common';
 import { CacheEvict, CachePut } from 'nestjs-cache-guard';
 import pg from 'pg';
 import { defer, lastValueFrom, Observable } from 'rxjs';
-import { CacheGuardApp } from '../../libs/cache-guard/src/nest/discovery/app.js';
+import { CacheGuardApp } from '../../libs/cache-guard/src/nest/app.js';
 import { PostgresServer } from '../../tools/postgres/postgres-server.js';
 import { compile } from '../nest/harness.js';
 import { Fleet } from '../support/fleet.js';

@@ -6,7 +6,7 @@ import {
   type CacheGuardModuleOptions,
 } from 'nestjs-cache-guard';
 import { Cache } from '../../libs/cache-guard/src/core/cache.js';
-import { CACHE_GUARD_CLOCK, CACHE_GUARD_RANDOM } from '../../libs/cache-guard/src/nest/tokens.js';
+import { CACHE_GUARD_CLOCK, CACHE_GUARD_RANDOM } from '../../libs/cache-guard/src/nest/module-options.js';
 import type { Clock } from '../../libs/cache-guard/src/support/clock.js';
 import { redisOption, type RedisAddress } from './redis-address.js';
 import { until } from './until.js';

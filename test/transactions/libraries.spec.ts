@@ -6,7 +6,7 @@ import mongoose from 'mongoose';
 import { CacheGuardModule, CacheGuardService } from 'nestjs-cache-guard';
 import { DataSource, EntitySchema } from 'typeorm';
 import { ManualClock } from '../../libs/cache-guard/src/integrations/testing/manual-clock.js';
-import { CACHE_GUARD_CLOCK } from '../../libs/cache-guard/src/nest/tokens.js';
+import { CACHE_GUARD_CLOCK } from '../../libs/cache-guard/src/nest/module-options.js';
 import { withSharedRedis, type Fleet } from '../support/fleet.js';
 import { startInstance } from '../support/instance.js';
 import { startApp } from '../values/app.js';

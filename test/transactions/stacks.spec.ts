@@ -4,7 +4,7 @@ import { text } from 'node:stream/consumers';
 import { afterAll, beforeAll, describe, expect } from '@jest/globals';
 import { ManualClock } from '../../libs/cache-guard/src/integrations/testing/manual-clock.js';
 import { Cache } from '../../libs/cache-guard/src/core/cache.js';
-import { CacheGuardApp } from '../../libs/cache-guard/src/nest/discovery/app.js';
+import { CacheGuardApp } from '../../libs/cache-guard/src/nest/app.js';
 import { Child } from '../../tools/child.js';
 import { withSharedRedis, type Fleet } from '../support/fleet.js';
 import type { Instance } from '../support/instance.js';

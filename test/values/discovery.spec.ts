@@ -3,7 +3,7 @@ import { Injectable, Module, type Provider } from '@nestjs/common';
 import { Test } from '@nestjs/testing';
 import { CacheGuardModule, CacheGuardService } from 'nestjs-cache-guard';
 import { Sequelize } from 'sequelize';
-import { CacheGuardApp } from '../../libs/cache-guard/src/nest/discovery/app.js';
+import { CacheGuardApp } from '../../libs/cache-guard/src/nest/app.js';
 import { withSharedRedis, type Fleet } from '../support/fleet.js';
 import { untilConnected } from '../support/instance.js';
 import { redisOption } from '../support/redis-address.js';

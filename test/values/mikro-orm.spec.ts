@@ -1,7 +1,7 @@
 import { describe, expect } from '@jest/globals';
 import { EntitySchema, MikroORM, RequestContext, serialize, UnitOfWork, Utils, wrap } from '@mikro-orm/postgresql';
 import { Cache } from '../../libs/cache-guard/src/core/cache.js';
-import { CacheGuardApp } from '../../libs/cache-guard/src/nest/discovery/app.js';
+import { CacheGuardApp } from '../../libs/cache-guard/src/nest/app.js';
 import { withSharedRedis, type Fleet } from '../support/fleet.js';
 import { untilStored } from '../support/instance.js';
 import { startSingle } from '../support/topologies.js';

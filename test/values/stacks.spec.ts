@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
-import { CacheGuardApp } from '../../libs/cache-guard/src/nest/discovery/app.js';
+import { CacheGuardApp } from '../../libs/cache-guard/src/nest/app.js';
 import { start as startAlone } from '../nest/harness.js';
 import { withSharedRedis, type Fleet } from '../support/fleet.js';
 import { untilStored } from '../support/instance.js';

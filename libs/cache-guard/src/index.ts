@@ -1,12 +1,12 @@
 export { CacheGuardInterceptor } from './nest/cache-guard.interceptor.js';
 export { CacheGuardModule } from './nest/cache-guard.module.js';
 export { CacheGuardService } from './nest/cache-guard.service.js';
-export { BloomSource, type BloomSourceOptions } from './nest/decorators/bloom-source.decorator.js';
-export { CacheEvict, type CacheEvictOptions } from './nest/decorators/cache-evict.decorator.js';
-export { CachePut, type CachePutOptions } from './nest/decorators/cache-put.decorator.js';
-export { CacheableMany, type CacheableManyOptions } from './nest/decorators/cacheable-many.decorator.js';
-export { Cacheable, type CacheableOptions } from './nest/decorators/cacheable.decorator.js';
-export { NoCache } from './nest/decorators/no-cache.decorator.js';
+export { BloomSource, type BloomSourceOptions } from './nest/decorators/bloom-source.js';
+export { CacheEvict, type CacheEvictOptions } from './nest/decorators/cache-evict.js';
+export { CachePut, type CachePutOptions } from './nest/decorators/cache-put.js';
+export { CacheableMany, type CacheableManyOptions } from './nest/decorators/cacheable-many.js';
+export { Cacheable, type CacheableOptions } from './nest/decorators/cacheable.js';
+export { NoCache } from './nest/decorators/decoration.js';
 export { CacheGuardError } from './support/errors.js';
 
 export type { CacheGuardEvent } from './core/telemetry/events.js';

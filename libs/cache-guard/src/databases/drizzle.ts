@@ -1,7 +1,7 @@
-import { ownValue } from '../values/encode/properties.js';
+import { ownValue } from '../support/objects.js';
 import type { DatabaseLibrary } from './library.js';
-import { watchDrizzle } from './transactions/drizzle.js';
 import { holds } from './marks.js';
+import { watchDrizzle } from './transactions/drizzle.js';
 
 const KIND = Symbol.for('drizzle:entityKind');
 

@@ -1,7 +1,7 @@
-import { ownValue } from '../values/encode/properties.js';
+import { ownValue } from '../support/objects.js';
 import type { DatabaseLibrary } from './library.js';
-import { watchKnex } from './transactions/knex.js';
 import { holds } from './marks.js';
+import { watchKnex } from './transactions/knex.js';
 
 interface Knex {
   /** It has no driver if it only builds queries. */

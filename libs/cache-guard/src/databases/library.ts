@@ -1,5 +1,5 @@
 import type { MappedClass } from '../values/classes/adapter.js';
-import type { PlainEntity } from '../values/classes/plain-entities.js';
+import type { PlainEntity } from '../values/classes/classes.js';
 import type { Watcher } from './watcher.js';
 
 /** One row of the table of database libraries: all that the cache knows of one, without importing it. */

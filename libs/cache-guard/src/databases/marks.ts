@@ -1,5 +1,5 @@
 import { types } from 'node:util';
-import { ownValue } from '../values/encode/properties.js';
+import { ownValue } from '../support/objects.js';
 
 /** An object with more fields is a table of data, not a service or a set of options. */
 const MOST_FIELDS = 100;

@@ -1,6 +1,6 @@
 import type { LoadListener, ParentLoad } from '../core/model/parent-load.js';
-import { holds } from '../values/holds.js';
-import { isMikroOrmObject } from '../values/libraries/mikro-orm.js';
+import { containsObject } from '../support/objects.js';
+import { isMikroOrmObject } from '../values/libraries/libraries.js';
 import type { Watcher } from './watcher.js';
 
 interface Entity {
@@ -50,7 +50,7 @@ export function isolateLoaders(global: object, watcher: Watcher): void {
     forksByLoad.set(load, forks);
     if (!forks) load.markUncommitted(undefined);
     load.onLoaded((value) => {
-      const returnsEntities = holds(value, isMikroOrmObject);
+      const returnsEntities = containsObject(value, isMikroOrmObject);
       if (returnsEntities) returningEntities.add(load.loader);
       else returningEntities.delete(load.loader);
       return forks && handOver(forks, returnsEntities);

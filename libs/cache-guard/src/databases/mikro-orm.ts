@@ -1,4 +1,4 @@
-import { ownValue } from '../values/encode/properties.js';
+import { ownValue } from '../support/objects.js';
 import type { DatabaseLibrary } from './library.js';
 import { holds } from './marks.js';
 import { isolateLoaders } from './mikro-orm-loaders.js';

@@ -1,8 +1,7 @@
-import type { Class } from '../values/classes/types.js';
-import { ownValue } from '../values/encode/properties.js';
+import { ownValue, type Class } from '../support/objects.js';
 import type { DatabaseLibrary } from './library.js';
-import { watchMongoose } from './transactions/mongoose.js';
 import { holds } from './marks.js';
+import { watchMongoose } from './transactions/mongoose.js';
 
 interface Connection {
   getClient?(): { readonly readPreference?: { readonly mode: string } } | undefined;

@@ -1,8 +1,7 @@
-import type { Class } from '../values/classes/types.js';
-import { ownValue } from '../values/encode/properties.js';
+import { ownValue, type Class } from '../support/objects.js';
 import type { DatabaseLibrary } from './library.js';
-import { watchSequelize } from './transactions/sequelize.js';
 import { holds } from './marks.js';
+import { watchSequelize } from './transactions/sequelize.js';
 
 interface Sequelize {
   readonly options?: { readonly replication?: { readonly read?: object } };

@@ -1,7 +1,6 @@
+import { ownValue, type Class } from '../support/objects.js';
 import type { MappedClass } from '../values/classes/adapter.js';
-import type { PlainEntity } from '../values/classes/plain-entities.js';
-import type { Class } from '../values/classes/types.js';
-import { ownValue } from '../values/encode/properties.js';
+import type { PlainEntity } from '../values/classes/classes.js';
 import { lazyEntity, type Relation, type RelationLoader } from '../values/libraries/typeorm.js';
 import type { DatabaseLibrary } from './library.js';
 import { watchTypeOrm } from './transactions/typeorm.js';

@@ -9,10 +9,9 @@ import {
 } from '@nestjs/common';
 import { from, isObservable, of, type Observable } from 'rxjs';
 import { EXPLORER } from './decorators/decoration.js';
-import { CacheGuardApp } from './discovery/app.js';
-import type { Explorer } from './discovery/explorer.js';
-import { digestOfIntercepted } from './discovery/method-code.js';
-import { isThenable } from './handlers/invoker.js';
+import { CacheGuardApp } from './app.js';
+import type { Explorer } from './explorer.js';
+import { digestOfIntercepted, isThenable } from './decorators/decorated-method.js';
 import { InterceptedRoute } from './http/intercepted-route.js';
 import { isUnsafe, type HttpRequest } from './http/messages.js';
 import { PathInvalidation } from './http/path-invalidation.js';

@@ -1,45 +1,89 @@
 import {
-  Global,
   Inject,
+  Injectable,
   Module,
+  type OnApplicationShutdown,
+  Global,
   type DynamicModule,
   type NestModule,
   type OnApplicationBootstrap,
-  type OnApplicationShutdown,
   type OnModuleDestroy,
   type OnModuleInit,
+  HttpException,
+  Logger,
+  NotFoundException,
 } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
 import { Cache } from '../core/cache.js';
-import { SystemClock } from '../support/clock.js';
+import { createRedisTier } from '../redis/redis-tier.js';
+import { SystemClock, type Clock } from '../support/clock.js';
+import { Log } from '../support/log.js';
 import { keepTickShape } from '../support/tick-shape.js';
 import { CacheGuardInterceptor } from './cache-guard.interceptor.js';
 import { CacheGuardService } from './cache-guard.service.js';
-import { createCache } from './create-cache.js';
 import { EXPLORER } from './decorators/decoration.js';
-import { CacheGuardApp } from './discovery/app.js';
-import { Explorer } from './discovery/explorer.js';
-import { withExtraProviders, type AsyncOptions } from './extra-providers.js';
-import { answerRefusals } from './internals/refusals.js';
-import { followContextReaders } from './internals/context-readers.js';
-import { registrationsOf, startAt } from './internals/module-order.js';
-import { Patches } from './internals/patches.js';
-import { enterOperationUnits, enterRequestUnits, ExternalContextCreator } from './internals/request-units.js';
-import { misuse } from './misuse.js';
+import { CacheGuardApp } from './app.js';
+import { Explorer } from './explorer.js';
 import {
+  withExtraProviders,
+  type AsyncOptions,
   ConfigurableModuleClass,
   MODULE_OPTIONS_TOKEN,
   parseModuleOptions,
   type CacheGuardModuleOptions,
-} from './module-options.js';
-import { CacheGuardShutdownModule, Shutdown } from './shutdown.js';
-import {
+  FOR_ROOT,
+  type ParsedModuleOptions,
   CACHE_GUARD_CLOCK,
   CACHE_GUARD_OPTIONS,
   CACHE_GUARD_PATCHES,
   CACHE_GUARD_RANDOM,
   CACHE_GUARD_SANDBOX,
-} from './tokens.js';
+  type Sandbox,
+} from './module-options.js';
+import { Emissions } from './decorators/observables.js';
+import { followContextReaders } from './internals/context-readers.js';
+import { registrationsOf, startAt, Patches } from './internals/patches.js';
+import { answerRefusals } from './internals/refusals.js';
+import { enterOperationUnits, enterRequestUnits, ExternalContextCreator } from './internals/request-units.js';
+import { misuse } from './misuse.js';
+
+/**
+ * Closes the cache after every other module's shutdown hook, which may still invalidate. Nest 10 stops modules in the
+ * order that it started them in, and later versions in reverse. So the first and the last module both report here.
+ */
+@Injectable()
+export class Shutdown {
+  private awaitedModules = 2;
+
+  constructor(@Inject(CacheGuardApp) private readonly app: CacheGuardApp) {}
+
+  /** Called by each of the two modules. The later one closes the cache. */
+  async moduleStopped(): Promise<void> {
+    if (--this.awaitedModules <= 0) await this.close();
+  }
+
+  /** Closes the cache once the writes under way have evicted, and undoes the app's patches. */
+  async close(): Promise<void> {
+    try {
+      await this.app.evictions.finish();
+      this.app.databases.close();
+      await this.app.cache.close();
+    } finally {
+      // Last, since closing the cache refuses the loads under way, and those refusals must still become 503s.
+      await this.app.patches.close();
+    }
+  }
+}
+
+/** The last module to start, as `CacheGuardModule` is the first. */
+@Module({})
+export class CacheGuardShutdownModule implements OnApplicationShutdown {
+  constructor(@Inject(Shutdown) private readonly shutdown: Shutdown) {}
+
+  onApplicationShutdown(): Promise<void> {
+    return this.shutdown.moduleStopped();
+  }
+}
 
 // On import, since the collection has already happened by the time that Nest builds the module. It changes only
 // speed, so the package can stay `sideEffects: false`: a bundler may drop it with this module.
@@ -157,4 +201,21 @@ export class CacheGuardModule
       throw error;
     }
   }
+}
+
+/** Builds the app's cache. It opens no connection yet. */
+export function createCache(
+  options: ParsedModuleOptions,
+  clock: Clock,
+  random: () => number,
+  sandbox?: Sandbox,
+): Cache {
+  const { redis, namespace, redisTimeout, credentials, defaults: scopedDefaults, types = [], ...rest } = options;
+  const { scope, ...defaults } = scopedDefaults ?? {};
+  const log = new Log(new Logger('CacheGuard'));
+  const shared = createRedisTier({ redis, namespace, redisTimeout, credentials }, { log, clock, random }, FOR_ROOT);
+  return new Cache(
+    { ...rest, defaults, types: [HttpException, NotFoundException, Emissions, ...types] },
+    { log, ...(sandbox ?? { clock, random, shared }) },
+  );
 }

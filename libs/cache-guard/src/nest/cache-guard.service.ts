@@ -8,7 +8,7 @@ import type { CacheGuardEvent } from '../core/telemetry/events.js';
 import type { HotKey, Stats } from '../core/telemetry/stats.js';
 import type { Propagation } from '../core/write/invalidator.js';
 import type { OwnerId } from '../support/owner.js';
-import { CacheGuardApp } from './discovery/app.js';
+import { CacheGuardApp } from './app.js';
 import type { PerIdPolicy } from './per-id-policy.js';
 
 /** What a loader is given. */

@@ -1,7 +1,13 @@
-import { ConfigurableModuleBuilder } from '@nestjs/common';
+import {
+  ConfigurableModuleBuilder,
+  type ConfigurableModuleAsyncOptions,
+  type DynamicModule,
+  type Provider,
+} from '@nestjs/common';
 import { CACHE_RULES, type CacheOptions } from '../core/policy/cache-options.js';
 import { POLICY_RULES, type AnyPolicy, type ParsedPolicy } from '../core/policy/policy-options.js';
 import { REDIS_RULES, type RedisCacheOptions } from '../redis/options.js';
+import type { Clock } from '../support/clock.js';
 import { type OrText, isRecord, parseOptions, rules, type Rules } from '../support/rules.js';
 import { IGNORE_RULE, type IgnoreOptions } from './http/neutral-names.js';
 import { SCOPE_RULE, type CacheScope } from './http/scope.js';
@@ -46,3 +52,38 @@ export const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } = new Configurabl
   .setClassMethodName('forRoot')
   .setFactoryMethodName('createCacheGuardOptions')
   .build();
+
+/** The provider of the module's options, once they have been checked. */
+export const CACHE_GUARD_OPTIONS = Symbol('CACHE_GUARD_OPTIONS');
+
+/** The provider of the `Clock` that lifetimes, deadlines and refreshes follow. */
+export const CACHE_GUARD_CLOCK = Symbol('CACHE_GUARD_CLOCK');
+
+/** The provider of the `() => number` that jitter is drawn from. */
+export const CACHE_GUARD_RANDOM = Symbol('CACHE_GUARD_RANDOM');
+
+/** The provider of the app's `Patches`. */
+export const CACHE_GUARD_PATCHES = Symbol('CACHE_GUARD_PATCHES');
+
+/** The token of a {@link Sandbox}, which only the testing module provides. */
+export const CACHE_GUARD_SANDBOX = Symbol('CACHE_GUARD_SANDBOX');
+
+/** Where one is provided, the cache uses its clock and random numbers, and no Redis. */
+export interface Sandbox {
+  clock: Clock;
+  random: () => number;
+}
+
+interface ExtraProviders {
+  /** Providers that the factory or class may inject, though no imported module exports them. */
+  extraProviders?: Provider[];
+}
+
+/** The options of `forRootAsync` and `registerAsync`. `Method` is the one that a `useClass` must have. */
+export type AsyncOptions<Options, Method extends string> = ConfigurableModuleAsyncOptions<Options, Method> &
+  ExtraProviders;
+
+/** Adds `extraProviders` to the module. They come last, so one may stand in for the class of `useClass`. */
+export function withExtraProviders(module: DynamicModule, { extraProviders = [] }: ExtraProviders): DynamicModule {
+  return { ...module, providers: [...(module.providers ?? []), ...extraProviders] };
+}

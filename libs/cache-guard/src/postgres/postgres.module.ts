@@ -1,16 +1,24 @@
 import type { IncomingMessage } from 'node:http';
-import { ConfigurableModuleBuilder, Global, Inject, Module } from '@nestjs/common';
-import type { DynamicModule, NestModule, OnApplicationShutdown, OnModuleInit } from '@nestjs/common';
+import {
+  ConfigurableModuleBuilder,
+  Global,
+  Inject,
+  Module,
+  type DynamicModule,
+  type NestModule,
+  type OnApplicationShutdown,
+  type OnModuleInit,
+} from '@nestjs/common';
 import { HttpAdapterHost, ModulesContainer } from '@nestjs/core';
-import { CacheGuardApp } from '../nest/discovery/app.js';
-import { withExtraProviders, type AsyncOptions } from '../nest/extra-providers.js';
+import { CacheGuardApp } from '../nest/app.js';
+import { withExtraProviders, type AsyncOptions } from '../nest/module-options.js';
 import { isUnsafe } from '../nest/http/messages.js';
 import { holdResponses } from '../nest/internals/hold-responses.js';
-import { registrationsOf } from '../nest/internals/module-order.js';
+import { registrationsOf } from '../nest/internals/patches.js';
 import { misuse } from '../nest/misuse.js';
 import { messageOf } from '../support/errors.js';
 import type { AnswerListener } from '../databases/statement-listener.js';
-import { reportPostgresStats } from '../integrations/metrics/stats.js';
+import { reportPostgresStats } from '../integrations/metrics.js';
 import { followStatements } from './app-statements.js';
 import { parseModuleOptions, type CacheGuardPostgresOptions } from './options.js';
 import { CacheGuardPostgresService } from './postgres.service.js';

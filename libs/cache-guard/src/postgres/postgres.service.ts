@@ -1,5 +1,5 @@
 import { Inject, Injectable } from '@nestjs/common';
-import type { PostgresStats } from '../integrations/metrics/stats.js';
+import type { PostgresStats } from '../integrations/metrics.js';
 import { Watcher } from './watcher.js';
 
 /** Waits for the changes that PostgreSQL has recorded, and tells how many are left. */

@@ -2,7 +2,7 @@ import { filter, firstValueFrom, from, race, timer, type Observable } from 'rxjs
 import type { Cache } from '../core/cache.js';
 import { LONGEST_TIMER_MS, toMs } from '../support/clock.js';
 import { CacheGuardError, messageOf } from '../support/errors.js';
-import type { PostgresStats } from '../integrations/metrics/stats.js';
+import type { PostgresStats } from '../integrations/metrics.js';
 import { Connection, isOutage } from './connection.js';
 import type { ParsedPostgresOptions } from './options.js';
 import { ChangeLog } from './relay/change-log.js';

@@ -1,7 +1,8 @@
 import { describe, expect, it } from '@jest/globals';
 import fc from 'fast-check';
 import { ValueCodec } from './codec.js';
-import { argumentsKey, boundKey, digest } from './keys.js';
+import { digest } from './digest.js';
+import { argumentsKey, boundKey } from './keys.js';
 
 class Filter {
   a = 1;

@@ -2,7 +2,7 @@ import { OwnStorage } from '../../inputs/storages.js';
 import { CacheGuardError } from '../../support/errors.js';
 import { ownerText } from '../../support/owner.js';
 import { unwatched } from '../../support/watch.js';
-import { digest } from '../../values/keys.js';
+import { digest } from '../../values/digest.js';
 
 const TAG_PREFIX = 'cache-guard:partition:';
 const READABLE = /^[\w.:@-]{1,100}$/;

@@ -1,6 +1,6 @@
 import { errorMonitor, type EventEmitter } from 'node:events';
 import type { DatabaseConnection, Statement } from '../../core/transactions/database-connection.js';
-import { ownValue } from '../../values/encode/properties.js';
+import { ownValue } from '../../support/objects.js';
 import { holds } from '../marks.js';
 import type { Watcher } from '../watcher.js';
 import { after, bindCheckout, bound, definerOf, type Driver } from './driver.js';

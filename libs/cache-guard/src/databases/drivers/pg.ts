@@ -2,7 +2,7 @@ import type { EventEmitter } from 'node:events';
 import type { DatabaseConnection, Outcome, Statement } from '../../core/transactions/database-connection.js';
 import { isScript } from '../../core/transactions/statements.js';
 import { intercept } from '../../support/intercept.js';
-import { ownValue } from '../../values/encode/properties.js';
+import { ownValue } from '../../support/objects.js';
 import { holds } from '../marks.js';
 import type { Answer } from '../statement-listener.js';
 import type { Watcher } from '../watcher.js';

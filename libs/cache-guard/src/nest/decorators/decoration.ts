@@ -1,13 +1,10 @@
 import { Inject, Optional, SetMetadata, type Type } from '@nestjs/common';
-import { copyMetadata } from '../internals/copy-metadata.js';
+import type { Observable } from 'rxjs';
+import { copyMetadata, type Method } from '../internals/method-info.js';
 import { misuse } from '../misuse.js';
-import { NO_CACHE } from './no-cache.decorator.js';
 
 /** The token of the app's `Explorer`, and the property that Nest injects it into. */
 export const EXPLORER = Symbol('CacheGuard');
-
-/** Any method. */
-export type Method = (this: unknown, ...args: unknown[]) => unknown;
 
 /** The function that runs in place of a decorated method on one instance. */
 export type Call = (args: unknown[]) => unknown;
@@ -104,3 +101,41 @@ function findCall(decoration: Decoration, instance: unknown): Call | undefined {
   const explorer = (instance as { [EXPLORER]?: unknown } | undefined)?.[EXPLORER];
   return explorer instanceof CallFinder ? explorer.find(decoration, instance as object) : undefined;
 }
+
+/** The key of the metadata that `@NoCache` sets. */
+export const NO_CACHE = Symbol('NoCache');
+
+/** Exempts a route, or a whole controller, from `CacheGuardInterceptor` and from a `@Cacheable` on a class. */
+export function NoCache(): MethodDecorator & ClassDecorator {
+  return SetMetadata(NO_CACHE, true);
+}
+
+/* eslint-disable @typescript-eslint/no-explicit-any -- outside a class, as in applyDecorators, no method is known */
+
+type AnyMethod = (...args: any[]) => any;
+type Known<Method> = Method extends AnyMethod ? Method : AnyMethod;
+type Emitted<T> = T extends Observable<infer Value> ? Value : T;
+
+/** A method's parameters. */
+export type ArgumentsOf<Method> = Parameters<Known<Method>>;
+
+/** What a method resolves to or emits. */
+export type ResultOf<Method> = Emitted<Awaited<ReturnType<Known<Method>>>>;
+
+/** Makes a synchronous method a compile error: it requires a property whose name is the error message. */
+export type Asynchronous<Method> = [ReturnType<Known<Method>>] extends [PromiseLike<any> | Observable<any>]
+  ? unknown
+  : { 'the method must return a Promise or an Observable: make it async': never };
+
+/**
+ * A typed method decorator. TypeScript infers `Self` and `Method` from the method that it decorates, and
+ * checks the options against them.
+ */
+export type DecoratorOf<Self, Method, Constraint = unknown> = (
+  target: Self | object,
+  name: string | symbol,
+  descriptor: { value?: Method } & NoInfer<Constraint>,
+) => void;
+
+/** Argument lists, as a synchronous or asynchronous iterable. */
+export type ArgumentLists<Args> = Iterable<Args> | AsyncIterable<Args> | Promise<Iterable<Args> | AsyncIterable<Args>>;

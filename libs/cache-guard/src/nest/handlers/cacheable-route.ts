@@ -1,6 +1,6 @@
 import type { Loader } from '../../core/model/request.js';
 import type { Call } from '../decorators/decoration.js';
-import type { MethodHandler } from '../discovery/decorated-method.js';
+import type { MethodHandler } from '../decorators/decorated-method.js';
 import { CachedRoute } from '../http/cached-route.js';
 import { withHiddenQuery } from '../http/location.js';
 import type { HttpRequest, HttpResponse } from '../http/messages.js';
@@ -10,8 +10,8 @@ import { StorageRules } from '../http/storage-rules.js';
 import { isRouteCall } from '../internals/extra-params.js';
 import { PARAM, takes, type MethodInfo } from '../internals/method-info.js';
 import { interceptorsOf, isCacheInterceptor, sendsResult } from '../internals/route-metadata.js';
-import type { CachedMethod } from './cached-method.js';
-import { observe } from './observables.js';
+import type { CachedMethod } from '../decorators/cached-method.js';
+import { observe } from '../decorators/observables.js';
 import { RouteArguments } from './route-arguments.js';
 
 /** Implements `@Cacheable` on an HTTP route. Guards and pipes have run, so the key is made of validated arguments. */

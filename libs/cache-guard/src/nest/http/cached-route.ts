@@ -3,11 +3,12 @@ import type { Policy } from '../../core/policy/policy.js';
 import { cacheStatusOf, type Explain, type Explanation } from '../../core/telemetry/explanation.js';
 import type { BypassReason } from '../../core/telemetry/stats.js';
 import { fingerprintOf } from '../../inputs/inputs.js';
-import { digest } from '../../values/keys.js';
+import { digest } from '../../values/digest.js';
+import type { CacheGuardApp } from '../app.js';
 import type { Call } from '../decorators/decoration.js';
-import type { CacheGuardApp } from '../discovery/app.js';
 import type { EdgeRoute } from '../edge/edge-route.js';
 import { setHeader } from '../internals/platforms.js';
+import { inputText, requestSource } from '../internals/request-inputs.js';
 import {
   forbidKeeping,
   hasDirective,
@@ -19,7 +20,6 @@ import {
 } from './cache-control.js';
 import { KeptBodies } from './kept-bodies.js';
 import type { HttpRequest, HttpResponse } from './messages.js';
-import { inputText, requestSource } from '../internals/request-inputs.js';
 import { applyMeta, type ResponseMeta } from './response-meta.js';
 import { ResponseRecorder, type HandlerAccess, type RecordedRoute } from './response-recorder.js';
 import { PendingResponse } from './response-sender.js';

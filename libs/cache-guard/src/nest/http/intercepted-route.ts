@@ -1,18 +1,17 @@
 import { ClassSerializerInterceptor } from '@nestjs/common';
 import type { Policy } from '../../core/policy/policy.js';
-import { hiddenText } from '../../values/hidden-text.js';
-import { digest } from '../../values/keys.js';
-import { decorationsOf, type Call } from '../decorators/decoration.js';
-import { NO_CACHE } from '../decorators/no-cache.decorator.js';
-import type { CacheGuardApp } from '../discovery/app.js';
+import { digest } from '../../values/digest.js';
+import { hiddenText } from '../../values/keys.js';
+import type { CacheGuardApp } from '../app.js';
+import { decorationsOf, NO_CACHE, type Call } from '../decorators/decoration.js';
 import { PARAM, takes, type MethodInfo } from '../internals/method-info.js';
-import type { Provider } from '../internals/provider.js';
+import type { Provider } from '../internals/providers.js';
 import {
+  CACHE_INTERCEPTOR,
   interceptorsOf,
   isCacheInterceptor,
-  CACHE_INTERCEPTOR,
-  sendsResult,
   isPlainRead,
+  sendsResult,
 } from '../internals/route-metadata.js';
 import { CachedRoute } from './cached-route.js';
 import { credentialInPath } from './credentials.js';

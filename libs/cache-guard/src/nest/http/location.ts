@@ -1,5 +1,5 @@
 import { unescape } from 'node:querystring';
-import { hiddenText } from '../../values/hidden-text.js';
+import { hiddenText } from '../../values/keys.js';
 import type { NameList } from './neutral-names.js';
 import type { HttpRequest } from './messages.js';
 

@@ -3,7 +3,7 @@ import { catchError, concatMap, share, type Observable } from 'rxjs';
 import type { Cache } from '../../core/cache.js';
 import { isClientError } from '../../protection/client-errors.js';
 import { messageOf } from '../../support/errors.js';
-import { digest } from '../../values/keys.js';
+import { digest } from '../../values/digest.js';
 import { decorationsOf } from '../decorators/decoration.js';
 import { sendsOwnResponse } from '../internals/extra-params.js';
 import type { MethodInfo } from '../internals/method-info.js';

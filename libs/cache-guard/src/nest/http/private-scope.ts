@@ -2,12 +2,13 @@ import type { Cache } from '../../core/cache.js';
 import { byKeys } from '../../support/collections.js';
 import { messageOf } from '../../support/errors.js';
 import { unwatched } from '../../support/watch.js';
-import { argumentsKey, digest } from '../../values/keys.js';
-import { attachedAmong, rawOf, sessionContents, inputText, type InputTexts } from '../internals/request-inputs.js';
+import { digest } from '../../values/digest.js';
+import { argumentsKey } from '../../values/keys.js';
+import { attachedAmong, inputText, rawOf, sessionContents, type InputTexts } from '../internals/request-inputs.js';
 import { cookieName, cookiePairs } from './cookies.js';
-import type { Ignored } from './neutral-names.js';
 import { locationOf } from './location.js';
 import type { HttpRequest } from './messages.js';
+import type { Ignored } from './neutral-names.js';
 import { SplitDetector } from './split-detector.js';
 
 const CURE = `Set "scope" to a function that returns all that the response depends on, such as the caller's id and language`;

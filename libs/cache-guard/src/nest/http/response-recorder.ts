@@ -4,7 +4,7 @@ import type { RequestSource, LoadContext, Loader } from '../../core/model/reques
 import type { Explanation } from '../../core/telemetry/explanation.js';
 import { unwatched, watchFields, type Undo } from '../../support/watch.js';
 import type { Call } from '../decorators/decoration.js';
-import { untilAborted } from '../handlers/observables.js';
+import { untilAborted } from '../decorators/observables.js';
 import { onHeaderSet, onStatusSet } from '../internals/platforms.js';
 import { membersOf } from './cache-control.js';
 import type { HttpRequest, HttpResponse } from './messages.js';

@@ -1,14 +1,14 @@
-import { PARAM } from '../internals/method-info.js';
 import type { Cache } from '../../core/cache.js';
 import type { LoadContext } from '../../core/model/request.js';
 import { ownerText, type OwnerId } from '../../support/owner.js';
 import { is, type Rule } from '../../support/rules.js';
 import type { ValueCodec } from '../../values/codec.js';
-import { digest } from '../../values/keys.js';
+import { digest } from '../../values/digest.js';
+import { PARAM } from '../internals/method-info.js';
 import { misuse } from '../misuse.js';
-import type { Ignored } from './neutral-names.js';
 import { locationOf } from './location.js';
 import type { HttpRequest } from './messages.js';
+import type { Ignored } from './neutral-names.js';
 import { PrivateScope } from './private-scope.js';
 import { guardSession, recordReads } from './request-recording.js';
 

@@ -1,5 +1,5 @@
 import type { Log } from '../../support/log.js';
-import { digest } from '../../values/keys.js';
+import { digest } from '../../values/digest.js';
 import type { InputTexts } from '../internals/request-inputs.js';
 
 /** How many new values in a row, from callers who otherwise repeat themselves, show that a value never comes again. */

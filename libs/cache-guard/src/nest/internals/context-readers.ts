@@ -4,9 +4,9 @@ import { Logger } from '@nestjs/common';
 import type { AsyncContext } from '../../inputs/async-context.js';
 import { Storage } from '../../inputs/storages.js';
 import { intercept } from '../../support/intercept.js';
+import { ownValue } from '../../support/objects.js';
 import { descriptorOf, resuming, unwatched } from '../../support/watch.js';
-import { ownValue } from '../../values/encode/properties.js';
-import { copyReflected } from './copy-metadata.js';
+import { copyReflected } from './method-info.js';
 import { replaceMethod, SharedPatches, type Patches, type Undo } from './patches.js';
 import type { Providers } from './providers.js';
 

@@ -2,7 +2,7 @@ import type { EventEmitter } from 'node:events';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { Socket } from 'node:net';
 import type { AbstractHttpAdapter } from '@nestjs/core';
-import { unsupported } from './missing.js';
+import { unsupported } from '../misuse.js';
 import { replaceMethod, type Undo } from './patches.js';
 
 type Selector = (request: IncomingMessage) => boolean;

@@ -2,7 +2,7 @@ import { ServerResponse, type IncomingMessage, type RequestListener } from 'node
 import { Server } from 'node:net';
 import { Server as TlsServer } from 'node:tls';
 import type { HttpResponse } from '../http/messages.js';
-import { reportMissing } from './missing.js';
+import { reportMissing } from '../misuse.js';
 import type { Undo } from './patches.js';
 
 const ARRIVED_AS = Symbol('arrived as');

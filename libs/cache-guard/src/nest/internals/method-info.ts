@@ -20,7 +20,9 @@ import {
   ROUTE_ARGS_METADATA,
 } from '@nestjs/common/constants.js';
 import { MetadataScanner } from '@nestjs/core';
-import type { Method } from '../decorators/decoration.js';
+
+/** Any method. */
+export type Method = (this: unknown, ...args: unknown[]) => unknown;
 
 /** What a method is to Nest, which decides who calls it and with what. `'unknown'` is a handler of a kind that is not recognised. */
 export type MethodRole =
@@ -163,4 +165,24 @@ function returnsOf(declared: Type | undefined): Returns {
   if (has('then')) return 'promise';
   if (has('subscribe')) return 'observable';
   return has('pipe') || has('getStream') || has('getReader') ? 'stream' : 'value';
+}
+
+/**
+ * Gives a wrapper the metadata, name, length and properties of the method that it wraps. Nest keeps routes and guards
+ * as metadata of the function: without it, an inner `@UseGuards` stops guarding.
+ */
+export function copyMetadata<Method extends (...args: never[]) => unknown>(wrapper: Method, original: Method): Method {
+  copyReflected(wrapper, original);
+  // Writable, since they are assigned below if another decorator has made them enumerable, as Sentry's do.
+  for (const key of ['name', 'length'] as const) {
+    Object.defineProperty(wrapper, key, { value: original[key], writable: true });
+  }
+  return Object.assign(wrapper, original);
+}
+
+/** Copies only what decorators have left in reflect-metadata, which goes by a function's identity. */
+export function copyReflected(wrapper: object, original: object): void {
+  for (const key of Reflect.getOwnMetadataKeys(original)) {
+    Reflect.defineMetadata(key, Reflect.getOwnMetadata(key, original), wrapper);
+  }
 }

@@ -2,7 +2,7 @@ import type { ServerResponse } from 'node:http';
 import { types } from 'node:util';
 import { watchProperty } from '../../support/watch.js';
 import type { HttpResponse, HeaderValue } from '../http/messages.js';
-import { reportMissing } from './missing.js';
+import { reportMissing } from '../misuse.js';
 import type { Patches, Undo } from './patches.js';
 
 /** A serialised body. */

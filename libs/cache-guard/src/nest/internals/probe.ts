@@ -33,9 +33,9 @@ import {
 } from './route-metadata.js';
 import { canMapExceptions } from './refusals.js';
 import { sendsOwnResponse } from './extra-params.js';
-import { injectionsOf, tokensOf } from './injections.js';
+import { injectionsOf, tokensOf } from './provider-code.js';
 import { describeMethod, PARAM, type MethodInfo } from './method-info.js';
-import { unsupported } from './missing.js';
+import { unsupported } from '../misuse.js';
 
 type Checks = Record<string, () => unknown>;
 

@@ -1,15 +1,16 @@
 import type { Type } from '@nestjs/common';
 import { REQUEST, type ModulesContainer } from '@nestjs/core';
 import { STATIC_CONTEXT } from '@nestjs/core/injector/constants.js';
+import { Injector } from '@nestjs/core/injector/injector.js';
 import type { InstanceWrapper } from '@nestjs/core/injector/instance-wrapper.js';
-import { sourceOf } from '../../values/classes/class-source.js';
-import { stableName } from '../../values/classes/traits.js';
+import { chainOf, classOf, sourceOf } from '../../support/objects.js';
+import { hasPrivateState } from '../../values/classes/class-source.js';
+import { stableName } from '../../values/classes/schema.js';
 import { digest } from '../../values/digest.js';
 import { decorationsOf } from '../decorators/decoration.js';
 import type { Patches } from './patches.js';
 import { probeNest } from './probe.js';
-import { codeOf, codeOfProviders } from './provider-code.js';
-import { Provider, type Consumed } from './provider.js';
+import { codeOf, codeOfProviders, mentionsContext } from './provider-code.js';
 
 const BUILD_ID_LENGTH = 8;
 
@@ -208,4 +209,112 @@ function typeOf(wrapper: InstanceWrapper): Type | undefined {
 /** Nest adds a random id to the tokens of `APP_GUARD` and its like. */
 function tokenName({ token }: InstanceWrapper): string {
   return typeof token === 'function' ? token.name : String(token).replace(/ \(UUID: .*\)$/, '');
+}
+
+/** The instance of a transient provider that Nest has built for one consumer. */
+export interface Consumed {
+  readonly instance: object;
+  /** The consumer, and the transient providers that lie between it and the instance. */
+  readonly consumers: readonly InstanceWrapper[];
+}
+
+/**
+ * One registration of a class with decorated methods: a provider, a controller or an enhancer. Each consumer may
+ * configure its own instance of a transient provider, so that instance counts as a provider by itself.
+ */
+export class Provider {
+  /** Whether Nest builds an instance for each request. */
+  readonly perRequest: boolean;
+  private readonly requestProperty = Symbol('request');
+  private digest: string | undefined;
+
+  constructor(
+    readonly type: Type,
+    /** The prefix of its default keys: unique in the app, and the same in every process. Undefined if unregistered. */
+    readonly label?: string,
+    private readonly wrapper?: InstanceWrapper,
+    private readonly consumed?: Consumed,
+  ) {
+    this.perRequest = wrapper !== undefined && !wrapper.isDependencyTreeStatic();
+  }
+
+  get isTransient(): boolean {
+    return this.wrapper?.isTransient ?? false;
+  }
+
+  /** Whether its code, or that of what it injects, is seen to read the async context. */
+  get mentionsContext(): boolean {
+    return this.wrapper !== undefined && mentionsContext(this.wrapper);
+  }
+
+  /** A digest of its code, with that of all that it injects, and of the consumers that configure it. */
+  get code(): string {
+    const { wrapper, consumed, type } = this;
+    return (this.digest ??= wrapper ? codeOfProviders([wrapper, ...(consumed?.consumers ?? [])]) : codeOf(type));
+  }
+
+  /** Makes `requestOf` work for the instances that Nest builds from now on. */
+  async trackRequests(request: InstanceWrapper, patches: Patches): Promise<void> {
+    if (this.wrapper && this.perRequest) await injectRequest(this.wrapper, this.requestProperty, request, patches);
+  }
+
+  /** Whether the instance is known to be one of this provider's. */
+  owns(instance: object): boolean {
+    if (this.perRequest) return this.requestOf(instance) !== undefined;
+    return this.instances().some((own) => own === instance || isBehindProxy(own, instance));
+  }
+
+  /** The instances that live as long as the app. */
+  instances(): object[] {
+    if (this.consumed) return [this.consumed.instance];
+    return this.wrapper === undefined || this.perRequest || this.isTransient ? [] : [this.wrapper.instance];
+  }
+
+  /** Whether the instance holds nothing but its request and these singletons, so that nobody has configured it. */
+  isStateless(instance: object, singletons: ReadonlySet<unknown>): boolean {
+    const lineage = chainOf(this.type.prototype).flatMap((link) => classOf(link) ?? []);
+    if (lineage.map(sourceOf).some(hasPrivateState)) return false;
+    const request = this.requestOf(instance);
+    return Reflect.ownKeys(instance).every((key) => {
+      const value: unknown = Object.getOwnPropertyDescriptor(instance, key)!.value;
+      return typeof value === 'object' && (value === request || singletons.has(value));
+    });
+  }
+
+  /** What Nest provided as `REQUEST` when it built the instance. */
+  requestOf(instance: object): unknown {
+    return Reflect.get(instance, this.requestProperty);
+  }
+}
+
+/** Whether one is a proxy of the other, as tracing makes, and not a clone, which may hold another tenant's state. */
+function isBehindProxy(own: object, other: object): boolean {
+  const probe = Symbol('probe');
+  Reflect.defineProperty(own, probe, { configurable: true });
+  const isShared = Object.hasOwn(other, probe);
+  Reflect.deleteProperty(own, probe);
+  return isShared;
+}
+
+/**
+ * Has Nest inject `REQUEST` into a property of each instance that it builds of a request-scoped provider. A decorator
+ * could not do this without making the class request-scoped in every app.
+ */
+export async function injectRequest(
+  wrapper: InstanceWrapper,
+  property: symbol,
+  request: InstanceWrapper,
+  patches: Patches,
+): Promise<void> {
+  if (!wrapper.host) return;
+  // Nest 11 lists a class's injected properties only when it has no list, so they must be listed before ours is.
+  if (!wrapper.getPropertiesMetadata()) await new Injector().resolveProperties(wrapper, wrapper.host);
+  patches.apply(() => {
+    wrapper.addPropertiesMetadata(property, request);
+    return () => {
+      const properties = wrapper.getPropertiesMetadata();
+      const index = properties.findIndex(({ key }) => key === property);
+      if (index !== -1) properties.splice(index, 1);
+    };
+  });
 }

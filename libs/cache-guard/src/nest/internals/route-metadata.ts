@@ -1,5 +1,6 @@
-import { HttpStatus, type Type, RequestMethod } from '@nestjs/common';
+import { HttpStatus, RequestMethod, type Type } from '@nestjs/common';
 import {
+  CONTROLLER_WATERMARK,
   GUARDS_METADATA,
   HEADERS_METADATA,
   HTTP_CODE_METADATA,
@@ -8,14 +9,12 @@ import {
   REDIRECT_METADATA,
   RENDER_METADATA,
   SSE_METADATA,
-  CONTROLLER_WATERMARK,
 } from '@nestjs/common/constants.js';
-import { type ApplicationConfig, MetadataScanner } from '@nestjs/core';
+import { MetadataScanner, type ApplicationConfig } from '@nestjs/core';
 import type { InstanceWrapper } from '@nestjs/core/injector/instance-wrapper.js';
-import type { Method } from '../decorators/decoration.js';
-import { NO_CACHE } from '../decorators/no-cache.decorator.js';
+import { NO_CACHE } from '../decorators/decoration.js';
 import { sendsOwnResponse } from './extra-params.js';
-import { type MethodInfo, describeMethod, PARAM, takes } from './method-info.js';
+import { describeMethod, PARAM, takes, type Method, type MethodInfo } from './method-info.js';
 
 /** Marks `CacheGuardInterceptor`, which passes on the results of a `@Cacheable` route without reading them. */
 export const CACHE_INTERCEPTOR = Symbol('CacheGuardInterceptor');

@@ -1,6 +1,6 @@
 import type { ServerResponse } from 'node:http';
 import { serverOf } from './http-server.js';
-import { reportMissing } from './missing.js';
+import { reportMissing } from '../misuse.js';
 
 const CRLF = '\r\n';
 const UNSEEN = 'The bytes of a response cannot be seen in this version of Node, so the edge does not keep it';

@@ -1,6 +1,6 @@
 import { messageOf } from '../../support/errors.js';
 import type { Log } from '../../support/log.js';
-import type { PostgresStats } from '../../integrations/metrics/stats.js';
+import type { PostgresStats } from '../../integrations/metrics.js';
 
 /** Knows whether changes are recorded and can be read, and logs when that changes. */
 export class Status {

@@ -1,5 +1,5 @@
+import type { Class } from '../../support/objects.js';
 import type { Problem } from '../encode/unkeepable.js';
-import type { Class } from './types.js';
 
 /** An object's properties by name. */
 export type Fields = Record<string, unknown>;
@@ -59,13 +59,34 @@ export function withFields<T extends object>(value: T, fields: Fields): T {
   return Object.defineProperties(value, Object.getOwnPropertyDescriptors(fields));
 }
 
-/** Whether a value is an object literal, of any realm. */
-export function isLiteral(value: unknown): value is Fields {
-  const prototype: unknown = typeof value === 'object' && value !== null && Object.getPrototypeOf(value);
-  return prototype === null || (prototype !== false && Object.getPrototypeOf(prototype) === null);
-}
-
 /** The same keys with other values. */
 export function mapFields(fields: object, change: (value: unknown) => unknown): Fields {
   return Object.fromEntries(Object.entries(fields).map(([key, value]) => [key, change(value)]));
+}
+
+/** Whether the class itself, and not a parent, has each of these methods or accessors. */
+export function hasMembers(type: Class, ...names: string[]): boolean {
+  return names.every((name) => Object.hasOwn(type.prototype as object, name));
+}
+
+/** The class and those that it extends, nearest first. */
+export function ancestry(type: Class): Class[] {
+  const parent: unknown = Object.getPrototypeOf(type);
+  return typeof parent === 'function' && parent.prototype ? [type, ...ancestry(parent)] : [type];
+}
+
+/**
+ * Refuses the values of a library's version that is not among the `majors` that are tested. Its adapter reads private
+ * fields, and could not tell one that has moved from one that is not set.
+ */
+export function untestedVersion(
+  library: string,
+  version: unknown,
+  majors: readonly number[],
+  cure: string,
+): Problem | undefined {
+  const major = typeof version === 'string' ? parseInt(version) : NaN;
+  if (majors.includes(major)) return undefined;
+  const found = Number.isNaN(major) ? `an unknown version of ${library}` : `${library} ${major}`;
+  return { fault: `comes from ${found}, and the cache can copy only those of version ${majors.join(', ')}`, cure };
 }

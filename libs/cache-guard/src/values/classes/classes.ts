@@ -1,9 +1,9 @@
-import { adaptedKind, BARE, chainOf, classOf, customKind, ERRORS, kindOf, type Kind } from '../encode/kind.js';
+import { chainOf, classOf, containsObject, isLiteral, type Class } from '../../support/objects.js';
 import type { Problem } from '../encode/unkeepable.js';
 import type { Adapter, MappedClass } from './adapter.js';
 import { transformerProblem } from './class-transformer.js';
-import { PlainEntities } from './plain-entities.js';
-import type { Class, KnownType } from './types.js';
+import { adaptedKind, BARE, customKind, ERRORS, kindOf, type Kind } from './kind.js';
+import type { KnownType } from './types.js';
 
 const MAX_CLASSES = 10_000;
 
@@ -126,4 +126,41 @@ function checked(kind: Kind): Kind {
   kind.isChecked = true;
   kind.problem ??= transformerProblem();
   return kind;
+}
+
+/** An entity with no class, whose rows are plain objects. */
+export interface PlainEntity {
+  readonly primaryKey: readonly string[];
+  /** The fields that a row has unless the query selects others. */
+  readonly selected: readonly string[];
+  /** All of its columns and relations. */
+  readonly fields: readonly string[];
+}
+
+/** The entities with no class that one cache's ORMs map. Their rows can be told only by their fields. */
+export class PlainEntities {
+  private readonly known = new Map<string, PlainEntity>();
+
+  get isEmpty(): boolean {
+    return this.known.size === 0;
+  }
+
+  add(entity: PlainEntity): void {
+    this.known.set(JSON.stringify(entity), entity);
+  }
+
+  /** Whether a value holds, at any depth, what could be a row of one of them. */
+  areIn(value: unknown): boolean {
+    const entities = [...this.known.values()];
+    return containsObject(value, (part) => isLiteral(part) && entities.some((entity) => isRowOf(entity, part)));
+  }
+}
+
+/** A whole row, whatever was added to it, or the key with some of the other fields and nothing else. */
+function isRowOf({ primaryKey, selected, fields }: PlainEntity, object: object): boolean {
+  const has = (field: string): boolean => Object.hasOwn(object, field);
+  if (!primaryKey.every(has)) return false;
+  const others = Object.keys(object).filter((key) => !primaryKey.includes(key));
+  const mapped = others.filter((key) => fields.includes(key));
+  return mapped.length > 0 && (mapped.length === others.length || selected.every(has));
 }

@@ -1,8 +1,5 @@
+import type { Class } from '../../support/objects.js';
 import { isRecord, rule, type Rule } from '../../support/rules.js';
-
-/** Any class, also one whose constructor is private. */
-// eslint-disable-next-line @typescript-eslint/no-unsafe-function-type
-export type Class<T = unknown> = Function & { prototype: T };
 
 /** How to keep a class that cannot be rebuilt from its fields, such as Decimal or ObjectId. */
 // eslint-disable-next-line @typescript-eslint/no-explicit-any -- one list holds the codecs of unrelated classes

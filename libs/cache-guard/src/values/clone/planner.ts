@@ -1,13 +1,23 @@
 import { isRecord } from '../../support/rules.js';
 import type { Classes } from '../classes/classes.js';
-import { AdaptedPlan } from './adapted-plan.js';
-import { DatePlan, ListPlan, ObjectPlan, ReferencePlan } from './common-plans.js';
-import { fieldsOf, isTagged, MARK, MAX_DEPTH, NO_STAMP, TAG } from '../encode/format.js';
-import { BARE, type Kind } from '../encode/kind.js';
-import { LEAVES } from '../encode/leaves.js';
+import {
+  AdaptedPlan,
+  DatePlan,
+  ListPlan,
+  ObjectPlan,
+  ReferencePlan,
+  CollectionPlan,
+  CustomPlan,
+  ErrorPlan,
+  LeafPlan,
+  SparsePlan,
+  SubclassPlan,
+  rootOf,
+  type Root,
+} from './plans.js';
+import { fieldsOf, isTagged, MARK, MAX_DEPTH, NO_STAMP, TAG, LEAVES } from '../encode/format.js';
+import { BARE, type Kind } from '../classes/kind.js';
 import type { Part, Plan } from './plan.js';
-import { CollectionPlan, CustomPlan, ErrorPlan, LeafPlan, SparsePlan, SubclassPlan } from './rare-plans.js';
-import { rootOf, type Root } from './root.js';
 import type { Shapes } from './shapes.js';
 
 const MAX_ARRAY_LENGTH = 2 ** 32 - 1;

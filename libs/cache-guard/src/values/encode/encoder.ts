@@ -2,14 +2,12 @@ import { types } from 'node:util';
 import { release } from '../../support/watch.js';
 import type { Adapter, Fields } from '../classes/adapter.js';
 import type { Classes } from '../classes/classes.js';
-import { tellsFromCopy } from '../classes/hidden-state.js';
+import { tellsFromCopy } from '../classes/class-source.js';
 import type { TypeCodec } from '../classes/types.js';
-import { fieldsOf, isTagged, MARK, MAX_DEPTH, NO_STAMP, TAG } from './format.js';
 import { isGuard } from '../clone/freeze.js';
-import type { Kind } from './kind.js';
-import { LEAVES } from './leaves.js';
-import { dataOfPrismaResult } from '../libraries/prisma.js';
-import { fieldOf, isList, itemOf, keysOf, refuseSymbolKeys } from './properties.js';
+import { dataOfPrismaResult } from '../libraries/libraries.js';
+import { fieldsOf, isTagged, MARK, MAX_DEPTH, NO_STAMP, TAG, LEAVES } from './format.js';
+import type { Kind } from '../classes/kind.js';
 import { REGISTER, UnkeepableValueError, type Path, type Step } from './unkeepable.js';
 
 const { isProxy } = types;
@@ -231,4 +229,46 @@ function hasAddedFields(value: object): boolean {
 
 function ownCopy(value: object): object {
   return Array.isArray(value) ? [...Array.prototype.values.call(value)] : { ...value };
+}
+
+// Unlike a descriptor, it allocates nothing, which counts in a long array.
+const getterOf = Reflect.get(Object.prototype, '__lookupGetter__') as (this: object, key: number) => unknown;
+
+/** The enumerable keys of an object. It refuses one that has any others, apart from the length of an array. */
+export function keysOf(value: object, path: Path): string[] {
+  const keys = Object.keys(value);
+  const names = Object.getOwnPropertyNames(value);
+  const isArray = Array.isArray(value);
+  if (names.length !== keys.length + (isArray ? 1 : 0)) {
+    const expected = new Set(isArray ? [...keys, 'length'] : keys);
+    path.steps.push(names.find((name) => !expected.has(name))!);
+    path.refuse('is not enumerable', `make it an ordinary property, or ${REGISTER}`);
+  }
+  refuseSymbolKeys(value, path);
+  return keys;
+}
+
+/** Refuses an object with a symbol key, which no text can name. */
+export function refuseSymbolKeys(value: object, path: Path): void {
+  if (Object.getOwnPropertySymbols(value).length > 0) path.refuse('has a symbol key', `delete it, or ${REGISTER}`);
+}
+
+/** Whether an array has every index and no named property. */
+export function isList(array: readonly unknown[]): boolean {
+  // Indices come first, then `length`, then any other names.
+  const names = Object.getOwnPropertyNames(array);
+  return names.length === array.length + 1 && names[array.length] === 'length';
+}
+
+/** The value of an own property. It refuses an accessor, without running it. */
+export function fieldOf(owner: object, key: string | number, path: Path): unknown {
+  const property = Object.getOwnPropertyDescriptor(owner, key)!;
+  if (property.writable !== undefined) return property.value;
+  path.steps.push(key);
+  return path.refuse('is a getter or setter of the object itself', `move it to a class, or ${REGISTER}`);
+}
+
+/** {@link fieldOf} for the items of a list. */
+export function itemOf(list: readonly unknown[], index: number, path: Path): unknown {
+  return getterOf.call(list, index) === undefined ? list[index] : fieldOf(list, index, path);
 }

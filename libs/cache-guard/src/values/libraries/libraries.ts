@@ -1,13 +1,12 @@
+import { inspect } from 'node:util';
+import { ownValue, sourceOf, type Class } from '../../support/objects.js';
+import type { Fields } from '../classes/adapter.js';
 import type { Recogniser } from '../classes/classes.js';
 import type { Problem } from '../encode/unkeepable.js';
-import { bigNumber } from './big-number.js';
-import { decimal } from './decimal.js';
-import { mikroOrmObject } from './mikro-orm.js';
-import { moment } from './moment.js';
-import { mongooseDocument } from './mongoose.js';
-import { objectId } from './object-id.js';
-import { sequelizeModel } from './sequelize.js';
-import { temporal } from './temporal.js';
+import { isMongooseDocument, mongooseDocument } from './mongoose.js';
+import { bigNumber, decimal, moment, objectId, temporal } from './scalars.js';
+import { isSequelizeModel, sequelizeModel } from './sequelize.js';
+import { isTypeOrmEntity } from './typeorm.js';
 
 const RECOGNISERS = [objectId, decimal, bigNumber, moment, temporal, mongooseDocument, sequelizeModel, mikroOrmObject];
 
@@ -28,3 +27,42 @@ export const adapterOf: Recogniser = (type) => {
     return MOVED;
   }
 };
+
+/** Whether a class shows by itself, without its database client, that an ORM can save its instances. */
+export function isEntityClass(type: Class): boolean {
+  return (
+    isTypeOrmEntity(type) || isSequelizeModel(type) || isMongooseDocument(type) || isMikroOrmObject(type.prototype)
+  );
+}
+
+/** The members of an entity or an embeddable, of a Collection, and of a Reference or a ScalarReference. */
+const MARKS = [
+  ['__meta', '__helper'],
+  ['loadItems', 'loadCount'],
+  ['loadOrFail', 'unwrap'],
+];
+
+const MANAGED: Problem = {
+  fault: 'is a MikroORM entity, or a part of one, and so belongs to one EntityManager',
+  cure: 'cache plain data instead, such as wrap(entity).toObject(), serialize(entities) or a DTO',
+};
+
+/** Refuses what MikroORM manages. A copy would be in no identity map, so `flush` would not write its changes. */
+export function mikroOrmObject(type: Class): Problem | undefined {
+  return isMikroOrmObject(type.prototype as object) ? MANAGED : undefined;
+}
+
+/** Whether an object, or a prototype, is a MikroORM entity or a part of one. No getter runs. */
+export function isMikroOrmObject(object: object): boolean {
+  return MARKS.some((names) => names.every((name) => name in object));
+}
+
+// Prisma marks its proxies with nothing but the function that prints them, which spreads `this` and deletes itself.
+const PRINTER = /\{\s*\.\.\.this\s*\}[^]*\bdelete\b/;
+
+/** The fields of a row that `$extends` has wrapped in a proxy, the computed ones too. `undefined` for any other proxy. */
+export function dataOfPrismaResult(proxy: object): Fields | undefined {
+  const printer = ownValue(proxy, inspect.custom);
+  if (typeof printer !== 'function' || !PRINTER.test(sourceOf(printer))) return undefined;
+  return Object.fromEntries(Object.entries(proxy));
+}

@@ -1,9 +1,15 @@
-import { ownFields, withFields, type Adapter, type Fields } from '../classes/adapter.js';
-import type { Class } from '../classes/types.js';
+import { isLiteral, type Class } from '../../support/objects.js';
+import {
+  ancestry,
+  hasMembers,
+  mapFields,
+  ownFields,
+  untestedVersion,
+  withFields,
+  type Adapter,
+  type Fields,
+} from '../classes/adapter.js';
 import type { Problem } from '../encode/unkeepable.js';
-import { ancestry, hasMembers } from './members.js';
-import { definedModelOf, isDerived, PortableOptions, type ModelClass } from './sequelize-options.js';
-import { untestedVersion } from './versions.js';
 
 interface Instance {
   dataValues: Fields;
@@ -57,4 +63,104 @@ export function sequelizeModel(type: Class): Adapter<Instance> | Problem | undef
       return withFields(instance, fields);
     },
   };
+}
+
+/** A Sequelize connection, with its models by name. */
+export interface Sequelize {
+  readonly constructor: { readonly version?: string };
+  readonly config: { readonly database?: string };
+  readonly models: Record<string, ModelClass>;
+}
+
+/** A model, or the subclass that its `scope` or `schema` derives. */
+export interface ModelClass extends Class<object> {
+  readonly sequelize: Sequelize;
+  readonly rawAttributes: object;
+  readonly associations: Record<string, unknown>;
+  readonly _scope?: object;
+  readonly _schema?: string | null;
+  readonly _schemaDelimiter?: string;
+  getTableName(): unknown;
+  scope(scope: unknown): ModelClass;
+  schema(name: unknown, delimiter: unknown): ModelClass;
+}
+
+/** The model that was defined, for one that may be derived from it. */
+export function definedModelOf(type: ModelClass): ModelClass {
+  return ancestry(type).findLast(({ name }) => name === type.name) as ModelClass;
+}
+
+/** Whether `scope` or `schema` made this model. */
+export function isDerived(type: ModelClass): boolean {
+  return definedModelOf(type) !== type;
+}
+
+/**
+ * Turns the options that an instance was found with into data and back, since its `toJSON` and `reload` go by them.
+ * Models, associations and operators are kept by name.
+ */
+export class PortableOptions {
+  // The rows of one query share their includes, and go on sharing them.
+  private readonly packed = new WeakMap<object, unknown>();
+  private readonly unpacked = new WeakMap<object, unknown>();
+
+  constructor(
+    private readonly sequelize: Sequelize,
+    private readonly base: Class,
+  ) {}
+
+  pack(value: unknown): unknown {
+    return once(this.packed, value, (part) => {
+      if (Array.isArray(part)) return part.map((item) => this.pack(item));
+      if (typeof part === 'function') return part.prototype instanceof this.base ? this.packModel(part as never) : part;
+      if (isLiteral(part)) return this.packLiteral(part);
+      const { source, as } = part as { source?: ModelClass; as: string };
+      return source?.associations?.[as] === part ? { $association: [source.name, as] } : part;
+    });
+  }
+
+  unpack(value: unknown): unknown {
+    return once(this.unpacked, value, (part) => {
+      if (Array.isArray(part)) return part.map((item) => this.unpack(item));
+      if (!isLiteral(part)) return part;
+      const { $model, $association, $operators, ...fields } = mapFields(part, (field) => this.unpack(field));
+      if ($model) return this.unpackModel($model as string, fields);
+      if ($association) return this.unpackAssociation($association as [string, string]);
+      for (const [name, operand] of Object.entries($operators ?? {})) Reflect.set(fields, Symbol.for(name), operand);
+      return fields;
+    });
+  }
+
+  private packLiteral(options: Fields): Fields {
+    // The parent of an include leads up to the whole query, and Sequelize sets it anew for the next one.
+    const entries = Object.entries(options).filter(([key]) => key !== 'parent' || typeof options.model !== 'function');
+    const operators = Object.getOwnPropertySymbols(options).map((key) => [key.description, Reflect.get(options, key)]);
+    if (operators.length > 0) entries.push(['$operators', Object.fromEntries(operators)]);
+    return mapFields(Object.fromEntries(entries), (field) => this.pack(field));
+  }
+
+  private packModel(model: ModelClass): Fields {
+    if (!isDerived(model)) return { $model: model.name };
+    const schema = model._schema === definedModelOf(model)._schema ? null : [model._schema, model._schemaDelimiter];
+    return { $model: model.name, scope: this.pack(model._scope), schema };
+  }
+
+  private unpackModel(name: string, { scope, schema }: Fields): ModelClass {
+    const model = this.sequelize.models[name];
+    if (model === undefined) throw new RangeError('A stored model is not defined here.');
+    const placed = Array.isArray(schema) ? model.schema(schema[0], schema[1]) : model;
+    return scope ? placed.scope(scope) : placed;
+  }
+
+  private unpackAssociation([model, name]: [string, string]): unknown {
+    const association = this.unpackModel(model, {}).associations[name];
+    if (association === undefined) throw new RangeError('A stored association is not defined here.');
+    return association;
+  }
+}
+
+function once(results: WeakMap<object, unknown>, value: unknown, make: (part: object) => unknown): unknown {
+  if (Object(value) !== value) return value;
+  if (!results.has(value as object)) results.set(value as object, make(value as object));
+  return results.get(value as object);
 }

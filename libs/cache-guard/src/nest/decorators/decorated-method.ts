@@ -1,0 +1,131 @@
+import { from, isObservable } from 'rxjs';
+import type { LoadContext } from '../../core/model/request.js';
+import type { CacheGuardError } from '../../support/errors.js';
+import { metadataOf, stableName, textOf } from '../../values/classes/schema.js';
+import { digest } from '../../values/digest.js';
+import type { CacheGuardApp } from '../app.js';
+import { collect, Emissions, observe, untilAborted } from './observables.js';
+import type { MethodInfo } from '../internals/method-info.js';
+import type { Provider, Providers } from '../internals/providers.js';
+import { CACHE_INTERCEPTOR, interceptorsOf } from '../internals/route-metadata.js';
+import { misuse } from '../misuse.js';
+import type { Call, Decoration } from './decoration.js';
+
+/** A method with one of this library's decorators, on one provider of one app. */
+export interface DecoratedMethod {
+  readonly app: CacheGuardApp;
+  readonly provider: Provider;
+  readonly decoration: Decoration;
+  readonly info: MethodInfo;
+  /** `Class.method`. */
+  readonly name: string;
+  /** `@Decorator on Class.method`, for messages. */
+  readonly where: string;
+}
+
+/** The behaviour of a decorated method, created once its options have been validated. */
+export interface MethodHandler {
+  /** Returns the function that runs in place of the method on one instance. */
+  bind(instance: object): Call;
+  /** Runs once at start-up, for a provider that has an instance then, which a request-scoped one does not. */
+  start?(instance: object): void;
+}
+
+const NOT_ASYNC =
+  'the cache returns a Promise, and this method does not return one. Make it async, or declare its return ' +
+  'type as Observable and import that class without `import type`';
+
+/** Calls the undecorated method, and checks that a provider's returns a Promise or a declared Observable. */
+export class Invoker {
+  /** Set once the method has returned neither. Later calls throw at once, so no caller takes a Promise for `true`. */
+  private isSynchronous = false;
+
+  constructor(private readonly decorated: DecoratedMethod) {
+    const { role, returns } = decorated.info;
+    if (role === 'provider' && (returns === 'value' || returns === 'stream')) throw this.notAsync();
+  }
+
+  /** Calls the method, and returns its result. */
+  call(instance: object, args: readonly unknown[]): unknown {
+    const { decoration, info } = this.decorated;
+    const result = decoration.original.apply(instance, args as unknown[]);
+    // Nest awaits whatever a handler returns.
+    if (info.role !== 'provider' || isThenable(result)) return result;
+    if (info.returns === 'observable' && isObservable(result)) return result;
+    this.isSynchronous = true;
+    throw this.notAsync();
+  }
+
+  /** The value to store: what the method resolves to, or what its Observable emits. */
+  async load(instance: object, args: readonly unknown[], context?: LoadContext): Promise<unknown> {
+    const { role, returns } = this.decorated.info;
+    const result = await this.call(instance, args);
+    const isEmitter = isObservable(result) && (role !== 'provider' || returns === 'observable');
+    if (!isEmitter) return result;
+    return collect(context ? untilAborted(result, context.signal) : result);
+  }
+
+  /** Adapts a call that resolves to a stored value to the method's return type: a Promise or an Observable. */
+  shaped(call: Call): Call {
+    const { role, returns } = this.decorated.info;
+    if (returns === 'observable') return (args) => observe(() => call(args));
+    if (role !== 'provider') return (args) => replayed(call(args));
+    if (returns === 'promise') return call;
+    return (args) => {
+      if (this.isSynchronous) throw this.notAsync();
+      return call(args);
+    };
+  }
+
+  private notAsync(): CacheGuardError {
+    return misuse(this.decorated.where, NOT_ASYNC);
+  }
+}
+
+/** Whether `await` would wait for it. */
+export function isThenable(value: unknown): value is PromiseLike<unknown> {
+  return typeof (value as PromiseLike<unknown> | undefined)?.then === 'function';
+}
+
+/** Nest subscribes to an Observable that a handler's Promise resolves to. */
+function replayed(result: unknown): unknown {
+  return isThenable(result)
+    ? result.then((stored) => (stored instanceof Emissions ? from(stored.values) : stored))
+    : result;
+}
+
+const DIGEST_LENGTH = 12;
+/** These have no bearing on what is stored, and are often tuned for each machine. */
+const TUNING = ['memory', 'concurrency', 'queue', 'rateLimit', 'breaker', 'timeout', 'maxWait', 'verify'];
+
+type Method = Pick<DecoratedMethod, 'app' | 'provider' | 'info'>;
+
+/**
+ * The digest of a cached method's code, which its entries are stored with. `settings` is what else shapes them.
+ * Undefined under a `version`, with which the app itself says when its entries are out of date.
+ */
+export function digestOf({ app, provider, info }: Method, settings: object): string | undefined {
+  if (app.version !== undefined) return undefined;
+  // The defaults that decide what is stored, and for how long.
+  const { ttl, logicalTtl, notFoundTtl, tags, unless, scope } = app.defaults;
+  // Entries from before tracking was turned on do not depend on their rows.
+  const track = app.cache.tracking.isOn ? (app.defaults.track ?? true) : undefined;
+  const options = Object.entries({ ttl, logicalTtl, notFoundTtl, tags, unless, scope, track, ...settings })
+    .filter(([name, value]) => value !== undefined && !TUNING.includes(name))
+    .map(([name, value]) => `${name}:${textOf(value)}`);
+  // With its label, or two classes that swap their names, and so their keys, would accept each other's entries.
+  const place = [provider.label ?? '', String(info.name), info.overridden ? info.type.name : ''].map(stableName);
+  return digest(JSON.stringify([place, provider.code, options.sort()])).slice(0, DIGEST_LENGTH);
+}
+
+/** The same for a route that the interceptor caches. Its result has passed the pipes and the inner interceptors. */
+export function digestOfIntercepted(route: Method, providers: Providers): string | undefined {
+  const { app, info } = route;
+  const interceptors = interceptorsOf(app.config, info);
+  const inner = interceptors.slice(interceptors.findIndex((type) => CACHE_INTERCEPTOR in type) + 1);
+  return digestOf(route, {
+    params: info.params,
+    interceptors: inner.map((type) => providers.codeOfEnhancer(type)),
+    decorators: [...metadataOf(info.type), ...metadataOf(info.method)],
+  });
+}
