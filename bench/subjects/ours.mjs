@@ -94,6 +94,7 @@ export async function open(settings, source) {
       return lost;
     },
     entriesInL1: () => cache.stats().memory.entries,
+    close: () => app.close(),
     holdLoad: settings.loading ? () => holdLoad(cache) : undefined,
   };
 }
