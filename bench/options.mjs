@@ -17,7 +17,7 @@ Names are sections, scenarios, prefixes such as 'route-*', or 'all'. The default
 
   --rounds <n>       timed rounds for each subject (${DEFAULTS.rounds})
   --ms <n>           length of a round (${DEFAULTS.ms})
-  --only <a,b>       only the subjects whose names begin so, such as ours,layered
+  --only <a,b>       only the subjects whose names contain one of these, such as ours,layered
   --profile          save and summarise a CPU profile of our subject, which slows it
   --traces <path>    for hit-ratio: a file with one key a line, plain or gzipped, or a folder of them; may be repeated
   --entries <n,n>    for hit-ratio: the sizes of L1 to try
@@ -58,11 +58,11 @@ export function readOptions() {
   if (values.write && (values.only || values.profile || names.some((name) => !SECTIONS.includes(name)))) {
     throw new Error('--write takes whole sections, without --only or --profile.');
   }
-  const prefixes = values.only?.split(',') ?? [''];
-  const stranger = prefixes.find((prefix) => !Object.keys(SUBJECTS).some((subject) => subject.startsWith(prefix)));
-  if (stranger) throw new Error(`No subject's name begins with '${stranger}'.`);
+  const parts = values.only?.split(',') ?? [''];
+  const stranger = parts.find((part) => !Object.keys(SUBJECTS).some((subject) => subject.includes(part)));
+  if (stranger) throw new Error(`No subject's name contains '${stranger}'.`);
 
-  const isWanted = (subject) => prefixes.some((prefix) => subject.startsWith(prefix));
+  const isWanted = (subject) => parts.some((part) => subject.includes(part));
   const scenarios = [...new Set(names.flatMap(scenariosOf))]
     .map((scenario) => ({ ...scenario, subjects: scenario.subjects.filter(isWanted) }))
     .filter(({ subjects }) => subjects.length > 0);

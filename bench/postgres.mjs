@@ -5,10 +5,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { createRequire } from 'node:module';
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
-import { PostgresServer } from '../build/tools/postgres/postgres-server.js';
 import { RedisProcess } from '../build/tools/redis/redis-process.js';
 import { CacheGuardModule, CacheGuardService } from '../dist/esm/index.js';
 import { CacheGuardPostgresModule, CacheGuardPostgresService, migrationSql } from '../dist/esm/postgres/index.js';
+import { cpuOfProcess, withPostgres } from './harness/postgres.mjs';
 
 // The library's own copies, not those that the other benchmarks install here.
 const require = createRequire(new URL('../package.json', import.meta.url));
@@ -39,17 +39,7 @@ async function timed(work) {
   return performance.now() - start;
 }
 
-async function withDatabase(settings, work) {
-  const server = await PostgresServer.start(['shared_buffers=256MB', ...settings]);
-  const client = new pg.Client(server.url);
-  try {
-    await client.connect();
-    await work(client, server.url);
-  } finally {
-    await client.end();
-    await server.stop();
-  }
-}
+const withDatabase = (settings, work) => withPostgres(['shared_buffers=256MB', ...settings], work);
 
 async function createTable(client, name, rows, partitioned) {
   const partitions = `PARTITION BY RANGE (id); CREATE TABLE ${name}_all PARTITION OF ${name} DEFAULT`;
@@ -95,11 +85,10 @@ async function usage(client, only = 'true') {
   const { rows } = await client.query(`SELECT pid, pg_current_wal_insert_lsn() - '0/0' AS wal FROM pg_stat_activity
     WHERE backend_type <> 'autovacuum worker' AND ${only}`);
   const stat = (pid) => readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ')[1].split(' ').map(Number);
-  const own = (pid) => parseInt(readFileSync(`/proc/${pid}/schedstat`, 'utf8')) / 1000;
   // Processes that have ended, such as autovacuum's, are counted with their parent, in hundredths of a second.
   const parent = stat(stat(rows[0].pid)[1]);
   const ended = only === 'true' ? (parent[13] + parent[14]) * 10_000 : 0;
-  return { cpu: rows.reduce((sum, { pid }) => sum + own(pid), ended), wal: Number(rows[0].wal) };
+  return { cpu: rows.reduce((sum, { pid }) => sum + cpuOfProcess(pid), ended), wal: Number(rows[0].wal) };
 }
 
 /**

@@ -1,4 +1,5 @@
 import { SHAPES } from './harness/shapes.mjs';
+import { SUBJECTS } from './subjects/index.mjs';
 
 const PEERS = ['cache-manager', 'bentocache', 'cacheable', 'layered-loader', 'async-cache-dedupe'];
 const ALL = ['ours', ...PEERS];
@@ -48,6 +49,16 @@ const COLD_WAITS = [against(2, ...PEERS), against(1, 'cache-manager (nonBlocking
   field: 'meanMs',
 }));
 const L1_TARGETS = [against(2, 'cache-manager'), against(15, 'bentocache')];
+const BLOG = {
+  work: 'system',
+  topology: 'single',
+  callers: 8,
+  subjects: Object.keys(SUBJECTS).filter((subject) => subject.startsWith('blog: ')),
+  targets: [
+    { ...against(2, 'blog: bentocache, tags by hand'), subject: 'blog: ours, tags by hand' },
+    { ...against(1.5, 'blog: bentocache, tags by hand'), subject: 'blog: ours, tracked' },
+  ],
+};
 
 /** The same route scenario on both platforms. `factors` are its targets on Express and Fastify. */
 function routes(name, title, settings, factors = []) {
@@ -79,6 +90,7 @@ const SECTIONS = {
     ...routes('route-edge-large', 'Route hit, large, edge', { ...LARGE, edge: true }, [12, 7]),
     ...routes('route-edge-serialized', 'Route hit, large, edge, ClassSerializerInterceptor', { ...LARGE, edge: true, serialized: true }, [30, 30]),
   ],
+  system: [['blog', 'A blog on PostgreSQL and Redis', BLOG]],
   latency: [
     ['link-l1-tagged', 'L1 hit, two tags', { ...TWO_TIERS, ...LINK, ...TAGS, subjects: TAGGING.slice(0, -1) }],
     ['link-redis', 'Redis hit', { ...REDIS, ...LINK, subjects: ALL }],

@@ -1,8 +1,21 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
+import { Session } from 'node:inspector/promises';
 import { join } from 'node:path';
 
 const FOLDER = '.cache/profiles';
 const SHOWN = 25;
+const inspector = new Session();
+
+/** The commands with which a subject's process profiles itself. */
+export const PROFILING = {
+  async startProfile() {
+    inspector.connect();
+    await inspector.post('Profiler.enable');
+    await inspector.post('Profiler.setSamplingInterval', { interval: 200 });
+    await inspector.post('Profiler.start');
+  },
+  stopProfile: async () => (await inspector.post('Profiler.stop')).profile,
+};
 
 /** Saves a CPU profile for Chrome's DevTools, and prints the functions with the most time of their own. */
 export function saveProfile(name, profile) {

@@ -1,17 +1,16 @@
 // The process of one subject. It runs the commands below for its parent, and ends when the parent lets go.
 import assert from 'node:assert/strict';
-import { Session } from 'node:inspector/promises';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { readKeys } from '../hit-ratio/traces.mjs';
 import { runTraffic } from '../latency/traffic.mjs';
 import { SUBJECTS } from '../subjects/index.mjs';
 import { serve } from './commands.mjs';
 import { crowd, spin } from './drive.mjs';
+import { PROFILING } from './profile.mjs';
 import { createSource, VALUES } from './values.mjs';
 import { keyOf, WORKLOADS } from './workloads.mjs';
 
 const WARM_UP_REQUESTS = 5000;
-const inspector = new Session();
 let settings, open, source, cache, work;
 
 async function readAll(keys, read = cache.read) {
@@ -120,14 +119,7 @@ const commands = {
     return 1 - source.loads / keys.length;
   },
 
-  async startProfile() {
-    inspector.connect();
-    await inspector.post('Profiler.enable');
-    await inspector.post('Profiler.setSamplingInterval', { interval: 200 });
-    await inspector.post('Profiler.start');
-  },
-
-  stopProfile: async () => (await inspector.post('Profiler.stop')).profile,
+  ...PROFILING,
 };
 
 serve(commands);

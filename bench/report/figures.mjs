@@ -18,19 +18,23 @@ export function times(ratio) {
   return ratio < 100 ? `${(Math.floor(ratio * 100) / 100).toFixed(2)}x` : `${Math.floor(ratio).toLocaleString('en')}x`;
 }
 
+/** The median over the rounds of one subject's `field` over another's. */
+export const ratioOf = (theirs, ours, field = 'cpuUs') =>
+  median(theirs.map((round, index) => round[field] / ours[index][field]));
+
 /**
  * Ours against the fastest of `peers` that ran, by default of all the rivals. `ratio` is the median over the rounds of
  * its `field` over ours, so above 1 we lead. Undefined if either side did not run.
  */
-export function compare(results, peers, field = 'cpuUs') {
+export function compare(results, peers, field = 'cpuUs', chosen) {
   const subjects = Object.keys(results);
-  const ours = subjects.find((subject) => SUBJECTS[subject].ours);
+  const ours = subjects.find((subject) => (chosen ? subject === chosen : SUBJECTS[subject].ours));
   const cost = (subject) => medianOf(results[subject], field);
   const [peer] = subjects
     .filter((subject) => peers?.includes(subject) ?? (subject !== ours && !SUBJECTS[subject].floor))
     .sort((a, b) => cost(a) - cost(b));
   if (!ours || !peer) return undefined;
-  const ratio = median(results[peer].map((round, index) => round[field] / results[ours][index][field]));
+  const ratio = ratioOf(results[peer], results[ours], field);
   return { peer, ratio, ours: cost(ours), theirs: cost(peer) };
 }
 
@@ -44,9 +48,10 @@ export function limitedFigure(results, field) {
 /** One comparison for each target of these runs. */
 export function targetsOf(runs) {
   return runs.flatMap(({ scenario, results }) =>
-    (scenario.targets ?? []).flatMap(({ factor, peers, field }) => {
-      const comparison = compare(results, peers, field);
-      return comparison ? [{ ...comparison, title: scenario.title, factor, met: comparison.ratio >= factor }] : [];
+    (scenario.targets ?? []).flatMap(({ factor, peers, field, subject }) => {
+      const comparison = compare(results, peers, field, subject);
+      const title = SUBJECTS[subject]?.title ?? scenario.title;
+      return comparison ? [{ ...comparison, title, factor, met: comparison.ratio >= factor }] : [];
     }),
   );
 }

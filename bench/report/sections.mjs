@@ -1,7 +1,9 @@
 import { latencyTables, trafficTables } from './latency-tables.mjs';
+import { systemTable } from './system-table.mjs';
 import { boundTable, bytesTables, cpuTables, hitRatioTable } from './tables.mjs';
 
 const LAYOUTS = {
+  system: (runs) => runs.map(systemTable),
   latency: latencyTables,
   mixed: trafficTables,
   bytes: bytesTables,

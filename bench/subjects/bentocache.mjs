@@ -3,13 +3,21 @@ import { memoryDriver } from 'bentocache/drivers/memory';
 import { redisBusDriver, redisDriver } from 'bentocache/drivers/redis';
 import { connect, TTL_MS, usualTags } from './peers.mjs';
 
-export async function open(settings, source) {
-  const { address, memory, maxEntries, copies, tagged, tagsOf = usualTags } = settings;
+/** A bentocache with the tiers that the settings ask for. A `namespace` keeps its keys and its bus apart from another's. */
+export async function createStore(settings) {
+  const { address, memory, maxEntries, copies, namespace = 'store' } = settings;
+  const prefix = settings.namespace ?? 'bentocache';
   const store = bentostore();
   if (memory) store.useL1Layer(memoryDriver({ maxItems: maxEntries, serialize: copies }));
   if (address) store.useL2Layer(redisDriver({ connection: await connect(settings) }));
   if (address && memory) store.useBus(redisBusDriver({ connection: await connect(settings) }));
-  const cache = new BentoCache({ default: 'store', stores: { store }, ttl: TTL_MS }).use();
+  const options = { default: namespace, stores: { [namespace]: store }, prefix, ttl: TTL_MS };
+  return new BentoCache(options).use();
+}
+
+export async function open(settings, source) {
+  const { tagged, tagsOf = usualTags } = settings;
+  const cache = await createStore(settings);
   return {
     read: tagged
       ? (key) => cache.getOrSet({ key, factory: () => source.load(key), tags: tagsOf(key) })

@@ -4,7 +4,7 @@ const [TAGS, KEYS] = ['tags set by the app', 'keys listed by the app'];
  * Everything that can be measured. `file` exports `open(settings, source)`, where `settings` is the scenario with
  * `options` laid over it. `column` heads the subject's figures. `shares` says that a hit from memory is the cached
  * object itself, not a copy; a `floor` is a bound to compare with, not a rival. `dropsPagesBy` is how the mixed
- * workload invalidates the pages that show a product.
+ * workload invalidates the pages that show a product. The blog's subjects have a `title`, and an `app` of system/apps.mjs.
  */
 export const SUBJECTS = {
   ours: { file: 'ours.mjs', column: 'Ours', ours: true, dropsPagesBy: 'nesting', options: { nests: true } },
@@ -47,4 +47,32 @@ export const SUBJECTS = {
 
   'bare Map': { file: 'map.mjs', column: 'Bare Map', floor: true, shares: true },
   'no cache (route)': { file: 'routes.mjs', column: 'No cache', floor: true, options: { cachedBy: 'nothing' } },
+
+  'blog: uncached': { title: 'No cache', warmsUpSoon: true, options: { app: 'uncached' } },
+  'blog: bentocache, tags by table': {
+    title: 'bentocache, tags by table',
+    warmsUpSoon: true,
+    options: { app: 'bentocache', tags: 'tables', copies: true },
+  },
+  'blog: bentocache, tags by hand': {
+    title: 'bentocache, the best tags by hand',
+    options: { app: 'bentocache', tags: 'rows', copies: true },
+  },
+  'blog: ours, tags by hand': { title: 'Ours, the same tags', ours: true, options: { app: 'ours', tags: 'rows' } },
+  'blog: ours, tracked': { title: 'Ours, tracked, with no tags', ours: true, options: { app: 'ours' } },
+  'blog: bentocache, no copy': {
+    title: 'bentocache, tags by hand †',
+    options: { app: 'bentocache', tags: 'rows', copies: false },
+  },
+  'blog: ours, frozen': {
+    title: 'Ours, tags by hand †',
+    ours: true,
+    options: { app: 'ours', tags: 'rows', frozen: true },
+  },
+  'blog: floor': {
+    title: 'Only the writes, and the queries whose answer changed',
+    floor: true,
+    warmsUpSoon: true,
+    options: { app: 'floor' },
+  },
 };

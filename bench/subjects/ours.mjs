@@ -7,9 +7,9 @@ import { decorate, moduleOf, QUIET } from './nest.mjs';
 import { usualTags } from './peers.mjs';
 
 /** The module with its defaults, but for the bounds of L1 where the scenario sets them. */
-export function guardModule({ address, maxEntries, maxBytes }) {
+export function guardModule({ address, namespace = 'bench', maxEntries, maxBytes }) {
   const redis = address && redisOption(address);
-  return CacheGuardModule.forRoot({ namespace: 'bench', redis, memory: { maxEntries, maxBytes } });
+  return CacheGuardModule.forRoot({ namespace, redis, memory: { maxEntries, maxBytes } });
 }
 
 /** Resolves to the app's cache once Redis is connected. */
@@ -17,6 +17,17 @@ export async function connectedCache(app) {
   const cache = app.get(CacheGuardService);
   await until(() => cache.stats().redis !== 'away');
   return cache;
+}
+
+/** The result says whether Redis was lost since it was last asked. Loads would then skip their leases, and look cheap. */
+export function watchConnection(cache) {
+  let changes = 0;
+  cache.events.subscribe(({ type }) => type === 'connection' && changes++);
+  return () => {
+    const lost = changes > 0 || cache.stats().redis === 'away';
+    changes = 0;
+    return lost;
+  };
 }
 
 function policyOf({ memory, frozen, tagged, tagsOf = usualTags }) {
@@ -64,9 +75,6 @@ export async function open(settings, source) {
   const app = await NestFactory.createApplicationContext(root, QUIET);
   const [cache, products] = [await connectedCache(app), app.get(Products)];
 
-  let connectionChanges = 0;
-  cache.events.subscribe(({ type }) => type === 'connection' && connectionChanges++);
-
   const reads = {
     service: (key) => cache.getOrLoad(key, () => source.load(key), policy),
     decorator: (key) => products.find(key),
@@ -87,12 +95,7 @@ export async function open(settings, source) {
     createFilter: (keys) =>
       cache.createBloomFilter('products', { capacity: keys.length, probeRate: 0, source: () => keys }),
     readFiltered: (key) => cache.getOrLoad(key, () => source.load(key), bloom(key)),
-    // With Redis away, a load would skip its lease and look cheaper than it is.
-    lostRedis() {
-      const lost = connectionChanges > 0 || cache.stats().redis === 'away';
-      connectionChanges = 0;
-      return lost;
-    },
+    lostRedis: watchConnection(cache),
     entriesInL1: () => cache.stats().memory.entries,
     close: () => app.close(),
     holdLoad: settings.loading ? () => holdLoad(cache) : undefined,
