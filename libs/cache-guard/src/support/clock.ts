@@ -1,4 +1,5 @@
 import { parse } from '@lukeed/ms';
+import { BoundedMap } from './collections.js';
 
 /** Node fires a longer timer at once, so longer waits are cut to this. */
 export const LONGEST_TIMER_MS = 2 ** 31 - 1;
@@ -38,14 +39,13 @@ export class SystemClock implements Clock {
   }
 }
 
-const MOST_REMEMBERED = 1000;
 const ZERO = /^0+(\.0+)?(?![\d.])/;
 
 /** Milliseconds, or text such as `'30s'`, `'5 min'`, `'1h'` or `'60000'`. */
 export type Duration = number | string;
 
 // The service parses its policy on every call, and an app uses only a handful of spellings.
-const remembered = new Map<string, number>();
+const remembered = new BoundedMap<string, number>(1000);
 
 /** The duration in milliseconds; `NaN` for anything that is not a finite duration of zero or more. */
 export function toMs(duration: unknown): number {
@@ -56,7 +56,6 @@ export function toMs(duration: unknown): number {
     // The parser has no answer for zero, so a zero is checked as a one of the same unit.
     const text = duration.trim();
     ms = ZERO.test(text) ? 0 * toMs(parse(text.replace(ZERO, '1'))) : toMs(parse(text));
-    if (remembered.size >= MOST_REMEMBERED) remembered.clear();
     remembered.set(duration, ms);
   }
   return ms;

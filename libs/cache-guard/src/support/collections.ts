@@ -116,3 +116,44 @@ export function byKeys<T>(derive: (keys: readonly string[]) => T): (holder: obje
     return last.result;
   };
 }
+
+/** A map that starts again when it is full, for what is only remembered to save work. */
+export class BoundedMap<K, V> extends Map<K, V> {
+  constructor(private readonly most: number) {
+    super();
+  }
+
+  override set(key: K, value: V): this {
+    if (this.size >= this.most && !this.has(key)) this.clear();
+    return super.set(key, value);
+  }
+}
+
+/** A rising number for each name, such as the time of its last change. It keeps two generations of names. */
+export class GenerationMap {
+  private recent = new Map<string, number>();
+  private older = new Map<string, number>();
+  private recentUpTo = -Infinity;
+  private olderUpTo = -Infinity;
+  private forgottenUpTo = -Infinity;
+
+  constructor(
+    private readonly namesPerGeneration: number,
+    /** Called before the names with numbers up to `upTo` are forgotten. */
+    private readonly onForgetting?: (upTo: number) => void,
+  ) {}
+
+  /** The name's number. For an unknown name, the highest that it can have had. */
+  get(name: string): number {
+    return this.recent.get(name) ?? this.older.get(name) ?? this.forgottenUpTo;
+  }
+
+  set(name: string, number: number): void {
+    if (this.recent.size >= this.namesPerGeneration) {
+      this.onForgetting?.(this.olderUpTo);
+      [this.forgottenUpTo, this.olderUpTo] = [this.olderUpTo, this.recentUpTo];
+      [this.older, this.recent] = [this.recent, new Map()];
+    }
+    this.recent.set(name, (this.recentUpTo = number));
+  }
+}
