@@ -203,6 +203,17 @@ describe('release 0.2.0', () => {
     expect(await a.invalidated()).toEqual(OF_FIRST);
   });
 
+  it('has its records read once, though the server crashes', async () => {
+    await shop.sql(old.migrationSql({ namespace: shop.namespace, ...FIRST }).up);
+    const a = await shop.start({ ...NO_POLLING, install: false });
+    await reprice(101);
+    expect(await a.invalidated()).toEqual(OF_FIRST);
+    await a.invalidated();
+    await shop.postgres.restart();
+    await until(() => shop.sql('UPDATE products SET price = 201 WHERE id = 2'));
+    expect(await until(a.invalidated)).toEqual(['category:2', 'product:2']);
+  });
+
   it('keeps working beside this release and can restart, and its records are removed once it has gone', async () => {
     const running = await startOld(true);
     const a = await shop.start({ ...NO_POLLING, ...SECOND, track: true });

@@ -27,6 +27,8 @@ export async function startLink(serverPort: number) {
     /** Holds every byte until `heal`. */
     silence: () => apply('silent'),
     heal: () => apply('open'),
+    /** Leads to another server from now on, as after a failover. */
+    leadTo: (port: number) => ((serverPort = port), apply('cut'), apply('open')),
     stop: () => (apply('cut'), once(listener.close(), 'close')),
   };
 }

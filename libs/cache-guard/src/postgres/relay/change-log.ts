@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Connection } from '../connection.js';
-import { IS_LIVE_INSTANCE, recordsSince } from '../schema/catalog.js';
+import { inMs, IS_LIVE_INSTANCE, recordedBy, recordsSince, SERVER_START } from '../schema/catalog.js';
 import type { Layout } from '../schema/layout.js';
 import { literal } from '../schema/names.js';
 import type { RawRecord } from './record.js';
@@ -18,19 +18,27 @@ const BY_INDEX = 'SET LOCAL enable_seqscan = off; SET LOCAL jit = off;';
 /** How far an instance has read. Transactions commit in any order, so it is a snapshot and not a number. */
 export interface Position {
   readonly snapshot: string;
-  /** The server's time just before the snapshot was taken, in milliseconds. */
+  /** The server's time when the snapshot was taken, in milliseconds. */
   readonly at: number;
   /** The time at which that server started. */
   readonly server: number;
+  /** The id of the server's process that took the snapshot. */
+  readonly backend: number;
+  /** The highest transaction id among the changes that were read up to here. */
+  readonly newest: string;
 }
 
 /** The position before every record that is still there. */
-export const BEGINNING: Position = { snapshot: '1:1:', at: 0, server: 0 };
+export const BEGINNING: Position = { snapshot: '1:1:', at: 0, server: 0, backend: 0, newest: '0' };
 
 /** An expression for the position of the statement that it is in. */
 export const POSITION_NOW = `json_build_object('snapshot', pg_current_snapshot()::text,
-  'at', (1000 * date_part('epoch', statement_timestamp()))::bigint,
-  'server', (1000 * date_part('epoch', pg_postmaster_start_time()))::bigint)`;
+  'at', ${inMs('statement_timestamp()')}, 'server', ${SERVER_START}, 'backend', pg_backend_pid(), 'newest', '0')`;
+
+/** Whether the times of two positions cannot be compared: a replica has taken over, or a restart has set the clock back. */
+export function isOnOtherClock(earlier: Position, later: Position): boolean {
+  return later.server !== earlier.server && later.server <= earlier.at;
+}
 
 /** What has been committed between two positions. */
 export interface Scan {
@@ -61,10 +69,11 @@ export interface Feed {
   prune(position: Position): Promise<boolean>;
 }
 
-/** How far records have been removed. `newest` is the highest transaction id among them. */
+/** How far records have been removed. `newest` is the highest transaction id among them, and `latest` the last time. */
 interface Horizon {
   readonly snapshot: string;
   readonly newest: number;
+  readonly latest: number;
 }
 
 /**
@@ -79,8 +88,6 @@ export class ChangeLog implements Feed {
   private readonly self: Reader;
   /** This instance has removed all that is behind it. */
   private pruned = BEGINNING;
-  /** The highest transaction id among the changes that it has read. */
-  private newest = 0n;
 
   constructor(
     private readonly connection: Connection,
@@ -97,19 +104,25 @@ export class ChangeLog implements Feed {
   }
 
   async since(from: Position): Promise<Scan> {
-    type Reply = [[string, number, number, Horizon | null, string[] | null], RawRecord[]];
-    const [[snapshot, at, server, horizon, tooMany], records] = await this.connection.json<Reply>(
-      `SELECT ${this.layout.names.own('since')}(${literal(from.snapshot)}, ${from.at}, ${from.server})`,
+    type Head = [string, number, number, number, Horizon | null, tooMany: string[] | null, hasLostCommit: boolean];
+    const [[snapshot, at, server, backend, horizon, tooMany, hasLostCommit], records] = await this.connection.json<
+      [Head, RawRecord[]]
+    >(
+      `SELECT ${this.layout.names.own('since')}(
+         ${literal(from.snapshot)}, ${from.at}, ${from.server}, ${from.backend}, ${literal(from.newest)})`,
     );
-    // The server has come back from a backup, without changes that were seen here.
-    const wentBack = this.newest >= parseSnapshot(snapshot).next;
-    if (wentBack) this.newest = 0n;
+    const position = { snapshot, at, server, backend, newest: from.newest };
+    // Entries may hold values that the database no longer has, and no record says which.
+    const wentBack = hasLostCommit || isOnOtherClock(from, position);
+    if (wentBack) position.newest = '0';
     const last = records.findLast(([, source]) => source !== null);
-    if (last && BigInt(last[0]) > this.newest) this.newest = BigInt(last[0]);
+    if (last && BigInt(last[0]) > BigInt(position.newest)) position.newest = last[0];
+    // Not `lost`, which another instance's checkpoint would excuse. That instance may not have noticed.
+    if (wentBack) records.push([`before ${from.at}`, '*', 'ALTER', null, null, null]);
     // A restore may have brought old records back.
     if (server !== this.pruned.server || records.some(([, source]) => source === '*')) this.pruned = BEGINNING;
-    const hasGap = wentBack || (from !== BEGINNING && horizon !== null && isBeyond(horizon, from));
-    return { position: { snapshot, at, server }, records, lost: hasGap ? ['*'] : (tooMany ?? []) };
+    const hasGap = from !== BEGINNING && horizon !== null && isBeyond(horizon, from);
+    return { position, records, lost: wentBack ? [] : hasGap ? ['*'] : (tooMany ?? []) };
   }
 
   async confirm(fingerprints: readonly string[]): Promise<void> {
@@ -122,11 +135,11 @@ export class ChangeLog implements Feed {
     const rows = [...this.readers, this.self].map(
       ({ subject, digest }) => `('reader ${digest}', ${literal(JSON.stringify({ subject, ...position }))})`,
     );
-    // Sorted, so that two instances lock the rows in the same order.
+    // Sorted, so that two instances lock the rows in the same order. A time in the future is from a clock since set back.
     await this.connection.write(
       `INSERT INTO ${this.state} AS state (name, value) VALUES ${rows.sort().join(', ')}
        ON CONFLICT (name) DO UPDATE SET value = excluded.value, at = excluded.at
-       WHERE state.value -> 'at' < excluded.value -> 'at'`,
+       WHERE state.value -> 'at' < excluded.value -> 'at' OR state.value -> 'at' > to_jsonb(${inMs('clock_timestamp()')})`,
     );
   }
 
@@ -150,20 +163,24 @@ export class ChangeLog implements Feed {
     const upTo = slowest.at < position.at ? slowest : position;
     if (upTo.snapshot === this.pruned.snapshot || upTo.at < this.pruned.at) return false;
     const snapshot = literal(upTo.snapshot);
+    // The time spares a record whose transaction id was given out again after a crash.
     const removed = await this.connection.write(
       `${BY_INDEX} SELECT pg_advisory_xact_lock(hashtext(${literal(this.changes)}));
        WITH removed AS (
          DELETE FROM ${this.changes} WHERE ctid = ANY (ARRAY(
            SELECT ctid FROM (${recordsSince(this.changes, `${literal(this.pruned.snapshot)}::pg_snapshot`)}) AS records
-           WHERE xid < pg_snapshot_xmax(${snapshot}) AND pg_visible_in_snapshot(xid, ${snapshot}) LIMIT ${MOST_REMOVED}
-         )) RETURNING xid, source
+           WHERE xid < pg_snapshot_xmax(${snapshot}) AND pg_visible_in_snapshot(xid, ${snapshot}) AND ${recordedBy(upTo.at)}
+           LIMIT ${MOST_REMOVED}
+         )) RETURNING xid, source, recorded_at
        ), noted AS (
          INSERT INTO ${this.state} AS state (name, value)
-         SELECT 'horizon', jsonb_build_object('snapshot', ${snapshot}, 'at', ${upTo.at}, 'newest', max(xid::text::numeric))
+         SELECT 'horizon', jsonb_build_object('snapshot', ${snapshot}, 'at', ${upTo.at},
+           'newest', max(xid::text::numeric), 'latest', ${inMs('max(recorded_at)')})
          FROM removed WHERE source IS NOT NULL HAVING count(*) > 0
          ON CONFLICT (name) DO UPDATE
          SET value = CASE WHEN state.value -> 'at' > excluded.value -> 'at' THEN state.value ELSE excluded.value END
-           || jsonb_build_object('newest', greatest(state.value -> 'newest', excluded.value -> 'newest'))
+           || jsonb_build_object('newest', greatest(state.value -> 'newest', excluded.value -> 'newest'),
+             'latest', greatest(state.value -> 'latest', excluded.value -> 'latest'))
        ) SELECT FROM removed`,
     );
     if (removed < MOST_REMOVED) this.pruned = upTo;
@@ -197,7 +214,7 @@ export class ChangeLog implements Feed {
   private checkpoints(condition: string): Promise<(Position & { name: string; subject: string })[]> {
     return this.connection.rows(
       `SELECT name, position.* FROM (SELECT * FROM ${this.state} WHERE starts_with(name, 'reader ') AND ${condition}) AS r,
-         jsonb_to_record(value) AS position (subject text, snapshot text, at bigint, server bigint)
+         jsonb_to_record(value) AS position (subject text, snapshot text, at bigint, server bigint, backend integer, newest text)
        ORDER BY position.at`,
     );
   }
@@ -214,5 +231,6 @@ function isBeyond(horizon: Horizon, position: Position): boolean {
   const newest = BigInt(horizon.newest);
   const mayBeRemoved = (xid: string): boolean =>
     BigInt(xid) <= newest && BigInt(xid) < removed.next && !removed.running.includes(xid);
-  return newest >= seen.next || seen.running.some(mayBeRemoved);
+  // After a crash, only its time may show that a record came later.
+  return horizon.latest > position.at || newest >= seen.next || seen.running.some(mayBeRemoved);
 }

@@ -3,11 +3,11 @@
  * working and can restart. An installation copies the records that were not sent yet; after that they are only removed.
  */
 import type { Connection } from '../connection.js';
-import { columnsOf, recordsSince } from '../schema/catalog.js';
+import { columnsOf, firstReusableId, recordedBy, recordsSince } from '../schema/catalog.js';
 import type { FoundTable } from '../schema/layout.js';
 import { literal, literals, shortHash, type ObjectNames } from '../schema/names.js';
 import { MOST_ROWS } from '../schema/trigger-function.js';
-import { BEGINNING, MOST_REMOVED, POSITION_NOW, WAIT_FOR_READERS } from './change-log.js';
+import { BEGINNING, isOnOtherClock, MOST_REMOVED, POSITION_NOW, WAIT_FOR_READERS } from './change-log.js';
 import type { Feed, Position, Scan } from './change-log.js';
 import type { RawRecord } from './record.js';
 
@@ -57,10 +57,11 @@ export class LegacyLog implements Feed {
     type Found = [xid: string, source: string, operation: string, rows: Record<string, string | null>[] | null];
     type Reply = { position: Position; hasGap: boolean; sources: string[]; found: Found[] | null; types: Types | null };
     type Types = Record<string, Record<string, number>>;
-    const seen = `CASE WHEN ${POSITION_NOW} ->> 'server' = '${from.server}' THEN ${literal(from.snapshot)} ELSE '1:1:' END`;
+    const seen = `${literal(from.snapshot)}::pg_snapshot`;
+    const next = `(SELECT ${firstReusableId(this.changes, seen, from.at)})`;
     const [reply] = await this.connection.rows<Reply>(
       `WITH records AS (
-         SELECT * FROM (${recordsSince(this.changes, `(${seen})::pg_snapshot`)}) AS records
+         SELECT * FROM (${recordsSince(this.changes, seen, next)}) AS records
          WHERE source IN (${literals([...this.tables.keys()])}) AND (${from !== BEGINNING} OR sent_at IS NULL)
          LIMIT ${MOST_ROWS + 1}
        ) SELECT ${POSITION_NOW} AS position, ARRAY(SELECT DISTINCT source FROM records) AS sources,
@@ -82,7 +83,8 @@ export class LegacyLog implements Feed {
         return [xid, sourceOf(name), operation === 'DELETE' ? operation : 'INSERT', null, pairs, pairs];
       });
     });
-    return { position, records, lost: hasGap ? ['*'] : found ? [] : sources.map(sourceOf) };
+    if (hasGap || isOnOtherClock(from, position)) return { position, records, lost: ['*'] };
+    return { position, records, lost: found ? [] : sources.map(sourceOf) };
   }
 
   async confirm(): Promise<void> {}
@@ -103,7 +105,7 @@ export class LegacyLog implements Feed {
       `WITH removed AS (
          DELETE FROM ${this.changes} WHERE ctid = ANY (ARRAY(
            SELECT ctid FROM ${this.changes}
-           WHERE pg_visible_in_snapshot(xid, ${literal(snapshot)}) AND (recorded_at < now() - ${WAIT_FOR_READERS}
+           WHERE pg_visible_in_snapshot(xid, ${literal(snapshot)}) AND ${recordedBy(at)} AND (recorded_at < now() - ${WAIT_FOR_READERS}
              OR source = ANY (ARRAY[${literals(names)}]::text[]) AND (${this.hasRedis} OR sent_at IS NOT NULL))
            LIMIT ${MOST_REMOVED} FOR UPDATE SKIP LOCKED
          )) RETURNING id

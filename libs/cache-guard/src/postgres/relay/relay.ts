@@ -8,6 +8,8 @@ import { SCHEMA_OPERATIONS, unknownRows } from './record.js';
 
 /** With nothing new, a checkpoint is only renewed this often. */
 const QUIET_CHECKPOINT_MS = 60_000;
+/** A checkpoint follows at once after this many records, which is all that the next instance to start may read again. */
+const CHECKPOINT_RECORDS = 1000;
 
 /**
  * Carries recorded changes to the cache. Every instance reads every record and works out its own invalidations, since
@@ -22,6 +24,7 @@ export class Relay {
   /** ... and up to here in Redis too. */
   private sent = BEGINNING;
   private checkpointAt = 0;
+  private recordsSinceCheckpoint = 0;
   private isRunning = false;
 
   constructor(
@@ -62,8 +65,9 @@ export class Relay {
     if (continues && unsent === 0) {
       this.sent = scan.position;
       this.backlog = undefined;
+      this.recordsSinceCheckpoint += scan.records.length;
       // No receipt says that lost records are dealt with, and a release that has just been installed waits for this.
-      if (isSchemaNew) await this.checkpoint();
+      if (isSchemaNew || this.recordsSinceCheckpoint >= CHECKPOINT_RECORDS) await this.checkpoint();
     } else {
       const { rows = 0, since = performance.now() } = this.backlog ?? {};
       this.backlog = { rows: unsent + (continues ? 0 : rows), since };
@@ -81,6 +85,7 @@ export class Relay {
     // While Redis is away since start-up, it keeps the records that are there from being removed.
     await this.feed.checkpoint(this.sent === BEGINNING ? { ...BEGINNING, at: 1 } : this.sent);
     this.checkpointAt = performance.now() + QUIET_CHECKPOINT_MS;
+    this.recordsSinceCheckpoint = 0;
   }
 
   /** Another instance may have sent the lost records. Sending them again would clear every cache for nothing. */

@@ -104,12 +104,39 @@ export function faultyTriggers(relation: string, functionName: string): string {
     WHERE tgenabled IS DISTINCT FROM 'A'`;
 }
 
-/** A query for the records of the transactions that have ended since a snapshot. It touches no others. */
-export function recordsSince(table: string, snapshot: string): string {
+/** An expression for a time in milliseconds. It is rounded up, so that what came before the time is before the result. */
+export function inMs(time: string): string {
+  return `ceil(1000 * date_part('epoch', ${time}))::bigint`;
+}
+
+/** An expression for the time at which the server started. */
+export const SERVER_START = inMs('pg_postmaster_start_time()');
+
+/** Whether a record was made by that time in milliseconds. */
+export function recordedBy(ms: string | number): string {
+  return `recorded_at <= to_timestamp(${ms} / 1000.0)`;
+}
+
+/**
+ * A query for the records of the transactions that have ended since a snapshot. It touches no others. Every transaction
+ * from the id `next` on counts as unseen.
+ */
+export function recordsSince(table: string, snapshot: string, next = `pg_snapshot_xmax(${snapshot})`): string {
   // With OR, the planner may walk the whole index.
   return `SELECT ctid, * FROM ${table} WHERE xid = ANY (ARRAY(
       SELECT running FROM pg_snapshot_xip(${snapshot}) AS running
-      WHERE pg_visible_in_snapshot(running, pg_current_snapshot())
-    )) UNION ALL SELECT ctid, * FROM ${table}
-    WHERE xid >= pg_snapshot_xmax(${snapshot}) AND xid < pg_snapshot_xmax(pg_current_snapshot())`;
+      WHERE running < ${next} AND pg_visible_in_snapshot(running, pg_current_snapshot())
+    )) UNION ALL SELECT ctid, * FROM ${table} WHERE xid >= ${next} AND xid < pg_snapshot_xmax(pg_current_snapshot())`;
+}
+
+/**
+ * An expression for the `next` of {@link recordsSince}, if the server may have crashed since the snapshot was taken at
+ * `ms`. It then gives out again the ids that had not reached its disk, which the snapshot takes for seen. Those are all
+ * above the id of any record from before the crash, and above `removed`, the id of such a record that is gone.
+ */
+export function firstReusableId(table: string, snapshot: string, ms: string | number, removed = `'0'::xid8`): string {
+  return `least(pg_snapshot_xmax(${snapshot}), (coalesce((
+      SELECT xid FROM ${table} WHERE xid > ${removed} AND xid < pg_snapshot_xmax(${snapshot})
+        AND xid < pg_snapshot_xmax(pg_current_snapshot()) AND ${recordedBy(ms)} ORDER BY xid DESC LIMIT 1
+    ), ${removed})::text::numeric + 1)::text::xid8)`;
 }

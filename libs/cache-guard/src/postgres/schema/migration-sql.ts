@@ -124,7 +124,7 @@ function addNeed(layout: Layout, isMigration: boolean): string {
     -- Under a publication of all tables, rows can be deleted only from a table that has an identity.
     ${execute(`CREATE TABLE %1$s.${prefix}_changes (
       xid xid8 NOT NULL DEFAULT pg_current_xact_id(), source text, operation text NOT NULL,
-      changed text[], old_row text[], new_row text[], partition_id oid
+      changed text[], old_row text[], new_row text[], partition_id oid, recorded_at timestamptz NOT NULL DEFAULT now()
     );
     CREATE INDEX ON %1$s.${prefix}_changes (xid);
     ALTER TABLE %1$s.${prefix}_changes REPLICA IDENTITY FULL`)}

@@ -5,11 +5,15 @@
 import {
   columnsOf,
   faultyTriggers,
+  firstReusableId,
   functionNamed,
+  inMs,
   IS_TRACKABLE,
+  recordedBy,
   recordsSince,
   RELATIONS,
   schemaOf,
+  SERVER_START,
   tableNamed,
   triggerFunctions,
 } from './catalog.js';
@@ -134,16 +138,25 @@ END `,
  * plans, also behind PgBouncer. The table swells and shrinks faster than its statistics follow, so the plan is fixed.
  */
 function since({ prefix }: ObjectNames): Routine {
-  const records = recordsSince(`${prefix}_changes`, 'seen');
+  const changes = `${prefix}_changes`;
+  const records = recordsSince(changes, 'seen', 'unseen');
   return {
     name: 'since',
-    parameters: 'seen pg_snapshot, seen_at bigint, seen_server bigint',
+    parameters: 'seen pg_snapshot, seen_at bigint, seen_server bigint, seen_backend integer, newest xid8',
     traits: `RETURNS text STABLE
       SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan`,
     code: `
 DECLARE
-  at bigint := 1000 * date_part('epoch', statement_timestamp());
-  server bigint := 1000 * date_part('epoch', pg_postmaster_start_time());
+  -- Read after the snapshot, so that no record in the snapshot is later.
+  at bigint := ${inMs('clock_timestamp()')};
+  server bigint := ${SERVER_START};
+  -- Records stay for five seconds, so only a reader that is late can have missed any.
+  may_have_missed boolean := at > seen_at + 4000 OR server <> seen_server;
+  -- When one process crashes, the server recovers without a new start time. But no backend outlives that.
+  may_have_crashed boolean := server <> seen_server OR pg_backend_pid() <> seen_backend;
+  unseen xid8 := pg_snapshot_xmax(seen);
+  removed xid8;
+  has_lost_commit boolean := false;
   lines text[] := '{}';
   changes integer := 0;
   bytes bigint := 0;
@@ -151,12 +164,15 @@ DECLARE
   horizon jsonb;
   sources json;
 BEGIN
-  -- Records stay for five seconds, so only a reader that is late can have missed any.
-  IF at > seen_at + 4000 OR server <> seen_server THEN
+  IF may_have_missed OR may_have_crashed THEN
     SELECT value INTO horizon FROM ${prefix}_state WHERE name = 'horizon';
   END IF;
-  -- A server that has crashed or failed over may give out transaction ids that the snapshot takes for seen.
-  IF server <> seen_server THEN seen := '1:1:'; END IF;
+  IF may_have_crashed THEN
+    removed := coalesce(horizon ->> 'newest', '0');
+    unseen := ${firstReusableId(changes, 'seen', 'seen_at', 'removed')};
+    has_lost_commit := newest >= pg_snapshot_xmax(pg_current_snapshot())
+      OR newest > removed AND NOT EXISTS (SELECT FROM ${changes} WHERE xid = newest AND ${recordedBy('seen_at')});
+  END IF;
   FOR item IN SELECT source,
     json_build_array(xid::text, source, operation, changed, old_row, new_row, partition_id::bigint)::text AS line
     FROM (${records}) AS records
@@ -172,7 +188,8 @@ BEGIN
       EXIT;
     END IF;
   END LOOP;
-  RETURN concat('[', json_build_array(pg_current_snapshot()::text, at, server, horizon, sources),
+  RETURN concat('[', json_build_array(pg_current_snapshot()::text, at, server, pg_backend_pid(),
+      CASE WHEN may_have_missed THEN horizon END, sources, has_lost_commit),
     ',[', array_to_string(lines, ','), ']]');
 END `,
   };

@@ -10,7 +10,17 @@
  *
  * The source `*` stands for every table.
  */
-import { FIRST_USER_OID, mayRecord, membersOf, OWN_TABLE, RELATIONS, schemaOf, triggerFunctions } from './catalog.js';
+import {
+  FIRST_USER_OID,
+  inMs,
+  mayRecord,
+  membersOf,
+  OWN_TABLE,
+  RELATIONS,
+  schemaOf,
+  SERVER_START,
+  triggerFunctions,
+} from './catalog.js';
 import type { ObjectNames } from './names.js';
 import type { Routine } from './trigger-function.js';
 
@@ -142,7 +152,7 @@ export function inspectRoutine({ prefix }: ObjectNames): Routine {
   return {
     name: 'inspect',
     parameters: 'last_version text',
-    traits: 'RETURNS text SET jit = off',
+    traits: 'RETURNS text SET jit = off SET enable_seqscan = on',
     code: `
 DECLARE
   database text;
@@ -162,18 +172,27 @@ BEGIN
     ${versions.join(',\n    ')})::text, 0);
   IF version = last_version THEN RETURN version; END IF;
   IF NOT pg_try_advisory_xact_lock(hashtext('${prefix}')) THEN RETURN NULL; END IF;
+  -- The statistics of the records may be those of an empty table, and the planner would then read them all.
+  SET LOCAL enable_seqscan = off;
   -- No poll reads this row. It is another one after a restore or a TRUNCATE, and the same after GRANT or VACUUM FULL.
   INSERT INTO ${prefix}_changes (xid, operation) SELECT '0', 'MARK'
   WHERE NOT EXISTS (SELECT FROM ${prefix}_changes WHERE xid = '0');
   database := (database, ${all('xmin', `${prefix}_changes WHERE xid = '0'`)});
+  SET LOCAL enable_seqscan = on;
   SELECT value INTO earlier FROM ${prefix}_state WHERE name = 'schema';
   SELECT jsonb_object_agg(name, jsonb_build_array(hashtextextended(text, 0)::text, operation, sources)) INTO present
   FROM (${items(prefix)}) AS items (name, text, operation, sources);
   IF present = earlier THEN RETURN version; END IF;
   IF present -> 'database' IS DISTINCT FROM earlier -> 'database' THEN
-    -- Their transaction ids may be those of another server.
-    DELETE FROM ${prefix}_state WHERE name = 'horizon' OR starts_with(name, 'reader ');
+    -- Their transaction ids may be those of another server. Every table counts as changed, so no earlier record matters.
+    DELETE FROM ${prefix}_state WHERE name = 'horizon' OR starts_with(name, 'reader instance ');
+    UPDATE ${prefix}_state SET value = value || jsonb_build_object(
+      'snapshot', format('%1$s:%1$s:', pg_snapshot_xmin(pg_current_snapshot())),
+      'at', ${inMs('clock_timestamp()')}, 'server', ${SERVER_START}, 'newest', '0'
+    ) WHERE starts_with(name, 'reader ');
+    SET LOCAL enable_seqscan = off;
     DELETE FROM ${prefix}_changes WHERE xid >= pg_snapshot_xmax(pg_current_snapshot()) AND xid <> pg_current_xact_id();
+    SET LOCAL enable_seqscan = on;
   END IF;
   INSERT INTO ${prefix}_changes (source, operation)
   SELECT source, item ->> 1 FROM jsonb_each(earlier) AS items (name, item), jsonb_array_elements_text(item -> 2) AS source
