@@ -48,7 +48,7 @@ export class CacheGuardApp {
 
   /** Created for the first cached response, since not every app has an HTTP adapter. */
   get sender(): ResponseSender {
-    return (this.responseSender ??= new ResponseSender(this.adapterHost.httpAdapter, this.patches, this.cache.context));
+    return (this.responseSender ??= new ResponseSender(this.adapterHost.httpAdapter, this.patches, this.cache));
   }
 }
 

@@ -5,7 +5,7 @@ import { invalidOption, parseOptions, type OrText } from '../../support/rules.js
 import type { ValueCodec } from '../../values/codec.js';
 import { digest } from '../../values/digest.js';
 import { argumentsKey } from '../../values/keys.js';
-import { prepareRoute } from '../handlers/cacheable-route.js';
+import { prepareRoute } from '../http/cacheable-route.js';
 import { requestIn, SHARED, type CacheScope } from '../http/scope.js';
 import { PLAIN_ARGUMENTS, splitResolverCall, type ResolverCall } from '../internals/extra-params.js';
 import { GRAPHQL_PARAM, takes, type MethodInfo } from '../internals/method-info.js';

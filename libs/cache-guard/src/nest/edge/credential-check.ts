@@ -2,12 +2,10 @@ import type { IncomingMessage } from 'node:http';
 import { VersioningType } from '@nestjs/common';
 import type { ApplicationConfig } from '@nestjs/core';
 import type { Log } from '../../support/log.js';
-import { cookieName, cookiePairs } from '../http/cookies.js';
 import { namesCredential } from '../http/credentials.js';
+import { cookieName, cookiePairs, parameterName } from '../http/messages.js';
 import type { Ignored } from '../http/neutral-names.js';
-import { nameOf } from '../http/location.js';
-import { ALL_HEADERS } from '../internals/caller-watch.js';
-import { arrivalUrl } from '../internals/http-server.js';
+import { ALL_HEADERS, arrivalUrl } from '../internals/http-server.js';
 import { PARAM, type MethodInfo } from '../internals/method-info.js';
 
 /** How the name of a header or parameter ends if it chooses among responses, and does not say who is asking. */
@@ -60,7 +58,7 @@ export class CredentialCheck {
       const name = rawHeaders[index]!.toLowerCase();
       const isRead = this.read.has(name) || this.read.has(ALL_HEADERS);
       if (name === 'cookie') {
-        const cookies = isRead ? cookiePairs({ headers: { cookie: rawHeaders[index + 1] } }) : [];
+        const cookies = isRead ? cookiePairs(rawHeaders[index + 1]) : [];
         if (cookies.map(cookieName).some(namesCredential)) return 'a cookie that the app reads';
       } else if (this.app.ignored.headers.has(name)) {
         if (isRead && namesCredential(name)) return `the header ${shown(name)}`;
@@ -80,19 +78,16 @@ export class CredentialCheck {
   private inQuery(url: string): string | undefined {
     const start = url.indexOf('?') + 1;
     for (const pair of start === 0 ? [] : url.slice(start).split('&')) {
-      const name = nameOf(pair);
+      const name = parameterName(pair);
       if (namesCredential(name) && pair.includes('=')) return `the parameter ${shown(name)}`;
       if (this.taken.includes(name) || this.taken.includes(undefined) || this.app.ignored.query.has(name)) continue;
+      const value = pair.includes('=') ? pair.slice(pair.indexOf('=') + 1) : undefined;
       // Without a value, the name itself may be the secret.
-      if (!pair.includes('=') ? name.length > LONGEST_FLAG : !CHOICE.test(name) && !PLAIN_VALUE.test(valueOf(pair)))
-        return 'a parameter that the route does not take';
+      const isPlain = value === undefined ? name.length <= LONGEST_FLAG : CHOICE.test(name) || PLAIN_VALUE.test(value);
+      if (!isPlain) return 'a parameter that the route does not take';
     }
     return undefined;
   }
-}
-
-function valueOf(pair: string): string {
-  return pair.slice(pair.indexOf('=') + 1);
 }
 
 function shown(name: string): string {

@@ -2,7 +2,7 @@ import { hash } from 'node:crypto';
 import { HttpStatus } from '@nestjs/common';
 import { CACHE_NAME } from '../../core/telemetry/explanation.js';
 import { hasDirective, isPassing, membersOf, secondsIn } from '../http/cache-control.js';
-import type { WireResponse } from '../internals/wire-response.js';
+import type { WireResponse } from '../internals/http-server.js';
 
 /** Written anew for each response, by Node or by `KeptResponse`. */
 const REWRITTEN = /^(age|connection|content-length|date|keep-alive|transfer-encoding|x-cache)$/i;
@@ -36,23 +36,17 @@ export class SentResponse {
     this.summary = [`status: ${wire.status}`, `body: ${hash('sha256', wire.body, 'base64url')}`, ...lines].join('\n');
   }
 
-  /** The values of a header as it was sent, joined. `name` is in lower case. */
-  header(name: string): string | undefined {
-    const found = this.wire.headers.filter(([other]) => other.toLowerCase() === name);
-    return found.length === 0 ? undefined : found.map(([, value]) => value).join(', ');
-  }
-
   /** The request headers that `Vary` names. */
   get varied(): string[] {
-    return membersOf(this.header('vary'));
+    return membersOf(this.wire.header('vary'));
   }
 
   /** The seconds that it had spent upstream when its entry was loaded; undefined if it is to have no `Age`. */
   get upstreamAge(): number | undefined {
-    const age = this.header('age');
+    const age = this.wire.header('age');
     // The edge writes `Date` anew, which must not hide from a CDN that the lifetime began earlier (RFC 9111, 4.2.3).
-    const isTimed = hasDirective(this.header('cache-control'), 'max-age', 's-maxage');
-    const apparent = isTimed ? Math.floor((Date.now() - Date.parse(this.header('date') ?? '')) / 1000) : 0;
+    const isTimed = hasDirective(this.wire.header('cache-control'), 'max-age', 's-maxage');
+    const apparent = isTimed ? Math.floor((Date.now() - Date.parse(this.wire.header('date') ?? '')) / 1000) : 0;
     const seconds = Math.max(secondsIn(age), apparent > FRESH_DATE_SECONDS ? apparent : 0);
     return age === undefined && seconds === 0 ? undefined : Math.max(0, seconds - Math.floor(this.entryAgeMs / 1000));
   }
@@ -60,17 +54,19 @@ export class SentResponse {
   /** False for a part, a 304, a fault or a passing status, none of which shows what the route sends. */
   get isWhole(): boolean {
     const { status } = this.wire;
-    if (isPassing(status, (name) => this.header(name))) return false;
+    if (isPassing(status, this.wire.header)) return false;
     return status !== HttpStatus.PARTIAL_CONTENT && status !== HttpStatus.NOT_MODIFIED && status < 500;
   }
 
   /** Why no other caller may be sent this response. */
   get objection(): string | undefined {
-    if (this.header('set-cookie') !== undefined) return 'a response set a cookie';
-    if (this.header('trailer') !== undefined) return 'a response had trailers';
+    if (this.wire.header('set-cookie') !== undefined) return 'a response set a cookie';
+    if (this.wire.header('trailer') !== undefined) return 'a response had trailers';
     if (this.headers.some(([, value]) => NOT_ASCII.test(value))) return 'a response had a header that is not ASCII';
     if (this.varied.includes('*')) return 'a response said "Vary: *"';
-    const said = ['private', 'no-store', 'no-cache'].find((name) => hasDirective(this.header('cache-control'), name));
+    const said = ['private', 'no-store', 'no-cache'].find((name) =>
+      hasDirective(this.wire.header('cache-control'), name),
+    );
     return said && `a response said "Cache-Control: ${said}"`;
   }
 }

@@ -1,30 +1,33 @@
+import { HttpStatus } from '@nestjs/common';
+import { isObservable, lastValueFrom } from 'rxjs';
 import type { CacheResult } from '../../core/model/cache-result.js';
+import type { LoadContext, Loader, RequestSource } from '../../core/model/request.js';
 import type { Policy } from '../../core/policy/policy.js';
 import { cacheStatusOf, type Explain, type Explanation } from '../../core/telemetry/explanation.js';
 import type { BypassReason } from '../../core/telemetry/stats.js';
 import { fingerprintOf } from '../../inputs/inputs.js';
+import { unwatched, watchFields, type Undo } from '../../support/watch.js';
 import { digest } from '../../values/digest.js';
 import type { CacheGuardApp } from '../app.js';
 import type { Call } from '../decorators/decoration.js';
-import type { EdgeRoute } from '../edge/edge-route.js';
-import { setHeader } from '../internals/platforms.js';
+import { untilAborted } from '../decorators/observables.js';
+import type { EdgeRoute } from '../edge/edge.js';
+import { onHeaderSet, onStatusSet, pendingCookies, setHeader } from '../internals/platforms.js';
 import { inputText, requestSource } from '../internals/request-inputs.js';
 import {
   forbidKeeping,
   hasDirective,
   hasLifetime,
   makePrivate,
+  membersOf,
   onLifetimeSet,
   secondsIn,
   type Revise,
 } from './cache-control.js';
-import { KeptBodies } from './kept-bodies.js';
-import type { HttpRequest, HttpResponse } from './messages.js';
-import { applyMeta, type ResponseMeta } from './response-meta.js';
-import { ResponseRecorder, type HandlerAccess, type RecordedRoute } from './response-recorder.js';
-import { PendingResponse } from './response-sender.js';
+import { isStream, type HttpRequest, type HttpResponse } from './messages.js';
+import { PendingResponse, type KeptBodies } from './response-sender.js';
 import { SHARED, type Scope } from './scope.js';
-import type { StorageRules } from './storage-rules.js';
+import type { ResponseMeta, StorageRules } from './storage-rules.js';
 
 /** The cache read for one request. */
 interface RouteRead {
@@ -43,20 +46,19 @@ type Answer = Pick<CacheResult, 'status' | 'ageMs' | 'isStandIn' | 'snapshot'>;
 const THROWN: Answer = { status: 'MISS', ageMs: 0, snapshot: undefined };
 
 /** Serves one route from the cache, for `@Cacheable` and the interceptor alike. */
-export class CachedRoute implements RecordedRoute {
-  private readonly bodies: KeptBodies;
+export class CachedRoute {
+  /** Each route has its own, since two routes may serialise one entry by different schemas. */
+  private readonly bodies: KeptBodies = new WeakMap();
 
   constructor(
-    private readonly app: CacheGuardApp,
-    private readonly policy: Policy,
+    readonly app: CacheGuardApp,
+    readonly policy: Policy,
     readonly scope: Scope,
-    readonly access: HandlerAccess,
     readonly rules: StorageRules,
     private readonly edge?: EdgeRoute,
+    /** How often Nest itself reads the query inside a load. */
     readonly queryReads = 0,
-  ) {
-    this.bodies = new KeptBodies(app.cache.memory);
-  }
+  ) {}
 
   /** The route's return value: synchronous for an L1 hit, else a Promise. `run` calls the handler. */
   respond(read: RouteRead, run: Call): unknown {
@@ -65,12 +67,11 @@ export class CachedRoute implements RecordedRoute {
       this.keepPrivate(read, undefined);
       return this.bypass('response', response, () => run(args as unknown[]));
     }
-    const recorder = new ResponseRecorder(request, response, this);
-    const loader = recorder.loaderOf(run);
     const { cache } = this.app;
+    const recorder = new ResponseRecorder(this, request, response);
     const explain: Explain | undefined = cache.explains ? (explanation) => recorder.note(explanation) : undefined;
     const options = { request: recorder, explain, isRead: true };
-    const result = cache.result(key, this.variantOf(read), this.policy, loader, args, options);
+    const result = cache.result(key, this.variantOf(read), this.policy, recorder.loaderOf(run), args, options);
     if (!('then' in result)) {
       recorder.end();
       return this.finish(result, read, recorder);
@@ -90,44 +91,24 @@ export class CachedRoute implements RecordedRoute {
   /** Runs the handler for a request that does not use the cache. */
   bypass(reason: BypassReason, response: HttpResponse, run: () => unknown): unknown {
     const { cache } = this.app;
-    cache.bypassed(
-      this.policy,
-      reason,
-      cache.explains ? (explanation) => this.explain(response, explanation) : undefined,
-    );
+    cache.bypassed(this.policy, reason, cache.explains ? (why) => this.explain(response, why) : undefined);
     return run();
   }
 
-  isSent(response: HttpResponse): boolean {
-    return this.app.sender.adapter.isHeadersSent(response);
-  }
-
+  /** Whether the response's status or headers keep it out of the cache. `meta` is what the handler set. */
   optsOut(response: HttpResponse, meta?: ResponseMeta): boolean {
     const objection = this.rules.objection(response, meta);
-    if (objection && this.rules.isChosen) {
+    if (objection && this.rules.isDecorated) {
       const { name } = this.policy;
       this.app.cache.log.warnOnce(`response of ${name}`, `A response of "${name}" is not cached: ${objection}.`);
     }
     return objection !== undefined;
   }
 
-  textOf(request: HttpRequest, input: string): string | undefined {
-    return inputText(request, input, this.app.cache.codec);
-  }
-
-  // Start-up refuses @Res with a refresh, but a handler can reach its response in other ways, such as `request.res`.
-  mayStoreMeta(): boolean {
-    const { strategy, name } = this.policy;
-    if (strategy === 'mutex') return true;
-    const problem = 'it sets a status or header, which a background refresh could not do';
-    this.app.cache.log.warnOnce(`notes of ${name}`, `"${name}" is not cached: ${problem}. Use strategy: 'mutex'.`);
-    return false;
-  }
-
   /** The scope's variant, with the headers that `Vary` names already. */
   private variantOf({ variant, request, response }: RouteRead): string {
     // What a handler reads from its request cannot be watched in a background refresh.
-    const names = this.rules.variedBefore(response, this.access.request && this.policy.strategy !== 'mutex');
+    const names = this.rules.variedBefore(response, this.rules.seesRequest && this.policy.strategy !== 'mutex');
     if (names.length === 0) return variant;
     const source = requestSource(request, this.app.cache.codec);
     return digest(`${variant} ${fingerprintOf([...new Set(names)].sort(), source)}`);
@@ -136,31 +117,33 @@ export class CachedRoute implements RecordedRoute {
   /** Ends the recording. False if the response bypasses the cache, or was sent during the load, as by a timeout. */
   private endAfterWait(read: RouteRead, recorder: ResponseRecorder): boolean {
     recorder.end();
-    if (this.isSent(read.response)) return false;
-    if (recorder.bypassed && recorder.meta) this.keepPrivate(read, recorder.meta);
-    if (recorder.bypassed) this.explain(read.response, recorder.explanation);
-    return !recorder.bypassed;
+    if (this.app.sender.isSent(read.response)) return false;
+    if (!recorder.bypassed) return true;
+    if (recorder.meta) this.keepPrivate(read, recorder.meta);
+    this.explain(read.response, recorder.explanation);
+    return false;
   }
 
-  /** The header lists caches from the origin outwards, so one that the app has passed on comes first. */
-  private explain(response: HttpResponse, explanation: Explanation | undefined): void {
-    if (!explanation || this.isSent(response)) return;
-    const members = [response.getHeader('cache-status') ?? [], cacheStatusOf(explanation)].flat();
-    setHeader(response, 'Cache-Status', members.join(', '));
-  }
-
+  /** Gives the response the entry's status and headers and the cache's own, and hands the body to the sender. */
   private finish(result: CacheResult, read: RouteRead, recorder: ResponseRecorder): unknown {
     const { sender } = this.app;
     const { key, request, response, sentDirectly } = read;
+    const stored = result.notes as ResponseMeta | undefined;
     this.edge?.observe(response, key, result);
-    if (result.notes) applyMeta(result.notes as ResponseMeta, response, sender);
-    const reviseHeaders = this.setCacheHeaders(read, result, recorder.meta ?? (result.notes as ResponseMeta));
+    if (stored) {
+      if (stored.status !== undefined) sender.adapter.status(response, stored.status);
+      for (const [name, value] of stored.headers) {
+        if (value === null) response.removeHeader(name);
+        else setHeader(response, name, Array.isArray(value) ? [...value] : value);
+      }
+    }
+    const reviseHeaders = this.setCacheHeaders(read, result, recorder.meta ?? stored);
     this.explain(response, recorder.explanation);
     const pending = new PendingResponse(request, result, this.bodies, reviseHeaders);
     return sender.returnValueOf(pending, response, sentDirectly);
   }
 
-  /** Returns the function that sets them right again, once interceptors further out have had their turn. */
+  /** Returns the function that corrects these headers, once interceptors further out have had their turn. */
   private setCacheHeaders(read: RouteRead, answer: Answer, meta: ResponseMeta | undefined): () => void {
     const { response, variant } = read;
     setHeader(response, 'X-Cache', answer.status);
@@ -180,14 +163,11 @@ export class CachedRoute implements RecordedRoute {
   }
 
   /**
-   * Keeps a scoped response out of shared caches further on. Only the route itself can let them have it. `isReplied`
-   * means that the result goes to the adapter's `reply`, where the returned function is to be called.
+   * Keeps a scoped response out of shared caches further on, unless the route itself says `public`. `isReplied` means
+   * that the result goes to the adapter's `reply`, where the returned function is to be called.
    */
-  private keepPrivate(
-    { response, variant }: RouteRead,
-    meta: ResponseMeta | undefined,
-    isReplied = false,
-  ): Revise | undefined {
+  private keepPrivate(read: RouteRead, meta: ResponseMeta | undefined, isReplied = false): Revise | undefined {
+    const { response, variant } = read;
     if (variant === SHARED) return undefined;
     const isOwn = (name: string): boolean => this.rules.isOwn(name, meta);
     if (isOwn('cache-control') && hasDirective(response.getHeader('cache-control'), 'public')) return undefined;
@@ -198,4 +178,153 @@ export class CachedRoute implements RecordedRoute {
     onLifetimeSet(response, revise);
     return undefined;
   }
+
+  /** `Cache-Status` lists caches from the origin outwards, so one that the app has passed on comes first. */
+  private explain(response: HttpResponse, explanation: Explanation | undefined): void {
+    if (!explanation || this.app.sender.isSent(response)) return;
+    const members = [response.getHeader('cache-status') ?? [], cacheStatusOf(explanation)].flat();
+    setHeader(response, 'Cache-Status', members.join(', '));
+  }
+}
+
+/** Runs the handler on a miss, records the status and headers that it sets, and decides whether its result is stored. */
+class ResponseRecorder implements RequestSource {
+  /** The result is a stream, or has opted out: the cache adds nothing to the response. */
+  bypassed = false;
+  meta: ResponseMeta | undefined;
+  /** How the read went, under the `explain` option. */
+  explanation: Explanation | undefined;
+  private readonly mayLackBody: boolean;
+
+  constructor(
+    private readonly route: CachedRoute,
+    private request: HttpRequest | undefined,
+    private response: HttpResponse | undefined,
+  ) {
+    // A handler that sees the request may leave out the body for HEAD.
+    this.mayLackBody = route.rules.seesRequest && request?.method === 'HEAD';
+  }
+
+  /** Releases the request and response once they have their result. A load may still be running, or start later. */
+  end(): void {
+    this.request = this.response = undefined;
+  }
+
+  note(explanation: Explanation): void {
+    this.explanation = explanation;
+  }
+
+  textOf(input: string, request = this.request): string | undefined {
+    return request && inputText(request, input, this.route.app.cache.codec);
+  }
+
+  accepts(notes: unknown): boolean {
+    return this.route.rules.accepts(notes as ResponseMeta, this.response);
+  }
+
+  mayLoadLater(notes: unknown): boolean {
+    const meta = notes as ResponseMeta | undefined;
+    return meta?.status === undefined && !meta?.headers.length;
+  }
+
+  /** The handler as a loader. The cache may keep it for refreshes, so only a private one holds on to the request. */
+  loaderOf(run: Call): Loader {
+    const { scope, queryReads } = this.route;
+    const watched = scope.private && this.request;
+    return (context, args) =>
+      scope.load(watched ?? this.request, context, () => this.load(context, run, args), queryReads);
+  }
+
+  private async load(context: LoadContext, run: Call, args: readonly unknown[]): Promise<unknown> {
+    const response = context.background ? undefined : this.response;
+    const before = response && stateOf(response);
+    const undos = response ? this.watchVaried(response, context) : [];
+    let hasSetStatus = false;
+    // A handler that chooses 201 for a POST changes nothing, since Nest has set that already.
+    if (response?.statusCode === HttpStatus.CREATED) undos.push(onStatusSet(response, () => (hasSetStatus = true)));
+    let returned: { result: unknown } | undefined;
+    try {
+      returned = { result: await lastResult(run(args as unknown[]), context) };
+      this.bypassed = isStream(returned.result);
+      return returned.result;
+    } finally {
+      for (const undo of undos) undo();
+      const { rules } = this.route;
+      const isStored = this.record(context, before) && rules.storesStatus(this.response, returned, hasSetStatus);
+      if (!isStored) context.keepPrivate();
+    }
+  }
+
+  /** A header that CORS or compression has named in `Vary` counts once the handler reads it, or names it too. */
+  private watchVaried(response: HttpResponse, { recorder }: LoadContext): Undo[] {
+    const { request, route } = this;
+    // A private scope watches every header by itself.
+    const names = route.scope.private ? [] : route.rules.variedByMiddleware(response);
+    if (names.length === 0) return [];
+    const count = (name: unknown): void => {
+      const input = `header:${String(name)}`;
+      if (names.includes(name as string)) recorder.add(input, () => unwatched(() => this.textOf(input, request)));
+    };
+    return [
+      watchFields(request!.headers, { read: count, readAll: () => names.forEach(count) }),
+      onHeaderSet(response, (_, name, value) => name === 'vary' && membersOf(value).forEach(count)),
+    ];
+  }
+
+  /** Stores the response's status and headers with the entry; false if the result must not be shared. */
+  private record(context: LoadContext, before: ResponseState | undefined): boolean {
+    const { response, route } = this;
+    const { app, policy, rules } = route;
+    const isComplete = !this.bypassed && !this.mayLackBody;
+    if (!before || !response || app.sender.isSent(response))
+      return isComplete && (context.background || !rules.seesResponse);
+
+    const meta = (this.meta = changesSince(before, response));
+    this.bypassed ||= route.optsOut(response, meta);
+    if (!isComplete || this.bypassed || before.cookies === undefined || cookiesOf(response) !== before.cookies)
+      return false;
+    if (!meta) return true;
+    // Start-up refuses @Res with a refresh, but a handler can reach its response in other ways, such as `request.res`.
+    if (policy.strategy !== 'mutex') {
+      const problem = "it sets a status or header, which a background refresh could not do. Use strategy: 'mutex'";
+      app.cache.log.warnOnce(`notes of ${policy.name}`, `"${policy.name}" is not cached: ${problem}.`);
+      return false;
+    }
+    context.annotate(meta);
+    for (const input of rules.variedBy(meta)) context.recorder.add(input, () => this.textOf(input));
+    return true;
+  }
+}
+
+/** A response before its handler ran, to compare with afterwards. */
+interface ResponseState {
+  readonly status: number;
+  readonly headers: Map<string, string>;
+  readonly cookies: string | undefined;
+}
+
+function stateOf(response: HttpResponse): ResponseState {
+  const headers = new Map(Object.entries(response.getHeaders()).map(([name, value]) => [name, `${value}`]));
+  return { status: response.statusCode, headers, cookies: cookiesOf(response) };
+}
+
+function changesSince(before: ResponseState, response: HttpResponse): ResponseMeta | undefined {
+  const now = response.getHeaders();
+  const headers = [...new Set([...before.headers.keys(), ...Object.keys(now)])]
+    .filter((name) => `${now[name]}` !== `${before.headers.get(name)}`)
+    .map((name): ResponseMeta['headers'][number] => [name, now[name] ?? null]);
+  if (response.statusCode !== before.status) return { status: response.statusCode, headers };
+  return headers.length > 0 ? { headers } : undefined;
+}
+
+/** The cookies that a response will set; undefined if they cannot be seen. */
+function cookiesOf(response: HttpResponse): string | undefined {
+  const pending = pendingCookies(response);
+  return pending && JSON.stringify([response.getHeader('set-cookie'), pending]);
+}
+
+/** What Nest would send for a handler's result: of an Observable, the last value. */
+export async function lastResult(returned: unknown, context: LoadContext): Promise<unknown> {
+  const result = await returned;
+  return isObservable(result) ? lastValueFrom(untilAborted(result, context.signal)) : result;
 }

@@ -7,10 +7,9 @@ import { digest } from '../../values/digest.js';
 import { decorationsOf } from '../decorators/decoration.js';
 import { sendsOwnResponse } from '../internals/extra-params.js';
 import type { MethodInfo } from '../internals/method-info.js';
-import { onResponseClose } from '../internals/request-inputs.js';
+import { onResponseClose } from '../internals/platforms.js';
 import { isSse } from '../internals/route-metadata.js';
-import type { HttpRequest, HttpResponse } from './messages.js';
-import { isStream } from './response-recorder.js';
+import { isStream, urlOf, type HttpRequest, type HttpResponse } from './messages.js';
 
 /** Has a route's unsafe requests invalidate their path, `Location` and `Content-Location` (RFC 9111, 4.4). */
 export class PathInvalidation {
@@ -67,7 +66,7 @@ export class PathInvalidation {
 }
 
 function tagsOf(request: HttpRequest, response: HttpResponse): string[] {
-  const url = request.originalUrl ?? request.url;
+  const url = urlOf(request);
   const tags = new Set([pathTag(url)]);
   const base = `http://${request.hostname}${url}`;
   for (const name of ['location', 'content-location']) {

@@ -1,16 +1,16 @@
+import { inspect } from 'node:util';
 import type { Cache } from '../../core/cache.js';
 import type { LoadContext } from '../../core/model/request.js';
 import { ownerText, type OwnerId } from '../../support/owner.js';
 import { is, type Rule } from '../../support/rules.js';
-import type { ValueCodec } from '../../values/codec.js';
+import { watchFields } from '../../support/watch.js';
 import { digest } from '../../values/digest.js';
 import { PARAM } from '../internals/method-info.js';
+import { sessionContents, sessionOf } from '../internals/request-inputs.js';
 import { misuse } from '../misuse.js';
-import { locationOf } from './location.js';
-import type { HttpRequest } from './messages.js';
+import { locationOf, type HttpRequest } from './messages.js';
 import type { Ignored } from './neutral-names.js';
 import { PrivateScope } from './private-scope.js';
-import { guardSession, recordReads } from './request-recording.js';
 
 /**
  * Which callers share a route's or resolver's cached result. `'private'` keeps apart requests that differ in anything
@@ -28,14 +28,17 @@ export const SCOPE_RULE: Rule = is.either(is.oneOf('private', 'public'), is.func
 /** The variant that all callers share. */
 export const SHARED = '';
 
+/** The parameters that a private scope keeps apart by itself, so that a key need not. */
+export const SCOPED_PARAMS: readonly number[] = [PARAM.request, PARAM.response, PARAM.session];
+
 const NOTHING: readonly unknown[] = [];
+const WHOLE = { depth: 8, maxArrayLength: null, maxStringLength: null };
 
 /** Applies the `scope` option of one method. Variants are hashed, since they may hold credentials. */
 export class Scope {
   /** Set where the scope is `'private'`. */
   readonly private: PrivateScope | undefined;
   readonly isPublic: boolean;
-  private readonly codec: ValueCodec;
 
   constructor(
     private readonly option: CacheScope | undefined,
@@ -43,10 +46,8 @@ export class Scope {
     private readonly where: string,
     perRequest: boolean,
   ) {
-    const traits = { isDefault: option === undefined, perRequest };
-    this.private = isPrivate(option) ? new PrivateScope(cache, ignored, where, traits) : undefined;
+    this.private = isPrivate(option) ? new PrivateScope(cache, ignored, where, perRequest, !option) : undefined;
     this.isPublic = option === 'public';
-    this.codec = cache.codec;
   }
 
   /**
@@ -70,11 +71,12 @@ export class Scope {
     throw misuse(this.where, `"scope" returned a value of type ${typeof owner}. ${cure}`);
   }
 
-  /** Runs the handler of a load, and sees to what it does with its request, if it has one. */
+  /** Runs the handler of a load, and watches what it does with its request, if it has one. */
   load(request: HttpRequest | undefined, context: LoadContext, run: () => unknown, queryReads = 0): unknown {
     if (typeof request !== 'object' || request === null) return run();
-    const handling = { request, context, run };
-    return this.private ? recordReads(handling, this.private, this.codec, queryReads) : guardSession(handling);
+    if (this.private) return this.private.load(request, context, run, queryReads);
+    const session = sessionOf(request);
+    return typeof session === 'object' && session !== null ? guardSession(request, context, run) : run();
   }
 
   /** The request's URL for a key. Only a private scope can leave out tracking parameters, as it notices their use. */
@@ -93,5 +95,18 @@ export function requestIn(source: unknown): HttpRequest | undefined {
   return ((source as { req?: unknown } | undefined)?.req ?? source) as HttpRequest | undefined;
 }
 
-/** What a private scope keeps apart by itself, so that a key need not. */
-export const SCOPED_PARAMS: readonly number[] = [PARAM.request, PARAM.response, PARAM.session];
+/** Runs a handler whose variant does not hold the session. A hit would skip a change to that, such as signing out. */
+async function guardSession(request: HttpRequest, context: LoadContext, run: () => unknown): Promise<unknown> {
+  const session = sessionOf(request)!;
+  // Not JSON, which throws for a BigInt or a cycle in what a guard has attached.
+  const contents = (): string => inspect(sessionContents(request), WHOLE);
+  const before = contents();
+  // Setting what this session has already would change the next one.
+  const undo = watchFields(session, { read() {}, readAll() {}, write: () => context.keepPrivate() });
+  try {
+    return await run();
+  } finally {
+    undo();
+    if (sessionOf(request) !== session || contents() !== before) context.keepPrivate();
+  }
+}

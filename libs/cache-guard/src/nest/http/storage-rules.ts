@@ -1,17 +1,11 @@
 import { HttpStatus } from '@nestjs/common';
-import { PARAM, type MethodInfo } from '../internals/method-info.js';
-import {
-  declaredHeader,
-  declaresHeader,
-  declaresStatus,
-  redirectStatusOf,
-  sendsResult,
-} from '../internals/route-metadata.js';
+import type { Inputs } from '../../inputs/inputs.js';
+import { PARAM, takes, type MethodInfo } from '../internals/method-info.js';
+import { declaredHeaders, declaresStatus, redirectStatusOf, sendsResult } from '../internals/route-metadata.js';
 import { hasDirective, hasLifetime, isPassing, isStaleAtOnce, membersOf } from './cache-control.js';
 import type { HeaderValue, HttpResponse } from './messages.js';
-import { headerIn, type ResponseMeta } from './response-meta.js';
 
-/** Those that may be stored though nobody gave them a lifetime (RFC 9110, 15.1). A thrown 404 is the core's matter. */
+/** The statuses that may be stored though nobody gave them a lifetime (RFC 9110, 15.1). A thrown 404 is the core's matter. */
 const STORED_BY_DEFAULT = [200, 203, 204, 300, 301, 308];
 /** CORS and compression name these, and do their work anew on every hit. */
 const VARIED_BY_MIDDLEWARE = /^(origin|accept-encoding|access-control-request-.*)$/;
@@ -20,55 +14,72 @@ const NO_NAMES: readonly string[] = [];
 
 type Header = HeaderValue | null | undefined;
 
+/** The status and headers that a handler set, stored as JSON with the entry. `null` removes a header. */
+export interface ResponseMeta {
+  status?: number;
+  headers: [name: string, value: HeaderValue | null][];
+  /** What the result depends on beyond its variant. */
+  inputs?: Inputs;
+}
+
 /** Which of one route's responses may be stored, by their status and headers (RFC 9111, 3). */
 export class StorageRules {
   /** The result is the body, and goes to no template or redirect. */
   readonly sendsResult: boolean;
-  private readonly declaresControl: boolean;
-  private readonly declaresVary: boolean;
-  /** The request headers that are among its arguments. `undefined` stands for all. */
+  /** Whether the handler can get at its request, and at its response. */
+  readonly seesRequest: boolean;
+  readonly seesResponse: boolean;
+  /** The route has `@Cacheable`, so its author asked for this cache. The interceptor has to be more careful. */
+  readonly isDecorated: boolean;
+  private readonly isPublic: boolean;
+  private readonly declared: Map<string, string | undefined>;
+  /** The request headers that are among the handler's arguments. `undefined` stands for all. */
   private readonly takenHeaders: unknown[];
 
+  /** `seesAll` means that the handler can get at both request and response, whatever its parameters are. */
   constructor(
     private readonly info: MethodInfo,
-    private readonly isPublic: boolean,
-    /** The route has `@Cacheable`, so its author asked for this cache. The interceptor has to be more careful. */
-    readonly isChosen: boolean,
+    { isPublic, isDecorated, seesAll }: { isPublic: boolean; isDecorated: boolean; seesAll: boolean },
   ) {
+    this.isPublic = isPublic;
+    this.isDecorated = isDecorated;
     this.sendsResult = sendsResult(info);
-    this.declaresControl = declaresHeader(info, 'cache-control');
-    this.declaresVary = declaresHeader(info, 'vary');
+    this.seesResponse = seesAll || takes(info, PARAM.response);
+    this.seesRequest = this.seesResponse || takes(info, PARAM.request);
+    this.declared = declaredHeaders(info);
     const headers = info.params.filter(({ type }) => type === PARAM.header);
     this.takenHeaders = headers.map(({ data }) => (data ? `${data}`.toLowerCase() : undefined));
   }
 
   /** Whether a header comes from the route itself, and not from middleware. `meta` is what its handler has set. */
   isOwn(name: string, meta: ResponseMeta | undefined): boolean {
-    const isDeclared = name === 'cache-control' ? this.declaresControl : declaresHeader(this.info, name);
-    return isDeclared || headerIn(meta, name) !== undefined;
+    return this.declared.get(name) !== undefined || headerIn(meta, name) !== undefined;
   }
 
   /** What keeps the response, as it is now, out of the cache. `meta` is what its handler has set. */
   objection(response: HttpResponse, meta?: ResponseMeta): string | undefined {
     const control = response.getHeader('cache-control');
     // Middleware that says `no-store` on everything speaks to browsers, and does not undo a `@Cacheable`.
-    const isOwn = !this.isChosen || this.isOwn('cache-control', meta);
+    const isOwn = !this.isDecorated || this.isOwn('cache-control', meta);
     const objection = this.objectionTo(response.statusCode, control, isOwn, response.getHeader('vary'));
-    if (objection || this.isChosen) return objection;
+    if (objection || this.isDecorated) return objection;
     const type = response.getHeader('content-type');
     if (type !== undefined && METRICS_TYPE.test(`${type}`)) return 'it holds metrics';
     return isStaleAtOnce(control, response.getHeader('expires')) ? 'it has no lifetime' : undefined;
   }
 
-  /** Whether the status that a handler has left is one to store. A refresh has a result, but no response. `isSet` means that the handler assigned it. */
+  /**
+   * Whether the status that a handler has left is one to store. A refresh has a result, but no response. `isSet` means
+   * that the handler assigned the status.
+   */
   storesStatus(response: HttpResponse | undefined, returned: { result: unknown } | undefined, isSet: boolean): boolean {
     const status = (returned && redirectStatusOf(this.info, returned.result)) ?? response?.statusCode;
     if (status === undefined) return true;
     if (status >= HttpStatus.BAD_REQUEST || status === HttpStatus.NOT_MODIFIED) return false;
     // Nest answers every POST with 201, though one that only searches has created nothing.
     if (status === HttpStatus.CREATED && !isSet && !declaresStatus(this.info)) return true;
-    if (isPassing(status, (name) => response?.getHeader(name) ?? declaredHeader(this.info, name))) return false;
-    return this.isChosen || STORED_BY_DEFAULT.includes(status) || (response !== undefined && hasLifetime(response));
+    if (isPassing(status, (name) => response?.getHeader(name) ?? this.declared.get(name))) return false;
+    return this.isDecorated || STORED_BY_DEFAULT.includes(status) || (response !== undefined && hasLifetime(response));
   }
 
   /** Whether a stored response may be sent. Older releases stored more, and 0.1.0 recorded no inputs for `Vary`. */
@@ -80,7 +91,7 @@ export class StorageRules {
     return this.objectionTo(meta.status, headerIn(meta, 'cache-control'), true, vary) === undefined;
   }
 
-  /** The inputs that `Vary` names before the handler runs. Those of CORS and compression count if it takes them. */
+  /** The inputs that `Vary` names before the handler runs. Those of CORS and compression count if they are arguments. */
   variedBefore(response: HttpResponse, takesAll: boolean): readonly string[] {
     const vary = response.getHeader('vary');
     if (vary === undefined) return NO_NAMES;
@@ -98,7 +109,7 @@ export class StorageRules {
   }
 
   private isMiddlewares(varied: string): boolean {
-    if (this.declaresVary || !VARIED_BY_MIDDLEWARE.test(varied)) return false;
+    if (this.isOwn('vary', undefined) || !VARIED_BY_MIDDLEWARE.test(varied)) return false;
     return !this.takenHeaders.includes(varied) && !this.takenHeaders.includes(undefined);
   }
 
@@ -111,6 +122,11 @@ export class StorageRules {
     }
     return isOwn && hasDirective(control, 'no-store', 'no-cache') ? 'it says "no-store" or "no-cache"' : undefined;
   }
+}
+
+/** What a handler did to a header, which is named in lower case. */
+function headerIn(meta: ResponseMeta | undefined, name: string): Header {
+  return meta?.headers.find(([other]) => other === name)?.[1];
 }
 
 function asInputs(headers: string[]): string[] {

@@ -9,10 +9,10 @@ import type { HttpRequest, HttpResponse } from '../http/messages.js';
 import {
   declaredParams,
   describeMethod,
+  GRAPHQL_PARAM,
   PARAM,
   takes,
   type MethodInfo,
-  GRAPHQL_PARAM,
   type MethodRole,
 } from './method-info.js';
 import { SharedPatches, type Patches, type Undo } from './patches.js';

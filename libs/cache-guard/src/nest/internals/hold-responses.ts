@@ -2,15 +2,12 @@ import type { EventEmitter } from 'node:events';
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { Socket } from 'node:net';
 import type { AbstractHttpAdapter } from '@nestjs/core';
+import { intercept, type Interceptor } from '../../support/intercept.js';
 import { unsupported } from '../misuse.js';
-import { replaceMethod, type Undo } from './patches.js';
+import type { Undo } from './patches.js';
 
 type Selector = (request: IncomingMessage) => boolean;
 type OnSend = (request: { raw: IncomingMessage }, reply: unknown, payload: unknown, done: () => void) => void;
-
-interface ExpressApp {
-  handle(request: IncomingMessage, response: ServerResponse, next?: unknown): void;
-}
 
 interface FastifyApp {
   server: EventEmitter;
@@ -31,12 +28,11 @@ export function holdResponses(adapter: AbstractHttpAdapter, selects: Selector, u
 }
 
 /** Every request passes `handle` before any middleware, also on a server that the app made itself. */
-function holdOnExpress(app: ExpressApp, selects: Selector, until: () => Promise<void>): Undo {
-  const { handle } = app;
-  if (typeof handle !== 'function') throw unsupported('it cannot hold back the responses of this HTTP platform');
-  return replaceMethod(app, 'handle', (request, response, next) => {
+function holdOnExpress(app: { handle: unknown }, selects: Selector, until: () => Promise<void>): Undo {
+  if (typeof app.handle !== 'function') throw unsupported('it cannot hold back the responses of this HTTP platform');
+  return intercept(app, 'handle', (handle, [request, response]) => {
     if (selects(request) && hasOwnSocket(request)) holdSocket(response, until);
-    handle.call(app, request, response, next);
+    return handle();
   });
 }
 
@@ -65,17 +61,14 @@ function hasOwnSocket(request: IncomingMessage): boolean {
   return request.httpVersionMajor === 1 && request.socket instanceof Socket;
 }
 
-type Write = (...args: unknown[]) => void;
-
 /**
  * Keeps a response's first and last bytes in its socket until `until` has resolved; what a stream sends in between
  * passes. Holding them in the response would change what the app sees: it would not count as sent or ended.
  */
-export function holdSocket(response: ServerResponse, until: () => Promise<void>): void {
+function holdSocket(response: ServerResponse, until: () => Promise<void>): void {
   const { socket } = response;
   // The response to a pipelined request gets the socket when those before it have been sent.
   if (!socket) return void response.once('socket', () => holdSocket(response, until));
-  let isOver = false;
   let hasBegun = false;
   /** A stream has one write under way at a time. */
   let held: (() => void) | undefined;
@@ -90,27 +83,18 @@ export function holdSocket(response: ServerResponse, until: () => Promise<void>)
     if (mustWait) void until().then(release);
     else release();
   };
-  const holding = (write: Write): Write => {
-    return (...args) => {
-      if (isOver) return write.apply(socket, args);
-      held = () => write.apply(socket, args);
-      // `end` writes first, and marks the response as ended after that.
-      queueMicrotask(decide);
-    };
+  const hold: Interceptor = (write) => {
+    held = write;
+    // `end` writes first, and marks the response as ended after that.
+    queueMicrotask(decide);
   };
-
-  const { destroy } = socket;
   const undos = [
-    replaceMethod(socket, '_write', holding(socket._write as Write)),
-    replaceMethod(socket, '_writev', holding(socket._writev as Write)),
+    intercept(socket, '_write', hold),
+    intercept(socket, '_writev', hold),
     // A server that shuts down takes an ended response for a sent one, and destroys its socket.
-    replaceMethod(socket, 'destroy', (error?: Error): Socket => {
-      end();
-      return destroy.call(socket, error);
-    }),
+    intercept(socket, 'destroy', (destroy) => (end(), destroy())),
   ];
   const end = (): void => {
-    isOver = true;
     for (const undo of undos.splice(0)) undo();
     release();
   };

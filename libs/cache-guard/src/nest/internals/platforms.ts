@@ -1,7 +1,7 @@
 import type { ServerResponse } from 'node:http';
 import { types } from 'node:util';
 import { watchProperty } from '../../support/watch.js';
-import type { HttpResponse, HeaderValue } from '../http/messages.js';
+import type { HeaderValue, HttpResponse } from '../http/messages.js';
 import { reportMissing } from '../misuse.js';
 import type { Patches, Undo } from './patches.js';
 
@@ -9,7 +9,7 @@ import type { Patches, Undo } from './patches.js';
 export type Payload = string | Buffer;
 
 /** Is given a serialised body before it is sent, and returns what to send: `null` for no body. */
-export type Tap = (payload: Payload) => Payload | null;
+type Tap = (payload: Payload) => Payload | null;
 
 /** Captures the body that Express or Fastify serialises from a value, and sends it again for later hits. */
 export interface Platform<Response extends HttpResponse = HttpResponse> {
@@ -23,6 +23,11 @@ export interface Platform<Response extends HttpResponse = HttpResponse> {
   send(response: Response, payload: Payload, wasText: boolean, type: string | undefined): unknown;
 }
 
+/** The platform behind an adapter's type, if it is a known one. */
+export function platformOf(type: string, patches: Patches): Platform | undefined {
+  return type === 'fastify' ? new Fastify(patches) : type === 'express' ? express : undefined;
+}
+
 type Response = ServerResponse & { send(body: unknown): unknown };
 
 function replacesSending(holder: object): boolean {
@@ -30,7 +35,7 @@ function replacesSending(holder: object): boolean {
 }
 
 /** Express serialises in `json`, with the app's settings, and hands the text to `send`. */
-export const express: Platform<Response> = {
+const express: Platform<Response> = {
   hasHooks: (response) => wrapsWriting(response) || !express.isRepeatable(response),
 
   // Middleware replaces those methods on the response, and an app on its prototype, `app.response`.
@@ -78,12 +83,7 @@ interface RouteContext {
 const NO_RECORDS = "Fastify's records of a route's hooks and serialiser were not found, so each hit is serialised anew";
 const NO_COOKIES = 'The cookies that a handler sets with @fastify/cookie cannot be seen, so no response is cached';
 
-function runTap(
-  _request: unknown,
-  reply: Reply,
-  payload: unknown,
-  done: (error: null, payload: unknown) => void,
-): void {
+function runTap(_request: unknown, reply: Reply, payload: unknown, done: (...result: unknown[]) => void): void {
   const tap = taps.get(reply);
   if (tap) taps.delete(reply);
   done(null, tap && (typeof payload === 'string' || Buffer.isBuffer(payload)) ? tap(payload) : payload);
@@ -103,7 +103,7 @@ function addTapHook(route: RouteContext): Undo {
 }
 
 /** Fastify serialises by the route's schema or the app's serialiser, and hands the text to the `onSend` hooks. */
-export class Fastify implements Platform<Reply> {
+class Fastify implements Platform<Reply> {
   private contextKey?: symbol;
   private serializerKey?: symbol;
 
@@ -140,7 +140,7 @@ export class Fastify implements Platform<Reply> {
   }
 }
 
-/** The cookies that `@fastify/cookie` holds back until the response is sent. Empty without that plugin, and undefined if they cannot be seen. */
+/** The cookies that `@fastify/cookie`, if present, holds back until sending. Undefined if they cannot be seen. */
 export function pendingCookies(response: HttpResponse): unknown[] | undefined {
   if (!('setCookie' in response)) return [];
   const key = symbolNamed(response, 'fastify.reply.setCookies');
@@ -155,7 +155,10 @@ export function symbolNamed(holder: object, description: string): symbol | undef
 }
 
 /** Node's response, which Express extends, or Fastify's reply, which holds its headers back until it is sent. */
-type Target = HttpResponse & { raw?: Target } & Record<'header' | 'setHeader', (...field: unknown[]) => unknown>;
+type Target = HttpResponse & { raw?: Target } & Record<
+    'header' | 'setHeader' | 'once',
+    (...field: unknown[]) => unknown
+  >;
 
 /** Sets a header exactly as it is given, which Express's `header` does not. */
 export function setHeader(response: HttpResponse, name: string, value: HeaderValue): void {
@@ -189,10 +192,13 @@ export function onHeaderSet(
 
 /** Calls back when the status is set, even to what it is already. */
 export function onStatusSet(response: HttpResponse, listener: () => void): Undo {
-  return watchProperty((response as Target).raw ?? response, 'statusCode', {
-    get: (read) => read(),
-    beforeSet: listener,
-  });
+  const { raw = response } = response as Target;
+  return watchProperty(raw, 'statusCode', { get: (read) => read(), beforeSet: listener });
+}
+
+/** Calls back once the response has been sent, or its client has gone. */
+export function onResponseClose(response: HttpResponse, listener: () => void): void {
+  ((response as Target).raw ?? (response as Target)).once('close', listener);
 }
 
 function setterOf(response: HttpResponse): 'header' | 'setHeader' {
@@ -200,6 +206,6 @@ function setterOf(response: HttpResponse): 'header' | 'setHeader' {
 }
 
 /** Whether middleware has wrapped the writing of Node's response, as `on-headers` does. */
-export function wrapsWriting(response: object): boolean {
+function wrapsWriting(response: object): boolean {
   return Object.hasOwn(response, 'writeHead') || Object.hasOwn(response, 'end');
 }

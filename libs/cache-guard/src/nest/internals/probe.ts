@@ -23,7 +23,7 @@ import { InstanceWrapper } from '@nestjs/core/injector/instance-wrapper.js';
 import { EXPLORER } from '../decorators/decoration.js';
 import {
   isController,
-  declaresHeader,
+  declaredHeaders,
   guardsOf,
   interceptorsOf,
   isSse,
@@ -97,7 +97,7 @@ function decoratorChecks(): Checks {
     '@Res': () => !sendsOwnResponse(route()) && sendsOwnResponse(other()),
     '@UseGuards': () => guardsOf(config, route()).includes(Enhancer),
     '@UseInterceptors': () => interceptorsOf(config, route()).includes(Enhancer),
-    '@Header': () => declaresHeader(route(), 'probe'),
+    '@Header': () => declaredHeaders(route()).has('probe'),
     '@Redirect': () => redirects(route()),
     '@Render': () => !sendsResult(other()),
     '@Sse': () => isSse(other()),

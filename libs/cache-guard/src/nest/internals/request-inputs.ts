@@ -4,12 +4,7 @@ import type { InputSource } from '../../inputs/inputs.js';
 import { isPaused, unwatched, watchProperty, type Undo } from '../../support/watch.js';
 import type { ValueCodec } from '../../values/codec.js';
 import { argumentsKey } from '../../values/keys.js';
-import { cookieName, cookiePairs } from '../http/cookies.js';
-import { locationOf } from '../http/location.js';
-import type { HttpRequest } from '../http/messages.js';
-
-/** Inputs of a request, by name, each with the text of its value. `undefined` is a value that cannot be compared. */
-export type InputTexts = Map<string, string | undefined>;
+import { cookieName, cookiePairs, locationOf, urlOf, type HttpRequest } from '../http/messages.js';
 
 /** The text of one input, such as `header:referer` or `request.ip`. Entries store these names, so they must not change. */
 export function inputText(request: HttpRequest, input: string, codec: ValueCodec): string | undefined {
@@ -33,21 +28,21 @@ function inputValue(request: HttpRequest, input: string): unknown {
     case 'headers':
       return Object.entries(request.headers);
     case 'cookie':
-      return cookiePairs(request).filter((pair) => cookieName(pair) === name);
+      return cookiePairs(request.headers.cookie).filter((pair) => cookieName(pair) === name);
     case 'query':
       return [locationOf(request), { ...request.query }];
     case 'url':
-      return request.originalUrl ?? request.url;
+      return urlOf(request);
     case 'socket':
       return connectionOf(request);
     case 'session id':
       return sessionOf(request)?.id ?? sessionOf(request)?.sessionId;
     case 'locals':
-      return (request as { res?: { locals?: unknown } }).res?.locals;
+      return request.res?.locals;
     case 'request':
       return Reflect.get(request, name);
     case 'raw':
-      return Reflect.get(rawOf(request) ?? {}, name);
+      return Reflect.get(request.raw ?? {}, name);
     default:
       throw new TypeError('An input that a later release named.');
   }
@@ -62,11 +57,6 @@ const NOT_ATTACHED = new Set([...NODE, ...`${ROUTERS} ${SERVICES}`.split(/\s+/)]
 /** The cookie's expiry moves with each request, and the metadata repeats the id. */
 const SESSION_BOOKKEEPING = ['cookie', '__fastifySessionMetadata'];
 
-/** Node's own request, where the platform wraps it. On Fastify, Nest's middleware attaches things there. */
-export function rawOf(request: HttpRequest): HttpRequest | undefined {
-  return (request as { raw?: HttpRequest }).raw;
-}
-
 /** Those of a request's keys that middleware, guards and plugins have attached. */
 export function attachedAmong(keys: readonly string[]): string[] {
   return keys.filter((name) => !NOT_ATTACHED.has(name));
@@ -74,7 +64,7 @@ export function attachedAmong(keys: readonly string[]): string[] {
 
 /** The session of express-session, @fastify/session and their like. */
 export function sessionOf(request: HttpRequest): Record<string, unknown> | undefined {
-  return request.session ?? rawOf(request)?.session;
+  return request.session ?? request.raw?.session;
 }
 
 /** What the app has put in the session. */
@@ -85,21 +75,15 @@ export function sessionContents(request: HttpRequest): unknown {
 }
 
 /** What a handler can learn about the caller from the socket. */
-export function connectionOf(request: HttpRequest): unknown[] {
-  const { socket } = (rawOf(request) ?? request) as {
+function connectionOf(request: HttpRequest): unknown[] {
+  const { socket } = (request.raw ?? request) as {
     socket?: Socket & { encrypted?: boolean; getPeerCertificate?(): { fingerprint256?: string } | null };
   };
   return [socket?.remoteAddress, socket?.localPort, socket?.encrypted, socket?.getPeerCertificate?.()?.fingerprint256];
 }
 
-/** Calls back once the response has been sent, or its client has gone. */
-export function onResponseClose(response: object, listener: () => void): void {
-  const { raw = response } = response as { raw?: object };
-  (raw as NodeJS.EventEmitter).once('close', listener);
-}
-
-/** Is told the name of each input that is read, before the reader can change it. `request-inputs.ts` has the names. */
-export type InputListener = (input: string) => void;
+/** Is told the name of each input that is read, before the reader can change it. */
+type InputListener = (input: string) => void;
 
 /** The inputs behind the platforms' own properties. `undefined` marks what every private variant has already. */
 const INPUTS: Readonly<Record<string, string | undefined>> = {
@@ -154,8 +138,8 @@ export class RequestWatch {
     watches.set(request, watch);
     watch.listeners.add(listener);
     watch.cover(request, 'request');
-    watch.cover(rawOf(request), 'raw');
-    const { res } = request as { res?: object };
+    watch.cover(request.raw, 'raw');
+    const { res } = request;
     if (res && 'locals' in res) watch.add(res, 'locals', 'locals', 'locals');
     return watch;
   }

@@ -1,4 +1,4 @@
-import { HttpStatus, RequestMethod, type Type } from '@nestjs/common';
+import { HttpStatus, type ExecutionContext, type Type, RequestMethod } from '@nestjs/common';
 import {
   CONTROLLER_WATERMARK,
   GUARDS_METADATA,
@@ -19,14 +19,16 @@ import { describeMethod, PARAM, takes, type Method, type MethodInfo } from './me
 /** Marks `CacheGuardInterceptor`, which passes on the results of a `@Cacheable` route without reading them. */
 export const CACHE_INTERCEPTOR = Symbol('CacheGuardInterceptor');
 
+/** Marks the context that all interceptors of one request share. False if it was marked already. */
+export function claim(context: ExecutionContext & { [CACHE_INTERCEPTOR]?: true }): boolean {
+  if (context[CACHE_INTERCEPTOR]) return false;
+  return (context[CACHE_INTERCEPTOR] = true);
+}
+
 /** The classes of a route's interceptors, outermost first. */
 export function interceptorsOf(config: ApplicationConfig, info: MethodInfo): Type[] {
-  return enhancersOf(
-    config.getGlobalInterceptors(),
-    config.getGlobalRequestInterceptors(),
-    INTERCEPTORS_METADATA,
-    info,
-  );
+  const perRequest = config.getGlobalRequestInterceptors();
+  return enhancersOf(config.getGlobalInterceptors(), perRequest, INTERCEPTORS_METADATA, info);
 }
 
 /** The classes of a route's guards, the global ones first. */
@@ -34,16 +36,10 @@ export function guardsOf(config: ApplicationConfig, info: MethodInfo): Type[] {
   return enhancersOf(config.getGlobalGuards(), config.getGlobalRequestGuards(), GUARDS_METADATA, info);
 }
 
-function enhancersOf(
-  global: object[],
-  perRequest: InstanceWrapper[],
-  key: string,
-  { type, method }: MethodInfo,
-): Type[] {
-  const bound = (target: object): object[] => Reflect.getMetadata(key, target) ?? [];
-  return [...global, ...perRequest.map(({ metatype }) => metatype ?? Object), ...bound(type), ...bound(method)].map(
-    (enhancer) => (typeof enhancer === 'function' ? enhancer : enhancer.constructor) as Type,
-  );
+function enhancersOf(global: object[], perRequest: InstanceWrapper[], key: string, info: MethodInfo): Type[] {
+  const bound = [info.type, info.method].flatMap((target): object[] => Reflect.getMetadata(key, target) ?? []);
+  const enhancers = [...global, ...perRequest.map(({ metatype }) => metatype ?? Object), ...bound];
+  return enhancers.map((enhancer) => (typeof enhancer === 'function' ? enhancer : enhancer.constructor) as Type);
 }
 
 /** Whether this is `CacheGuardInterceptor` itself; a subclass may look at the result. */
@@ -56,16 +52,12 @@ export function sendsResult({ method }: MethodInfo): boolean {
   return !Reflect.hasMetadata(RENDER_METADATA, method) && !Reflect.hasMetadata(REDIRECT_METADATA, method);
 }
 
-/** Whether the route has `@Header` with this name, given in lower case. */
-export function declaresHeader(info: MethodInfo, header: string): boolean {
-  return declaredHeader(info, header) !== undefined;
-}
-
-/** The value that the route's `@Header` gives this name; empty for a function. */
-export function declaredHeader({ method }: MethodInfo, header: string): string | undefined {
-  const declared: { name: string; value: unknown }[] = Reflect.getMetadata(HEADERS_METADATA, method) ?? [];
-  const value = declared.findLast(({ name }) => name.toLowerCase() === header)?.value;
-  return typeof value === 'function' ? '' : value?.toString();
+/** The values of the route's `@Header` decorators, by name in lower case. A function gives an empty value. */
+export function declaredHeaders({ method }: MethodInfo): Map<string, string | undefined> {
+  const declared: { name: string; value?: string }[] = Reflect.getMetadata(HEADERS_METADATA, method) ?? [];
+  return new Map(
+    declared.map(({ name, value }) => [name.toLowerCase(), typeof value === 'function' ? '' : value?.toString()]),
+  );
 }
 
 /** Whether the route has `@HttpCode`. */
