@@ -20,7 +20,7 @@ export const MUTATIONS = {
   /** What Redis did not acknowledge is dropped. */
   outbox: { file: 'redis/bus/outbox.js', cut: /byShard\.get\(shard\)\.changes\.add\(\[change\]\);/ },
   /** A new primary is trusted to have all that the old one acknowledged. */
-  replay: { file: 'redis/wiring.js', cut: /await replay\.prepare\(shard, connection\);/ },
+  replay: { file: 'redis/supervisor.js', cut: /await this\.replay\.prepare\(shard, connection\);/ },
 };
 
 /** A mechanism that can be taken out. */

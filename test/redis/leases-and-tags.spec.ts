@@ -1,5 +1,6 @@
 import { describe, expect } from '@jest/globals';
 import { ClientFactory, Connector } from '../../libs/cache-guard/src/redis/connection/connector.js';
+import { TagMirror } from '../../libs/cache-guard/src/redis/entries/entry-validator.js';
 import {
   CLAIM,
   FINISH,
@@ -8,9 +9,8 @@ import {
   OBSERVE,
   RENEW,
 } from '../../libs/cache-guard/src/redis/entries/lease-scripts.js';
-import { TagMirror } from '../../libs/cache-guard/src/redis/entries/entry-validator.js';
-import { parseHead } from '../../libs/cache-guard/src/redis/head.js';
 import { Keyspace } from '../../libs/cache-guard/src/redis/keyspace.js';
+import { parseHead } from '../../libs/cache-guard/src/redis/namespace.js';
 import { Tick } from '../../libs/cache-guard/src/support/batcher.js';
 import { withSharedRedis, type Fleet } from '../support/fleet.js';
 import { command } from '../support/redis-address.js';

@@ -1,6 +1,6 @@
 import { describe, expect } from '@jest/globals';
 import { Cache } from '../../libs/cache-guard/src/core/cache.js';
-import type { Parts } from '../../libs/cache-guard/src/redis/wiring.js';
+import type { Supervisor } from '../../libs/cache-guard/src/redis/supervisor.js';
 import { Failover } from '../support/failover.js';
 import { withOwnRedis, type Fleet } from '../support/fleet.js';
 import { heardBy, untilConnected, untilRecovered, untilStored, type Instance } from '../support/instance.js';
@@ -11,12 +11,12 @@ import { startCluster, startSentinel, startSingle } from '../support/topologies.
 import { until } from '../support/until.js';
 import { Catalog } from './catalog.js';
 
-/** Runs the upkeep of 20 s at once, so that the instances forget the changes so far. */
+/** Runs the maintenance of 20 s at once, so that the instances forget the changes so far. */
 async function forget(...instances: Instance[]): Promise<void> {
   for (const { app } of instances) {
-    const { upkeep } = (app.get(Cache)['parts'].shared as unknown as { parts: Parts }).parts;
-    for (let pulse = 0; pulse < 40; pulse++) await upkeep.pulse(true);
-    await until(async () => (await upkeep.pulse(true), upkeep['parts'].journal.isEmpty));
+    const { link } = app.get(Cache)['parts'].shared as unknown as { link: Supervisor };
+    for (let interval = 0; interval < 40; interval++) await link['maintain'](true);
+    await until(async () => (await link['maintain'](true), link['journal'].isEmpty));
   }
 }
 

@@ -11,6 +11,9 @@ export interface BloomBuild {
   end(): void;
 }
 
+/** Why no build is granted: the filter is young enough, is being built, or cannot be reached. */
+export type BuildRefusal = 'fresh' | 'busy' | 'away';
+
 /** Where one filter lives. */
 export interface BloomStore {
   /** For each id, `false` only if it was certainly never added. */
@@ -19,8 +22,8 @@ export interface BloomStore {
   add(prints: readonly Fingerprint[]): Promise<boolean>;
   /** Discards the filter and any build under way, so that every id passes until the next. `false`: that is queued. */
   drop(): Promise<boolean>;
-  /** Grants a build unless the filter is younger than `maxAgeMs`, is being built, or cannot be reached. */
-  begin(maxAgeMs: number): Promise<BloomBuild | 'fresh' | 'busy' | 'away'>;
+  /** Grants a build, unless the filter is younger than `maxAgeMs`. */
+  begin(maxAgeMs: number): Promise<BloomBuild | BuildRefusal>;
 }
 
 /** A filter in this process, for memory-only mode. */

@@ -1,5 +1,5 @@
 import { createRequire } from 'node:module';
-import { Incomplete } from '../redis/inspection/scan.js';
+import { Incomplete } from '../redis/inspection.js';
 import { messageOf } from '../support/errors.js';
 import { MOST_ITEMS } from '../support/rules.js';
 import { parseCommandLine, type Flags } from './command-line.js';

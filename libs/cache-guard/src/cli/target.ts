@@ -1,6 +1,6 @@
 import { Cluster, Redis, type RedisOptions } from 'ioredis';
 import { REDIS_RULES } from '../redis/options.js';
-import type { RedisTarget } from '../redis/setup.js';
+import type { RedisTarget } from '../redis/namespace.js';
 import { is } from '../support/rules.js';
 import type { Flags } from './command-line.js';
 import { usageError } from './failure.js';

@@ -4,7 +4,7 @@ import { withFoldedTags } from '../core/model/tags.js';
 import { CHANGE_KINDS, type Change } from '../core/model/change.js';
 import { ValueCodec } from '../values/codec.js';
 import { decodeEntry, encodeEntry, entryIdOf } from './entries/entry-format.js';
-import { parseHead } from './head.js';
+import { parseHead } from './namespace.js';
 import { decodeMessage, encodeChanges } from './bus/messages.js';
 
 const RUNS = { seed: 1, numRuns: 2000 };
@@ -33,7 +33,7 @@ function encode({ value, ...terms }: { value: unknown }, generation = ''): strin
 }
 
 const message = (changes: Change[]) =>
-  `1 changes ${EPOCH} 9 ${SENDER} ${encodeChanges(changes, { serial: 3, isParked: false })}`;
+  `1 changes ${EPOCH} 9 ${SENDER} ${encodeChanges(changes, { serial: 3, isPending: false })}`;
 
 /** A valid text with a few stretches replaced, which gets further into a decoder than random text does. */
 function damaged(valid: fc.Arbitrary<string>): fc.Arbitrary<string> {

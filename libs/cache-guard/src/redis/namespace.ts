@@ -1,11 +1,17 @@
+import type { Environment } from '../core/cache.js';
 import type { NamespaceVersion } from '../core/model/dependencies.js';
 import { KnownCode } from '../core/tiers/shared-tier.js';
-import { hasTaggedLife, parseHead } from './head.js';
-import { type Keyspace, newToken } from './keyspace.js';
-import { RedisClock } from './redis-clock.js';
+import { Tick } from '../support/batcher.js';
+import { toMs } from '../support/clock.js';
+import { invalidOption } from '../support/rules.js';
+import { ClientFactory, Connector } from './connection/connector.js';
+import { CredentialSource } from './connection/credentials.js';
+import { Keyspace, newToken, TOKEN_LENGTH } from './keyspace.js';
+import type { RedisCacheOptions } from './options.js';
 
 /** Stands for 'never' where Lua needs a number: about three hundred years. */
 const LONGEST_TAGGED_MS = 1e13;
+const HEAD = new RegExp(`^1 ([\\w-]{${TOKEN_LENGTH}}) \\d{1,16} (\\d{1,16}) \\d{1,16}$`);
 
 /** What this instance knows of its namespace in Redis, from one connection to the next. */
 export class Namespace {
@@ -22,8 +28,6 @@ export class Namespace {
   longestTaggedMs = 0;
   /** Whether any instance is known to have stored a tagged entry. */
   hasTaggedEntries = false;
-  /** The serial of this instance's last announcement that Redis acknowledged. */
-  serial = 0;
   /** The channel of the bus, which the subscriber finds out. */
   channel = '';
   /** The version that was last fetched, for as long as the bus says of no newer one. */
@@ -49,7 +53,8 @@ export class Namespace {
       this.knownVersion = undefined;
     this.highestStamp = version.epoch === this.epoch ? Math.max(this.highestStamp, version.stamp) : version.stamp;
     this.epoch = version.epoch;
-    this.hasTaggedEntries ||= hasTaggedLife(raw as string);
+    // The head ends with the longest life of a tagged entry.
+    this.hasTaggedEntries ||= !(raw as string).endsWith(' 0');
     return version;
   }
 
@@ -63,4 +68,58 @@ export class Namespace {
     this.hasTaggedEntries = true;
     this.longestTaggedMs = Math.max(this.longestTaggedMs, Math.min(LONGEST_TAGGED_MS, Math.ceil(ms)));
   }
+}
+
+/**
+ * Reads the namespace's head: "1", the epoch, the number of the last bus message, the stamp of the last tag
+ * invalidation, and the longest life of a tagged entry. `undefined` if it is missing or unreadable.
+ */
+export function parseHead(raw: unknown): NamespaceVersion | undefined {
+  const match = typeof raw === 'string' ? HEAD.exec(raw) : null;
+  return match ? { epoch: match[1]!, stamp: Number(match[2]) } : undefined;
+}
+
+/**
+ * This instance's estimate of Redis's time. Entries are dated on it, so that their age means the same everywhere and
+ * no two app servers' clocks are ever compared.
+ */
+class RedisClock {
+  private offset: number | undefined;
+
+  now(): number {
+    return this.at(performance.now());
+  }
+
+  /** Redis's time at a moment of `performance.now()`. */
+  at(moment: number): number {
+    return moment + (this.offset ?? 0);
+  }
+
+  /** Takes in that Redis said `redisMs` at some moment between `sentAt` and `receivedAt`. */
+  adjust(redisMs: number, sentAt: number, receivedAt: number): void {
+    const least = redisMs - receivedAt;
+    const most = redisMs - sentAt;
+    // A slow round trip says little, so the estimate moves only as far as it must.
+    this.offset = Math.min(most, Math.max(least, this.offset ?? (least + most) / 2));
+  }
+}
+
+/** Options that name a Redis. */
+export type RedisTarget = RedisCacheOptions & Required<Pick<RedisCacheOptions, 'redis'>>;
+
+/** The namespace that the options name, and the way to connect to it. It opens nothing yet. */
+export function setUp(
+  { redis, namespace, redisTimeout = 250, credentials }: RedisTarget,
+  { clock, log, random }: Environment,
+  where: string,
+): { namespace: Namespace; connector: Connector } {
+  if (namespace === undefined) {
+    throw invalidOption(where, 'namespace', namespace, 'it is required with "redis", to keep apps apart');
+  }
+  const silenceMs = toMs(redisTimeout);
+  const timeouts = { silenceMs, connectMs: Math.max(1000, 2 * silenceMs) };
+  const clients = new ClientFactory(redis, timeouts.connectMs, where);
+  const logins = credentials && new CredentialSource(credentials, clock, log);
+  const connector = new Connector(clients, logins, new Tick(), timeouts, random);
+  return { namespace: new Namespace(new Keyspace(clients.keyPrefix, namespace, clients.database)), connector };
 }

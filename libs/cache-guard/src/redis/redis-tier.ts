@@ -1,33 +1,37 @@
 import type { BloomStore } from '../bloom/bloom-store.js';
+import type { Environment } from '../core/cache.js';
 import type { CacheKey } from '../core/model/cache-key.js';
 import type { Change } from '../core/model/change.js';
 import type { Draft } from '../core/model/entry.js';
 import type { VariantInfo } from '../core/model/variant-info.js';
-import {
-  type KnownCode,
-  type Observation,
-  type Query,
-  type Reply,
-  type SharedTier,
-  type SharedTierListener,
-  type Written,
+import type {
+  KnownCode,
+  Observation,
+  Query,
+  Reply,
+  SharedTier,
+  SharedTierListener,
   Trust,
+  Written,
 } from '../core/tiers/shared-tier.js';
-import type { Environment } from '../core/cache.js';
 import { burstOf, type RateLimit } from '../protection/token-bucket.js';
 import type { Tick } from '../support/batcher.js';
-import { RedisBloomStore } from './bloom/redis-bloom-store.js';
+import { messageOf } from '../support/errors.js';
+import type { Log } from '../support/log.js';
+import { RedisBloomStore } from './bloom-store.js';
 import type { Connector } from './connection/connector.js';
 import type { Script } from './connection/script.js';
 import { expiryOf } from './entries/entry-format.js';
+import { Claims, EntryReader } from './entries/entry-reader.js';
+import { EntryValidator } from './entries/entry-validator.js';
 import { GENERATION_MS, OBSERVE, RETAIN } from './entries/lease-scripts.js';
+import { Browser, isLive, timesLeft, type Finding, type Page } from './inspection.js';
+import { newToken } from './keyspace.js';
 import { LagLedger } from './lag-ledger.js';
 import { TAKE_TOKEN } from './namespace-scripts.js';
-import type { Namespace } from './namespace.js';
+import { setUp, type Namespace } from './namespace.js';
 import type { RedisCacheOptions } from './options.js';
-import { setUp } from './setup.js';
-import { newToken } from './keyspace.js';
-import { wire, type Parts } from './wiring.js';
+import { Supervisor } from './supervisor.js';
 
 /** For an entry with no `ttl`. Nothing would ever remove the records of keys that it is no longer built from. */
 const LONGEST_RETENTION_MS = 30 * 24 * 3600 * 1000;
@@ -45,128 +49,118 @@ export function createRedisTier(
   return new RedisTier(namespace, connector, environment);
 }
 
-/** Redis as the shared tier. */
+/** Redis as the shared tier. Every call counts as a use, which keeps the {@link Supervisor}'s heartbeats going. */
 class RedisTier implements SharedTier {
-  readonly trust = new Trust();
+  readonly trust: Trust;
+  readonly code: KnownCode;
   readonly tick: Tick;
-  private readonly parts: Parts;
+  private readonly link: Supervisor;
+  private readonly validator: EntryValidator;
+  private readonly reader: EntryReader;
+  private readonly browser: Browser;
   private readonly lag: LagLedger;
-  private isClosed = false;
+  private readonly log: Log;
 
   constructor(
-    namespace: Namespace,
-    private readonly connector: Connector,
-    private readonly environment: Environment,
+    private readonly namespace: Namespace,
+    connector: Connector,
+    environment: Environment,
   ) {
+    const { router, head, leases, outbox, trust } = (this.link = new Supervisor(namespace, connector, environment));
+    this.trust = trust;
+    this.code = namespace.code;
     this.tick = connector.tick;
-    this.parts = wire(namespace, connector, this.trust, environment);
-    this.lag = new LagLedger(namespace.keys.lag, this.parts.router);
-  }
-
-  get code(): KnownCode {
-    return this.parts.namespace.code;
+    this.validator = new EntryValidator(namespace.keys, router, head);
+    this.reader = new EntryReader(namespace, router, head, this.validator, new Claims(leases), outbox);
+    this.browser = new Browser(namespace, router, head, outbox);
+    this.lag = new LagLedger(namespace.keys.lag, router);
+    this.log = environment.log;
   }
 
   get state(): SharedTier['state'] {
-    return this.parts.availability.state;
+    return this.link.state;
   }
 
   get shardsAway(): number {
-    return this.state === 'up' ? this.parts.router.shards.filter(({ ready }) => !ready).length : 0;
+    return this.state === 'up' ? this.link.router.shards.filter(({ ready }) => !ready).length : 0;
   }
 
   get tagOverflows(): number {
-    return this.parts.validator.overflows;
+    return this.validator.overflows;
   }
 
   get outboxSize(): number {
-    return this.parts.upkeep.outboxSize;
+    return this.link.outboxSize;
   }
 
   get isPublishing(): boolean {
-    return this.parts.publisher.isPublishing;
+    return this.link.publisher.isPublishing;
   }
 
   get instances(): number {
-    return this.parts.namespace.instances;
+    return this.namespace.instances;
   }
 
   get claimStreak(): number {
-    return this.parts.router.isSharded ? CLAIM_STREAK.sharded : CLAIM_STREAK.whole;
+    return this.link.router.isSharded ? CLAIM_STREAK.sharded : CLAIM_STREAK.whole;
   }
 
   listen(listener: SharedTierListener): void {
-    this.parts.bus.listener = listener;
+    this.link.bus.listener = listener;
   }
 
   start(): Promise<void> {
     this.code.start();
-    return this.parts.availability.start();
+    return this.link.start();
   }
 
-  async close(): Promise<void> {
-    const { namespace, router, availability, trustKeeper, upkeep, pulse } = this.parts;
-    if (this.isClosed) return;
-    this.isClosed = true;
-    if (this.state !== 'starting') {
-      await upkeep.finish();
-      await router.useHead((connection) => connection.send('zrem', [namespace.keys.instances, namespace.instance]));
-    }
-    pulse.stop();
-    trustKeeper.close();
-    availability.close();
-    this.connector.close();
-    const lost = this.outboxSize;
-    if (lost > 0) this.environment.log.warn(`Closing while Redis is away: ${lost} queued changes never reached it.`);
+  close(): Promise<void> {
+    return this.link.close();
   }
 
   confirm(): Promise<void> {
-    return this.parts.trustKeeper.confirm();
+    return this.link.confirm();
   }
 
   read(queries: readonly Query[]): Promise<readonly (Reply | undefined)[] | undefined> {
-    return this.use(() => this.parts.reader.read(queries));
+    return this.use(() => this.reader.read(queries));
   }
 
   async *keys(prefix: string): AsyncGenerator<string> {
-    yield* (await this.use(async () => this.parts.live.keysFrom(prefix))) ?? [];
+    for await (const found of this.liveIn(() => this.browser.from(prefix), 'keys')) yield* found.map(({ key }) => key);
   }
 
   async *variantsOf(key: string): AsyncGenerator<VariantInfo> {
-    yield* (await this.use(async () => this.parts.live.variantsOf(key))) ?? [];
+    for await (const found of this.liveIn(() => this.browser.of(key, 'live'), 'inspect')) yield* found.map(infoOf);
   }
 
   retain(keys: Iterable<string>, ms: number): void {
     const fields = `${expiryOf(ms === Infinity ? LONGEST_RETENTION_MS : ms)}`;
-    for (const key of keys) void this.enqueue(RETAIN, this.parts.namespace.keys.generation(key), fields);
+    for (const key of keys) void this.enqueue(RETAIN, this.namespace.keys.generation(key), fields);
   }
 
   publish(changes: readonly Change[]): Promise<boolean> {
-    this.parts.pulse.use();
-    return this.parts.publisher.publish(changes);
+    this.trust.isUsed = true;
+    return this.link.publisher.publish(changes);
+  }
+
+  write(cacheKey: CacheKey, draft: Draft, observation: Observation | undefined, isFill?: true): Promise<Written> {
+    this.trust.isUsed = true;
+    return this.link.publisher.set(cacheKey, draft, observation, isFill);
   }
 
   observe(key: string, workMs = 0): Promise<Observation | undefined> {
-    const { namespace, head } = this.parts;
     return this.use(async () => {
       const [version, generation] = await Promise.all([
-        head.fetch(false),
-        this.enqueue(OBSERVE, namespace.keys.generation(key), `${newToken()} ${expiryOf(GENERATION_MS + workMs)}`),
+        this.link.head.fetch(false),
+        this.enqueue(OBSERVE, this.namespace.keys.generation(key), `${newToken()} ${expiryOf(GENERATION_MS + workMs)}`),
       ]);
       return version && typeof generation === 'string' ? { version, generation } : undefined;
     });
   }
 
-  async write(cacheKey: CacheKey, draft: Draft, observation: Observation | undefined, isFill?: true): Promise<Written> {
-    const { sets } = this.parts;
-    const change = { ...sets.changeFor(cacheKey, draft, observation), isFill };
-    const propagated = await this.publish([change]);
-    await sets.quiet();
-    return { propagated, entryId: change.stored ? change.grant.token : undefined };
-  }
-
   async sync(): Promise<void> {
-    await this.use(() => this.parts.availability.check());
+    await this.use(() => this.link.bus.beatAnew());
   }
 
   noteLag(names: readonly string[], lagMs: number): void {
@@ -178,28 +172,50 @@ class RedisTier implements SharedTier {
   }
 
   async takeToken(name: string, limit: RateLimit): Promise<number | undefined> {
-    const bucket = this.parts.namespace.keys.bucket(name);
+    const bucket = this.namespace.keys.bucket(name);
     const waitMs = await this.use(() => this.enqueue(TAKE_TOKEN, bucket, `${limit.perSecond} ${burstOf(limit)}`));
     return waitMs === -1 ? undefined : (waitMs as number | undefined);
   }
 
   bloomStore(name: string): BloomStore {
-    const { namespace, router, availability, pulse, upkeep } = this.parts;
-    let store = upkeep.filters.get(name);
+    let store = this.link.filters.get(name);
     if (!store) {
-      store = new RedisBloomStore(router, availability, pulse, namespace.keys.filterKeys(name), this.tick);
-      upkeep.filters.set(name, store);
+      store = new RedisBloomStore(this.link, this.namespace.keys.filterKeys(name), this.tick);
+      this.link.filters.set(name, store);
       if (this.state !== 'starting') void store.catchUp();
     }
     return store;
   }
 
   private use<T>(work: () => Promise<T>): Promise<T | undefined> {
-    this.parts.pulse.use();
-    return this.parts.availability.use(work);
+    this.trust.isUsed = true;
+    return this.link.ifUp(work);
   }
 
   private async enqueue(script: Script, key: string, fields: string): Promise<unknown> {
-    return this.parts.router.shardOf(key)?.ready?.enqueue(script, { keys: [key], fields });
+    return this.link.router.shardOf(key)?.ready?.enqueue(script, { keys: [key], fields });
   }
+
+  /** The entries that a read would serve. Trouble cuts the list short, and is logged. */
+  private async *liveIn(browse: () => AsyncIterable<Page>, method: string): AsyncGenerator<Finding[]> {
+    try {
+      for await (const { entries } of (await this.use(async () => browse())) ?? [])
+        yield entries.filter((found) => isLive(found) && this.code.accepts(found.entry!.code));
+    } catch (error) {
+      this.log.warn(`${method}() has left out part of Redis. ${messageOf(error)}.`);
+    }
+  }
+}
+
+function infoOf({ variant, state, bytes, entry }: Finding): VariantInfo {
+  return {
+    variant,
+    state: state as VariantInfo['state'],
+    ageMs: Math.round(entry!.ageMs),
+    expiresInMs: Math.round(timesLeft(entry!).expiresInMs),
+    tags: [...entry!.tags],
+    bytes,
+    inMemory: false,
+    inRedis: true,
+  };
 }

@@ -1,5 +1,4 @@
-import { isLive, type Finding } from '../../redis/inspection/finding.js';
-import type { Page } from '../../redis/inspection/browser.js';
+import { isLive, type Finding, type Page } from '../../redis/inspection.js';
 
 /** Keys that begin with an id would each make a prefix of their own. */
 const MOST_PREFIXES = 1000;

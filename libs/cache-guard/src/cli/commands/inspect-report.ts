@@ -4,7 +4,7 @@ import { storedNames } from '../../core/model/cache-key.js';
 import { changesByTable, isTrackedTag, trackingOf } from '../../core/model/tracked-tags.js';
 import { MOST_VARIANTS, variantParts, type VariantParts } from '../../core/model/variant-info.js';
 import type { TrackingInfo } from '../../core/telemetry/explanation.js';
-import { isLive, timesLeft, type Finding, type State } from '../../redis/inspection/finding.js';
+import { isLive, timesLeft, type Finding, type State } from '../../redis/inspection.js';
 import { MARK } from '../../values/encode/format.js';
 import type { Invocation } from './command.js';
 
@@ -70,13 +70,13 @@ export async function reportKey(invocation: Invocation): Promise<KeyReport> {
   return report;
 }
 
-async function reportVariant(finding: Finding, { flags, session: { examiner } }: Invocation): Promise<VariantReport> {
+async function reportVariant(finding: Finding, { flags, session: { browser } }: Invocation): Promise<VariantReport> {
   const { variant, state, bytes, entry } = finding;
   const known = { variant, ...variantParts(variant), state, bytes };
   if (!entry) return known;
   const { freshForMs, expiresInMs } = timesLeft(entry);
   const notes = entry.notes as Notes | undefined;
-  const text = flags.value ? await examiner.valueOf(finding) : undefined;
+  const text = flags.value ? await browser.valueOf(finding) : undefined;
   return {
     ...known,
     ageMs: Math.round(entry.ageMs),
@@ -89,7 +89,7 @@ async function reportVariant(finding: Finding, { flags, session: { examiner } }:
     ...trackingOf(entry.tags),
     builtFrom: entry.builtFrom,
     code: entry.code,
-    invalidatedBy: state === 'invalidated' ? withTables(await examiner.causesOf(entry)) : undefined,
+    invalidatedBy: state === 'invalidated' ? withTables(await browser.causesOf(entry)) : undefined,
     notFound: entry.thrown,
     memory: entry.memory,
     response: notes && {

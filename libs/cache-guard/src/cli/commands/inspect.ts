@@ -1,4 +1,4 @@
-import type { State } from '../../redis/inspection/finding.js';
+import type { State } from '../../redis/inspection.js';
 import { count, counted, duration, json, shown, size, table } from '../output/text.js';
 import type { Invocation } from './command.js';
 import { reportKey, type KeyReport, type VariantReport } from './inspect-report.js';

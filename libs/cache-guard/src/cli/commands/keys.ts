@@ -1,4 +1,4 @@
-import { isLive } from '../../redis/inspection/finding.js';
+import { isLive } from '../../redis/inspection.js';
 import { FingerprintSet } from '../../support/fingerprint-set.js';
 import { json, shown } from '../output/text.js';
 import type { Invocation } from './command.js';

@@ -1,5 +1,5 @@
-import { DESCRIBE } from '../../redis/bloom/bloom-scripts.js';
-import { Incomplete } from '../../redis/inspection/scan.js';
+import { DESCRIBE } from '../../redis/bloom-store.js';
+import { Incomplete } from '../../redis/inspection.js';
 import { Servers, type ServerMemory } from '../redis/servers.js';
 import type { Session } from '../redis/session.js';
 import { Census, type Tally } from './census.js';

@@ -1,6 +1,6 @@
 import type { Writable } from 'node:stream';
-import type { Page } from '../../redis/inspection/browser.js';
 import { SCAN_STEP } from '../../redis/connection/router.js';
+import type { Page } from '../../redis/inspection.js';
 import { count, escaped } from './text.js';
 
 const STEPS_PER_UPDATE = 10;

@@ -1,6 +1,6 @@
 import type { ClientFactory } from '../../redis/connection/connector.js';
 import type { Router } from '../../redis/connection/router.js';
-import { scan } from '../../redis/inspection/scan.js';
+import { scan } from '../../redis/inspection.js';
 import { ANY_HEAD_PATTERN, ownerOfHead } from '../../redis/keyspace.js';
 import { EXIT, Failure } from '../failure.js';
 import { json } from '../output/text.js';

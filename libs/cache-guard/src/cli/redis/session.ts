@@ -2,12 +2,10 @@ import type { Connection } from '../../redis/connection/connection.js';
 import type { Connector } from '../../redis/connection/connector.js';
 import { sampleKeys } from '../../redis/connection/probe.js';
 import { Router } from '../../redis/connection/router.js';
-import { EntryValidator, HeadReader } from '../../redis/entries/entry-validator.js';
-import { Browser } from '../../redis/inspection/browser.js';
-import { Examiner } from '../../redis/inspection/examiner.js';
+import { HeadReader } from '../../redis/entries/entry-validator.js';
+import { Browser } from '../../redis/inspection.js';
 import type { Keyspace } from '../../redis/keyspace.js';
-import type { Namespace } from '../../redis/namespace.js';
-import { setUp } from '../../redis/setup.js';
+import { setUp, type Namespace } from '../../redis/namespace.js';
 import type { Target } from '../target.js';
 import { environmentOf, WHERE } from './environment.js';
 import { noSuchNamespace } from './namespaces.js';
@@ -18,7 +16,6 @@ export class Session {
   readonly keys: Keyspace;
   readonly connector: Connector;
   readonly router: Router;
-  readonly examiner: Examiner;
   readonly browser: Browser;
   private readonly namespace: Namespace;
   private onChange: (() => void) | undefined;
@@ -37,9 +34,7 @@ export class Session {
       changed: () => this.onChange?.(),
     });
     const head = new HeadReader(namespace, this.router, { beatAnew: async () => false });
-    const validator = new EntryValidator(this.keys, this.router, head);
-    this.examiner = new Examiner(namespace, this.router, head, validator, { unsent: [] });
-    this.browser = new Browser(this.keys, this.router, this.examiner);
+    this.browser = new Browser(namespace, this.router, head, { unsent: [] });
   }
 
   /** Redis's time. */

@@ -1,13 +1,15 @@
 import type { Connection } from '../connection/connection.js';
 import type { Router, Shard } from '../connection/router.js';
 import { script, type Script } from '../connection/script.js';
+import type { Keyspace } from '../keyspace.js';
 import type { Bus } from './bus.js';
 import type { Journal } from './journal.js';
 import type { Outbox } from './outbox.js';
-import type { Watermarks } from './watermarks.js';
 
 /** The run of a server that does not name it. */
 const NO_RUN = '-';
+/** A shard with a single slot needs 16,384 tries on average. */
+const MOST_TRIES = 200_000;
 const CHECKPOINT = /^1 ([\w-]+) (\d{1,16}) (\d{1,16}) \S+$/;
 
 // A checkpoint is "1", a run of the server, the mark, the mark that the run began with, and the last change that the
@@ -57,10 +59,10 @@ export class Checkpoints {
   private readonly writing = new Map<string, Promise<void>>();
 
   constructor(
-    private readonly bus: Bus,
+    private readonly keys: Keyspace,
     private readonly router: Router,
+    private readonly bus: Bus,
     private readonly journal: Journal,
-    private readonly watermarks: Watermarks,
     private readonly outbox: Outbox,
   ) {}
 
@@ -81,12 +83,12 @@ export class Checkpoints {
     return begunWith < known.needed ? { mark: begunWith, isWitnessed: true } : undefined;
   }
 
-  /** Names each new run once it lacks nothing. If it `marksNews`, it also raises the marks. Never rejects. */
-  async update(marksNews: boolean): Promise<void> {
-    await Promise.all(this.router.shards.map((shard) => this.updateShard(shard, marksNews)));
+  /** Names each new run once it lacks nothing. With `raisesMarks`, it also covers the latest changes. Never rejects. */
+  async update(raisesMarks: boolean): Promise<void> {
+    await Promise.all(this.router.shards.map((shard) => this.updateShard(shard, raisesMarks)));
   }
 
-  private async updateShard(shard: Shard, marksNews: boolean): Promise<void> {
+  private async updateShard(shard: Shard, raisesMarks: boolean): Promise<void> {
     const { bus, journal, writing } = this;
     const key = shard.ready && this.keyOf(shard);
     if (key === undefined) return;
@@ -94,8 +96,8 @@ export class Checkpoints {
     const connection = shard.ready;
     if (!connection || bus.lastChange === '') return;
     const known = this.known.get(key);
-    const hasNews = known?.lastChange !== bus.lastChange;
-    if (known?.run !== runOf(connection) ? this.outbox.isClearFor(shard) : hasNews && marksNews) {
+    const hasChanges = known?.lastChange !== bus.lastChange;
+    if (known?.run !== runOf(connection) ? this.outbox.isClearFor(shard) : hasChanges && raisesMarks) {
       // In trouble the next pulse tries again.
       const written = this.write(key, connection, known).catch(() => undefined);
       writing.set(key, written);
@@ -117,9 +119,19 @@ export class Checkpoints {
   }
 
   private keyOf(shard: Shard): string | undefined {
-    const prefix = this.watermarks.prefixOf(shard);
+    const prefix = shardPrefix(this.keys, this.router, shard);
     return prefix && `${prefix}:checkpoint`;
   }
+}
+
+/** The start of the keys that live on this shard: its checkpoint and its watermarks. */
+export function shardPrefix(keys: Keyspace, router: Router, shard: Shard): string | undefined {
+  // Behind one address, such a key would vouch for shards that it is not on.
+  if (router.isSharded && !shard.address) return undefined;
+  for (let number = 0; number < MOST_TRIES; number++) {
+    if (router.shardOf(keys.shard(number)) === shard) return keys.shard(number);
+  }
+  return undefined;
 }
 
 function runOf({ history }: Connection): string {

@@ -59,7 +59,7 @@ describe('the journal', () => {
     expect(contents(journal)).toEqual([['key']]);
   });
 
-  it('does not fill up with parked changes', () => {
+  it('does not fill up with pending changes', () => {
     const journal = new Journal();
     for (let serial = 1; serial <= 3; serial++) journal.add(announcement(serial, ['key'], 500_000), true);
     expect([journal.hasOverflowed, contents(journal).flat()]).toEqual([false, []]);

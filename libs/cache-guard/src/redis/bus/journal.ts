@@ -42,9 +42,9 @@ export class Journal {
     return this.isOld(this.lastGapAt);
   }
 
-  /** Parked changes are the outbox's to send, so only their serial is noted. */
-  add(announcement: Announcement, isParked = false): void {
-    this.push(this.recent, isParked ? { ...announcement, json: '[]', count: 1 } : announcement);
+  /** Pending changes are the outbox's to send, so only their serial is noted. */
+  add(announcement: Announcement, isPending = false): void {
+    this.push(this.recent, isPending ? { ...announcement, json: '[]', count: 1 } : announcement);
     while (this.changes > MOST_CHANGES) {
       const oldest = this.shift(this.kept.first ? this.kept : this.recent);
       this.overflow.set(oldest.sender, { ...oldest, json: CLEARS, at: this.now });

@@ -23,14 +23,14 @@ export interface Announcement {
   readonly count: number;
 }
 
-/** What a sender says of its changes. `isParked`: their keys' shard has not got them. */
+/** What a sender says of its changes. `isPending`: their keys' shard has not got them. */
 interface Remarks {
   readonly serial: number | undefined;
-  readonly isParked: boolean;
+  readonly isPending: boolean;
 }
 
 /** Only the first change has the remarks. The first release reads past all that follows a name. */
-type Encoded = [kind: Change['kind'], name: string, serial?: number, isParked?: 1, isFill?: 1][];
+type Encoded = [kind: Change['kind'], name: string, serial?: number, isPending?: 1, isFill?: 1][];
 
 /** A message on the bus. */
 type Message =
@@ -41,7 +41,7 @@ type Message =
 /** The end of a `changes` message. The position and the sender stand before it. */
 export function encodeChanges(changes: readonly Change[], remarks?: Remarks): string {
   const encoded: Encoded = changes.map(({ kind, name }) => [kind, name]);
-  if (remarks) encoded[0]?.push(remarks.serial, ...(remarks.isParked ? [1] : []));
+  if (remarks) encoded[0]?.push(remarks.serial, ...(remarks.isPending ? [1] : []));
   changes.forEach(({ isFill }, index) => isFill && (encoded[index]![4] = 1));
   return JSON.stringify(encoded);
 }
@@ -85,8 +85,8 @@ function parseChanges(json: string): ({ changes: Change[] } & Remarks) | undefin
       isFill === 1 ? { kind, name, isFill: true } : { kind, name },
     );
     if (!changes.every(({ kind, name }) => CHANGE_KINDS.includes(kind) && typeof name === 'string')) return undefined;
-    const [, , serial, isParked] = encoded[0] ?? [];
-    return { changes, serial: Number.isSafeInteger(serial) ? serial : undefined, isParked: isParked === 1 };
+    const [, , serial, isPending] = encoded[0] ?? [];
+    return { changes, serial: Number.isSafeInteger(serial) ? serial : undefined, isPending: isPending === 1 };
   } catch {
     return undefined;
   }

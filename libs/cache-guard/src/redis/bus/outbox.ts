@@ -2,13 +2,16 @@ import { type Change, ChangeSet } from '../../core/model/change.js';
 import type { Router, Shard } from '../connection/router.js';
 
 /** How long heard changes are left to their author, and as much again at random so that one hearer comes first. */
-const PATIENCE_MS = 2000;
+const TAKEOVER_MS = 2000;
 
 /**
- * Why changes wait. `queued` ones have not reached the bus. `parked` ones have, but their keys' shard has not got
- * them. `heard` ones are parked on another instance, which may be gone by the time that the shard is back.
+ * Why changes wait. `unsent` ones have not reached the bus. `pending` ones have, but their keys' shard has not got
+ * them. `heard` ones are pending on another instance, which may be gone by the time that the shard is back.
  */
-export type Queue = 'queued' | 'parked' | 'heard';
+export type Queue = (typeof QUEUES)[number];
+
+/** Every {@link Queue}, in the order in which they are sent. */
+export const QUEUES = ['unsent', 'pending', 'heard'] as const;
 
 /** The changes of one queue that wait for one shard. */
 interface Waiting {
@@ -21,10 +24,10 @@ interface Waiting {
 export class Outbox {
   /** All of them. A read keeps this from when it is sent, since Redis may take a change between then and its reply. */
   unsent: readonly ChangeSet[] = [];
-  /** Queued changes wait for no shard in particular. */
+  /** By shard. Changes that have not reached the bus wait for no shard in particular. */
   private readonly queues: Record<Queue, Map<Shard | undefined, Waiting>> = {
-    queued: new Map(),
-    parked: new Map(),
+    unsent: new Map(),
+    pending: new Map(),
     heard: new Map(),
   };
 
@@ -40,13 +43,13 @@ export class Outbox {
 
   /** Whether it holds none of its own changes that the shard could lack. */
   isClearFor(shard: Shard): boolean {
-    return this.size === this.sizeIn('parked') && !this.queues.parked.has(shard);
+    return this.size === this.sizeIn('pending') && !this.queues.pending.has(shard);
   }
 
   add(queue: Queue, changes: Iterable<Change>): void {
     const byShard = this.queues[queue];
     for (const change of changes) {
-      const shard = queue === 'queued' ? undefined : this.router.shardOfChange(change);
+      const shard = queue === 'unsent' ? undefined : this.router.shardOfChange(change);
       if (!byShard.has(shard)) byShard.set(shard, { changes: this.hold(new ChangeSet()) });
       byShard.get(shard)!.changes.add([change]);
     }
@@ -68,7 +71,7 @@ export class Outbox {
     for (const [shard, waiting] of this.queues[queue]) {
       // A `clear` needs only the head's shard, and the keys of a shard that was replaced belong to others now.
       const canSend = !shard || waiting.changes.clears || shard.ready || !this.router.shards.includes(shard);
-      waiting.dueAt = canSend ? (waiting.dueAt ?? performance.now() + PATIENCE_MS * (1 + this.random())) : undefined;
+      waiting.dueAt = canSend ? (waiting.dueAt ?? performance.now() + TAKEOVER_MS * (1 + this.random())) : undefined;
       if (!canSend || (queue === 'heard' && performance.now() < waiting.dueAt!)) continue;
       this.queues[queue].delete(shard);
       taken.push(waiting.changes);

@@ -2,18 +2,41 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { CLEAR, type Change, ChangeSet } from '../../core/model/change.js';
 import type { Connection } from '../connection/connection.js';
 import type { Router, Shard } from '../connection/router.js';
+import { script } from '../connection/script.js';
 import type { Log } from '../../support/log.js';
 import type { Namespace } from '../namespace.js';
-import type { Checkpoints, Rollback } from './checkpoints.js';
+import { shardPrefix, type Checkpoints, type Rollback } from './checkpoints.js';
 import type { Journal } from './journal.js';
 import { decodeChanges, encodeChanges, type Announcement } from './messages.js';
 import type { Outbox } from './outbox.js';
 import { ROUND_SIZE, type Publisher } from './publisher.js';
-import type { Serials, Watermarks } from './watermarks.js';
 
+const WATERMARK_MS = 24 * 3600 * 1000;
+/** How long the right to replay outlives an instance that dies with it. */
+const TURN_MS = 1000;
 const TURN_POLL_MS = 25;
 /** Within this time, an instance that has outlived a restart of Redis is back and has checked it. */
 const WITNESS = { waitMs: 3000, pollMs: 100 };
+
+// Keys: the turn, and some watermarks. Arguments: the instance, what to do with the turn, and a serial for each mark.
+const EXCHANGE = script(
+  'Watermarks',
+  `local holder = ARGV[2] ~= '' and try('GET', KEYS[1])
+local replies = { (not holder or holder == ARGV[1] or redis.call('PTTL', KEYS[1]) < 0) and 1 or 0 }
+if replies[1] == 1 and ARGV[2] == 'take' then try('SET', KEYS[1], ARGV[1], 'PX', ${TURN_MS}) end
+if replies[1] == 1 and ARGV[2] == 'leave' then redis.call('DEL', KEYS[1]) end
+for i = 2, #KEYS do
+  replies[i] = tonumber(string.match(try('GET', KEYS[i]) or '', '^%d+$') or 0)
+  if tonumber(ARGV[i + 1]) > replies[i] then
+    try('SET', KEYS[i], ARGV[i + 1], 'PX', ${WATERMARK_MS})
+    replies[i] = tonumber(ARGV[i + 1])
+  end
+end
+return replies`,
+);
+
+/** For each sender, the serial up to which a shard has applied its announcements. */
+type Serials = Map<string, number>;
 
 /** An announcement, with those of its changes that belong to one shard. */
 interface Lost extends Pick<Announcement, 'sender' | 'serial'> {
@@ -32,9 +55,12 @@ interface Backlog {
 }
 
 /**
- * Sends a new primary the recent changes that its watermarks do not cover. Every instance knows them, so the instances
- * take turns and raise the watermarks as they go: each change is sent once, by whoever comes first. A primary that
- * may lack older changes too is sent a `clear`.
+ * Sends a new primary the recent changes that it lacks.
+ *
+ * Each shard holds watermarks, which say how far it has applied each instance's changes. A replica gets a watermark
+ * after those changes, so once it is promoted, its watermarks say what it may lack. Every instance's journal has the
+ * changes, so the instances take turns and raise the watermarks as they go: each change is sent once, by whoever comes
+ * first. A primary that may lack older changes too is sent a `clear`.
  */
 export class Replay {
   private readonly backlogs = new Map<Shard, Backlog>();
@@ -44,7 +70,6 @@ export class Replay {
     private readonly namespace: Namespace,
     private readonly router: Router,
     private readonly journal: Journal,
-    private readonly watermarks: Watermarks,
     private readonly checkpoints: Checkpoints,
     private readonly outbox: Outbox,
     private readonly publisher: Publisher,
@@ -57,7 +82,7 @@ export class Replay {
     const clear = rollback && clearFor(rollback);
     const recent = clear ? [clear, ...this.journal.list()] : this.journal.list();
     const serials: Serials = new Map(recent.map(({ sender }) => [sender, 0]));
-    if (recent.length > 0) await this.watermarks.exchange(shard, connection, serials);
+    if (recent.length > 0) await this.exchangeOn(connection, shard, serials);
     // A `clear` may stand for this shard's changes, where the journal overflowed.
     const isLacking = (change: Change): boolean =>
       change.kind === 'clear'
@@ -91,7 +116,7 @@ export class Replay {
 
   /** Tells a shard how far it has this instance's own changes. On a Cluster, the reply also shows a failover. */
   async raiseOwnWatermark(shard: Shard): Promise<void> {
-    const serial = this.outbox.isClearFor(shard) ? this.namespace.serial : 0;
+    const serial = this.outbox.isClearFor(shard) ? this.publisher.acknowledgedSerial : 0;
     if (!this.journal.isEmpty) await this.exchange(shard, new Map([[this.namespace.instance, serial]]));
   }
 
@@ -109,7 +134,7 @@ export class Replay {
       else if (isMine === undefined || !(await this.sendRound(backlog))) break;
     }
     // In new trouble, the rest is this instance's to send like any change of its own.
-    for (const { changes } of backlog.lost) this.outbox.add('queued', changes);
+    for (const { changes } of backlog.lost) this.outbox.add('unsent', changes);
     await this.exchange(shard, serials, 'leave');
     this.outbox.release(backlog.held);
   }
@@ -128,7 +153,7 @@ export class Replay {
     let count = 0;
     while (count < lost.length && changes.size < ROUND_SIZE) changes.add(lost[count++]!.changes);
     const round = lost.splice(0, count);
-    if (!(await this.publisher.send([...changes]))) return false;
+    if (!(await this.publisher.publishNow([...changes]))) return false;
     // A watermark cannot pass an announcement that this instance never heard.
     for (const { sender, serial } of round) {
       const mark = serials.get(sender)!;
@@ -137,8 +162,25 @@ export class Replay {
     return true;
   }
 
+  /** `undefined` if the shard gives no answer. */
   private async exchange(shard: Shard, serials: Serials, turn?: 'take' | 'leave'): Promise<boolean | undefined> {
-    return shard.ready && this.watermarks.exchange(shard, shard.ready, serials, turn).catch(() => undefined);
+    return shard.ready && this.exchangeOn(shard.ready, shard, serials, turn).catch(() => undefined);
+  }
+
+  /**
+   * Raises the shard's watermarks to `serials`, and `serials` to the shard's. With `turn` it takes or leaves the right
+   * to replay to this shard, and resolves to whether that was free.
+   */
+  private async exchangeOn(connection: Connection, shard: Shard, serials: Serials, turn = ''): Promise<boolean> {
+    const prefix = shardPrefix(this.namespace.keys, this.router, shard);
+    if (prefix === undefined) return true;
+    const senders = [...serials.keys()];
+    const [isFree, ...marks] = (await connection.run(EXCHANGE, {
+      keys: [`${prefix}:replay`, ...senders.map((sender) => `${prefix}:${sender}`)],
+      args: [this.namespace.instance, turn, ...serials.values()],
+    })) as number[];
+    senders.forEach((sender, index) => serials.set(sender, marks[index]!));
+    return isFree === 1;
   }
 }
 

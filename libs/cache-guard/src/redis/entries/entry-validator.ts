@@ -2,7 +2,7 @@ import type { ChangeSet } from '../../core/model/change.js';
 import type { NamespaceVersion } from '../../core/model/dependencies.js';
 import { withFoldedTags } from '../../core/model/tags.js';
 import { messageOf } from '../../support/errors.js';
-import type { Heartbeat } from '../bus/heartbeat.js';
+import type { Bus } from '../bus/bus.js';
 import { sendInChunks } from '../connection/chunks.js';
 import type { Connection } from '../connection/connection.js';
 import type { Router } from '../connection/router.js';
@@ -104,7 +104,7 @@ export class HeadReader {
   constructor(
     private readonly namespace: Namespace,
     private readonly router: Router,
-    private readonly heartbeat: Pick<Heartbeat, 'beatAnew'>,
+    private readonly heartbeat: Pick<Bus, 'beatAnew'>,
   ) {}
 
   /** The copy of the ledger; `undefined` while the head's shard is away. */
