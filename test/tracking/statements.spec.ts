@@ -171,6 +171,11 @@ describe('an entry is dropped by the first changes, and kept by the others', () 
       [edit(2)],
     ],
     [`SELECT title FROM posts WHERE body <> E'a' -- goes on\n'\\' AND id = 1 --'`, [edit(2)], []],
+    [
+      `SELECT title FROM posts WHERE body NOT LIKE 'a\\%\\\\' ESCAPE '\\' AND slug <> '' AND id = 1`,
+      [edit(1)],
+      [edit(2)],
+    ],
     [`SELECT title FROM posts WHERE slug = E'ni'\n'ne'`, [NEW_POST], []],
     ['SELECT title, id FROM posts ORDER BY -- ---\n 1 LIMIT 1', [`UPDATE posts SET title = 'A' WHERE id = 2`], []],
   ])('%s', async (text, dropping, keeping, setup = '') => {
@@ -276,6 +281,9 @@ describe('a statement', () => {
     [`SELECT to_regclass('later')`, 'to_regclass()'],
     ['FETCH 1 FROM earlier', 'no SELECT'],
     [`SET TRANSACTION SNAPSHOT '1'`, 'snapshot'],
+    // With standard_conforming_strings = off, the condition on id is part of the string.
+    [`SELECT title FROM posts WHERE body <> 'a\\' AND id = 1 --'`, 'backslash'],
+    [`SELECT title FROM posts WHERE body IN ('a', 'b\\') AND id = 1 --')`, 'backslash'],
     [`SELECT 'secret`, 'cannot be parsed'],
     [`SELECT secret secret secret`, 'cannot be parsed'],
   ])('is not tracked: %s', async (text, reason) => {

@@ -26,6 +26,11 @@ const OPERAND = /(?<=(?:[=<>+*/-]|\b(?:offset|between|and))\s{0,9})/iy;
 /** It may be a key in `json_build_object`, which says where the result shows a column. */
 const JSON_KEY = /(?<=[(,]\s{0,99})'\w{1,63}'\s*,/y;
 const ESCAPE_OR_BREAK = /\\|[\n\r][^\S\n\r]*'/;
+/** After `ESCAPE`, this can be read in only one way. */
+const ESCAPE_CLAUSE = /(?<=\bescape\s{0,9})'\\'(?!')/iy;
+const ESCAPE_STRING = /(?<=(?<![\w$\x80-\uffff])e)'/iy;
+/** An apostrophe after an odd number of backslashes. */
+const ESCAPED_QUOTE = /(?<!\\)(?:\\\\)*\\'/;
 const PLAIN_NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?$/;
 const SLOT = /^\$(\d+)$/;
 
@@ -47,7 +52,7 @@ export function shapeOf(sql: string): Shape {
   let text = '';
   for (let at = 0; at < sql.length;) {
     const start = endOf(NO_VALUE, sql, at);
-    const end = endOf(VALUE, sql, start);
+    const end = endOfValue(sql, start);
     text += sql.slice(at, start);
     if (end === start) {
       const afterComment = endOfComment(sql, start);
@@ -86,6 +91,15 @@ function endOf(pattern: RegExp, sql: string, at: number): number {
   return isAt(pattern, sql, at) ? pattern.lastIndex : at;
 }
 
+/** Throws for a string that ends elsewhere under `standard_conforming_strings = off`, which any session may set. */
+function endOfValue(sql: string, start: number): number {
+  const end = endOf(VALUE, sql, start);
+  const isAmbiguous = sql[start] === "'" && ESCAPED_QUOTE.test(sql.slice(start, end));
+  if (isAmbiguous && !isAt(ESCAPE_STRING, sql, start) && !isAt(ESCAPE_CLAUSE, sql, start))
+    throw new Untracked('a string has a backslash before an apostrophe');
+  return end;
+}
+
 function endOfComment(sql: string, start: number): number {
   if (!sql.startsWith('/*', start)) return endOf(LINE_COMMENT, sql, start);
   let at = start + 2;
@@ -104,8 +118,7 @@ function isValue(sql: string, at: number): boolean {
 /** The list that begins here, if it holds nothing but values. */
 function listAt(sql: string, start: number): { values: SlotValue[]; end: number } | undefined {
   const values: SlotValue[] = [];
-  for (let at = start; isAt(VALUE, sql, at); at = LIST_SEPARATOR.lastIndex) {
-    const end = VALUE.lastIndex;
+  for (let at = start, end; (end = endOfValue(sql, at)) > at; at = LIST_SEPARATOR.lastIndex) {
     values.push(valueOf(sql.slice(at, end)));
     if (!isAt(LIST_SEPARATOR, sql, end)) return isAt(LIST_END, sql, end) ? { values, end } : undefined;
   }
