@@ -3,7 +3,7 @@ import { describe, expect, it } from '@jest/globals';
 import { migrationSql } from 'nestjs-cache-guard/postgres';
 import pg from 'pg';
 import { parseRecord, rowChangeOf } from '../../libs/cache-guard/src/postgres/relay/record.js';
-import { keyOf } from '../../libs/cache-guard/src/postgres/schema/keys.js';
+import { keyOf } from '../../libs/cache-guard/src/postgres/schema/trigger-function.js';
 import { tableTag, tagsOfChange } from '../../libs/cache-guard/src/postgres/track/tags.js';
 import { NO_POLLING, PRODUCTS, useShop } from './shop.js';
 

@@ -3,7 +3,7 @@ import { afterAll, afterEach, beforeAll, beforeEach } from '@jest/globals';
 import { CacheGuardPostgresModule, CacheGuardPostgresService } from 'nestjs-cache-guard/postgres';
 import type { CacheGuardPostgresOptions, WatchedTable } from 'nestjs-cache-guard/postgres';
 import pg from 'pg';
-import { Watcher } from '../../libs/cache-guard/src/postgres/watcher.js';
+import { PostgresWatcher } from '../../libs/cache-guard/src/postgres/watcher.js';
 import { PostgresServer } from '../../tools/postgres/postgres-server.js';
 import { RedisProcess } from '../../tools/redis/redis-process.js';
 import { compile, type Setup } from '../nest/harness.js';
@@ -97,7 +97,7 @@ export function useShop() {
         logs,
         clock,
         service,
-        watcher: module.get(Watcher),
+        watcher: module.get(PostgresWatcher),
         price: (id: number) => cache.getOrLoad(`price:${id}`, () => shop.price(id), { tags: [`product:${id}`] }),
         /** Syncs, and gives what has been invalidated on this instance since the last call. */
         async invalidated() {

@@ -5,7 +5,7 @@ import DataLoader from 'dataloader';
 import { Cacheable, CacheEvict, CacheGuardInterceptor, CachePut } from 'nestjs-cache-guard';
 import pg from 'pg';
 import postgres from 'postgres';
-import { Writes } from '../../libs/cache-guard/src/postgres/writes.js';
+import { WriteDetector } from '../../libs/cache-guard/src/postgres/app-statements.js';
 import { gate, serve } from '../nest/harness.js';
 import { NO_POLLING, useShop } from '../postgres/shop.js';
 import { until } from '../support/until.js';
@@ -210,7 +210,7 @@ describe('a statement outside a load', () => {
   it('counts as a write only if it may be one', async () => {
     await shop.sql(`CREATE FUNCTION reprice() RETURNS void LANGUAGE sql AS 'UPDATE products SET price = 1';
       CREATE FUNCTION cheapest() RETURNS integer STABLE LANGUAGE sql AS 'SELECT min(price) FROM products'`);
-    const writes = new Writes((await shop.start(TRACKED)).watcher.connection);
+    const writes = new WriteDetector((await shop.start(TRACKED)).watcher.connection);
     await writes.learn();
     const reads = [
       'SELECT COUNT(DISTINCT("id")), cheapest(), pg_catalog.date_trunc(\'day\', now()) FROM products',
@@ -228,14 +228,18 @@ describe('a statement outside a load', () => {
       `SELECT $$it's$$, reprice(), ''`,
       `WITH a AS (SELECT $q$it's$q$) UPDATE products SET secret = ''`,
       'SELECT made_just_now(1)',
+      'SELECT DISTINCT ON (id) reprice() FROM products',
+      'SELECT reprice/* now */()',
+      // As read with standard_conforming_strings = off.
+      `SELECT 'it\\'s', reprice(), ''`,
       'WITH gone AS (DELETE FROM products RETURNING id) SELECT * FROM gone',
       'EXPLAIN ANALYZE UPDATE products SET price = 1',
       'SELECT 1; TRUNCATE products',
       'CALL anything',
       '',
     ];
-    expect([...reads, ...others].filter((text) => writes.mayWrite(text))).toEqual(others);
-    expect(writes.mayWrite(`UPDATE products SET secret = E'${'\\n'.repeat(10_000_000)}'`)).toBe(true);
+    expect([...reads, ...others].filter((text) => writes.isWriteOrCallsWriter(text))).toEqual(others);
+    expect(writes.isWriteOrCallsWriter(`UPDATE products SET secret = E'${'\\n'.repeat(10_000_000)}'`)).toBe(true);
   });
 });
 

@@ -3,7 +3,7 @@ import { Controller, Post, type INestApplication } from '@nestjs/common';
 import type { CacheGuardService } from 'nestjs-cache-guard';
 import { CacheGuardPostgresModule, CacheGuardPostgresService } from 'nestjs-cache-guard/postgres';
 import pg from 'pg';
-import { Watcher } from '../../libs/cache-guard/src/postgres/watcher.js';
+import { PostgresWatcher } from '../../libs/cache-guard/src/postgres/watcher.js';
 import { PgBouncer } from '../../tools/postgres/pgbouncer.js';
 import { PostgresServer } from '../../tools/postgres/postgres-server.js';
 import { RedisProcess } from '../../tools/redis/redis-process.js';
@@ -162,7 +162,7 @@ describe.each(Object.keys(STACKS))('tracking on %s', (name) => {
 
   it('keeps nobody waiting after reads outside a load', async () => {
     await reloads();
-    const sync = jest.spyOn(app.get(Watcher), 'trySync');
+    const sync = jest.spyOn(app.get(PostgresWatcher), 'trySync');
     for (const way of ways()) await find(way, 2).then(() => read(way, 2));
     expect(sync).not.toHaveBeenCalled();
   });

@@ -1,5 +1,5 @@
 import pg from 'pg';
-import { Connection } from '../../libs/cache-guard/src/postgres/connection.js';
+import { PostgresConnection } from '../../libs/cache-guard/src/postgres/connection.js';
 import { parseRecord, rowChangeOf } from '../../libs/cache-guard/src/postgres/relay/record.js';
 import { Installation } from '../../libs/cache-guard/src/postgres/schema/installation.js';
 import { Layout } from '../../libs/cache-guard/src/postgres/schema/layout.js';
@@ -21,7 +21,7 @@ export async function trackedDatabase(server: PostgresServer, schema: string, tr
   await client.connect();
   await client.query(`SET jit = off; SET synchronous_commit = off; ${schema}`);
 
-  const connection = new Connection(url);
+  const connection = new PostgresConnection(url);
   const layout = new Layout(undefined, { track });
   const installation = new Installation(
     connection,

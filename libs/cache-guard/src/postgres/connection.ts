@@ -44,7 +44,7 @@ export function isOutage(error: unknown): boolean {
  * The module's one connection. It is never one of the app's, which the requests that wait for it may all be holding.
  * Every call is a transaction of its own and leaves nothing in the session, as PgBouncer needs.
  */
-export class Connection {
+export class PostgresConnection {
   /** `true` from a statement that is overdue until one ends in time. */
   readonly silent = new BehaviorSubject(false);
   /** The parsers that the app's own queries use. */

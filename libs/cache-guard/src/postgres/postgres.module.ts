@@ -23,7 +23,7 @@ import { followStatements } from './app-statements.js';
 import { parseModuleOptions, type CacheGuardPostgresOptions } from './options.js';
 import { CacheGuardPostgresService } from './postgres.service.js';
 import { Tracker } from './track/tracker.js';
-import { Watcher } from './watcher.js';
+import { PostgresWatcher } from './watcher.js';
 
 const WHERE = 'CacheGuardPostgresModule';
 const LISTENER = Symbol('the listener to statements');
@@ -31,20 +31,24 @@ const LISTENER = Symbol('the listener to statements');
 const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
   new ConfigurableModuleBuilder<CacheGuardPostgresOptions>().build();
 
-function createWatcher(options: CacheGuardPostgresOptions, app: CacheGuardApp, modules: ModulesContainer): Watcher {
+function createWatcher(
+  options: CacheGuardPostgresOptions,
+  app: CacheGuardApp,
+  modules: ModulesContainer,
+): PostgresWatcher {
   const parsed = parseModuleOptions(options, WHERE);
   if (registrationsOf(modules, CacheGuardPostgresModule).length > 1) {
     throw misuse(WHERE, 'it is registered twice. List all the tables in one registration');
   }
   for (const { addTo } of Object.values(options.tables ?? {})) if (addTo) app.cache.markBloomFilterFed(addTo.bloom);
-  return new Watcher(parsed, app.namespace, app.cache);
+  return new PostgresWatcher(parsed, app.namespace, app.cache);
 }
 
 /** Not in a hook, since other modules' hooks may write and load, and methods are bound with what is tracked. */
 async function createListener(
   options: CacheGuardPostgresOptions,
   { cache, databases }: CacheGuardApp,
-  watcher: Watcher,
+  watcher: PostgresWatcher,
 ): Promise<AnswerListener> {
   const isTracking = cache.enabled && parseModuleOptions(options, WHERE).track;
   if (isTracking) databases.tracked.checkBuild();
@@ -60,8 +64,12 @@ async function createListener(
 @Global()
 @Module({
   providers: [
-    { provide: Watcher, useFactory: createWatcher, inject: [MODULE_OPTIONS_TOKEN, CacheGuardApp, ModulesContainer] },
-    { provide: LISTENER, useFactory: createListener, inject: [MODULE_OPTIONS_TOKEN, CacheGuardApp, Watcher] },
+    {
+      provide: PostgresWatcher,
+      useFactory: createWatcher,
+      inject: [MODULE_OPTIONS_TOKEN, CacheGuardApp, ModulesContainer],
+    },
+    { provide: LISTENER, useFactory: createListener, inject: [MODULE_OPTIONS_TOKEN, CacheGuardApp, PostgresWatcher] },
     CacheGuardPostgresService,
   ],
   exports: [CacheGuardPostgresService],
@@ -71,7 +79,7 @@ export class CacheGuardPostgresModule
   implements NestModule, OnModuleInit, OnApplicationShutdown
 {
   constructor(
-    @Inject(Watcher) private readonly watcher: Watcher,
+    @Inject(PostgresWatcher) private readonly watcher: PostgresWatcher,
     @Inject(LISTENER) listener: AnswerListener,
     @Inject(CacheGuardApp) private readonly app: CacheGuardApp,
     @Inject(HttpAdapterHost) private readonly adapterHost: HttpAdapterHost,

@@ -1,11 +1,11 @@
 import { Inject, Injectable } from '@nestjs/common';
 import type { PostgresStats } from '../integrations/metrics.js';
-import { Watcher } from './watcher.js';
+import { PostgresWatcher } from './watcher.js';
 
 /** Waits for the changes that PostgreSQL has recorded, and tells how many are left. */
 @Injectable()
 export class CacheGuardPostgresService {
-  constructor(@Inject(Watcher) private readonly watcher: Watcher) {}
+  constructor(@Inject(PostgresWatcher) private readonly watcher: PostgresWatcher) {}
 
   /**
    * Resolves when every change that was committed before this call is invalidated on this instance, and in Redis if

@@ -18,13 +18,17 @@ const READ = startingWith('select|show|set|begin|start|savepoint|release|commit|
 const COMMITTING = startingWith(
   'commit|end|begin|start|create|alter|drop|rename|truncate|grant|revoke|lock|unlock|analyze|check|optimize|repair|flush',
 );
-/** Matches at a parenthesis that follows a keyword, or the name of a function that is known not to write. */
-const NO_CALL = new RegExp(
-  String.raw`(?<=(?:^|[^\w"\x60\s]|\b(?:select|distinct|from|join|lateral|on|using|where|and|or|not|in|any|all|exists|as|by|over|` +
-    String.raw`filter|count|sum|min|max|avg|coalesce|cast|lower|upper|now|set_config|current_setting|` +
-    String.raw`jsonb?_agg|jsonb?_build_(?:array|object)))\s*)\(`,
-  'iy',
+/** Keywords that a parenthesis may follow, and functions that are known not to write. */
+const HARMLESS_NAMES = new Set(
+  `select distinct from join lateral on using where and or not in any all exists as by over filter count sum min max avg
+  coalesce cast lower upper now set_config current_setting json_agg jsonb_agg json_build_array jsonb_build_array
+  json_build_object jsonb_build_object`.split(/\s+/),
 );
+/**
+ * Matches at a parenthesis, and gives the name before it. A name after `AS` or `WITH` is an alias. A backtick or the end
+ * of a comment stands for an unknown name.
+ */
+const NAME_BEFORE = /(?<=(\b(?:as|with|recursive)\s+)?(?:"([^"]*)"|([\w$\x80-\uffff]+|`|\*\/))\s*)\(/iy;
 
 /** What the first statement of an SQL text does to the transaction, if anything. */
 export function controlOf(text: string): Control | undefined {
@@ -50,10 +54,17 @@ export function mayCommit(text: string): boolean {
 /** `false` only if it surely changes no row. A `SELECT` that calls an unknown function may. */
 export function mayWrite(text: string): boolean {
   if (isScript(text)) return text.split(';').some((part) => part.trim() !== '' && mayWrite(part));
-  if (!startsAsRead(text)) return true;
+  return !startsAsRead(text) || hasUnknownCall(text, HARMLESS_NAMES);
+}
+
+/** Whether the text may call a function that has none of these names. */
+export function hasUnknownCall(text: string, known: ReadonlySet<string>): boolean {
   for (let at = text.indexOf('('); at >= 0; at = text.indexOf('(', at + 1)) {
-    NO_CALL.lastIndex = at;
-    if (!NO_CALL.test(text)) return true;
+    // eslint-disable-next-line no-restricted-syntax -- The pattern is our own, and `lastIndex` is how it is placed.
+    NAME_BEFORE.lastIndex = at;
+    const [, alias, quoted, bare] = NAME_BEFORE.exec(text) ?? [];
+    const name = quoted ?? bare?.toLowerCase();
+    if (name !== undefined && !alias && !known.has(name)) return true;
   }
   return false;
 }

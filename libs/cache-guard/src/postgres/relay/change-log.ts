@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Connection } from '../connection.js';
+import type { PostgresConnection } from '../connection.js';
 import { inMs, IS_LIVE_INSTANCE, recordedBy, recordsSince, SERVER_START } from '../schema/catalog.js';
 import type { Layout } from '../schema/layout.js';
 import { literal } from '../schema/names.js';
@@ -16,7 +16,7 @@ const HANDOVER_PAUSES_MS = [50, 100, 200, 400, 800];
 const BY_INDEX = 'SET LOCAL enable_seqscan = off; SET LOCAL jit = off;';
 
 /** How far an instance has read. Transactions commit in any order, so it is a snapshot and not a number. */
-export interface Position {
+export interface LogPosition {
   readonly snapshot: string;
   /** The server's time when the snapshot was taken, in milliseconds. */
   readonly at: number;
@@ -29,20 +29,20 @@ export interface Position {
 }
 
 /** The position before every record that is still there. */
-export const BEGINNING: Position = { snapshot: '1:1:', at: 0, server: 0, backend: 0, newest: '0' };
+export const BEGINNING: LogPosition = { snapshot: '1:1:', at: 0, server: 0, backend: 0, newest: '0' };
 
 /** An expression for the position of the statement that it is in. */
 export const POSITION_NOW = `json_build_object('snapshot', pg_current_snapshot()::text,
   'at', ${inMs('statement_timestamp()')}, 'server', ${SERVER_START}, 'backend', pg_backend_pid(), 'newest', '0')`;
 
 /** Whether the times of two positions cannot be compared: a replica has taken over, or a restart has set the clock back. */
-export function isOnOtherClock(earlier: Position, later: Position): boolean {
+export function isOnOtherClock(earlier: LogPosition, later: LogPosition): boolean {
   return later.server !== earlier.server && later.server <= earlier.at;
 }
 
 /** What has been committed between two positions. */
-export interface Scan {
-  readonly position: Position;
+export interface PollResult {
+  readonly position: LogPosition;
   readonly records: readonly RawRecord[];
   /** The tables whose records were too many to bring, or have been removed. */
   readonly lost: readonly string[];
@@ -57,16 +57,16 @@ export interface Reader {
 
 /** Where the relay finds records, and notes how far it has come. */
 export interface Feed {
-  now(): Promise<Position>;
-  since(position: Position): Promise<Scan>;
+  now(): Promise<LogPosition>;
+  since(position: LogPosition): Promise<PollResult>;
   /** Tells the other instances that Redis has the invalidations with these fingerprints. */
   confirm(fingerprints: readonly string[]): Promise<void>;
   /** Notes that Redis has this release's invalidations up to the position. */
-  checkpoint(position: Position): Promise<void>;
+  checkpoint(position: LogPosition): Promise<void>;
   /** The position up to which Redis has them, by any instance's checkpoint. */
-  resume(): Promise<Position>;
+  resume(): Promise<LogPosition>;
   /** Removes some records that are behind the position. Resolves to whether there may be more. */
-  prune(position: Position): Promise<boolean>;
+  prune(position: LogPosition): Promise<boolean>;
 }
 
 /** How far records have been removed. `newest` is the highest transaction id among them, and `latest` the last time. */
@@ -84,13 +84,13 @@ interface Horizon {
 export class ChangeLog implements Feed {
   private readonly changes: string;
   private readonly state: string;
-  /** Functions that read the same may differ, so the records also wait for this very instance while it runs. */
+  /** Two functions with the same code may give different tags, so the records also wait for each running instance. */
   private readonly self: Reader;
-  /** This instance has removed all that is behind it. */
+  /** This instance has removed every record before this position. */
   private pruned = BEGINNING;
 
   constructor(
-    private readonly connection: Connection,
+    private readonly connection: PostgresConnection,
     private readonly layout: Layout,
     private readonly readers: readonly Reader[],
   ) {
@@ -99,11 +99,11 @@ export class ChangeLog implements Feed {
     this.self = { subject: layout.digest, digest: `instance ${randomUUID()}` };
   }
 
-  now(): Promise<Position> {
+  now(): Promise<LogPosition> {
     return this.connection.json(`SELECT ${POSITION_NOW}`);
   }
 
-  async since(from: Position): Promise<Scan> {
+  async since(from: LogPosition): Promise<PollResult> {
     type Head = [string, number, number, number, Horizon | null, tooMany: string[] | null, hasLostCommit: boolean];
     const [[snapshot, at, server, backend, horizon, tooMany, hasLostCommit], records] = await this.connection.json<
       [Head, RawRecord[]]
@@ -131,7 +131,7 @@ export class ChangeLog implements Feed {
     );
   }
 
-  async checkpoint(position: Position): Promise<void> {
+  async checkpoint(position: LogPosition): Promise<void> {
     const rows = [...this.readers, this.self].map(
       ({ subject, digest }) => `('reader ${digest}', ${literal(JSON.stringify({ subject, ...position }))})`,
     );
@@ -144,10 +144,10 @@ export class ChangeLog implements Feed {
   }
 
   /**
-   * A part that has never run goes on from the last release that had its table. Records from before its installation may
-   * lack one of its columns, which would clear the cache, so it gives that release a moment to send them.
+   * A new reader goes on from the last release that had its table. Older records may lack one of the new reader's
+   * columns, which would clear the cache, so that release gets a moment to send them.
    */
-  async resume([pauseMs, ...later] = HANDOVER_PAUSES_MS): Promise<Position> {
+  async resume([pauseMs, ...later] = HANDOVER_PAUSES_MS): Promise<LogPosition> {
     const all = await this.checkpoints(`NOT starts_with(name, 'reader instance ')`);
     const own = this.readers.map(({ digest }) => all.find(({ name }) => name === `reader ${digest}`));
     const positions = this.readers.map(({ subject }, at) => own[at] ?? all.findLast((it) => it.subject === subject));
@@ -158,7 +158,7 @@ export class ChangeLog implements Feed {
     return this.resume(later);
   }
 
-  async prune(position: Position): Promise<boolean> {
+  async prune(position: LogPosition): Promise<boolean> {
     const [slowest = position] = await this.checkpoints(`at > now() - ${WAIT_FOR_READERS}`);
     const upTo = slowest.at < position.at ? slowest : position;
     if (upTo.snapshot === this.pruned.snapshot || upTo.at < this.pruned.at) return false;
@@ -202,7 +202,7 @@ export class ChangeLog implements Feed {
   }
 
   /** Whether an instance runs, and the position is before a change of the schema. */
-  private async isHandingOver({ snapshot }: Position): Promise<boolean> {
+  private async isHandingOver({ snapshot }: LogPosition): Promise<boolean> {
     const records = recordsSince(this.changes, `${literal(snapshot)}::pg_snapshot`);
     return this.connection.json(
       `${BY_INDEX} SELECT to_json(EXISTS (SELECT FROM ${this.state} WHERE ${IS_LIVE_INSTANCE})
@@ -211,7 +211,7 @@ export class ChangeLog implements Feed {
   }
 
   /** The oldest first. */
-  private checkpoints(condition: string): Promise<(Position & { name: string; subject: string })[]> {
+  private checkpoints(condition: string): Promise<(LogPosition & { name: string; subject: string })[]> {
     return this.connection.rows(
       `SELECT name, position.* FROM (SELECT * FROM ${this.state} WHERE starts_with(name, 'reader ') AND ${condition}) AS r,
          jsonb_to_record(value) AS position (subject text, snapshot text, at bigint, server bigint, backend integer, newest text)
@@ -226,7 +226,7 @@ function parseSnapshot(snapshot: string): { next: bigint; running: string[] } {
 }
 
 /** Whether records may have been removed that the position has not seen. */
-function isBeyond(horizon: Horizon, position: Position): boolean {
+function isBeyond(horizon: Horizon, position: LogPosition): boolean {
   const [removed, seen] = [parseSnapshot(horizon.snapshot), parseSnapshot(position.snapshot)];
   const newest = BigInt(horizon.newest);
   const mayBeRemoved = (xid: string): boolean =>

@@ -2,13 +2,13 @@
  * Release 0.2.0 has triggers and a table of records of its own. They are left in place, so that its instances keep
  * working and can restart. An installation copies the records that were not sent yet; after that they are only removed.
  */
-import type { Connection } from '../connection.js';
+import type { PostgresConnection } from '../connection.js';
 import { columnsOf, firstReusableId, recordedBy, recordsSince } from '../schema/catalog.js';
 import type { FoundTable } from '../schema/layout.js';
 import { literal, literals, shortHash, type ObjectNames } from '../schema/names.js';
 import { MOST_ROWS } from '../schema/trigger-function.js';
 import { BEGINNING, isOnOtherClock, MOST_REMOVED, POSITION_NOW, WAIT_FOR_READERS } from './change-log.js';
-import type { Feed, Position, Scan } from './change-log.js';
+import type { Feed, LogPosition, PollResult } from './change-log.js';
 import type { RawRecord } from './record.js';
 
 /** The bits of `tgtype` for INSERT, DELETE, UPDATE and TRUNCATE. */
@@ -25,7 +25,7 @@ export class LegacyLog implements Feed {
   private readonly tables: ReadonlyMap<string, FoundTable>;
 
   constructor(
-    private readonly connection: Connection,
+    private readonly connection: PostgresConnection,
     private readonly names: ObjectNames,
     named: readonly FoundTable[],
     private readonly hasRedis: boolean,
@@ -49,13 +49,19 @@ export class LegacyLog implements Feed {
     return (await this.connection.rows(`SELECT WHERE ${checks.join(' AND ')}`)).length > 0;
   }
 
-  now(): Promise<Position> {
+  now(): Promise<LogPosition> {
     return this.connection.json(`SELECT ${POSITION_NOW}`);
   }
 
-  async since(from: Position): Promise<Scan> {
+  async since(from: LogPosition): Promise<PollResult> {
     type Found = [xid: string, source: string, operation: string, rows: Record<string, string | null>[] | null];
-    type Reply = { position: Position; hasGap: boolean; sources: string[]; found: Found[] | null; types: Types | null };
+    type Reply = {
+      position: LogPosition;
+      hasGap: boolean;
+      sources: string[];
+      found: Found[] | null;
+      types: Types | null;
+    };
     type Types = Record<string, Record<string, number>>;
     const seen = `${literal(from.snapshot)}::pg_snapshot`;
     const next = `(SELECT ${firstReusableId(this.changes, seen, from.at)})`;
@@ -91,12 +97,12 @@ export class LegacyLog implements Feed {
 
   async checkpoint(): Promise<void> {}
 
-  async resume(): Promise<Position> {
+  async resume(): Promise<LogPosition> {
     return BEGINNING;
   }
 
   /** `sources` are the tables whose changes reach Redis without these records. Those of others wait for release 0.2.0. */
-  async prune({ snapshot, at }: Position, sources: readonly string[] = []): Promise<boolean> {
+  async prune({ snapshot, at }: LogPosition, sources: readonly string[] = []): Promise<boolean> {
     const names = [
       ...this.tables.keys(),
       ...sources.flatMap((source) => [source, source.replace(/^"([^"]|"")*"\./, '')]),

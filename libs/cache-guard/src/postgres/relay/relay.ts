@@ -1,9 +1,10 @@
 import type { Cache } from '../../core/cache.js';
 import type { Installation } from '../schema/installation.js';
 import { ANY_TABLE } from '../track/tags.js';
-import { BEGINNING, type Feed, type Position, type Scan } from './change-log.js';
+import { BEGINNING, type Feed, type LogPosition, type PollResult, ChangeLog } from './change-log.js';
 import { Invalidation } from './invalidation.js';
-import { Batcher, GROUP_SIZE, type Group, type Mapper } from './mapper.js';
+import type { LegacyLog } from './legacy-log.js';
+import { GroupBatch, GROUP_SIZE, type Group, type RecordMapper } from './mapper.js';
 import { SCHEMA_OPERATIONS, unknownRows } from './record.js';
 
 /** With nothing new, a checkpoint is only renewed this often. */
@@ -21,7 +22,7 @@ export class Relay {
   backlog: { rows: number; since: number } | undefined;
   /** Every change up to here is invalidated on this instance. */
   private seen = BEGINNING;
-  /** ... and up to here in Redis too. */
+  /** Every change up to here is invalidated in Redis too. */
   private sent = BEGINNING;
   private checkpointAt = 0;
   private recordsSinceCheckpoint = 0;
@@ -29,14 +30,14 @@ export class Relay {
 
   constructor(
     readonly feed: Feed,
-    private readonly mapper: Mapper,
+    private readonly mapper: RecordMapper,
     private readonly installation: Installation,
     private readonly cache: Cache,
     private readonly hasRedis: boolean,
   ) {}
 
   /** The position behind which this instance needs no record any more. */
-  get done(): Position {
+  get done(): LogPosition {
     return this.sent;
   }
 
@@ -50,27 +51,27 @@ export class Relay {
     // While one shard is away, sending its records again and again would keep evicting from the others.
     const isInStep = this.cache.isInStep;
     const from = isInStep ? this.sent : this.seen;
-    const continues = from === this.sent;
-    let scan = await this.feed.since(from);
-    const isSchemaNew = scan.lost.length > 0 || scan.records.some(([, , kind]) => SCHEMA_OPERATIONS.includes(kind));
+    const isFromSent = from === this.sent;
+    let polled = await this.feed.since(from);
+    const isSchemaNew = polled.lost.length > 0 || polled.records.some(([, , kind]) => SCHEMA_OPERATIONS.includes(kind));
     if (isSchemaNew) await this.installation.refresh();
-    if (scan.lost.length > 0 && this.hasRedis) scan = await this.skipWhatIsSent(from, scan, isInStep);
-    await this.installation.notePartitions(scan.records.flatMap(([, , , , , , partition]) => partition ?? []));
-    if (!this.isRunning) scan = await this.skipFirstInstallation(scan);
-    if (scan.records.length + scan.lost.length > 0) this.checkpointAt = 0;
+    if (polled.lost.length > 0 && this.hasRedis) polled = await this.skipWhatIsSent(from, polled, isInStep);
+    await this.installation.notePartitions(polled.records.flatMap(([, , , , , , partition]) => partition ?? []));
+    if (!this.isRunning) polled = await this.skipFirstInstallation(polled);
+    if (polled.records.length + polled.lost.length > 0) this.checkpointAt = 0;
 
-    const unsent = await this.deliver(scan, isInStep);
-    this.seen = scan.position;
+    const unsent = await this.deliver(polled, isInStep);
+    this.seen = polled.position;
     this.isRunning = true;
-    if (continues && unsent === 0) {
-      this.sent = scan.position;
+    if (isFromSent && unsent === 0) {
+      this.sent = polled.position;
       this.backlog = undefined;
-      this.recordsSinceCheckpoint += scan.records.length;
+      this.recordsSinceCheckpoint += polled.records.length;
       // No receipt says that lost records are dealt with, and a release that has just been installed waits for this.
       if (isSchemaNew || this.recordsSinceCheckpoint >= CHECKPOINT_RECORDS) await this.checkpoint();
     } else {
       const { rows = 0, since = performance.now() } = this.backlog ?? {};
-      this.backlog = { rows: unsent + (continues ? 0 : rows), since };
+      this.backlog = { rows: unsent + (isFromSent ? 0 : rows), since };
     }
   }
 
@@ -82,60 +83,60 @@ export class Relay {
   /** Notes how far Redis has this release's invalidations, for the instances that start later. */
   async checkpoint(): Promise<void> {
     if (!this.hasRedis || performance.now() < this.checkpointAt) return;
-    // While Redis is away since start-up, it keeps the records that are there from being removed.
+    // If Redis has been away since start-up, a checkpoint at the beginning keeps every record from being removed.
     await this.feed.checkpoint(this.sent === BEGINNING ? { ...BEGINNING, at: 1 } : this.sent);
     this.checkpointAt = performance.now() + QUIET_CHECKPOINT_MS;
     this.recordsSinceCheckpoint = 0;
   }
 
   /** Another instance may have sent the lost records. Sending them again would clear every cache for nothing. */
-  private async skipWhatIsSent(from: Position, scan: Scan, isInStep: boolean): Promise<Scan> {
+  private async skipWhatIsSent(from: LogPosition, polled: PollResult, isInStep: boolean): Promise<PollResult> {
     const checkpoint = await this.feed.resume();
-    if (checkpoint.at <= from.at) return scan;
+    if (checkpoint.at <= from.at) return polled;
     const rest = await this.feed.since(checkpoint);
-    // The schema may have changed again since the first scan.
+    // The schema may have changed again since the first poll.
     await this.installation.refresh();
-    await this.hear([this.groupOfLost(scan.lost)], isInStep);
+    await this.receive([this.groupOfLost(polled.lost)], isInStep);
     return rest;
   }
 
-  /** It may follow a reset of the database. But an empty cache has nothing to lose, and its filters are yet to be built. */
-  private async skipFirstInstallation(scan: Scan): Promise<Scan> {
-    const records = scan.records.filter(([, , operation]) => operation !== 'FIRST');
-    if (records.length === scan.records.length || (this.hasRedis && !this.cache.isInStep)) return scan;
+  /** A first installation invalidates every table, since the database may have been reset. An empty cache skips that. */
+  private async skipFirstInstallation(polled: PollResult): Promise<PollResult> {
+    const records = polled.records.filter(([, , operation]) => operation !== 'FIRST');
+    if (records.length === polled.records.length || (this.hasRedis && !this.cache.isInStep)) return polled;
     const keys = this.cache.inspector.keys();
     const first = await keys.next().catch(() => undefined);
     await keys.return(undefined);
-    return first?.done ? { ...scan, records } : scan;
+    return first?.done ? { ...polled, records } : polled;
   }
 
   /** Resolves to the number of records whose invalidations Redis still lacks. */
-  private async deliver(scan: Scan, isInStep: boolean): Promise<number> {
-    const receipts = new Set(scan.records.flatMap(([, source, , list]) => (source === null ? list! : [])));
+  private async deliver(polled: PollResult, isInStep: boolean): Promise<number> {
+    const receipts = new Set(polled.records.flatMap(([, source, , list]) => (source === null ? list! : [])));
     const sentByOthers: Group[] = [];
-    const batcher = new Batcher();
+    const batch = new GroupBatch();
     let unsent = 0;
     const send = async (): Promise<void> => {
-      const { invalidation, fingerprints, size } = batcher.take();
+      const { invalidation, fingerprints, size } = batch.take();
       if (!(await invalidation.send(this.cache))) unsent += size;
       else if (this.hasRedis) await this.feed.confirm(fingerprints);
     };
-    if (scan.lost.length > 0) batcher.add(this.groupOfLost(scan.lost));
-    for (const group of this.mapper.groupsOf(scan.records)) {
+    if (polled.lost.length > 0) batch.add(this.groupOfLost(polled.lost));
+    for (const group of this.mapper.groupsOf(polled.records)) {
       const isSent = receipts.has(group.fingerprint);
       if (isSent) sentByOthers.push(group);
-      else batcher.add(group);
+      else batch.add(group);
       // Until this instance read of a schema change, it could store entries with the tags of the old schema.
-      if (isSent && group.isOfSchema && this.isRunning) batcher.add({ ...group, own: new Invalidation() });
-      if (batcher.size >= GROUP_SIZE) await send();
+      if (isSent && group.isOfSchema && this.isRunning) batch.add({ ...group, own: new Invalidation() });
+      if (batch.size >= GROUP_SIZE) await send();
     }
-    if (batcher.size > 0) await send();
-    if (sentByOthers.length > 0) await this.hear(sentByOthers, isInStep);
+    if (batch.size > 0) await send();
+    if (sentByOthers.length > 0) await this.receive(sentByOthers, isInStep);
     return unsent;
   }
 
   /** Waits for what others have sent to arrive on the bus, or else applies it here. */
-  private async hear(groups: readonly Group[], isInStep: boolean): Promise<void> {
+  private async receive(groups: readonly Group[], isInStep: boolean): Promise<void> {
     if (!(isInStep && (await this.cache.hearAll()))) await invalidationOf(groups).applyHere(this.cache);
   }
 
@@ -145,7 +146,55 @@ export class Relay {
 }
 
 function invalidationOf(groups: readonly Group[]): Invalidation {
-  const batcher = new Batcher();
-  for (const group of groups) batcher.add(group);
-  return batcher.take().invalidation;
+  const batch = new GroupBatch();
+  for (const group of groups) batch.add(group);
+  return batch.take().invalidation;
+}
+
+const INSPECT_EVERY_MS = 1000;
+/** Records stay at least this long, for the instances that have not read them yet. */
+const PRUNE_EVERY_MS = 5000;
+const NOTE_RUNNING_EVERY_MS = 3_600_000;
+
+/** The chores between rounds: following the schema, noting how far the relay has come, and removing old records. */
+export class Housekeeper {
+  private inspectAt = performance.now() + INSPECT_EVERY_MS;
+  private pruneAt = 0;
+  private noteRunningAt = 0;
+  /** How far the relay had come at the last pruning. */
+  private prunable: LogPosition = BEGINNING;
+
+  constructor(
+    private readonly relay: Relay,
+    private readonly installation: Installation,
+    private readonly legacy: LegacyLog,
+  ) {}
+
+  /** Does what is due. */
+  async run(): Promise<void> {
+    const { feed } = this.relay;
+    if (performance.now() >= this.pruneAt) await this.prune();
+    if (!(feed instanceof ChangeLog)) return;
+    if (performance.now() >= this.noteRunningAt) {
+      await feed.noteRunning();
+      this.noteRunningAt = performance.now() + NOTE_RUNNING_EVERY_MS;
+    }
+    if (performance.now() >= this.inspectAt) {
+      this.inspectAt = performance.now() + INSPECT_EVERY_MS;
+      await this.installation.inspect();
+      await this.installation.repair();
+    }
+  }
+
+  private async prune(): Promise<void> {
+    const { relay, installation, legacy, prunable } = this;
+    await relay.checkpoint();
+    if (prunable !== BEGINNING) {
+      if (await relay.feed.prune(prunable)) return;
+      if (relay.feed !== legacy && installation.hasLegacy && (await legacy.prune(prunable, installation.sources)))
+        return;
+    }
+    this.prunable = relay.done;
+    this.pruneAt = performance.now() + PRUNE_EVERY_MS;
+  }
 }

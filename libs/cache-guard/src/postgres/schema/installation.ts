@@ -1,7 +1,7 @@
 import { Subject } from 'rxjs';
 import { CacheGuardError, messageOf } from '../../support/errors.js';
 import type { Log } from '../../support/log.js';
-import { isOutage, type Connection } from '../connection.js';
+import { isOutage, type PostgresConnection } from '../connection.js';
 import {
   columnsOf,
   faultyTriggers,
@@ -12,7 +12,7 @@ import {
   schemaOf,
   triggerFunctions,
 } from './catalog.js';
-import type { KeyForm, Recording } from './keys.js';
+import type { KeyForm, Recording } from './trigger-function.js';
 import type { FoundTable, Layout } from './layout.js';
 import { dropLegacySql, setupSql, upSql } from './migration-sql.js';
 import { identifier, literal, literals } from './names.js';
@@ -45,7 +45,7 @@ export function unusable(problem: string): CacheGuardError {
   return new CacheGuardError('INVALID_USAGE', `CacheGuardPostgresModule cannot start: ${problem}`);
 }
 
-/** Knows what is installed in the database, and whether that serves this release. With `install`, it sees to that. */
+/** Knows what is installed in the database, and whether that serves this release. With `install`, it installs. */
 export class Installation {
   /** Fires when the schema has changed, once `recording` has followed. */
   readonly changed = new Subject<void>();
@@ -66,7 +66,7 @@ export class Installation {
   private repairPauseMs = 0;
 
   constructor(
-    private readonly connection: Connection,
+    private readonly connection: PostgresConnection,
     private readonly layout: Layout,
     private readonly mayInstall: boolean,
     private readonly log: Log,
@@ -179,10 +179,10 @@ export class Installation {
   /** Follows a schema change, such as a new table or a lost trigger, or else says what is to be done. */
   async repair(): Promise<void> {
     if (performance.now() < this.repairAt) return;
-    // It would stop at what is created here before it does so itself.
+    // pg_restore would fail on an object that a repair has created first.
     const restoring = `SELECT FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'pg_restore'`;
     if ((await this.connection.rows(restoring)).length > 0) return;
-    const failure = (await this.strengthen()) ?? (this.mayInstall ? await this.install(true) : undefined);
+    const failure = (await this.enableAlways()) ?? (this.mayInstall ? await this.install(true) : undefined);
     this.repairPauseMs = failure ? Math.min(2 * this.repairPauseMs + 500, LONGEST_REPAIR_PAUSE_MS) : 0;
     this.repairAt = failure ? performance.now() + this.repairPauseMs : Infinity;
     if (!failure) return this.advise();
@@ -243,7 +243,7 @@ export class Installation {
   }
 
   /** ENABLE TRIGGER ALL leaves a trigger that bulk loads and logical replication pass by. Only its mode is put back. */
-  private async strengthen(): Promise<unknown> {
+  private async enableAlways(): Promise<unknown> {
     let failure: unknown;
     for (const { source, faults } of this.installed.values()) {
       for (const { member, name, is_owned } of faults.filter(({ fault }) => fault === 'weak')) {

@@ -1,9 +1,10 @@
+import { columnsOf } from './catalog.js';
+import { shortHash } from './names.js';
+
 /*
  * How a change is recorded. Each table gets a function that is written for its columns, since that is several times
  * faster than one for any row. The code is written in the database, because a migration cannot know the columns.
  */
-import { columnsOf } from './catalog.js';
-import { KEY_DIGITS } from './keys.js';
 
 /** Past this many rows, they count as unknown ones. L1 remembers no more tags than this either. */
 export const MOST_ROWS = 100_000;
@@ -13,6 +14,25 @@ export const MOST_TRACKED_ROWS = 5000;
 
 /** The same for a table whose columns have changed since its function was written, which makes each row slow. */
 const MOST_SLOW_ROWS = 1000;
+
+/** How the triggers record the values of a key column. */
+export type KeyForm = 'plain' | 'hashed';
+
+/** What the installed triggers record of a tracked table. */
+export interface Recording {
+  /** The columns whose old and new values are in each record. */
+  readonly keys: ReadonlyMap<string, KeyForm>;
+  /** The columns whose changes are never reported. */
+  readonly ignored: ReadonlySet<string>;
+}
+
+/** The hexadecimal digits of SHA-256 that stand for a value, which may be long or secret. */
+const KEY_DIGITS = 16;
+
+/** What the triggers record for a key column's value, given its canonical text. */
+export function keyOf(form: KeyForm, text: string): string {
+  return form === 'plain' ? text : shortHash(text, KEY_DIGITS);
+}
 
 /** A function of the module in the database. */
 export interface Routine {

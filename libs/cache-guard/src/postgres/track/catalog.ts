@@ -1,4 +1,4 @@
-import type { Connection } from '../connection.js';
+import type { PostgresConnection } from '../connection.js';
 import { FIRST_USER_OID } from '../schema/catalog.js';
 import { literals } from '../schema/names.js';
 
@@ -94,7 +94,7 @@ export class Catalog {
   private readonly wanted = new Set<string>();
   private reading: Promise<void> | undefined;
 
-  constructor(private readonly connection: Pick<Connection, 'rows'>) {}
+  constructor(private readonly connection: Pick<PostgresConnection, 'rows'>) {}
 
   /** How many names it knows. */
   get size(): number {

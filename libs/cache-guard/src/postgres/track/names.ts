@@ -2,7 +2,7 @@
  * What the names in a statement stand for. The driver reports neither the search path nor the role, so a name without a
  * schema stands for everything of that name, unless the result shows which one was meant.
  */
-import type { Recording } from '../schema/keys.js';
+import type { Recording } from '../schema/trigger-function.js';
 import { identifier } from '../schema/names.js';
 import { wordsOf, type Catalog, type CatalogFunction, type CatalogRelation } from './catalog.js';
 import { ANY_TABLE } from './tags.js';

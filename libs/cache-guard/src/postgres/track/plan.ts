@@ -1,5 +1,5 @@
 /* Turns the rules of a shape, and the values and rows of one statement, into tags. This runs for every statement. */
-import { keyOf } from '../schema/keys.js';
+import { keyOf } from '../schema/trigger-function.js';
 import { EACH, type Constant, type Path } from './model.js';
 import type { Names, TrackedTable } from './names.js';
 import type { Bound, ScanRule, Shown } from './rules.js';

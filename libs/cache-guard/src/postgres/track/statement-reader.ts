@@ -5,7 +5,7 @@
  */
 import type { Node, ParseResult } from 'libpg-query';
 import { messageOf } from '../../support/errors.js';
-import type { Connection } from '../connection.js';
+import type { PostgresConnection } from '../connection.js';
 import { Catalog, wordsOf } from './catalog.js';
 import { MOST_DEPTH } from './model.js';
 import { Names, type Recordings } from './names.js';
@@ -64,7 +64,7 @@ export class StatementReader {
   private parser: Promise<Parse> | undefined;
 
   constructor(
-    private readonly connection: Pick<Connection, 'rows'>,
+    private readonly connection: Pick<PostgresConnection, 'rows'>,
     private readonly recordings: Recordings,
   ) {
     this.known = new Knowledge(new Catalog(connection));

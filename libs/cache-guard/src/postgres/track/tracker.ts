@@ -3,8 +3,8 @@ import { CLEAR } from '../../core/model/change.js';
 import type { RowsRead } from '../../core/model/parent-load.js';
 import { DEFAULT_LAG_MS } from '../../core/tiers/replica-lag.js';
 import type { Answer } from '../../databases/statement-listener.js';
-import type { Connection } from '../connection.js';
-import type { Watcher } from '../watcher.js';
+import type { PostgresConnection } from '../connection.js';
+import type { PostgresWatcher } from '../watcher.js';
 import type { Dependencies } from './plan.js';
 import { StatementReader } from './statement-reader.js';
 
@@ -33,12 +33,12 @@ export class Tracker {
 
   private constructor(
     private readonly cache: Cache,
-    private readonly own: Connection,
+    private readonly own: PostgresConnection,
     private readonly reader: StatementReader,
   ) {}
 
   /** Loads the parser, and turns tracking on. */
-  static async start(cache: Cache, watcher: Watcher): Promise<Tracker> {
+  static async start(cache: Cache, watcher: PostgresWatcher): Promise<Tracker> {
     const reader = new StatementReader(watcher.connection, (table) => watcher.recording(table));
     await reader.start();
     watcher.schemaChanged.subscribe(() => reader.forget());
