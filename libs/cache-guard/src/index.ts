@@ -25,4 +25,4 @@ export type { RateLimit } from './protection/token-bucket.js';
 export type { RedisCredentials } from './redis/options.js';
 export type { Duration } from './support/clock.js';
 export type { CacheGuardErrorCode } from './support/errors.js';
-export type { KnownType, TypeCodec } from './values/classes/types.js';
+export type { KnownType, TypeCodec } from './values/classes/adapters.js';

@@ -1,4 +1,4 @@
-import type { MappedClass } from '../values/classes/adapter.js';
+import type { MappedClass } from '../values/classes/adapters.js';
 import type { PlainEntity } from '../values/classes/classes.js';
 import type { Watcher } from './watcher.js';
 

@@ -1,5 +1,5 @@
 import { ownValue, type Class } from '../support/objects.js';
-import type { MappedClass } from '../values/classes/adapter.js';
+import type { MappedClass } from '../values/classes/adapters.js';
 import type { PlainEntity } from '../values/classes/classes.js';
 import { lazyEntity, type Relation, type RelationLoader } from '../values/libraries/typeorm.js';
 import type { DatabaseLibrary } from './library.js';

@@ -3,7 +3,7 @@ import { runInNewContext } from 'node:vm';
 import { describe, expect, it, jest } from '@jest/globals';
 import { HttpException, NotFoundException } from '@nestjs/common';
 import { ValueCodec } from './codec.js';
-import { TYPES_RULE, type KnownType } from './classes/types.js';
+import { TYPES_RULE, type KnownType } from './classes/adapters.js';
 
 /** What L1 and a second instance give, on the first hit, the second, and once the copiers are compiled. */
 function hits(value: unknown, known: KnownType[] = []): any[] {

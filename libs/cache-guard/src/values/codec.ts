@@ -1,12 +1,11 @@
 import type { Log } from '../support/log.js';
+import type { KnownType } from './classes/adapters.js';
 import { Classes } from './classes/classes.js';
-import { Encoder } from './encode/encoder.js';
-import { MARK } from './encode/format.js';
 import { Shapes } from './clone/shapes.js';
-import { isEntityClass, adapterOf } from './libraries/libraries.js';
+import { Encoder } from './encoder.js';
+import { MARK } from './format.js';
+import { adapterOf, isEntityClass } from './libraries/libraries.js';
 import { Snapshot, type Knowledge } from './snapshot.js';
-import type { KnownType } from './classes/types.js';
-import { Path } from './encode/unkeepable.js';
 
 // The text comes from Redis, so only what reads as a name goes to the log.
 const NAME_IN_ID = /^((?:[a-z-]+:)?([\w$]{1,100}))#/;
@@ -28,8 +27,7 @@ export class ValueCodec implements Knowledge {
   /** The same, but `undefined` where its strings and bytes alone show it to be over `maxBytes`. */
   capture(value: unknown, maxBytes: number): Snapshot | undefined;
   capture(value: unknown, maxBytes = Infinity): Snapshot | undefined {
-    const path: Path = new Path('value');
-    const encoder = new Encoder(this.classes, path, maxBytes);
+    const encoder = new Encoder(this.classes, 'value', maxBytes);
     const tree = encoder.encode(value);
     if (encoder.isTooLarge) return undefined;
     const json = encoder.stringify(tree);
@@ -37,7 +35,7 @@ export class ValueCodec implements Knowledge {
     // A faulty `decode` must show now, while the value can still be returned uncached.
     if (encoder.usedCodec && snapshot.verify() === 'unreadable') {
       const cure = 'make each "decode" in "types" return an instance from what its "encode" gives, or use plain data';
-      path.refuse('cannot be decoded again', cure);
+      encoder.refuse('cannot be decoded again', cure);
     }
     return snapshot;
   }

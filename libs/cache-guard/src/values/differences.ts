@@ -1,3 +1,4 @@
+import { isObject } from '../support/objects.js';
 import type { ValueCodec } from './codec.js';
 
 /** Other names, and those with many digits, are probably data, such as the tokens that a dictionary is keyed by. */
@@ -37,10 +38,6 @@ function contentOf(value: unknown, codec: ValueCodec): unknown {
   if (typeof json === 'string') return json;
   // A Map, say, shows its content only when it is encoded.
   return Object.keys(value).length === 0 ? codec.capture(value).text : value;
-}
-
-function isObject(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null;
 }
 
 function stepTo(name: string, holder: object, path: string): string {

@@ -32,16 +32,61 @@ describe('argumentsKey', () => {
     expect(argumentsKey([forward])).toBe(argumentsKey([backward]));
   });
 
-  it('is the same by the shortcut for one plain object as by the encoder', () => {
-    const key = fc.oneof(fc.string(), fc.constantFrom('a', 'b', '1', '10', '2', '__proto__', 'toJSON', '"', '\ud800'));
-    const leaf = fc.oneof(fc.string({ unit: 'binary' }), fc.double(), fc.constantFrom(null, undefined, true, -0, 1n));
-    const value = fc
-      .anything({ key, values: [leaf], maxDepth: 3, maxKeys: 3 })
-      .filter((any) => typeof any === 'object');
-    const property = fc.property(value, (given) => {
-      expect(`${argumentsKey([given])},0`).toBe(argumentsKey([given, 0]));
+  it('gives the same text for arguments that it remembers as for new ones', () => {
+    const key = fc.constantFrom('a', 'b', '1', '10', '__proto__', 'length', '"');
+    const leaf = fc.constantFrom<unknown>(
+      'a',
+      '1',
+      '',
+      1,
+      2,
+      0,
+      -0,
+      NaN,
+      1n,
+      null,
+      undefined,
+      true,
+      false,
+      new Date(1),
+    );
+    const value = fc.anything({ key, values: [leaf], maxDepth: 2, maxKeys: 2, withNullPrototype: true });
+    // A list with a Set in it is never remembered.
+    const property = fc.property(fc.array(value, { minLength: 1, maxLength: 2 }), (args) => {
+      const fresh = argumentsKey([...args, new Set()]).slice(0, -',["~Set"]'.length);
+      expect([argumentsKey(args), argumentsKey(args, undefined, 'p:')]).toEqual([fresh, `p:${fresh}`]);
+      expect(argumentsKey(args)).toBe(fresh);
     });
     fc.assert(property, { seed: 1, numRuns: 3000 });
+  });
+
+  it.each<[string, object, object]>([
+    ['zero and minus zero', { a: 0 }, { a: -0 }],
+    ['null and undefined', { a: null }, { a: undefined }],
+    ['a number and a BigInt', { a: 1 }, { a: 1n }],
+    ['two classes', { a: 1 }, new Filter()],
+    ['dates 2^32 ms apart', new Date(1), new Date(1 + 2 ** 32)],
+    ['an item and a hole', [undefined], new Array(1)],
+    ['a field and a nested one', { a: {}, b: 1 }, { a: { b: 1 } }],
+  ])('does not take a remembered key for another: %s', (_, first, second) => {
+    expect(argumentsKey([first])).not.toBe(argumentsKey([second]));
+  });
+
+  it.each<[string, object]>([
+    ['is a getter', Object.defineProperty({}, 'a', { get: () => undefined, enumerable: true })],
+    ['is not enumerable', Object.defineProperty({}, 'a', { value: undefined })],
+    ['has a symbol key', { a: undefined, [Symbol('b')]: 1 }],
+    ['is a proxy', new Proxy({ a: undefined }, {})],
+  ])('refuses what %s, although it remembers a look-alike', (fault, argument) => {
+    argumentsKey([{ a: undefined }]);
+    expect(() => argumentsKey([argument])).toThrow(fault);
+  });
+
+  it('sees a change to an argument that it remembers', () => {
+    const query = { filter: { ids: [1] } };
+    argumentsKey([query]);
+    query.filter.ids.push(2);
+    expect(argumentsKey([query])).toBe('{"filter":{"ids":[1,2]}}');
   });
 
   it('tells apart objects that begin with the same field', () => {

@@ -1,18 +1,96 @@
 import { types } from 'node:util';
+import { BoundedMap } from '../support/collections.js';
+import { isObject } from '../support/objects.js';
+import { release } from '../support/watch.js';
 import { Classes } from './classes/classes.js';
 import { define } from './clone/plan.js';
 import type { ValueCodec } from './codec.js';
 import { digest } from './digest.js';
-import { Encoder } from './encode/encoder.js';
-import { Path } from './encode/unkeepable.js';
+import { Encoder } from './encoder.js';
 
 const MAX_KEY_BYTES = 1024;
 const MAX_BYTES_PER_CHARACTER = 3;
 const HASHED = '#';
 const HASHED_LENGTH = HASHED.length + digest('').length;
 const OBJECTS_WRITTEN_IN_FULL = 1000;
+const SHORT_STRING = 64;
+
+const LONGEST_REMEMBERED = 400;
+const MOST_REMEMBERED_PARTS = 100;
+const FNV_PRIME = 0x01000193;
+/** A Map is fastest with integers of 30 bits. */
+const HASH_MASK = 0x3fffffff;
+
+// Encoding, joining and hashing each cost more than the rest of a hit, and hits repeat their arguments.
+const recentKeys = new BoundedMap<number, { readonly parts: unknown[]; readonly key: string }>(10_000);
+const recentHashes = new BoundedMap<string, string>(5000);
 
 const defaultClasses = new Classes([]);
+
+/**
+ * The text of a list of arguments, such as `42` or `"a",{"b":1}`, behind `prefix`. Different arguments never give the
+ * same text. Throws an UnkeepableValueError for an argument that cannot be told from others, such as a function.
+ */
+export function argumentsKey(args: readonly unknown[], codec?: ValueCodec, prefix = ''): string {
+  const classes = codec?.classes ?? defaultClasses;
+  const parts = args.some(isObject) ? ArgumentParts.of(prefix, args, classes) : undefined;
+  const recent = parts && recentKeys.get(parts.hash);
+  if (recent && parts.equals(recent.parts)) return recent.key;
+
+  const key = prefix + encodeArguments(args, classes);
+  if (parts && key.length <= LONGEST_REMEMBERED) recentKeys.set(parts.hash, { parts: parts.list.slice(), key });
+  return key;
+}
+
+/** The text of the commonest arguments, which need no encoder. */
+export function simpleText(value: unknown): string | undefined {
+  if (typeof value === 'string') return needsNoEscapes(value) ? `"${value}"` : JSON.stringify(value);
+  if (typeof value === 'number') return Object.is(value, -0) ? '-0' : `${value}`;
+  return typeof value === 'boolean' || value === null || value === undefined ? `${value}` : undefined;
+}
+
+/** The key itself up to 1 KiB, else a hash that no other key gives. */
+export function boundKey(key: string): string {
+  const { length } = key;
+  const fits = length * MAX_BYTES_PER_CHARACTER <= MAX_KEY_BYTES || Buffer.byteLength(key) <= MAX_KEY_BYTES;
+  const looksHashed = length === HASHED_LENGTH && key.startsWith(HASHED);
+  // In Redis, keys that differ only in their lone surrogates would be one key.
+  return fits && !looksHashed && key.isWellFormed() ? key : HASHED + digest(key);
+}
+
+/** What a key holds in place of a text that may be a secret. Keys show in Redis, logs, events, spans and `hotKeys`. */
+export function hiddenText(text: string): string {
+  let hidden = recentHashes.get(text);
+  if (hidden === undefined) {
+    hidden = HASHED + digest(text);
+    if (text.length <= LONGEST_REMEMBERED) recentHashes.set(text, hidden);
+  }
+  return hidden;
+}
+
+/** For a short string, this loop is faster than a regular expression or `JSON.stringify`. */
+function needsNoEscapes(text: string): boolean {
+  if (text.length > SHORT_STRING) return false;
+  for (let index = 0; index < text.length; index++) {
+    const code = text.charCodeAt(index);
+    if (code < 0x20 || code === 0x22 || code === 0x5c || code >= 0xd800) return false;
+  }
+  return true;
+}
+
+function encodeArguments(args: readonly unknown[], classes: Classes): string {
+  let key = '';
+  let encoder: Encoder | undefined;
+  for (let index = 0; index < args.length; index++) {
+    let text = simpleText(args[index]);
+    if (text === undefined) {
+      encoder ??= new ArgumentEncoder(classes, 'arguments');
+      text = encoder.stringify(encoder.encode(args[index], index));
+    }
+    key = index === 0 ? text : `${key},${text}`;
+  }
+  return key;
+}
 
 /** Encodes equal arguments alike, whatever the order of their keys and whichever objects they have in common. */
 class ArgumentEncoder extends Encoder {
@@ -40,114 +118,68 @@ class ArgumentEncoder extends Encoder {
   }
 }
 
-/**
- * The text of a list of arguments, such as `42` or `"a",{"b":1}`. Different arguments never give the same text.
- * Throws an UnkeepableValueError for an argument that it cannot tell from others, such as a function.
- */
-export function argumentsKey(args: readonly unknown[], codec?: ValueCodec): string {
-  const plain = args.length === 1 ? plainText(args[0]) : undefined;
-  if (plain !== undefined) return plain;
-  let key = '';
-  let encoder: Encoder | undefined;
-  for (let index = 0; index < args.length; index++) {
-    let text = simpleText(args[index]);
-    if (text === undefined) {
-      encoder ??= new ArgumentEncoder(codec?.classes ?? defaultClasses, new Path('arguments'));
-      text = encoder.stringify(encoder.encode(args[index], index));
+/** All that the encoder would see of some arguments, as a flat list. Equal lists mean equal texts. */
+class ArgumentParts {
+  readonly list: unknown[] = [];
+  /** Of the strings, numbers and flags. Lists with the same hash only take each other's place in `recentKeys`. */
+  hash = 0;
+
+  /** Undefined for large arguments, and for any but primitives, arrays, Dates and objects that are only their fields. */
+  static of(prefix: string, args: readonly unknown[], classes: Classes): ArgumentParts | undefined {
+    const parts = new ArgumentParts();
+    if (!parts.addPrimitive(prefix)) return undefined;
+    for (const argument of args) if (!parts.add(argument, classes)) return undefined;
+    return parts;
+  }
+
+  equals(other: readonly unknown[]): boolean {
+    const { list } = this;
+    if (list.length !== other.length) return false;
+    for (let at = 0; at < list.length; at++) {
+      const part = list[at];
+      if ((part !== other[at] || part === 0) && !Object.is(part, other[at])) return false;
     }
-    key = index === 0 ? text : `${key},${text}`;
+    return true;
   }
-  return key;
-}
 
-/** The key itself up to 1 KiB, else a hash that no other key gives. */
-export function boundKey(key: string): string {
-  const { length } = key;
-  const fits = length * MAX_BYTES_PER_CHARACTER <= MAX_KEY_BYTES || Buffer.byteLength(key) <= MAX_KEY_BYTES;
-  const looksHashed = length === HASHED_LENGTH && key.startsWith(HASHED);
-  // In Redis, keys that differ only in their lone surrogates would be one key.
-  return fits && !looksHashed && key.isWellFormed() ? key : HASHED + digest(key);
-}
+  private add(value: unknown, classes: Classes): boolean {
+    if (!isObject(value)) return this.addPrimitive(value);
+    if (types.isProxy(value)) return false;
+    const isArray = Array.isArray(value);
+    if (isArray && value.length > MOST_REMEMBERED_PARTS) return false;
+    release(value);
+    const kind = classes.of(value);
+    if (kind.problem || kind.codec || kind.adapter || kind.suspects?.length) return false;
+    const isDate = kind.base === 'Date' && types.isDate(value);
+    if (!isDate && kind.base !== (isArray ? 'Array' : 'Object')) return false;
 
-const MOST_REMEMBERED = 5000;
-const LONGEST_REMEMBERED = 400;
-
-const remembered = new Map<string, string>();
-
-/** What a key holds in place of a text that may be a secret. Keys show in Redis, logs, events, spans and `hotKeys`. */
-export function hiddenText(text: string): string {
-  // A hash costs more than the rest of a key, and hits repeat their texts.
-  let hidden = remembered.get(text);
-  if (hidden !== undefined) return hidden;
-  hidden = `#${digest(text)}`;
-  if (remembered.size >= MOST_REMEMBERED) remembered.clear();
-  if (text.length <= LONGEST_REMEMBERED) remembered.set(text, hidden);
-  return hidden;
-}
-
-// Shortcuts to the text that the argument encoder would give. Making a key is most of what a hit on a query costs.
-const SHORT_STRING = 64;
-const MOST_OBJECTS = 20;
-const MOST_FIELDS = 32;
-const MOST_LAYOUTS = 256;
-const DIGIT_NINE = 0x39;
-
-/** A field's name, and the text that goes before its value. */
-interface Field {
-  readonly name: string;
-  readonly lead: string;
-}
-
-/** The last list of names that began with each name, sorted and quoted once. */
-const layouts = new Map<string, { readonly names: string[]; readonly fields: readonly Field[] }>();
-
-/** The text of the commonest arguments, without the cost of an encoder. */
-export function simpleText(value: unknown): string | undefined {
-  if (typeof value === 'string') return needsNoEscapes(value) ? `"${value}"` : JSON.stringify(value);
-  if (typeof value === 'number') return Object.is(value, -0) ? '-0' : `${value}`;
-  return typeof value === 'boolean' || value === null || value === undefined ? `${value}` : undefined;
-}
-
-/** The same for a small object of such values and of such objects, as a query is. `undefined` for anything else. */
-export function plainText(value: unknown, budget = { objects: MOST_OBJECTS }): string | undefined {
-  if (typeof value !== 'object' || value === null) {
-    const isTagged =
-      value === undefined || (typeof value === 'number' && (!Number.isFinite(value) || Object.is(value, -0)));
-    return isTagged ? undefined : simpleText(value);
+    const names = Object.getOwnPropertyNames(value);
+    if (this.list.length + 2 * names.length > MOST_REMEMBERED_PARTS) return false;
+    this.list.push(kind, names.length);
+    if (isDate) this.addPrimitive(Date.prototype.getTime.call(value));
+    for (const name of names) {
+      const property = Object.getOwnPropertyDescriptor(value, name)!;
+      const isData = property.writable !== undefined && (property.enumerable || (isArray && name === 'length'));
+      this.list.push(name);
+      this.mix(name.length + (name.charCodeAt(0) << 8));
+      if (!isData || !this.add(property.value, classes)) return false;
+    }
+    return Object.getOwnPropertySymbols(value).length === 0;
   }
-  if (budget.objects-- === 0 || types.isProxy(value) || Object.getPrototypeOf(value) !== Object.prototype)
-    return undefined;
-  if (Array.isArray(value) || Object.getOwnPropertySymbols(value).length > 0) return undefined;
-  const fields = fieldsOf(Object.getOwnPropertyNames(value));
-  if (!fields) return undefined;
-  let text = '';
-  for (const { name, lead } of fields) {
-    const { value: field, enumerable } = Object.getOwnPropertyDescriptor(value, name)!;
-    const fieldText = enumerable ? plainText(field, budget) : undefined;
-    if (fieldText === undefined) return undefined;
-    text += lead + fieldText;
-  }
-  return `${text}}`;
-}
 
-/** The fields in the order in which they are written; `undefined` for names that are left to the encoder. */
-function fieldsOf(names: string[]): readonly Field[] | undefined {
-  if (names.length === 0 || names.length > MOST_FIELDS) return undefined;
-  const known = layouts.get(names[0]!);
-  if (known?.names.length === names.length && names.every((name, at) => name === known.names[at])) return known.fields;
-  // JSON puts keys that read as numbers first.
-  if (!names.every((name) => name.charCodeAt(0) > DIGIT_NINE && needsNoEscapes(name))) return undefined;
-  const fields = names.toSorted().map((name, at) => ({ name, lead: [at === 0 ? '{"' : ',"', name, '":'].join('') }));
-  if (layouts.size >= MOST_LAYOUTS) layouts.clear();
-  layouts.set(names[0]!, { names, fields });
-  return fields;
-}
-
-function needsNoEscapes(text: string): boolean {
-  if (text.length > SHORT_STRING) return false;
-  for (let index = 0; index < text.length; index++) {
-    const code = text.charCodeAt(index);
-    if (code < 0x20 || code === 0x22 || code === 0x5c || code >= 0xd800) return false;
+  private addPrimitive(value: unknown): boolean {
+    if (typeof value === 'string') {
+      if (value.length > LONGEST_REMEMBERED) return false;
+      for (let at = 0; at < value.length; at++) this.mix(value.charCodeAt(at));
+    } else if (typeof value === 'number') {
+      this.mix(value);
+      if (!Number.isInteger(value)) this.mix((value % 1) * HASH_MASK);
+    } else this.mix(typeof value === 'bigint' ? Number(value) : value ? 1 : 2);
+    this.list.push(value);
+    return true;
   }
-  return true;
+
+  private mix(code: number): void {
+    this.hash = Math.imul(this.hash ^ code, FNV_PRIME) & HASH_MASK;
+  }
 }

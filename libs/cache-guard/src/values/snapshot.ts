@@ -1,9 +1,29 @@
 import type { Classes } from './classes/classes.js';
 import { freeze } from './clone/freeze.js';
-import { Planner } from './clone/planner.js';
-import { reparsing, type Root } from './clone/plans.js';
+import { Planner, type Root } from './clone/planner.js';
 import type { Shapes } from './clone/shapes.js';
-import { MARK } from './encode/format.js';
+import { MARK } from './format.js';
+
+const NONE = Symbol('none');
+const NOT_YET_COPIED = Symbol('not yet copied');
+const NOTHING_SHARED: unknown[] = [];
+
+// Fitted to the heap that plans of many shapes held on Node 20.
+const FIXED_BYTES = 100;
+/** A plan and the list of its parts. An object may also need a list of keys that no other shares. */
+const BYTES_PER_ARRAY = 85;
+const BYTES_PER_OBJECT = 185;
+/** A place in that list, and the header of a string or the box of a fraction. */
+const BYTES_PER_PART = 24;
+/** A guess, on the high side for a driver's error: an HTTP client's also holds its request and response. */
+const HELD_BYTES = 16_384;
+
+const WIDE_CHARACTER = /[^\0-\xff]/;
+const WINDOW = 64;
+const FEWEST_WINDOWS = 16;
+/** A long text has a window for each so many characters. */
+const STRIDE = 1024;
+const GOLDEN_RATIO = 0.618034;
 
 /** What a cache has learned about its values. */
 export interface Knowledge {
@@ -11,12 +31,8 @@ export interface Knowledge {
   readonly shapes: Shapes;
 }
 
-/** Whether a text gives a value here. A `misfit` does, but may be of another version of a class, or of a twin. */
+/** Whether a text gives a value here. A `misfit` does, but its stamps or fields are those of another version of a class. */
 export type Verdict = 'readable' | 'misfit' | 'unreadable';
-
-const NONE = Symbol('none');
-const NOT_YET_COPIED = Symbol('not yet copied');
-const NOTHING_SHARED: unknown[] = [];
 
 /** A value at one moment. Everything that it gives out is made from its text, so L1 and Redis cannot differ. */
 export class Snapshot {
@@ -26,7 +42,7 @@ export class Snapshot {
   private weight = 0;
 
   constructor(
-    /** The text, and then its plan. That is made only when a second copy is asked for, as many entries never are. */
+    /** The text, until a second copy is asked for, and then its plan. Many entries are never copied twice. */
     private content: string | Root,
     private readonly knowledge: Knowledge,
     /** Undefined while it is only known that the value holds no instance of an entity class. */
@@ -52,7 +68,7 @@ export class Snapshot {
     return (this.weight ||= estimateBytes(this.text));
   }
 
-  /** Reads the text. The copy that this makes is not wasted. `onUnknown` is told the id of a class that it lacks. */
+  /** Reads the text, and keeps the copy for the first caller. `onUnknown` is told the id of a class that is not known. */
   verify(onUnknown?: (id: string) => void): Verdict {
     const { text } = this;
     const planner = text[0] === MARK ? this.planner() : undefined;
@@ -116,7 +132,8 @@ export class Snapshot {
       return (this.content = this.planner().read(content));
     } catch (error) {
       if (content[0] === MARK) throw error;
-      return (this.content = reparsing(content));
+      // JSON from another writer may be too deep to plan. Looking for that sooner would tax every Redis hit.
+      return (this.content = { copy: () => JSON.parse(content), matches: () => false });
     }
   }
 
@@ -124,9 +141,6 @@ export class Snapshot {
     return new Planner(this.knowledge.classes, this.knowledge.shapes);
   }
 }
-
-/** A guess, on the high side for a driver's error: an HTTP client's also holds its request and response. */
-const HELD_BYTES = 16_384;
 
 /**
  * A not-found error that cannot be encoded, such as TypeORM's, which holds its entity's class. It has no text, so only
@@ -157,55 +171,32 @@ export class HeldError extends Snapshot {
   }
 }
 
-// Fitted to the heap that plans of many shapes held on Node 20.
-const FIXED_BYTES = 100;
-/** A plan and the list of its parts. An object may also need a list of keys that no other shares. */
-const BYTES_PER_ARRAY = 85;
-const BYTES_PER_OBJECT = 185;
-/** A place in that list, and the header of a string or the box of a fraction. */
-const BYTES_PER_PART = 24;
-const WIDE_CHARACTER = /[^\0-\xff]/;
-
-const WINDOW = 16;
-const FEWEST_WINDOWS = 16;
-/** A long text has a window for each so many characters. */
-const STRIDE = 512;
-const GOLDEN_RATIO = 0.618034;
-
-const BRACE = 0x7b;
-const BRACKET = 0x5b;
-const COMMA = 0x2c;
-const SPACE = 0x20;
-
 /** Estimates the heap that a snapshot of this text holds: the text at first, and then the plan, which is larger. */
-export function estimateBytes(text: string): number {
-  const characters = text.length * (WIDE_CHARACTER.test(text) ? 2 : 1);
-  return Math.ceil(FIXED_BYTES + characters + structureBytes(text));
-}
-
-/** Reading all of a long text would cost as much as parsing it, so windows are sampled from end to end. */
-function structureBytes(text: string): number {
+function estimateBytes(text: string): number {
   const { length } = text;
-  if (length <= WINDOW * FEWEST_WINDOWS) return weigh(text, 0, length);
+  const bytes = FIXED_BYTES + length * (WIDE_CHARACTER.test(text) ? 2 : 1);
+  if (length <= WINDOW * FEWEST_WINDOWS) return bytes + structureBytes(text);
+
+  // Reading all of a long text would cost a good part of parsing it, so windows are sampled from end to end.
   const windows = Math.max(FEWEST_WINDOWS, Math.ceil(length / STRIDE));
   const step = length / windows;
-  let bytes = 0;
+  let sampled = 0;
   for (let window = 0; window < windows; window++) {
     // Uneven, or the windows could all fall on the same field of a list's rows.
     const from = Math.floor(window * step + ((window * GOLDEN_RATIO) % 1) * (step - WINDOW));
-    bytes += weigh(text, from, from + WINDOW);
+    sampled += structureBytes(text.slice(from, from + WINDOW));
   }
-  return (bytes * step) / WINDOW;
+  return bytes + Math.ceil((sampled * step) / WINDOW);
 }
 
-function weigh(text: string, from: number, to: number): number {
-  let bytes = 0;
-  for (let at = from; at < to; at++) {
-    const code = text.charCodeAt(at);
-    if (code === BRACE) bytes += BYTES_PER_OBJECT + BYTES_PER_PART;
-    else if (code === BRACKET) bytes += BYTES_PER_ARRAY + BYTES_PER_PART;
-    // With a space behind it, it is prose.
-    else if (code === COMMA && text.charCodeAt(at + 1) !== SPACE) bytes += BYTES_PER_PART;
-  }
-  return bytes;
+function structureBytes(text: string): number {
+  const [objects, arrays] = [count(text, '{'), count(text, '[')];
+  return objects * BYTES_PER_OBJECT + arrays * BYTES_PER_ARRAY + (objects + arrays + count(text, ',')) * BYTES_PER_PART;
+}
+
+/** JSON's own punctuation is never followed by a space, and that of prose mostly is. */
+function count(text: string, mark: string): number {
+  let found = 0;
+  for (let at = text.indexOf(mark); at !== -1; at = text.indexOf(mark, at + 1)) if (text[at + 1] !== ' ') found++;
+  return found;
 }

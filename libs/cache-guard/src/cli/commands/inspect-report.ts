@@ -1,11 +1,11 @@
+import { storedNames } from '../../core/model/cache-key.js';
 import { isPartitionTag } from '../../core/model/partitions.js';
 import { writtenTags } from '../../core/model/tags.js';
-import { storedNames } from '../../core/model/cache-key.js';
 import { changesByTable, isTrackedTag, trackingOf } from '../../core/model/tracked-tags.js';
 import { MOST_VARIANTS, variantParts, type VariantParts } from '../../core/model/variant-info.js';
 import type { TrackingInfo } from '../../core/telemetry/explanation.js';
 import { isLive, timesLeft, type Finding, type State } from '../../redis/inspection.js';
-import { MARK } from '../../values/encode/format.js';
+import { MARK } from '../../values/format.js';
 import type { Invocation } from './command.js';
 
 /** What a route stores beside its value. */

@@ -3,7 +3,7 @@ import { MAX_SLOTS } from '../../memory/memory-cache.js';
 import type { Duration } from '../../support/clock.js';
 import type { OwnerId } from '../../support/owner.js';
 import { is, isRecord, numeric, rule, rules, type Rules } from '../../support/rules.js';
-import { TYPES_RULE, type KnownType } from '../../values/classes/types.js';
+import { TYPES_RULE, type KnownType } from '../../values/classes/adapters.js';
 import type { AnyPolicy } from './policy-options.js';
 
 /** The bounds of L1. */

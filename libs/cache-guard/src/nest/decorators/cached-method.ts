@@ -203,8 +203,8 @@ export class DefaultKeys {
   }
 
   private build(args: readonly unknown[]): string {
-    const text = argumentsKey(args, this.codec);
-    return this.prefix + (this.hidesArguments ? hiddenText(text) : text);
+    if (this.hidesArguments) return this.prefix + hiddenText(argumentsKey(args, this.codec));
+    return argumentsKey(args, this.codec, this.prefix);
   }
 }
 

@@ -1,15 +1,15 @@
 import { from, isObservable } from 'rxjs';
 import type { LoadContext } from '../../core/model/request.js';
 import type { CacheGuardError } from '../../support/errors.js';
-import { metadataOf, stableName, textOf } from '../../values/classes/schema.js';
+import { metadataOf, stableName, traitText } from '../../values/classes/schema.js';
 import { digest } from '../../values/digest.js';
 import type { CacheGuardApp } from '../app.js';
-import { collect, Emissions, observe, untilAborted } from './observables.js';
 import type { MethodInfo } from '../internals/method-info.js';
 import type { Provider, Providers } from '../internals/providers.js';
 import { CACHE_INTERCEPTOR, interceptorsOf } from '../internals/route-metadata.js';
 import { misuse } from '../misuse.js';
 import type { Call, Decoration } from './decoration.js';
+import { collect, Emissions, observe, untilAborted } from './observables.js';
 
 /** A method with one of this library's decorators, on one provider of one app. */
 export interface DecoratedMethod {
@@ -112,7 +112,7 @@ export function digestOf({ app, provider, info }: Method, settings: object): str
   const track = app.cache.tracking.isOn ? (app.defaults.track ?? true) : undefined;
   const options = Object.entries({ ttl, logicalTtl, notFoundTtl, tags, unless, scope, track, ...settings })
     .filter(([name, value]) => value !== undefined && !TUNING.includes(name))
-    .map(([name, value]) => `${name}:${textOf(value)}`);
+    .map(([name, value]) => `${name}:${traitText(value)}`);
   // With its label, or two classes that swap their names, and so their keys, would accept each other's entries.
   const place = [provider.label ?? '', String(info.name), info.overridden ? info.type.name : ''].map(stableName);
   return digest(JSON.stringify([place, provider.code, options.sort()])).slice(0, DIGEST_LENGTH);

@@ -1,4 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
+import { sourceOf } from '../../support/objects.js';
+
+// What the source of a class says about its instances: their fields, and whether they have state outside those.
 
 const PRIVATE_ACCESS = /(?<=\.)#[\p{ID_Start}$_][\p{ID_Continue}$]*|#[\p{ID_Start}$_][\p{ID_Continue}$]*(?= in )/gu;
 const STATIC_PRIVATE = /\bstatic\s+(?:(?:async|get|set)\s+)?\*?\s*(#[\p{ID_Continue}$]+)/gu;
@@ -12,19 +15,33 @@ const LOOKED_UP_FIELD =
 const WEAK_MAP_SETUP =
   /\.set\(_?this,[^,()]*(?:\([^()]*\))?\)|\(this,\s*[\w$]+,\s*"f"\)|(?<!defineProperty)\(this,\s*[\w$]+,\s*\{\s*writable:/;
 
-/** Whether the instances of a class with this source have state that no copy of their fields can carry. */
-export function hasPrivateState(source: string): boolean {
-  const statics = new Set(Array.from(source.matchAll(STATIC_PRIVATE), ([, name]) => name));
-  if ([WEAK_MAP_STATE, WEAK_MAP_SETUP, LOOKED_UP_FIELD].some((pattern) => pattern.test(source))) return true;
-  return [...source.matchAll(PRIVATE_ACCESS)].some(([name]) => !statics.has(name));
-}
-
 const NAME = String.raw`[\p{ID_Start}$_][\p{ID_Continue}$]*`;
 const COMMENT_OR_STRING = /\/\/.*|\/\*[^]*?\*\/|(["'`])(?:\\[^]|(?!\1)[^\\])*\1/g;
 const ASSIGNED = new RegExp(String.raw`\b_?this\.(${NAME})\s*=(?!=)`, 'gu');
 // What compilers turn a class field into for targets that have none.
 const DEFINED = new RegExp(String.raw`(?:define_?Property|publicField)\(_?this,\s*["'](${NAME})["']`, 'giu');
 const CLASS_FIELD = new RegExp(String.raw`(?<=^|;)[ \t]*(${NAME})[ \t]*(?=[;=]|$)`, 'gmu');
+
+/** `this` as a whole, in the hands of other code or of a variable. */
+const HANDS_OUT_THIS = /(?<!\breturn\s*|\.\.\.|[.\w$])this\b(?!\s*(?:\??\.|\[))/;
+/** The methods that take no argument and change nothing, by convention. */
+const CONVERSIONS = new Set<unknown>(['toJSON', 'toString', 'valueOf']);
+const THREW = Symbol('threw');
+
+/** A getter or method, as its class holds it. */
+export interface Member {
+  readonly name: string | symbol;
+  readonly run: (this: object) => unknown;
+  readonly source: string;
+  readonly isGetter: boolean;
+}
+
+/** Whether the instances of a class with this source have state that no copy of their fields can carry. */
+export function hasPrivateState(source: string): boolean {
+  const statics = new Set(Array.from(source.matchAll(STATIC_PRIVATE), ([, name]) => name));
+  if ([WEAK_MAP_STATE, WEAK_MAP_SETUP, LOOKED_UP_FIELD].some((pattern) => pattern.test(source))) return true;
+  return [...source.matchAll(PRIVATE_ACCESS)].some(([name]) => !statics.has(name));
+}
 
 /** The fields that the source of a class declares, or assigns to `this`. One that it overlooks costs only a load. */
 export function declaredFieldsOf(source: string): string[] {
@@ -50,20 +67,6 @@ function topLevelOf(code: string): string {
   return body;
 }
 
-/** A getter or method, as its class holds it. */
-export interface Member {
-  readonly name: string | symbol;
-  readonly run: (this: object) => unknown;
-  readonly source: string;
-  readonly isGetter: boolean;
-}
-
-/** `this` as a whole, in the hands of other code or of a variable. */
-const HANDS_OUT_THIS = /(?<!\breturn\s*|\.\.\.|[.\w$])this\b(?!\s*(?:\??\.|\[))/;
-/** The methods that take no argument and change nothing, by convention. */
-const CONVERSIONS = new Set<unknown>(['toJSON', 'toString', 'valueOf']);
-const THREW = Symbol('threw');
-
 /** The getters and methods on these prototypes, with those that were added outside a class's body. */
 export function membersOf(prototypes: readonly object[]): Member[] {
   return prototypes.flatMap((prototype) =>
@@ -71,7 +74,7 @@ export function membersOf(prototypes: readonly object[]): Member[] {
       const { get, value } = Object.getOwnPropertyDescriptor(prototype, name) as { get?: unknown; value?: unknown };
       const run = get ?? value;
       if (name === 'constructor' || typeof run !== 'function') return [];
-      return { name, run: run as Member['run'], source: Function.prototype.toString.call(run), isGetter: run === get };
+      return { name, run: run as Member['run'], source: sourceOf(run), isGetter: run === get };
     }),
   );
 }

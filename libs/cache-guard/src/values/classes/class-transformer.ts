@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import type { Class } from '../../support/objects.js';
 import { digest } from '../digest.js';
-import type { Problem } from '../encode/unkeepable.js';
+import type { Problem } from './adapters.js';
 
 /** What one decorator of class-transformer recorded. One on the class itself has no `propertyName`. */
 export interface TransformerRule {

@@ -1,14 +1,21 @@
 import { chainOf, classOf, containsObject, isLiteral, type Class } from '../../support/objects.js';
-import type { Problem } from '../encode/unkeepable.js';
-import type { Adapter, MappedClass } from './adapter.js';
+import type { Adapter, KnownType, MappedClass, Problem } from './adapters.js';
 import { transformerProblem } from './class-transformer.js';
 import { adaptedKind, BARE, customKind, ERRORS, kindOf, type Kind } from './kind.js';
-import type { KnownType } from './types.js';
 
 const MAX_CLASSES = 10_000;
 
 /** Says how to keep a class if it is one of a certain library's, or why it cannot be kept. */
 export type Recogniser = (type: Class) => Adapter | Problem | undefined;
+
+/** An entity with no class, whose rows are plain objects. */
+export interface PlainEntity {
+  readonly primaryKey: readonly string[];
+  /** The fields that a row has unless the query selects others. */
+  readonly selected: readonly string[];
+  /** All of its columns and relations. */
+  readonly fields: readonly string[];
+}
 
 /** The classes that one cache knows: those in `types`, those that its ORMs map, and those it has met in values. */
 export class Classes {
@@ -16,7 +23,7 @@ export class Classes {
   /** The classes that were met, by prototype and by id. */
   private readonly byPrototype = new WeakMap<object, Kind>();
   private readonly byId = new Map<string, Kind>();
-  /** The mapped classes that no value has held yet. One that is never cached must not make a twin of another. */
+  /** The mapped classes, which may never be cached. Until they are, sharing an id with another class is no fault. */
   private readonly expected = new Map<string, Set<Kind>>();
   /** Every class that was examined, met or not. */
   private readonly kinds = new WeakMap<object, Kind>();
@@ -120,7 +127,7 @@ export class Classes {
   private readonly hasCodec = (prototype: object): boolean => this.kinds.get(prototype)?.codec !== undefined;
 }
 
-/** It takes a list of all loaded modules, so it waits until a value or an entry holds the class. */
+/** Asks about class-transformer. That lists all loaded modules, so it waits until a value or an entry holds the class. */
 function checked(kind: Kind): Kind {
   if (kind.isChecked || kind.schema === undefined) return kind;
   kind.isChecked = true;
@@ -128,17 +135,8 @@ function checked(kind: Kind): Kind {
   return kind;
 }
 
-/** An entity with no class, whose rows are plain objects. */
-export interface PlainEntity {
-  readonly primaryKey: readonly string[];
-  /** The fields that a row has unless the query selects others. */
-  readonly selected: readonly string[];
-  /** All of its columns and relations. */
-  readonly fields: readonly string[];
-}
-
 /** The entities with no class that one cache's ORMs map. Their rows can be told only by their fields. */
-export class PlainEntities {
+class PlainEntities {
   private readonly known = new Map<string, PlainEntity>();
 
   get isEmpty(): boolean {

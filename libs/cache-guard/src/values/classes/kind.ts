@@ -1,11 +1,9 @@
-import { chainOf, classOf, isNative, ownValue, sourceOf, type Class } from '../../support/objects.js';
+import { chainOf, classOf, isNative, lineageOf, ownValue, sourceOf, type Class } from '../../support/objects.js';
 import { digest } from '../digest.js';
-import { LEAVES } from '../encode/format.js';
-import { REGISTER, type Problem } from '../encode/unkeepable.js';
-import type { Adapter } from './adapter.js';
+import { LEAVES } from '../format.js';
+import { REGISTER, type Adapter, type Problem, type TypeCodec } from './adapters.js';
 import { hasPrivateState, membersOf, suspectsAmong, type Member } from './class-source.js';
 import { Schema } from './schema.js';
-import type { TypeCodec } from './types.js';
 
 /** How the objects with one prototype are kept. */
 export interface Kind {
@@ -116,6 +114,5 @@ function isBuiltIn(type: Class): boolean {
 }
 
 function parentsOf(prototype: object): Class[] {
-  const parents = chainOf(Object.getPrototypeOf(prototype)).flatMap((link) => classOf(link) ?? []);
-  return parents.filter((parent) => !isBuiltIn(parent));
+  return lineageOf(Object.getPrototypeOf(prototype)).filter((parent) => !isBuiltIn(parent));
 }

@@ -1,15 +1,20 @@
 import { types } from 'node:util';
 import { sourceOf, type Class } from '../../support/objects.js';
 import { digest } from '../digest.js';
-import { NO_STAMP } from '../encode/format.js';
-import type { Adapter } from './adapter.js';
+import { NO_STAMP } from '../format.js';
+import type { Adapter, TypeCodec } from './adapters.js';
 import { declaredFieldsOf } from './class-source.js';
 import { transformerRulesOf } from './class-transformer.js';
-import type { TypeCodec } from './types.js';
 
 const MAX_FIELDS = 1000;
 const LONGEST_NAME = 100;
 const STAMP_LENGTH = 8;
+
+const TRAIT_DEPTH = 4;
+// Neither changes what an instance does, and both vary between processes: with the order of circular imports, and
+// with whether the OpenAPI document has been built.
+const IGNORED_METADATA = /^(?:design:|swagger\/)/;
+const RANDOM_ID = /[\da-f-]{16,}/g;
 
 /** What is read from a class once. */
 interface Declaration {
@@ -88,8 +93,8 @@ export class Schema {
     const { prototype, lineage } = this;
     const { codec, adapter } = this.encoding;
     const rules = transformerRulesOf(lineage);
-    const decorators = [...rules.map((rule) => textOf(rule)), ...metadataOf(lineage[0]!), ...metadataOf(prototype)];
-    const behaviour = codec ? [textOf(Reflect.get(codec, 'encode'))] : lineage.flatMap(addedMembersOf);
+    const decorators = [...rules.map((rule) => traitText(rule)), ...metadataOf(lineage[0]!), ...metadataOf(prototype)];
+    const behaviour = codec ? [traitText(Reflect.get(codec, 'encode'))] : lineage.flatMap(addedMembersOf);
     return {
       fields: new Set([
         ...lineage.flatMap((type) => declaredFieldsOf(sourceOf(type))),
@@ -118,12 +123,6 @@ function keyOf(field: string): string {
 // The traits of a class are what shapes its behaviour but is not in its source. Each is given as text that is the
 // same in every process that runs the same code.
 
-const MAX_DEPTH = 4;
-// Neither changes what an instance does, and both vary between processes: with the order of circular imports, and
-// with whether the OpenAPI document has been built.
-const IGNORED_METADATA = /^(?:design:|swagger\/)/;
-const RANDOM_ID = /[\da-f-]{16,}/g;
-
 /**
  * A name without the id that Nest draws anew in each process: for a mixin, the key of `Reflector.createDecorator`, and
  * the tokens of configurable modules and of global enhancers.
@@ -133,18 +132,18 @@ export function stableName(name: string): string {
 }
 
 /** The text of a decorator's settings. It runs no getter, and does not look into instances, which may change. */
-export function textOf(value: unknown, depth = MAX_DEPTH): string {
+export function traitText(value: unknown, depth = TRAIT_DEPTH): string {
   if (typeof value === 'function') return sourceOf(value);
   if (typeof value !== 'object' || value === null) return JSON.stringify(String(value));
   if (depth === 0 || types.isProxy(value)) return '{}';
-  if (types.isMap(value) || types.isSet(value)) return textOf([...value], depth);
+  if (types.isMap(value) || types.isSet(value)) return traitText([...value], depth);
   if (!Array.isArray(value) && Object.getPrototypeOf(Object.getPrototypeOf(value) ?? value) !== null) return '{}';
   const properties = Object.entries(Object.getOwnPropertyDescriptors(value));
-  return `{${properties.map(([key, property]) => `${key}:${textOf(property.value, depth - 1)}`).join()}}`;
+  return `{${properties.map(([key, property]) => `${key}:${traitText(property.value, depth - 1)}`).join()}}`;
 }
 
 /** Whether a decorator, or the compiler on its behalf, left anything in reflect-metadata for this field. */
-export function isDecorated(prototype: object, field: string): boolean {
+function isDecorated(prototype: object, field: string): boolean {
   return (Reflect.getMetadataKeys?.(prototype, field).length ?? 0) > 0;
 }
 
@@ -154,7 +153,7 @@ export function metadataOf(target: object, field?: string): string[] {
   return keys
     .filter((key) => typeof key !== 'string' || !IGNORED_METADATA.test(key))
     .map((key) =>
-      textOf([field, typeof key === 'string' ? stableName(key) : key, Reflect.getMetadata(key, target, field!)]),
+      traitText([field, typeof key === 'string' ? stableName(key) : key, Reflect.getMetadata(key, target, field!)]),
     );
 }
 
@@ -165,6 +164,6 @@ export function addedMembersOf(type: Class): string[] {
     [value, get, set]
       .filter((member) => member !== undefined && name !== 'constructor')
       .filter((member) => typeof member !== 'function' || !source.includes(sourceOf(member)))
-      .map((member) => `${name}:${textOf(member, 0)}`),
+      .map((member) => `${name}:${traitText(member, 0)}`),
   );
 }

@@ -1,6 +1,6 @@
 import { ownValue } from '../../support/objects.js';
 import type { Classes } from '../classes/classes.js';
-import { LEAVES } from '../encode/format.js';
+import { LEAVES } from '../format.js';
 
 function refuseChange(): never {
   throw new TypeError('Cannot change a frozen cached value: copy it first, or turn the "frozen" option off.');

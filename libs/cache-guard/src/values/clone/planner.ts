@@ -1,23 +1,21 @@
 import { isRecord } from '../../support/rules.js';
 import type { Classes } from '../classes/classes.js';
+import { BARE, type Kind } from '../classes/kind.js';
+import { fieldsOf, isTagged, LEAVES, MARK, MAX_DEPTH, NO_STAMP, TAG } from '../format.js';
+import { copyOf, isMatch, type Part, type Plan } from './plan.js';
 import {
   AdaptedPlan,
+  CollectionPlan,
+  CustomPlan,
   DatePlan,
+  ErrorPlan,
+  LeafPlan,
   ListPlan,
   ObjectPlan,
   ReferencePlan,
-  CollectionPlan,
-  CustomPlan,
-  ErrorPlan,
-  LeafPlan,
   SparsePlan,
   SubclassPlan,
-  rootOf,
-  type Root,
 } from './plans.js';
-import { fieldsOf, isTagged, MARK, MAX_DEPTH, NO_STAMP, TAG, LEAVES } from '../encode/format.js';
-import { BARE, type Kind } from '../classes/kind.js';
-import type { Part, Plan } from './plan.js';
 import type { Shapes } from './shapes.js';
 
 const MAX_ARRAY_LENGTH = 2 ** 32 - 1;
@@ -29,6 +27,12 @@ const BASE_OF_TAG = new Map<unknown, string>([
   [TAG.map, 'Map'],
   [TAG.set, 'Set'],
 ]);
+
+/** The plan of a whole value, which may be a primitive. It writes nothing to `shared`. */
+export interface Root {
+  copy(shared: unknown[]): unknown;
+  matches(value: unknown, shared: unknown[]): boolean;
+}
 
 /** Reads the text of one value into a plan. It throws for text that it cannot read, and trusts none. */
 export class Planner {
@@ -58,7 +62,8 @@ export class Planner {
     this.hasTags = text[0] === MARK;
     const root = this.part(JSON.parse(this.hasTags ? text.slice(1) : text));
     this.slots?.forEach((slot, ordinal) => (this.plans[ordinal]!.slot = slot));
-    return rootOf(root, this.slots !== undefined);
+    // An object with no references needs nothing around it, which saves memory in L1.
+    return root instanceof ObjectPlan && this.slots === undefined ? root : new WholeValue(root);
   }
 
   private part(node: unknown): Part {
@@ -187,6 +192,19 @@ export class Planner {
     if (kind.isEntity) this.metEntity = true;
     this.isAmbiguous ||= kind.problem !== undefined;
     return kind;
+  }
+}
+
+/** Gives each copy its own list of the objects that are referred to. */
+class WholeValue implements Root {
+  constructor(private readonly part: Part) {}
+
+  copy(): unknown {
+    return copyOf(this.part, []);
+  }
+
+  matches(value: unknown): boolean {
+    return isMatch(this.part, value, []);
   }
 }
 

@@ -1,6 +1,5 @@
-import type { Adapter, Fields } from '../classes/adapter.js';
-import type { TypeCodec } from '../classes/types.js';
-import type { Leaf } from '../encode/format.js';
+import type { Adapter, Fields, TypeCodec } from '../classes/adapters.js';
+import type { Leaf } from '../format.js';
 import { isMatch, isOf, isPlan, noted, UNSHARED, type Part, type Plan, copyOf, define } from './plan.js';
 import type { Filled, Shape } from './shapes.js';
 
@@ -252,33 +251,4 @@ export class AdaptedPlan implements Plan {
     const { adapter, fields } = this;
     return isOf(value, adapter.type.prototype) && fields.matches(adapter.split(value), shared);
   }
-}
-
-/** The plan of a whole value, which may be a primitive. It writes nothing to `shared`. */
-export interface Root {
-  copy(shared: unknown[]): unknown;
-  matches(value: unknown, shared: unknown[]): boolean;
-}
-
-/** Gives each copy its own list of the objects that are referred to. */
-class WholeValue implements Root {
-  constructor(private readonly part: Part) {}
-
-  copy(): unknown {
-    return copyOf(this.part, []);
-  }
-
-  matches(value: unknown): boolean {
-    return isMatch(this.part, value, []);
-  }
-}
-
-/** The root for the outermost part of a text. A plain object with no references needs nothing around it. */
-export function rootOf(part: Part, hasReferences: boolean): Root {
-  return part instanceof ObjectPlan && !hasReferences ? part : new WholeValue(part);
-}
-
-/** For JSON from another writer that is too deep to plan. Looking for that sooner would tax every Redis hit. */
-export function reparsing(text: string): Root {
-  return { copy: () => JSON.parse(text), matches: () => false };
 }

@@ -6,6 +6,16 @@ const SHAPES_PER_BUCKET = 8;
 const MAX_KEYS = 120;
 const MAX_KEY_CHARACTERS = 2048;
 
+// By then the slow way has cost about as much as compiling does, so keys that never come again are never compiled.
+const COPIES_BEFORE_COMPILING = 256;
+
+/** The plan of an object with these parts, one for each key of its shape. */
+export type Filled = Plan & { readonly parts: readonly Part[] };
+
+type Maker = (plan: Filled, shared: unknown[]) => object;
+
+type Matcher = (parts: readonly Part[], value: object, shared: unknown[]) => boolean;
+
 /** A bounded table of shapes, so that all the entries of one entity share one list of keys and one compiled copier. */
 export class Shapes {
   private readonly buckets = new Array<Shape[] | undefined>(BUCKETS);
@@ -36,15 +46,6 @@ export class Shapes {
     return shape;
   }
 }
-
-/** The plan of an object with these parts, one for each key of its shape. */
-export type Filled = Plan & { readonly parts: readonly Part[] };
-
-type Maker = (plan: Filled, shared: unknown[]) => object;
-type Matcher = (parts: readonly Part[], value: object, shared: unknown[]) => boolean;
-
-// By then the slow way has cost about as much as compiling does, so keys that never come again are never compiled.
-const COPIES_BEFORE_COMPILING = 256;
 
 /** A prototype and a list of keys: what the objects of one entity or DTO have in common. */
 export class Shape {

@@ -3,7 +3,7 @@ import { Decimal } from 'decimal.js';
 import mongoose from 'mongoose';
 import { DataTypes, Sequelize } from 'sequelize';
 import { Entity } from 'typeorm';
-import type { KnownType } from '../classes/types.js';
+import type { KnownType } from '../classes/adapters.js';
 import { ValueCodec } from '../codec.js';
 
 @Entity()

@@ -1,18 +1,25 @@
 import { isLiteral, type Class } from '../../support/objects.js';
-import { mapFields, ownFields, untestedVersion, withFields, type Adapter, type Fields } from '../classes/adapter.js';
-import type { Problem } from '../encode/unkeepable.js';
+import {
+  mapFields,
+  ownFields,
+  untestedVersion,
+  withFields,
+  type Adapter,
+  type Fields,
+  type Problem,
+} from '../classes/adapters.js';
 
 /** The parts of a Mongoose schema that the cache reads. */
-export interface Schema {
+interface MongooseSchema {
   readonly paths: Record<string, { readonly instance: string; readonly selected?: boolean }>;
-  readonly childSchemas: readonly { readonly schema: Schema }[];
+  readonly childSchemas: readonly { readonly schema: MongooseSchema }[];
   readonly s: { readonly hooks: Record<'_pres' | '_posts', Map<string, { readonly fn: { name: string } }[]>> };
 }
 
 /** A Mongoose model. */
-export interface Model extends Class<object> {
+interface Model extends Class<object> {
   readonly modelName: string;
-  readonly schema: Schema;
+  readonly schema: MongooseSchema;
   readonly collection: { readonly name: string };
   readonly db: { readonly name?: string; readonly models: Record<string, Model> };
   readonly base: {
@@ -22,7 +29,7 @@ export interface Model extends Class<object> {
 }
 
 /** A Mongoose document or subdocument. */
-export interface Document {
+interface Document {
   $isNew: boolean;
   _doc: Fields;
   $locals: Fields;
@@ -53,6 +60,31 @@ const INIT_HOOKS: Problem = {
   cure: 'call toObject() on it, or query with lean()',
 };
 
+const MODEL_KEY = 'mongoose#PopulateOptions#Model';
+const isModelKey = (key: PropertyKey): boolean => typeof key === 'symbol' && key.description === MODEL_KEY;
+
+/** What a document or a subdocument has beside its values. Whatever is as usual is left out. */
+interface Marks {
+  isNew?: true;
+  locals?: Fields;
+  virtuals?: Fields;
+  /** Its shard key as it was loaded, by which `save` finds it. */
+  shard?: Fields;
+  /** The paths that are changed or were filled with their defaults, which `save` would write. */
+  unsaved?: [path: string, state: string][];
+  populated?: [path: string, ids: unknown, model: string | undefined, isLean: boolean][];
+  /** Its id in the document that it populates. */
+  populates?: unknown;
+}
+
+/** All that makes a document what it is. */
+interface State {
+  readonly values: Fields;
+  readonly selected?: Fields;
+  /** Those of the document, then of each subdocument. */
+  readonly marks: Marks[];
+}
+
 /** Whether the instances of a class are Mongoose documents or subdocuments, going by their public methods. */
 export function isMongooseDocument(type: Class): boolean {
   return ['markModified', 'modifiedPaths', 'depopulate'].every((name) => name in type.prototype);
@@ -81,58 +113,33 @@ export function mongooseDocument(type: Class): Adapter<Document> | Problem | und
   };
 }
 
-function hasInitHooks(schema: Schema): boolean {
+function hasInitHooks(schema: MongooseSchema): boolean {
   return withChildren(schema)
     .flatMap(({ s: { hooks } }) => [...(hooks._pres.get('init') ?? []), ...(hooks._posts.get('init') ?? [])])
     .some(({ fn }) => !BUILT_IN_HOOKS.includes(fn.name));
 }
 
-function pathsOf(schema: Schema): string[] {
+function pathsOf(schema: MongooseSchema): string[] {
   return withChildren(schema).flatMap(({ paths }) =>
     Object.entries(paths).map(([path, { instance, selected }]) => `${path}:${instance}:${selected}`),
   );
 }
 
 /** A schema may contain itself. */
-function withChildren(schema: Schema): Schema[] {
+function withChildren(schema: MongooseSchema): MongooseSchema[] {
   const all = new Set([schema]);
   for (const each of all) for (const child of each.childSchemas) all.add(child.schema);
   return [...all];
 }
 
-/** What a document or a subdocument has beside its values. Whatever is as usual is left out. */
-interface Marks {
-  isNew?: true;
-  locals?: Fields;
-  virtuals?: Fields;
-  /** Its shard key as it was loaded, by which `save` finds it. */
-  shard?: Fields;
-  /** The paths that are changed or were filled with their defaults, which `save` would write. */
-  unsaved?: [path: string, state: string][];
-  populated?: [path: string, ids: unknown, model: string | undefined, isLean: boolean][];
-  /** Its id in the document that it populates. */
-  populates?: unknown;
-}
-
-/** All that makes a document what it is. */
-interface State {
-  readonly values: Fields;
-  readonly selected?: Fields;
-  /** Those of the document, then of each subdocument. */
-  readonly marks: Marks[];
-}
-
-const MODEL_KEY = 'mongoose#PopulateOptions#Model';
-const isModelKey = (key: PropertyKey): boolean => typeof key === 'symbol' && key.description === MODEL_KEY;
-
 /** Reads a document past its getters and its `toObject` options. */
-export function stateOf(document: Document): State {
+function stateOf(document: Document): State {
   const marks = [document, ...document.$getAllSubdocs()].map(marksOf);
   return { values: plain(document._doc) as Fields, selected: document.$__.selected, marks };
 }
 
 /** Makes a document as a query does, but without the "init" hooks, which have had their effect on the values. */
-export function hydrate(model: Model, { values, selected, marks }: State): Document {
+function hydrate(model: Model, { values, selected, marks }: State): Document {
   const options = { skipId: true, isNew: false, willInit: true, defaults: false };
   const document: Document = Reflect.construct(model, [undefined, selected, options]);
   // Before the values are cast, or a populated path would be cast to its ids.
@@ -183,7 +190,7 @@ function markPopulated(document: Document, { populated = [] }: Marks, { db }: Mo
 }
 
 /** Values as the driver would give them, except that a populating document stays one. */
-export function plain(value: unknown): unknown {
+function plain(value: unknown): unknown {
   if (typeof value !== 'object' || value === null) return value;
   const marked = value as Document & { $isMongooseMap?: true; isMongooseBuffer?: true; toObject(): unknown };
   if (marked.$isSubdocument) return plain(marked._doc);
@@ -218,7 +225,7 @@ function refill(cast: unknown, values: unknown): unknown {
 }
 
 /** Gives a document that was cast from these values exactly these values. */
-export function refillDocument(document: Document, values: Fields): Document {
+function refillDocument(document: Document, values: Fields): Document {
   document._doc = refill(document._doc, values) as Fields;
   document.$__.validationError = undefined;
   return document;

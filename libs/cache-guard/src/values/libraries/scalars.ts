@@ -1,5 +1,30 @@
+import { BoundedMap } from '../../support/collections.js';
 import { ownValue, type Class } from '../../support/objects.js';
-import { hasMembers, ownFields, withFields, type Adapter, type Fields } from '../classes/adapter.js';
+import { hasMembers, ownFields, withFields, type Adapter, type Fields } from '../classes/adapters.js';
+
+// The adapters of classes that stand for one id, number or time.
+
+const SETTINGS = ['precision', 'rounding', 'toExpNeg', 'toExpPos', 'minE', 'maxE', 'modulo', 'crypto'];
+const MOST_CLONES = 100;
+
+const MOMENT_FIELDS = ['_isAMomentObject', '_i', '_f', '_l', '_strict', '_tzm', '_isUTC', '_offset', '_pf', '_d', '_z'];
+const DURATION_FIELDS = ['_milliseconds', '_days', '_months', '_data'];
+const UNNAMED_ZONE = { fault: 'is a moment whose time zone has no name', cure: 'use a Date, or its text' };
+
+// A Duration is not among them: its text gives 1.5 seconds for 1,500 milliseconds.
+const BY_TEXT = /^Temporal\.(?:Instant|ZonedDateTime|Plain(?:Date|Time|DateTime|YearMonth|MonthDay))$/;
+const UNITS = [
+  'years',
+  'months',
+  'weeks',
+  'days',
+  'hours',
+  'minutes',
+  'seconds',
+  'milliseconds',
+  'microseconds',
+  'nanoseconds',
+];
 
 interface ObjectId {
   toHexString(): string;
@@ -28,17 +53,14 @@ interface Decimal {
   valueOf(): string;
 }
 
-const SETTINGS = ['precision', 'rounding', 'toExpNeg', 'toExpPos', 'minE', 'maxE', 'modulo', 'crypto'];
-const MOST_CLONES = 100;
-
 /** decimal.js, and Prisma's copy of it. A number made by `Decimal.clone()` keeps that clone's precision and rounding. */
 export function decimal(type: Class): Adapter<Decimal> | undefined {
   if (!hasMembers(type, 'toSignificantDigits', 'toDecimalPlaces', 'naturalLogarithm')) return undefined;
   const base = type.prototype.constructor as DecimalClass;
-  const clones = new Map<string, DecimalClass>();
+  const clones = new BoundedMap<string, DecimalClass>(MOST_CLONES);
   const cloneWith = (settings: unknown): DecimalClass => {
     const key = JSON.stringify(settings);
-    if (clones.size >= MOST_CLONES) clones.clear();
+
     if (!clones.has(key)) clones.set(key, base.clone(settings));
     return clones.get(key)!;
   };
@@ -81,10 +103,6 @@ interface Moment {
   tz(name: string): unknown;
 }
 
-const MOMENT_FIELDS = ['_isAMomentObject', '_i', '_f', '_l', '_strict', '_tzm', '_isUTC', '_offset', '_pf', '_d', '_z'];
-const DURATION_FIELDS = ['_milliseconds', '_days', '_months', '_data'];
-const UNNAMED_ZONE = { fault: 'is a moment whose time zone has no name', cure: 'use a Date, or its text' };
-
 /** A moment or a duration. Its locale and time zone belong to the library, so they are kept by name. */
 export function moment(type: Class): Adapter<Moment> | undefined {
   const isMoment = hasMembers(type, 'localeData', 'creationData', 'utcOffset');
@@ -97,7 +115,7 @@ export function moment(type: Class): Adapter<Moment> | undefined {
     covers: own,
     fields: () => [...MOMENT_FIELDS, ...DURATION_FIELDS, '_isValid', '_isDSTShifted', '_a', '_locale'],
     problem: ({ _z }) => (_z && typeof _z.name !== 'string' ? UNNAMED_ZONE : undefined),
-    split,
+    split: splitMoment,
     join({ _locale, _z, ...fields }) {
       const made = withFields<Moment>(Object.create(own.prototype), fields);
       made.locale(_locale as string);
@@ -110,7 +128,7 @@ export function moment(type: Class): Adapter<Moment> | undefined {
   };
 }
 
-function split(value: Moment): Fields {
+function splitMoment(value: Moment): Fields {
   // `moment.ISO_8601` as a format is a function, and has done its work.
   const hasFunction = [value._f].flat().some((format) => typeof format === 'function');
   const fields = ownFields(value, hasFunction ? ['_f', '_locale', '_z'] : ['_locale', '_z']);
@@ -122,21 +140,6 @@ function split(value: Moment): Fields {
 interface Temporal {
   toJSON(): string;
 }
-
-// A Duration is not among them: its text gives 1.5 seconds for 1,500 milliseconds.
-const BY_TEXT = /^Temporal\.(?:Instant|ZonedDateTime|Plain(?:Date|Time|DateTime|YearMonth|MonthDay))$/;
-const UNITS = [
-  'years',
-  'months',
-  'weeks',
-  'days',
-  'hours',
-  'minutes',
-  'seconds',
-  'milliseconds',
-  'microseconds',
-  'nanoseconds',
-];
 
 /** A Temporal value, the engine's or a polyfill's. Neither keeps its state in fields. */
 export function temporal(type: Class): Adapter<Temporal> | undefined {

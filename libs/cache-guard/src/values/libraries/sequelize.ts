@@ -1,6 +1,5 @@
-import { isLiteral, type Class } from '../../support/objects.js';
+import { isLiteral, lineageOf, type Class } from '../../support/objects.js';
 import {
-  ancestry,
   hasMembers,
   mapFields,
   ownFields,
@@ -8,8 +7,28 @@ import {
   withFields,
   type Adapter,
   type Fields,
-} from '../classes/adapter.js';
-import type { Problem } from '../encode/unkeepable.js';
+  type Problem,
+} from '../classes/adapters.js';
+
+/** A Sequelize connection, with its models by name. */
+interface Sequelize {
+  readonly constructor: { readonly version?: string };
+  readonly config: { readonly database?: string };
+  readonly models: Record<string, ModelClass>;
+}
+
+/** A model, or the subclass that its `scope` or `schema` derives. */
+interface ModelClass extends Class<object> {
+  readonly sequelize: Sequelize;
+  readonly rawAttributes: object;
+  readonly associations: Record<string, unknown>;
+  readonly _scope?: object;
+  readonly _schema?: string | null;
+  readonly _schemaDelimiter?: string;
+  getTableName(): unknown;
+  scope(scope: unknown): ModelClass;
+  schema(name: unknown, delimiter: unknown): ModelClass;
+}
 
 interface Instance {
   dataValues: Fields;
@@ -27,7 +46,9 @@ export function isSequelizeModel(type: Class): boolean {
 
 /** Sequelize's `Model`, by its public methods. A subclass may override them too. */
 function baseOf(type: Class): Class | undefined {
-  return ancestry(type).findLast((each) => hasMembers(each, 'getDataValue', 'setDataValue', 'save', 'reload'));
+  return lineageOf(type.prototype as object).findLast((each) =>
+    hasMembers(each, 'getDataValue', 'setDataValue', 'save', 'reload'),
+  );
 }
 
 /** An instance of a Sequelize model, with those that it includes. */
@@ -65,33 +86,13 @@ export function sequelizeModel(type: Class): Adapter<Instance> | Problem | undef
   };
 }
 
-/** A Sequelize connection, with its models by name. */
-export interface Sequelize {
-  readonly constructor: { readonly version?: string };
-  readonly config: { readonly database?: string };
-  readonly models: Record<string, ModelClass>;
-}
-
-/** A model, or the subclass that its `scope` or `schema` derives. */
-export interface ModelClass extends Class<object> {
-  readonly sequelize: Sequelize;
-  readonly rawAttributes: object;
-  readonly associations: Record<string, unknown>;
-  readonly _scope?: object;
-  readonly _schema?: string | null;
-  readonly _schemaDelimiter?: string;
-  getTableName(): unknown;
-  scope(scope: unknown): ModelClass;
-  schema(name: unknown, delimiter: unknown): ModelClass;
-}
-
 /** The model that was defined, for one that may be derived from it. */
-export function definedModelOf(type: ModelClass): ModelClass {
-  return ancestry(type).findLast(({ name }) => name === type.name) as ModelClass;
+function definedModelOf(type: ModelClass): ModelClass {
+  return lineageOf(type.prototype as object).findLast(({ name }) => name === type.name) as ModelClass;
 }
 
 /** Whether `scope` or `schema` made this model. */
-export function isDerived(type: ModelClass): boolean {
+function isDerived(type: ModelClass): boolean {
   return definedModelOf(type) !== type;
 }
 
@@ -99,7 +100,7 @@ export function isDerived(type: ModelClass): boolean {
  * Turns the options that an instance was found with into data and back, since its `toJSON` and `reload` go by them.
  * Models, associations and operators are kept by name.
  */
-export class PortableOptions {
+class PortableOptions {
   // The rows of one query share their includes, and go on sharing them.
   private readonly packed = new WeakMap<object, unknown>();
   private readonly unpacked = new WeakMap<object, unknown>();

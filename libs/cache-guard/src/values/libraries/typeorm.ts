@@ -1,5 +1,5 @@
 import type { Class } from '../../support/objects.js';
-import { ownFields, withFields, type Adapter } from '../classes/adapter.js';
+import { ownFields, withFields, type Adapter } from '../classes/adapters.js';
 
 /** A relation of a TypeORM entity. */
 export interface Relation {

@@ -1,5 +1,38 @@
-import type { Class } from '../../support/objects.js';
-import type { Problem } from '../encode/unkeepable.js';
+import { isObject, type Class } from '../../support/objects.js';
+import { isRecord, rule, type Rule } from '../../support/rules.js';
+
+// The two ways to keep a class that cannot be copied field by field: the app's own codec, and a library's adapter.
+
+const CHANGEABLE = { writable: true, configurable: true };
+
+/** What is wrong with a part of a value, and what to do about it. Neither text repeats the value. */
+export interface Problem {
+  /** Ends the sentence "value.items[2] …". */
+  readonly fault: string;
+  readonly cure: string;
+}
+
+/** The cure for a class that cannot be rebuilt from its fields. */
+export const REGISTER = 'add { type, encode, decode } for its class to the "types" option, or use plain data';
+
+/** How to keep a class that cannot be rebuilt from its fields, such as Decimal or ObjectId. */
+// eslint-disable-next-line @typescript-eslint/no-explicit-any -- one list holds the codecs of unrelated classes
+export interface TypeCodec<T = any, Encoded = any> {
+  readonly type: Class<T>;
+  /** Turns an instance into any value that the cache can keep. */
+  encode(value: T): Encoded;
+  /** Makes a new instance from what `encode` gave. It runs for each caller. */
+  decode(encoded: Encoded): T;
+}
+
+/** An item of the `types` option: a class to know from the start, or one with its own encoding. */
+export type KnownType = Class | TypeCodec;
+
+/** What the `types` option may hold. */
+export const TYPES_RULE: Rule = rule(
+  'an array of classes and { type, encode, decode } objects',
+  (value) => Array.isArray(value) && [...value].every(isKnownType),
+);
 
 /** An object's properties by name. */
 export type Fields = Record<string, unknown>;
@@ -52,8 +85,6 @@ export function ownFields(value: object, except: readonly string[] = []): Fields
   return fields;
 }
 
-const CHANGEABLE = { writable: true, configurable: true };
-
 /** Gives an object these fields, past any setter of its class. */
 export function withFields<T extends object>(value: T, fields: Fields): T {
   return Object.defineProperties(value, Object.getOwnPropertyDescriptors(fields));
@@ -67,12 +98,6 @@ export function mapFields(fields: object, change: (value: unknown) => unknown): 
 /** Whether the class itself, and not a parent, has each of these methods or accessors. */
 export function hasMembers(type: Class, ...names: string[]): boolean {
   return names.every((name) => Object.hasOwn(type.prototype as object, name));
-}
-
-/** The class and those that it extends, nearest first. */
-export function ancestry(type: Class): Class[] {
-  const parent: unknown = Object.getPrototypeOf(type);
-  return typeof parent === 'function' && parent.prototype ? [type, ...ancestry(parent)] : [type];
 }
 
 /**
@@ -89,4 +114,10 @@ export function untestedVersion(
   if (majors.includes(major)) return undefined;
   const found = Number.isNaN(major) ? `an unknown version of ${library}` : `${library} ${major}`;
   return { fault: `comes from ${found}, and the cache can copy only those of version ${majors.join(', ')}`, cure };
+}
+
+function isKnownType(item: unknown): boolean {
+  const isClass = (type: unknown): boolean => typeof type === 'function' && isObject(type.prototype);
+  if (!isRecord(item)) return isClass(item);
+  return isClass(item.type) && typeof item.encode === 'function' && typeof item.decode === 'function';
 }

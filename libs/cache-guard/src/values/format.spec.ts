@@ -1,5 +1,5 @@
 import { describe, expect, it } from '@jest/globals';
-import { ValueCodec } from '../codec.js';
+import { ValueCodec } from './codec.js';
 
 // Their source is part of their stored name, so no compiler may touch it.
 const Product = new Function('return class Product {}')();

@@ -4,9 +4,9 @@ import { minifySync, transformSync } from '@swc/core';
 import { transformSync as esbuild } from 'esbuild';
 import { of } from 'rxjs';
 import ts from 'typescript';
-import { ValueCodec } from '../codec.js';
-import type { KnownType } from '../classes/types.js';
-import { UnkeepableValueError } from './unkeepable.js';
+import { ValueCodec } from './codec.js';
+import type { KnownType } from './classes/adapters.js';
+import { UnkeepableValueError } from './encoder.js';
 
 function refusalOf(value: unknown, known: KnownType[] = []): string {
   try {
