@@ -60,7 +60,6 @@ export function mayWrite(text: string): boolean {
 /** Whether the text may call a function that has none of these names. */
 export function hasUnknownCall(text: string, known: ReadonlySet<string>): boolean {
   for (let at = text.indexOf('('); at >= 0; at = text.indexOf('(', at + 1)) {
-    // eslint-disable-next-line no-restricted-syntax -- The pattern is our own, and `lastIndex` is how it is placed.
     NAME_BEFORE.lastIndex = at;
     const [, alias, quoted, bare] = NAME_BEFORE.exec(text) ?? [];
     const name = quoted ?? bare?.toLowerCase();

@@ -35,9 +35,12 @@ export const BEGINNING: LogPosition = { snapshot: '1:1:', at: 0, server: 0, back
 export const POSITION_NOW = `json_build_object('snapshot', pg_current_snapshot()::text,
   'at', ${inMs('statement_timestamp()')}, 'server', ${SERVER_START}, 'backend', pg_backend_pid(), 'newest', '0')`;
 
-/** Whether the times of two positions cannot be compared: a replica has taken over, or a restart has set the clock back. */
-export function isOnOtherClock(earlier: LogPosition, later: LogPosition): boolean {
-  return later.server !== earlier.server && later.server <= earlier.at;
+/**
+ * Whether the times of a server cannot be compared with a position's, given when that server started. Then a replica
+ * has taken over, or a restart has set the clock back.
+ */
+export function isOnOtherClock(position: LogPosition, server: number): boolean {
+  return server !== position.server && server <= position.at;
 }
 
 /** What has been committed between two positions. */
@@ -111,12 +114,11 @@ export class ChangeLog implements Feed {
       `SELECT ${this.layout.names.own('since')}(
          ${literal(from.snapshot)}, ${from.at}, ${from.server}, ${from.backend}, ${literal(from.newest)})`,
     );
-    const position = { snapshot, at, server, backend, newest: from.newest };
     // Entries may hold values that the database no longer has, and no record says which.
-    const wentBack = hasLostCommit || isOnOtherClock(from, position);
-    if (wentBack) position.newest = '0';
-    const last = records.findLast(([, source]) => source !== null);
-    if (last && BigInt(last[0]) > BigInt(position.newest)) position.newest = last[0];
+    const wentBack = hasLostCommit || isOnOtherClock(from, server);
+    const known = wentBack ? '0' : from.newest;
+    const [last = known] = records.findLast(([, source]) => source !== null) ?? [];
+    const position = { snapshot, at, server, backend, newest: BigInt(last) > BigInt(known) ? last : known };
     // Not `lost`, which another instance's checkpoint would excuse. That instance may not have noticed.
     if (wentBack) records.push([`before ${from.at}`, '*', 'ALTER', null, null, null]);
     // A restore may have brought old records back.

@@ -89,7 +89,7 @@ export class LegacyLog implements Feed {
         return [xid, sourceOf(name), operation === 'DELETE' ? operation : 'INSERT', null, pairs, pairs];
       });
     });
-    if (hasGap || isOnOtherClock(from, position)) return { position, records, lost: ['*'] };
+    if (hasGap || isOnOtherClock(from, position.server)) return { position, records, lost: ['*'] };
     return { position, records, lost: found ? [] : sources.map(sourceOf) };
   }
 
