@@ -6,14 +6,14 @@ export interface OrmApp {
   packages: Record<string, string>;
   /** The adapters in orms/libraries/ that it runs. */
   libraries: string[];
-  /** For each guide that it runs, which of the page's examples. */
-  examples: Record<string, number>;
+  /** The services in `examples/` that it compiles, beside the manual's for TypeORM. */
+  examples: string[];
   /** Whether the examples are type-checked too. */
   checksTypes: boolean;
 }
 
 const LIBRARIES = ['typeorm', 'mikro-orm', 'drizzle', 'knex', 'kysely', 'mongoose', 'pg', 'postgres', 'mysql2'];
-const EXAMPLES = { typeorm: 0, 'mikro-orm': 0, drizzle: 0 };
+const EXAMPLES = ['mikro-orm', 'drizzle'];
 
 /** The oldest and the newest majors that are supported. A version that is not final is pinned. */
 export const ORM_APPS: OrmApp[] = [
@@ -40,7 +40,7 @@ export const ORM_APPS: OrmApp[] = [
       typeorm: '0.3',
     },
     libraries: [...LIBRARIES, 'prisma6', 'sequelize6'],
-    examples: { ...EXAMPLES, prisma: 0 },
+    examples: [...EXAMPLES, 'prisma6'],
     checksTypes: false,
   },
   {
@@ -66,7 +66,7 @@ export const ORM_APPS: OrmApp[] = [
     },
     libraries: [...LIBRARIES, 'prisma8', 'sequelize7'],
     // Mongoose's is only type-checked, since it needs a server.
-    examples: { ...EXAMPLES, prisma: 1, mongoose: 0 },
+    examples: [...EXAMPLES, 'prisma8', 'mongoose'],
     checksTypes: true,
   },
 ];

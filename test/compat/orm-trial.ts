@@ -9,7 +9,7 @@ import { TSCONFIG } from './apps.js';
 import { manifestOf, type OrmApp } from './orm-apps.js';
 import { INSTALL, NODE, run } from './shell.js';
 
-/** Makes the app in `directory`, adds the library from `tarball`, and runs the checks and the guides' examples there. */
+/** Makes the app in `directory`, adds the library from `tarball`, and runs the checks and the examples there. */
 export async function tryOrmApp(app: OrmApp, directory: string, tarball: string): Promise<void> {
   cpSync(new URL('./orms', import.meta.url), join(directory, 'dist'), { recursive: true });
   writeFileSync(join(directory, 'package.json'), JSON.stringify(manifestOf(app)));
@@ -31,9 +31,8 @@ export async function tryOrmApp(app: OrmApp, directory: string, tarball: string)
 
 async function compileExamples({ examples, checksTypes }: OrmApp, directory: string): Promise<void> {
   mkdirSync(join(directory, 'src/examples'), { recursive: true });
-  for (const [guide, index] of Object.entries(examples)) {
-    writeFileSync(join(directory, `src/examples/${guide}.ts`), examplesIn(`docs/guides/${guide}.md`)[index]!);
-  }
+  writeFileSync(join(directory, 'src/examples/typeorm.ts'), examplesIn('docs/orms.md')[0]!);
+  for (const name of examples) cpSync(`test/compat/examples/${name}.ts`, join(directory, `src/examples/${name}.ts`));
   // As in a new Nest app. The other apps check the library's own declarations.
   const options = { ...TSCONFIG.compilerOptions, strictPropertyInitialization: false, skipLibCheck: true };
   writeFileSync(join(directory, 'tsconfig.json'), JSON.stringify({ compilerOptions: options, include: ['src'] }));

@@ -2,12 +2,48 @@ import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { beforeAll, describe, expect, it } from '@jest/globals';
 import { typeErrors } from '../support/type-errors.js';
-import { examplesIn, PAGES } from './markdown.js';
+import { appFilesIn, examplesIn, PAGES, wordsInCodeOf } from './markdown.js';
 
 const MISTAKE = `import { CacheGuardModule } from 'nestjs-cache-guard'; CacheGuardModule.forRoot({ namespace: 1 });`;
 
 // As in a new Nest app, whose entities and DTOs declare fields without setting them.
 const COMPILER_OPTIONS = { moduleDetection: 'force', strictPropertyInitialization: false, rootDir: '../..' };
+
+/** The public types whose every field must be named in a page's code spans. */
+const LISTED_IN: Record<string, string[]> = {
+  'docs/reference/options.md': [
+    'Guard.CacheGuardModuleOptions',
+    "NonNullable<Guard.CacheGuardModuleOptions['memory']>",
+    'Guard.IgnoreOptions',
+    'Guard.CacheableOptions',
+    'Guard.CacheEvictOptions',
+    'Guard.CachePutOptions',
+    'Guard.BreakerOptions',
+    'Guard.RateLimit',
+    'Guard.BloomOptions<unknown, []>',
+    'Guard.BloomFilterOptions',
+    'Record<Guard.CacheGuardErrorCode, unknown>',
+  ],
+  'docs/reference/postgres.md': ['Postgres.CacheGuardPostgresOptions', 'Postgres.WatchedTable'],
+  'docs/reference/monitoring.md': [
+    'Guard.Stats',
+    "Guard.Stats['bypassed']",
+    "Guard.Stats['unstorable']",
+    'Postgres.PostgresStats',
+  ],
+  'docs/caching.md': ['Guard.CacheGuardService'],
+};
+
+/** A module with a type error for each field that its page leaves out. */
+function listed(): string {
+  const checks = Object.entries(LISTED_IN).flatMap(([page, types]) => {
+    const words = wordsInCodeOf(page).map((word) => `'${word}'`);
+    return types.map((type) => `null as unknown as Exclude<keyof ${type}, ${words.join(' | ')}> satisfies never;`);
+  });
+  return `import type * as Guard from 'nestjs-cache-guard';
+    import type * as Postgres from 'nestjs-cache-guard/postgres';
+    ${checks.join('\n')}`;
+}
 
 /** Type-checks the files as modules of one program, and returns the compiler's errors. */
 async function check(files: [name: string, source: string][]): Promise<string[]> {
@@ -26,24 +62,21 @@ async function check(files: [name: string, source: string][]): Promise<string[]>
 
 describe('examples in the docs', () => {
   const examples = PAGES.flatMap((page) =>
-    examplesIn(page)
-      // Prisma 8 needs a newer Node than this project, so `npm run compat` checks its example.
-      .filter((source) => !source.includes('@prisma/orm-postgres'))
-      .map((source, index): [string, string] => [`${basename(page)}.${index + 1}.ts`, source]),
+    examplesIn(page).map((source, index): [string, string] => [`${basename(page)}.${index + 1}.ts`, source]),
   );
-  // An example that begins with `// src/NAME.ts` is a file of an app, which the others may import.
-  const appFiles = examples.flatMap(([, source]): [string, string][] => {
-    const name = /^\n*\/\/ src\/([\w.-]+\.ts)\n/.exec(source)?.[1];
-    return name ? [[name, source]] : [];
-  });
+  const others: [string, string][] = [...PAGES.flatMap(appFilesIn), ['mistake.ts', MISTAKE], ['listed.ts', listed()]];
   let errors: string[];
   const errorsIn = (file: string) => errors.filter((error) => error.startsWith(basename(file)));
 
-  beforeAll(async () => void (errors = await check([...examples, ...appFiles, ['mistake.ts', MISTAKE]])), 180_000);
+  beforeAll(async () => void (errors = await check([...examples, ...others])), 180_000);
 
   it("are found, and checked against the library's real types", () => {
     expect(examples).not.toEqual([]);
     expect(errorsIn('mistake.ts')).toEqual([expect.stringContaining("'number' is not assignable to type 'string'")]);
+  });
+
+  it('stand beside a mention of every option, method and statistic', () => {
+    expect(errorsIn('listed.ts')).toEqual([]);
   });
 
   it.each(PAGES)('compile in %s', (page) => {

@@ -2,10 +2,11 @@ import { readdirSync, readFileSync } from 'node:fs';
 
 const FENCED = /^( *)(`{3,})(\w*).*\n([\s\S]*?)^\1\2$/gm;
 
-/** The README and every page under docs/, as paths from the root. */
-export const PAGES = ['README.md', ...readdirSync('docs', { recursive: true }).map((file) => `docs/${file}`)].filter(
-  (path) => path.endsWith('.md'),
-);
+/** Every page in the root and under docs/, as paths from the root. */
+export const PAGES = [
+  ...readdirSync('.'),
+  ...readdirSync('docs', { recursive: true }).map((file) => `docs/${file}`),
+].filter((path) => path.endsWith('.md'));
 
 /** The page's TypeScript examples, each behind enough empty lines to keep the page's line numbers. */
 export function examplesIn(page: string): string[] {
@@ -13,6 +14,31 @@ export function examplesIn(page: string): string[] {
   return [...text.matchAll(FENCED)]
     .filter((block) => block[3] === 'ts' || block[3] === 'typescript')
     .map((block) => '\n'.repeat(text.slice(0, block.index).split('\n').length) + block[4]);
+}
+
+/** The examples that begin with `// src/NAME.ts`. They are the files of an app, and may import each other. */
+export function appFilesIn(page: string): [name: string, source: string][] {
+  return examplesIn(page).flatMap((source): [string, string][] => {
+    const name = /^\n*\/\/ src\/([\w.-]+\.ts)\n/.exec(source)?.[1];
+    return name ? [[name, source]] : [];
+  });
+}
+
+/** The text of the page's first code block in this language. */
+export function blockIn(page: string, language: string): string {
+  return [...readFileSync(page, 'utf8').matchAll(FENCED)].find((block) => block[3] === language)![4]!;
+}
+
+/** The words that the page's prose sets as code. */
+export function wordsInCodeOf(page: string): string[] {
+  return [
+    ...new Set(
+      proseOf(page)
+        .match(/`[^`]*`/g)
+        ?.join()
+        .match(/\w+/g),
+    ),
+  ];
 }
 
 /** The targets of the page's links and images that lie in the repository. */

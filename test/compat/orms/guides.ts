@@ -1,4 +1,4 @@
-// Runs the examples of docs/guides/, which the app has compiled into examples/.
+// Runs the example of docs/orms.md and its like for each other ORM, which the app has compiled into examples/.
 import assert from 'node:assert/strict';
 import { Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
@@ -8,7 +8,7 @@ import { connect, DATABASE_URL, REDIS_URL } from './library.js';
 
 /** An example, and the client that its service is given. */
 interface Guide {
-  page: string;
+  file: string;
   table: 'product' | 'products';
   /** A missing row is `undefined`, not an error. */
   neverThrows?: boolean;
@@ -18,7 +18,7 @@ interface Guide {
 /** By the name of the library's adapter. Each imports its ORM late, since no app has all of them. */
 export const GUIDES: Record<string, Guide> = {
   typeorm: {
-    page: 'typeorm',
+    file: 'typeorm',
     table: 'product',
     async open({ Product }) {
       const { DataSource } = await import('typeorm');
@@ -27,7 +27,7 @@ export const GUIDES: Record<string, Guide> = {
     },
   },
   'mikro-orm': {
-    page: 'mikro-orm',
+    file: 'mikro-orm',
     table: 'product',
     async open({ ProductSchema }) {
       const { MikroORM } = await import('@mikro-orm/postgresql');
@@ -35,10 +35,10 @@ export const GUIDES: Record<string, Guide> = {
       return { client: orm.em, close: () => orm.close() };
     },
   },
-  drizzle: { page: 'drizzle', table: 'products', neverThrows: true, open: () => connect('drizzle') },
-  prisma6: { page: 'prisma', table: 'products', open: () => connect('prisma6') },
+  drizzle: { file: 'drizzle', table: 'products', neverThrows: true, open: () => connect('drizzle') },
+  prisma6: { file: 'prisma6', table: 'products', open: () => connect('prisma6') },
   prisma8: {
-    page: 'prisma',
+    file: 'prisma8',
     table: 'products',
     async open({ contract }) {
       const { default: postgres } = await import('@prisma/orm-postgres/runtime');
@@ -53,11 +53,11 @@ Object.assign(globalThis, { PrismaService: Object });
 
 /** The guide's service caches a row and its absence, and its writes evict. `first` and `second` cost 10. */
 export async function runGuide(guide: Guide, first: number, second: number): Promise<void> {
-  const example = await import(`./examples/${guide.page}.js`);
+  const example = await import(`./examples/${guide.file}.js`);
   const { client, close } = await guide.open(example);
 
   @Module({
-    imports: [CacheGuardModule.forRoot({ namespace: `guide-${guide.page}`, redis: REDIS_URL, redisTimeout: '10s' })],
+    imports: [CacheGuardModule.forRoot({ namespace: `guide-${guide.file}`, redis: REDIS_URL, redisTimeout: '10s' })],
     providers: [{ provide: 'PRODUCTS', useFactory: () => new example.ProductsService(client) }],
   })
   class AppModule {}

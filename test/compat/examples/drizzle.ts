@@ -1,10 +1,3 @@
-# Drizzle
-
-If you evict inside `db.transaction`, before the commit, another request can cache the old row again. The cache finds
-your database among the providers, under any token, and [puts evictions off](../orms.md) until the transaction
-ends. It also follows the savepoints of `tx.transaction`.
-
-```ts
 import { Inject, Injectable } from '@nestjs/common';
 import { eq } from 'drizzle-orm';
 import type { NodePgDatabase } from 'drizzle-orm/node-postgres';
@@ -36,18 +29,3 @@ export class ProductsService {
     });
   }
 }
-```
-
-At start-up, the log says `Watching the transactions of Drizzle.` A database that no provider holds is
-[followed at its driver](../orms.md#which-code-is-inside) if that is `pg`, `postgres` or `mysql2`. On another
-driver, or if it has replicas, call `cache.watchTransactions(db)` once.
-
-## Values and replicas
-
-Rows are plain objects, so they need no set-up. If a `customType` creates a class, list that class in
-[`types`](../reference/values.md#classes-known-from-start-up).
-
-A missing row is `undefined`, which is [cached too](../strategies.md#negative-caching), so evict when you create the
-row.
-
-With a database from `withReplicas`, [`replicaLag`](../invalidation.md#read-replicas) is 2 s unless you set it.
