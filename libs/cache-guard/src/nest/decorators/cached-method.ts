@@ -12,7 +12,7 @@ import { credentialInPath, namesCredential } from '../http/credentials.js';
 import { SCOPE_RULE, type CacheScope, Scope, isPrivate, SCOPED_PARAMS } from '../http/scope.js';
 import { takesContext, sendsOwnResponse } from '../internals/extra-params.js';
 import { PARAM, type MethodInfo, takes } from '../internals/method-info.js';
-import { isSse } from '../internals/route-metadata.js';
+import { describeRoute } from '../internals/route-metadata.js';
 import { misuse } from '../misuse.js';
 import { type DecoratedMethod, digestOf, Invoker } from './decorated-method.js';
 
@@ -255,7 +255,7 @@ const returnsItsBody: Check = ({ info }) => {
   if (sendsOwnResponse(info) || takes(info, PARAM.next)) {
     return 'with @Res() or @Next() the route sends its own response. Return the body, and use @Res({ passthrough: true })';
   }
-  const isStream = info.returns === 'stream' || isSse(info);
+  const isStream = info.returns === 'stream' || describeRoute(info).isSse;
   return isStream && 'a stream (@Sse, StreamableFile) can be read only once. Cache the provider that it reads from';
 };
 

@@ -6,6 +6,7 @@ import type { CacheResult } from '../../core/model/cache-result.js';
 import type { Policy } from '../../core/policy/policy.js';
 import { isContextInput } from '../../inputs/context-values.js';
 import { inputsIn } from '../../inputs/inputs.js';
+import { BoundedMap } from '../../support/collections.js';
 import { digest } from '../../values/digest.js';
 import type { Snapshot } from '../../values/snapshot.js';
 import { credentialInPath } from '../http/credentials.js';
@@ -259,7 +260,7 @@ class FirstPasses {
   private readonly byRequest = new Map<string, Pass>();
   private bytes = 0;
   /** The hashes of recent requests, from the time that the passes first overflowed. */
-  private noted: Set<string> | undefined;
+  private noted: BoundedMap<string, true> | undefined;
 
   /**
    * Whether to capture this request's response, which means hashing its body. An app that gets many requests which
@@ -267,8 +268,7 @@ class FirstPasses {
    */
   admits(request: string): boolean {
     if (!this.noted || this.noted.has(request)) return true;
-    if (this.noted.size >= MOST_NOTED) this.noted.clear();
-    this.noted.add(request);
+    this.noted.set(request, true);
     return false;
   }
 
@@ -288,7 +288,7 @@ class FirstPasses {
       this.byRequest.clear();
       this.awaitedUrls.clear();
       this.bytes = 0;
-      this.noted ??= new Set();
+      this.noted ??= new BoundedMap(MOST_NOTED);
     }
     this.byRequest.set(request, pass);
     this.awaitedUrls.add(pass.url);

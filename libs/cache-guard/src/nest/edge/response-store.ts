@@ -5,6 +5,7 @@ import { keyOfId } from '../../core/model/cache-key.js';
 import type { Policy } from '../../core/policy/policy.js';
 import { cacheStatusOf } from '../../core/telemetry/explanation.js';
 import type { Attachment } from '../../core/tiers/local-tier.js';
+import { BoundedMap } from '../../support/collections.js';
 import { cookieName, cookiePairs, matchesEtag } from '../http/messages.js';
 import type { Ignored } from '../http/neutral-names.js';
 import { LONGEST_TEXT } from '../http/response-sender.js';
@@ -76,7 +77,7 @@ export class ResponseStore {
   private readonly byUrl = new Map<string, Resource>();
   private readonly byEntry = new Map<string, Attachment & { responses: readonly KeptResponse[] }>();
   // Judging a header's name is most of a signature's work, and requests repeat their names.
-  private readonly headers = new Map<string, Header>();
+  private readonly headers = new BoundedMap<string, Header>(MOST_HEADER_NAMES);
 
   constructor(
     private readonly cache: Cache,
@@ -121,7 +122,6 @@ export class ResponseStore {
     const isNeutral = name === 'cookie' || (!ALWAYS_COMPARED.has(name) && this.ignored.headers.has(name));
     const tellsOfCaller = isNeutral && !isForTheApp && !OF_THE_EXCHANGE.test(name) && !REQUEST_ID.test(name);
     const header = { name, isForTheApp, isNeutral, tellsOfCaller };
-    if (this.headers.size > MOST_HEADER_NAMES) this.headers.clear();
     this.headers.set(spelling, header);
     return header;
   }
@@ -138,8 +138,8 @@ export class ResponseStore {
     const others = before.filter((other) => other !== replaced).slice(1 - MOST_RESPONSES);
     const kept = new KeptResponse({ resource, signature, shapes }, entryId, origin, sent, others);
     const responses = [...others, kept];
-    const bodies = [...new Set(responses.map(({ body }) => body))];
-    const bytes = sum(bodies.map(({ length }) => length)) + sum(responses.map((response) => response.bytes));
+    let bytes = responses.reduce((sum, response) => sum + response.bytes, 0);
+    for (const body of new Set(responses.map(({ body }) => body))) bytes += body.length;
     const attachment = { responses, bytes, release: this.release.bind(this, entryId) };
     if (!this.cache.memory.attach(entryId, attachment, old)) return;
     for (const other of before) if (!others.includes(other)) this.unindex(other);
@@ -264,8 +264,4 @@ class KeptResponse {
 function ownBaggageOf(header: string): string {
   const members = header.split(',').filter((member) => !member.trimStart().startsWith('sentry-'));
   return members.length > 0 ? `\nbaggage:${members.join(',')}` : '';
-}
-
-function sum(numbers: readonly number[]): number {
-  return numbers.reduce((total, number) => total + number, 0);
 }

@@ -320,7 +320,7 @@ function changesSince(before: ResponseState, response: HttpResponse): ResponseMe
 /** The cookies that a response will set; undefined if they cannot be seen. */
 function cookiesOf(response: HttpResponse): string | undefined {
   const pending = pendingCookies(response);
-  return pending && JSON.stringify([response.getHeader('set-cookie'), pending]);
+  return pending && `${response.getHeader('set-cookie')}\n${pending.length > 0 && JSON.stringify(pending)}`;
 }
 
 /** What Nest would send for a handler's result: of an Observable, the last value. */

@@ -1,5 +1,5 @@
 import type { MethodInfo } from '../internals/method-info.js';
-import { pathsOf } from '../internals/route-metadata.js';
+import { describeRoute } from '../internals/route-metadata.js';
 
 /** These count anywhere in a name. */
 const PARTS = /token|secret|passw|passphrase|jwt|api.?key|signature|session|credential|bearer|hmac|auth(?!or(?!i[sz]))/;
@@ -16,6 +16,6 @@ export function namesCredential(name: string): boolean {
 
 /** The route's path parameter that is named like a credential, as in `/reset/:token`. A plain `:key` is an id. */
 export function credentialInPath(info: MethodInfo): string | undefined {
-  const names = pathsOf(info).flatMap((path) => `${path}`.match(/(?<=[:*])\w+/g) ?? []);
+  const names = describeRoute(info).paths.flatMap((path) => `${path}`.match(/(?<=[:*])\w+/g) ?? []);
   return names.find((name) => name !== 'key' && namesCredential(name));
 }

@@ -1,6 +1,8 @@
 import { IGNORED_CONTEXT_RULE, type IgnoredContext } from '../../inputs/neutral.js';
 import { is, rule, type Rule } from '../../support/rules.js';
 
+// What does not identify a caller, and so splits a private response only if its handler reads it.
+
 const TRANSPORT = `accept-encoding cache-control cdn-loop cf-connecting-ip cf-visitor connection content-length
   content-type date expect host if-match if-modified-since if-none-match if-unmodified-since keep-alive pragma priority
   proxy-connection te trailer transfer-encoding true-client-ip upgrade via x-envoy-attempt-count
@@ -38,13 +40,6 @@ const PROXY_COOKIES = `AWSALB AWSALBCORS AWSALBTG AWSALBTGCORS AWSALBAPP-* AWSEL
 const TRACKING_PARAMETERS = `utm_* gclid gclsrc gad_source gad_campaignid gbraid wbraid dclid srsltid _ga _gl fbclid
   igshid msclkid ttclid twclid li_fat_id yclid mc_cid mc_eid mkt_tok _hsenc _hsmi`;
 
-/** What does not identify a caller, and so splits a private response only if its handler reads it. */
-export const NEUTRAL_NAMES = {
-  headers: `${TRANSPORT} ${TRACING} ${BROWSER} ${PLATFORMS}`.split(/\s+/),
-  cookies: `${ANALYTICS_COOKIES} ${PROXY_COOKIES}`.split(/\s+/),
-  query: TRACKING_PARAMETERS.split(/\s+/),
-} as const;
-
 /** More names, or prefixes that end in `*`, that do not split a private response unless its handler reads them. */
 export interface IgnoreOptions {
   /** Request headers, in any case. */
@@ -76,7 +71,8 @@ export class NameList {
   private readonly names: ReadonlySet<string>;
   private readonly prefixes: readonly string[];
 
-  constructor(patterns: readonly string[]) {
+  constructor(builtIn: string, added: readonly string[]) {
+    const patterns = [...builtIn.split(/\s+/), ...added];
     this.names = new Set(patterns);
     this.prefixes = patterns.filter((pattern) => pattern.endsWith('*')).map((pattern) => pattern.slice(0, -1));
   }
@@ -93,8 +89,9 @@ export class Ignored {
   readonly query: NameList;
 
   constructor({ headers = [], cookies = [], query = [] }: IgnoreOptions = {}) {
-    this.headers = new NameList([...NEUTRAL_NAMES.headers, ...headers.map((name) => name.toLowerCase())]);
-    this.cookies = new NameList([...NEUTRAL_NAMES.cookies, ...cookies]);
-    this.query = new NameList([...NEUTRAL_NAMES.query, ...query]);
+    const lowerCase = headers.map((name) => name.toLowerCase());
+    this.headers = new NameList(`${TRANSPORT} ${TRACING} ${BROWSER} ${PLATFORMS}`, lowerCase);
+    this.cookies = new NameList(`${ANALYTICS_COOKIES} ${PROXY_COOKIES}`, cookies);
+    this.query = new NameList(TRACKING_PARAMETERS, query);
   }
 }

@@ -8,13 +8,13 @@ import { decorationsOf } from '../decorators/decoration.js';
 import { sendsOwnResponse } from '../internals/extra-params.js';
 import type { MethodInfo } from '../internals/method-info.js';
 import { onResponseClose } from '../internals/platforms.js';
-import { isSse } from '../internals/route-metadata.js';
+import { describeRoute } from '../internals/route-metadata.js';
 import { isStream, urlOf, type HttpRequest, type HttpResponse } from './messages.js';
 
 /** Has a route's unsafe requests invalidate their path, `Location` and `Content-Location` (RFC 9111, 4.4). */
 export class PathInvalidation {
   private readonly isSearch: boolean;
-  private readonly isStream: boolean;
+  private readonly isSse: boolean;
   private readonly endsLater: boolean;
 
   constructor(
@@ -23,8 +23,8 @@ export class PathInvalidation {
   ) {
     const decorations = decorationsOf(info.type.prototype);
     this.isSearch = decorations.some(({ name, decorator }) => name === info.name && decorator === 'Cacheable');
-    this.isStream = isSse(info);
-    this.endsLater = this.isStream || sendsOwnResponse(info);
+    this.isSse = describeRoute(info).isSse;
+    this.endsLater = this.isSse || sendsOwnResponse(info);
   }
 
   /** The handler's results, each but a stream held back until the invalidation is done. */
@@ -37,7 +37,7 @@ export class PathInvalidation {
       if (response.statusCode >= 400 && response.statusCode < 500) return;
       void this.invalidate(tagsOf(request, response).filter((tag) => this.endsLater || !done.includes(tag)));
     });
-    if (this.isStream) return results;
+    if (this.isSse) return results;
     return results.pipe(
       concatMap(async (result) => {
         const invalidated = invalidate();

@@ -1,6 +1,6 @@
 import type { Cache } from '../../core/cache.js';
 import type { LoadContext } from '../../core/model/request.js';
-import { byKeys } from '../../support/collections.js';
+import { BoundedMap, byKeys } from '../../support/collections.js';
 import { messageOf } from '../../support/errors.js';
 import type { Log } from '../../support/log.js';
 import { unwatched } from '../../support/watch.js';
@@ -190,7 +190,7 @@ const CREDENTIAL = /^(header|cookie):.*(auth|token|jwt|key|user|sess|sid\b|tenan
 /** Notices on a route's misses what splits it into variants, and keeps out of the cache those that never repeat. */
 class SplitDetector {
   /** Hashes of recent callers and values. */
-  private readonly seen = new Set<string>();
+  private readonly seen = new BoundedMap<string, true>(MOST_REMEMBERED);
   private readonly runs = new Map<string, number>();
   private first: Map<string, string> | undefined;
 
@@ -223,8 +223,7 @@ class SplitDetector {
   private remember(text: string): boolean {
     const hash = digest(text);
     if (this.seen.has(hash)) return true;
-    if (this.seen.size >= MOST_REMEMBERED) this.seen.clear();
-    this.seen.add(hash);
+    this.seen.set(hash, true);
     return false;
   }
 

@@ -27,7 +27,7 @@ interface Body {
 }
 
 /** The bodies of one route, kept for later hits. L1 counts their bytes, and releases each with its entry. */
-export type KeptBodies = WeakMap<Snapshot, Body & Attachment>;
+export type KeptBodies = WeakMap<Snapshot, Attachment & { readonly body: Body }>;
 
 /** A cache result on its way to the adapter. A route returns it in place of the value if no other code sees it. */
 export class PendingResponse {
@@ -91,7 +91,7 @@ export class ResponseSender {
     const givenType = response.getHeader('content-type');
     const isEntry =
       snapshot && platform?.isRepeatable(response) && (returned === pending || snapshot.matches(returned));
-    const body = isEntry ? bodies.get(snapshot) : undefined;
+    const body = isEntry ? bodies.get(snapshot)?.body : undefined;
     if (body?.status === status && body.givenType === givenType) {
       if (this.applyEtag(request, response, body.etag)) return this.reply(response, undefined);
       return platform!.send(response, body.payload, body.wasText, body.type);
@@ -105,8 +105,10 @@ export class ResponseSender {
         const wasText = typeof payload === 'string';
         const etag = `W/"${digest(wasText ? payload : payload.toString('latin1'))}"`;
         const type = response.getHeader('content-type')?.toString();
-        if (isEntry && isShareable())
-          this.keep(bodies, snapshot, result.id, { payload, wasText, etag, type, status, givenType });
+        if (isEntry && isShareable()) {
+          const kept = wasText && payload.length <= LONGEST_TEXT ? payload : Buffer.from(payload);
+          this.keep(bodies, snapshot, result.id, { payload: kept, wasText, etag, type, status, givenType });
+        }
         return this.applyEtag(request, response, etag) ? null : payload;
       });
       return this.reply(response, value);
@@ -116,10 +118,9 @@ export class ResponseSender {
   /** Keeps a body if L1 has room. The body of an entry that is not in L1 serves only the callers who share it now. */
   private keep(bodies: KeptBodies, snapshot: Snapshot, entryId: string | undefined, body: Body): void {
     const { memory } = this.cache;
-    const payload = body.wasText && body.payload.length <= LONGEST_TEXT ? body.payload : Buffer.from(body.payload);
     // A string may take two bytes for each character.
-    const bytes = RECORD_BYTES + payload.length * (typeof payload === 'string' ? 2 : 1);
-    const kept = { ...body, payload, bytes, release: () => void bodies.delete(snapshot) };
+    const bytes = RECORD_BYTES + body.payload.length * (typeof body.payload === 'string' ? 2 : 1);
+    const kept = { body, bytes, release: () => void bodies.delete(snapshot) };
     const isHeld = entryId !== undefined && memory.peek(entryId)?.snapshot === snapshot;
     if (!isHeld || memory.attach(entryId, kept, bodies.get(snapshot))) bodies.set(snapshot, kept);
   }

@@ -1,6 +1,7 @@
 import { inspect } from 'node:util';
 import type { Cache } from '../../core/cache.js';
 import type { LoadContext } from '../../core/model/request.js';
+import { isObject } from '../../support/objects.js';
 import { ownerText, type OwnerId } from '../../support/owner.js';
 import { is, type Rule } from '../../support/rules.js';
 import { watchFields } from '../../support/watch.js';
@@ -73,10 +74,9 @@ export class Scope {
 
   /** Runs the handler of a load, and watches what it does with its request, if it has one. */
   load(request: HttpRequest | undefined, context: LoadContext, run: () => unknown, queryReads = 0): unknown {
-    if (typeof request !== 'object' || request === null) return run();
+    if (!isObject(request)) return run();
     if (this.private) return this.private.load(request, context, run, queryReads);
-    const session = sessionOf(request);
-    return typeof session === 'object' && session !== null ? guardSession(request, context, run) : run();
+    return isObject(sessionOf(request)) ? guardSession(request, context, run) : run();
   }
 
   /** The request's URL for a key. Only a private scope can leave out tracking parameters, as it notices their use. */

@@ -1,7 +1,7 @@
 import { HttpStatus } from '@nestjs/common';
 import type { Inputs } from '../../inputs/inputs.js';
 import { PARAM, takes, type MethodInfo } from '../internals/method-info.js';
-import { declaredHeaders, declaresStatus, redirectStatusOf, sendsResult } from '../internals/route-metadata.js';
+import { describeRoute, type RouteInfo } from '../internals/route-metadata.js';
 import { hasDirective, hasLifetime, isPassing, isStaleAtOnce, membersOf } from './cache-control.js';
 import type { HeaderValue, HttpResponse } from './messages.js';
 
@@ -32,28 +32,28 @@ export class StorageRules {
   /** The route has `@Cacheable`, so its author asked for this cache. The interceptor has to be more careful. */
   readonly isDecorated: boolean;
   private readonly isPublic: boolean;
-  private readonly declared: Map<string, string | undefined>;
+  private readonly declared: RouteInfo;
   /** The request headers that are among the handler's arguments. `undefined` stands for all. */
   private readonly takenHeaders: unknown[];
 
   /** `seesAll` means that the handler can get at both request and response, whatever its parameters are. */
   constructor(
-    private readonly info: MethodInfo,
+    info: MethodInfo,
     { isPublic, isDecorated, seesAll }: { isPublic: boolean; isDecorated: boolean; seesAll: boolean },
   ) {
     this.isPublic = isPublic;
     this.isDecorated = isDecorated;
-    this.sendsResult = sendsResult(info);
+    this.declared = describeRoute(info);
+    this.sendsResult = this.declared.sendsResult;
     this.seesResponse = seesAll || takes(info, PARAM.response);
     this.seesRequest = this.seesResponse || takes(info, PARAM.request);
-    this.declared = declaredHeaders(info);
     const headers = info.params.filter(({ type }) => type === PARAM.header);
     this.takenHeaders = headers.map(({ data }) => (data ? `${data}`.toLowerCase() : undefined));
   }
 
   /** Whether a header comes from the route itself, and not from middleware. `meta` is what its handler has set. */
   isOwn(name: string, meta: ResponseMeta | undefined): boolean {
-    return this.declared.get(name) !== undefined || headerIn(meta, name) !== undefined;
+    return this.declared.headers.get(name) !== undefined || headerIn(meta, name) !== undefined;
   }
 
   /** What keeps the response, as it is now, out of the cache. `meta` is what its handler has set. */
@@ -73,12 +73,14 @@ export class StorageRules {
    * that the handler assigned the status.
    */
   storesStatus(response: HttpResponse | undefined, returned: { result: unknown } | undefined, isSet: boolean): boolean {
-    const status = (returned && redirectStatusOf(this.info, returned.result)) ?? response?.statusCode;
+    const { redirect, hasHttpCode } = this.declared;
+    const chosen = redirect && (returned?.result as typeof redirect | undefined)?.statusCode;
+    const status = redirect && returned ? chosen || redirect.statusCode || HttpStatus.FOUND : response?.statusCode;
     if (status === undefined) return true;
     if (status >= HttpStatus.BAD_REQUEST || status === HttpStatus.NOT_MODIFIED) return false;
     // Nest answers every POST with 201, though one that only searches has created nothing.
-    if (status === HttpStatus.CREATED && !isSet && !declaresStatus(this.info)) return true;
-    if (isPassing(status, (name) => response?.getHeader(name) ?? this.declared.get(name))) return false;
+    if (status === HttpStatus.CREATED && !isSet && !hasHttpCode) return true;
+    if (isPassing(status, (name) => response?.getHeader(name) ?? this.declared.headers.get(name))) return false;
     return this.isDecorated || STORED_BY_DEFAULT.includes(status) || (response !== undefined && hasLifetime(response));
   }
 

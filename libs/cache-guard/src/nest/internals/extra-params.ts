@@ -6,15 +6,7 @@ import {
 } from '@nestjs/common/constants.js';
 import { actsOn, decorationsOf, type Decoration } from '../decorators/decoration.js';
 import type { HttpRequest, HttpResponse } from '../http/messages.js';
-import {
-  declaredParams,
-  describeMethod,
-  GRAPHQL_PARAM,
-  PARAM,
-  takes,
-  type MethodInfo,
-  type MethodRole,
-} from './method-info.js';
+import { declaredParams, describeMethod, GRAPHQL_PARAM, PARAM, takes, type MethodInfo } from './method-info.js';
 import { SharedPatches, type Patches, type Undo } from './patches.js';
 
 /** Truthy, so Nest treats it as `passthrough: true`, yet distinct from the `true` that the app sets. */
@@ -121,7 +113,7 @@ export function splitResolverCall(args: unknown[], info: MethodInfo): ResolverCa
 }
 
 /** How many arguments come before the context, where a handler has no decorated parameter. */
-export const PLAIN_ARGUMENTS: Partial<Record<MethodRole, number>> = { resolver: 2, message: 1, socket: 0 };
+export const PLAIN_ARGUMENTS: Partial<Record<MethodInfo['role'], number>> = { resolver: 2, message: 1, socket: 0 };
 
 /** Whether a request, a response or a context is among a handler's arguments. */
 export function takesContext(info: MethodInfo): boolean {

@@ -5,6 +5,62 @@ import type { HeaderValue, HttpResponse } from '../http/messages.js';
 import { reportMissing } from '../misuse.js';
 import type { Patches, Undo } from './patches.js';
 
+/** Node's response, which Express extends, or Fastify's reply, which holds its headers back until it is sent. */
+type Target = HttpResponse & { raw?: Target } & Record<
+    'header' | 'setHeader' | 'once',
+    (...field: unknown[]) => unknown
+  >;
+
+/** Sets a header exactly as it is given, which Express's `header` does not. */
+export function setHeader(response: HttpResponse, name: string, value: HeaderValue): void {
+  (response as Target)[setterOf(response)](name, value);
+}
+
+/** Calls back after each header that other code sets, with the object that it was set on and its name in lower case. */
+export function onHeaderSet(
+  response: HttpResponse,
+  listener: (target: HttpResponse, name: string, value: HeaderValue) => unknown,
+): Undo {
+  let isListening = true;
+  // Not `intercept`, which takes several times as long to put in place. Nothing outlives the response.
+  const wrap = (target: Target): void => {
+    const setter = setterOf(target);
+    const set = target[setter];
+    target[setter] = (name, value) => {
+      const result = set.call(target, name, value);
+      if (!isListening) return result;
+      isListening = false;
+      listener(target, `${name}`.toLowerCase(), value as HeaderValue);
+      isListening = true;
+      return result;
+    };
+  };
+  const { raw } = response as Target;
+  wrap(response as Target);
+  if (raw?.setHeader) wrap(raw);
+  return () => void (isListening = false);
+}
+
+/** Calls back when the status is set, even to what it is already. */
+export function onStatusSet(response: HttpResponse, listener: () => void): Undo {
+  const { raw = response } = response as Target;
+  return watchProperty(raw, 'statusCode', { get: (read) => read(), beforeSet: listener });
+}
+
+/** Calls back once the response has been sent, or its client has gone. */
+export function onResponseClose(response: HttpResponse, listener: () => void): void {
+  ((response as Target).raw ?? (response as Target)).once('close', listener);
+}
+
+function setterOf(response: HttpResponse): 'header' | 'setHeader' {
+  return 'raw' in response ? 'header' : 'setHeader';
+}
+
+/** Whether middleware has wrapped the writing of Node's response, as `on-headers` does. */
+function wrapsWriting(response: object): boolean {
+  return Object.hasOwn(response, 'writeHead') || Object.hasOwn(response, 'end');
+}
+
 /** A serialised body. */
 export type Payload = string | Buffer;
 
@@ -152,60 +208,4 @@ export function pendingCookies(response: HttpResponse): unknown[] | undefined {
 /** The own symbol with this description; Fastify and its plugins keep their state under symbols. */
 export function symbolNamed(holder: object, description: string): symbol | undefined {
   return Object.getOwnPropertySymbols(holder).find((symbol) => symbol.description === description);
-}
-
-/** Node's response, which Express extends, or Fastify's reply, which holds its headers back until it is sent. */
-type Target = HttpResponse & { raw?: Target } & Record<
-    'header' | 'setHeader' | 'once',
-    (...field: unknown[]) => unknown
-  >;
-
-/** Sets a header exactly as it is given, which Express's `header` does not. */
-export function setHeader(response: HttpResponse, name: string, value: HeaderValue): void {
-  (response as Target)[setterOf(response)](name, value);
-}
-
-/** Calls back after each header that other code sets, with the object that it was set on and its name in lower case. */
-export function onHeaderSet(
-  response: HttpResponse,
-  listener: (target: HttpResponse, name: string, value: HeaderValue) => unknown,
-): Undo {
-  let isListening = true;
-  // Not `intercept`, which takes several times as long to put in place. Nothing outlives the response.
-  const wrap = (target: Target): void => {
-    const setter = setterOf(target);
-    const set = target[setter];
-    target[setter] = (name, value) => {
-      const result = set.call(target, name, value);
-      if (!isListening) return result;
-      isListening = false;
-      listener(target, `${name}`.toLowerCase(), value as HeaderValue);
-      isListening = true;
-      return result;
-    };
-  };
-  const { raw } = response as Target;
-  wrap(response as Target);
-  if (raw?.setHeader) wrap(raw);
-  return () => void (isListening = false);
-}
-
-/** Calls back when the status is set, even to what it is already. */
-export function onStatusSet(response: HttpResponse, listener: () => void): Undo {
-  const { raw = response } = response as Target;
-  return watchProperty(raw, 'statusCode', { get: (read) => read(), beforeSet: listener });
-}
-
-/** Calls back once the response has been sent, or its client has gone. */
-export function onResponseClose(response: HttpResponse, listener: () => void): void {
-  ((response as Target).raw ?? (response as Target)).once('close', listener);
-}
-
-function setterOf(response: HttpResponse): 'header' | 'setHeader' {
-  return 'raw' in response ? 'header' : 'setHeader';
-}
-
-/** Whether middleware has wrapped the writing of Node's response, as `on-headers` does. */
-function wrapsWriting(response: object): boolean {
-  return Object.hasOwn(response, 'writeHead') || Object.hasOwn(response, 'end');
 }

@@ -21,16 +21,7 @@ import { ApplicationConfig } from '@nestjs/core';
 import { Injector } from '@nestjs/core/injector/injector.js';
 import { InstanceWrapper } from '@nestjs/core/injector/instance-wrapper.js';
 import { EXPLORER } from '../decorators/decoration.js';
-import {
-  isController,
-  declaredHeaders,
-  guardsOf,
-  interceptorsOf,
-  isSse,
-  pathsOf,
-  redirects,
-  sendsResult,
-} from './route-metadata.js';
+import { isController, describeRoute, guardsOf, interceptorsOf } from './route-metadata.js';
 import { canMapExceptions } from './refusals.js';
 import { sendsOwnResponse } from './extra-params.js';
 import { injectionsOf, tokensOf } from './provider-code.js';
@@ -87,7 +78,9 @@ function decoratorChecks(): Checks {
   return {
     '@Controller': () => isController(Probe),
     '@Get': () =>
-      route().role === 'route' && route().verb === RequestMethod.GET && `${pathsOf(route())}` === 'class,method',
+      route().role === 'route' &&
+      route().verb === RequestMethod.GET &&
+      `${describeRoute(route()).paths}` === 'class,method',
     'the parameters of a route': () =>
       Object.values(PARAM).every(Number.isInteger) &&
       param(0).type === PARAM.request &&
@@ -97,10 +90,10 @@ function decoratorChecks(): Checks {
     '@Res': () => !sendsOwnResponse(route()) && sendsOwnResponse(other()),
     '@UseGuards': () => guardsOf(config, route()).includes(Enhancer),
     '@UseInterceptors': () => interceptorsOf(config, route()).includes(Enhancer),
-    '@Header': () => declaredHeaders(route()).has('probe'),
-    '@Redirect': () => redirects(route()),
-    '@Render': () => !sendsResult(other()),
-    '@Sse': () => isSse(other()),
+    '@Header': () => describeRoute(route()).headers.has('probe'),
+    '@Redirect': () => describeRoute(route()).redirect,
+    '@Render': () => !describeRoute(other()).sendsResult,
+    '@Sse': () => describeRoute(other()).isSse,
     '@Inject': () => ['parameter', Enhancer, 'property'].every((token, at) => tokensOf(Probe)[at] === token),
     "a route's exception handler": () => canMapExceptions({} as HttpServer),
   };

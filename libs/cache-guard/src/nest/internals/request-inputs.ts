@@ -1,52 +1,11 @@
 import { IncomingMessage } from 'node:http';
 import { Socket } from 'node:net';
 import type { InputSource } from '../../inputs/inputs.js';
+import { isObject } from '../../support/objects.js';
 import { isPaused, unwatched, watchProperty, type Undo } from '../../support/watch.js';
 import type { ValueCodec } from '../../values/codec.js';
 import { argumentsKey } from '../../values/keys.js';
 import { cookieName, cookiePairs, locationOf, urlOf, type HttpRequest } from '../http/messages.js';
-
-/** The text of one input, such as `header:referer` or `request.ip`. Entries store these names, so they must not change. */
-export function inputText(request: HttpRequest, input: string, codec: ValueCodec): string | undefined {
-  try {
-    return argumentsKey([inputValue(request, input)], codec);
-  } catch {
-    return undefined;
-  }
-}
-
-/** A request, as the source of the inputs that entries name. */
-export function requestSource(request: HttpRequest, codec: ValueCodec): InputSource {
-  return { textOf: (input) => inputText(request, input, codec) };
-}
-
-function inputValue(request: HttpRequest, input: string): unknown {
-  const [, kind, name = ''] = /^([^:.]*)[:.]?(.*)$/s.exec(input)!;
-  switch (kind) {
-    case 'header':
-      return request.headers[name];
-    case 'headers':
-      return Object.entries(request.headers);
-    case 'cookie':
-      return cookiePairs(request.headers.cookie).filter((pair) => cookieName(pair) === name);
-    case 'query':
-      return [locationOf(request), { ...request.query }];
-    case 'url':
-      return urlOf(request);
-    case 'socket':
-      return connectionOf(request);
-    case 'session id':
-      return sessionOf(request)?.id ?? sessionOf(request)?.sessionId;
-    case 'locals':
-      return request.res?.locals;
-    case 'request':
-      return Reflect.get(request, name);
-    case 'raw':
-      return Reflect.get(request.raw ?? {}, name);
-    default:
-      throw new TypeError('An input that a later release named.');
-  }
-}
 
 const NODE = Object.keys(new IncomingMessage(new Socket()));
 const ROUTERS = `_eventsCount _parsedUrl _parsedOriginalUrl __onFinished baseUrl headers hostname hosts ip ips next
@@ -56,31 +15,6 @@ const SERVICES = 'log logger allLogs login logIn logout logOut isAuthenticated i
 const NOT_ATTACHED = new Set([...NODE, ...`${ROUTERS} ${SERVICES}`.split(/\s+/)]);
 /** The cookie's expiry moves with each request, and the metadata repeats the id. */
 const SESSION_BOOKKEEPING = ['cookie', '__fastifySessionMetadata'];
-
-/** Those of a request's keys that middleware, guards and plugins have attached. */
-export function attachedAmong(keys: readonly string[]): string[] {
-  return keys.filter((name) => !NOT_ATTACHED.has(name));
-}
-
-/** The session of express-session, @fastify/session and their like. */
-export function sessionOf(request: HttpRequest): Record<string, unknown> | undefined {
-  return request.session ?? request.raw?.session;
-}
-
-/** What the app has put in the session. */
-export function sessionContents(request: HttpRequest): unknown {
-  const session = sessionOf(request);
-  if (typeof session !== 'object' || session === null) return session;
-  return Object.fromEntries(Object.entries(session).filter(([name]) => !SESSION_BOOKKEEPING.includes(name)));
-}
-
-/** What a handler can learn about the caller from the socket. */
-function connectionOf(request: HttpRequest): unknown[] {
-  const { socket } = (request.raw ?? request) as {
-    socket?: Socket & { encrypted?: boolean; getPeerCertificate?(): { fingerprint256?: string } | null };
-  };
-  return [socket?.remoteAddress, socket?.localPort, socket?.encrypted, socket?.getPeerCertificate?.()?.fingerprint256];
-}
 
 /** Is told the name of each input that is read, before the reader can change it. */
 type InputListener = (input: string) => void;
@@ -204,5 +138,72 @@ export class RequestWatch {
 
 /** Only sessions that are kept on the server have an id to watch, and those have a `cookie`. */
 function isWatchable(name: string, value: unknown): value is object {
-  return typeof value === 'object' && value !== null && (name !== 'session' || Object.hasOwn(value, 'cookie'));
+  return isObject(value) && (name !== 'session' || Object.hasOwn(value, 'cookie'));
+}
+
+/** The text of one input, such as `header:referer` or `request.ip`. Entries store these names, so they must not change. */
+export function inputText(request: HttpRequest, input: string, codec: ValueCodec): string | undefined {
+  try {
+    return argumentsKey([inputValue(request, input)], codec);
+  } catch {
+    return undefined;
+  }
+}
+
+/** A request, as the source of the inputs that entries name. */
+export function requestSource(request: HttpRequest, codec: ValueCodec): InputSource {
+  return { textOf: (input) => inputText(request, input, codec) };
+}
+
+function inputValue(request: HttpRequest, input: string): unknown {
+  const [, kind, name = ''] = /^([^:.]*)[:.]?(.*)$/s.exec(input)!;
+  switch (kind) {
+    case 'header':
+      return request.headers[name];
+    case 'headers':
+      return Object.entries(request.headers);
+    case 'cookie':
+      return cookiePairs(request.headers.cookie).filter((pair) => cookieName(pair) === name);
+    case 'query':
+      return [locationOf(request), { ...request.query }];
+    case 'url':
+      return urlOf(request);
+    case 'socket':
+      return connectionOf(request);
+    case 'session id':
+      return sessionOf(request)?.id ?? sessionOf(request)?.sessionId;
+    case 'locals':
+      return request.res?.locals;
+    case 'request':
+      return Reflect.get(request, name);
+    case 'raw':
+      return Reflect.get(request.raw ?? {}, name);
+    default:
+      throw new TypeError('An input that a later release named.');
+  }
+}
+
+/** Those of a request's keys that middleware, guards and plugins have attached. */
+export function attachedAmong(keys: readonly string[]): string[] {
+  return keys.filter((name) => !NOT_ATTACHED.has(name));
+}
+
+/** The session of express-session, @fastify/session and their like. */
+export function sessionOf(request: HttpRequest): Record<string, unknown> | undefined {
+  return request.session ?? request.raw?.session;
+}
+
+/** What the app has put in the session. */
+export function sessionContents(request: HttpRequest): unknown {
+  const session = sessionOf(request);
+  if (!isObject(session)) return session;
+  return Object.fromEntries(Object.entries(session).filter(([name]) => !SESSION_BOOKKEEPING.includes(name)));
+}
+
+/** What a handler can learn about the caller from the socket. */
+function connectionOf(request: HttpRequest): unknown[] {
+  const { socket } = (request.raw ?? request) as {
+    socket?: Socket & { encrypted?: boolean; getPeerCertificate?(): { fingerprint256?: string } | null };
+  };
+  return [socket?.remoteAddress, socket?.localPort, socket?.encrypted, socket?.getPeerCertificate?.()?.fingerprint256];
 }

@@ -1,4 +1,4 @@
-import { HttpStatus, type ExecutionContext, type Type, RequestMethod } from '@nestjs/common';
+import { type ExecutionContext, type Type, RequestMethod } from '@nestjs/common';
 import {
   CONTROLLER_WATERMARK,
   GUARDS_METADATA,
@@ -18,6 +18,44 @@ import { describeMethod, PARAM, takes, type Method, type MethodInfo } from './me
 
 /** Marks `CacheGuardInterceptor`, which passes on the results of a `@Cacheable` route without reading them. */
 export const CACHE_INTERCEPTOR = Symbol('CacheGuardInterceptor');
+
+const PROBE_PATH = /(^|\/)_?(health|healthz|health-?check|livez|liveness|ready|readyz|readiness|metrics)(\/|$)/i;
+
+/** What the decorators of a route say of its URL and its response. */
+export interface RouteInfo {
+  /** Of its controller, and its own. */
+  readonly paths: string[];
+  /** The values of `@Header`, by name in lower case. A function gives an empty value. */
+  readonly headers: Map<string, string | undefined>;
+  readonly hasHttpCode: boolean;
+  /** From `@Redirect`, whose status and target are set only after every interceptor. */
+  readonly redirect: { statusCode?: number } | undefined;
+  /** Nest hands the result to the adapter as its body, not to a template or a redirect. */
+  readonly sendsResult: boolean;
+  readonly isSse: boolean;
+}
+
+/** Reads a route's metadata. */
+export function describeRoute({ type, method }: MethodInfo): RouteInfo {
+  const headers: { name: string; value?: string }[] = Reflect.getMetadata(HEADERS_METADATA, method) ?? [];
+  const textOf = (value: unknown): string | undefined => (typeof value === 'function' ? '' : value?.toString());
+  return {
+    paths: [type, method].flatMap((holder) => Reflect.getMetadata(PATH_METADATA, holder)),
+    headers: new Map(headers.map(({ name, value }) => [name.toLowerCase(), textOf(value)])),
+    hasHttpCode: Reflect.hasMetadata(HTTP_CODE_METADATA, method),
+    redirect: Reflect.getMetadata(REDIRECT_METADATA, method),
+    sendsResult: !Reflect.hasMetadata(RENDER_METADATA, method) && !Reflect.hasMetadata(REDIRECT_METADATA, method),
+    isSse: Reflect.hasMetadata(SSE_METADATA, method),
+  };
+}
+
+/** Whether a route may be cached though it does not ask for that itself: by the interceptor, or by its class. */
+export function isPlainRead(info: MethodInfo): boolean {
+  if (info.verb !== RequestMethod.GET || Reflect.getMetadata(NO_CACHE, info.method)) return false;
+  const { paths, isSse, redirect } = describeRoute(info);
+  const isProbe = paths.some((path) => PROBE_PATH.test(path));
+  return !isProbe && !isSse && !redirect && !sendsOwnResponse(info) && !takes(info, PARAM.next);
+}
 
 /** Marks the context that all interceptors of one request share. False if it was marked already. */
 export function claim(context: ExecutionContext & { [CACHE_INTERCEPTOR]?: true }): boolean {
@@ -47,46 +85,6 @@ export function isCacheInterceptor(interceptor: Type | undefined): boolean {
   return interceptor !== undefined && Object.hasOwn(interceptor, CACHE_INTERCEPTOR);
 }
 
-/** Whether Nest hands the route's result to the adapter as its body, not to a template or a redirect. */
-export function sendsResult({ method }: MethodInfo): boolean {
-  return !Reflect.hasMetadata(RENDER_METADATA, method) && !Reflect.hasMetadata(REDIRECT_METADATA, method);
-}
-
-/** The values of the route's `@Header` decorators, by name in lower case. A function gives an empty value. */
-export function declaredHeaders({ method }: MethodInfo): Map<string, string | undefined> {
-  const declared: { name: string; value?: string }[] = Reflect.getMetadata(HEADERS_METADATA, method) ?? [];
-  return new Map(
-    declared.map(({ name, value }) => [name.toLowerCase(), typeof value === 'function' ? '' : value?.toString()]),
-  );
-}
-
-/** Whether the route has `@HttpCode`. */
-export function declaresStatus({ method }: MethodInfo): boolean {
-  return Reflect.hasMetadata(HTTP_CODE_METADATA, method);
-}
-
-/** Whether the route has `@Redirect`, whose status and target are set only after every interceptor. */
-export function redirects({ method }: MethodInfo): boolean {
-  return Reflect.hasMetadata(REDIRECT_METADATA, method);
-}
-
-/** The status that Nest will send for this result, if the route has `@Redirect`. */
-export function redirectStatusOf({ method }: MethodInfo, result: unknown): number | undefined {
-  type Redirect = { statusCode?: number } | undefined;
-  const declared: Redirect = Reflect.getMetadata(REDIRECT_METADATA, method);
-  return declared && ((result as Redirect)?.statusCode || declared.statusCode || HttpStatus.FOUND);
-}
-
-/** Whether the route has `@Sse`. */
-export function isSse({ method }: MethodInfo): boolean {
-  return Reflect.hasMetadata(SSE_METADATA, method);
-}
-
-/** The paths that the route and its controller declare. */
-export function pathsOf({ type, method }: MethodInfo): string[] {
-  return [type, method].flatMap((holder) => Reflect.getMetadata(PATH_METADATA, holder));
-}
-
 /** Whether the class, or a base class, has `@Controller`. */
 export function isController(type: Type): boolean {
   return Reflect.hasMetadata(CONTROLLER_WATERMARK, type);
@@ -112,19 +110,4 @@ export function routeBehind(type: Type, handler: { name: string }): MethodInfo |
 function routesOf(type: Type): MethodInfo[] {
   const methods = new MetadataScanner().getAllMethodNames(type.prototype).map((name) => describeMethod(type, name));
   return methods.filter(({ role }) => role === 'route');
-}
-
-const PROBE_PATH = /(^|\/)_?(health|healthz|health-?check|livez|liveness|ready|readyz|readiness|metrics)(\/|$)/i;
-
-/** Whether a route may be cached though it does not ask for that itself: by the interceptor, or by its class. */
-export function isPlainRead(info: MethodInfo): boolean {
-  return (
-    info.verb === RequestMethod.GET &&
-    !Reflect.getMetadata(NO_CACHE, info.method) &&
-    !pathsOf(info).some((path) => PROBE_PATH.test(path)) &&
-    !isSse(info) &&
-    !redirects(info) &&
-    !sendsOwnResponse(info) &&
-    !takes(info, PARAM.next)
-  );
 }
