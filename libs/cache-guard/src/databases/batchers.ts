@@ -1,8 +1,8 @@
 // A batcher sends one statement for many callers, in the async context of the first. Tracking would take it for that
 // caller's alone. A DataLoader also remembers rows, where no invalidation reaches them.
 import type { ParentLoad } from '../core/model/parent-load.js';
-import { importableFiles, loadedFiles, loadModule, requireModule } from './modules.js';
-import type { Watcher } from './watcher.js';
+import { importableFiles, loadedFiles, loadModule, requireModule } from './discovery.js';
+import type { DatabaseHooks } from './hooks.js';
 
 const DATALOADER = /[\\/]node_modules[\\/]dataloader[\\/]index\.js$/;
 /** A generated client may have a copy beside it. */
@@ -34,23 +34,25 @@ interface DataLoader {
 }
 
 const UNKNOWN_ORIGIN = { load: undefined, at: 0 };
+const OLD_ROW =
+  'A result is not cached, since it holds a row that a DataLoader remembers from before an invalidation. Call a @CacheableMany method there instead.';
 
 /** The batchers that belong to one load. */
 const separateBatchers = new WeakSet<PrismaBatcher>();
 
 /** Hooks into the batchers that the app has loaded or could load, since no provider may show them. */
-export async function findBatchers(watcher: Watcher): Promise<void> {
-  const files = watcher.tracking.isOn ? loadedFiles() : [];
+export async function findBatchers(hooks: DatabaseHooks): Promise<void> {
+  const files = hooks.tracking.isOn ? loadedFiles() : [];
   for (const file of [...files.filter((name) => DATALOADER.test(name)), ...importableFiles('dataloader')]) {
-    watcher.attempt('dataloader', () => watchDataLoaders((requireModule(file) as () => void).prototype, watcher));
+    hooks.attempt('dataloader', () => watchDataLoaders((requireModule(file) as () => void).prototype, hooks));
   }
-  if (!watcher.tracking.isOn) return;
+  if (!hooks.tracking.isOn) return;
   const required = files.filter((name) => PRISMA_RUNTIME.test(name));
   for (const file of required.length > 0 ? required : importableFiles('@prisma/client/runtime/client.mjs')) {
     try {
       // Only a client shows the batcher's class.
       const Client = ((await loadModule(file)) as PrismaRuntime).getPrismaClient(EMPTY_PRISMA_SCHEMA);
-      separatePrismaLoads(new Client({ adapter: { provider: 'postgres' } })._requestHandler.dataloader, watcher);
+      separatePrismaLoads(new Client({ adapter: { provider: 'postgres' } })._requestHandler.dataloader, hooks);
     } catch {
       // Another version's batcher is found through the app's own client.
     }
@@ -58,11 +60,11 @@ export async function findBatchers(watcher: Watcher): Promise<void> {
 }
 
 /** Gives each tracked load its own batchers of this class, so that `findUnique` merges only the calls of one load. */
-export function separatePrismaLoads(example: PrismaBatcher, watcher: Watcher): void {
+export function separatePrismaLoads(example: PrismaBatcher, hooks: DatabaseHooks): void {
   const Batcher = example.constructor as new (options: object) => PrismaBatcher;
   const byLoad = new WeakMap<ParentLoad, Map<PrismaBatcher, PrismaBatcher>>();
-  watcher.intercept(Batcher.prototype, 'request', (proceed, [request], shared: PrismaBatcher) => {
-    const load = watcher.tracking.reader();
+  hooks.intercept(Batcher.prototype, 'request', (proceed, [request], shared: PrismaBatcher) => {
+    const load = hooks.tracking.reader();
     if (!load || separateBatchers.has(shared)) return proceed();
     const batchers = byLoad.get(load) ?? new Map<PrismaBatcher, PrismaBatcher>();
     const own = batchers.get(shared) ?? new Batcher(shared.options);
@@ -73,32 +75,39 @@ export function separatePrismaLoads(example: PrismaBatcher, watcher: Watcher): v
 }
 
 /** Leaves a load untracked if it uses a DataLoader that other code has used too, and may have filled with old rows. */
-function checkOwner(loader: DataLoader, users: WeakMap<DataLoader, ParentLoad | 'several'>, watcher: Watcher): void {
-  const reader = watcher.tracking.reader();
+function checkOwner(
+  loader: DataLoader,
+  users: WeakMap<DataLoader, ParentLoad | 'several'>,
+  hooks: DatabaseHooks,
+): void {
+  const reader = hooks.tracking.reader();
   // It may have been filled before start-up, or through a `cacheMap` that it shares.
   const user = users.get(loader) ?? (loader._cacheMap && loader._cacheMap.size !== 0 ? 'several' : reader);
   const isOwn = reader !== undefined && user === reader;
   users.set(loader, isOwn ? reader : 'several');
-  if (!isOwn) watcher.untracked('it uses a DataLoader that other code has used too');
+  if (!isOwn) hooks.untracked('it uses a DataLoader that other code has used too');
 }
 
 /** With or without tracking, a row that a DataLoader remembers from before an invalidation is for its caller alone. */
-function watchDataLoaders(prototype: object, watcher: Watcher): void {
+function watchDataLoaders(prototype: object, hooks: DatabaseHooks): void {
   const users = new WeakMap<DataLoader, ParentLoad | 'several'>();
   /** Who asked for each remembered row, and after which invalidation. */
   const origins = new WeakMap<object, { load: ParentLoad | undefined; at: number }>();
   for (const name of ['load', 'prime']) {
-    watcher.intercept(prototype, name, (proceed, [key], loader: DataLoader) => {
-      if (watcher.tracking.isOn) checkOwner(loader, users, watcher);
+    hooks.intercept(prototype, name, (proceed, [key], loader: DataLoader) => {
+      if (hooks.tracking.isOn) checkOwner(loader, users, hooks);
       // DataLoader refuses such a key with an error of its own.
       if (key === undefined || key === null) return proceed();
-      const { load, lastInvalidation: at } = watcher;
+      const [load, at] = [hooks.load, hooks.transactions.invalidator.lastChangeAt];
       const remembered = (): object | undefined => loader._cacheMap?.get(loader._cacheKeyFn(key));
       const [old, result] = [remembered(), proceed()];
       const row = old ?? remembered();
       if (row && !old) origins.set(row, { load, at });
       const origin = old && name === 'load' ? (origins.get(old) ?? UNKNOWN_ORIGIN) : undefined;
-      if (origin && origin.load !== load && origin.at < at) watcher.tookOldRow();
+      if (load && origin && origin.load !== load && origin.at < at) {
+        load.markUncommitted(undefined);
+        hooks.log.warnOnce('old row of a DataLoader', OLD_ROW);
+      }
       return result;
     });
   }

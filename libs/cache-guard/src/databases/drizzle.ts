@@ -1,7 +1,6 @@
 import { ownValue } from '../support/objects.js';
-import type { DatabaseLibrary } from './library.js';
-import { holds } from './marks.js';
-import { watchDrizzle } from './transactions/drizzle.js';
+import type { DatabaseLibrary } from './hooks.js';
+import { holds } from './discovery.js';
 
 const KIND = Symbol.for('drizzle:entityKind');
 
@@ -14,7 +13,6 @@ export const drizzle: DatabaseLibrary = {
     const isDatabase = holds(candidate, 'dialect', 'session', '_', 'query');
     return isDatabase && ownValue(candidate.constructor, KIND) !== undefined ? candidate : undefined;
   },
-  classesOf: () => [],
   hasReplicas: (database, provided) => database !== provided,
   hidesPostgres(database, isSeen) {
     if (!isPostgres(database)) return undefined;
@@ -25,7 +23,19 @@ export const drizzle: DatabaseLibrary = {
   },
   otherSqlOf: (database) =>
     isPostgres(database) ? undefined : [Object.getPrototypeOf(ownValue(database, 'session')), 'prepareQuery'],
-  watch: watchDrizzle,
+  watch(database, hooks) {
+    /** The arguments of `transaction`, with a callback that watches the savepoints inside it. */
+    const withSavepoints = ([callback, ...rest]: unknown[]): unknown[] => {
+      const watching = (transaction: object): unknown => {
+        hooks.interceptBriefly(transaction, 'transaction', (call, args) =>
+          hooks.transactions.run(() => call(withSavepoints(args))),
+        );
+        return (callback as typeof watching)(transaction);
+      };
+      return [watching, ...rest];
+    };
+    hooks.intercept(database, 'transaction', (call, args) => hooks.transaction(call, withSavepoints(args)));
+  },
 };
 
 function isPostgres(database: object): boolean {

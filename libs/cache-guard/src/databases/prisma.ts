@@ -1,13 +1,16 @@
 import { separatePrismaLoads, type PrismaBatcher } from './batchers.js';
-import type { DatabaseLibrary } from './library.js';
-import { watchPrisma } from './transactions/prisma.js';
-import { holds } from './marks.js';
+import type { DatabaseLibrary } from './hooks.js';
+import { holds } from './discovery.js';
 
 interface PrismaClient {
+  readonly _originalClient: object;
   readonly _requestHandler: { unpack(response: object, path: string[]): object; readonly dataloader: PrismaBatcher };
   readonly _activeProvider?: string;
   readonly _engineConfig?: { readonly adapter?: { readonly adapterName?: string }; readonly compilerWasm?: unknown };
 }
+
+/** These never begin a transaction. Several calls of `findUnique` may be sent in one. */
+const READS = /^(findMany|findFirst.*|count|aggregate|groupBy|queryRaw)$/;
 
 /** Prisma: a client, or one that `$extends` made. Its rows are plain, but for their Decimals. */
 export const prisma: DatabaseLibrary<PrismaClient> = {
@@ -31,9 +34,16 @@ export const prisma: DatabaseLibrary<PrismaClient> = {
   },
   otherSqlOf: ({ _activeProvider: provider = 'postgresql', _requestHandler: handler }) =>
     /^(postgres|mongodb)/.test(provider) ? undefined : [handler, 'request'],
-  watch(client, watcher) {
-    watchPrisma(client, watcher);
-    if (watcher.tracking.isOn) separatePrismaLoads(client._requestHandler.dataloader, watcher);
+  watch({ _originalClient: original, _requestHandler: handler }, hooks) {
+    // Clients that `$extends` made inherit this method. So does that of a transaction, which has no `$connect`.
+    hooks.intercept(original, '$transaction', (call, args, self) =>
+      self.$connect ? hooks.transaction(call, args) : hooks.transactions.run(call),
+    );
+    // A nested write begins a transaction of its own, in which no code of the app runs.
+    hooks.intercept(original, '_request', (request, [{ action }]) =>
+      READS.test(action) ? request() : request().finally(hooks.expectBegin()),
+    );
+    if (hooks.tracking.isOn) separatePrismaLoads(handler.dataloader, hooks);
   },
 };
 
@@ -41,6 +51,5 @@ export const prisma: DatabaseLibrary<PrismaClient> = {
 export const prisma8: DatabaseLibrary = {
   name: 'Prisma',
   clientOf: (candidate) => (holds(candidate, 'orm', 'sql', 'runtime', 'transaction') ? candidate : undefined),
-  classesOf: () => [],
-  watch: (client, watcher) => watcher.intercept(client, 'transaction', (call, args) => watcher.transaction(call, args)),
+  watch: (client, hooks) => hooks.intercept(client, 'transaction', (call, args) => hooks.transaction(call, args)),
 };

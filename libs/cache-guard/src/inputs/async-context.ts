@@ -3,7 +3,7 @@ import { isPaused, unwatched, watchFields, type Undo } from '../support/watch.js
 import type { ValueCodec } from '../values/codec.js';
 import { ContextValues, hasFields, inputName, keyIn, keysOf, valueAt, type ContextInput } from './context-values.js';
 import { InputRecorder, type InputSource } from './inputs.js';
-import { Neutral, type IgnoredContext } from './neutral.js';
+import type { IgnoredContext } from './neutral.js';
 import { observeStorages, Storage, type StorageObserver } from './storages.js';
 
 /** Ends a path that leads to an object as a whole, and not to one of its fields. */
@@ -18,8 +18,8 @@ export interface Reading {
   readonly ignoresContext: boolean;
 }
 
-/** What one load knows of one storage. */
-interface Lent {
+/** How one load has used one storage. */
+interface StorageUse {
   /** The outline of the caller's store, before the load could add to it. */
   readonly outline: string | undefined;
   /** The caller's store and the copies of it. Any other store is the load's own, and so is no input. */
@@ -34,8 +34,7 @@ interface Lent {
 /** Records what loads read from their callers' async context, and gives any caller's values of the same inputs. */
 export class AsyncContext implements InputSource, StorageObserver {
   readonly values: ContextValues;
-  private readonly neutral: Neutral;
-  private readonly lent = new WeakMap<Reading, Map<Storage, Lent>>();
+  private readonly uses = new WeakMap<Reading, Map<Storage, StorageUse>>();
   private probe: Reading | undefined;
   private stop: Undo | undefined;
 
@@ -45,8 +44,7 @@ export class AsyncContext implements InputSource, StorageObserver {
     /** The load that the caller is inside. */
     private readonly loadOf: () => Reading | undefined,
   ) {
-    this.neutral = new Neutral(ignored);
-    this.values = new ContextValues(this.neutral, codec);
+    this.values = new ContextValues(ignored, codec);
   }
 
   start(): void {
@@ -86,10 +84,10 @@ export class AsyncContext implements InputSource, StorageObserver {
   /** The caller is handed a whole store. */
   read(storage: Storage, store: unknown): void {
     if (storage.kind === 'neutral' || !this.current) return;
-    this.eachLoad(storage, store, (load, lent) => {
+    this.eachLoad(storage, store, (load, use) => {
       if (isWatchedBy(load, store)) return;
-      this.add(load, storage, [], () => lent.outline);
-      if (storage.kind !== 'mikro-orm' && hasFields(store)) this.watch(load, lent, storage, store, []);
+      this.add(load, storage, [], () => use.outline);
+      if (storage.kind !== 'mikro-orm' && hasFields(store)) this.watch(load, use, storage, store, []);
     });
   }
 
@@ -97,9 +95,9 @@ export class AsyncContext implements InputSource, StorageObserver {
   readField(storage: Storage, path: ContextInput['path']): void {
     if (isPaused() || !this.current) return;
     const { store } = storage;
-    this.eachLoad(storage, store, (load, lent) => {
-      if (path?.length) this.follow(load, lent, storage, store, path);
-      else this.add(load, storage, path, () => (path ? lent.outline : this.values.textOf(storage, store, path)));
+    this.eachLoad(storage, store, (load, use) => {
+      if (path?.length) this.follow(load, use, storage, store, path);
+      else this.add(load, storage, path, () => (path ? use.outline : this.values.textOf(storage, store, path)));
     });
   }
 
@@ -111,7 +109,7 @@ export class AsyncContext implements InputSource, StorageObserver {
     // Without an object to put it in, nestjs-cls makes one.
     const [written, key] = holder ? [holder, path.at(-1)] : [store, path[0]];
     if (!holder && path.length > 1) this.readField(storage, [key]);
-    this.eachLoad(storage, store, (_load, lent) => noteWrite(lent, written, key));
+    this.eachLoad(storage, store, (_load, use) => noteWrite(use, written, key));
   }
 
   /** The caller has just entered a copy of `store`, whose fields are inputs when they are read. */
@@ -136,34 +134,34 @@ export class AsyncContext implements InputSource, StorageObserver {
   }
 
   /** Visits the caller's load and those around it, as far as the store is their caller's. */
-  private eachLoad(storage: Storage, store: unknown, visit: (load: Reading, lent: Lent) => void): void {
+  private eachLoad(storage: Storage, store: unknown, visit: (load: Reading, use: StorageUse) => void): void {
     if (!this.current || this.values.isNeutral(storage, store)) return;
     unwatched(() => {
       for (let load = this.current; load && !load.ignoresContext; load = load.outer) {
-        const lent = this.lentTo(load, storage);
-        if (lent.stores.has(store)) visit(load, lent);
+        const use = this.useOf(load, storage);
+        if (use.stores.has(store)) visit(load, use);
       }
     });
   }
 
-  private lentTo(load: Reading, storage: Storage): Lent {
-    const byStorage = this.lent.get(load) ?? new Map<Storage, Lent>();
-    let lent = byStorage.get(storage);
-    if (lent) return lent;
+  private useOf(load: Reading, storage: Storage): StorageUse {
+    const byStorage = this.uses.get(load) ?? new Map<Storage, StorageUse>();
+    let use = byStorage.get(storage);
+    if (use) return use;
     const { store } = storage;
     const outline = this.values.textOf(storage, store, []);
-    lent = { outline, stores: new Set([store]), written: new Map(), watched: new Set(), seen: new Map() };
-    this.lent.set(load, byStorage.set(storage, lent));
-    return lent;
+    use = { outline, stores: new Set([store]), written: new Map(), watched: new Set(), seen: new Map() };
+    this.uses.set(load, byStorage.set(storage, use));
+    return use;
   }
 
   /** Records the read of a field. A Map in it is watched in turn. */
-  private follow(load: Reading, lent: Lent, storage: Storage, store: unknown, path: readonly unknown[]): void {
+  private follow(load: Reading, use: StorageUse, storage: Storage, store: unknown, path: readonly unknown[]): void {
     let value = store;
     try {
       for (const step of path) {
         const key = keyIn(value, step);
-        if (this.neutral.hasField(key) || lent.written.get(value)?.has(key)) return;
+        if (this.values.isNeutralField(key) || use.written.get(value)?.has(key)) return;
         value = valueAt(value, [key]);
       }
     } catch {
@@ -173,20 +171,20 @@ export class AsyncContext implements InputSource, StorageObserver {
     const name = inputName(storage, path);
     const textOf = (): string | undefined => this.values.textOf(storage, store, path);
     // The caller may have gone on to another tenant, as it does during a refresh. The load may change an object itself.
-    if (!lent.seen.has(name)) this.add(load, storage, path, textOf);
-    else if (!Object.is(lent.seen.get(name), value)) load.recorder.readAgain(name, textOf());
-    lent.seen.set(name, value);
-    if (types.isMap(value)) this.watch(load, lent, storage, store, path);
+    if (!use.seen.has(name)) this.add(load, storage, path, textOf);
+    else if (!Object.is(use.seen.get(name), value)) load.recorder.readAgain(name, textOf());
+    use.seen.set(name, value);
+    if (types.isMap(value)) this.watch(load, use, storage, store, path);
   }
 
   /** Records the reads of the object at `path`, made by the load or by one inside it. */
-  private watch(load: Reading, lent: Lent, storage: Storage, store: unknown, path: readonly unknown[]): void {
+  private watch(load: Reading, use: StorageUse, storage: Storage, store: unknown, path: readonly unknown[]): void {
     const holder = valueAt(store, path) as object;
-    if (lent.watched.has(holder) || isWatchedBy(load, holder)) return;
-    lent.watched.add(holder);
+    if (use.watched.has(holder) || isWatchedBy(load, holder)) return;
+    use.watched.add(holder);
     const { recorder } = load;
     const opaque = (key: unknown): void => this.add(load, storage, [...path, key], () => undefined);
-    const read = (key: unknown): void => this.follow(load, lent, storage, store, [...path, key]);
+    const read = (key: unknown): void => this.follow(load, use, storage, store, [...path, key]);
     const readAll = (): void => {
       recorder.unfinished.delete(holder);
       if (types.isProxy(holder) || this.values.hidesState(holder)) opaque(WHOLE);
@@ -202,7 +200,7 @@ export class AsyncContext implements InputSource, StorageObserver {
     if (path.length === 0) recorder.unfinished.set(holder, wasTaken);
     const undo = watchFields(holder, {
       read: byLoad(read),
-      write: byLoad((key) => noteWrite(lent, holder, key)),
+      write: byLoad((key) => noteWrite(use, holder, key)),
       call: byLoad((key: PropertyKey) => !(key in Object.prototype) && this.values.hidesState(holder) && opaque(key)),
       readAll,
     });
@@ -235,7 +233,7 @@ export class AsyncContext implements InputSource, StorageObserver {
   }
 }
 
-function noteWrite({ written }: Lent, holder: unknown, key: unknown): void {
+function noteWrite({ written }: StorageUse, holder: unknown, key: unknown): void {
   written.set(holder, (written.get(holder) ?? new Set()).add(key));
 }
 

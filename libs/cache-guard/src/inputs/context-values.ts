@@ -1,10 +1,11 @@
 import { inspect, types } from 'node:util';
-import { isSameList } from '../support/collections.js';
-import { prototypeOf } from '../support/watch.js';
+import { BoundedMap, isSameList } from '../support/collections.js';
+import { intercept } from '../support/intercept.js';
+import { isObject } from '../support/objects.js';
+import { prototypeOf, type Undo } from '../support/watch.js';
 import type { ValueCodec } from '../values/codec.js';
 import { argumentsKey, simpleText } from '../values/keys.js';
-import { MikroOrmContexts } from './mikro-orm-context.js';
-import { isHandle, nameOf, namesTransaction, type Neutral } from './neutral.js';
+import { isHandle, isNeutralName, nameOf, namesTransaction, type IgnoredContext } from './neutral.js';
 import { Storage } from './storages.js';
 
 const PREFIX = 'context:';
@@ -37,16 +38,10 @@ class SymbolKey {
 export function inputName(storage: Storage, path: ContextInput['path']): string {
   const steps = path?.map((key) => (typeof key === 'symbol' ? new SymbolKey(key.description ?? '') : plainKey(key)));
   // Another instance may never have entered the storage, as one that has not flushed yet, and so lack its name.
-  const others = storage.wasEntered && storage.store !== undefined ? [] : [namesBeside(storage)];
-  return PREFIX + JSON.stringify([storage.name, steps, ...others]);
-}
-
-function namesBeside(storage: Storage): (string | undefined)[] {
+  if (storage.wasEntered && storage.store !== undefined) return PREFIX + JSON.stringify([storage.name, steps]);
   const others = Storage.entered().filter((other) => other !== storage);
-  return others
-    .slice(0, MOST_OTHERS)
-    .map(({ name }) => name)
-    .sort();
+  const names = others.slice(0, MOST_OTHERS).map(({ name }) => name);
+  return PREFIX + JSON.stringify([storage.name, steps, names.sort()]);
 }
 
 /** Whether an input is from the async context, and not from a request. */
@@ -61,12 +56,16 @@ export class ContextValues {
   readonly singletons = new WeakMap<object, string>();
   private lastKeys: readonly unknown[] = [];
   private lastOutline = '{}';
-  private readonly parsed = new Map<string, ContextInput>();
+  private readonly parsed = new BoundedMap<string, ContextInput>(MOST_REMEMBERED);
+  private readonly neutralKeys = new BoundedMap<unknown, boolean>(MOST_REMEMBERED);
+  private readonly ignored: ReadonlySet<unknown>;
 
   constructor(
-    private readonly neutral: Neutral,
+    ignored: IgnoredContext | undefined,
     private readonly codec: ValueCodec,
-  ) {}
+  ) {
+    this.ignored = new Set(ignored);
+  }
 
   /** The input that {@link inputName} gave this name, here or on another instance; `undefined` for a request's. */
   parse(name: string): ContextInput | undefined {
@@ -75,7 +74,7 @@ export class ContextValues {
     const [storageName, steps, others = []] = JSON.parse(name.slice(PREFIX.length)) as StoredInput;
     const path = steps?.map((step) => (step?.symbol === undefined ? step : new SymbolKey(step.symbol)));
     input = { storageName, storage: undefined, path, others };
-    if (this.parsed.size < MOST_REMEMBERED) this.parsed.set(name, input);
+    this.parsed.set(name, input);
     return input;
   }
 
@@ -91,8 +90,20 @@ export class ContextValues {
 
   /** Whether nothing in this store splits anything. */
   isNeutral(storage: Storage, store: unknown): boolean {
-    if (storage.kind === 'neutral' || this.neutral.hasStorage(storage.als)) return true;
-    return isObject(store) && this.neutral.hasClass(prototypeOf(store));
+    const { ignored } = this;
+    if (storage.kind === 'neutral') return true;
+    if (ignored.size === 0) return false;
+    return ignored.has(storage.als) || (isObject(store) && ignored.has(prototypeOf(store)?.constructor?.name));
+  }
+
+  /** Whether a field splits nothing, whatever it holds. */
+  isNeutralField(key: unknown): boolean {
+    let isNeutral = this.neutralKeys.get(key);
+    if (isNeutral !== undefined) return isNeutral;
+    const name = nameOf(key);
+    if (name === undefined) return false;
+    this.neutralKeys.set(key, (isNeutral = this.ignored.has(name) || isNeutralName(name)));
+    return isNeutral;
   }
 
   /** The text of one input in this store; `undefined` if it cannot be compared. */
@@ -150,11 +161,9 @@ export class ContextValues {
     const keys = keysOf(holder);
     // Most callers have the same fields as the one before.
     if (!isSameList(keys, this.lastKeys)) {
-      const counted = keys.filter((key) => !this.neutral.hasField(key) && !namesTransaction(key));
-      this.lastOutline = `{${argumentsKey(
-        counted.map((key) => nameOf(key) ?? key),
-        this.codec,
-      )}}`;
+      const counted = keys.filter((key) => !this.isNeutralField(key) && !namesTransaction(key));
+      const names = counted.map((key) => nameOf(key) ?? key);
+      this.lastOutline = `{${argumentsKey(names, this.codec)}}`;
       this.lastKeys = keys;
     }
     if (this.lastOutline !== '{}' || keys.length === 0) return this.lastOutline;
@@ -214,6 +223,78 @@ function isMap(value: unknown): value is Map<unknown, unknown> {
   return !isPlain(value) && types.isMap(value);
 }
 
-function isObject(value: unknown): value is object {
-  return typeof value === 'object' && value !== null;
+type Filters = Record<string, unknown> | undefined;
+
+/** The public members of an entity manager that are used here. */
+interface EntityManager {
+  readonly schema: string | undefined;
+  readonly config: { get(option: string): unknown };
+  getContext(validate: false): EntityManager;
+  getFilterParams(name: string): unknown;
+  getMetadata(): { getAll(): Record<string, { filters: Filters }> | Map<unknown, { filters: Filters }> };
+}
+
+/** What MikroORM's `RequestContext` keeps for a request. */
+interface RequestContext {
+  readonly map: ReadonlyMap<string, EntityManager>;
+}
+
+/** Reduces MikroORM's request context to what changes a query: its database, its schema and its filters. */
+class MikroOrmContexts {
+  /** MikroORM lists no filter parameters, so it is asked for each name that is declared or was ever set. */
+  private readonly filterNames = new Set<string>();
+  /** The filters that were added to a request's own manager. */
+  private readonly added = new WeakMap<EntityManager, unknown[]>();
+  /** The database of each configuration that has been met. */
+  private readonly databases = new WeakMap<object, string>();
+  private readonly prototypes = new WeakSet<object>();
+  private readonly undos: Undo[] = [];
+
+  /** Call it when a context is entered, before the app can set a filter in it. */
+  follow(store: unknown): void {
+    for (const em of (store as RequestContext).map.values()) {
+      if (this.databases.has(em.config)) continue;
+      const all = em.getMetadata().getAll();
+      const declared = (all instanceof Map ? [...all.values()] : Object.values(all)).map(({ filters }) => filters);
+      for (const filters of [em.config.get('filters') as Filters, ...declared]) {
+        for (const name in filters) this.filterNames.add(name);
+      }
+      this.wrapSetters(Object.getPrototypeOf(em));
+      const url = String(em.config.get('clientUrl')).replace(/\/\/.*@/, '//');
+      const parts = ['host', 'port', 'dbName', 'schema'].map((option) => em.config.get(option));
+      this.databases.set(em.config, JSON.stringify([url, ...parts]));
+    }
+  }
+
+  /** All that sets one request's queries apart from another's. It throws if this version of MikroORM does not say. */
+  settingsOf(store: unknown): unknown[] {
+    this.follow(store);
+    const settings: unknown[] = [];
+    for (const em of (store as RequestContext).map.values()) {
+      settings.push(this.databases.get(em.config), em.schema, ...(this.added.get(em) ?? []));
+      for (const name of [...this.filterNames].sort()) {
+        const parameters = em.getFilterParams(name);
+        if (parameters !== undefined) settings.push(name, parameters);
+      }
+    }
+    return settings;
+  }
+
+  close(): void {
+    for (const undo of this.undos.splice(0)) undo();
+  }
+
+  private wrapSetters(managers: object): void {
+    if (this.prototypes.has(managers)) return;
+    this.undos.push(
+      intercept(managers, 'setFilterParams', (set, [name]) => (this.filterNames.add(name), set())),
+      intercept(managers, 'addFilter', (add, args, self: EntityManager) => {
+        const em = self.getContext(false);
+        // A condition that is a function may close over anything, and so cannot be compared.
+        this.added.set(em, [...(this.added.get(em) ?? []), args]);
+        return add();
+      }),
+    );
+    this.prototypes.add(managers);
+  }
 }

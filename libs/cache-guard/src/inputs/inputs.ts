@@ -1,3 +1,4 @@
+import { BoundedMap } from '../support/collections.js';
 import type { Undo } from '../support/watch.js';
 import { digest } from '../values/digest.js';
 
@@ -99,15 +100,14 @@ export function withInputs(notes: unknown, inputs: Inputs | undefined): unknown 
   return inputs ? { headers: [], ...(notes as object), inputs } : notes;
 }
 
-const sharedByFingerprint = new Map<string, unknown>();
-const sharedNames = new Map<string, readonly string[]>();
+const sharedByFingerprint = new BoundedMap<string, unknown>(MOST_REMEMBERED);
+const sharedNames = new BoundedMap<string, readonly string[]>(MOST_REMEMBERED);
 
 /** An entry's notes, in which what is equal to another entry's is one object. That saves heap, and time in each hit. */
 export function sharedNotes(notes: unknown): unknown {
   const { inputs, headers, status } = (notes ?? {}) as { inputs?: Inputs; headers?: unknown[]; status?: number };
   if (inputs?.fingerprint === undefined || !Array.isArray(inputs.names)) return notes;
   const { fingerprint } = inputs;
-  if (sharedByFingerprint.size >= MOST_REMEMBERED) for (const map of [sharedByFingerprint, sharedNames]) map.clear();
   if (!sharedByFingerprint.has(fingerprint)) {
     // Release 0.2.0 lists them in the order in which they were read.
     const names = inputs.names.toSorted();

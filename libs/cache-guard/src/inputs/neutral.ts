@@ -1,5 +1,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { types } from 'node:util';
+import { isObject } from '../support/objects.js';
 import { is, rule, type Rule } from '../support/rules.js';
 
 /** More of the async context that splits nothing: the names of fields or of a store's class, or a storage itself. */
@@ -30,52 +31,28 @@ const HANDLES = [['info', 'warn', 'error'], ['log', 'warn', 'error'], ['spanCont
 const ID = /^(x[-_]?)?((req|request|correlation|trace|span)[-_]?id|trace(parent|state))$/i;
 const SERVICE = /^(logger|tracer|(nestjs-cls:)?CLS_ID|TRANSACTION_(CLS_KEY|TOKEN)(_.*)?)$/;
 const TRANSACTION = /^(tx|trx|txn|transaction)$/;
-const MOST_REMEMBERED = 1000;
 
 /** Tells whose a storage is, from its first store. */
 export function kindOf(storage: object, store: unknown): StoreKind {
   if (storage.constructor.name === 'DatadogStorage') return 'neutral';
-  if (typeof store !== 'object' || store === null || types.isProxy(store)) return 'app';
+  if (!isObject(store) || types.isProxy(store)) return 'app';
   if (Object.values(NEUTRAL_STORES).some((fields) => fields.every((field) => field in store))) return 'neutral';
   const { map, em } = store as { map?: Map<unknown, unknown>; em?: unknown };
-  const isManager = (value: unknown): boolean => hasMethods(value, ['getFilterParams', 'getUnitOfWork']);
+  const isManager = (value: unknown): boolean => answersTo(value, ['getFilterParams', 'getUnitOfWork']);
   if (map instanceof Map && map.size > 0 && [...map.values()].every(isManager)) return 'mikro-orm';
   // MikroORM's `TransactionContext`, and Sequelize's transaction.
-  const isTransaction = (isManager(em) && Object.keys(store).length <= 2) || hasMethods(store, ['commit', 'rollback']);
+  const isTransaction = (isManager(em) && Object.keys(store).length <= 2) || answersTo(store, ['commit', 'rollback']);
   return isTransaction && store.constructor !== Object ? 'neutral' : 'app';
 }
 
-/** The parts of the async context that split nothing in one app: the built-in ones, and those of `ignore.context`. */
-export class Neutral {
-  private readonly ignored: ReadonlySet<unknown>;
-  private readonly byKey = new Map<unknown, boolean>();
-
-  constructor(ignored: IgnoredContext = []) {
-    this.ignored = new Set(ignored);
-  }
-
-  hasStorage(storage: object): boolean {
-    return this.ignored.size > 0 && this.ignored.has(storage);
-  }
-
-  hasClass(prototype: object | null): boolean {
-    return this.ignored.size > 0 && this.ignored.has(prototype?.constructor?.name);
-  }
-
-  /** Whether a field counts for nothing, whatever it holds. */
-  hasField(key: unknown): boolean {
-    let isNeutral = this.byKey.get(key);
-    if (isNeutral !== undefined) return isNeutral;
-    const name = nameOf(key);
-    isNeutral = name !== undefined && (this.ignored.has(name) || ID.test(name) || SERVICE.test(name));
-    if (this.byKey.size < MOST_REMEMBERED && name !== undefined) this.byKey.set(key, isNeutral);
-    return isNeutral;
-  }
+/** Whether a field with this name is an id or a service that splits nothing, whatever it holds. */
+export function isNeutralName(name: string): boolean {
+  return ID.test(name) || SERVICE.test(name);
 }
 
 /** Whether a value is a logger, a span or a MongoDB session. It counts as absent. */
 export function isHandle(value: unknown): boolean {
-  return typeof value === 'object' && HANDLES.some((methods) => hasMethods(value, methods));
+  return typeof value === 'object' && HANDLES.some((methods) => answersTo(value, methods));
 }
 
 /** Whether a field is named for a transaction. It counts as absent unless it holds data, such as a payment. */
@@ -88,6 +65,7 @@ export function nameOf(key: unknown): string | undefined {
   return typeof key === 'symbol' ? key.description : typeof key === 'string' ? key : undefined;
 }
 
-function hasMethods(value: unknown, names: readonly string[]): boolean {
+/** It runs getters, so that a proxy can stand for a logger or a transaction. */
+function answersTo(value: unknown, names: readonly string[]): boolean {
   return names.every((name) => typeof (value as Record<string, unknown> | null | undefined)?.[name] === 'function');
 }

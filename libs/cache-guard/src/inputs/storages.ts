@@ -43,7 +43,7 @@ export class Storage {
   site = '';
   /** What its stores are, once one has been seen. */
   kind: StoreKind | undefined;
-  private readonly sighted = { read: false, entered: false };
+  private readonly uses = { read: false, entered: false };
 
   private constructor(readonly als: Storages) {}
 
@@ -69,24 +69,24 @@ export class Storage {
   }
 
   get wasEntered(): boolean {
-    return this.sighted.entered;
+    return this.uses.entered;
   }
 
   /** Gives it a name that holds for every release of the app, unless another storage has that. */
   rename(name: string): void {
     if (byName.has(name)) return;
-    if (!this.sighted.entered) entered.push(this);
-    this.sighted.read = this.sighted.entered = true;
+    if (!this.uses.entered) entered.push(this);
+    this.uses.read = this.uses.entered = true;
     this.site = name;
     byName.set((this.name = name), this);
   }
 
   /** Takes in one use. `method` is the function that the app has called. */
-  sight(use: 'read' | 'entered', store: unknown, method: (...args: never) => unknown): void {
+  noteUse(use: 'read' | 'entered', store: unknown, method: (...args: never) => unknown): void {
     if (store !== undefined) this.kind ??= kindOf(this.als, store);
     // One that has been entered has its name. A read beforehand leaves a second name, as another instance may have.
-    if (this.sighted[use] || this.sighted.entered) return;
-    this.sighted[use] = true;
+    if (this.uses[use] || this.uses.entered) return;
+    this.uses[use] = true;
     if (byName.size >= MOST_NAMES) return;
     if (use === 'entered') entered.push(this);
     const site = siteOf(method);
@@ -139,13 +139,13 @@ function wrappersOf(original: Methods): Methods {
       const store = original.getStore.call(this);
       if (isPaused()) return store;
       const storage = Storage.of(this);
-      storage.sight('read', store, wrappers.getStore);
+      storage.noteUse('read', store, wrappers.getStore);
       for (const observer of observers) observer.read(storage, store);
       return store;
     },
     run(this: Storages, store: unknown, callback: (...args: unknown[]) => unknown, ...args: unknown[]): unknown {
       const storage = Storage.of(this);
-      storage.sight('entered', store, wrappers.run);
+      storage.noteUse('entered', store, wrappers.run);
       if (!entering(storage, store)) return original.run.call(this, store, callback, ...args);
       // Node's own `run` asks for the present store, which is no read of the app's.
       const resumed = resuming(callback);
@@ -153,7 +153,7 @@ function wrappersOf(original: Methods): Methods {
     },
     enterWith(this: Storages, store: unknown): void {
       const storage = Storage.of(this);
-      storage.sight('entered', store, wrappers.enterWith);
+      storage.noteUse('entered', store, wrappers.enterWith);
       entering(storage, store);
       original.enterWith.call(this, store);
     },

@@ -1,7 +1,7 @@
 import type { Cache } from '../core/cache.js';
 import type { DatabaseConnection } from '../core/transactions/database-connection.js';
 import { controlOf, hasUnknownCall, isScript, startingWith, startsAsRead } from '../core/transactions/statements.js';
-import type { Answer, AnswerListener } from '../databases/statement-listener.js';
+import type { Answer, AnswerListener } from '../databases/hooks.js';
 import { isOwnClient, type PostgresConnection } from './connection.js';
 import type { Tracker } from './track/tracker.js';
 import type { PostgresWatcher } from './watcher.js';

@@ -17,7 +17,7 @@ import { holdResponses } from '../nest/internals/hold-responses.js';
 import { registrationsOf } from '../nest/internals/patches.js';
 import { misuse } from '../nest/misuse.js';
 import { messageOf } from '../support/errors.js';
-import type { AnswerListener } from '../databases/statement-listener.js';
+import type { AnswerListener } from '../databases/hooks.js';
 import { reportPostgresStats } from '../integrations/metrics.js';
 import { followStatements } from './app-statements.js';
 import { parseModuleOptions, type CacheGuardPostgresOptions } from './options.js';
@@ -51,7 +51,7 @@ async function createListener(
   watcher: PostgresWatcher,
 ): Promise<AnswerListener> {
   const isTracking = cache.enabled && parseModuleOptions(options, WHERE).track;
-  if (isTracking) databases.tracked.checkBuild();
+  if (isTracking) databases.refuseBundle();
   const tracker = isTracking ? await Tracker.start(cache, watcher) : undefined;
   cache.ownWrites.follow(() => watcher.trySync());
   return followStatements(cache, watcher, tracker);

@@ -1,18 +1,21 @@
 import { AsyncResource } from 'node:async_hooks';
 import type { ParentLoad } from '../../core/model/parent-load.js';
-import type { Watcher } from '../watcher.js';
+import type { DatabaseHooks } from '../hooks.js';
 
-/** One row of the table of database drivers. */
+/** The classes that one copy of a driver exports. */
+export type Exports = Readonly<Record<string, { readonly prototype: object } | undefined>>;
+
+/** All that the cache knows of one database driver, without importing it. */
 export interface Driver {
   /** Its package. */
   readonly name: string;
   /** Has every connection of one copy report its statements. It is given the exports, and throws if a hook is gone. */
-  watch(exports: never, watcher: Watcher): void;
+  watch(exports: Exports, hooks: DatabaseHooks): void;
   /**
    * If an object is a pool of this driver, returns the function that watches its copy. That reaches a copy which has
    * no file, as in a bundle. It is asked about every provider, so it runs no getter.
    */
-  watchingOf(candidate: object, watcher: Watcher): (() => void) | undefined;
+  watchingOf(candidate: object, hooks: DatabaseHooks): (() => void) | undefined;
 }
 
 /** A callback in Node's style. */
@@ -36,7 +39,7 @@ export function after(held: Promise<void> | undefined, deliver: () => unknown): 
 }
 
 /** The prototype that defines a method of a class, so that a wrapper reaches the class's siblings too. */
-export function definerOf(type: { readonly prototype: object } | undefined, method: string): object {
+export function definerOf(type: Exports[string], method: string): object {
   let prototype = type?.prototype;
   while (prototype && !Object.hasOwn(prototype, method)) prototype = Object.getPrototypeOf(prototype);
   if (!prototype) throw new TypeError(`it has no method "${method}"`);
@@ -47,9 +50,9 @@ export function definerOf(type: { readonly prototype: object } | undefined, meth
  * Makes a pool hand out a connection in the context of the caller who asked for it. A load is told if there is none,
  * since its loader may hide the error.
  */
-export function bindCheckout(pools: object, method: string, watcher: Watcher): void {
-  watcher.intercept(pools, method, (checkOut, [callback]) => {
-    const { load } = watcher;
+export function bindCheckout(pools: object, method: string, hooks: DatabaseHooks): void {
+  hooks.intercept(pools, method, (checkOut, [callback]) => {
+    const { load } = hooks;
     if (typeof callback === 'function') return checkOut([bound(load ? telling(load, callback) : callback)]);
     if (!load) return checkOut();
     return checkOut()?.catch((error: unknown) => {

@@ -2,15 +2,14 @@ import { existsSync } from 'node:fs';
 import { Socket } from 'node:net';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { controlOf } from '../../core/transactions/statements.js';
 import { intercept } from '../../support/intercept.js';
-import { unlessRefused } from '../marks.js';
-import { importableFiles, loadedFiles, loadModule, requireModule } from '../modules.js';
-import type { Watcher } from '../watcher.js';
-import type { Driver } from './driver.js';
+import { unlessRefused, importableFiles, loadedFiles, loadModule, requireModule } from '../discovery.js';
+import type { DatabaseHooks } from '../hooks.js';
+import type { Driver, Exports } from './driver.js';
 import { mysql2 } from './mysql2.js';
 import { pg } from './pg.js';
 import { postgresJs } from './postgres-js.js';
-import { beginsTransaction } from './wire.js';
 
 /** The folder and the name of a driver's package, in the path of one of its files. */
 const PACKAGE = /^(.*[\\/]node_modules[\\/](pg|mysql2|postgres))[\\/](?!node_modules[\\/])/;
@@ -18,25 +17,33 @@ const PACKAGE = /^(.*[\\/]node_modules[\\/](pg|mysql2|postgres))[\\/](?!node_mod
 const FRAMES = 30;
 /** Listing the loaded modules is slow, so sockets that no driver opened, such as a tunnel's, cause it only this often. */
 const LOOK_EVERY_MS = 1000;
+/** A `BEGIN` is short, even with a tracer's comment. */
+const MOST_BYTES = 1024;
+/** PostgreSQL's Query message, and its Parse message with the statement's name. The length is 4 bytes. */
+const POSTGRES = /^(?:Q\0\0..|P\0\0..[^\0]*\0)([^\0]*)\0/s;
+/** MySQL's first packet of COM_QUERY, which may say that it has no attributes. The length is 3 bytes. */
+// eslint-disable-next-line no-control-regex -- a binary protocol
+const MYSQL = /^..\0\0\x03(?:\0\x01)?(.*)/s;
 
 /** Finds every copy of a driver that the process uses, and hooks into it. An ORM may bring a copy of its own. */
 export class Drivers {
   /** Whether this file is part of a bundle. The drivers then are too, and have no files to be found by. */
   readonly isBundled = !/drivers\.[jt]s$/.test(callingFiles()[0]!);
-  /** Those of the copies that have hooks. */
+  /** The folders of the copies that have hooks. */
   private readonly folders = new Set<string>();
   /** Those that were found as CommonJS. postgres.js 3 has an ES module beside that. */
   private readonly required = new Set<string>();
   private nextLookAt = 0;
   private stopListening: (() => void) | undefined;
 
-  constructor(private readonly watcher: Watcher) {}
+  constructor(private readonly hooks: DatabaseHooks) {}
 
   async start(): Promise<void> {
     this.findLoaded();
     // An ORM may load its driver at any time, but no statement is sent before a socket has connected.
-    this.watcher.intercept(Socket.prototype, 'connect', (connect) => {
-      if (performance.now() >= this.nextLookAt || this.isCalledByNewCopy()) this.findLoaded();
+    this.hooks.intercept(Socket.prototype, 'connect', (connect) => {
+      const isNewCopy = (folder: string): boolean => !this.required.has(folder);
+      if (performance.now() >= this.nextLookAt || callingDrivers().some(isNewCopy)) this.findLoaded();
       return connect();
     });
     await this.importPostgresJs();
@@ -45,8 +52,8 @@ export class Drivers {
   /** Watches the copy that a pool belongs to. Returns false if the object is no driver's pool. */
   adopt(candidate: object, isWatching: boolean): boolean {
     return [pg, postgresJs, mysql2].some((driver) => {
-      const watch = unlessRefused(() => driver.watchingOf(candidate, this.watcher));
-      if (watch && isWatching) this.watcher.attempt(driver.name, watch);
+      const watch = unlessRefused(() => driver.watchingOf(candidate, this.hooks));
+      if (watch && isWatching) this.hooks.attempt(driver.name, watch);
       return watch !== undefined;
     });
   }
@@ -58,30 +65,22 @@ export class Drivers {
   listenForUnseen(): void {
     const followed = new WeakSet<Socket>();
     const undo = intercept(Socket.prototype, 'write', (write, [chunk], socket: Socket) => {
-      if (!beginsTransaction(chunk) || followed.has(socket) || this.watcher.mayBegin) return write();
-      if (this.isCalledByDriver()) {
+      if (!beginsTransaction(chunk) || followed.has(socket) || this.hooks.mayBegin) return write();
+      // postgres.js does not show its sockets, so the stack must tell whose this one is.
+      if (callingDrivers().some((folder) => this.folders.has(folder))) {
         followed.add(socket);
       } else {
         this.stopListeningForUnseen();
         const cure = 'Pass its pool to watchTransactions, or wrap its transactions in transaction().';
-        this.watcher.loseSight('a database driver', 'it is bundled, or is not pg, postgres or mysql2', cure);
+        this.hooks.loseSight('a database driver', 'it is bundled, or is not pg, postgres or mysql2', cure);
       }
       return write();
     });
-    this.stopListening = this.watcher.onClose(undo);
+    this.stopListening = this.hooks.onClose(undo);
   }
 
   stopListeningForUnseen(): void {
     this.stopListening?.();
-  }
-
-  /** Whether one of the copies that have hooks is on the stack. postgres.js does not show its sockets. */
-  private isCalledByDriver(): boolean {
-    return callingDrivers().some((folder) => this.folders.has(folder));
-  }
-
-  private isCalledByNewCopy(): boolean {
-    return callingDrivers().some((folder) => !this.required.has(folder));
   }
 
   private findLoaded(): void {
@@ -110,7 +109,7 @@ export class Drivers {
   }
 
   private watch(driver: Driver, load: () => unknown): void {
-    this.watcher.attempt(driver.name, () => driver.watch(load() as never, this.watcher));
+    this.hooks.attempt(driver.name, () => driver.watch(load() as Exports, this.hooks));
   }
 }
 
@@ -130,4 +129,13 @@ function callingFiles(): string[] {
   const frames = new Error().stack as unknown as NodeJS.CallSite[];
   configure({ stackTraceLimit, prepareStackTrace });
   return frames.map((frame) => frame.getFileName() ?? '');
+}
+
+/** Whether these bytes, written to a socket, begin a transaction in PostgreSQL's or MySQL's protocol. */
+function beginsTransaction(chunk: unknown): boolean {
+  // Both have a zero there. That turns away all text, such as HTTP and Redis's protocol.
+  if (!Buffer.isBuffer(chunk) || chunk[2] !== 0) return false;
+  const bytes = chunk.toString('latin1', 0, MOST_BYTES);
+  const [, text] = POSTGRES.exec(bytes) ?? MYSQL.exec(bytes) ?? [];
+  return text !== undefined && controlOf(text) === 'begin';
 }

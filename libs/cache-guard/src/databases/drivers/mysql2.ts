@@ -1,8 +1,8 @@
 import { errorMonitor, type EventEmitter } from 'node:events';
-import type { DatabaseConnection, Statement } from '../../core/transactions/database-connection.js';
+import { DatabaseConnection, type Statement } from '../../core/transactions/database-connection.js';
 import { ownValue } from '../../support/objects.js';
-import { holds } from '../marks.js';
-import type { Watcher } from '../watcher.js';
+import { holds } from '../discovery.js';
+import type { DatabaseHooks } from '../hooks.js';
 import { after, bindCheckout, bound, definerOf, type Driver } from './driver.js';
 
 /** The flags of `serverStatus`. */
@@ -13,11 +13,6 @@ const DEADLOCK = 1213;
 /** Members of the commands that change the user or reset the connection. A minifier would change their classes' names. */
 const RESETS = ['currentConfig', 'resetConnectionResponse'];
 const HEADER_FIELDS = ['fieldCount', 'affectedRows', 'insertId', 'serverStatus'];
-
-interface Exports {
-  readonly Connection: { readonly prototype: object };
-  readonly Pool: { readonly prototype: object };
-}
 
 interface Client {
   readonly stream: EventEmitter;
@@ -35,10 +30,10 @@ interface Command extends EventEmitter {
 /** mysql2, with callbacks and with promises. `query`, `execute` and prepared statements all go through `addCommand`. */
 export const mysql2: Driver = {
   name: 'mysql2',
-  watch({ Connection, Pool }: Exports, watcher) {
+  watch({ Connection, Pool }, hooks) {
     const clients = new WeakMap<Client, WatchedClient>();
-    bindCheckout(definerOf(Pool, 'getConnection'), 'getConnection', watcher);
-    watcher.intercept(definerOf(Connection, 'addCommand'), 'addCommand', (add, args, self: Client) => {
+    bindCheckout(definerOf(Pool, 'getConnection'), 'getConnection', hooks);
+    hooks.intercept(definerOf(Connection, 'addCommand'), 'addCommand', (add, args, self: Client) => {
       const command: Command = args[0];
       const text =
         command.sql ??
@@ -49,26 +44,24 @@ export const mysql2: Driver = {
         if (command.onResult) command.onResult = bound(command.onResult);
         return add();
       }
-      watcher.attempt('mysql2', () => {
+      hooks.attempt('mysql2', () => {
         let client = clients.get(self);
-        if (!client) clients.set(self, (client = new WatchedClient(self, watcher)));
+        if (!client) clients.set(self, (client = new WatchedClient(self, hooks)));
         client.send(command, text);
       });
       return add();
     });
   },
-  watchingOf(candidate, watcher) {
+  watchingOf(candidate, hooks) {
     // A pool with promises holds the one with callbacks.
     const pool = [candidate, ownValue(candidate, 'pool')].find((each) => holds(each, 'config', '_freeConnections'));
     if (!pool || !('execute' in (pool as object))) return undefined;
     // Only a connection shows its class.
     const watch = ({ constructor }: object): boolean =>
-      watcher.attempt('mysql2', () =>
-        mysql2.watch({ Connection: constructor, Pool: pool.constructor } as never, watcher),
-      );
+      hooks.attempt('mysql2', () => mysql2.watch({ Connection: constructor, Pool: pool.constructor }, hooks));
     return () => {
       (pool as EventEmitter).once('acquire', watch);
-      watcher.onClose(() => (pool as EventEmitter).off('acquire', watch));
+      hooks.onClose(() => (pool as EventEmitter).off('acquire', watch));
     };
   },
 };
@@ -81,10 +74,10 @@ class WatchedClient {
 
   constructor(
     { stream }: Client,
-    private readonly watcher: Watcher,
+    private readonly hooks: DatabaseHooks,
   ) {
-    this.connection = watcher.connection();
-    const onClose = watcher.onClose(() => {
+    this.connection = new DatabaseConnection(hooks.transactions);
+    const onClose = hooks.onClose(() => {
       stream.off('close', onClose);
       this.connection.close();
     });
@@ -94,7 +87,7 @@ class WatchedClient {
   send(command: Command, text: string): void {
     if (!('onResult' in command)) throw new TypeError('its commands have no "onResult"');
     const statement = this.connection.send(text);
-    this.watcher.untracked('it queries MySQL');
+    this.hooks.untracked('it queries MySQL');
     const reply = command.onResult;
     if (!reply) return this.listen(command, statement);
     command.onResult = bound<Reply>((error, ...results) =>
@@ -108,21 +101,15 @@ class WatchedClient {
     let last: unknown;
     command.on(errorMonitor, (error: Failure) => (failure = error));
     command.on('result', (result: unknown) => (last = result));
-    command.once(
-      'end',
-      bound(() => this.answer(statement, failure, last)),
-    );
+    const onEnd = bound(() => this.answer(statement, failure, last));
+    command.once('end', onEnd);
   }
 
   private answer(statement: Statement, error: Failure, result: unknown): Promise<void> | undefined {
     const { connection } = this;
     if (error) {
-      return connection.answer(
-        statement,
-        error.sqlState ? 'refused' : 'unanswered',
-        error.errno === DEADLOCK ? false : undefined,
-        error,
-      );
+      const outcome = error.sqlState ? 'refused' : 'unanswered';
+      return connection.answer(statement, outcome, error.errno === DEADLOCK ? false : undefined, error);
     }
     const status = statusOf(result);
     if (status === undefined) return connection.answer(statement, 'done', this.autocommits ? undefined : true);

@@ -1,17 +1,11 @@
 import type { EventEmitter } from 'node:events';
-import type { DatabaseConnection, Outcome, Statement } from '../../core/transactions/database-connection.js';
+import { DatabaseConnection, type Outcome, type Statement } from '../../core/transactions/database-connection.js';
 import { isScript } from '../../core/transactions/statements.js';
 import { intercept } from '../../support/intercept.js';
-import { ownValue } from '../../support/objects.js';
-import { holds } from '../marks.js';
-import type { Answer } from '../statement-listener.js';
-import type { Watcher } from '../watcher.js';
+import { ownValue, type Class } from '../../support/objects.js';
+import { holds } from '../discovery.js';
+import type { Answer, DatabaseHooks } from '../hooks.js';
 import { after, bindCheckout, bound, definerOf, type Driver } from './driver.js';
-
-interface Exports {
-  readonly Client: { readonly prototype: object };
-  readonly Pool: { readonly prototype: object };
-}
 
 interface Client extends EventEmitter {
   /** Emits the server's messages. `pg-native` has none. */
@@ -40,15 +34,15 @@ export const AS_TEXT = { getTypeParser: () => String };
 /** node-postgres. */
 export const pg: Driver = {
   name: 'pg',
-  watch({ Client, Pool }: Exports, watcher) {
+  watch({ Client, Pool }, hooks) {
     const clients = new WeakMap<Client, WatchedClient>();
-    bindCheckout(definerOf(Pool, 'connect'), 'connect', watcher);
-    bindCheckout(definerOf(Client, 'connect'), 'connect', watcher);
-    watcher.intercept(definerOf(Client, 'query'), 'query', (query, args, self: Client) => {
+    bindCheckout(definerOf(Pool, 'connect'), 'connect', hooks);
+    bindCheckout(definerOf(Client, 'connect'), 'connect', hooks);
+    hooks.intercept(definerOf(Client, 'query'), 'query', (query, args, self: Client) => {
       const [config] = args;
       if (config === undefined || config === null) return query();
       let client = clients.get(self);
-      if (!client) clients.set(self, (client = new WatchedClient(self, watcher)));
+      if (!client) clients.set(self, (client = new WatchedClient(self, hooks)));
       const text: unknown = config.text ?? config.cursor?.text ?? config;
       const values = Array.isArray(args[1]) ? args[1] : config.values;
       const statement = client.send(typeof text === 'string' ? text : '', values, query);
@@ -60,7 +54,7 @@ export const pg: Driver = {
         return query(given);
       }
       if (typeof config.submit === 'function') {
-        watcher.untracked('it reads through a cursor or a stream');
+        hooks.untracked('it reads through a cursor or a stream');
         client.answerWhenDone(statement, config);
         return query();
       }
@@ -72,9 +66,9 @@ export const pg: Driver = {
       return client.settling(statement, query());
     });
   },
-  watchingOf(pool, watcher) {
+  watchingOf(pool, hooks) {
     if (!holds(pool, 'Client', 'options', '_clients')) return undefined;
-    return () => pg.watch({ Client: ownValue(pool, 'Client'), Pool: pool.constructor } as never, watcher);
+    return () => pg.watch({ Client: ownValue(pool, 'Client') as Class<object>, Pool: pool.constructor }, hooks);
   },
 };
 
@@ -86,14 +80,14 @@ class WatchedClient {
 
   constructor(
     private readonly client: Client,
-    private readonly watcher: Watcher,
+    private readonly hooks: DatabaseHooks,
   ) {
-    this.connection = watcher.connection();
+    this.connection = new DatabaseConnection(hooks.transactions);
     const onReady = ({ status }: { status?: string }): void => {
       this.inTransaction = status === undefined ? undefined : status !== 'I';
     };
     const onError = (): void => onReady({});
-    const onEnd = watcher.onClose(() => {
+    const onEnd = hooks.onClose(() => {
       client.off('end', onEnd).connection?.off('readyForQuery', onReady).off('errorMessage', onError);
       this.connection.close();
     });
@@ -105,15 +99,9 @@ class WatchedClient {
 
   send(text: string, values: Sent['values'], query: Sent['query']): Sent {
     const { control, number, session } = this.connection.send(text);
-    // The app may reuse its list before the answer has come.
-    return {
-      text,
-      control,
-      number,
-      session,
-      values: this.watcher.tracking.isOn ? values?.map(copyOf) : undefined,
-      query,
-    };
+    // Only a tracked load needs its values. The app may reuse its list before the answer has come.
+    const copies = this.hooks.tracking.reader() && values?.map((value) => (Array.isArray(value) ? [...value] : value));
+    return { text, control, number, session, values: copies, query };
   }
 
   replying(statement: Sent, reply: Reply): Reply {
@@ -145,12 +133,10 @@ class WatchedClient {
 
   /** Answers with the server's next report. */
   private answerWhenReady(statement: Sent): void {
-    const answer = (): unknown =>
-      this.tell(
-        statement,
-        undefined,
-        this.connection.answer({ ...statement, control: undefined }, 'done', this.inTransaction),
-      );
+    const answer = (): unknown => {
+      const held = this.connection.answer({ ...statement, control: undefined }, 'done', this.inTransaction);
+      return this.tell(statement, undefined, held);
+    };
     this.client.connection?.once('readyForQuery', bound(answer));
   }
 
@@ -163,13 +149,13 @@ class WatchedClient {
     given: Result | undefined,
     held: Promise<void> | undefined,
   ): Promise<void> | undefined {
-    const { watcher, connection, client } = this;
-    if (!watcher.listener) return held;
+    const { hooks, connection, client } = this;
+    if (!hooks.listener) return held;
     const { fields, rows } = (given ?? {}) as OneResult;
     const ask = async (select: string): Promise<unknown[]> =>
       (await query([{ text: select, rowMode: 'array', types: AS_TEXT }])).rows![0] as unknown[];
     const result = (): ReturnType<Answer['result']> => fields && rows && { fields, rows };
-    return watcher.listener({ connection, client, text, values, result, ask: given && ask, route: client }, held);
+    return hooks.listener({ connection, client, text, values, result, ask: given && ask, route: client }, held);
   }
 
   private report(statement: Sent, error: Failure, result: Result): Promise<void> | undefined {
@@ -182,10 +168,6 @@ class WatchedClient {
     if (this.inTransaction === undefined && isScript(statement.text)) this.answerWhenReady(statement);
     return this.connection.answer(statement, 'refused', this.inTransaction, error);
   }
-}
-
-function copyOf(value: unknown): unknown {
-  return Array.isArray(value) ? [...value] : value;
 }
 
 function outcomeOf(result: Result): Outcome {

@@ -1,13 +1,8 @@
-import type { DatabaseConnection, Outcome } from '../../core/transactions/database-connection.js';
+import { DatabaseConnection, type Outcome } from '../../core/transactions/database-connection.js';
 import { controlOf } from '../../core/transactions/statements.js';
-import { holds } from '../marks.js';
-import type { Answer } from '../statement-listener.js';
-import type { Watcher } from '../watcher.js';
+import { holds } from '../discovery.js';
+import type { Answer, DatabaseHooks } from '../hooks.js';
 import { after, bound, definerOf, type Driver } from './driver.js';
-
-interface Exports {
-  readonly Query: { readonly prototype: object };
-}
 
 /** The server process behind a connection. Version 3 keeps the object when it reconnects. */
 interface Backend {
@@ -59,36 +54,36 @@ const changingCopies = new WeakSet<object>();
 /** postgres.js 3 and 4. Its pool shows a query's connection only afterwards, so each is reported when it is answered. */
 export const postgresJs: Driver = {
   name: 'postgres',
-  watch({ Query }: Exports, watcher) {
-    const connections = new Connections(watcher);
-    watcher.intercept(definerOf(Query, 'handle'), 'handle', (handle, _args, query: Query) => {
+  watch({ Query }, hooks) {
+    const connections = new Connections(hooks);
+    hooks.intercept(definerOf(Query, 'handle'), 'handle', (handle, _args, query: Query) => {
       if (!query.executed && !ownQueries.has(query))
-        watcher.attempt('postgres', () => watchQuery(query, connections, watcher));
+        hooks.attempt('postgres', () => watchQuery(query, connections, hooks));
       return handle();
     });
   },
-  watchingOf(sql, watcher) {
+  watchingOf(sql, hooks) {
     if (!holds(sql, 'unsafe', 'begin', 'PostgresError')) return undefined;
     // A query is not sent until it is awaited.
     const { unsafe, options } = sql as { unsafe(text: string): object; options?: { transform?: Transforms } };
     return () => {
       const Query = unsafe('').constructor;
       if (changesValues(options?.transform)) changingCopies.add(Query);
-      postgresJs.watch({ Query } as never, watcher);
+      postgresJs.watch({ Query }, hooks);
     };
   },
 };
 
-function watchQuery(query: Query, connections: Connections, watcher: Watcher): void {
+function watchQuery(query: Query, connections: Connections, hooks: DatabaseHooks): void {
   const { resolve, reject, options } = query;
   if (!resolve || !reject || !('state' in query)) throw new TypeError('its queries have changed');
   // A cursor gives rows before it is answered, so its connection is not known in time.
-  if (query.cursorRows && watcher.isAnyOpen) watcher.load?.markUncommitted(undefined);
+  if (query.cursorRows && hooks.transactions.isAnyOpen) hooks.load?.markUncommitted(undefined);
 
-  if (query.cursorRows || query.streaming) watcher.untracked('it reads through a cursor or a stream');
+  if (query.cursorRows || query.streaming) hooks.untracked('it reads through a cursor or a stream');
 
   // A query is reported only once it is answered.
-  const endWait = controlOf(query.strings[0] ?? 'BEGIN') === 'begin' ? watcher.expectBegin() : undefined;
+  const endWait = controlOf(query.strings[0] ?? 'BEGIN') === 'begin' ? hooks.expectBegin() : undefined;
   let reserved: Closable | undefined;
   const { onexecute } = options;
   if (onexecute) options.onexecute = (connection) => onexecute((reserved = connection));
@@ -99,8 +94,8 @@ function watchQuery(query: Query, connections: Connections, watcher: Watcher): v
       const connection = connections.of(query);
       const text = query.built?.text ?? query.string ?? '';
       let held = connection?.answer(connection.send(text), outcome, inTransaction, error);
-      if (connection && watcher.listener) held = watcher.listener(answerOf(query, connection, text, result), held);
-      if (!connection && error) watcher.load?.heardFromDatabase(error);
+      if (connection && hooks.listener) held = hooks.listener(answerOf(query, connection, text, result), held);
+      if (!connection && error) hooks.load?.heardFromDatabase(error);
       // `begin` of version 3 hears of a lost connection there, and sets its listener once it has this result.
       if (connection && reserved) setImmediate(onClose, reserved, () => connection.close());
       after(held, deliver);
@@ -109,13 +104,8 @@ function watchQuery(query: Query, connections: Connections, watcher: Watcher): v
   query.resolve = (result) => {
     const commands = commandsOf(result);
     const status = query.connection ? query.connection.status !== 'I' : statusAfter(commands);
-    settle(
-      commands.includes('ROLLBACK') ? 'rolled-back' : 'done',
-      status,
-      () => resolve.call(query, result),
-      undefined,
-      result,
-    );
+    const outcome = commands.includes('ROLLBACK') ? 'rolled-back' : 'done';
+    settle(outcome, status, () => resolve.call(query, result), undefined, result);
   };
   query.reject = (error) =>
     settle(error?.severity ? 'refused' : 'unanswered', undefined, () => reject.call(query, error), error);
@@ -146,14 +136,11 @@ function changesValues({ row, value }: Partial<Transforms> = {}): boolean {
 
 /** The connections that queries have run on. */
 class Connections {
-  private readonly byBackend = new WeakMap<
-    Backend,
-    { readonly pid: number; readonly connection: DatabaseConnection }
-  >();
+  private readonly byBackend = new WeakMap<Backend, { pid: number; connection: DatabaseConnection }>();
   /** Those of each pool of version 4, by their ids. */
   private readonly byPool = new WeakMap<Closable, Map<unknown, DatabaseConnection>>();
 
-  constructor(private readonly watcher: Watcher) {}
+  constructor(private readonly hooks: DatabaseHooks) {}
 
   /** `undefined` for a query that was never sent. */
   of(query: Query): DatabaseConnection | undefined {
@@ -162,7 +149,7 @@ class Connections {
     const known = this.byBackend.get(backend);
     if (known?.pid === backend.pid) return known.connection;
     known?.connection.close();
-    const connection = this.watcher.connection();
+    const connection = new DatabaseConnection(this.hooks.transactions);
     this.byBackend.set(backend, { pid: backend.pid, connection });
     const pool = query.handler.options;
     if (pool && query.connection) this.inPool(pool).set(query.connection.id, connection);

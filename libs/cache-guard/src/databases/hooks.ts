@@ -1,17 +1,61 @@
 import type { Tracking } from '../core/load/tracking.js';
 import type { ParentLoad } from '../core/model/parent-load.js';
-import { DatabaseConnection } from '../core/transactions/database-connection.js';
+import type { DatabaseConnection } from '../core/transactions/database-connection.js';
 import { Session, type Style } from '../core/transactions/session.js';
-import { DEFAULT_LAG_MS } from '../core/tiers/replica-lag.js';
 import type { Transactions } from '../core/transactions/transactions.js';
 import { messageOf } from '../support/errors.js';
-import type { Log } from '../support/log.js';
 import { intercept, type Interceptor } from '../support/intercept.js';
-import { fieldsOf, isObject } from './marks.js';
-import type { AnswerListener } from './statement-listener.js';
+import type { Log } from '../support/log.js';
+import type { MappedClass } from '../values/classes/adapters.js';
+import type { PlainEntity } from '../values/classes/classes.js';
+import { fieldsOf, isObjectLike } from './discovery.js';
 
-/** How the rows of the tables hook into their libraries and drivers, and tell one app's cache what happens there. */
-export class Watcher {
+/** All that the cache knows of one database library, without importing it. */
+export interface DatabaseLibrary<Client extends object = object> {
+  readonly name: string;
+  /**
+   * The client that an object is, or stands for; `undefined` if it is nothing of this library. It is asked about
+   * every provider, so until it is sure it reads only with `ownValue`, which runs no getter.
+   */
+  clientOf(candidate: object): Client | undefined;
+  /** The classes that the client's results are made of, as far as it knows them now. */
+  classesOf?(client: Client): MappedClass[];
+  /** The entities that it maps to plain objects. */
+  plainEntitiesOf?(client: Client): PlainEntity[];
+  /** Whether it sends reads to replicas. `provided` is the object that stands for it. */
+  hasReplicas?(client: Client, provided: object): boolean;
+  /** If it reaches PostgreSQL past the drivers' adapters: what to change. `isSeen` takes a pool, or the exports of `pg`. */
+  hidesPostgres?(client: Client, isSeen: (driver: unknown) => boolean): string | undefined;
+  /** If it is the client of another SQL database: a method that each of its queries calls. */
+  otherSqlOf?(client: Client): [target: object, method: string] | undefined;
+  /** Has the client tell the hooks of its transactions. */
+  watch(client: Client, hooks: DatabaseHooks): void;
+}
+
+/** A statement that PostgreSQL has answered or refused. */
+export interface Answer {
+  readonly connection: DatabaseConnection;
+  /** The driver's own object for the connection, if it shows one. */
+  readonly client?: object;
+  /** Empty if the driver does not show it. */
+  readonly text: string;
+  readonly values: readonly unknown[] | undefined;
+  /** The columns and all the rows of its result. Without them, nothing is known of what it found. */
+  result(): { fields: readonly { name: string; tableID: number }[]; rows: readonly unknown[] } | undefined;
+  /** Sends a `SELECT` to the same database, and gives its one row. Absent after an error, and for a stream of `pg`. */
+  readonly ask: ((select: string) => Promise<unknown[]>) | undefined;
+  /** The connection or the pool that `ask` goes through. */
+  readonly route: object;
+}
+
+/**
+ * Is told of each answer, in the async context of its sender. Where it returns a promise, the sender is not given the
+ * result until then. That includes `held`, which is what the connection waits for. It neither throws nor rejects.
+ */
+export type AnswerListener = (answer: Answer, held: Promise<void> | undefined) => Promise<void> | undefined;
+
+/** Wraps the methods of database libraries and drivers for one app, and tells its cache what happens in them. */
+export class DatabaseHooks {
   /** The session behind each of the libraries' own transaction objects. */
   readonly sessions = new WeakMap<object, Session>();
   /** Set by `CacheGuardPostgresModule`. */
@@ -23,9 +67,9 @@ export class Watcher {
   private isClosed = false;
 
   constructor(
-    private readonly transactions: Transactions,
+    readonly transactions: Transactions,
     readonly tracking: Tracking,
-    private readonly log: Log,
+    readonly log: Log,
   ) {}
 
   /** The load whose loader is calling. */
@@ -33,19 +77,9 @@ export class Watcher {
     return this.transactions.scope.parent();
   }
 
-  /** Grows with each invalidation that this instance makes or hears. */
-  get lastInvalidation(): number {
-    return this.transactions.invalidator.lastChangeAt;
-  }
-
-  /** Whether any transaction is open on this instance. */
-  get isAnyOpen(): boolean {
-    return this.transactions.isAnyOpen;
-  }
-
   /** Whether a `BEGIN` that is sent now may be that of a known transaction. */
   get mayBegin(): boolean {
-    return this.isAnyOpen || this.openings > 0;
+    return this.transactions.isAnyOpen || this.openings > 0;
   }
 
   /** Says that a call may send a `BEGIN`, until the result is called. */
@@ -76,33 +110,9 @@ export class Watcher {
     this.log.warnOnce(fault, `${fault} (${cause}). ${cure}`);
   }
 
-  /** Says that a client of this library reads from replicas. */
-  expectReplicas(name: string): void {
-    if (!this.transactions.lag.expectReplicas()) return;
-    this.log.info(`${name} has read replicas, so "replicaLag" is ${DEFAULT_LAG_MS} ms. Set it if they can lag more.`);
-  }
-
-  /** Follows one connection of a driver. */
-  connection(): DatabaseConnection {
-    return new DatabaseConnection(this.transactions);
-  }
-
-  listen(listener: AnswerListener): void {
-    this.listener = listener;
-  }
-
   /** Says that the caller reads something that tracking cannot follow. `reason` is a clause about its load. */
   untracked(reason: string): void {
     this.tracking.reader()?.addRows({ tags: [], untracked: reason });
-  }
-
-  /** Says that the caller has taken a row that a DataLoader remembers from before an invalidation. */
-  tookOldRow(): void {
-    if (!this.load) return;
-    this.load.markUncommitted(undefined);
-    const message =
-      'A result is not cached, since it holds a row that a DataLoader remembers from before an invalidation.';
-    this.log.warnOnce('old row of a DataLoader', `${message} Call a @CacheableMany method there instead.`);
   }
 
   /** Has `undo` called when the app closes. The result calls it sooner. */
@@ -135,16 +145,6 @@ export class Watcher {
     });
   }
 
-  /** The same for a savepoint, which matters only if it is rolled back. */
-  savepoint<T>(call: () => T): T {
-    return this.transactions.run(call);
-  }
-
-  /** Says that a part of the caller's transaction was rolled back. */
-  fail(): void {
-    this.transactions.fail();
-  }
-
   /**
    * Opens a session for the code that awaits the call. It returns the call's very promise, since the caller must await
    * the one that each app follows.
@@ -171,15 +171,15 @@ export class Watcher {
     return opening;
   }
 
-  /** The session behind a library's object, even if its opening was not seen. */
-  sessionOf(handle: object): Session {
-    if (!this.sessions.has(handle)) this.sessions.set(handle, new Session(this.transactions, 'calls'));
-    return this.sessions.get(handle)!;
+  /** Says that a session's transaction has begun, and which of the library's objects stand for it. */
+  begin(session: Session, ...handles: object[]): void {
+    for (const handle of handles) this.sessions.set(handle, session);
+    session.begin();
   }
 
   /** The session that an argument is, or holds as a manager, a repository or `{ transaction }` does. */
   sessionAmong(args: readonly unknown[]): Session | undefined {
-    const handles = args.filter(isObject).flatMap((argument) => [argument, ...fieldsOf(argument)]);
+    const handles = args.filter(isObjectLike).flatMap((argument) => [argument, ...fieldsOf(argument)]);
     return handles.map((handle) => this.sessions.get(handle)).find((session) => session?.open);
   }
 
@@ -196,6 +196,14 @@ export class Watcher {
     this.intercepted.set(target, names.add(name));
     return undo;
   }
+}
+
+/** An interceptor that only takes note of a call. */
+export function noting(note: (args: Parameters<Interceptor>[1]) => unknown): Interceptor {
+  return (proceed, args) => {
+    note(args);
+    return proceed();
+  };
 }
 
 /** Makes a commit or a rollback, and then `end`, however it went. One that throws has failed the transaction. */
