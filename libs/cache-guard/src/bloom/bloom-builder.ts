@@ -1,10 +1,10 @@
+import { AsyncResource } from 'node:async_hooks';
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import type { Clock, Timer } from '../support/clock.js';
 import { messageOf, refusal } from '../support/errors.js';
 import type { Log } from '../support/log.js';
-import { BloomBitmap } from './bloom-bitmap.js';
-import { MOST_SPELLINGS, printsToAdd, type BloomSettings } from './bloom-filter.js';
-import type { BloomBuild, BloomStore } from './bloom-store.js';
+import { MOST_SPELLINGS, printsToAdd, type BloomSettings, printsToAsk } from './bloom-filter.js';
+import { BloomBitmap, type BloomBuild, type BloomStore } from './bloom-store.js';
 
 /** How often to look whether the filter is due or has gone missing. */
 const CHECK_MS = 2000;
@@ -13,14 +13,30 @@ const LONGEST_STRETCH_MS = 5;
 const HEADROOM = 1.5;
 /** A source that yields nothing for this long has hung, and must not keep every instance from building. */
 const STALL_MS = 120_000;
+/** The pause between two rebuilds for found rows. It doubles for as long as more are found. */
+const REPAIR_PAUSE_MS = { first: 5000, longest: 600_000 };
+/** How long the first finds wait for the rebuild that checks them. */
+const FIRST_CHECK_MS = 1000;
 
-/** Builds one filter from its source, and again whenever it is due or lost. */
+/** Builds one filter from its source, and again whenever it is due, lost, or found to lack a row. */
 export class BloomBuilder {
   private last: Promise<unknown> = Promise.resolve();
   private timer: Timer | undefined;
   private stallTimer: Timer | undefined;
   private failures = 0;
   private closed = false;
+  /**
+   * Whether the source had the last found row that a rebuild could check. A loader may answer for missing ids too, with
+   * an empty list say, and a scan would get through if such finds paid for more probes.
+   */
+  private isBelievable: boolean | Promise<boolean> | undefined;
+  private lastFound: unknown;
+  private isRepairDue = false;
+  private repairPauseMs = 0;
+  private nextRepairAt = -Infinity;
+  private repairTimer: Timer | undefined;
+  /** The source must not run in the context of whoever found the row: it could see only that caller's tenant. */
+  private readonly context = new AsyncResource('CacheGuardBloomRepair');
 
   constructor(
     private readonly settings: BloomSettings,
@@ -45,16 +61,20 @@ export class BloomBuilder {
     if (!(await attempt()) && !(await attempt()) && !this.closed) await this.store.drop();
   }
 
-  /** Builds anew, unless another instance finishes a build first. Resolves to whether either did. */
-  refresh(): Promise<boolean> {
-    const askedAt = this.clock.now();
-    return this.inTurn(() => this.buildWhenFree(() => this.clock.now() - askedAt));
+  /**
+   * Adds a row that a probe has found, and has the filter rebuilt, since rows that it lacks seldom come alone. Resolves
+   * to whether the find can be believed. Never rejects.
+   */
+  async addFound(id: unknown): Promise<boolean> {
+    await this.store.add(printsToAdd(id, this.settings.name));
+    this.lastFound = id;
+    if (!this.isRepairDue && !this.closed) this.context.runInAsyncScope(() => this.scheduleRepair());
+    return this.isBelievable ?? true;
   }
 
   close(): void {
     this.closed = true;
-    this.timer?.cancel();
-    this.stallTimer?.cancel();
+    for (const timer of [this.timer, this.stallTimer, this.repairTimer]) timer?.cancel();
   }
 
   private inTurn<T>(work: () => Promise<T>): Promise<T> {
@@ -79,8 +99,38 @@ export class BloomBuilder {
       if (build === 'fresh') this.failures = 0;
       if (typeof build !== 'string') await this.build(build);
     } catch (error) {
-      this.log.warn(`The Bloom filter "${this.settings.name}" could not be rebuilt: ${messageOf(error)}`);
+      this.warn(error);
     }
+  }
+
+  private scheduleRepair(): void {
+    const { first, longest } = REPAIR_PAUSE_MS;
+    this.isRepairDue = true;
+    const waitMs = this.nextRepairAt - this.clock.now();
+    this.repairPauseMs = -waitMs > longest ? first : Math.min(longest, 2 * this.repairPauseMs);
+    if (waitMs > 0) return void (this.repairTimer = this.clock.after(waitMs, () => void this.repair()));
+    const checked = this.repair();
+    this.isBelievable ??= Promise.race([checked, sleep(FIRST_CHECK_MS, true, { ref: false })]);
+  }
+
+  /** Builds anew, unless another instance finishes a build first. Resolves to whether the source has the last find. */
+  private async repair(): Promise<boolean> {
+    const prints = printsToAsk(this.lastFound, this.settings.name);
+    const askedAt = this.clock.now();
+    let isBelievable = true;
+    try {
+      const isBuilt = await this.inTurn(() => this.buildWhenFree(() => this.clock.now() - askedAt));
+      if (isBuilt) isBelievable = (await this.store.mightContain(prints)).includes(true);
+    } catch (error) {
+      this.warn(error);
+    }
+    this.nextRepairAt = this.clock.now() + this.repairPauseMs;
+    this.isRepairDue = false;
+    return (this.isBelievable = isBelievable);
+  }
+
+  private warn(error: unknown): void {
+    this.log.warn(`The Bloom filter "${this.settings.name}" could not be rebuilt: ${messageOf(error)}`);
   }
 
   private async buildWhenFree(maxAgeMs: () => number): Promise<boolean> {

@@ -2,7 +2,7 @@ import { toMs, type Duration } from '../support/clock.js';
 import { CacheGuardError } from '../support/errors.js';
 import { foldCase } from '../support/letter-case.js';
 import { type OrText, invalidOption, is, numeric, parseOptions, rules, type Rules } from '../support/rules.js';
-import { fingerprint, fitsInBitmap, type Fingerprint } from './bloom-bitmap.js';
+import { fingerprint, fitsInBitmap, type Fingerprint } from './bloom-store.js';
 
 /** An id in a Bloom filter. Ids compare as text, in any letter case, so `7` and `'7'` are one. */
 export type BloomId = string | number | bigint;

@@ -1,5 +1,6 @@
 import type { Clock } from '../support/clock.js';
-import { fingerprint } from './bloom-bitmap.js';
+import { BoundedMap } from '../support/collections.js';
+import { fingerprint } from './bloom-store.js';
 
 /** The part of a probe that each refused id uses up. A scan of over 40 times the rate thus gets no further probes. */
 const REFUSAL_COST = 1 / 40;
@@ -32,7 +33,7 @@ export class BloomProbes {
   private round: Round | undefined;
   private readonly ids = new Set<string>();
   /** How many probes have missed each id, by its hash. */
-  private readonly misses = new Map<number, number>();
+  private readonly misses = new BoundedMap<number, number>(MOST_MISSED_IDS);
 
   constructor(
     private readonly perSecond: () => number,
@@ -64,7 +65,6 @@ export class BloomProbes {
     round.running++;
     this.ids.add(String(id));
     if (!(await exists)) {
-      if (this.misses.size >= MOST_MISSED_IDS) this.misses.clear();
       this.misses.set(hashOf(id), (this.misses.get(hashOf(id)) ?? 0) + 1);
     } else if (await this.onFound(id)) {
       round.found++;

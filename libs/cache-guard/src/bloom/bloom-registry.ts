@@ -1,12 +1,11 @@
+import type { Clock } from '../support/clock.js';
+import { CacheGuardError } from '../support/errors.js';
+import type { Log } from '../support/log.js';
+import { checkListSize } from '../support/rules.js';
 import { BloomBuilder } from './bloom-builder.js';
 import { bloomSettings, printsToAdd, printsToAsk, type BloomFilter, type BloomFilterOptions } from './bloom-filter.js';
 import { BloomProbes } from './bloom-probes.js';
-import { BloomRepair } from './bloom-repair.js';
 import type { BloomStore } from './bloom-store.js';
-import { CacheGuardError } from '../support/errors.js';
-import type { Clock } from '../support/clock.js';
-import { checkListSize } from '../support/rules.js';
-import type { Log } from '../support/log.js';
 
 const PROBE_RATE = 5;
 
@@ -15,7 +14,6 @@ interface Registered {
   readonly store: BloomStore;
   readonly builder: BloomBuilder;
   readonly probes: BloomProbes;
-  readonly repair: BloomRepair;
   /** Its first build threw. It answers "maybe" and keeps trying, and may be created again. */
   failed: boolean;
 }
@@ -42,7 +40,6 @@ export class BloomRegistry {
       throw new CacheGuardError('INVALID_USAGE', `There is already a Bloom filter named "${name}".`);
     }
     earlier?.builder.close();
-    earlier?.repair.close();
 
     const store = this.storeOf(name);
     const builder = new BloomBuilder(settings, store, this.clock, this.log);
@@ -56,10 +53,9 @@ export class BloomRegistry {
       mightContain: async (id) => (await this.mightContain(name, [id]))[0]!,
       rebuild: () => builder.rebuild(),
     };
-    const repair = new BloomRepair(name, store, builder, this.clock, this.log);
     const probeRate = (): number => settings.probeRate ?? (this.fed.has(name) ? 0 : PROBE_RATE);
-    const probes = new BloomProbes(probeRate, (id) => repair.found(id), this.clock);
-    const registered = { filter, store, builder, probes, repair, failed: false };
+    const probes = new BloomProbes(probeRate, (id) => builder.addFound(id), this.clock);
+    const registered = { filter, store, builder, probes, failed: false };
     this.byName.set(name, registered);
     try {
       await builder.start();
@@ -100,10 +96,7 @@ export class BloomRegistry {
 
   close(): void {
     this.closed = true;
-    for (const { builder, repair } of this.byName.values()) {
-      builder.close();
-      repair.close();
-    }
+    for (const { builder } of this.byName.values()) builder.close();
   }
 
   private registered(name: string): Registered {

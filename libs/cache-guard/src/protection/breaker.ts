@@ -1,5 +1,6 @@
+import CircuitBreaker from 'opossum';
 import { toMs, type Duration } from '../support/clock.js';
-import { FailureWindow } from './failure-window.js';
+import { BoundedMap } from '../support/collections.js';
 
 const MOST_FAILED_KEYS = 1000;
 /** Short, because errors that looked like an outage may have been a burst of bad requests. */
@@ -7,7 +8,10 @@ const FIRST_PAUSE_MS = 80;
 /** Unknown errors may be one client's bad requests, which would take most probes. So those stay frequent. */
 const LONGEST_PAUSE_IN_DOUBT_MS = 1000;
 /** A probe may be slow by itself, so after this long, or after the pause, another may run beside it. */
-const PROBE_PATIENCE_MS = 250;
+const SLOW_PROBE_MS = 250;
+/** More successes than this before a first failure change nothing that a later one would not. */
+const MOST_REPLAYED = 10_000;
+const FAILURE = new Error('A load failed.');
 
 /** opossum's thresholds. */
 export interface BreakerOptions {
@@ -23,10 +27,15 @@ export interface BreakerOptions {
   rollingCountBuckets?: number;
 }
 
+type Thresholds = Record<Exclude<keyof BreakerOptions, 'resetTimeout'>, number>;
+
 /** `'half-open'`: the next load probes the source. */
 export type BreakerState = 'closed' | 'open' | 'half-open';
 
-/** How a load got past the breaker. */
+/**
+ * How a load got past the breaker. While that is not closed, a `suspect` is a key that has failed since it opened, a
+ * `proven` key has loaded before, and a `probe` is any other.
+ */
 export type Admission = 'ordinary' | 'probe' | 'suspect' | 'proven';
 
 /**
@@ -49,10 +58,10 @@ export class Breaker {
   private readonly volumeThreshold: number;
   /** How long an outage takes to fill its share of the window, under steady traffic. */
   private readonly outageMs: number;
-  private readonly failedAt = new Map<string, number>();
+  private readonly failedAt = new BoundedMap<string, number>(MOST_FAILED_KEYS);
   /** How many tries of each key have failed since it opened. A key may be broken on its own. */
-  private readonly strikes = new Map<string, number>();
-  /** The fewest strikes of a suspect that was refused since the last try. */
+  private readonly failedTries = new BoundedMap<string, number>(MOST_FAILED_KEYS);
+  /** The fewest failed tries of a suspect that was refused since the last try. */
   private fewestWaiting = Infinity;
   private lastFailureAt = -Infinity;
   private pauseMs = 0;
@@ -110,8 +119,8 @@ export class Breaker {
       this.nextTryAt.proven = performance.now() + this.pauseMs;
       return 'proven';
     }
-    const strikes = this.strikes.get(key);
-    return strikes === undefined ? this.admitProbe() : this.admitSuspect(strikes);
+    const failedTries = this.failedTries.get(key);
+    return failedTries === undefined ? this.admitProbe() : this.admitSuspect(failedTries);
   }
 
   /** Takes the end of an admitted load. */
@@ -142,8 +151,7 @@ export class Breaker {
     if (admission === 'ordinary') {
       if (this.current === 'closed' && !this.noteFailure(key)) this.count();
     } else if (this.current !== 'closed') {
-      if (this.strikes.size >= MOST_FAILED_KEYS) this.strikes.clear();
-      this.strikes.set(key, (this.strikes.get(key) ?? 0) + 1);
+      this.failedTries.set(key, (this.failedTries.get(key) ?? 0) + 1);
       if (admission === 'probe' && this.current === 'half-open') this.open();
     }
   }
@@ -159,27 +167,27 @@ export class Breaker {
 
   /** Bad requests would take nearly every probe, so after unknown errors a proven key gets a try of its own. */
   private isTurnOfProven(key: string): boolean {
-    return this.isInDoubt && !this.strikes.has(key) && performance.now() >= this.nextTryAt.proven;
+    return this.isInDoubt && !this.failedTries.has(key) && performance.now() >= this.nextTryAt.proven;
   }
 
   private admitProbe(): Admission | undefined {
     const now = performance.now();
     if (this.current === 'open' || now < this.nextTryAt.probe) return undefined;
     const isBesideAnother = this.nextTryAt.probe > 0;
-    this.nextTryAt.probe = now + Math.max(PROBE_PATIENCE_MS, isBesideAnother ? this.lengthenPause() : this.pauseMs);
+    this.nextTryAt.probe = now + Math.max(SLOW_PROBE_MS, isBesideAnother ? this.lengthenPause() : this.pauseMs);
     return 'probe';
   }
 
   /**
-   * Suspects share a try in each pause, whose failure does not shut the other keys out again. One with fewer strikes
-   * that has asked goes first, for up to one more pause, or a broken hot key would take every try.
+   * Suspects share a try in each pause, whose failure does not shut the other keys out again. One that has asked and has
+   * failed less often goes first, for up to one more pause, or a broken hot key would take every try.
    */
-  private admitSuspect(strikes: number): Admission | undefined {
+  private admitSuspect(failedTries: number): Admission | undefined {
     const now = performance.now();
     const dueAt =
-      this.nextTryAt.suspect + (strikes > this.fewestWaiting ? Math.max(PROBE_PATIENCE_MS, this.pauseMs) : 0);
+      this.nextTryAt.suspect + (failedTries > this.fewestWaiting ? Math.max(SLOW_PROBE_MS, this.pauseMs) : 0);
     if (this.current === 'open' || now < dueAt) {
-      this.fewestWaiting = Math.min(this.fewestWaiting, strikes);
+      this.fewestWaiting = Math.min(this.fewestWaiting, failedTries);
       return undefined;
     }
     this.fewestWaiting = Infinity;
@@ -200,7 +208,7 @@ export class Breaker {
     clearTimeout(this.timer);
     this.window.clear();
     this.failedAt.clear();
-    this.strikes.clear();
+    this.failedTries.clear();
     this.fewestWaiting = Infinity;
     this.pauseMs = 0;
     this.nextTryAt = { probe: 0, suspect: 0, proven: 0 };
@@ -222,8 +230,63 @@ export class Breaker {
   private noteFailure(key: string): boolean {
     const now = performance.now();
     if (now - (this.failedAt.get(key) ?? -Infinity) < this.windowMs) return true;
-    if (this.failedAt.size >= MOST_FAILED_KEYS) this.failedAt.clear();
     this.failedAt.set(key, now);
     return false;
+  }
+}
+
+/**
+ * opossum's rolling window of loads. A circuit has a timer and there is a window for each tenant, so until a load has
+ * failed, the successes are only counted.
+ */
+class FailureWindow {
+  private circuit: CircuitBreaker<[], void> | undefined;
+  private successes = 0;
+  private countingSince = 0;
+
+  constructor(
+    private readonly thresholds: Thresholds,
+    private readonly onTrip: () => void,
+  ) {}
+
+  succeeded(): void {
+    // All that a success changes is the number of loads in the window.
+    if (this.circuit) return void this.circuit.emit('fire', []);
+    this.forgetOldSuccesses();
+    this.successes++;
+  }
+
+  failed(): void {
+    (this.circuit ??= this.createCircuit()).fire().catch(() => undefined);
+  }
+
+  /** Empties it and stops its timer. */
+  clear(): void {
+    this.circuit?.shutdown();
+    this.circuit = undefined;
+    this.successes = 0;
+  }
+
+  private createCircuit(): CircuitBreaker<[], void> {
+    const fail = (): never => {
+      throw FAILURE;
+    };
+    const options = {
+      ...this.thresholds,
+      timeout: false as const,
+      rollingPercentilesEnabled: false,
+      enableSnapshots: false,
+    };
+    const circuit = new CircuitBreaker<[], void>(fail, options).on('open', this.onTrip);
+    this.forgetOldSuccesses();
+    for (let left = Math.min(MOST_REPLAYED, this.successes); left > 0; left--) circuit.emit('fire', []);
+    return circuit;
+  }
+
+  private forgetOldSuccesses(): void {
+    const now = performance.now();
+    if (now - this.countingSince < this.thresholds.rollingCountTimeout) return;
+    this.countingSince = now;
+    this.successes = 0;
   }
 }

@@ -1,5 +1,4 @@
-import type { BloomBitmap, Fingerprint } from '../bloom/bloom-bitmap.js';
-import type { BloomBuild, BuildRefusal } from '../bloom/bloom-store.js';
+import type { BloomBitmap, Fingerprint, BloomBuild, BuildRefusal } from '../bloom/bloom-store.js';
 import { Batcher, type Tick } from '../support/batcher.js';
 import { chunks, sendInChunks } from './connection/chunks.js';
 import type { Connection } from './connection/connection.js';

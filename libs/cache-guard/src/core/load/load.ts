@@ -1,8 +1,14 @@
 import { types } from 'node:util';
 import type { InputRecorder } from '../../inputs/inputs.js';
-import { abortOf, type Abort } from '../../protection/aborts.js';
+import {
+  abortOf,
+  type Abort,
+  classOf,
+  diagnose,
+  type Diagnosis,
+  type ErrorClass,
+} from '../../protection/client-errors.js';
 import type { Admission, Breaker, Verdict } from '../../protection/breaker.js';
-import { classOf, diagnose, type Diagnosis, type ErrorClass } from '../../protection/client-errors.js';
 import type { Permit } from '../../protection/limiter.js';
 import type { RateLimit } from '../../protection/token-bucket.js';
 import type { Chain, Chained } from '../../support/collections.js';

@@ -1,4 +1,4 @@
-import type { Abort } from '../../protection/aborts.js';
+import type { Abort } from '../../protection/client-errors.js';
 import type { Dependencies, Proof } from '../model/dependencies.js';
 import type { Draft, Entry } from '../model/entry.js';
 import type { UnstorableReason } from '../telemetry/stats.js';
