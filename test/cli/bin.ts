@@ -2,7 +2,7 @@ import { spawn, type ChildProcessWithoutNullStreams } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { Writable } from 'node:stream';
 import { expect } from '@jest/globals';
-import { Terminal } from '../../libs/cache-guard/src/cli/output/terminal.js';
+import { Terminal } from '../../libs/cache-guard/src/cli/terminal.js';
 import { run as runCommand } from '../../libs/cache-guard/src/cli/run.js';
 import type { Fleet } from '../support/fleet.js';
 import type { RedisAddress } from '../support/redis-address.js';

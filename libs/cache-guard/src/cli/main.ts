@@ -1,6 +1,6 @@
 #!/usr/bin/env node
-import { EXIT } from './failure.js';
-import { Terminal } from './output/terminal.js';
+import { EXIT } from './command-line.js';
+import { Terminal } from './terminal.js';
 import { run } from './run.js';
 
 const terminal = new Terminal(process.stdout, process.stderr);

@@ -2,19 +2,23 @@ import { createRequire } from 'node:module';
 import { Incomplete } from '../redis/inspection.js';
 import { messageOf } from '../support/errors.js';
 import { MOST_ITEMS } from '../support/rules.js';
-import { parseCommandLine, type Flags } from './command-line.js';
-import type { Command } from './commands/command.js';
-import { inspect } from './commands/inspect.js';
-import { clear, deleteKeys, invalidateTags } from './commands/invalidate.js';
-import { keys } from './commands/keys.js';
-import { status } from './commands/status.js';
-import { watch } from './commands/watch.js';
-import { EXIT, Failure, usageError } from './failure.js';
-import { HELP } from './help.js';
-import type { Terminal } from './output/terminal.js';
-import { json } from './output/text.js';
-import { Session } from './redis/session.js';
-import { targetOf } from './target.js';
+import { parseCommandLine, type Flags, EXIT, Failure, usageError, HELP, targetOf } from './command-line.js';
+import { type Invocation, NamespaceClient } from './namespace-client.js';
+import { inspect, keys } from './inspect.js';
+import { clear, deleteKeys, invalidateTags } from './invalidate.js';
+import { status } from './status.js';
+import { watch } from './watch.js';
+import { type Terminal, json } from './terminal.js';
+
+/** One of the commands. */
+interface Command {
+  /** Its operands, as the help spells them. */
+  readonly usage: string;
+  readonly operands: readonly [least: number, most: number];
+  /** The option that only it takes. */
+  readonly flag?: 'value' | 'yes';
+  run(invocation: Invocation): Promise<void>;
+}
 
 const COMMANDS = new Map<string, Command>([
   ['status', { usage: 'status', operands: [0, 0], run: status }],
@@ -28,33 +32,25 @@ const COMMANDS = new Map<string, Command>([
 
 /** Runs one command line, and resolves to the exit code. */
 export async function run(args: string[], env: NodeJS.ProcessEnv, terminal: Terminal): Promise<number> {
+  let redis: NamespaceClient | undefined;
   try {
     const { flags, words } = parseCommandLine(args);
-    if (flags.help) await terminal.print([HELP]);
-    else if (flags.version) await terminal.print([version()]);
-    else await runCommand(words, flags, env, terminal);
+    if (flags.help || flags.version) {
+      await terminal.print([flags.help ? HELP : version()]);
+      return 0;
+    }
+    const [name, ...operands] = words;
+    const command = commandFor(name, operands.length, flags);
+    redis = new NamespaceClient(targetOf(flags, env));
+    await redis.open();
+    await command.run({ operands, flags, redis, terminal });
     return 0;
   } catch (error) {
-    terminal.tell(
-      `cache-guard: ${error instanceof Incomplete ? `The result is incomplete. ${error.message}.` : messageOf(error)}`,
-    );
+    const problem = error instanceof Incomplete ? `The result is incomplete. ${error.message}.` : messageOf(error);
+    terminal.tell(`cache-guard: ${problem}`);
     return error instanceof Failure ? error.exitCode : EXIT.failed;
-  }
-}
-
-async function runCommand(
-  [name, ...operands]: string[],
-  flags: Flags,
-  env: NodeJS.ProcessEnv,
-  terminal: Terminal,
-): Promise<void> {
-  const command = commandFor(name, operands.length, flags);
-  const session = new Session(targetOf(flags, env));
-  try {
-    await session.open();
-    await command.run({ operands, flags, session, terminal });
   } finally {
-    session.close();
+    redis?.close();
   }
 }
 

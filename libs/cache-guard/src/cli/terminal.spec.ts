@@ -1,7 +1,6 @@
 import { PassThrough } from 'node:stream';
 import { describe, expect, it } from '@jest/globals';
-import { Terminal } from './terminal.js';
-import { duration, shown, size } from './text.js';
+import { Terminal, duration, shown, size } from './terminal.js';
 
 async function progressOn(isTTY: boolean): Promise<string> {
   const stderr = Object.assign(new PassThrough(), { isTTY });

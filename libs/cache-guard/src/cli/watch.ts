@@ -1,16 +1,15 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { changesByTable, isTrackedTag } from '../../core/model/tracked-tags.js';
-import { decodeMessage } from '../../redis/bus/messages.js';
-import { json, shown } from '../output/text.js';
-import { redisFailure } from '../redis/trouble.js';
-import type { Invocation } from './command.js';
+import { changesByTable, isTrackedTag } from '../core/model/tracked-tags.js';
+import { decodeMessage } from '../redis/bus/messages.js';
+import { json, shown } from './terminal.js';
+import { redisFailure, type Invocation } from './namespace-client.js';
 
 /**
  * Prints each change on the bus. It has no channel of its own, and so does not count as an instance. It fails when
  * the connection does, since a list with a gap would mislead.
  */
-export async function watch({ flags, session, terminal }: Invocation): Promise<void> {
-  const { connector, router, keys, target } = session;
+export async function watch({ flags, redis, terminal }: Invocation): Promise<void> {
+  const { connector, router, keys, target } = redis;
   const ending = new AbortController();
   const connecting = connector.connect(router.head?.address, { changed: ({ trouble }) => ending.abort(trouble) }, true);
   try {
