@@ -88,7 +88,7 @@ it('a closing app waits for the writes under way, and their evictions', () =>
 it('a closing app evicts for the writes that do not end, and says so', () =>
   new Fleet(topology).run(async (fleet) => {
     const { module, logs, stale } = await startWriting(fleet);
-    module.get(CacheGuardApp).evictions.patienceMs = 50;
+    module.get(CacheGuardApp).evictions.maxWaitMs = 50;
     await module.close();
     expect(await stale()).toEqual(['byResult']);
     expect(logs).toEqual([expect.stringMatching(/^Closing before the end of .*Jobs\.byResult/)]);

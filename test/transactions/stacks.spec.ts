@@ -133,7 +133,7 @@ describe.each(STACKS)('$name', ({ connect, styles, begins }) => {
 
     scenario('makes the invalidations of one that is open when the app closes', async (fleet) => {
       const { app, cache, clock, close } = await start(fleet);
-      app.get(CacheGuardApp).evictions.patienceMs = 0;
+      app.get(CacheGuardApp).evictions.maxWaitMs = 0;
       await cache.set('note', 'old');
       const begun = await stack.begin!((begun) => cache.delete('note').then(() => begun));
       await close();

@@ -65,6 +65,10 @@ const metricOf =
 const counter = metricOf('counter');
 const gauge = metricOf('gauge');
 
+function single(value: number | boolean): Sample[] {
+  return [{ labels: {}, value: Number(value) }];
+}
+
 function forEachName(samplesOf: (stats: NameStats) => Sample[]): Samples {
   return ({ names }) =>
     Object.entries(names).flatMap(([name, stats]) =>
@@ -73,7 +77,7 @@ function forEachName(samplesOf: (stats: NameStats) => Sample[]): Samples {
 }
 
 function byName(field: keyof Counters | 'running' | 'queued'): Samples {
-  return forEachName((stats) => [{ labels: {}, value: stats[field] }]);
+  return forEachName((stats) => single(stats[field]));
 }
 
 // Most reasons never come up for a name, so each has a series only once it has.
@@ -83,18 +87,22 @@ function byReason(field: keyof Uncached): Samples {
   );
 }
 
-function single(valueOf: (stats: ReportedStats) => number | boolean): Samples {
-  return (stats) => [{ labels: {}, value: Number(valueOf(stats)) }];
+function total(field: 'invalidations' | 'tagOverflows' | 'shardsAway' | 'outbox' | 'warming'): Samples {
+  return (stats) => single(stats[field]);
+}
+
+function ofMemory(field: 'entries' | 'bytes'): Samples {
+  return (stats) => single(stats.memory[field]);
 }
 
 // No series in memory-only mode, where a 0 would look like an outage.
 function connection(link: 'redis' | 'bus'): Samples {
-  return (stats) => (stats[link] === 'none' ? [] : [{ labels: {}, value: Number(stats[link] === 'up') }]);
+  return (stats) => (stats[link] === 'none' ? [] : single(stats[link] === 'up'));
 }
 
 // No series in an app without the Postgres module.
 function ofPostgres(valueOf: (stats: PostgresStats) => number | boolean): Samples {
-  return ({ postgres }) => (postgres ? [{ labels: {}, value: Number(valueOf(postgres)) }] : []);
+  return ({ postgres }) => (postgres ? single(valueOf(postgres)) : []);
 }
 
 const hitsBySource = forEachName(({ memoryHits, redisHits, staleHits }) => [
@@ -106,6 +114,10 @@ const hitsBySource = forEachName(({ memoryHits, redisHits, staleHits }) => [
 const breakerStates = forEachName(({ breaker }) =>
   BREAKER_STATES.map((state) => ({ labels: { state }, value: Number(state === breaker) })),
 );
+
+const postgresUp = ofPostgres(({ state }) => state === 'up');
+const postgresBacklog = ofPostgres(({ backlog }) => backlog);
+const postgresLag = ofPostgres(({ lagMs }) => lagMs / 1000);
 
 /** Every counter and gauge, for both exporters. */
 export const METRICS: readonly Metric[] = [
@@ -126,68 +138,23 @@ export const METRICS: readonly Metric[] = [
   gauge('load.running', '{load}', 'Loads running now.', byName('running')),
   gauge('load.queued', '{load}', 'Loads waiting for a slot.', byName('queued')),
   gauge('breaker.state', '{breaker}', '1 for the state that the breaker is in.', breakerStates),
-  counter(
-    'invalidations',
-    '{call}',
-    'Writes and invalidations made on this instance.',
-    single((s) => s.invalidations),
-  ),
+  counter('invalidations', '{call}', 'Writes and invalidations made on this instance.', total('invalidations')),
   counter(
     'tag.overflows',
     '{entry}',
     'Entries dropped because more tags were invalidated than Redis keeps records of.',
-    single((s) => s.tagOverflows),
+    total('tagOverflows'),
   ),
-  gauge(
-    'memory.entries',
-    '{entry}',
-    'Entries in L1.',
-    single((s) => s.memory.entries),
-  ),
-  gauge(
-    'memory.usage',
-    'By',
-    'Estimated size of L1.',
-    single((s) => s.memory.bytes),
-  ),
+  gauge('memory.entries', '{entry}', 'Entries in L1.', ofMemory('entries')),
+  gauge('memory.usage', 'By', 'Estimated size of L1.', ofMemory('bytes')),
   gauge('redis.up', '{link}', '1 while Redis answers.', connection('redis')),
-  gauge(
-    'shards.away',
-    '{shard}',
-    'Primaries of a Cluster that do not answer.',
-    single((s) => s.shardsAway),
-  ),
+  gauge('shards.away', '{shard}', 'Primaries of a Cluster that do not answer.', total('shardsAway')),
   gauge('bus.up', '{link}', '1 while the invalidations of other instances are heard.', connection('bus')),
-  gauge(
-    'outbox.size',
-    '{change}',
-    'Invalidations and Bloom additions that wait for Redis.',
-    single((s) => s.outbox),
-  ),
-  gauge(
-    'warming',
-    '{cache}',
-    '1 until warming has ended or timed out.',
-    single((s) => s.warming),
-  ),
-  gauge(
-    'postgres.up',
-    '{link}',
-    '1 while the changes that PostgreSQL records can be read.',
-    ofPostgres((s) => s.state === 'up'),
-  ),
-  gauge(
-    'postgres.backlog',
-    '{row}',
-    'Changed rows whose invalidations Redis does not have yet.',
-    ofPostgres((s) => s.backlog),
-  ),
-  gauge(
-    'postgres.lag',
-    's',
-    'How long the oldest change may have been waiting.',
-    ofPostgres((s) => s.lagMs / 1000),
-  ),
+  gauge('outbox.size', '{change}', 'Invalidations and Bloom additions that wait for Redis.', total('outbox')),
+  gauge('warming', '{cache}', '1 until warming has ended or timed out.', total('warming')),
+  gauge('postgres.up', '{link}', '1 while the changes that PostgreSQL records can be read.', postgresUp),
+  gauge('postgres.backlog', '{row}', 'Changed rows whose invalidations Redis does not have yet.', postgresBacklog),
+  gauge('postgres.lag', 's', 'How long the oldest change may have been waiting.', postgresLag),
 ];
 
 /** The one histogram. Each exporter fills it in its own way, as OpenTelemetry cannot observe a histogram. */
@@ -200,14 +167,8 @@ export const LOAD_DURATION: MetricDescription = {
 
 const takenBySink = new WeakMap<object, Set<string>>();
 
-/** The value of the `cache` label, held by one app until it closes. */
-interface CacheLabel {
-  readonly value: string;
-  release(): void;
-}
-
 /** Keeps apart the series of apps that report to one registry or meter: a second `shop` becomes `shop-2`. */
-export function claimCacheLabel(sink: object, wanted = 'default'): CacheLabel {
+export function claimCacheLabel(sink: object, wanted = 'default'): { value: string; release(): void } {
   const taken = takenBySink.get(sink) ?? new Set<string>();
   takenBySink.set(sink, taken);
   let value = wanted;

@@ -11,7 +11,11 @@ import { ResponseSender } from './http/response-sender.js';
 import type { CacheScope } from './http/scope.js';
 import type { Patches } from './internals/patches.js';
 import { type ParsedModuleOptions, CACHE_GUARD_OPTIONS, CACHE_GUARD_PATCHES } from './module-options.js';
-import { UnitsOfWork } from './units-of-work.js';
+import { UnitsOfWork } from './internals/units-of-work.js';
+
+/** A Bloom filter that is still being built lets every id pass, so the app can safely start without it. */
+const LONGEST_FILTER_WAIT_MS = 10_000;
+const POLL_MS = 10;
 
 /** The state that the decorated methods and cached routes of one app share. */
 @Injectable()
@@ -26,6 +30,7 @@ export class CacheGuardApp {
   readonly units: UnitsOfWork;
   readonly evictions: PendingEvictions;
   private responseSender?: ResponseSender;
+  private runningModules = 2;
 
   constructor(
     @Inject(Cache) readonly cache: Cache,
@@ -50,13 +55,30 @@ export class CacheGuardApp {
   get sender(): ResponseSender {
     return (this.responseSender ??= new ResponseSender(this.adapterHost.httpAdapter, this.patches, this.cache));
   }
+
+  /**
+   * Closes the cache after every other module's shutdown hook, which may still invalidate. Nest 10 stops modules in the
+   * order that it started them in, and later versions in reverse. So the first and the last module both report here.
+   */
+  async moduleStopped(): Promise<void> {
+    if (--this.runningModules <= 0) await this.close();
+  }
+
+  /** Closes the cache once the writes under way have evicted, and undoes the app's patches. */
+  async close(): Promise<void> {
+    try {
+      await this.evictions.finish();
+      this.databases.close();
+      await this.cache.close();
+    } finally {
+      // Last, since closing the cache refuses the loads under way, and those refusals must still become 503s.
+      await this.patches.close();
+    }
+  }
 }
 
-/** A Bloom filter that is still being built lets every id pass, so the app can safely start without it. */
-const LONGEST_FILTER_WAIT_MS = 10_000;
-
 /** Delays cache warming and Bloom filter builds until every provider has run `onModuleInit`. */
-export class Startup {
+class Startup {
   /** The first builds of the `@BloomSource` filters, by name. They never reject. */
   readonly filters = new Map<string, Promise<unknown>>();
   /** What must be done after `onModuleInit`, before anything is warmed or built. A rejection stops start-up. */
@@ -81,24 +103,22 @@ export class Startup {
   }
 }
 
-const POLL_MS = 10;
-
-interface Pending {
+interface PendingEviction {
   readonly where: string;
   /** Evicts what can be named without the call's result. Never rejects. */
   evict(): Promise<unknown>;
 }
 
 /** The calls of `@CacheEvict` and `@CachePut` methods that are under way. Any of them may have written already. */
-export class PendingEvictions {
+class PendingEvictions {
   /** How long a closing app waits for them. Docker allows 10 s for the whole shutdown. */
-  patienceMs = 3000;
-  private readonly calls = new Set<Pending>();
+  maxWaitMs = 3000;
+  private readonly calls = new Set<PendingEviction>();
 
   constructor(private readonly cache: Cache) {}
 
   /** Notes a call until the returned function is called. */
-  add(where: string, evict: Pending['evict']): () => void {
+  add(where: string, evict: PendingEviction['evict']): () => void {
     const call = { where, evict };
     this.calls.add(call);
     return () => void this.calls.delete(call);
@@ -110,7 +130,7 @@ export class PendingEvictions {
     if (this.cache.stats().redis === 'none') return;
     const { transactions, log } = this.cache;
     const isBusy = (): boolean => this.calls.size > 0 || transactions.holdChanges;
-    for (const end = performance.now() + this.patienceMs; isBusy() && performance.now() < end;) await sleep(POLL_MS);
+    for (const end = performance.now() + this.maxWaitMs; isBusy() && performance.now() < end;) await sleep(POLL_MS);
     if (!isBusy()) return;
     const late = [...this.calls];
     const names = [...new Set(late.map(({ where }) => where))].join(', ') || 'a transaction';

@@ -1,17 +1,16 @@
 import {
-  Inject,
-  Injectable,
-  Module,
-  type OnApplicationShutdown,
   Global,
+  HttpException,
+  Inject,
+  Logger,
+  Module,
+  NotFoundException,
   type DynamicModule,
   type NestModule,
   type OnApplicationBootstrap,
+  type OnApplicationShutdown,
   type OnModuleDestroy,
   type OnModuleInit,
-  HttpException,
-  Logger,
-  NotFoundException,
 } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
 import { Cache } from '../core/cache.js';
@@ -19,69 +18,41 @@ import { createRedisTier } from '../redis/redis-tier.js';
 import { SystemClock, type Clock } from '../support/clock.js';
 import { Log } from '../support/log.js';
 import { keepTickShape } from '../support/tick-shape.js';
+import { CacheGuardApp } from './app.js';
 import { CacheGuardInterceptor } from './cache-guard.interceptor.js';
 import { CacheGuardService } from './cache-guard.service.js';
 import { EXPLORER } from './decorators/decoration.js';
-import { CacheGuardApp } from './app.js';
+import { Emissions } from './decorators/observables.js';
 import { Explorer } from './explorer.js';
+import { followContextReaders } from './internals/context-readers.js';
+import { Patches, registrationsOf, startAt } from './internals/patches.js';
+import { answerRefusals } from './internals/refusals.js';
+import { enterOperationUnits, enterRequestUnits, ExternalContextCreator } from './internals/units-of-work.js';
+import { misuse } from './misuse.js';
 import {
-  withExtraProviders,
-  type AsyncOptions,
-  ConfigurableModuleClass,
-  MODULE_OPTIONS_TOKEN,
-  parseModuleOptions,
-  type CacheGuardModuleOptions,
-  FOR_ROOT,
-  type ParsedModuleOptions,
   CACHE_GUARD_CLOCK,
   CACHE_GUARD_OPTIONS,
   CACHE_GUARD_PATCHES,
   CACHE_GUARD_RANDOM,
   CACHE_GUARD_SANDBOX,
+  ConfigurableModuleClass,
+  FOR_ROOT,
+  MODULE_OPTIONS_TOKEN,
+  parseModuleOptions,
+  withExtraProviders,
+  type AsyncOptions,
+  type CacheGuardModuleOptions,
+  type ParsedModuleOptions,
   type Sandbox,
 } from './module-options.js';
-import { Emissions } from './decorators/observables.js';
-import { followContextReaders } from './internals/context-readers.js';
-import { registrationsOf, startAt, Patches } from './internals/patches.js';
-import { answerRefusals } from './internals/refusals.js';
-import { enterOperationUnits, enterRequestUnits, ExternalContextCreator } from './internals/request-units.js';
-import { misuse } from './misuse.js';
-
-/**
- * Closes the cache after every other module's shutdown hook, which may still invalidate. Nest 10 stops modules in the
- * order that it started them in, and later versions in reverse. So the first and the last module both report here.
- */
-@Injectable()
-export class Shutdown {
-  private awaitedModules = 2;
-
-  constructor(@Inject(CacheGuardApp) private readonly app: CacheGuardApp) {}
-
-  /** Called by each of the two modules. The later one closes the cache. */
-  async moduleStopped(): Promise<void> {
-    if (--this.awaitedModules <= 0) await this.close();
-  }
-
-  /** Closes the cache once the writes under way have evicted, and undoes the app's patches. */
-  async close(): Promise<void> {
-    try {
-      await this.app.evictions.finish();
-      this.app.databases.close();
-      await this.app.cache.close();
-    } finally {
-      // Last, since closing the cache refuses the loads under way, and those refusals must still become 503s.
-      await this.app.patches.close();
-    }
-  }
-}
 
 /** The last module to start, as `CacheGuardModule` is the first. */
 @Module({})
-export class CacheGuardShutdownModule implements OnApplicationShutdown {
-  constructor(@Inject(Shutdown) private readonly shutdown: Shutdown) {}
+class CacheGuardShutdownModule implements OnApplicationShutdown {
+  constructor(@Inject(CacheGuardApp) private readonly app: CacheGuardApp) {}
 
   onApplicationShutdown(): Promise<void> {
-    return this.shutdown.moduleStopped();
+    return this.app.moduleStopped();
   }
 }
 
@@ -110,11 +81,10 @@ keepTickShape();
     { provide: CACHE_GUARD_PATCHES, useClass: Patches },
     { provide: EXPLORER, useClass: Explorer },
     CacheGuardApp,
-    Shutdown,
     CacheGuardService,
     CacheGuardInterceptor,
   ],
-  exports: [Cache, EXPLORER, CacheGuardApp, Shutdown, CacheGuardService, CacheGuardInterceptor],
+  exports: [Cache, EXPLORER, CacheGuardApp, CacheGuardService, CacheGuardInterceptor],
 })
 export class CacheGuardModule
   extends ConfigurableModuleClass
@@ -123,7 +93,7 @@ export class CacheGuardModule
   constructor(
     @Inject(CacheGuardApp) private readonly app: CacheGuardApp,
     @Inject(EXPLORER) private readonly explorer: Explorer,
-    @Inject(Shutdown) private readonly shutdown: Shutdown,
+
     @Inject(ModulesContainer) private readonly modules: ModulesContainer,
     @Inject(ExternalContextCreator) private readonly contextCreator: ExternalContextCreator,
   ) {
@@ -152,10 +122,10 @@ export class CacheGuardModule
     return this.startUp(() => {
       this.explorer.prepareRoutes();
       const { adapterHost, cache, patches, units } = this.app;
-      patches.apply(answerRefusals);
+      answerRefusals(patches);
       if (!cache.enabled) return;
       enterRequestUnits(adapterHost.httpAdapter, units, patches);
-      patches.apply(() => enterOperationUnits(this.contextCreator, units));
+      enterOperationUnits(this.contextCreator, units, patches);
     });
   }
 
@@ -186,7 +156,7 @@ export class CacheGuardModule
 
   // Not onModuleDestroy, which runs while requests are still being served.
   onApplicationShutdown(): Promise<void> {
-    return this.shutdown.moduleStopped();
+    return this.app.moduleStopped();
   }
 
   /** Runs one step of start-up. Nest calls no shutdown hook after a failure, so this cleans up. */
@@ -197,19 +167,14 @@ export class CacheGuardModule
       }
       await step();
     } catch (error) {
-      await this.shutdown.close();
+      await this.app.close();
       throw error;
     }
   }
 }
 
 /** Builds the app's cache. It opens no connection yet. */
-export function createCache(
-  options: ParsedModuleOptions,
-  clock: Clock,
-  random: () => number,
-  sandbox?: Sandbox,
-): Cache {
+function createCache(options: ParsedModuleOptions, clock: Clock, random: () => number, sandbox?: Sandbox): Cache {
   const { redis, namespace, redisTimeout, credentials, defaults: scopedDefaults, types = [], ...rest } = options;
   const { scope, ...defaults } = scopedDefaults ?? {};
   const log = new Log(new Logger('CacheGuard'));

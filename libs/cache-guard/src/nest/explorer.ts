@@ -1,44 +1,28 @@
 import { Inject, Injectable, type Type } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
 import { intercept } from '../support/intercept.js';
+import { chainOf, ownValue } from '../support/objects.js';
+import type { CacheGuardApp } from './app.js';
+import { warnIfNoRouteIsCached, wrapRoutesOf } from './decorators/cacheable.js';
+import { DecoratedMethod } from './decorators/decorated-method.js';
 import {
-  EXPLORER,
   actsOn,
   CallFinder,
   decorationsOf,
-  isOtherCopySymbol,
-  isFromAnotherCopy,
+  EXPLORER,
+  NO_CACHE,
   type Call,
   type Decoration,
+  type MethodHandler,
 } from './decorators/decoration.js';
-import { prepareBloomSource } from './decorators/bloom-source.js';
-import { prepareCacheableMany } from './decorators/cacheable-many.js';
-import { prepareCacheable, cachesNoRoute, wrapRoutesOf } from './decorators/cacheable.js';
-import { prepareEvict } from './decorators/cache-evict.js';
-import { preparePut } from './decorators/cache-put.js';
 import { addExtraParams } from './internals/extra-params.js';
-import { describeMethod } from './internals/method-info.js';
 import type { Patches } from './internals/patches.js';
-import { type Provider, Providers } from './internals/providers.js';
+import { Providers, type Provider } from './internals/providers.js';
 import { misuse, ONE_COPY } from './misuse.js';
 import { CACHE_GUARD_PATCHES } from './module-options.js';
-import type { CacheGuardApp } from './app.js';
-import type { MethodHandler, DecoratedMethod } from './decorators/decorated-method.js';
-
-const PREPARE: Record<string, (decorated: DecoratedMethod) => MethodHandler> = {
-  Cacheable: prepareCacheable,
-  CacheableMany: prepareCacheableMany,
-  CacheEvict: prepareEvict,
-  CachePut: preparePut,
-  BloomSource: prepareBloomSource,
-};
 
 const SECOND_DECORATORS = `its cache decorators come from a second copy of nestjs-cache-guard, and would do nothing. ${ONE_COPY}`;
 const SECOND_MODULE = `a second copy of nestjs-cache-guard has registered its own, which would split the cache. ${ONE_COPY}`;
-
-const NO_ROUTE =
-  'caches nothing. It is for GET routes with no cache decorator of their own, and leaves out streams, redirects, ' +
-  'routes that send their own response, and health and metrics paths.';
 
 /**
  * Finds the app's decorated methods and binds them to its cache. Nest injects it into every class that has such a
@@ -84,7 +68,7 @@ export class Explorer extends CallFinder {
     );
     for (const type of this.providers.types()) {
       wrapRoutesOf(type);
-      if (cachesNoRoute(type)) app.cache.log.warn(`@Cacheable on ${type.name} ${NO_ROUTE}`);
+      warnIfNoRouteIsCached(type, app.cache.log);
     }
     const starts: (() => void)[] = [];
     for (const provider of this.providers.decorated()) {
@@ -113,7 +97,7 @@ export class Explorer extends CallFinder {
     for (const { providers } of this.modules.values()) {
       if ([...providers.keys()].some(isOtherCopySymbol)) throw misuse('CacheGuardModule', SECOND_MODULE);
     }
-    const culprit = this.providers.types().find(isFromAnotherCopy);
+    const culprit = this.providers.types().find(hasOtherCopyDecorators);
     if (culprit) throw misuse(culprit.name, SECOND_DECORATORS);
     this.checkedModules = this.modules.size;
   }
@@ -122,10 +106,7 @@ export class Explorer extends CallFinder {
     const byDecoration = this.handlers.get(provider) ?? new Map<Decoration, MethodHandler>();
     let handler = byDecoration.get(decoration);
     if (handler === undefined) {
-      const info = describeMethod(provider.type, decoration.name, decoration.prototype);
-      const name = `${provider.type.name}.${String(decoration.name)}`;
-      const where = `@${decoration.decorator} on ${decoration.isFromClass ? 'the class of ' : ''}${name}`;
-      handler = PREPARE[decoration.decorator]!({ app, provider, decoration, info, name, where });
+      handler = decoration.prepare(new DecoratedMethod(app, provider, decoration));
       this.handlers.set(provider, byDecoration.set(decoration, handler));
     }
     return handler;
@@ -136,4 +117,19 @@ function bind(app: CacheGuardApp, handler: MethodHandler, { calls }: Decoration,
   const call = app.databases.following(handler.bind(instance));
   calls.set(instance, call);
   return call;
+}
+
+function hasOtherCopyDecorators(type: Type): boolean {
+  const members = chainOf(type.prototype ?? null).flatMap((link) =>
+    Object.getOwnPropertyNames(link).map((name) => ownValue(link, name)),
+  );
+  const methods = members.filter((member) => typeof member === 'function');
+  return [type, ...methods].some((holder) => Reflect.getMetadataKeys(holder).some(isOtherCopySymbol));
+}
+
+/** Whether this is the symbol that another copy of this package has for its explorer or for `@NoCache`. */
+function isOtherCopySymbol(key: unknown): boolean {
+  return (
+    typeof key === 'symbol' && [EXPLORER, NO_CACHE].some((own) => key !== own && key.description === own.description)
+  );
 }

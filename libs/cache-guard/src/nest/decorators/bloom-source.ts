@@ -1,31 +1,25 @@
-import { type BloomFilterOptions, bloomSettings } from '../../bloom/bloom-filter.js';
+import { bloomSettings, type BloomFilterOptions } from '../../bloom/bloom-filter.js';
 import { messageOf } from '../../support/errors.js';
 import { misuse } from '../misuse.js';
-import type { MethodHandler, DecoratedMethod } from './decorated-method.js';
-import { decorate, type DecoratorOf } from './decoration.js';
+import type { DecoratedMethod } from './decorated-method.js';
+import { decorate, type DecoratorOf, type MethodHandler } from './decoration.js';
 
 /** The options of `@BloomSource`. */
 export type BloomSourceOptions = Omit<BloomFilterOptions, 'source'>;
+
+type Ids = ReturnType<BloomFilterOptions['source']>;
 
 /** Creates a Bloom filter at start-up, from the provider method that yields every existing id. */
 export function BloomSource<Method extends BloomFilterOptions['source']>(
   name: string,
   options: BloomSourceOptions,
 ): DecoratorOf<object, Method> {
-  return decorate('BloomSource', { name, options });
+  return decorate('BloomSource', options, (method: DecoratedMethod) => prepare(method, name));
 }
 
-/** What `@BloomSource` was given. */
-interface BloomSourceArguments {
-  name: string;
-  options: Omit<BloomFilterOptions, 'source'>;
-}
-
-type Ids = ReturnType<BloomFilterOptions['source']>;
-
-/** Implements `@BloomSource`. The filter exists at once, but its source is read only when the providers are ready. */
-export function prepareBloomSource({ app, provider, decoration, where }: DecoratedMethod): MethodHandler {
-  const { name, options } = decoration.options as BloomSourceArguments;
+/** The filter exists at once, but its source is read only when the providers are ready. */
+function prepare({ app, provider, decoration, where }: DecoratedMethod, name: string): MethodHandler {
+  const options = decoration.options as BloomSourceOptions;
   const { cache, startup } = app;
   if (provider.perRequest) throw misuse(where, 'its class is request-scoped. Move it to a singleton provider');
   try {

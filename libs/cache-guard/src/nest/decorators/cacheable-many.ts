@@ -1,18 +1,19 @@
 import type { BatchLoader } from '../../core/model/request.js';
-import { checkListSize } from '../../support/rules.js';
+import { checkListSize, is, rules } from '../../support/rules.js';
 import { requestIn } from '../http/scope.js';
 import { requestSource } from '../internals/request-inputs.js';
 import { misuse } from '../misuse.js';
 import type { PerIdPolicy } from '../per-id-policy.js';
 import type { CacheableOptions } from './cacheable.js';
-import { CachedMethod, READ_MANY_RULES } from './cached-method.js';
-import type { DecoratedMethod, MethodHandler } from './decorated-method.js';
+import { CachedMethod, hasCaller, READ_RULES } from './cached-method.js';
+import type { DecoratedMethod } from './decorated-method.js';
 import {
   decorate,
   type ArgumentsOf,
   type Asynchronous,
   type Call,
   type DecoratorOf,
+  type MethodHandler,
   type ResultOf,
 } from './decoration.js';
 import { lastOf } from './observables.js';
@@ -35,47 +36,48 @@ export interface CacheableManyOptions<Value = any, Args extends readonly unknown
   key?: (...args: ForOne<Args>) => string;
 }
 
+const RULES = rules({ key: is.function }, READ_RULES);
+
 /** Caches each value of a method from an array of ids to a Map. The method gets only the ids that missed. */
 export function CacheableMany<Self = any, Method = unknown>(
   options: NoInfer<CacheableManyOptions<ValueOf<ResultOf<Method>>, ArgumentsOf<Method>, Self>> = {},
 ): DecoratorOf<Self, Method, Batch<Method>> {
-  return decorate('CacheableMany', options) as DecoratorOf<Self, Method>;
+  return decorate('CacheableMany', options, prepare) as DecoratorOf<Self, Method>;
 }
 
-/** Implements `@CacheableMany`. */
-export function prepareCacheableMany(decorated: DecoratedMethod): MethodHandler {
-  if (decorated.info.role === 'route' || decorated.info.role === 'resolver') {
+function prepare(decorated: DecoratedMethod): MethodHandler {
+  if (hasCaller(decorated.info)) {
     throw misuse(decorated.where, 'a Map of ids is no response. Move it to the provider that this method reads from');
   }
-  const method = new CachedMethod(decorated, READ_MANY_RULES);
+  const method = new CachedMethod(decorated, RULES);
   return {
-    bind: (instance) => method.invoker.shaped(readerOf(method, instance)),
+    bind: (instance) => decorated.withReturnType(readerOf(method, instance)),
     start: (instance) => method.warm(instance, readerOf(method, instance)),
   };
 }
 
 function readerOf(method: CachedMethod, instance: object): Call {
-  const { cache, policy, invoker, decorated } = method;
+  const { cache, policy, decorated } = method;
   return async (args) => {
     const [ids, ...rest] = args;
     if (!Array.isArray(ids)) throw misuse(decorated.where, 'its first argument is not an array. Pass the ids as one');
     checkListSize(ids.length, decorated.where);
     const source = method.sourceFor(instance);
-    const scoped = method.scope.variantOf(source);
-    const bypass = method.bypassOf(scoped, args);
+    const variant = method.scope.variantOf(source);
+    const bypass = method.bypassOf(variant, args);
     const keys = bypass ? undefined : new Map(ids.map((id) => [id, method.keyOf([id, ...rest])]));
-    if (scoped === undefined || !keys || [...keys.values()].includes(undefined)) {
+    if (variant === undefined || !keys || [...keys.values()].includes(undefined)) {
       // Hits and misses are counted for each id too.
       new Set(ids).forEach(() => cache.bypassed(policy, bypass ?? 'key'));
-      return invoker.load(instance, args);
+      return decorated.load(instance, args);
     }
 
     const distinct = [...keys.keys()];
     const request = requestIn(source);
     const loader: BatchLoader = (missing, context, held) =>
-      method.scope.load(request, context, () => invoker.load(instance, [missing, ...held], context).then(lastOf));
+      method.scope.load(request, context, () => decorated.load(instance, [missing, ...held], context).then(lastOf));
     const options = request && { request: requestSource(request, cache.codec) };
-    const slots = await cache.values(distinct, (id) => keys.get(id)!, scoped, policy, loader, rest, options);
+    const slots = await cache.values(distinct, (id) => keys.get(id)!, variant, policy, loader, rest, options);
     const found = new Map<unknown, unknown>();
     slots.forEach((value, index) => value !== undefined && found.set(distinct[index], value));
     return found;

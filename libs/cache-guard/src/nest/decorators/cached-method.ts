@@ -1,111 +1,82 @@
 import { NotFoundException, RequestMethod } from '@nestjs/common';
-import type { BloomId } from '../../bloom/bloom-filter.js';
 import type { Cache } from '../../core/cache.js';
 import { POLICY_RULES, type ParsedPolicy } from '../../core/policy/policy-options.js';
 import type { Policy } from '../../core/policy/policy.js';
+import { BoundedMap } from '../../support/collections.js';
 import { messageOf } from '../../support/errors.js';
-import { is, rules, type Rules, parseOptions } from '../../support/rules.js';
-import type { ValueCodec } from '../../values/codec.js';
-import { hiddenText, argumentsKey } from '../../values/keys.js';
-import { onLastValue } from './observables.js';
+import { is, parseOptions, rules, type Rules } from '../../support/rules.js';
+import { argumentsKey, hiddenText } from '../../values/keys.js';
 import { credentialInPath, namesCredential } from '../http/credentials.js';
-import { SCOPE_RULE, type CacheScope, Scope, isPrivate, SCOPED_PARAMS } from '../http/scope.js';
-import { takesContext, sendsOwnResponse } from '../internals/extra-params.js';
-import { PARAM, type MethodInfo, takes } from '../internals/method-info.js';
+import { isPrivate, Scope, SCOPE_RULE, SCOPED_PARAMS, type CacheScope } from '../http/scope.js';
+import { sendsOwnResponse, takesContext } from '../internals/extra-params.js';
+import { PARAM, takes, type MethodInfo } from '../internals/method-info.js';
+import type { Provider } from '../internals/providers.js';
 import { describeRoute } from '../internals/route-metadata.js';
 import { misuse } from '../misuse.js';
-import { type DecoratedMethod, digestOf, Invoker } from './decorated-method.js';
+import type { DecoratedMethod } from './decorated-method.js';
+import type { Call } from './decoration.js';
 
-type OfArguments<T> = (...args: readonly unknown[]) => T;
+const NO_LABEL =
+  'this instance is not one that a provider gave, or is a transient one with state of its own. Inject it into a singleton.';
+
+const MOST_REMEMBERED = 10_000;
+const LONGEST_REMEMBERED = 64;
+
+/** The HTTP methods that may carry a search in their body. */
+const SEARCHES = ['POST', 'SEARCH', 'QUERY'];
+
 type ArgumentLists = Iterable<unknown[]> | AsyncIterable<unknown[]>;
 
 /** The options of `@Cacheable` and `@CacheableMany`, once they have been checked. */
-export interface ReadOptions extends ParsedPolicy {
-  key?: string | OfArguments<string>;
-  when?: OfArguments<boolean>;
+interface ReadOptions extends ParsedPolicy {
+  key?: string | ((...args: unknown[]) => string);
+  when?: (...args: unknown[]) => boolean;
   scope?: CacheScope;
   edge?: boolean | { skipGuards?: boolean; ignoreReads?: boolean };
   warm?: (self: object) => ArgumentLists | Promise<ArgumentLists>;
 }
 
-/** Which filter a created row is added to. */
-export interface AddTo<Result = unknown> {
-  bloom: string;
-  id: (result: Result) => BloomId | readonly BloomId[];
-}
-
-/** The options of `@CachePut`, once they have been checked. */
-export interface PutOptions extends ParsedPolicy {
-  key: string | OfArguments<string>;
-  addTo?: AddTo;
-}
-
-/** The options of `@CacheEvict`, once they have been checked. */
-export interface EvictOptions {
-  key?: string | readonly string[] | OfArguments<string | readonly string[]>;
-  tags?: readonly string[] | OfArguments<readonly string[]>;
-  all?: boolean;
-  addTo?: AddTo;
-}
-
-const key = is.either(is.text, is.function);
-const addTo = is.object({ bloom: is.text, id: is.function }, ['bloom', 'id']);
-const edge = is.either(is.boolean, is.object({ skipGuards: is.boolean, ignoreReads: is.boolean }));
-const reading = rules({ key, when: is.function, scope: SCOPE_RULE, warm: is.function }, POLICY_RULES);
-
-/** The validation rules for `@Cacheable`. */
-export const READ_RULES: Rules = rules({ edge }, reading);
-
-/** The validation rules for `@CacheableMany`. */
-export const READ_MANY_RULES: Rules = rules({ key: is.function }, reading);
-
-/** The validation rules for `@CachePut`. */
-export const PUT_RULES: Rules = rules({ key, addTo }, POLICY_RULES);
-
-/** The validation rules for `@CacheEvict`. */
-export const EVICT_RULES: Rules = rules({
-  key: is.either(is.text, is.texts, is.function),
-  tags: is.either(is.texts, is.function),
-  all: is.boolean,
-  addTo,
-});
-
-const NO_LABEL =
-  'this instance is not one that a provider gave, or is a transient one with state of its own. Inject it into a singleton.';
+/** The rules for the options that `@Cacheable` and `@CacheableMany` share. */
+export const READ_RULES: Rules = rules(
+  { key: is.either(is.text, is.function), when: is.function, scope: SCOPE_RULE, warm: is.function },
+  POLICY_RULES,
+);
 
 /** A `@Cacheable` or `@CacheableMany` method of one provider, with its options checked and resolved once. */
 export class CachedMethod {
   readonly cache: Cache;
   readonly options: ReadOptions;
   readonly policy: Policy;
-  readonly invoker: Invoker;
   readonly scope: Scope;
-  /** Undefined for an instance that belongs to no provider, since its keys could collide with another instance's. */
-  private readonly defaultKeys: DefaultKeys | undefined;
+  /** Starts the default keys. An instance of no provider has none, since its keys could collide with another's. */
+  private readonly prefix: string | undefined;
+  private readonly hidesArguments: boolean;
+  // Joining and hashing a new string costs as much as the rest of a hit, and most methods take one id.
+  private readonly keysById = new BoundedMap<unknown, string>(MOST_REMEMBERED);
 
   constructor(
     readonly decorated: DecoratedMethod,
     known: Rules,
   ) {
-    const { app, provider, decoration, info, name, where } = decorated;
+    const { app, provider, decoration, info, where } = decorated;
     const options = (this.options = parseOptions<ReadOptions>(decoration.options, known, where));
-    const isScoped = info.role === 'route' || info.role === 'resolver';
-    const scope = options.scope ?? (isScoped ? app.defaults.scope : 'public');
+    const scope = options.scope ?? (hasCaller(info) ? app.defaults.scope : 'public');
     const bloom = info.role === 'route' && options.bloom ? withNotFound(options.bloom) : options.bloom;
-
     this.cache = app.cache;
-    this.policy = app.cache.policy(
-      onLastValue({ ...options, bloom }),
-      where,
-      name,
-      known,
-      digestOf(decorated, options),
-    );
-    checkCachedMethod({ ...decorated, options, policy: this.policy, scope });
+    this.policy = decorated.policyOf({ ...options, bloom }, known, options);
+
+    for (const check of [isRead, returnsItsBody, hasUsableKey, hasUsableScope, needsNoFinishedRequest, suitsEdge]) {
+      const problem = check({ info, provider, options, policy: this.policy, scope });
+      const wayOut = decoration.isFromClass ? '. A route may have a @Cacheable of its own, or @NoCache' : '';
+      if (problem) throw misuse(where, problem + wayOut);
+    }
+    decorated.requireAsync();
+
     if (this.policy.partition && provider.mentionsContext) this.policy.group.expectInputs();
-    this.invoker = new Invoker(decorated);
     this.scope = new Scope(scope, app, where, provider.perRequest);
-    this.defaultKeys = provider.label ? new DefaultKeys(provider.label, info, app.cache.codec) : undefined;
+    const owner = info.overridden ? `${info.type.name}.` : '';
+    this.prefix = provider.label ? `${provider.label}.${owner}${String(info.name)}:` : undefined;
+    this.hidesArguments = mayTakeSecrets(info);
   }
 
   /** Why this call does not use the cache, as far as its scope's `variant` and `when` say. */
@@ -117,14 +88,15 @@ export class CachedMethod {
 
   /** The key for these arguments; undefined if they cannot be made one. The default key is made of `identifying`. */
   keyOf(args: readonly unknown[], identifying = args): string | undefined {
-    const { key } = this.options;
-    if (key !== undefined) return givenKey(key, args, this.decorated.where);
-    if (!this.defaultKeys) return this.noKey(NO_LABEL);
-    try {
-      return this.defaultKeys.of(identifying);
-    } catch (error) {
-      return this.noKey(messageOf(error));
+    if (this.options.key !== undefined) return this.decorated.keyFrom(this.options.key, args);
+    const id = identifying[0];
+    if (identifying.length !== 1 || !isSmallId(id)) return this.defaultKey(identifying);
+    let key = this.keysById.get(id);
+    if (key === undefined) {
+      key = this.defaultKey(identifying);
+      if (key !== undefined) this.keysById.set(id, key);
     }
+    return key;
   }
 
   /** What `scope` looks at, for calls on this instance that have no request among their arguments. */
@@ -133,10 +105,11 @@ export class CachedMethod {
   }
 
   /** Makes `read` load each of the argument lists that `warm` gives, once the app's providers are ready. */
-  warm(instance: object, read: (args: unknown[]) => unknown): void {
+  warm(instance: object, read: Call): void {
     const { warm } = this.options;
     const { app, where } = this.decorated;
     if (warm === undefined) return;
+
     async function* calls(): AsyncIterable<() => unknown> {
       for await (const args of await warm!(instance)) {
         if (!Array.isArray(args)) throw misuse(where, '"warm" must give lists of arguments, such as [[1], [2]]');
@@ -146,66 +119,28 @@ export class CachedMethod {
     void app.startup.ready.then(() => this.cache.warm(this.policy, where, async () => calls()));
   }
 
+  private defaultKey(args: readonly unknown[]): string | undefined {
+    const { prefix, cache } = this;
+    if (prefix === undefined) return this.noKey(NO_LABEL);
+    try {
+      if (this.hidesArguments) return prefix + hiddenText(argumentsKey(args, cache.codec));
+      return argumentsKey(args, cache.codec, prefix);
+    } catch (error) {
+      return this.noKey(messageOf(error));
+    }
+  }
+
   private noKey(reason: string): undefined {
     const { where } = this.decorated;
-    this.cache.uncacheable.report(
-      `key of ${where}`,
-      `${where} is not cached, since ${reason} Or give the method a "key".`,
-    );
+    const message = `${where} is not cached, since ${reason} Or give the method a "key".`;
+    this.cache.uncacheable.report(`key of ${where}`, message);
     return undefined;
   }
 }
 
-/** Applies a `key` option. */
-export function givenKey(key: NonNullable<ReadOptions['key']>, args: readonly unknown[], where: string): string {
-  const given: unknown = typeof key === 'string' ? key : key(...args);
-  if (typeof given === 'string') return given;
-  throw misuse(where, `"key" returned a value of type ${typeof given}. Return a string`);
-}
-
-function withNotFound(bloom: NonNullable<ReadOptions['bloom']>): ReadOptions['bloom'] {
-  const notFound = (): never => {
-    throw new NotFoundException();
-  };
-  return { ...bloom, absent: bloom.absent ?? notFound };
-}
-
-const MOST_REMEMBERED = 10_000;
-const LONGEST_REMEMBERED = 64;
-
-/** The default keys of one method of one provider. */
-export class DefaultKeys {
-  private readonly prefix: string;
-  private readonly hidesArguments: boolean;
-  // Joining and hashing a new string costs as much as the rest of a hit, and most methods take one id.
-  private readonly remembered = new Map<unknown, string>();
-
-  constructor(
-    label: string,
-    info: MethodInfo,
-    private readonly codec: ValueCodec,
-  ) {
-    const version = info.overridden ? `${info.type.name}.` : '';
-    this.prefix = `${label}.${version}${String(info.name)}:`;
-    this.hidesArguments = mayTakeSecrets(info);
-  }
-
-  /** Throws for an argument that cannot be serialised into a unique key. */
-  of(args: readonly unknown[]): string {
-    const id = args[0];
-    if (args.length !== 1 || !isSmallId(id)) return this.build(args);
-    let key = this.remembered.get(id);
-    if (key === undefined) {
-      if (this.remembered.size >= MOST_REMEMBERED) this.remembered.clear();
-      this.remembered.set(id, (key = this.build(args)));
-    }
-    return key;
-  }
-
-  private build(args: readonly unknown[]): string {
-    if (this.hidesArguments) return this.prefix + hiddenText(argumentsKey(args, this.codec));
-    return argumentsKey(args, this.codec, this.prefix);
-  }
+/** Whether Nest calls the method for a request, so that it has callers to keep apart. */
+export function hasCaller({ role }: MethodInfo): boolean {
+  return role === 'route' || role === 'resolver';
 }
 
 /** Zero is left out, since a Map treats 0 and -0 as one key. */
@@ -223,18 +158,22 @@ function mayTakeSecrets(info: MethodInfo): boolean {
   return params.some(({ type, data }) => !shown.includes(type) || isNamedSo(data));
 }
 
-/** The HTTP methods that may carry a search in their body. */
-const SEARCHES = ['POST', 'SEARCH', 'QUERY'];
-
-/** What each check is given. `scope` has the module's default applied. */
-interface Subject extends DecoratedMethod {
-  options: ReadOptions;
-  policy: Policy;
-  scope: CacheScope | undefined;
+function withNotFound(bloom: NonNullable<ReadOptions['bloom']>): ReadOptions['bloom'] {
+  const notFound = (): never => {
+    throw new NotFoundException();
+  };
+  return { ...bloom, absent: bloom.absent ?? notFound };
 }
 
-/** A check returns the problem and how to fix it, if there is one. */
-type Check = (subject: Subject) => string | false | undefined;
+/** A check at start-up. For a use that could give a wrong result, it returns the problem and how to fix it. */
+type Check = (use: {
+  info: MethodInfo;
+  provider: Provider;
+  options: ReadOptions;
+  policy: Policy;
+  /** With the module's default applied. */
+  scope: CacheScope | undefined;
+}) => string | false | undefined;
 
 const isRead: Check = ({ info: { role, verb }, options }) => {
   const name = verb === undefined ? '' : RequestMethod[verb];
@@ -275,8 +214,8 @@ const hasUsableKey: Check = ({ info, options: { key }, scope }) => {
   );
 };
 
-const hasUsableScope: Check = ({ info: { role }, provider, options: { scope } }) => {
-  if (role === 'route' || role === 'resolver') return false;
+const hasUsableScope: Check = ({ info, provider, options: { scope } }) => {
+  if (hasCaller(info)) return false;
   if (provider.perRequest) {
     return (
       scope === undefined &&
@@ -298,7 +237,7 @@ const needsNoFinishedRequest: Check = ({ info, provider, options, policy, scope 
     const need = takesResponse ? 'it takes @Res' : 'its class is request-scoped';
     return `${late} loads in the background, when the request has finished, but ${need}. Use strategy: 'mutex' without "warm" and "softTimeout", or cache a singleton provider that it reads from`;
   }
-  const isScoped = (info.role === 'route' || info.role === 'resolver') && scope !== 'public';
+  const isScoped = hasCaller(info) && scope !== 'public';
   return (
     timed && isScoped && `${timed} loads without a request, so all callers must share the result. Set scope: 'public'`
   );
@@ -310,13 +249,3 @@ const suitsEdge: Check = ({ info, options, scope }) => {
   if (scope !== 'public') return `"edge" gives all callers one response. Set scope: 'public', or remove "edge"`;
   return takes(info, PARAM.ip) && `"edge" does not tell callers apart by address, but the route takes @Ip. Remove one`;
 };
-
-/** Throws for a `@Cacheable` or `@CacheableMany` that could return a wrong result on this method. */
-export function checkCachedMethod(subject: Subject): void {
-  for (const check of [isRead, returnsItsBody, hasUsableKey, hasUsableScope, needsNoFinishedRequest, suitsEdge]) {
-    const problem = check(subject);
-    if (!problem) continue;
-    const wayOut = subject.decoration.isFromClass ? '. A route may have a @Cacheable of its own, or @NoCache' : '';
-    throw misuse(subject.where, problem + wayOut);
-  }
-}

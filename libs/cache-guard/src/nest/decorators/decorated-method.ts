@@ -1,64 +1,70 @@
 import { from, isObservable } from 'rxjs';
 import type { LoadContext } from '../../core/model/request.js';
-import type { CacheGuardError } from '../../support/errors.js';
+import type { ParsedPolicy } from '../../core/policy/policy-options.js';
+import type { Policy } from '../../core/policy/policy.js';
+import type { Rules } from '../../support/rules.js';
 import { metadataOf, stableName, traitText } from '../../values/classes/schema.js';
 import { digest } from '../../values/digest.js';
 import type { CacheGuardApp } from '../app.js';
-import type { MethodInfo } from '../internals/method-info.js';
+import { describeMethod, type MethodInfo } from '../internals/method-info.js';
 import type { Provider, Providers } from '../internals/providers.js';
 import { CACHE_INTERCEPTOR, interceptorsOf } from '../internals/route-metadata.js';
 import { misuse } from '../misuse.js';
 import type { Call, Decoration } from './decoration.js';
-import { collect, Emissions, observe, untilAborted } from './observables.js';
-
-/** A method with one of this library's decorators, on one provider of one app. */
-export interface DecoratedMethod {
-  readonly app: CacheGuardApp;
-  readonly provider: Provider;
-  readonly decoration: Decoration;
-  readonly info: MethodInfo;
-  /** `Class.method`. */
-  readonly name: string;
-  /** `@Decorator on Class.method`, for messages. */
-  readonly where: string;
-}
-
-/** The behaviour of a decorated method, created once its options have been validated. */
-export interface MethodHandler {
-  /** Returns the function that runs in place of the method on one instance. */
-  bind(instance: object): Call;
-  /** Runs once at start-up, for a provider that has an instance then, which a request-scoped one does not. */
-  start?(instance: object): void;
-}
+import { collect, Emissions, observe, onLastValue, untilAborted } from './observables.js';
 
 const NOT_ASYNC =
   'the cache returns a Promise, and this method does not return one. Make it async, or declare its return ' +
   'type as Observable and import that class without `import type`';
 
-/** Calls the undecorated method, and checks that a provider's returns a Promise or a declared Observable. */
-export class Invoker {
-  /** Set once the method has returned neither. Later calls throw at once, so no caller takes a Promise for `true`. */
+const DIGEST_LENGTH = 12;
+/** These have no bearing on what is stored, and are often tuned for each machine. */
+const TUNING = ['memory', 'concurrency', 'queue', 'rateLimit', 'breaker', 'timeout', 'maxWait', 'verify'];
+
+/** A method with one of this library's decorators, on one provider of one app. */
+export class DecoratedMethod {
+  readonly info: MethodInfo;
+  /** `@Decorator on Class.method`, for messages. */
+  readonly where: string;
+  /** `Class.method`. */
+  private readonly name: string;
+  /** Set once a call has returned no Promise. Later calls throw at once, so no caller takes a Promise for `true`. */
   private isSynchronous = false;
 
-  constructor(private readonly decorated: DecoratedMethod) {
-    const { role, returns } = decorated.info;
-    if (role === 'provider' && (returns === 'value' || returns === 'stream')) throw this.notAsync();
+  constructor(
+    readonly app: CacheGuardApp,
+    readonly provider: Provider,
+    readonly decoration: Decoration,
+  ) {
+    this.info = describeMethod(provider.type, decoration.name, decoration.prototype);
+    this.name = `${provider.type.name}.${String(decoration.name)}`;
+    this.where = `@${decoration.decorator} on ${decoration.isFromClass ? 'the class of ' : ''}${this.name}`;
   }
 
-  /** Calls the method, and returns its result. */
+  /** The policy of its entries, which are stored with the digest of its code and of the options as `given`. */
+  policyOf(options: ParsedPolicy, known: Rules, given: object = options): Policy {
+    return this.app.cache.policy(onLastValue(options), this.where, this.name, known, digestOf(this, given));
+  }
+
+  /** Throws for a provider's method that is declared to return neither a Promise nor an Observable. */
+  requireAsync(): void {
+    const { role, returns } = this.info;
+    if (role === 'provider' && (returns === 'value' || returns === 'stream')) throw misuse(this.where, NOT_ASYNC);
+  }
+
+  /** Calls the undecorated method. A provider's must return a Promise or a declared Observable. */
   call(instance: object, args: readonly unknown[]): unknown {
-    const { decoration, info } = this.decorated;
-    const result = decoration.original.apply(instance, args as unknown[]);
+    const { role, returns } = this.info;
+    const result = this.decoration.original.apply(instance, args as unknown[]);
     // Nest awaits whatever a handler returns.
-    if (info.role !== 'provider' || isThenable(result)) return result;
-    if (info.returns === 'observable' && isObservable(result)) return result;
+    if (role !== 'provider' || isThenable(result) || (returns === 'observable' && isObservable(result))) return result;
     this.isSynchronous = true;
-    throw this.notAsync();
+    throw misuse(this.where, NOT_ASYNC);
   }
 
   /** The value to store: what the method resolves to, or what its Observable emits. */
   async load(instance: object, args: readonly unknown[], context?: LoadContext): Promise<unknown> {
-    const { role, returns } = this.decorated.info;
+    const { role, returns } = this.info;
     const result = await this.call(instance, args);
     const isEmitter = isObservable(result) && (role !== 'provider' || returns === 'observable');
     if (!isEmitter) return result;
@@ -66,19 +72,22 @@ export class Invoker {
   }
 
   /** Adapts a call that resolves to a stored value to the method's return type: a Promise or an Observable. */
-  shaped(call: Call): Call {
-    const { role, returns } = this.decorated.info;
+  withReturnType(call: Call): Call {
+    const { role, returns } = this.info;
     if (returns === 'observable') return (args) => observe(() => call(args));
     if (role !== 'provider') return (args) => replayed(call(args));
     if (returns === 'promise') return call;
     return (args) => {
-      if (this.isSynchronous) throw this.notAsync();
+      if (this.isSynchronous) throw misuse(this.where, NOT_ASYNC);
       return call(args);
     };
   }
 
-  private notAsync(): CacheGuardError {
-    return misuse(this.decorated.where, NOT_ASYNC);
+  /** Applies a `key` option that names one entry. */
+  keyFrom(key: string | ((...args: unknown[]) => string), args: readonly unknown[]): string {
+    const given: unknown = typeof key === 'string' ? key : key(...args);
+    if (typeof given === 'string') return given;
+    throw misuse(this.where, `"key" returned a value of type ${typeof given}. Return a string`);
   }
 }
 
@@ -94,17 +103,13 @@ function replayed(result: unknown): unknown {
     : result;
 }
 
-const DIGEST_LENGTH = 12;
-/** These have no bearing on what is stored, and are often tuned for each machine. */
-const TUNING = ['memory', 'concurrency', 'queue', 'rateLimit', 'breaker', 'timeout', 'maxWait', 'verify'];
-
-type Method = Pick<DecoratedMethod, 'app' | 'provider' | 'info'>;
+type MethodOfApp = Pick<DecoratedMethod, 'app' | 'provider' | 'info'>;
 
 /**
  * The digest of a cached method's code, which its entries are stored with. `settings` is what else shapes them.
  * Undefined under a `version`, with which the app itself says when its entries are out of date.
  */
-export function digestOf({ app, provider, info }: Method, settings: object): string | undefined {
+function digestOf({ app, provider, info }: MethodOfApp, settings: object): string | undefined {
   if (app.version !== undefined) return undefined;
   // The defaults that decide what is stored, and for how long.
   const { ttl, logicalTtl, notFoundTtl, tags, unless, scope } = app.defaults;
@@ -119,7 +124,7 @@ export function digestOf({ app, provider, info }: Method, settings: object): str
 }
 
 /** The same for a route that the interceptor caches. Its result has passed the pipes and the inner interceptors. */
-export function digestOfIntercepted(route: Method, providers: Providers): string | undefined {
+export function digestOfIntercepted(route: MethodOfApp, providers: Providers): string | undefined {
   const { app, info } = route;
   const interceptors = interceptorsOf(app.config, info);
   const inner = interceptors.slice(interceptors.findIndex((type) => CACHE_INTERCEPTOR in type) + 1);

@@ -6,12 +6,18 @@ import { misuse } from '../misuse.js';
 /** The token of the app's `Explorer`, and the property that Nest injects it into. */
 export const EXPLORER = Symbol('CacheGuard');
 
+/** The key of the metadata that `@NoCache` sets. */
+export const NO_CACHE = Symbol('NoCache');
+
 /** The function that runs in place of a decorated method on one instance. */
 export type Call = (args: unknown[]) => unknown;
 
-/** Binds a decorated method at its first call on an instance. `Explorer` is the implementation. */
-export abstract class CallFinder {
-  abstract find(decoration: Decoration, instance: object): Call | undefined;
+/** What a decorator does for one provider, once its options have been checked. */
+export interface MethodHandler {
+  /** Returns the function that runs in place of the method on one instance. */
+  bind(instance: object): Call;
+  /** Runs once at start-up, for a provider that has an instance then, which a request-scoped one does not. */
+  start?(instance: object): void;
 }
 
 /** One of this library's decorators on one method. */
@@ -19,6 +25,8 @@ export interface Decoration {
   /** Such as `'Cacheable'`. */
   readonly decorator: string;
   readonly options: unknown;
+  /** Checks the use on one provider at start-up. It is given a `DecoratedMethod`, whose file depends on this one. */
+  prepare(method: object): MethodHandler;
   readonly prototype: object;
   readonly name: string | symbol;
   /** The decorator is on the controller, not on the method. */
@@ -29,26 +37,26 @@ export interface Decoration {
   readonly calls: WeakMap<object, Call>;
 }
 
-const declared = new WeakMap<object, Decoration[]>();
-
-/** The decorations of a class or instance, inherited ones last, from its prototype. */
-export function decorationsOf(prototype: object | null | undefined): Decoration[] {
-  if (!prototype) return [];
-  return [...(declared.get(prototype) ?? []), ...decorationsOf(Object.getPrototypeOf(prototype))];
+/** Binds a decorated method at its first call on an instance. `Explorer` is the implementation. */
+export abstract class CallFinder {
+  abstract find(decoration: Decoration, instance: object): Call | undefined;
 }
+
+const declared = new WeakMap<object, Decoration[]>();
 
 /**
  * Makes a decorator that wraps its method. It wraps at once, not at start-up, because GraphQL calls the
  * prototype's method and request-scoped instances appear later.
  */
-export function decorate(decorator: string, options: unknown): MethodDecorator {
+export function decorate(decorator: string, options: unknown, prepare: Decoration['prepare']): MethodDecorator {
   return (prototype, name, descriptor: PropertyDescriptor | undefined) => {
     if (typeof prototype === 'function' || typeof descriptor?.value !== 'function') {
       throw misuse(`@${decorator} on ${String(name)}`, 'this is not an instance method. Move it to one');
     }
     injectExplorer(prototype);
+    const original: Method = descriptor.value;
     // eslint-disable-next-line no-restricted-syntax -- this is how a decorator replaces its method
-    descriptor.value = wrap({ decorator, options, prototype, name, original: descriptor.value, isFromClass: false });
+    descriptor.value = wrap({ decorator, options, prepare, prototype, name, original, isFromClass: false });
   };
 }
 
@@ -65,6 +73,24 @@ export function wrap(declaration: Omit<Decoration, 'wrapper' | 'calls'>): Method
   return copyMetadata(wrapper, original);
 }
 
+/** An object built with `new` has no explorer, and one in a test may have a mock in its place. */
+function findCall(decoration: Decoration, instance: unknown): Call | undefined {
+  const explorer = (instance as { [EXPLORER]?: unknown } | undefined)?.[EXPLORER];
+  return explorer instanceof CallFinder ? explorer.find(decoration, instance as object) : undefined;
+}
+
+/** The decorations of a class or instance, inherited ones last, from its prototype. */
+export function decorationsOf(prototype: object | null | undefined): Decoration[] {
+  if (!prototype) return [];
+  return [...(declared.get(prototype) ?? []), ...decorationsOf(Object.getPrototypeOf(prototype))];
+}
+
+/** The decorations on the version of a method that this prototype has. An override has none of its parent's. */
+export function decorationsOn(prototype: object, name: string | symbol): Decoration[] {
+  const method: unknown = Reflect.get(prototype, name);
+  return decorationsOf(prototype).filter((each) => each.name === name && Reflect.get(each.prototype, name) === method);
+}
+
 /** Has Nest inject the explorer into the instances of a class and of its subclasses. */
 export function injectExplorer(prototype: object): void {
   if (Reflect.hasMetadata(EXPLORER, prototype.constructor)) return;
@@ -73,37 +99,10 @@ export function injectExplorer(prototype: object): void {
   Optional()(prototype, EXPLORER);
 }
 
-/** Whether a class has decorators from another copy of this package, whose own module would have to bind them. */
-export function isFromAnotherCopy(type: Type): boolean {
-  return [type, ...methodsOf(type.prototype)].some((holder) => Reflect.getMetadataKeys(holder).some(isOtherCopySymbol));
-}
-
-/** Whether this is another copy's symbol for its explorer or for `@NoCache`. */
-export function isOtherCopySymbol(key: unknown): boolean {
-  return (
-    typeof key === 'symbol' && [EXPLORER, NO_CACHE].some((own) => key !== own && key.description === own.description)
-  );
-}
-
-function methodsOf(prototype: object | null | undefined): object[] {
-  if (!prototype || prototype === Object.prototype) return [];
-  const own = Object.values(Object.getOwnPropertyDescriptors(prototype)).map(({ value }): unknown => value);
-  return [...own.filter((value) => typeof value === 'function'), ...methodsOf(Object.getPrototypeOf(prototype))];
-}
-
 /** Whether an inherited decoration acts on a class. Each controller has its own for a `@Cacheable` on a class. */
 export function actsOn(type: Type, { isFromClass, prototype }: Decoration): boolean {
   return !isFromClass || prototype === type.prototype;
 }
-
-/** An object built with `new` has no explorer, and one in a test may have a mock in its place. */
-function findCall(decoration: Decoration, instance: unknown): Call | undefined {
-  const explorer = (instance as { [EXPLORER]?: unknown } | undefined)?.[EXPLORER];
-  return explorer instanceof CallFinder ? explorer.find(decoration, instance as object) : undefined;
-}
-
-/** The key of the metadata that `@NoCache` sets. */
-export const NO_CACHE = Symbol('NoCache');
 
 /** Exempts a route, or a whole controller, from `CacheGuardInterceptor` and from a `@Cacheable` on a class. */
 export function NoCache(): MethodDecorator & ClassDecorator {
@@ -136,6 +135,3 @@ export type DecoratorOf<Self, Method, Constraint = unknown> = (
   name: string | symbol,
   descriptor: { value?: Method } & NoInfer<Constraint>,
 ) => void;
-
-/** Argument lists, as a synchronous or asynchronous iterable. */
-export type ArgumentLists<Args> = Iterable<Args> | AsyncIterable<Args> | Promise<Iterable<Args> | AsyncIterable<Args>>;

@@ -1,7 +1,6 @@
 import type { Loader } from '../../core/model/request.js';
 import type { CachedMethod } from '../decorators/cached-method.js';
-import type { MethodHandler } from '../decorators/decorated-method.js';
-import type { Call } from '../decorators/decoration.js';
+import type { Call, MethodHandler } from '../decorators/decoration.js';
 import { observe } from '../decorators/observables.js';
 import { isRouteCall } from '../internals/extra-params.js';
 import { PARAM } from '../internals/method-info.js';

@@ -4,10 +4,10 @@ import { Logger } from '@nestjs/common';
 import type { AsyncContext } from '../../inputs/async-context.js';
 import { Storage } from '../../inputs/storages.js';
 import { intercept } from '../../support/intercept.js';
-import { ownValue } from '../../support/objects.js';
+import { hasMethods, isObject, ownValue } from '../../support/objects.js';
 import { descriptorOf, resuming, unwatched } from '../../support/watch.js';
 import { copyReflected } from './method-info.js';
-import { replaceMethod, SharedPatches, type Patches, type Undo } from './patches.js';
+import type { Patches, Undo } from './patches.js';
 import type { Providers } from './providers.js';
 
 const LOG_METHODS = ['log', 'info', 'error', 'warn', 'debug', 'verbose', 'trace', 'fatal'];
@@ -15,7 +15,6 @@ const LOG_METHODS = ['log', 'info', 'error', 'warn', 'debug', 'verbose', 'trace'
 const SIGNS_OF_LOGGER = ['debug', 'warn', 'error'];
 const CLS_METHODS = ['get', 'has', 'set', 'getId', 'isActive', 'run', 'runWith', 'enter'];
 
-const shared = new SharedPatches();
 /** The context of each app, since nestjs-cls has one service for the whole process. */
 const contexts = new Set<AsyncContext>();
 
@@ -25,12 +24,15 @@ const contexts = new Set<AsyncContext>();
  */
 export function followContextReaders(providers: Providers, context: AsyncContext, patches: Patches): void {
   const share = (target: object, patch: () => Undo[]): void =>
-    patches.apply(() => shared.acquire(target, 'readers', () => undoAll(patch())));
+    patches.share(target, 'readers', () => {
+      const undos = patch();
+      return () => undos.forEach((undo) => undo());
+    });
   share(Logger, () => [Logger, Logger.prototype].flatMap((logger) => silence(logger, LOG_METHODS)));
   for (const [instance, name] of providers.named()) context.values.singletons.set(instance, name);
   patches.apply(() => (contexts.add(context), () => void contexts.delete(context)));
   for (const provider of new Set(providers.values())) {
-    if (typeof provider !== 'object' || provider === null || types.isProxy(provider)) continue;
+    if (!isObject(provider) || types.isProxy(provider)) continue;
     if (hasMethods(provider, SIGNS_OF_LOGGER)) {
       // A transient logger has many instances, of which only the class is known.
       const holder: object = Object.hasOwn(provider, 'error') ? provider : Object.getPrototypeOf(provider);
@@ -82,37 +84,30 @@ function followCls(cls: object, storage: Storage): Undo[] {
  * The host asks whether there is a store only to find its transaction. All else counts, since an adapter may choose
  * the tenant's database from the store.
  */
-function followTransactionHost(host: { cls?: object }, cls: object): Undo[] {
+function followTransactionHost(host: object, cls: object): Undo[] {
   const view: object = Object.create(cls);
-  return [...silence(view, ['isActive']), replaceMethod(host, 'cls', view)];
+  return [...silence(view, ['isActive']), replaceValue(host, 'cls', view)];
 }
 
-/** What these methods read is for a log line or a transaction, and not for the result. */
+/** What these methods read is for a log line or a transaction, and not for the result. A logger may be frozen. */
 function silence(target: object, names: readonly string[]): Undo[] {
-  const methods = target as Record<string, () => unknown>;
-  const present = names.filter((name) => hasMethods(target, [name]) && isAssignable(target, name));
-  return present.map((name) => replaceMethod(methods, name, silenced(methods[name]!)));
-}
-
-/** A logger may be frozen. */
-function isAssignable(target: object, name: string): boolean {
-  return Object.isExtensible(target) && descriptorOf(target, name)?.writable === true;
-}
-
-/** A Proxy, so that a test's spy is still one. */
-function silenced(method: () => unknown): () => unknown {
-  const proxy = new Proxy(method, {
-    apply: (target, self, args) => unwatched(() => Reflect.apply(target, self, args)),
+  return names.flatMap((name) => {
+    const { value: method, writable } = descriptorOf(target, name) ?? {};
+    if (typeof method !== 'function' || !writable || !Object.isExtensible(target)) return [];
+    // A Proxy, and not `intercept`, so that a test's spy is still a spy.
+    const silent = new Proxy(method, { apply: (_, self, args) => unwatched(() => Reflect.apply(method, self, args)) });
+    copyReflected(silent, method);
+    return replaceValue(target, name, silent);
   });
-  copyReflected(proxy, method);
-  return proxy;
 }
 
-/** It calls no getter, which may throw in a provider that Nest has yet to build. */
-function hasMethods(target: object, names: readonly string[]): boolean {
-  return names.every((name) => typeof descriptorOf(target, name)?.value === 'function');
-}
-
-function undoAll(undos: readonly Undo[]): Undo {
-  return () => undos.forEach((undo) => undo());
+/** The undo leaves alone a value that other code has put there since. */
+function replaceValue(target: object, name: string, value: unknown): Undo {
+  const own = Object.getOwnPropertyDescriptor(target, name);
+  Reflect.set(target, name, value);
+  return () => {
+    if (Reflect.get(target, name) !== value) return;
+    if (own) Object.defineProperty(target, name, own);
+    else Reflect.deleteProperty(target, name);
+  };
 }

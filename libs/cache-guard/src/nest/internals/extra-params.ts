@@ -7,14 +7,11 @@ import {
 import { actsOn, decorationsOf, type Decoration } from '../decorators/decoration.js';
 import type { HttpRequest, HttpResponse } from '../http/messages.js';
 import { declaredParams, describeMethod, GRAPHQL_PARAM, PARAM, takes, type MethodInfo } from './method-info.js';
-import { SharedPatches, type Patches, type Undo } from './patches.js';
+import type { Patches, Undo } from './patches.js';
 
 /** Truthy, so Nest treats it as `passthrough: true`, yet distinct from the `true` that the app sets. */
 const FOR_EXTRA = 'for the extra parameter';
 const RESOLVER_ARGUMENTS = Symbol('resolver arguments');
-
-// The metadata is on the class, which several apps may use.
-const shared = new SharedPatches();
 
 /** A function, because pipes run on every parameter of a resolver and leave functions alone. */
 type Carrier = (() => void) & { [RESOLVER_ARGUMENTS]?: unknown[] };
@@ -27,7 +24,7 @@ export function addExtraParams(type: Type, { decorator, name }: Decoration, patc
   if (decorator !== 'Cacheable') return;
   const info = describeMethod(type, name);
   if (info.role !== 'route' && info.role !== 'resolver') return;
-  patches.apply(() => shared.acquire(type, name, () => patchMetadata(info)));
+  patches.share(type, name, () => patchMetadata(info));
 }
 
 function patchMetadata(info: MethodInfo): Undo {

@@ -29,7 +29,7 @@ export type MethodRole =
   'provider' | 'route' | 'resolver' | 'mutation' | 'subscription' | 'message' | 'socket' | 'event' | 'unknown';
 
 /** What a method is declared to return; `'unknown'` where the compiler kept no type. */
-export type Returns = 'promise' | 'observable' | 'stream' | 'value' | 'unknown';
+type Returns = 'promise' | 'observable' | 'stream' | 'value' | 'unknown';
 
 /** Nest's numbers for the parameter decorators that matter here. Its other packages use the same numbers for theirs. */
 export const PARAM = {
@@ -51,7 +51,7 @@ export const GRAPHQL_PARAM = { parent: PARAM.request, context: PARAM.response, i
 const HANDLER_KEY = /^(?:graphql|microservices|websockets):/;
 
 /** A decorated parameter, as Nest records it. */
-export interface ParamMetadata {
+interface ParamMetadata {
   index: number;
   data?: unknown;
   /** Added by this library; the method never sees it. */

@@ -8,6 +8,9 @@ const nextTurn = setImmediate;
 /** Reverts one patch. */
 export type Undo = () => void;
 
+/** The patches to objects that several apps in one process may share, by target and member. */
+const shared = new WeakMap<object, Map<PropertyKey, { users: number; undo: Undo }>>();
+
 /** The patches that one app has made to Nest and its HTTP platform, so that it can undo them when it closes. */
 export class Patches {
   private readonly undos: Undo[] = [];
@@ -23,6 +26,21 @@ export class Patches {
     if (!this.closed) this.undos.push(patch());
   }
 
+  /** Applies a patch to a member that other apps may patch too. The first app applies it, and the last undoes it. */
+  share(target: object, member: PropertyKey, patch: () => Undo): void {
+    this.apply(() => {
+      const byMember = shared.get(target) ?? new Map<PropertyKey, { users: number; undo: Undo }>();
+      const applied = byMember.get(member) ?? { users: 0, undo: patch() };
+      shared.set(target, byMember.set(member, applied));
+      applied.users++;
+      return () => {
+        if (--applied.users > 0) return;
+        byMember.delete(member);
+        applied.undo();
+      };
+    });
+  }
+
   /** Undoes every patch, the latest first. */
   async close(): Promise<void> {
     this.closed = true;
@@ -32,44 +50,6 @@ export class Patches {
   }
 }
 
-/** Counts the users of patches to objects that several apps share: the first applies one, and the last undoes it. */
-export class SharedPatches {
-  private readonly byTarget = new WeakMap<object, Map<PropertyKey, { users: number; undo: Undo }>>();
-
-  /** Applies `patch` unless this member of the target has it already. Call the result once. */
-  acquire(target: object, member: PropertyKey, patch: () => Undo): Undo {
-    const byMember = this.byTarget.get(target) ?? new Map<PropertyKey, { users: number; undo: Undo }>();
-    const applied = byMember.get(member) ?? { users: 0, undo: patch() };
-    this.byTarget.set(target, byMember.set(member, applied));
-    applied.users++;
-    return () => {
-      if (--applied.users > 0) return;
-      byMember.delete(member);
-      applied.undo();
-    };
-  }
-}
-
-/**
- * Replaces a method. If other code wraps it in turn, the undo leaves that wrapper in place, so `replacement` must then
- * behave like the original.
- */
-export function replaceMethod<Target extends object, Name extends keyof Target>(
-  target: Target,
-  name: Name,
-  replacement: Target[Name],
-): Undo {
-  const own = Object.getOwnPropertyDescriptor(target, name);
-  target[name] = replacement;
-  return () => {
-    if (target[name] !== replacement) return;
-    if (own) Object.defineProperty(target, name, own);
-    else Reflect.deleteProperty(target, name);
-  };
-}
-
-const shared = new SharedPatches();
-
 /** Nest's record of each time that the app imports this module class with options of its own. */
 export function registrationsOf(modules: ModulesContainer, type: Type): { distance: number }[] {
   return [...modules.values()].filter(({ metatype }) => metatype === type);
@@ -78,14 +58,10 @@ export function registrationsOf(modules: ModulesContainer, type: Type): { distan
 /** Makes a module the first or the last to start, also among global modules. Nest sorts by `distance`. */
 export function startAt(place: 'first' | 'last', modules: ModulesContainer, type: Type, patches: Patches): void {
   for (const module of registrationsOf(modules, type)) {
-    patches.apply(() =>
-      shared.acquire(module, 'distance', () => move(module, place === 'first' ? Infinity : -Infinity)),
-    );
+    patches.share(module, 'distance', () => {
+      const { distance } = module;
+      module.distance = place === 'first' ? Infinity : -Infinity;
+      return () => void (module.distance = distance);
+    });
   }
-}
-
-function move(module: { distance: number }, to: number): () => void {
-  const { distance } = module;
-  module.distance = to;
-  return () => void (module.distance = distance);
 }

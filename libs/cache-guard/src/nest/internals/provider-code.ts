@@ -4,7 +4,7 @@ import type { ForwardReference, Type } from '@nestjs/common';
 import { PARAMTYPES_METADATA, PROPERTY_DEPS_METADATA, SELF_DECLARED_DEPS_METADATA } from '@nestjs/common/constants.js';
 import type { InstanceWrapper } from '@nestjs/core/injector/instance-wrapper.js';
 import type { Module } from '@nestjs/core/injector/module.js';
-import { chainOf, classOf, isNative, sourceOf } from '../../support/objects.js';
+import { isNative, lineageOf, sourceOf } from '../../support/objects.js';
 import { addedMembersOf, stableName } from '../../values/classes/schema.js';
 import { digest } from '../../values/digest.js';
 import { decorationsOf, EXPLORER } from '../decorators/decoration.js';
@@ -17,6 +17,12 @@ const READS_CONTEXT = /\.getStore\(|\.getClsService\(/;
 // An app's providers share most of what they inject.
 const digests = new WeakMap<object, string>();
 const readers = new WeakMap<object, boolean>();
+
+/** One thing that a provider injects. `wrapper` is undefined where no module provides it. */
+interface Injection {
+  readonly token: unknown;
+  readonly wrapper: InstanceWrapper | undefined;
+}
 
 /** A digest of these providers, and of all that they inject at any depth. */
 export function codeOfProviders(roots: readonly InstanceWrapper[]): string {
@@ -54,13 +60,13 @@ function reachedFrom(roots: readonly InstanceWrapper[]): Set<InstanceWrapper> {
 }
 
 /** How the cache itself is set up says nothing about a result. */
-function appInjectionsOf(wrapper: InstanceWrapper): ReturnType<typeof injectionsOf> {
+function appInjectionsOf(wrapper: InstanceWrapper): Injection[] {
   return injectionsOf(wrapper).filter((injected) => !injected.wrapper?.host?.providers.has(EXPLORER));
 }
 
 function sourcesOf(type: Type): string[] {
   // By the prototypes, since a class decorator may have put a proxy in the place of the class.
-  const lineage = chainOf(type.prototype ?? null).flatMap((link) => classOf(link) ?? []);
+  const lineage = lineageOf(type.prototype ?? null);
   // Node's own classes would make the digest depend on its version.
   const own = lineage.filter((each) => !isNative(each) && each !== EventEmitter);
   if (own.length === 0) return [sourceOf(type)];
@@ -82,7 +88,7 @@ function codeOfValue(value: unknown): string[] {
   // A proxy, such as those of nestjs-cls, may throw when it is read outside a request.
   if (typeof value === 'function') return types.isProxy(value) ? [] : [codeOf(value)];
   if (typeof value !== 'object' || value === null) return [];
-  const [type, parent] = chainOf(Object.getPrototypeOf(value)).flatMap((link) => classOf(link) ?? []);
+  const [type, parent] = lineageOf(Object.getPrototypeOf(value));
   if (parent) return [codeOf(type!)];
   if (types.isProxy(value)) return [];
   return Object.entries(Object.getOwnPropertyDescriptors(value)).flatMap(([name, { value: member }]) =>
@@ -92,12 +98,6 @@ function codeOfValue(value: unknown): string[] {
 
 function codeOfToken(token: unknown): string {
   return typeof token === 'function' ? codeOf(token) : stableName(String(token));
-}
-
-/** One thing that a provider injects. `wrapper` is undefined where no module provides it. */
-export interface Injection {
-  readonly token: unknown;
-  readonly wrapper: InstanceWrapper | undefined;
 }
 
 /**

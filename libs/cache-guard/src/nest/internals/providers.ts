@@ -3,7 +3,7 @@ import { REQUEST, type ModulesContainer } from '@nestjs/core';
 import { STATIC_CONTEXT } from '@nestjs/core/injector/constants.js';
 import { Injector } from '@nestjs/core/injector/injector.js';
 import type { InstanceWrapper } from '@nestjs/core/injector/instance-wrapper.js';
-import { chainOf, classOf, sourceOf } from '../../support/objects.js';
+import { lineageOf, ownValue, sourceOf } from '../../support/objects.js';
 import { hasPrivateState } from '../../values/classes/class-source.js';
 import { stableName } from '../../values/classes/schema.js';
 import { digest } from '../../values/digest.js';
@@ -16,6 +16,13 @@ const BUILD_ID_LENGTH = 8;
 
 /** Nest's record of a transient provider's instances, by the ids of their consumers and then by context. */
 type TransientMap = Map<string, WeakMap<object, { instance?: object }>>;
+
+/** The instance of a transient provider that Nest has built for one consumer. */
+interface Consumed {
+  readonly instance: object;
+  /** The consumer, and the transient providers that lie between it and the instance. */
+  readonly consumers: readonly InstanceWrapper[];
+}
 
 /** The providers of one app. */
 export class Providers {
@@ -211,13 +218,6 @@ function tokenName({ token }: InstanceWrapper): string {
   return typeof token === 'function' ? token.name : String(token).replace(/ \(UUID: .*\)$/, '');
 }
 
-/** The instance of a transient provider that Nest has built for one consumer. */
-export interface Consumed {
-  readonly instance: object;
-  /** The consumer, and the transient providers that lie between it and the instance. */
-  readonly consumers: readonly InstanceWrapper[];
-}
-
 /**
  * One registration of a class with decorated methods: a provider, a controller or an enhancer. Each consumer may
  * configure its own instance of a transient provider, so that instance counts as a provider by itself.
@@ -253,9 +253,23 @@ export class Provider {
     return (this.digest ??= wrapper ? codeOfProviders([wrapper, ...(consumed?.consumers ?? [])]) : codeOf(type));
   }
 
-  /** Makes `requestOf` work for the instances that Nest builds from now on. */
+  /**
+   * Has Nest inject `REQUEST` into the instances that it builds from now on, for `requestOf`. A decorator could not do
+   * this without making the class request-scoped in every app.
+   */
   async trackRequests(request: InstanceWrapper, patches: Patches): Promise<void> {
-    if (this.wrapper && this.perRequest) await injectRequest(this.wrapper, this.requestProperty, request, patches);
+    const { wrapper, requestProperty } = this;
+    if (!wrapper?.host || !this.perRequest) return;
+    // Nest 11 lists a class's injected properties only when it has no list, so they must be listed before ours is.
+    if (!wrapper.getPropertiesMetadata()) await new Injector().resolveProperties(wrapper, wrapper.host);
+    patches.apply(() => {
+      wrapper.addPropertiesMetadata(requestProperty, request);
+      return () => {
+        const properties = wrapper.getPropertiesMetadata();
+        const index = properties.findIndex(({ key }) => key === requestProperty);
+        if (index !== -1) properties.splice(index, 1);
+      };
+    });
   }
 
   /** Whether the instance is known to be one of this provider's. */
@@ -272,11 +286,10 @@ export class Provider {
 
   /** Whether the instance holds nothing but its request and these singletons, so that nobody has configured it. */
   isStateless(instance: object, singletons: ReadonlySet<unknown>): boolean {
-    const lineage = chainOf(this.type.prototype).flatMap((link) => classOf(link) ?? []);
-    if (lineage.map(sourceOf).some(hasPrivateState)) return false;
+    if (lineageOf(this.type.prototype).map(sourceOf).some(hasPrivateState)) return false;
     const request = this.requestOf(instance);
     return Reflect.ownKeys(instance).every((key) => {
-      const value: unknown = Object.getOwnPropertyDescriptor(instance, key)!.value;
+      const value = ownValue(instance, key);
       return typeof value === 'object' && (value === request || singletons.has(value));
     });
   }
@@ -294,27 +307,4 @@ function isBehindProxy(own: object, other: object): boolean {
   const isShared = Object.hasOwn(other, probe);
   Reflect.deleteProperty(own, probe);
   return isShared;
-}
-
-/**
- * Has Nest inject `REQUEST` into a property of each instance that it builds of a request-scoped provider. A decorator
- * could not do this without making the class request-scoped in every app.
- */
-export async function injectRequest(
-  wrapper: InstanceWrapper,
-  property: symbol,
-  request: InstanceWrapper,
-  patches: Patches,
-): Promise<void> {
-  if (!wrapper.host) return;
-  // Nest 11 lists a class's injected properties only when it has no list, so they must be listed before ours is.
-  if (!wrapper.getPropertiesMetadata()) await new Injector().resolveProperties(wrapper, wrapper.host);
-  patches.apply(() => {
-    wrapper.addPropertiesMetadata(property, request);
-    return () => {
-      const properties = wrapper.getPropertiesMetadata();
-      const index = properties.findIndex(({ key }) => key === property);
-      if (index !== -1) properties.splice(index, 1);
-    };
-  });
 }

@@ -3,7 +3,7 @@ import { ExceptionsHandler } from '@nestjs/core/exceptions/exceptions-handler.js
 import { CacheGuardError, isRefusal } from '../../support/errors.js';
 import { intercept } from '../../support/intercept.js';
 import { forbidKeeping } from '../http/cache-control.js';
-import { SharedPatches, type Undo } from './patches.js';
+import type { Patches } from './patches.js';
 
 /** The members of Nest's HTTP exception handler that are used here. */
 interface HttpExceptionsHandler {
@@ -12,15 +12,13 @@ interface HttpExceptionsHandler {
   next: unknown;
 }
 
-const shared = new SharedPatches();
-
 /**
  * Turns a refused load into a 503, for every HTTP route in the process, before the exception filters see it. Nest gives
  * an exception to one filter only, so a filter of ours would either displace the app's or never run, and a global
  * interceptor would slow every request.
  */
-export function answerRefusals(): Undo {
-  return shared.acquire(ExceptionsHandler, 'next', () =>
+export function answerRefusals(patches: Patches): void {
+  patches.share(ExceptionsHandler, 'next', () =>
     intercept(ExceptionsHandler.prototype, 'next', (next, [exception, host], handler) =>
       next([refusalTo503(exception, host, handler), host]),
     ),

@@ -1,18 +1,19 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { RequestMethod } from '@nestjs/common';
+import { types } from 'node:util';
+import { RequestMethod, type Type } from '@nestjs/common';
 import type { AbstractHttpAdapter } from '@nestjs/core';
 import { ExternalContextCreator } from '@nestjs/core/helpers/external-context-creator.js';
 import { InterceptorsConsumer } from '@nestjs/core/interceptors/interceptors-consumer.js';
 import { RouterExecutionContext } from '@nestjs/core/router/router-execution-context.js';
 import { RouterProxy } from '@nestjs/core/router/router-proxy.js';
-import type { UnitOfWork } from '../../core/load/load-scope.js';
+import { isObservable, Observable } from 'rxjs';
+import { UnitOfWork, WritingRequest, type LoadScope } from '../../core/load/load-scope.js';
 import { intercept, type Interceptor } from '../../support/intercept.js';
-import { decorationsOf } from '../decorators/decoration.js';
+import { decorationsOn } from '../decorators/decoration.js';
 import { isUnsafe } from '../http/messages.js';
 import { misuse } from '../misuse.js';
-import type { UnitsOfWork } from '../units-of-work.js';
+import type { Patches, Undo } from './patches.js';
 import { symbolNamed } from './platforms.js';
-import { SharedPatches, type Patches, type Undo } from './patches.js';
 
 /** The provider with which GraphQL wraps its resolvers. */
 export { ExternalContextCreator };
@@ -31,7 +32,75 @@ interface RequestUnit {
 }
 
 const byRequest = new WeakMap<IncomingMessage, RequestUnit>();
-const shared = new SharedPatches();
+
+/** Runs the code of one app that may write, a request or a method, inside a unit of work. */
+export class UnitsOfWork {
+  /** The units of requests that only their HTTP method has marked as writing. They may yet turn out to be reads. */
+  private readonly presumed = new WeakSet<UnitOfWork>();
+
+  constructor(private readonly scope: LoadScope) {}
+
+  /** A unit for a request whose HTTP method may write. */
+  forRequest(): UnitOfWork {
+    const unit = new UnitOfWork(undefined, new WritingRequest());
+    this.presumed.add(unit);
+    return unit;
+  }
+
+  /** Says what the caller's request has turned out to be. A write is final, since a batch may hold both kinds. */
+  classifyRequest(mayWrite: boolean): void {
+    const unit = this.scope.unit();
+    if (!unit || !this.presumed.has(unit)) return;
+
+    unit.mayWrite = mayWrite;
+    if (mayWrite) this.presumed.delete(unit);
+  }
+
+  /** Calls `work` inside `unit`, which lasts until the function that `work` is given has been called. */
+  enter<T>(unit: UnitOfWork, work: (leave: () => void) => T): T {
+    let hasLeft = false;
+    const leave = (): void => {
+      if (!hasLeft) this.scope.leave();
+      hasLeft = true;
+    };
+    try {
+      return this.scope.enterUnit(unit, () => work(leave));
+    } catch (error) {
+      leave();
+      throw error;
+    }
+  }
+
+  /** Calls `work` inside `unit`, which lasts until its result has settled. */
+  run(unit: UnitOfWork, work: () => unknown): unknown {
+    return this.enter(unit, (leave) => {
+      const result = work();
+      if (types.isPromise(result)) return result.finally(leave);
+      leave();
+      return result;
+    });
+  }
+
+  /** Calls code that writes: inside its caller's unit if that may write, and otherwise inside a new one. */
+  write(work: () => unknown): unknown {
+    const callers = this.scope.unit();
+    const unit = callers?.mayWrite ? callers : new UnitOfWork(callers);
+    const follow = (result: unknown): unknown => (isObservable(result) ? this.subscribedIn(unit, result) : result);
+    const result = this.run(unit, work);
+    return types.isPromise(result) ? result.then(follow) : follow(result);
+  }
+
+  /** An Observable does its work when it is subscribed to, and its subscriber may by then be inside a unit. */
+  private subscribedIn(fallback: UnitOfWork, source: Observable<unknown>): Observable<unknown> {
+    return new Observable((subscriber) => {
+      const subscribers = this.scope.unit();
+      this.enter(subscribers?.mayWrite ? subscribers : fallback, (leave) => {
+        source.subscribe(subscriber);
+        subscriber.add(leave);
+      });
+    });
+  }
+}
 
 /**
  * Gives each HTTP request that may write one unit of work, from its arrival until its response has closed and its
@@ -52,19 +121,16 @@ export function enterRequestUnits(adapter: AbstractHttpAdapter, units: UnitsOfWo
     });
   };
   patches.apply(() => (adapter.getType() === 'fastify' ? onFastify : onExpress)(adapter.getInstance(), arrive));
-  const patchNest = <T extends object>(
-    type: { name: string; prototype: T },
-    name: keyof T & string,
-    by: Interceptor,
-  ): void => patches.apply(() => shared.acquire(type, name, () => hook(type.name, type.prototype, name, by)));
+  const patchNest = <T extends object>(type: Type<T>, name: keyof T & string, by: Interceptor): void =>
+    patches.share(type, name, () => hook(type.name, type.prototype, name, by));
   patchNest(RouterProxy, 'createProxy', reenter);
   patchNest(RouterExecutionContext, 'create', classifyRoute);
   patchNest(InterceptorsConsumer, 'intercept', outlastInterceptors);
 }
 
 /** Has GraphQL go by the type of its operation, not by the HTTP method. A mutation may also come over a WebSocket. */
-export function enterOperationUnits(creator: ExternalContextCreator, units: UnitsOfWork): Undo {
-  return hook('ExternalContextCreator', creator, 'create', (create, args) => {
+export function enterOperationUnits(creator: ExternalContextCreator, units: UnitsOfWork, patches: Patches): void {
+  const wrapResolver: Interceptor = (create, args) => {
     const resolve: (...args: unknown[]) => unknown = create();
     if (!args.includes('graphql')) return resolve;
     return (...given: unknown[]) => {
@@ -72,7 +138,8 @@ export function enterOperationUnits(creator: ExternalContextCreator, units: Unit
       if (type) units.classifyRequest(type === 'mutation');
       return type === 'mutation' ? units.write(() => resolve(...given)) : resolve(...given);
     };
-  });
+  };
+  patches.apply(() => hook('ExternalContextCreator', creator, 'create', wrapResolver));
 }
 
 /** Every request passes `handle` before any middleware, also on a server that the app made itself. */
@@ -105,7 +172,7 @@ const reenter: Interceptor = (createProxy): Handler => {
 const classifyRoute: Interceptor = (create, [instance, , name, , verb]): Handler => {
   const handle: Handler = create();
   if (verb === RequestMethod.GET) return handle;
-  const mayWrite = !isCached(Object.getPrototypeOf(instance), name);
+  const mayWrite = !decorationsOn(Object.getPrototypeOf(instance), name).some((each) => each.decorator === 'Cacheable');
   return (request, response, next) => {
     unitOf(request)?.units.classifyRequest(mayWrite);
     return handle(request, response, next);
@@ -121,16 +188,6 @@ const outlastInterceptors: Interceptor = (proceed, args) => {
 
 function unitOf(request: Request | undefined): RequestUnit | undefined {
   return request && isUnsafe(request) ? byRequest.get(request.raw ?? request) : undefined;
-}
-
-/** A method that overrides a cached one is not cached itself. */
-function isCached(prototype: object, name: string): boolean {
-  return decorationsOf(prototype).some(
-    (decoration) =>
-      decoration.decorator === 'Cacheable' &&
-      decoration.name === name &&
-      Reflect.get(decoration.prototype, name) === Reflect.get(prototype, name),
-  );
 }
 
 function hook(owner: string, target: object, name: string, interceptor: Interceptor): Undo {
