@@ -1,6 +1,7 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { describe, expect } from '@jest/globals';
 import { ClientFactory, Connector } from '../../libs/cache-guard/src/redis/connection/connector.js';
-import { TagMirror } from '../../libs/cache-guard/src/redis/entries/entry-validator.js';
+import { TagMirror } from '../../libs/cache-guard/src/redis/entries/tag-ledger.js';
 import {
   CLAIM,
   FINISH,
@@ -34,20 +35,16 @@ describe('the lease scripts', () => {
   async function setUp(fleet: Fleet, variant = '') {
     const { keys, connection, ...rest } = await connect(fleet);
     const [key, lease, generation] = keys.entryKeys({ key: 'k', variant });
-    const claim = async (token: string, replaces = '', force = '') =>
-      (
-        (await connection.run(CLAIM, {
-          keys: [key, lease, generation],
-          args: [token, `${replaces} ${force};`],
-        })) as unknown[]
-      )[0];
+    const keysOfEntry = [key, lease, generation];
+    const claim = async (token: string, replaces = '', force = '') => {
+      const reply = await connection.run(CLAIM, { keys: keysOfEntry, args: [token, `${replaces} ${force};`] });
+      return (reply as unknown[][])[0]![0];
+    };
     // The scripts read only the version and the id of an entry.
-    const finish = (token: string, granted = token, ms = '600000') =>
-      connection.enqueue(FINISH, {
-        keys: [key, lease, generation],
-        fields: `${token} ${granted}  ${ms} `,
-        text: `1${token}`,
-      });
+    const finish = async (token: string, granted = token, ms = '600000') => {
+      const args = [`${ms} ${token} ${granted}   ;`, '', `1${token}`];
+      return ((await connection.run(FINISH, { keys: keysOfEntry, args })) as number[])[0];
+    };
     return { ...rest, connection, key, lease, generation, claim, finish };
   }
 
@@ -77,6 +74,18 @@ describe('the lease scripts', () => {
     await redis.del(lease);
     expect([await finish(A), await finish(B, A), await redis.get(key)]).toEqual([FINISHED.stood, 0, `1${A}`]);
   });
+
+  for (const variant of ['', 'x']) {
+    scenario(`end a lease once if one call ends it twice, for the variant "${variant}"`, async (fleet) => {
+      const { connection, redis, key, lease, generation, claim } = await setUp(fleet, variant);
+      await claim(A);
+      await claim(B);
+      const keys = [key, key, lease, lease, generation, generation];
+      const replies = await connection.run(FINISH, { keys, args: [`600000 ${A} ${A}   ;;`, '', `1${A}`, ''] });
+      expect(replies).toEqual([FINISHED.stood + FINISHED.awaited, 0]);
+      expect(await redis.mget(key, lease, generation)).toEqual([`1${A}`, null, variant ? A : null]);
+    });
+  }
 
   scenario('renew a lease only for its holder, and say whether it is awaited', async (fleet) => {
     const { connection, redis, generation, lease, claim } = await setUp(fleet);
@@ -112,6 +121,40 @@ describe('the lease scripts', () => {
     expect(await connection.enqueue(OBSERVE, { keys: [generation], fields: `${C} 60000` })).toBe(B);
     await finish(B, B, '');
     expect(await redis.mget(key, lease, generation)).toEqual([null, null, B]);
+  });
+});
+
+describe('a command that may linger', () => {
+  async function setUp(fleet: Fleet, isBusy: boolean) {
+    const { keys, connection } = await connect(fleet);
+    const key = keys.generation('k');
+    // From a reply, the next turn comes before any timer.
+    await connection.send('ping', []);
+    Object.assign(connection, { isBusy });
+    const before = connection.client.stream.bytesWritten;
+    const reply = connection.enqueue(OBSERVE, { keys: [key], fields: `${A} 60000` }, true);
+    await nextTurn();
+    return { connection, key, reply, isSent: connection.client.stream.bytesWritten > before };
+  }
+
+  scenario('goes out in its own tick on a quiet connection', async (fleet) => {
+    const { reply, isSent } = await setUp(fleet, false);
+    expect([isSent, await reply]).toEqual([true, A]);
+  });
+
+  scenario('waits on a busy one, and goes ahead of the next command', async (fleet) => {
+    const { connection, key, isSent } = await setUp(fleet, true);
+    expect([isSent, await connection.read('mget', [key])]).toEqual([false, [A]]);
+  });
+
+  scenario('goes out by itself if no command follows', async (fleet) => {
+    expect(await (await setUp(fleet, true)).reply).toBe(A);
+  });
+
+  scenario('gets no reply if the connection ends first', async (fleet) => {
+    const { connection, reply } = await setUp(fleet, true);
+    connection.end(new Error('ended'));
+    expect(await reply).toBeUndefined();
   });
 });
 

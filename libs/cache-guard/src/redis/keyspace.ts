@@ -22,7 +22,7 @@ export function secondSlotOf(entry: string): string {
 
 /** Whether the entry under this name is valid only with its key's generation record. A delete removes the other itself. */
 export function needsGeneration(entry: string): boolean {
-  return !entry.endsWith('}');
+  return entry[entry.length - 1] !== '}';
 }
 
 /** Matches the head of every namespace. */

@@ -22,9 +22,9 @@ import { RedisBloomStore } from './bloom-store.js';
 import type { Connector } from './connection/connector.js';
 import type { Script } from './connection/script.js';
 import { expiryOf } from './entries/entry-format.js';
-import { Claims, EntryReader } from './entries/entry-reader.js';
+import { EntryReader } from './entries/entry-reader.js';
 import { EntryValidator } from './entries/entry-validator.js';
-import { GENERATION_MS, OBSERVE, RETAIN } from './entries/lease-scripts.js';
+import { GENERATION_MS, OBSERVE } from './entries/lease-scripts.js';
 import { Browser, isLive, timesLeft, type Finding, type Page } from './inspection.js';
 import { newToken } from './keyspace.js';
 import { LagLedger } from './lag-ledger.js';
@@ -33,8 +33,6 @@ import { setUp, type Namespace } from './namespace.js';
 import type { RedisCacheOptions } from './options.js';
 import { Supervisor } from './supervisor.js';
 
-/** For an entry with no `ttl`. Nothing would ever remove the records of keys that it is no longer built from. */
-const LONGEST_RETENTION_MS = 30 * 24 * 3600 * 1000;
 /** A claim is a few more arguments on a single server, and one more command on a sharded one. */
 const CLAIM_STREAK = { whole: 1000, sharded: 20 };
 
@@ -71,7 +69,7 @@ class RedisTier implements SharedTier {
     this.code = namespace.code;
     this.tick = connector.tick;
     this.validator = new EntryValidator(namespace.keys, router, head);
-    this.reader = new EntryReader(namespace, router, head, this.validator, new Claims(leases), outbox);
+    this.reader = new EntryReader(namespace, router, head, this.validator, leases, outbox);
     this.browser = new Browser(namespace, router, head, outbox);
     this.lag = new LagLedger(namespace.keys.lag, router);
     this.log = environment.log;
@@ -135,8 +133,7 @@ class RedisTier implements SharedTier {
   }
 
   retain(keys: Iterable<string>, ms: number): void {
-    const fields = `${expiryOf(ms === Infinity ? LONGEST_RETENTION_MS : ms)}`;
-    for (const key of keys) void this.enqueue(RETAIN, this.namespace.keys.generation(key), fields);
+    this.link.leases.retain(keys, ms);
   }
 
   publish(changes: readonly Change[]): Promise<boolean> {

@@ -1,5 +1,5 @@
 import { type Redis, Command } from 'ioredis';
-import { Batcher, type Tick } from '../../support/batcher.js';
+import type { Tick } from '../../support/batcher.js';
 import { Chain, type Chained } from '../../support/collections.js';
 import { messageOf } from '../../support/errors.js';
 import { sendInChunks, sendInSlices } from './chunks.js';
@@ -34,6 +34,18 @@ export interface ConnectionListener {
   turnedAway?(connection: Connection, error: unknown): void;
 }
 
+/** The longest that a command which nobody waits for is held back, in the hope of sharing a write with another. */
+const LINGER_MS = 4;
+/** Over how many writes it is judged whether they come often enough for that. */
+const WRITES_PER_SAMPLE = 64;
+
+/** The items that wait to be sent together. */
+interface Batch {
+  readonly items: unknown[];
+  readonly replies: Promise<unknown[]>;
+  send(): void;
+}
+
 /**
  * One socket to one server. An error ends it, and all that waits on it. Silence only ends the waiting: what was sent
  * stays on its way, in order, and the connection serves again once the server answers.
@@ -46,7 +58,12 @@ export class Connection {
   private reason: unknown;
   private readonly watchdog: Watchdog;
   private readonly openingWatchdog: Watchdog;
-  private readonly batchers = new Map<Script, Batcher<Item, unknown>>();
+  private readonly batches = new Map<Script, Batch>();
+  private linger: NodeJS.Timeout | undefined;
+  private isFlushDue = false;
+  private isBusy = false;
+  private writes = 0;
+  private sampledAt = performance.now();
   private readonly loaded = new Set<Script>();
   private isCorked = false;
 
@@ -98,10 +115,11 @@ export class Connection {
   /** Runs a script now. */
   run(script: Script, { keys, args }: ScriptCall): Promise<unknown> {
     const send = (): Promise<unknown> => {
+      if (this.batches.size > 0) this.flush();
       const isLoaded = this.loaded.has(script);
       this.loaded.add(script);
-      const all = [isLoaded ? script.sha : script.lua, keys.length, ...keys, ...args];
-      return this.write(isLoaded ? 'evalsha' : 'eval', all);
+      const start: Argument[] = [isLoaded ? script.sha : script.lua, keys.length];
+      return this.write(isLoaded ? 'evalsha' : 'eval', start.concat(keys, args));
     };
     const reply = send().catch((error: unknown) => {
       if (!messageOf(error).startsWith('NOSCRIPT')) throw error;
@@ -111,23 +129,39 @@ export class Connection {
     return this.supervise(reply, this.watchdog, script.isRead ? 0 : sizeOf(args), script.isRead);
   }
 
-  /** Runs a batch script now, with `moreKeys` behind the items' own. An item that got no reply has `undefined`. */
-  runBatch(script: Script, items: readonly Item[], moreKeys: readonly string[] = []): Promise<unknown[]> {
+  /** Runs a batch script now. An item that got no reply has `undefined`. */
+  runBatch(script: Script, items: readonly Item[]): Promise<unknown[]> {
     const send = (some: readonly Item[]): Promise<unknown[]> =>
-      (this.run(script, batchCall(some, moreKeys)) as Promise<unknown[]>).catch(() => some.map(() => undefined));
+      (this.run(script, batchCall(some)) as Promise<unknown[]>).catch(() => some.map(() => undefined));
     // An item's last key is the same for all items that are sure to share a slot.
-    const groupOf = this.isSharded ? ({ keys }: Item): string => keys.at(-1)! : undefined;
-    return sendInChunks(items, send, groupOf, ({ text }) => text?.length ?? 0);
+    return sendInChunks(items, send, this.isSharded ? ({ keys }): string => keys.at(-1)! : undefined);
   }
 
   /** Runs a batch script for this item and the others of this tick. Resolves to `undefined` if no reply comes. */
-  enqueue(script: Script, item: Item): Promise<unknown> {
-    let batcher = this.batchers.get(script);
-    if (!batcher) {
-      batcher = new Batcher(this.tick, 'writes', (items) => sendInSlices(items, (some) => this.runBatch(script, some)));
-      this.batchers.set(script, batcher);
+  enqueue(script: Script, item: Item, mayLinger = false): Promise<unknown> {
+    return this.gather(script, (items) => this.runBatch(script, items), item, mayLinger);
+  }
+
+  /**
+   * Adds an item to the script's next batch, which `send` sends in this tick, ahead of any later command. A write to
+   * the socket costs more than several items, so on a busy connection a batch whose items all `mayLinger` waits
+   * for the next command.
+   */
+  gather<T, Reply>(
+    script: Script,
+    send: (items: readonly T[]) => Promise<Reply[]>,
+    item: T,
+    mayLinger: boolean,
+  ): Promise<Reply> {
+    const { items, replies } = this.batches.get(script) ?? this.openBatch(script, send);
+    const index = items.push(item) - 1;
+    if (mayLinger && this.isBusy) {
+      this.linger ??= setTimeout(this.flushLate, LINGER_MS);
+    } else if (!this.isFlushDue) {
+      this.isFlushDue = true;
+      this.tick.schedule('writes', this.flush);
     }
-    return batcher.add(item);
+    return replies.then((all) => all[index] as Reply);
   }
 
   end(reason: unknown): void {
@@ -136,13 +170,37 @@ export class Connection {
     this.reason = reason;
     this.watchdog.abort(reason);
     this.openingWatchdog.abort(reason);
+    clearTimeout(this.linger);
+    this.flushLate();
     this.client.disconnect();
     this.listener.changed(this);
   }
 
+  private openBatch<T>(script: Script, send: (items: readonly T[]) => Promise<unknown[]>): Batch {
+    const items: T[] = [];
+    let resolve: (replies: Promise<unknown[]>) => void;
+    const replies = new Promise<unknown[]>((given) => (resolve = given));
+    const batch = { items, replies, send: () => resolve(sendInSlices(items, send)) };
+    this.batches.set(script, batch);
+    return batch;
+  }
+
+  private readonly flush = (): void => {
+    const batches = [...this.batches.values()];
+    this.batches.clear();
+    this.isFlushDue = false;
+    for (const batch of batches) batch.send();
+  };
+
+  private readonly flushLate = (): void => {
+    this.linger = undefined;
+    this.flush();
+  };
+
   /** The commands of one tick become one write to the socket. */
   private write(name: string, args: Argument[]): Promise<unknown> {
     if (this.ended) return Promise.reject(this.reason);
+    if (this.batches.size > 0) this.flush();
     if (!this.isCorked) {
       this.isCorked = true;
       this.client.stream.cork();
@@ -156,6 +214,10 @@ export class Connection {
   private readonly uncork = (): void => {
     this.isCorked = false;
     this.client.stream.uncork();
+    if (++this.writes % WRITES_PER_SAMPLE !== 0) return;
+    const now = performance.now();
+    this.isBusy = now - this.sampledAt < WRITES_PER_SAMPLE * LINGER_MS;
+    this.sampledAt = now;
   };
 
   private supervise<T>(reply: Promise<T>, watchdog: Watchdog, bytes: number, isRead: boolean): Promise<T> {
@@ -275,7 +337,6 @@ export class Watchdog {
     });
   }
 }
-
 
 /** A script's digest and the number of its keys, or the first keys of a read. */
 const SHOWN = 2;

@@ -24,7 +24,6 @@ export interface Item {
   readonly keys: readonly string[];
   /** Its small arguments, with a space between them. They hold no space or semicolon of their own. */
   readonly fields: string;
-  readonly text?: string;
 }
 
 /** A Lua pattern that matches one token. */
@@ -63,7 +62,7 @@ export function forReads(made: Script): Script {
 
 /**
  * Makes a script that runs `item` for each item of a batch and replies with what each returned. `item` is the body of
- * a function of the named keys, `text` and the named fields; `setup` runs once before.
+ * a function of the named keys and fields, and `i` counts the items from 1; `setup` runs once before.
  */
 export function batchScript(name: string, keys: string[], fields: string[], item: string, setup = ''): Script {
   const names = fields.join(', ');
@@ -71,28 +70,20 @@ export function batchScript(name: string, keys: string[], fields: string[], item
   return script(
     name,
     `${setup}
-local function item(${keys.join(', ')}, text, ${names})${item}
-end
 local replies, i = {}, 0
+local function item(${keys.join(', ')}, ${names})${item}
+end
 for ${names} in string.gmatch(ARGV[1], '${fields.map(() => '([^ ;]*)').join(' ')};') do
   i = i + 1
-  replies[i] = item(${ownKeys}, ARGV[i + 1], ${names})
+  replies[i] = item(${ownKeys}, ${names})
 end
 return replies`,
   );
 }
 
 /** The call of a batch script. All fields travel as one argument, since each argument costs both sides dearly. */
-export function batchCall(items: readonly Item[], moreKeys: readonly string[]): ScriptCall {
+export function batchCall(items: readonly Item[]): ScriptCall {
   const keys: string[] = [];
-  const args = [''];
-  for (const item of items) {
-    keys.push(...item.keys);
-    args[0] += `${item.fields};`;
-    args.push(item.text ?? '');
-  }
-  // Only items that store have a text.
-  if (items.every(({ text }) => text === undefined)) args.length = 1;
-  keys.push(...moreKeys);
-  return { keys, args };
+  for (const item of items) keys.push(...item.keys);
+  return { keys, args: [items.map(({ fields }) => `${fields};`).join('')] };
 }

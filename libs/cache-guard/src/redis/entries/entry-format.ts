@@ -26,6 +26,7 @@ export const OFFSETS = {
 export const NOT_EXPIRED = '0'.repeat(TIME_LENGTH);
 
 const HAS_ID = new RegExp(`^${VERSION}[\\w-]{${TOKEN_LENGTH}}`);
+const NUMBERS_BEFORE_FLAGS = 4;
 const THROWN = 1;
 const NO_MEMORY = 2;
 const FOREVER = 0;
@@ -89,10 +90,9 @@ export function encodeEntry(draft: Draft, seal: Seal, storedAt: number): string 
   const { epoch, stamp } = seal.version;
   const flags = (thrown ? THROWN : 0) | (memory ? 0 : NO_MEMORY);
   const start = `${VERSION}${seal.entryId}${epoch}${NOT_EXPIRED}`;
-  const times = [Math.floor(storedAt), storedLife(freshMs), storedLife(lifeMs), Math.round(loadMs)];
-  // Joined, since a template would stay a tree of its pieces until it is sent, at several times the size.
-  const header = [start, ...times, flags, tags.length > 0 ? stamp : 0].join(' ');
-  return `${header}${encodeExtras(draft, seal)}\n${draft.compress ? compressed(draft.text) : draft.text}`;
+  const times = `${Math.floor(storedAt)} ${storedLife(freshMs)} ${storedLife(lifeMs)} ${Math.round(loadMs)}`;
+  const header = `${start} ${times} ${flags} ${tags.length > 0 ? stamp : 0}${encodeExtras(draft, seal)}`;
+  return `${header}${HEADER_END}${draft.compress ? compressed(draft.text) : draft.text}`;
 }
 
 /** Where the stamp of a tagged entry begins. It ends at the array that holds the tags. */
@@ -118,7 +118,7 @@ export function decodeEntry(
   generation: string | null,
   now: number,
 ): DecodedEntry | undefined {
-  if (generation === null || !raw.startsWith(VERSION) || !raw.startsWith(epoch, OFFSETS.epoch)) return undefined;
+  if (generation === null || raw[0] !== VERSION || !hasAt(raw, epoch, OFFSETS.epoch)) return undefined;
   const numbers = new Numbers(raw, OFFSETS.terms);
   const storedAt = numbers.next();
   const freshMs = numbers.next();
@@ -132,7 +132,7 @@ export function decodeEntry(
   if (!extras) return undefined;
   const ownGeneration = extras[0];
 
-  let expiredAt = raw.startsWith(NOT_EXPIRED, OFFSETS.expiredAt) ? '' : raw.slice(OFFSETS.expiredAt, OFFSETS.terms);
+  let expiredAt = hasAt(raw, NOT_EXPIRED, OFFSETS.expiredAt) ? '' : raw.slice(OFFSETS.expiredAt, OFFSETS.terms);
   if (generation !== ownGeneration) {
     // `expire` keeps the record's token and writes its time behind it; a delete removes the record.
     const token = generation.slice(0, TOKEN_LENGTH);
@@ -159,6 +159,13 @@ export function decodeEntry(
     generations: extras[4] ?? NONE,
     code: extras[5],
   };
+}
+
+/** Whether its writer's policy has `memory: false`. */
+export function isKeptFromL1(raw: string): boolean {
+  const numbers = new Numbers(raw, OFFSETS.terms);
+  for (let skipped = 0; skipped < NUMBERS_BEFORE_FLAGS; skipped++) numbers.next();
+  return (numbers.next() & NO_MEMORY) !== 0;
 }
 
 /** Ends an entry's header. {@link decodeEntry} takes an entry that is cut off behind it, to tell of it without its value. */
@@ -188,6 +195,11 @@ function encodeExtras({ tags, notes, code }: Draft, { generation, builtFrom }: S
   }
   if (notes !== undefined) return JSON.stringify([generation, tags, notes]);
   return generation === '' && tags.length === 0 ? '' : JSON.stringify([generation, tags]);
+}
+
+/** `startsWith` goes a character at a time, which was the largest cost of decoding an entry. */
+function hasAt(text: string, part: string, at: number): boolean {
+  return text.indexOf(part, at) === at;
 }
 
 function storedLife(ms: number): number {

@@ -1,17 +1,19 @@
 import type { CacheKey } from '../../core/model/cache-key.js';
 import { mergeProofs, type NamespaceVersion, type Proof } from '../../core/model/dependencies.js';
 import type { Draft } from '../../core/model/entry.js';
-import type { Lease, Observation } from '../../core/tiers/shared-tier.js';
+import type { Lease, Observation, Query } from '../../core/tiers/shared-tier.js';
 import { Chain, type Chained } from '../../support/collections.js';
 import { WorkCounter } from '../../support/concurrency.js';
 import { encodeLeaseEnded } from '../bus/messages.js';
+import { sendInChunks } from '../connection/chunks.js';
 import type { Connection } from '../connection/connection.js';
+import { isReplyError } from '../connection/errors.js';
 import type { Router } from '../connection/router.js';
-import type { Item } from '../connection/script.js';
-import { needsGeneration } from '../keyspace.js';
+import type { ScriptCall } from '../connection/script.js';
+import { needsGeneration, newToken } from '../keyspace.js';
 import type { Namespace } from '../namespace.js';
 import { encodeEntry, expiryOf, PLACEHOLDER_VERSION, stampOffsetOf } from './entry-format.js';
-import { FINISH, FINISHED, RENEW, WRITE } from './lease-scripts.js';
+import { CLAIM, CLAIMED, FINISH, FINISHED, RENEW, RETAIN } from './lease-scripts.js';
 
 /** What Redis granted, or may have. */
 export interface Grant {
@@ -26,86 +28,44 @@ export interface Grant {
   readonly replaces: string;
 }
 
-/** How a lease ends: with a text to keep for so many milliseconds, with the entry removed, or with neither. */
-type Ending = { readonly text: string; readonly ms: number } | 'remove' | 'give up' | 'release';
-
-/** What its waiters are told. `always` is for one that Redis may have ended already, in a reply that came too late. */
-type Waking = 'ended' | 'released' | 'always';
-
-/** A lease that Redis granted. It can store only through that connection: another primary may have missed its removal. */
-class HeldLease implements Lease, Chained<HeldLease> {
-  previous: HeldLease | undefined;
-  next: HeldLease | undefined;
-  isLocked = true;
-  isOrphan = false;
-  private listener: (() => void) | undefined;
-
-  constructor(
-    private readonly leases: Leases,
-    readonly connection: Connection,
-    readonly grant: Grant,
-    private readonly version: NamespaceVersion,
-  ) {}
-
-  get entryId(): string {
-    return this.grant.token;
-  }
-
-  onAwaited(listener: () => void): void {
-    this.listener = listener;
-  }
-
-  store(draft: Draft, inherited?: Proof): Promise<boolean> {
-    const proof = inherited && mergeProofs([inherited, { version: this.version, generations: new Map() }]);
-    if (inherited && !proof) return this.remove();
-    const text = this.leases.encode(draft, this.grant, proof?.version ?? this.version, proof?.generations);
-    return this.leases.finish(this, { text, ms: expiryOf(draft.keepMs) });
-  }
-
-  remove(): Promise<boolean> {
-    return this.leases.finish(this, 'remove');
-  }
-
-  giveUp(): void {
-    void this.leases.finish(this, 'give up');
-  }
-
-  release(): void {
-    void this.leases.finish(this, 'release');
-  }
-
-  unlock(): void {
-    this.leases.unlock(this);
-  }
-
-  async renew(): Promise<void> {
-    const { connection, grant } = this;
-    if (connection.trouble) return;
-    if (await connection.enqueue(RENEW, { keys: this.leases.keysOf(grant).slice(1), fields: grant.token }))
-      this.listener?.();
-  }
+/** A read that claims its entry's lease. */
+export interface Claimant {
+  readonly cacheKey: CacheKey;
+  readonly query: Query;
+  /** The entry's key in Redis. */
+  readonly key: string;
+  /** What the claim got: as in a `Reply`, but that a granted lease is still to be held or released. */
+  answer: Grant | number | undefined;
 }
 
-/** Its keys are made only when it is sent, since a large batch ends all its leases in one tick. */
-class FinishItem implements Item {
-  constructor(
-    private readonly leases: Leases,
-    private readonly grant: Grant,
-    readonly fields: string,
-    readonly text: string | undefined,
-  ) {}
-
-  get keys(): string[] {
-    return this.leases.keysOf(this.grant);
-  }
+/** The end of a lease, on its way to Redis. */
+interface Ending {
+  readonly grant: Grant;
+  /**
+   * The draft to store, or else what is done. A release that is `unconfirmed` wakes the waiters whatever Redis says,
+   * since Redis may have ended the lease already, in a reply that came too late.
+   */
+  readonly action: Draft | 'remove' | 'give up' | 'release' | 'unconfirmed';
+  /** What the draft is valid under. Without a version, Redis writes the namespace's into the entry. */
+  readonly proof: Partial<Proof> | undefined;
+  /** The lease was released before, and may be another load's by now. */
+  readonly isLate: boolean;
 }
 
-/** Renews the leases that this instance holds, and ends them. */
+/** For an entry with no `ttl`. Nothing would ever remove the records of keys that it is no longer built from. */
+const LONGEST_RETENTION_MS = 30 * 24 * 3600 * 1000;
+
+/** After a longer load, other instances may well be waiting for the store, and a write to the socket is little beside it. */
+const SLOW_LOAD_MS = 20;
+
+/** Claims leases, renews those that this instance holds, and ends them. */
 export class Leases {
-  private readonly held = new Chain<HeldLease>();
+  readonly held = new Chain<HeldLease>();
   /** Leases that Redis may hold though nobody will use them. Waiting them out would take seconds. */
-  private orphans: { grant: Grant; wakes: Waking }[] = [];
+  private orphans: Ending[] = [];
   private readonly endings = new WorkCounter();
+  /** For how long each key's generation record is to be kept, as asked in this tick. */
+  private readonly retained = new Map<string, number>();
 
   constructor(
     private readonly namespace: Namespace,
@@ -117,45 +77,45 @@ export class Leases {
     return this.held.size > 0;
   }
 
-  /** Gives back a lease that was never held. */
-  release(connection: Connection, grant: Grant): void {
-    void this.send(connection, grant, 'release');
-  }
-
-  /** Has a lease given back once its shard is ready. */
-  orphan(grant: Grant, wakes: Waking = 'released'): void {
-    this.orphans.push({ grant, wakes });
-  }
-
-  /** Keeps a granted lease alive until it is ended, which must happen exactly once. */
-  hold(connection: Connection, grant: Grant, version: NamespaceVersion): Lease {
-    const lease = new HeldLease(this, connection, grant, version);
-    this.held.push(lease);
-    return lease;
+  /**
+   * Sends claims now, which share a slot where they must, and gives each claimant its answer. Resolves to the reply to
+   * `tagUpdate`, which the same script runs. Never rejects.
+   */
+  async claim(connection: Connection, claimants: readonly Claimant[], tagUpdate?: ScriptCall): Promise<unknown> {
+    const token = newToken();
+    const grantOf = ({ cacheKey, key }: Claimant, generation = token): Grant => {
+      return { cacheKey, key, token, generation, replaces: '' };
+    };
+    const claims = claimants.map(({ query }) => query.claim!);
+    const arePlain = claims.every(({ replaces, force }) => replaces === undefined && !force);
+    const fields = arePlain
+      ? ''
+      : claims.map(({ replaces, force }) => `${replaces ?? ''} ${force ? 'f' : ''};`).join('');
+    const keys = this.keysOfAll(claimants).concat(tagUpdate?.keys ?? []);
+    try {
+      const call = { keys, args: [token, fields, ...(tagUpdate?.args ?? [])] };
+      const [answers, tagChanges] = (await connection.run(CLAIM, call)) as [(string | number)[], unknown];
+      claimants.forEach((claimant, index) => {
+        const answer = answers[index] ?? CLAIMED.otherEntry;
+        if (typeof answer === 'string') claimant.answer = grantOf(claimant, answer);
+        else if (answer === CLAIMED.granted) claimant.answer = grantOf(claimant);
+        else claimant.answer = answer === CLAIMED.redisIsFull ? undefined : answer;
+      });
+      return tagChanges;
+    } catch (error) {
+      if (!isReplyError(error)) for (const claimant of claimants) this.orphan(grantOf(claimant));
+      return undefined;
+    }
   }
 
   /**
-   * Sends the stores of `set`s now, behind the change that grants their leases. A write with no observation gets
-   * the namespace's version from Redis. Resolves to whether each was stored; to `undefined` where no reply came.
+   * Keeps a granted lease alive until it is ended, which must happen exactly once. The store of a load `mayLinger`,
+   * since its callers have their answer by then.
    */
-  async write(
-    connection: Connection,
-    writes: readonly { grant: Grant; draft: Draft; observation: Observation | undefined }[],
-    deadline: number,
-  ): Promise<(boolean | undefined)[]> {
-    const items = writes.map(({ grant, draft, observation }) => {
-      const text = this.encode(draft, grant, observation?.version ?? PLACEHOLDER_VERSION, observation?.builtFrom);
-      const stampAt = observation ? '' : draft.tags.length > 0 ? stampOffsetOf(text) : 0;
-      const fields = `${grant.token} ${grant.generation} ${expiryOf(draft.keepMs)} ${stampAt} ${deadline}`;
-      return { keys: this.keysOf(grant), fields, text };
-    });
-    const replies = await connection.runBatch(WRITE, items, [this.namespace.keys.head]);
-    return writes.map(({ grant }, index) => this.finished(grant, replies[index], 'ended'));
-  }
-
-  /** Resolves when Redis has taken the leases that were ended, and their waiters have been told. */
-  drain(): Promise<void> {
-    return this.endings.drain();
+  hold(connection: Connection, grant: Grant, version: NamespaceVersion, mayLinger = false): Lease {
+    const lease = new HeldLease(this, connection, grant, version, mayLinger);
+    this.held.push(lease);
+    return lease;
   }
 
   /** Renews the oldest leases, whose loads are running or next in line. One that lapses can still store. */
@@ -163,13 +123,53 @@ export class Leases {
     for (let lease = this.held.first; lease && most-- > 0; lease = lease.next) void lease.renew();
   }
 
-  /** Gives back the orphans whose shards are ready. */
-  releaseOrphans(): void {
-    this.orphans = this.orphans.filter(({ grant, wakes }) => {
-      const connection = this.router.shardOf(grant.key)?.ready;
-      if (connection) void this.send(connection, grant, 'release', false, wakes);
-      return !connection;
+  /** Ends a lease along with the others of this tick, and resolves to whether its fence stood. */
+  end(connection: Connection, ending: Ending, mayLinger = false): Promise<boolean> {
+    // Without an answer nothing is known against the value, as in any outage.
+    const send = async (endings: readonly Ending[]): Promise<boolean[]> =>
+      (await this.finish(connection, endings)).map((stood) => stood ?? true);
+    this.endings.begin();
+    return connection.gather(FINISH, send, ending, mayLinger);
+  }
+
+  /** Gives back a lease that is not being renewed. */
+  release(connection: Connection, grant: Grant): void {
+    void this.end(connection, releaseOf(grant));
+  }
+
+  /**
+   * Sends the stores of `set`s now, behind the change that grants their leases. A write with no observation gets
+   * the namespace's version from Redis. Resolves to whether each was stored; to `undefined` where no reply came.
+   */
+  write(
+    connection: Connection,
+    writes: readonly { grant: Grant; draft: Draft; observation: Observation | undefined }[],
+    deadline: number,
+  ): Promise<(boolean | undefined)[]> {
+    const endings = writes.map(({ grant, draft, observation }): Ending => {
+      this.endings.begin();
+      const proof = { version: observation?.version, generations: observation?.builtFrom };
+      return { grant, action: draft, proof, isLate: false };
     });
+    return this.finish(connection, endings, deadline);
+  }
+
+  /** Keeps the generation records of these keys for at least `ms`. Many entries may be built from the same keys. */
+  retain(keys: Iterable<string>, ms: number): void {
+    const { retained } = this;
+    const keepMs = expiryOf(ms === Infinity ? LONGEST_RETENTION_MS : ms);
+    if (retained.size === 0) setImmediate(() => this.sendRetained());
+    for (const key of keys) retained.set(key, Math.max(keepMs, retained.get(key) ?? 0));
+  }
+
+  /** Resolves when Redis has taken the leases that were ended, and their waiters have been told. */
+  drain(): Promise<void> {
+    return this.endings.drain();
+  }
+
+  /** Has a lease given back once its shard is ready. */
+  orphan(grant: Grant): void {
+    this.orphans.push(releaseOf(grant));
   }
 
   /** Notes the leases whose connections have ended, while their loads run on. */
@@ -180,58 +180,159 @@ export class Leases {
     });
   }
 
+  /** Gives back the orphans whose shards are ready. */
+  releaseOrphans(): void {
+    this.orphans = this.orphans.filter((ending) => {
+      const connection = this.router.shardOf(ending.grant.key)?.ready;
+      if (connection) void this.end(connection, ending);
+      return !connection;
+    });
+  }
+
   keysOf({ cacheKey, key }: Pick<Grant, 'cacheKey' | 'key'>): string[] {
     return this.namespace.keys.entryKeys(cacheKey, key);
   }
 
-  encode(
-    draft: Draft,
-    { key, token, generation }: Grant,
-    version: NamespaceVersion,
-    builtFrom: Proof['generations'] | undefined,
-  ): string {
+  /** The keys of the entries, then those of their leases, and then those of their generation records. */
+  private keysOfAll(entries: readonly Pick<Grant, 'cacheKey' | 'key'>[]): string[] {
+    const keys = new Array<string>(3 * entries.length);
+    entries.forEach((entry, index) => {
+      const own = this.keysOf(entry);
+      for (let kind = 0; kind < 3; kind++) keys[kind * entries.length + index] = own[kind]!;
+    });
+    return keys;
+  }
+
+  /** Sends the endings now. Resolves to whether the fence of each stood; to `undefined` where no reply came. */
+  private finish(connection: Connection, all: readonly Ending[], deadline?: number): Promise<(boolean | undefined)[]> {
+    const send = async (endings: readonly Ending[]): Promise<(boolean | undefined)[]> => {
+      const running = connection.run(FINISH, this.finishCall(endings, deadline)) as Promise<number[]>;
+      const replies = await running.catch(() => undefined);
+      return endings.map((ending, index) => this.finished(ending, replies && (replies[index] ?? 0)));
+    };
+    const groupOf = connection.isSharded ? ({ grant }: Ending): string => grant.cacheKey.key : undefined;
+    return sendInChunks(all, send, groupOf, ({ action }) => (typeof action === 'object' ? action.text.length : 0));
+  }
+
+  private finishCall(endings: readonly Ending[], deadline: number | undefined): ScriptCall {
+    const args = ['', deadline ?? ''];
+    let [fields, previous] = ['', ''];
+    for (const { grant, action, proof, isLate } of endings) {
+      let [text, ms, stampAt] = ['', action === 'remove' ? '0' : '', ''];
+      if (typeof action === 'object') {
+        text = this.encode(action, grant, proof);
+        ms = `${expiryOf(action.keepMs)}`;
+        if (!proof?.version) stampAt = `${action.tags.length > 0 ? stampOffsetOf(text) : 0}`;
+      }
+      const others = ` ${grant.token} ${grant.generation} ${grant.replaces} ${isLate ? 'l' : ''} ${stampAt}`;
+      fields += `${ms}${others === previous ? '' : others};`;
+      previous = others;
+      args.push(text);
+    }
+    args[0] = fields;
+    const keys = this.keysOfAll(endings.map(({ grant }) => grant));
+    if (deadline !== undefined) keys.push(this.namespace.keys.head);
+    return { keys, args };
+  }
+
+  private encode(draft: Draft, { key, token, generation }: Grant, proof: Ending['proof']): string {
     if (draft.tags.length > 0) this.namespace.noteTaggedLife(draft.keepMs);
-    const seal = { entryId: token, version, generation: needsGeneration(key) ? generation : '', builtFrom };
+    const seal = {
+      entryId: token,
+      version: proof?.version ?? PLACEHOLDER_VERSION,
+      generation: needsGeneration(key) ? generation : '',
+      builtFrom: proof?.generations,
+    };
     return encodeEntry(draft, seal, this.namespace.clock.at(draft.madeAt));
   }
 
-  finish(lease: HeldLease, ending: Ending): Promise<boolean> {
-    if (lease.isLocked) this.held.remove(lease);
-    return this.send(lease.connection, lease.grant, ending, !lease.isLocked);
+  private finished({ grant, action }: Ending, flags: number | undefined): boolean | undefined {
+    if (flags === undefined) this.orphans.push({ ...releaseOf(grant), action: 'unconfirmed' });
+    else if (flags & FINISHED.awaited || action === 'unconfirmed') void this.wakeWaiters(grant.cacheKey, action);
+    this.endings.end();
+    return flags === undefined ? undefined : (flags & FINISHED.stood) !== 0;
   }
 
-  unlock(lease: HeldLease): void {
-    this.held.remove(lease);
-    lease.isLocked = false;
-    // With no generation named, the key's record stays.
-    void this.send(lease.connection, { ...lease.grant, generation: '' }, 'release');
-  }
-
-  private send(connection: Connection, grant: Grant, ending: Ending, late = false, wakes?: Waking): Promise<boolean> {
-    const { text, ms } = typeof ending === 'object' ? ending : { text: undefined, ms: ending === 'remove' ? 0 : '' };
-    // Joined, since a template would stay a tree of its pieces until it is sent, at several times the size.
-    const fields = [grant.token, grant.generation, grant.replaces, ms, late ? 'l' : ''].join(' ');
-    wakes ??= ending === 'release' ? 'released' : 'ended';
+  private async wakeWaiters(cacheKey: CacheKey, action: Ending['action']): Promise<void> {
+    const message = encodeLeaseEnded(cacheKey, action === 'release' || action === 'unconfirmed');
     this.endings.begin();
-    return connection.enqueue(FINISH, new FinishItem(this, grant, fields, text)).then((reply) => {
-      const stood = this.finished(grant, reply, wakes);
-      this.endings.end();
-      // Without an answer nothing is known against the value, as in any outage.
-      return stood ?? true;
-    });
-  }
-
-  /** Takes in the reply to a lease's end, and says whether its fence stood. */
-  private finished(grant: Grant, reply: unknown, wakes: Waking): boolean | undefined {
-    if (typeof reply !== 'number') return void this.orphan(grant, 'always');
-    if (reply & FINISHED.awaited || wakes === 'always') void this.wakeWaiters(grant.cacheKey, wakes !== 'ended');
-    return (reply & FINISHED.stood) !== 0;
-  }
-
-  private async wakeWaiters(cacheKey: CacheKey, released: boolean): Promise<void> {
-    const args = [this.namespace.channel, encodeLeaseEnded(cacheKey, released)];
-    this.endings.begin();
-    await this.router.useHead((connection) => connection.send('publish', args));
+    await this.router.useHead((connection) => connection.send('publish', [this.namespace.channel, message]));
     this.endings.end();
   }
+
+  private sendRetained(): void {
+    for (const [key, ms] of this.retained) {
+      const record = this.namespace.keys.generation(key);
+      void this.router.shardOf(record)?.ready?.enqueue(RETAIN, { keys: [record], fields: `${ms}` }, true);
+    }
+    this.retained.clear();
+  }
+}
+
+/** A lease that Redis granted. It can store only through that connection: another primary may have missed its removal. */
+class HeldLease implements Lease, Chained<HeldLease> {
+  previous: HeldLease | undefined;
+  next: HeldLease | undefined;
+  isOrphan = false;
+  private isLocked = true;
+  private listener: (() => void) | undefined;
+
+  constructor(
+    private readonly leases: Leases,
+    readonly connection: Connection,
+    readonly grant: Grant,
+    private readonly version: NamespaceVersion,
+    private readonly mayLinger: boolean,
+  ) {}
+
+  get entryId(): string {
+    return this.grant.token;
+  }
+
+  onAwaited(listener: () => void): void {
+    this.listener = listener;
+  }
+
+  store(draft: Draft, inherited?: Proof): Promise<boolean> {
+    const { version } = this;
+    const proof = inherited ? mergeProofs([inherited, { version, generations: new Map() }]) : { version };
+    return proof ? this.end(draft, proof) : this.remove();
+  }
+
+  remove(): Promise<boolean> {
+    return this.end('remove');
+  }
+
+  giveUp(): void {
+    void this.end('give up');
+  }
+
+  release(): void {
+    void this.end('release');
+  }
+
+  unlock(): void {
+    this.leases.held.remove(this);
+    this.isLocked = false;
+    // With no generation named, the key's record stays.
+    this.leases.release(this.connection, { ...this.grant, generation: '' });
+  }
+
+  async renew(): Promise<void> {
+    const { connection, grant } = this;
+    if (connection.trouble) return;
+    const item = { keys: this.leases.keysOf(grant).slice(1), fields: grant.token };
+    if (await connection.enqueue(RENEW, item)) this.listener?.();
+  }
+
+  private end(action: Ending['action'], proof?: Ending['proof']): Promise<boolean> {
+    const { leases, grant, isLocked } = this;
+    if (isLocked) leases.held.remove(this);
+    const mayLinger = this.mayLinger && typeof action === 'object' && action.loadMs < SLOW_LOAD_MS;
+    return leases.end(this.connection, { grant, action, proof, isLate: !isLocked }, mayLinger);
+  }
+}
+
+function releaseOf(grant: Grant): Ending {
+  return { grant, action: 'release', proof: undefined, isLate: false };
 }

@@ -1,6 +1,38 @@
 import { type Router, type Shard, scanShard } from '../connection/router.js';
-import { SWEEP, SWEEP_TURN } from '../namespace-scripts.js';
+import { batchScript, LUA_TOKEN, script } from '../connection/script.js';
 import type { Namespace } from '../namespace.js';
+import { LONGEST_EXPIRY_MS, OFFSETS } from './entry-format.js';
+import { LEASE_MS } from './lease-scripts.js';
+
+/** Removes an entry of another epoch, or a generation record that would otherwise stay for years. */
+const SWEEP = batchScript(
+  'Sweep',
+  ['key'],
+  ['epoch'],
+  `
+  local found = string.match(try('GETRANGE', key, 0, ${OFFSETS.terms}) or '', '^1${LUA_TOKEN}(${LUA_TOKEN})%d+ $')
+  local left = not found and redis.call('PTTL', key)
+  if found == epoch or (left and left >= 0 and left < ${LONGEST_EXPIRY_MS / 2}) then return 0 end
+  return redis.call('UNLINK', key)`,
+);
+
+/**
+ * Keys: the sweep and its lock. Takes or renews the lock for the instance in ARGV[1], and replies with the epoch whose
+ * `clear` is still to be swept; with nothing if there is none, or another instance is at it. ARGV[2] is an epoch that
+ * the caller has finished.
+ */
+const SWEEP_TURN = script(
+  'SweepTurn',
+  `local due, holder = try('GET', KEYS[1]), try('GET', KEYS[2])
+if holder and holder ~= ARGV[1] and redis.call('PTTL', KEYS[2]) >= 0 then return false end
+redis.call('DEL', KEYS[2])
+if not due or due == ARGV[2] then
+  redis.call('DEL', KEYS[1])
+  return false
+end
+try('SET', KEYS[2], ARGV[1], 'PX', ${LEASE_MS})
+return due`,
+);
 
 /**
  * Frees the memory of the entries that a `clear` has made invalid, in the background and a little at a time. Redis
