@@ -7,12 +7,14 @@ import { HIT_RATIO, readOptions, USAGE } from './options.mjs';
 import { writeSection } from './report/docs.mjs';
 import { tablesOf } from './report/sections.mjs';
 import { detailTable, limitTable, targetTable } from './report/tables.mjs';
+import { measureLargeCall, measureStampede } from './scale/measure.mjs';
 import { measureSystem } from './system/measure.mjs';
 
+/** The kinds of work that are not timed call by call. */
+const MEASURES = { weigh, overfill, system: measureSystem, largeCall: measureLargeCall, stampede: measureStampede };
+
 async function runScenario(scenario, { timing }) {
-  if (scenario.work === 'weigh') return { scenario, results: await weigh(scenario) };
-  if (scenario.work === 'overfill') return { scenario, results: await overfill(scenario) };
-  if (scenario.work === 'system') return { scenario, results: await measureSystem(scenario, timing) };
+  if (scenario.work in MEASURES) return { scenario, results: await MEASURES[scenario.work](scenario, timing) };
   if (scenario.work === 'mixed') return { scenario, ...(await measureTraffic(scenario, timing)) };
   if (scenario.linkMs) return { scenario, ...(await measureLatency(scenario, timing)) };
   const run = { scenario, results: await (scenario.firstCalls ? measureFirstCalls : measure)(scenario, timing) };

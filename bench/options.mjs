@@ -16,12 +16,13 @@ Names are sections, scenarios, prefixes such as 'route-*', or 'all'. The default
 'all' includes hit-ratio only with --traces.
 
   --rounds <n>       timed rounds for each subject (${DEFAULTS.rounds})
-  --ms <n>           length of a round (${DEFAULTS.ms})
+  --ms <n>           length of a round (${DEFAULTS.ms}); the blog makes 40 operations for each
   --only <a,b>       only the subjects whose names contain one of these, such as ours,layered
+  --node24           run the subjects on Node 24
   --profile          save and summarise a CPU profile of our subject, which slows it
   --traces <path>    for hit-ratio: a file with one key a line, plain or gzipped, or a folder of them; may be repeated
   --entries <n,n>    for hit-ratio: the sizes of L1 to try
-  --write            rewrite the chosen sections of docs/performance.md
+  --write            rewrite the chosen sections of docs/performance.md and bench/results.md
 
 ${SECTIONS.map((name) => [`${name}:`, ...scenariosOf(name).map((each) => each.name)].join(' ')).join('\n\n')}`;
 
@@ -43,6 +44,7 @@ export function readOptions() {
       rounds: { type: 'string', default: DEFAULTS.rounds },
       ms: { type: 'string', default: DEFAULTS.ms },
       only: { type: 'string' },
+      node24: { type: 'boolean' },
       profile: { type: 'boolean' },
       traces: { type: 'string', multiple: true, default: [] },
       entries: { type: 'string' },
@@ -55,8 +57,11 @@ export function readOptions() {
   const names = positionals.includes('all') ? all : positionals.length > 0 ? positionals : ['targets'];
   const unknown = names.find((name) => name !== HIT_RATIO && scenariosOf(name).length === 0);
   if (unknown) throw new Error(`Nothing is named '${unknown}'; --help lists the names.`);
-  if (values.write && (values.only || values.profile || names.some((name) => !SECTIONS.includes(name)))) {
-    throw new Error('--write takes whole sections, without --only or --profile.');
+  if (
+    values.write &&
+    (values.only || values.profile || values.node24 || names.some((name) => !SECTIONS.includes(name)))
+  ) {
+    throw new Error('--write takes whole sections, without --only, --node24 or --profile.');
   }
   const parts = values.only?.split(',') ?? [''];
   const stranger = parts.find((part) => !Object.keys(SUBJECTS).some((subject) => subject.includes(part)));
@@ -64,7 +69,11 @@ export function readOptions() {
 
   const isWanted = (subject) => parts.some((part) => subject.includes(part));
   const scenarios = [...new Set(names.flatMap(scenariosOf))]
-    .map((scenario) => ({ ...scenario, subjects: scenario.subjects.filter(isWanted) }))
+    .map((scenario) => ({
+      ...scenario,
+      ...(values.node24 && { node: 24 }),
+      subjects: scenario.subjects.filter(isWanted),
+    }))
     .filter(({ subjects }) => subjects.length > 0);
   // npm runs scripts from the package's root, and says in INIT_CWD where it was called.
   const paths = values.traces.map((path) => resolve(process.env.INIT_CWD ?? '.', path));

@@ -40,6 +40,7 @@ const OVERFILL = { work: 'overfill', memory: true, maxBytes: 2 ** 24, maxEntries
 /** For calls so long that their time goes to loops and native code, which warm up soon. */
 const SLOW = { maxWarmUpRounds: 5 };
 const USERS = { ...L1, work: 'users', keys: 100, subjects: ['ours (reads the user)', 'ours (reads no context)'] };
+const OURS = { topology: 'single', subjects: ['ours'] };
 const TAGS = { tagged: true, subjects: TAGGING };
 
 const against = (factor, ...peers) => ({ factor, peers });
@@ -49,6 +50,7 @@ const COLD_WAITS = [against(2, ...PEERS), against(1, 'cache-manager (nonBlocking
   field: 'meanMs',
 }));
 const L1_TARGETS = [against(2, 'cache-manager'), against(15, 'bentocache')];
+const COLD_TARGETS = [against(1.5, 'cache-manager', 'bentocache'), against(1, 'layered-loader')];
 const BLOG = {
   work: 'system',
   topology: 'single',
@@ -69,20 +71,29 @@ function routes(name, title, settings, factors = []) {
   ]);
 }
 
+/** The same call at a size, and at ten times that. */
+function largeCalls(call, title, usualSize, atMost) {
+  return [usualSize, 10 * usualSize].map((size) => [
+    `${call}-${size}`,
+    title.replace('#', size.toLocaleString('en')),
+    { ...OURS, work: 'largeCall', call, size, atMost },
+  ]);
+}
+
 // Each row is a name, a title and settings. `detail` adds Redis's side, or a cold load's two waits, to the docs.
 // prettier-ignore
 const SECTIONS = {
   targets: [
     ['l1', 'L1 hit, small', { ...L1, subjects: [...ALL, 'bare Map'], targets: L1_TARGETS }],
     ['l1-decorator', 'L1 hit, small, decorator', { ...L1, subjects: ['ours (decorator)', 'cache-manager', 'bentocache'], targets: L1_TARGETS }],
-    ['l1-frozen', 'L1 hit, frozen', { ...L1, subjects: ['ours (frozen)', 'bentocache (no copy)', 'layered-loader', 'bare Map'] }],
+    ['l1-frozen', 'L1 hit, frozen', { ...L1, subjects: ['ours (frozen)', 'bentocache (no copy)', 'layered-loader', 'bare Map'], targets: [against(0.85, 'layered-loader')] }],
     ['l1-arguments', 'L1 hit, an object as the argument', { ...L1, work: 'search', subjects: ['ours', 'cache-manager', 'async-cache-dedupe'], targets: LEVEL }],
     ['redis', 'Redis hit, small', { ...REDIS, subjects: ALL, targets: [against(2, ...PEERS)], detail: true }],
     ['redis-fresh', "Redis hit, a process's first 100,000", { ...REDIS, firstCalls: 100_000, subjects: ALL, targets: [against(2, ...PEERS)] }],
     ['redis-alone', 'Redis hit, one caller', { ...REDIS, callers: 1, keys: 200, warmUpCalls: 30_000, subjects: ALL, targets: LEVEL }],
     ['redis-entities', 'Redis hit, 50 entities', { ...REDIS, ...LARGE, ...SLOW, value: 'entities', subjects: ALL, targets: LEVEL }],
-    ['batch-redis', 'Batch of 100 from Redis, 4 callers', { ...REDIS, ...SLOW, work: 'batch', callers: 4, subjects: BATCHING, targets: LEVEL }],
-    ['cold', 'Cold load, small', { ...COLD, subjects: ALL.slice(0, -1), targets: [against(1.5, 'cache-manager', 'bentocache')], detail: true }],
+    ['batch-redis', 'Batch of 100 from Redis, 4 callers', { ...REDIS, ...SLOW, work: 'batch', callers: 4, subjects: BATCHING, targets: [against(1.5, ...PEERS)] }],
+    ['cold', 'Cold load, small', { ...COLD, subjects: ALL.slice(0, -1), targets: COLD_TARGETS, atMost: { redisCpuUs: 8 }, detail: true }],
     ...routes('route-large', 'Route hit, large', { ...LARGE, detail: true }, [2.5, 4]),
     ...routes('route-intercepted', 'Route hit, large, global interceptor', { ...LARGE, intercepted: true }, [1.5, 1.5]),
     ...routes('route-small', 'Route hit, small', {}),
@@ -104,7 +115,10 @@ const SECTIONS = {
     ['link-tag', 'Invalidate a tag and load again', { ...TWO_TIERS, ...LINK, ...TAGS, work: 'tag' }],
   ],
   mixed: [
-    ['link-mixed', 'A shop on four instances', { ...TWO_TIERS, linkMs: 1, work: 'mixed', instances: 4, subjects: ALL.toSpliced(2, 0, 'cache-manager (Redis only)') }],
+    ['link-mixed', 'A shop on four instances', { ...TWO_TIERS, linkMs: 1, work: 'mixed', instances: 4, subjects: ALL.toSpliced(2, 0, 'cache-manager (Redis only)'), targets: [against(1, 'layered-loader')] }],
+  ],
+  stampede: [
+    ['processes', 'A stampede over four processes', { ...OURS, work: 'stampede', atMost: { loads: 1, firstWait: 1.5, secondWait: 1.5 } }],
   ],
   values: [
     ['l1-tiny', 'L1 hit, 100 B', { ...L1, value: 'tiny' }],
@@ -122,6 +136,7 @@ const SECTIONS = {
     ['l1-policy', 'L1 hit, TTL and tags given in each call', { ...L1, tagged: true, through: 'inline', subjects: ['ours', 'async-cache-dedupe'] }],
     ['redis-fill', 'Redis hit that fills a full L1', { ...TWO_TIERS, maxEntries: 100, keys: 10_000, subjects: [...WITH_BUS, 'cacheable'] }],
     ['redis-tagged', 'Redis hit, two tags', { ...REDIS, ...TAGS, detail: true }],
+    ['cold-decorator', 'Cold load, decorator', { ...COLD, subjects: ['ours (decorator)', ...FEW.slice(1)], targets: COLD_TARGETS }],
     ['cold-alone', 'Cold load, one caller', { ...COLD, callers: 1, detail: true }],
     ['batch-l1', 'Batch of 100 from L1', { ...L1, work: 'batch', subjects: BATCHING }],
     ['batch-cold', 'Batch of 100, cold, 4 callers', { ...COLD, ...SLOW, work: 'coldBatch', callers: 4, subjects: ['ours', 'layered-loader'] }],
@@ -162,6 +177,12 @@ const SECTIONS = {
       { ...TWO_TIERS, work: 'delete', instances, subjects: WITH_BUS },
     ]),
   ],
+  scale: [
+    ...largeCalls('batch', 'A cold batch of # ids', 10_000, { heapMiB: 400 }),
+    ...largeCalls('setMany', '`setMany` of # entries', 25_000),
+    ...largeCalls('pages', '# cold pages at once, each built from 500 of 1,000 rows in L1', 30),
+    ...largeCalls('depth', 'Loads nested # deep', 100),
+  ],
   bytes: [
     ['bytes-tiny', '100 B', { ...L1, work: 'weigh', value: 'tiny', keys: 4000, atMost: { heapBytes: 600 }, subjects: ALL.slice(0, -1) }],
     ['bytes-small', 'Small', { ...L1, work: 'weigh', keys: 4000, atMost: { heapBytes: 1700 }, subjects: ALL.slice(0, -1) }],
@@ -176,7 +197,7 @@ const SECTIONS = {
   ],
 };
 
-/** Every row of the benchmark but the hit ratios, in the order of docs/performance.md. */
+/** Every row of the benchmark but the hit ratios. */
 export const SCENARIOS = Object.entries(SECTIONS).flatMap(([section, rows]) =>
   rows.map(([name, title, settings]) => ({ ...settings, section, name, title })),
 );

@@ -1,4 +1,4 @@
-// node bench/tracking.mjs, after npm run compile: the CPU time that `track` adds to a load, a hit and a statement.
+// node bench/tracking.mjs [--write], after npm run compile: the CPU time that `track` adds to each kind of call.
 // A round trip varies by far more than that, so PostgreSQL answers each statement once, and that result is replayed.
 import { createRequire } from 'node:module';
 import { setImmediate as nextTurn } from 'node:timers/promises';
@@ -6,6 +6,8 @@ import { PostgresServer } from '../build/tools/postgres/postgres-server.js';
 import { RedisProcess } from '../build/tools/redis/redis-process.js';
 import { CacheGuardModule, CacheGuardService } from '../dist/esm/index.js';
 import { CacheGuardPostgresModule } from '../dist/esm/postgres/index.js';
+import { writeSection } from './report/docs.mjs';
+import { table } from './report/markdown.mjs';
 
 // The library's own copies, not those that the other benchmarks install here.
 const require = createRequire(new URL('../package.json', import.meta.url));
@@ -84,7 +86,7 @@ try {
   await client.connect();
   await client.query(TABLES);
   for (const text of [BY_ID, JOIN]) results.set(text, await client.query(text, [1]));
-  console.log('| CPU time, µs | Without `track` | With | Added |\n| - | - | - | - |');
+  const rows = [];
   for (const redis of [undefined, redisProcess.url]) {
     // They take turns, so that a busy moment does not fall on one side alone.
     const [without, tracked] = [{}, {}];
@@ -94,9 +96,12 @@ try {
     }
     for (const name in SUBJECTS) {
       const figures = [without[name], tracked[name], tracked[name] - without[name]].map((figure) => figure.toFixed(2));
-      console.log(`| ${name}${redis ? ', with Redis' : ''} | ${figures.join(' | ')} |`);
+      rows.push([redis ? `${name}, with Redis` : name, ...figures]);
     }
   }
+  const figures = table(['CPU time, µs', 'Without `track`', 'With', 'Added'], rows);
+  console.log(figures);
+  if (process.argv.includes('--write')) await writeSection('tracking', [figures], 'node bench/tracking.mjs');
 } finally {
   await client.end();
   await Promise.all([server.stop(), redisProcess.stop()]);
