@@ -20,11 +20,22 @@ const layers = {
   databases: ['support', 'values', 'core'],
   nest: ['support', 'values', 'inputs', 'protection', 'bloom', 'core', 'redis', 'databases', 'ioredis', '@nestjs'],
   integrations: ['support', 'values', 'protection', 'bloom', 'core', 'nest', '@nestjs'],
-  postgres: ['support', 'values', 'protection', 'bloom', 'core', 'nest', '@nestjs'],
+  postgres: ['support', 'values', 'protection', 'bloom', 'core', 'databases', 'nest', 'integrations', '@nestjs'],
 };
 
 // Each folder of core/ may import only those after it. None may import cache.ts, which wires them together.
-const coreOrder = ['inspection', 'transactions', 'read', 'load', 'write', 'tiers', 'model', 'policy', 'telemetry'];
+const coreOrder = [
+  'transactions',
+  'read',
+  'load',
+  'write',
+  'state.ts',
+  'scope',
+  'tiers',
+  'model',
+  'policy',
+  'telemetry',
+];
 
 const layerMessage = (layer) => `${layer}/ may import only: ${layers[layer].join(', ') || 'Node itself'}.`;
 

@@ -3,7 +3,7 @@
 import { EventEmitter } from 'node:events';
 import { createRequire } from 'node:module';
 import { Cache } from '../dist/esm/core/cache.js';
-import { UnitOfWork } from '../dist/esm/core/load/load-scope.js';
+import { UnitOfWork } from '../dist/esm/core/scope/load-scope.js';
 import { CacheGuardModule } from '../dist/esm/index.js';
 
 // The library's own copies, not those that the other benchmarks install here.

@@ -1,5 +1,6 @@
 import { expect } from '@jest/globals';
 import { Cache } from '../../libs/cache-guard/src/core/cache.js';
+import { runPut } from '../../libs/cache-guard/src/core/write/put.js';
 import { ManualClock } from '../../libs/cache-guard/src/integrations/testing/manual-clock.js';
 import type { Scenario } from '../support/fleet.js';
 import { heardBy, untilStored, type Instance } from '../support/instance.js';
@@ -117,7 +118,7 @@ export function getThenSet(scenario: Scenario): void {
 export function putsBuiltFromEntries(scenario: Scenario): void {
   const put = ({ app }: Instance, work: () => Promise<unknown>) => {
     const cache = app.get(Cache);
-    return cache.put('offer', cache.policy({}, 'a test'), [], work);
+    return runPut(cache, 'offer', cache.policy({}, 'a test'), [], work);
   };
   const price = ({ cache }: Instance) => cache.getOrLoad('price', () => 10, tagged);
 

@@ -67,7 +67,7 @@ export function manyWrites(scenario: Scenario): void {
 
   scenario('are all stored, in rounds, so that no lease lapses while its value waits', async (fleet) => {
     const a = await fleet.start();
-    const shared = a.app.get(Cache)['parts'].shared!;
+    const shared = a.app.get(Cache).shared!;
     const write = shared.write.bind(shared);
     let [underWay, most] = [0, 0];
     shared.write = (...args) => ((most = Math.max(most, ++underWay)), write(...args).finally(() => underWay--));

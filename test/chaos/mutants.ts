@@ -14,7 +14,7 @@ export const MUTATIONS = {
   /** An entry in Redis outlives the keys that it was built from. */
   generations: { file: 'redis/entries/entry-validator.js', cut: / \|\| builtFrom\.some\(.*generations\[index\]\)/ },
   /** What a loader read from L1 is taken to be current. */
-  proof: { file: 'core/read/nested-reads.js', cut: /if \(!isStillValid\(reply, entry\)\) \{[^}]*\}/ },
+  proof: { file: 'core/load/nested-reads.js', cut: /if \(!isStillValid\(reply, entry\)\) \{[^}]*\}/ },
   /** L1 is trusted after messages were missed. */
   recheck: { file: 'core/write/invalidator.js', cut: /(?<=closeGap\(\) \{[^}]*)this\.dropAll\(\);/ },
   /** What Redis did not acknowledge is dropped. */

@@ -57,7 +57,7 @@ describe.each(['in memory', 'on Redis'])('callers with different contexts, %s', 
     const module = tier === 'on Redis' ? { redis: redisOption(redis.address), namespace: `n${namespaces++}` } : {};
     const instance = async () => {
       const app = await start({ providers: [Orders], options: module });
-      const stored = () => app.get(Cache)['parts'].store.drain();
+      const stored = () => app.get(Cache)['store'].drain();
       return { ...app, orders: app.get(Orders), stored };
     };
     const first = await instance();

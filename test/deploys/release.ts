@@ -57,7 +57,7 @@ export async function deploy(fleet: Fleet, world: World, source: string, deploym
   /** A load answers before it stores, so this waits for both. */
   const stored = async <T>(pending: Promise<T>): Promise<T> => {
     const result = await pending;
-    await module.get(Cache)['parts'].store.drain();
+    await module.get(Cache)['store'].drain();
     return result;
   };
   const provider = (token = 'it') => app.resolve(token);

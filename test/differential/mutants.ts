@@ -51,9 +51,9 @@ export const MUTATIONS = {
   /** An entry is used whichever code made it. */
   code: { file: 'core/tiers/shared-tier.js', find: /this\.lists\.has\(digest\)(?=\);)/, put: 'true' },
   /** A `set` is stored although its key was invalidated since the `get`. */
-  'get-set': { file: 'core/write/cache-aside.js', find: /(?<=const isLate = ).*;/, put: 'false;' },
+  'get-set': { file: 'core/tiers/cache-aside.js', find: /(?<=const isLate = ).*;/, put: 'false;' },
   /** A put does not depend on the entries that it read. */
-  put: { file: 'core/load/put.js', find: /this\.collect\(\)\.add\(.*;/, put: '' },
+  put: { file: 'core/write/put.js', find: /super\.dependOn\(.*;/, put: '' },
 } satisfies Record<string, Mutation>;
 
 /** A mechanism that can be taken out. */

@@ -1,9 +1,8 @@
 import { describe, expect, it } from '@jest/globals';
 import { applyDecorators, Controller, Get, Header, Headers, HttpCode, NotFoundException } from '@nestjs/common';
 import { Param, Post, Query, Redirect, Req, Res, Scope, UseInterceptors } from '@nestjs/common';
-import { Cacheable, CacheGuardInterceptor, type CacheableOptions } from 'nestjs-cache-guard';
+import { Cacheable, CacheGuardInterceptor, type CacheableOptions, CacheGuardService } from 'nestjs-cache-guard';
 import { tap } from 'rxjs';
-import { Cache } from '../../libs/cache-guard/src/core/cache.js';
 import { PLATFORMS, serve, type Reply, type Setup } from './harness.js';
 
 const PUBLIC = { scope: 'public', key: () => 'page' } as const;
@@ -211,7 +210,7 @@ describe.each(PLATFORMS)('as an origin behind a CDN, on %s', (platform) => {
     it('is not served from what an older release has stored', async () => {
       const { get, module } = await plain(PUBLIC, declared({}), () => 'page');
       const notes = { status: 302, headers: [['location', '/away']] };
-      await module.get(Cache).calls.getOrLoad('page', (context) => (context.annotate(notes), ''));
+      await module.get(CacheGuardService).getOrLoad('page', (context: any) => (context.annotate(notes), ''));
       expect(await get('/')).toMatchObject({ status: 200, text: 'page' });
     });
   });

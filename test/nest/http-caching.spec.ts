@@ -1,7 +1,7 @@
 import { describe, expect, it, jest } from '@jest/globals';
 import { Controller, Get, Header, HttpCode, NotFoundException, Param, Post, Put, Req, Res } from '@nestjs/common';
 import { StreamableFile, UseInterceptors } from '@nestjs/common';
-import { Cacheable, CacheGuardInterceptor } from 'nestjs-cache-guard';
+import { Cacheable, CacheGuardInterceptor, CacheGuardService } from 'nestjs-cache-guard';
 import { tap } from 'rxjs';
 import { Cache } from '../../libs/cache-guard/src/core/cache.js';
 import { until } from '../support/until.js';
@@ -132,7 +132,7 @@ describe.each(PLATFORMS)('HTTP caching rules on %s', (platform) => {
       }
     }
     const { get, module } = await serve(platform, { controllers: [Page], options });
-    await module.get(Cache).calls.getOrLoad('page', (context) => (context.annotate(notes), 'another’s'));
+    await module.get(CacheGuardService).getOrLoad('page', (context: any) => (context.annotate(notes), 'another’s'));
     expect((await get('/')).text).toBe('own');
   });
 
@@ -238,9 +238,9 @@ describe.each(PLATFORMS)('HTTP caching rules on %s', (platform) => {
         }
       }
       const { call, module } = await serve(platform, { controllers: [Reports] });
-      const invalidate = jest.spyOn(module.get(Cache), 'invalidateTags').mockReturnValue(new Promise(() => {}));
+      const invalidate = jest.spyOn(module.get(Cache), 'invalidate').mockReturnValue(new Promise(() => {}));
       expect((await call('POST', '/', {}, undefined, AbortSignal.timeout(5000))).text).toBe('report');
-      expect(invalidate.mock.calls[0]).toEqual([[expect.any(String)]]);
+      expect(invalidate.mock.calls[0]).toEqual(['tag', [expect.any(String)]]);
     });
 
     it('invalidates its Location', async () => {

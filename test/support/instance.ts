@@ -87,5 +87,5 @@ export async function untilRecovered(...instances: Instance[]): Promise<void> {
 
 /** Waits until Redis has what the instances have loaded. A load answers its callers before it stores. */
 export async function untilStored(...instances: Instance[]): Promise<void> {
-  await Promise.all(instances.map(({ app }) => app.get(Cache)['parts'].store.drain()));
+  await Promise.all(instances.map(({ app }) => app.get(Cache)['store'].drain()));
 }

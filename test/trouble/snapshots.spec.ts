@@ -14,7 +14,7 @@ import { Catalog } from './catalog.js';
 /** Runs the maintenance of 20 s at once, so that the instances forget the changes so far. */
 async function forget(...instances: Instance[]): Promise<void> {
   for (const { app } of instances) {
-    const { link } = app.get(Cache)['parts'].shared as unknown as { link: Supervisor };
+    const { link } = app.get(Cache).shared as unknown as { link: Supervisor };
     for (let interval = 0; interval < 40; interval++) await link['maintain'](true);
     await until(async () => (await link['maintain'](true), link['journal'].isEmpty));
   }

@@ -1,5 +1,5 @@
 import type { Redis } from 'ioredis';
-import type { Environment } from '../core/cache.js';
+import type { Environment } from '../core/state.js';
 import type { Connection } from '../redis/connection/connection.js';
 import type { Address, Connector } from '../redis/connection/connector.js';
 import { causeOf } from '../redis/connection/errors.js';

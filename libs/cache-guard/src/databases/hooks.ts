@@ -1,4 +1,4 @@
-import type { Tracking } from '../core/load/tracking.js';
+import type { Tracking } from '../core/scope/tracking.js';
 import type { ParentLoad } from '../core/model/parent-load.js';
 import type { DatabaseConnection } from '../core/transactions/database-connection.js';
 import { Session, type Style } from '../core/transactions/session.js';

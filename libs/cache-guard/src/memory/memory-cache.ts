@@ -75,6 +75,11 @@ export class MemoryCache<V> {
     return true;
   }
 
+  /** Puts a value of the same weight in the place of one that is held. */
+  replace(key: string, value: V): void {
+    this.slots.get(key)!.value = value;
+  }
+
   /** Removes a value. The key keeps its score, since an invalidated hot key is soon hot again. */
   delete(key: string): void {
     const slot = this.slots.get(key);

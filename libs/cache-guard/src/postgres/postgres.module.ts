@@ -40,7 +40,7 @@ function createWatcher(
   if (registrationsOf(modules, CacheGuardPostgresModule).length > 1) {
     throw misuse(WHERE, 'it is registered twice. List all the tables in one registration');
   }
-  for (const { addTo } of Object.values(options.tables ?? {})) if (addTo) app.cache.markBloomFilterFed(addTo.bloom);
+  for (const { addTo } of Object.values(options.tables ?? {})) if (addTo) app.cache.filters.markFed(addTo.bloom);
   return new PostgresWatcher(parsed, app.namespace, app.cache);
 }
 

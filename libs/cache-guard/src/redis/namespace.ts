@@ -1,4 +1,4 @@
-import type { Environment } from '../core/cache.js';
+import type { Environment } from '../core/state.js';
 import type { NamespaceVersion } from '../core/model/dependencies.js';
 import { KnownCode } from '../core/tiers/shared-tier.js';
 import { Tick } from '../support/batcher.js';

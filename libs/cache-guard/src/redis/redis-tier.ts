@@ -1,5 +1,5 @@
 import type { BloomStore } from '../bloom/bloom-store.js';
-import type { Environment } from '../core/cache.js';
+import type { Environment } from '../core/state.js';
 import type { CacheKey } from '../core/model/cache-key.js';
 import type { Change } from '../core/model/change.js';
 import type { Draft } from '../core/model/entry.js';

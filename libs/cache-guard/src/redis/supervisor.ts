@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import type { BloomStore } from '../bloom/bloom-store.js';
-import type { Environment } from '../core/cache.js';
+import type { Environment } from '../core/state.js';
 import type { Change } from '../core/model/change.js';
 import { Trust, type SharedTier } from '../core/tiers/shared-tier.js';
 import type { Log } from '../support/log.js';

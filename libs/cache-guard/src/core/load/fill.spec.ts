@@ -8,9 +8,8 @@ import { Policies } from '../policy/policies.js';
 import { EventStream } from '../telemetry/events.js';
 import { InvalidationLog } from '../tiers/invalidation-log.js';
 import type { Lookup } from '../tiers/lookups.js';
-import { Fill } from './fill.js';
+import { failed, Fill, type FillKind } from './fill.js';
 import type { FillKind, Load } from './load.js';
-import { failed } from './outcome.js';
 
 const entry = { fillId: 'old', freshUntil: 100, expiresAt: 1000 } as Entry;
 
@@ -70,7 +69,7 @@ describe('a fill', () => {
       const { fill, release, grant } = setUp('read', variant);
       const log = new InvalidationLog();
       grant();
-      fill.startLoading({ fence: log.begin() } as Load);
+      fill.load = { fence: log.begin() } as Load;
       log[touch](name);
       fill.yieldIfOutdated();
       expect([fill.isOutdated, release.mock.calls.length]).toEqual(expected);

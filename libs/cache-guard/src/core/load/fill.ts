@@ -1,18 +1,86 @@
 import { withInputs } from '../../inputs/inputs.js';
-import { INDEPENDENT, type Dependencies } from '../model/dependencies.js';
-import type { Entry } from '../model/entry.js';
+import type { Abort } from '../../protection/client-errors.js';
+import type { CacheKey } from '../model/cache-key.js';
+import { INDEPENDENT, type Dependencies, type Proof } from '../model/dependencies.js';
+import type { Draft, Entry } from '../model/entry.js';
 import type { ChildRead } from '../model/parent-load.js';
 import type { ReadRequest } from '../model/request.js';
+import { dependenciesOf } from '../model/tags.js';
+import type { UnstorableReason } from '../telemetry/stats.js';
 import { NO_LOOKUP, type Lookup } from '../tiers/lookups.js';
 import type { Lease } from '../tiers/shared-tier.js';
-import { dependenciesOf } from '../model/tags.js';
-import type { FillKind, Load } from './load.js';
-import type { Failed, Filtered, Outcome } from './outcome.js';
+import type { Load } from './load.js';
 
-/** One attempt of this instance to get one entry. Callers who ask for the entry meanwhile share its outcome. */
+/**
+ * What a fill is for. A `read` answers every caller of its entry, and a `peek` every `get`, which never loads.
+ * A `refresh` has no caller. A `private` one loads for its own caller alone, and stores nothing. So does a
+ * `reload`, whose caller then writes the result, and a `verify`, whose result is only compared.
+ */
+export type FillKind = 'read' | 'peek' | 'refresh' | 'private' | 'reload' | 'verify';
+
+/** How a fill has ended: with what Redis holds, with the Bloom filter's refusal, with a load, or with an error. */
+export type Outcome = Lookup | Filtered | Loaded | Failed;
+
+/** The Bloom filter says that the id does not exist. */
+export interface Filtered {
+  readonly kind: 'filtered';
+  readonly entry?: undefined;
+  /** The invalidation log's position when the filter was asked. */
+  readonly since: number;
+}
+
+/** The loader returned a value, or threw a client error, such as a 4xx. */
+export interface Loaded {
+  readonly kind: 'loaded';
+  readonly value: unknown;
+  readonly thrown: boolean;
+  /** What it threw says that there is no such thing. */
+  readonly notFound: boolean;
+  /** The value as it is stored, written or compared; `undefined` if it cannot be kept. */
+  readonly draft: Draft | undefined;
+  /** The value in a form that the fill's callers can copy, stored or not. */
+  entry: Entry | undefined;
+  /** What the loader passed to `annotate`. */
+  readonly notes: unknown;
+  readonly dependencies: Dependencies;
+  /** Set if the loader read other entries. Without a proof, only L1 can tell when the result is invalidated. */
+  readonly proof: Promise<Proof | undefined> | undefined;
+  /** Why it was not stored, unless it was never meant to be. */
+  readonly unstorable: UnstorableReason | undefined;
+  /** It was built from a stale value or a fallback. */
+  readonly stale: boolean;
+  /** The invalidation log's position when the loader began. Whoever had asked by then may have the value. */
+  readonly since: number;
+  /** No invalidation of it is known, so later callers may have it too. */
+  readonly current: boolean;
+}
+
+/** The load failed, or was refused. */
+export interface Failed {
+  readonly kind: 'failed';
+  readonly entry?: undefined;
+  readonly error: unknown;
+  /** The caller whose loader ran may have ended it, which is no reason for the others to fail. */
+  readonly abort: Abort | undefined;
+}
+
+/** The outcome that gives every caller an error. */
+export function failed(error: unknown, abort?: Abort): Failed {
+  return { kind: 'failed', error, abort };
+}
+
+/** Whether a load's result was sent to Redis, so that a later read may find it there. */
+export function wasStored(outcome: Outcome): boolean {
+  return outcome.kind === 'loaded' && !outcome.stale && Boolean(outcome.draft?.keepMs) && !outcome.draft!.localOnly;
+}
+
+/** One attempt of this instance to get one entry. Callers who ask meanwhile share its outcome. A `Flight` drives it. */
 export class Fill implements ChildRead {
   /** It rejects only for a misuse, such as an unknown filter. */
   readonly outcome: Promise<Outcome>;
+  readonly cacheKey: CacheKey;
+  /** Whether it loads whatever is cached, with no lease, and nobody can join it. */
+  readonly isAlone: boolean;
   /** The last that Redis said. */
   lookup: Lookup = NO_LOOKUP;
   load: Load | undefined = undefined;
@@ -25,11 +93,11 @@ export class Fill implements ChildRead {
   isShared = false;
   /** One of its callers is a strict read. */
   isStrict: boolean;
-  /** Set while it is held back; resolves when it may load. */
+  /** Set while it must not load yet; resolves when it may. It may still find its entry in Redis. */
   turn: Promise<void> | undefined = undefined;
   /** What a load that outlasted its callers stores with. */
   lateLease: Lease | undefined = undefined;
-  /** Set if it loads although the Bloom filter has refused its id. That stands unless the loader finds a row. */
+  /** Set if it loads although the Bloom filter has refused its id. The refusal stands unless the loader finds a row. */
   refusal: Filtered | undefined = undefined;
   private resolve!: (outcome: Outcome | Promise<never>) => void;
   private lease: Lease | undefined = undefined;
@@ -48,18 +116,15 @@ export class Fill implements ChildRead {
     private readonly onEnd: (fill: Fill) => void,
   ) {
     this.outcome = new Promise((resolve) => (this.resolve = resolve));
+    this.cacheKey = request.cacheKey;
+    this.isAlone = kind === 'private' || kind === 'reload' || kind === 'verify';
     this.nested = request.parent !== undefined;
     this.isStrict = request.isStrict;
   }
 
-  /** Whether it loads whatever is cached, with no lease, and nobody can join it. */
-  get isAlone(): boolean {
-    return this.kind === 'private' || this.kind === 'reload' || this.kind === 'verify';
-  }
-
   /** Whether an invalidation came after its loader began, so that a new caller must not wait for it. */
   get isOutdated(): boolean {
-    return !this.fenceHolds(this.request.cacheKey.key);
+    return !this.fenceHolds(this.cacheKey.key);
   }
 
   /** What its load has read from its caller so far, in the form of an entry's notes. */
@@ -70,26 +135,26 @@ export class Fill implements ChildRead {
   join(request: ReadRequest): void {
     this.isShared = true;
     this.isStrict ||= request.isStrict;
-    if (this.missed) countMiss(request, true);
+    if (this.missed) countJoinedMiss(request);
     else (this.uncounted ??= []).push(request);
   }
 
-  /** Keeps it from loading until `turn` resolves. It may still find its entry in Redis. */
-  holdBack(turn: Promise<void>): void {
-    this.turn = turn.then(() => (this.turn = undefined));
-  }
-
-  /** Takes in a lookup, and with it the lease if that was granted. */
+  /** Takes in a lookup, and with it the lease if that was granted. Ends if the lookup answers it. */
   receive(lookup: Lookup): void {
     this.lookup = lookup;
     const lease = lookup.reply?.lease;
-    if (typeof lease !== 'object') return;
-    if (this.ended) return lease.release();
-    this.lease = lease;
-    lease.onAwaited(() => {
-      this.promote();
-      this.yieldIfOutdated();
-    });
+    if (typeof lease === 'object') {
+      if (this.ended) return lease.release();
+      this.lease = lease;
+      lease.onAwaited(() => {
+        this.promote();
+        this.yieldIfOutdated();
+      });
+    }
+    const isHit = this.isAnsweredBy(lookup.entry, lookup.at);
+    const { group } = this.request.policy;
+    if (this.kind === 'read' && !this.missed) group.hitStreak = isHit ? group.hitStreak + 1 : 0;
+    if (isHit) this.end(lookup);
   }
 
   /** Whether the entry that Redis gave ends it. Under `'logical'` a stale one does, if nobody has waited yet. */
@@ -97,15 +162,15 @@ export class Fill implements ChildRead {
     if (this.kind === 'peek') return true;
     if (!entry || this.isAlone) return false;
     if (now < entry.freshUntil) return entry.fillId !== this.replaces?.fillId;
-    return this.kind === 'read' && !this.missed && this.request.takesStale && now < entry.expiresAt;
+    return this.kind === 'read' && !this.missed && this.request.takes(entry, now);
   }
 
   /** Says that it needs a load, and counts its callers' misses. */
   miss(): void {
     if (this.missed) return;
     this.missed = true;
-    if (this.kind === 'read') countMiss(this.request, false);
-    if (this.uncounted) for (const request of this.uncounted) countMiss(request, true);
+    if (this.kind === 'read') this.request.policy.group.counters.misses++;
+    this.uncounted?.forEach(countJoinedMiss);
     this.uncounted = undefined;
   }
 
@@ -113,10 +178,6 @@ export class Fill implements ChildRead {
   promote(): void {
     this.nested = true;
     this.load?.promote();
-  }
-
-  startLoading(load: Load): void {
-    this.load = load;
   }
 
   /** The lease, which the caller must now end. */
@@ -136,14 +197,14 @@ export class Fill implements ChildRead {
    * 3. The message arrives. The load is good, and giving it up would cost a second one.
    */
   yieldIfOutdated(): void {
-    const { key, variant } = this.request.cacheKey;
+    const { key, variant } = this.cacheKey;
     if (!this.fenceHolds(variant === '' ? undefined : key)) this.takeLease()?.release();
   }
 
   /** Gives its callers a refusal. A loader that is running may still store its result. */
   abandon(outcome: Failed): void {
     const lease = !this.ended && this.load?.fence ? this.takeLease() : undefined;
-    this.request.call.markAnswered();
+    this.request.call.isAnswered = true;
     this.end(outcome);
     lease?.unlock();
     this.lateLease ??= lease;
@@ -169,7 +230,7 @@ export class Fill implements ChildRead {
   }
 }
 
-function countMiss({ policy }: ReadRequest, coalesced: boolean): void {
+function countJoinedMiss({ policy }: ReadRequest): void {
   policy.group.counters.misses++;
-  if (coalesced) policy.group.counters.coalesced++;
+  policy.group.counters.coalesced++;
 }

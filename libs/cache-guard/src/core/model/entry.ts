@@ -20,7 +20,7 @@ export interface EntryMetadata extends Dependencies {
 /** A result that is ready to be shared and stored. */
 export interface Draft extends EntryMetadata {
   readonly snapshot: Snapshot;
-  /** The snapshot's text, which that lets go of once it is being hit. */
+  /** The encoded value. The snapshot drops its own copy of this text after its first hits. */
   readonly text: string;
   /** Its life, plus the time that it may be served on errors afterwards; 0 if it must not be stored. */
   readonly keepMs: number;
@@ -60,6 +60,11 @@ export class Entry implements Traits {
   readonly freshUntil: number;
   readonly expiresAt: number;
   readonly loadMs: number;
+  /** How often it was served, for `hotKeys`. */
+  hits = 0;
+  /** L1's own: until when L1 may serve it, and the log's position when its tags were last found untouched. */
+  heldUntil: number | undefined = undefined;
+  checkedAt = 0;
   private readonly traits: Traits;
 
   /** `expiredAt` is when `expire` ended its freshness. An entry that had a time as a stale value keeps it. */
@@ -78,6 +83,10 @@ export class Entry implements Traits {
     this.loadMs = Math.round(loadMs);
     const isPlain = tags.length === 0 && builtFrom.length === 0 && !thrown && notes === undefined;
     this.traits = isPlain ? plainTraits(code) : { tags, builtFrom, code, asOf, thrown, notes: sharedNotes(notes) };
+  }
+
+  static of(draft: Draft, fillId: string): Entry {
+    return new Entry(fillId, draft.snapshot, draft, draft.bornAt);
   }
 
   get tags(): Traits['tags'] {
@@ -123,7 +132,9 @@ export class Entry implements Traits {
   /** The same entry, fresh no later than `at`. */
   expired(at: number): Entry {
     const { fillId, snapshot, traits, bornAt, freshMs, loadMs } = this;
-    return new Entry(fillId, snapshot, { ...traits, freshMs, lifeMs: this.expiresAt - bornAt, loadMs }, bornAt, at);
+    const metadata = { ...traits, freshMs, lifeMs: this.expiresAt - bornAt, loadMs };
+    const { hits, heldUntil, checkedAt } = this;
+    return Object.assign(new Entry(fillId, snapshot, metadata, bornAt, at), { hits, heldUntil, checkedAt });
   }
 
   /** The value for one caller. */

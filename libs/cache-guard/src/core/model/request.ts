@@ -1,24 +1,12 @@
-import type { InputRecorder, InputSource } from '../../inputs/inputs.js';
+import { types } from 'node:util';
+import type { InputSource } from '../../inputs/inputs.js';
+import { CacheGuardError } from '../../support/errors.js';
 import { Held } from '../../values/hold.js';
 import type { Policy } from '../policy/policy.js';
 import type { Explain } from '../telemetry/explanation.js';
 import type { CacheKey } from './cache-key.js';
 import type { Entry } from './entry.js';
-import type { ParentLoad } from './parent-load.js';
-
-/** What a loader is given. */
-export interface LoadContext {
-  /** Aborts when the load's callers have timed out, or the app closes. */
-  readonly signal: AbortSignal;
-  /** The load is a refresh: the call that set it off may have ended. */
-  readonly background: boolean;
-  /** What the loader has read from its caller. A route adds the inputs from its request. */
-  readonly recorder: InputRecorder;
-  /** Keeps some JSON with the entry, such as a route's status and headers. */
-  annotate(notes: unknown): void;
-  /** Gives the result only to the caller whose loader ran; the others each load for themselves. */
-  keepPrivate(): void;
-}
+import type { LoadContext, ParentLoad } from './parent-load.js';
 
 /** Fetches one value from the source. */
 export type Loader = (context: LoadContext, args: readonly unknown[]) => unknown;
@@ -29,7 +17,7 @@ export type BatchLoader = (ids: unknown[], context: LoadContext, rest: readonly 
 /** The arguments of a call through the service. */
 export const NO_ARGS: readonly unknown[] = [];
 
-/** The request behind a call, for entries that depend on parts of it. */
+/** The HTTP request behind a call, for entries that depend on parts of it. */
 export interface RequestSource extends InputSource {
   /** Whether an entry with these notes may answer any request at all. */
   accepts?(notes: unknown): boolean;
@@ -48,8 +36,9 @@ export interface CallOptions {
 
 /** One call to the cache, for one key or for a batch: its policy, its loader and its arguments. */
 export class CacheCall {
-  private held: Held | undefined;
-  private answered = false;
+  /** Whether the caller has gone on with a stale value or a timeout, and so is free to reuse its arguments. */
+  isAnswered = false;
+  private held: Held | undefined = undefined;
 
   /** `get` has neither loader. */
   constructor(
@@ -64,8 +53,6 @@ export class CacheCall {
     readonly request?: RequestSource,
     /** Its caller may save the entities that it gets, so they must come from the loader. */
     readonly mayWrite = false,
-    /** It is a cached route's. */
-    readonly isRead = false,
   ) {}
 
   /** The arguments as they were when the call was made. */
@@ -73,29 +60,50 @@ export class CacheCall {
     return (this.held?.restore() as unknown[] | undefined) ?? this.given;
   }
 
-  /** Whether the caller could change its arguments. */
-  get holdsObjects(): boolean {
-    return this.held !== undefined;
-  }
-
-  /** Whether the caller has gone on with a stale value or a timeout, and so is free to reuse its arguments. */
-  get isAnswered(): boolean {
-    return this.answered;
-  }
-
   /** Remembers the arguments before the loader is put off. By then the caller may have changed them, but not the key. */
   holdArguments(): void {
     if (this.given.some((argument) => typeof argument === 'object')) this.held ??= Held.of(this.given);
   }
 
-  markAnswered(): void {
-    this.answered = true;
+  /** Runs the loader. That of a batch is given each id once, and resolves to a Map from id to value. */
+  load(context: LoadContext, wanted: readonly { readonly id: unknown }[]): Promise<unknown> {
+    if (this.held) return this.loadWithSteadyArguments(context, wanted);
+    // A query builder runs when it is awaited, which must be inside the load's async context too.
+    return Promise.resolve(this.run(context, wanted, this.given));
+  }
+
+  /** A loader is given the caller's own objects. If the caller has gone on and changed them, the loader runs again. */
+  private async loadWithSteadyArguments(context: LoadContext, wanted: readonly { id: unknown }[]): Promise<unknown> {
+    // A loop that reuses one object for many calls has ended by then.
+    await Promise.resolve();
+    const { args } = this;
+    const atStart = Held.of(args)!;
+    const result = await this.run(context, wanted, args);
+    return this.isAnswered && atStart.restore() !== args ? this.run(context, wanted, this.args) : result;
+  }
+
+  private run(context: LoadContext, wanted: readonly { id: unknown }[], args: readonly unknown[]): unknown {
+    if (this.loader) return this.loader(context, args);
+    const ids = [...new Set(wanted.map(({ id }) => id))];
+    return Promise.resolve(this.batchLoader!(ids, context, args)).then((result) => {
+      if (types.isMap(result)) return result;
+      const message = `The batch loader of "${this.policy.name}" must return a Map from id to value.`;
+      throw new CacheGuardError('INVALID_USAGE', message);
+    });
   }
 }
 
-/** A request for one entry. A batch makes one for each id. */
+/** A call's request for one entry. A batch makes one for each id. */
 export class ReadRequest {
   readonly policy: Policy;
+  /** Whether it must see even an invalidation whose message has not reached this instance. */
+  readonly isStrict: boolean;
+  /** It shares no entry and no load: its own loader runs, and nothing is stored. */
+  isAlone: boolean;
+  /** It has not yet waited for a reload, or looked for a stale value in place of a load. */
+  isFirstTry = true;
+  /** How many loads that it joined have failed for another caller's sake. */
+  retries = 0;
 
   constructor(
     readonly cacheKey: CacheKey,
@@ -110,10 +118,10 @@ export class ReadRequest {
     readonly askedAt: number,
     /** The clock's time when it began. */
     readonly startedAt: number,
-    /** How many loads that it joined have failed for another caller's sake. */
-    readonly retries = 0,
   ) {
     this.policy = call.policy;
+    this.isStrict = isStrict(call.policy, parent);
+    this.isAlone = !cacheKey.cacheable;
   }
 
   /** What `tags`, `fallback` and `bloom` are given. */
@@ -121,19 +129,14 @@ export class ReadRequest {
     return this.call.batchLoader ? [this.id, ...this.call.args] : this.call.args;
   }
 
-  /** Whether it must see even an invalidation whose message has not reached this instance. */
-  get isStrict(): boolean {
-    return isStrict(this.policy, this.parent);
-  }
-
   /** Whether its entry probably has tags. */
   get isTagged(): boolean {
     return this.policy.tags !== undefined || this.cacheKey.partition !== undefined;
   }
 
-  /** Whether it takes a stale value while that is refreshed. A loader does not: its result would count as fresh. */
-  get takesStale(): boolean {
-    return this.policy.strategy === 'logical' && !this.parent;
+  /** Whether the entry answers it. A loader takes no stale value, since its own result would count as fresh. */
+  takes(entry: Entry, now: number): boolean {
+    return now < (this.policy.strategy === 'logical' && !this.parent ? entry.expiresAt : entry.freshUntil);
   }
 
   /** Whether the entry holds entities that its caller could save, with columns that have changed since. */
@@ -141,16 +144,11 @@ export class ReadRequest {
     return this.call.mayWrite && snapshot.holdsEntities;
   }
 
-  /** The same request, to be made again. */
-  retried(): ReadRequest {
-    const { cacheKey, scope, call, id, parent, askedAt, startedAt, retries } = this;
-    return new ReadRequest(cacheKey, scope, call, id, parent, askedAt, startedAt, retries + 1);
-  }
-
   /** The same request, for another variant of its key. */
   moved(cacheKey: CacheKey, scope: string): ReadRequest {
-    const { call, id, parent, askedAt, startedAt, retries } = this;
-    return new ReadRequest(cacheKey, scope, call, id, parent, askedAt, startedAt, retries);
+    const request = new ReadRequest(cacheKey, scope, this.call, this.id, this.parent, this.askedAt, this.startedAt);
+    request.retries = this.retries;
+    return request;
   }
 
   /** The same request for a refresh that starts at `now`, which no load waits for. */

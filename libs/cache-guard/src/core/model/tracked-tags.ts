@@ -1,10 +1,11 @@
+import type { TrackingInfo } from '../telemetry/explanation.js';
+
 /*
  * Tells in words what the tags of the `track` option stand for. postgres/track/tags.ts spells them.
  *
  * Why a load was widened or untracked is a tag too, which nothing invalidates. So it reaches Redis, the other instances
  * and the entries that are built from this one, as every tag does.
  */
-import type { TrackingInfo } from '../telemetry/explanation.js';
 
 const WIDENED = 'cache-guard:widened:';
 const UNTRACKED = 'cache-guard:untracked:';

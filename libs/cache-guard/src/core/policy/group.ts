@@ -7,7 +7,7 @@ import type { Clock } from '../../support/clock.js';
 import { messageOf, type Refusal } from '../../support/errors.js';
 import type { Log } from '../../support/log.js';
 import type { EventStream } from '../telemetry/events.js';
-import { type BypassReason, type NameStats, noCounts, noLatency, noUncached, sumFigures } from '../telemetry/stats.js';
+import { noCounts, noLatency, noUncached, sumFigures, type BypassReason, type NameStats } from '../telemetry/stats.js';
 
 const QUIET_MS = 60_000;
 
@@ -23,25 +23,17 @@ export class Group {
   hitsUntilSample = 0;
   /** What its loaders were last seen to read from the async context. Empty if they may, and none has found a value. */
   contextInputs: readonly string[] | undefined;
+  /** How many of its lookups in Redis have hit since the last one that missed. */
+  hitStreak = 0;
   private quietUntil = -Infinity;
-  private hitsSinceMiss = 0;
 
   constructor(
     readonly name: string,
     private readonly log: Log,
-    private readonly reporter: EventStream,
+    private readonly events: EventStream,
     clock: Clock,
   ) {
     this.bulkheads = new Bulkheads(clock, (state, previous) => this.breakerChanged(state, previous));
-  }
-
-  /** How many of its lookups in Redis have hit since the last one that missed. */
-  get hitStreak(): number {
-    return this.hitsSinceMiss;
-  }
-
-  noteLookup(hit: boolean): void {
-    this.hitsSinceMiss = hit ? this.hitsSinceMiss + 1 : 0;
   }
 
   /** Says that its loaders may read the async context. */
@@ -57,9 +49,9 @@ export class Group {
   }
 
   /** Counts and announces a load that was turned away. */
-  refused({ code }: Refusal, keys: () => string[]): void {
+  refused({ code }: Refusal, keys: string[]): void {
     this.counters.refusals++;
-    this.reporter.emit(() => ({ type: 'refusal', name: this.name, keys: keys(), code }));
+    this.events.emit({ type: 'refusal', name: this.name, keys, code });
   }
 
   /** Counts a call that goes to its loader without a look at the cache. Only a missing partition is likely a mistake. */
@@ -105,6 +97,6 @@ export class Group {
   private breakerChanged(state: BreakerState, previous: BreakerState): void {
     if (previous === 'closed') this.log.warn(`The breaker of "${this.name}" is open: its loads are refused for now.`);
     if (state === 'closed') this.log.info(`The breaker of "${this.name}" is closed again.`);
-    this.reporter.emit(() => ({ type: 'breaker', name: this.name, state }));
+    this.events.emit({ type: 'breaker', name: this.name, state });
   }
 }

@@ -1,10 +1,10 @@
 import type { Clock } from '../../support/clock.js';
 import type { Log } from '../../support/log.js';
 import { parseOptions, type Rules } from '../../support/rules.js';
+import type { EventStream } from '../telemetry/events.js';
 import { Group } from './group.js';
 import { POLICY_RULES, type AnyPolicy, type ParsedPolicy } from './policy-options.js';
 import { Policy } from './policy.js';
-import type { EventStream } from '../telemetry/events.js';
 
 /** Names that come from calls to the service may be made of users' text, so their number and length are capped. */
 const MOST_CALL_NAMES = 256;
@@ -31,13 +31,13 @@ export class Policies {
   constructor(
     defaults: AnyPolicy,
     private readonly log: Log,
-    private readonly reporter: EventStream,
+    private readonly events: EventStream,
     private readonly clock: Clock,
   ) {
     const where = "CacheGuardModule's defaults";
     this.defaults = parseOptions(defaults, POLICY_RULES, where);
     // Throws if they do not fit together.
-    new Policy(this.defaults, {}, new Group('', log, reporter, clock), where);
+    new Policy(this.defaults, {}, new Group('', log, events, clock), where);
   }
 
   /** The policy of a decorator. */
@@ -85,7 +85,7 @@ export class Policies {
 
   private group(name: string): Group {
     let group = this.groups.get(name);
-    if (!group) this.groups.set(name, (group = new Group(name, this.log, this.reporter, this.clock)));
+    if (!group) this.groups.set(name, (group = new Group(name, this.log, this.events, this.clock)));
     return group;
   }
 }

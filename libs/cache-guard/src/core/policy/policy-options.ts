@@ -3,7 +3,7 @@ import type { BreakerOptions } from '../../protection/breaker.js';
 import type { ErrorClass } from '../../protection/client-errors.js';
 import type { RateLimit } from '../../protection/token-bucket.js';
 import { toMs, type Duration } from '../../support/clock.js';
-import { numberIn, type OrText, is, rule, rules, type Rules } from '../../support/rules.js';
+import { is, numberIn, rule, rules, type OrText, type Rules } from '../../support/rules.js';
 
 /** When an entry counts as fresh, and who waits for its next load. */
 export type Strategy = 'mutex' | 'logical' | 'refresh-ahead';
@@ -133,3 +133,9 @@ export const POLICY_RULES: Rules = rules({
   verify: is.numberBetween(0, 1),
   track: is.boolean,
 });
+
+type SeesMissingIds = 'unless' | 'fallback' | 'bloom';
+
+/** The policy of each id in a batch. `unless`, `fallback` and `bloom` also handle the `undefined` of a missing id. */
+export type PerIdPolicy<Value, Args extends readonly unknown[]> = Omit<CachePolicy<Value, Args>, SeesMissingIds> &
+  Pick<CachePolicy<Value | undefined, Args>, SeesMissingIds>;

@@ -7,13 +7,14 @@ import type { Group } from './group.js';
 import type { ParsedPolicy, Strategy } from './policy-options.js';
 
 const DEFAULT_TTL_MS = 300_000;
+const NOT_FOUND_TTL_MS = 60_000;
 /** Bounds the memory of a queue whose source has not answered yet, so that nothing is known of its pace. */
 const DEFAULT_QUEUE = 1_000_000;
 const ERROR_CLASSES: unknown[] = ['not-found', 'client-error', 'failure'];
 const NO_BREAKER_OPTIONS: BreakerOptions = {};
 
 /** The most that is taken off a lifetime by default, as a share of it. */
-export const DEFAULT_JITTER = 0.1;
+const DEFAULT_JITTER = 0.1;
 
 /** A `ttl` in milliseconds; `NaN` if it is not one. */
 export function lifetimeMs(ttl: unknown): number {
@@ -26,6 +27,8 @@ function optionalMs(duration: unknown): number | undefined {
 
 /** A checked policy with its defaults filled in, and its durations in milliseconds. */
 export class Policy {
+  /** Whose breaker, limits and statistics its loads use. */
+  readonly name: string;
   readonly memory: boolean;
   readonly frozen: boolean;
   readonly compress: boolean;
@@ -74,6 +77,7 @@ export class Policy {
       throw invalidOption(where, 'logicalTtl', logicalTtl, `it must be below ttl, which is ${String(ttl)}`);
     }
 
+    this.name = group.name;
     this.memory = own.memory ?? defaults.memory ?? true;
     this.frozen = own.frozen ?? defaults.frozen ?? false;
     this.compress = own.compress ?? defaults.compress ?? false;
@@ -118,9 +122,38 @@ export class Policy {
     }
     return diagnose(error);
   }
+}
 
-  /** Whose breaker, limits and statistics its loads use. */
-  get name(): string {
-    return this.group.name;
+/** The life of a result before jitter. It throws if a `ttl` function fails. */
+export function baseLifeMs({ ttl, notFoundTtlMs }: Policy, value: unknown, missing: boolean): number {
+  if (!missing) return ttlOf(ttl, value);
+  if (notFoundTtlMs !== undefined) return notFoundTtlMs;
+  try {
+    return Math.min(NOT_FOUND_TTL_MS, ttlOf(ttl, value));
+  } catch {
+    // A function written for real results need not cope with their absence.
+    return NOT_FOUND_TTL_MS;
   }
+}
+
+function ttlOf(ttl: Policy['ttl'], value: unknown): number {
+  const given = typeof ttl === 'number' ? ttl : ttl(value);
+  // A time left, such as a token's, may have run out.
+  const ms = typeof given === 'number' ? Math.max(0, given) : lifetimeMs(given);
+  if (Number.isNaN(ms)) throw new TypeError("it must return a duration or 'never'");
+  return ms;
+}
+
+/** A lifetime with its jitter. `share` is a random number from 0 up to 1. */
+export function jittered(ms: number, { jitter, ttl }: Policy, share: number, missing: boolean): number {
+  if (ms === 0 || ms === Infinity) return ms;
+  if (typeof jitter === 'number') return shortened(ms, share * jitter * ms);
+  // A lifetime that was worked out from the result is a limit, even where the jitter says to add.
+  if (typeof ttl === 'function') return shortened(ms, share * Math.min(toMs(jitter), ms * DEFAULT_JITTER));
+  // A duration chosen to spread long lifetimes must not multiply the short one of a missing row.
+  return Math.ceil(ms + share * (missing ? Math.min(toMs(jitter), ms) : toMs(jitter)));
+}
+
+function shortened(ms: number, byMs: number): number {
+  return Math.max(1, Math.floor(ms - byMs));
 }

@@ -1,18 +1,23 @@
 import type { Clock } from '../../support/clock.js';
+import { BoundedMap } from '../../support/collections.js';
+import type { CacheState } from '../state.js';
 
 const FIRST_MS = 250;
 const LONGEST_MS = 10_000;
 
 /** When each entry whose loads keep failing may be loaded again. The pause doubles with each failure. */
 export class Backoffs {
-  private readonly byId = new Map<string, { failures: number; until: number }>();
+  private readonly clock: Clock;
+  private readonly byId: BoundedMap<string, { failures: number; until: number }>;
 
   constructor(
-    private readonly clock: Clock,
-    private readonly mostKeys: number,
+    { clock, mostKeys }: CacheState,
     /** How many failures in a row bring no pause yet. */
-    private readonly tolerated: number,
-  ) {}
+    private readonly tolerated = 0,
+  ) {
+    this.clock = clock;
+    this.byId = new BoundedMap(mostKeys);
+  }
 
   until(id: string): number {
     return this.byId.get(id)?.until ?? -Infinity;
@@ -26,7 +31,6 @@ export class Backoffs {
     const failures = (this.byId.get(id)?.failures ?? 0) + 1;
     const doublings = failures - this.tolerated - 1;
     const pauseMs = doublings < 0 ? 0 : Math.min(LONGEST_MS, FIRST_MS * 2 ** doublings);
-    if (this.byId.size >= this.mostKeys && failures === 1) this.byId.clear();
     this.byId.set(id, { failures, until: this.clock.now() + pauseMs });
   }
 

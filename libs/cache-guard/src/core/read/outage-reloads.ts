@@ -1,17 +1,18 @@
-import type { Reading } from '../../inputs/async-context.js';
 import { TokenBucket } from '../../protection/token-bucket.js';
-import type { Clock, Timer } from '../../support/clock.js';
-import type { Outcome } from '../load/outcome.js';
-import type { CacheCall, ReadRequest } from '../model/request.js';
+import type { Timer } from '../../support/clock.js';
+import type { Fill } from '../load/fill.js';
+import type { Singleflight } from '../load/singleflight.js';
 import type { Entry } from '../model/entry.js';
+import type { CacheCall, ReadRequest } from '../model/request.js';
 import type { Group } from '../policy/group.js';
-import type { SharedTier } from '../tiers/shared-tier.js';
+import type { CacheState } from '../state.js';
 import { Backoffs } from './backoffs.js';
+import { explained } from './explain.js';
 
 /** The share of `concurrency` that reloads may take. */
 const SHARE = 1 / 4;
 /** A caller waits this long for a reload, or twice as long as the entry's own load took. */
-const PATIENCE_MS = 1000;
+const WAIT_MS = 1000;
 /** A line that has not emptied after so long shows a source with no room, and nobody joins it for a while. */
 const LINE = { waitMs: 250, closedMs: 1000 };
 
@@ -49,52 +50,60 @@ export class OutageReloads {
   private readonly backoffs: Backoffs;
 
   constructor(
-    private readonly shared: SharedTier | undefined,
-    private readonly clock: Clock,
-    mostKeys: number,
+    private readonly state: CacheState,
+    private readonly singleflight: Singleflight,
   ) {
-    this.backoffs = new Backoffs(clock, mostKeys, 0);
+    this.backoffs = new Backoffs(state);
   }
 
   /**
-   * Calls `load` if there is room, and resolves when the caller should wait no longer: to the outcome, if that has
-   * come. A caller that need not wait at all gets no promise.
+   * Loads the entry again if it is in doubt and there is room. Resolves to the fill, if that has succeeded in time.
+   * Otherwise the caller is to take what L1 holds by then. A caller that need not wait at all gets no promise.
    */
-  run(request: ReadRequest, entry: Entry, load: () => Promise<Outcome>): Promise<Outcome | undefined> | undefined {
+  start(request: ReadRequest, entry: Entry): Promise<Fill | undefined> | undefined {
     const { call, cacheKey } = request;
-    if (this.backoffs.isPaused(cacheKey.id)) return undefined;
+    if (!this.state.local.isInDoubt(entry) || this.backoffs.isPaused(cacheKey.id)) return undefined;
     call.holdArguments();
     const anothers = this.underWay.get(cacheKey.id);
     if (anothers) return anothers.then(ignore, ignore);
     const turn = this.turns.get(call) ?? this.takeTurn(request, entry);
     if (!turn) return undefined;
-    const waiting = Promise.race([this.reload(request, turn, load), turn.overdue]);
+    const overdue = turn.overdue.then(() => void (call.isAnswered = true));
+    const waiting = Promise.race([this.reload(request, turn), overdue]);
     this.underWay.set(cacheKey.id, waiting);
     return waiting;
   }
 
   /**
-   * Whether a `get` should miss, so that its caller loads. Nothing shows how busy that makes the source, so only
+   * Whether a `get` of an entry in doubt should miss, so that its caller loads. Nothing shows how busy that makes the source, so only
    * `concurrency` entries a second begin to miss.
    */
   withholds({ policy }: ReadRequest, entry: Entry): boolean {
+    if (!this.state.local.isInDoubt(entry)) return false;
     if (this.withheld.has(entry)) return true;
-    const waitMs = this.sourceOf(policy.group).misses.take({ perSecond: policy.concurrency }, 1, this.clock.now());
+    const waitMs = this.sourceOf(policy.group).misses.take(
+      { perSecond: policy.concurrency },
+      1,
+      this.state.clock.now(),
+    );
     if (waitMs === 0) this.withheld.add(entry);
     return waitMs === 0;
   }
 
-  private async reload(request: ReadRequest, turn: Turn, load: () => Promise<Outcome>): Promise<Outcome | undefined> {
+  private async reload(request: ReadRequest, turn: Turn): Promise<Fill | undefined> {
     const { id } = request.cacheKey;
     let isGranted = true;
     turn.users++;
     try {
       if (turn.granted !== true) isGranted = await turn.granted;
       if (!isGranted) return undefined;
-      const outcome = await load();
+      const fill = explained(this.state, request, this.singleflight.join(request, 'read'));
+      const outcome = await this.singleflight.wait(fill, request);
       if (outcome.kind === 'failed' || (outcome.kind === 'loaded' && outcome.stale)) this.backoffs.failed(id);
       else this.backoffs.succeeded(id);
-      return outcome;
+      if (outcome.kind !== 'failed' || !this.state.local.peek(id)) return fill;
+      request.policy.group.logHidden('its value in memory is served', outcome.error);
+      return undefined;
     } finally {
       this.underWay.delete(id);
       if (--turn.users === 0) {
@@ -107,7 +116,7 @@ export class OutageReloads {
 
   private takeTurn(request: ReadRequest, { loadMs }: Entry): Turn | undefined {
     const { group, concurrency, softTimeoutMs } = request.policy;
-    const depth = depthOf(request);
+    const depth = request.parent ? request.parent.depth + 1 : 0;
     const source = this.sourceOf(group);
     const hasRoom = (): boolean => this.hasRoom(request, source.reloads, depth);
     const line = (source.lines[depth] ??= new Line());
@@ -115,7 +124,7 @@ export class OutageReloads {
     if (!granted) return undefined;
     let timer!: Timer;
     const overdue = new Promise<undefined>((resolve) => {
-      timer = this.clock.after(softTimeoutMs ?? Math.max(PATIENCE_MS, 2 * loadMs), () => resolve(undefined));
+      timer = this.state.clock.after(softTimeoutMs ?? Math.max(WAIT_MS, 2 * loadMs), () => resolve(undefined));
     });
     const turn = { granted, overdue, timer, line, users: 0 };
     this.turns.set(request.call, turn);
@@ -127,7 +136,9 @@ export class OutageReloads {
     const { group, concurrency, rateLimit } = policy;
     // A source with a single slot has room while that is free.
     if (!group.bulkheads.isHalfFree(Math.max(2, concurrency), reloads + depth)) return false;
-    return !rateLimit || group.bucket.canSpare(reloads + 1, rateLimit, this.shared!.instances, this.clock.now());
+    return (
+      !rateLimit || group.bucket.canSpare(reloads + 1, rateLimit, this.state.shared!.instances, this.state.clock.now())
+    );
   }
 
   private sourceOf(group: Group): Source {
@@ -176,12 +187,6 @@ class Line {
     clearTimeout(this.timer);
     this.timer = undefined;
   }
-}
-
-function depthOf({ parent }: ReadRequest): number {
-  let depth = 0;
-  for (let outer: Reading | undefined = parent; outer; outer = outer.outer) depth++;
-  return depth;
 }
 
 function ignore(): undefined {}

@@ -1,261 +1,285 @@
-import type { Clock } from '../../support/clock.js';
 import { checkListSize } from '../../support/rules.js';
-import { callLoader } from '../load/call-loader.js';
-import type { LoadScope } from '../load/load-scope.js';
-import { LoaderContext } from '../load/loader-context.js';
-import { checkedName, type CacheKeys } from '../model/cache-key.js';
-import { EntryResult, OwnResult, type CacheResult } from '../model/cache-result.js';
-import {
-  NO_ARGS,
-  type CacheCall,
-  type CallOptions,
-  type RequestSource,
-  type BatchLoader,
-  type Loader,
-} from '../model/request.js';
+import type { Singleflight } from '../load/singleflight.js';
+import { checkedName } from '../model/cache-key.js';
+import { CacheResult, type Deliver } from '../model/cache-result.js';
 import type { Entry } from '../model/entry.js';
+import { LoadContext } from '../model/parent-load.js';
+import {
+  CacheCall,
+  isStrict,
+  NO_ARGS,
+  ReadRequest,
+  type BatchLoader,
+  type CallOptions,
+  type Loader,
+  type RequestSource,
+} from '../model/request.js';
 import type { Policy } from '../policy/policy.js';
-import type { LocalTier } from '../tiers/local-tier.js';
-import type { OwnWrites } from '../load/own-writes.js';
-import type { CacheAside } from '../write/cache-aside.js';
-import type { NestedReads } from './nested-reads.js';
-import type { Peeker } from './peeker.js';
-import { asResult, type Deliver, type ReadThrough } from './read-through.js';
-import type { Refresher } from './refresher.js';
-import type { Requests } from './requests.js';
-import type { Place, Variants } from './variants.js';
-import type { Verifier } from './verifier.js';
+import type { CacheState } from '../state.js';
+import type { ReadThrough } from './read-through.js';
+import type { Place } from './variants.js';
 
 /** How many ids of a batch are read and loaded together. Each takes 4 KB meanwhile. */
 const ROUND_SIZE = 20_000;
+/** How many keys `getMany` reads at once. A read under way takes far more memory than most values. */
+const MOST_GETS = 2000;
 
-/** Turns calls into read requests: for a value, for a route's result, for a batch and for `get`. */
+/** Where every read begins. A plain hit in L1 ends here; any other read becomes a request for {@link ReadThrough}. */
 export class Reader {
   constructor(
-    private readonly keys: CacheKeys,
-    private readonly local: LocalTier,
-    private readonly variants: Variants,
+    private readonly state: CacheState,
     private readonly readThrough: ReadThrough,
-    private readonly peeker: Peeker,
-    private readonly refresher: Refresher,
-    private readonly verifier: Verifier,
-    private readonly nested: NestedReads,
-    private readonly scope: LoadScope,
-    private readonly requests: Requests,
-    private readonly aside: CacheAside,
-    private readonly ownWrites: OwnWrites,
-    private readonly clock: Clock,
+    private readonly singleflight: Singleflight,
   ) {}
 
-  /** The value. It may throw. */
+  /** The cached value, or else the loader's. */
   value(
-    key: string,
+    name: string,
     scope: string,
     policy: Policy,
     loader: Loader,
     args: readonly unknown[],
     options?: CallOptions,
   ): Promise<unknown> {
-    const hit = this.inMemory(key, scope, this.keys.partitionOf(policy.partition), policy, options?.request);
-    if (hit.entry) return Promise.resolve(hit.entry.take(policy.frozen));
-    const call = this.requests.call(policy, loader, undefined, args, options);
-    return Promise.resolve(this.read(key, hit.scope, call, undefined, take));
+    try {
+      const key = checkedName(name, policy.name);
+      const partition = this.state.keys.partitionOf(policy.partition);
+      const place = this.inMemory(key, scope, partition, policy, options?.request);
+      if (place.hit) return Promise.resolve(place.hit.take(policy.frozen));
+      const call = this.callOf(policy, loader, undefined, args, partition, options);
+      return this.read(key, place.scope, call, undefined, options, take);
+    } catch (error) {
+      return Promise.reject(error);
+    }
   }
 
-  /** The result, at once on an L1 hit. It may throw. */
+  /** The same with its status and age, for a route. It is synchronous on a plain hit, and it may throw. */
   result(
-    key: string,
+    name: string,
     scope: string,
     policy: Policy,
     loader: Loader,
     args: readonly unknown[],
     options: CallOptions,
   ): CacheResult | Promise<CacheResult> {
-    const hit = this.inMemory(key, scope, this.keys.partitionOf(policy.partition), policy, options.request);
-    if (hit.entry) return new EntryResult('HIT', hit.id, hit.entry, policy.frozen, this.clock);
-    return this.read(key, hit.scope, this.requests.call(policy, loader, undefined, args, options), undefined, asResult);
+    const key = checkedName(name, policy.name);
+    const partition = this.state.keys.partitionOf(policy.partition);
+    const place = this.inMemory(key, scope, partition, policy, options.request);
+    if (place.hit) return CacheResult.of(place.hit, 'HIT', place.id, policy, this.state.clock.now());
+    const call = this.callOf(policy, loader, undefined, args, partition, options);
+    return this.read(key, place.scope, call, undefined, options, (result) => result);
   }
 
-  /** One value for each id. */
+  /** One value for each id. `tags`, `fallback` and `bloom` are given the id and then `rest`. */
   async values(
     ids: readonly unknown[],
     keyOf: (id: never) => string,
     scope: string,
     policy: Policy,
     loader: BatchLoader,
-    rest: readonly unknown[],
+    rest = NO_ARGS,
     options?: CallOptions,
   ): Promise<unknown[]> {
     checkListSize(ids.length, `"${policy.name}"`);
     const keys = ids.map((id) => checkedName(keyOf(id as never), 'getOrLoadMany'));
-    const call = this.requests.call(policy, undefined, loader, rest, options);
-    if (ids.length === 0) return [];
-    if (ids.length <= ROUND_SIZE) return this.round(ids, keys, scope, call);
-    call.holdArguments();
+    const call = this.callOf(policy, undefined, loader, rest, this.state.keys.partitionOf(policy.partition), options);
+    if (ids.length > ROUND_SIZE) call.holdArguments();
     const [wanted, rounds] = [[...ids], [] as unknown[][]];
-    for (let from = 0; from < wanted.length; from += ROUND_SIZE) {
-      const to = from + ROUND_SIZE;
-      rounds.push(await this.round(wanted.slice(from, to), keys.slice(from, to), scope, call));
+    for (let from = 0, to = ROUND_SIZE; from < wanted.length; from = to, to += ROUND_SIZE) {
+      const round = this.round(wanted.slice(from, to), keys.slice(from, to), scope, call, options);
+      rounds.push(Array.isArray(round) ? round : await round);
     }
-    return rounds.flat();
+    return rounds.length === 1 ? rounds[0]! : rounds.flat();
   }
 
-  /** Reads ids together, with one call of the loader for those that miss. */
-  private async round(ids: readonly unknown[], keys: string[], scope: string, call: CacheCall): Promise<unknown[]> {
-    const { policy } = call;
-    if (this.requests.bypassOf(policy)) {
-      const wanted = [...ids];
-      const load = (): Promise<unknown[]> => loadBatchDirectly(call, wanted);
-      return this.bypass(keys, wanted, call, load, (values, index) => values[index]);
+  /** The value if there is one, without loading. */
+  async get(key: string, policy: Policy, partition: string | undefined): Promise<unknown> {
+    const place = this.inMemory(key, '', partition, policy, undefined);
+    let entry = place.hit;
+    if (!entry) {
+      const call = this.callOf(policy, undefined, undefined, NO_ARGS, partition, undefined);
+      const written = this.state.ownWrites.pending();
+      if (written) await written;
+      const request = this.requestOf(key, place.scope, call);
+      if (this.bypassOf(policy)) await this.bypass([key], NO_ARGS, call, async () => []);
+      else if (request.isAlone) this.state.bypassed(policy, 'partition', call.explain, key);
+      else entry = await this.readThrough.peek(request);
     }
+    const value = entry && valueIfFound(entry, policy);
+    if (value === undefined) this.state.cacheAside.missed(key);
+    return value;
+  }
 
-    const values = new Array<unknown>(ids.length);
-    const pending: Promise<unknown>[] = [];
-    try {
-      keys.forEach((key, index) => {
-        const hit = this.inMemory(key, scope, call.partition, policy, call.request);
-        if (hit.entry) return void (values[index] = valueIfFound(hit.entry, policy));
-        const deliver: Deliver<void> = (result) => void (values[index] = takeIfFound(result));
-        const taking = this.read(key, hit.scope, call, ids[index], deliver);
-        if (taking) pending.push(taking);
-      });
-    } finally {
-      // Also if one read threw at once, so that the others' errors are not left unhandled.
-      if (pending.length > 0) await Promise.all(pending);
+  /** `get` for many keys, all in the partition that the caller has now. */
+  async getMany(wanted: readonly { key: string; policy: Policy }[]): Promise<unknown[]> {
+    const partitions = wanted.map(({ policy }) => this.state.keys.partitionOf(policy.partition));
+    const values: unknown[] = [];
+    for (let from = 0; from < wanted.length; from += MOST_GETS) {
+      const some = wanted.slice(from, from + MOST_GETS);
+      values.push(
+        ...(await Promise.all(some.map(({ key, policy }, at) => this.get(key, policy, partitions[from + at])))),
+      );
     }
     return values;
   }
 
-  /** The value if there is one, without loading. It may throw. */
-  get(key: string, policy: Policy): Promise<unknown> {
-    return this.peek(key, this.keys.partitionOf(policy.partition), policy, undefined);
+  /** The id in L1 that the key has in the caller's partition; `undefined` if the caller lacks a partition. */
+  idOf(name: string, policy: Policy): string | undefined {
+    const { keys } = this.state;
+    const variant = keys.variantOf('', policy.partition);
+    return variant === undefined ? undefined : keys.id(checkedName(name, policy.name), variant);
   }
 
-  /** A `get` to be run later, in the partition that the caller has now. */
-  prepareGet(key: string, policy: Policy): () => Promise<unknown> {
-    const call = this.requests.call(policy, undefined, undefined, NO_ARGS);
-    return () => this.peek(key, call.partition, policy, call);
-  }
-
-  private async peek(
-    key: string,
-    partition: string | undefined,
-    policy: Policy,
-    call: CacheCall | undefined,
-  ): Promise<unknown> {
-    const hit = this.inMemory(key, '', partition, policy, undefined);
-    let { entry } = hit;
-    if (!entry) {
-      call ??= this.requests.call(policy, undefined, undefined, NO_ARGS);
-      const written = this.ownWrites.pending();
-      if (written) await written;
-      const request = this.requests.of(key, hit.scope, call);
-      if (this.requests.bypassOf(policy)) await this.bypass([key], NO_ARGS, call, findNothing, findNothing);
-      else if (request.cacheKey.cacheable) entry = await this.peeker.peek(request);
-      else this.requests.bypassed(policy, 'partition', key);
-    }
-    const value = entry && valueIfFound(entry, policy);
-    if (value === undefined) this.aside.missed(key);
-    return value;
-  }
-
-  /** A fresh L1 entry that needs nothing but to be counted and handed over. Making a request would double its cost. */
+  /** Counts and returns the entry with this id, if it is a plain hit. The caller must know that it suits them. */
   hit(id: string, policy: Policy): Entry | undefined {
-    return count(this.local.hit(id, this.isPlain, policy, true), policy);
+    const entry = this.state.local.fresh(id);
+    return entry && this.isPlain(entry, policy) ? count(entry, policy) : undefined;
   }
 
-  /** The caller's place as far as L1 can tell, with the entry there if that is a plain hit. */
+  /** A transaction sees rows that nobody else may, and holds a connection, so its reads neither share nor queue. */
+  bypassOf({ transactional }: Policy): 'disabled' | 'transaction' | undefined {
+    if (!this.state.isCaching) return 'disabled';
+    return transactional && this.state.scope.transaction() !== undefined ? 'transaction' : undefined;
+  }
+
+  /** The request of a call that has no arguments. */
+  requestFor(key: string, policy: Policy, loader: Loader): ReadRequest {
+    const partition = this.state.keys.partitionOf(policy.partition);
+    return this.requestOf(key, '', this.callOf(policy, loader, undefined, NO_ARGS, partition, undefined));
+  }
+
+  /** The caller's place in L1, with the entry there if that is a plain hit. Making a request would double its cost. */
   private inMemory(
     key: string,
     scope: string,
     partition: string | undefined,
     policy: Policy,
     request: RequestSource | undefined,
-  ): Place & { entry: Entry | undefined } {
-    const variant = this.keys.variantIn(partition, scope, policy.partition);
-    if (variant === undefined || !policy.memory) return { scope, id: '', entry: undefined };
-    const id = this.keys.id(key, variant);
-    const entry = this.local.hit(id, this.isReady, policy);
-    if (entry) return { scope, id, entry: count(entry, policy) };
-    const place = this.variants.locate(key, { scope, id }, partition, policy, request);
-    if (!place) return { scope, id, entry: undefined };
-    return {
-      scope: place.scope,
-      id: place.id,
-      entry: count(this.local.hit(place.id, this.isReady, policy, true), policy),
-    };
+  ): Place & { hit: Entry | undefined } {
+    const { keys, local, explains, ownWrites } = this.state;
+    const variant = keys.variantIn(partition, scope, policy.partition);
+    if (variant === undefined || !policy.memory) return { scope, id: '', hit: undefined };
+    let id = keys.id(key, variant);
+    let entry = local.fresh(id);
+    if (entry === undefined || entry.notes !== undefined) {
+      // The first caller's entry, fresh or not, lists what sets callers apart.
+      const place = this.readThrough.variants.locate(key, { scope, id }, partition, policy, request);
+      if (!place) return { scope, id, hit: undefined };
+      if (place.id !== id) entry = local.fresh(place.id);
+      ({ scope, id } = place);
+    }
+    const isHit = entry !== undefined && !explains && !ownWrites.arePending && this.isPlain(entry, policy);
+    return { scope, id, hit: isHit ? count(entry!, policy) : undefined };
   }
-
-  /** An explained hit needs a request, but eviction must still count the use. */
-  private readonly isReady = (entry: Entry, policy: Policy): boolean =>
-    !this.requests.explains && !this.ownWrites.arePending && this.isPlain(entry, policy);
 
   /** Whether a fresh entry needs no more than to be handed over. */
-  private readonly isPlain = (entry: Entry, policy: Policy): boolean =>
-    this.scope.isTopLevel &&
-    (entry.loadMs > 0 || entry.notesFor(policy.group) === entry.notes) &&
-    (policy.strategy !== 'refresh-ahead' || this.refresher.hasPlanned(entry)) &&
-    (policy.verify === 0 || this.verifier.skips(policy));
-
-  private read<T>(key: string, scope: string, call: CacheCall, id: unknown, deliver: Deliver<T>): T | Promise<T> {
-    if (this.requests.bypassOf(call.policy))
-      return this.bypass([key], NO_ARGS, call, () => loadDirectly(call), take).then(deliver);
-    // A cached route begins its request, so it has written nothing.
-    const written = call.isRead ? undefined : this.ownWrites.pending();
-    if (!written) return this.readCached(key, scope, call, id, deliver);
-    call.holdArguments();
-    return written.then(() => this.readCached(key, scope, call, id, deliver));
+  private isPlain(entry: Entry, policy: Policy): boolean {
+    return (
+      this.state.scope.isTopLevel &&
+      (entry.loadMs > 0 || entry.notesFor(policy.group) === entry.notes) &&
+      (policy.strategy !== 'refresh-ahead' || this.readThrough.refresher.hasPlanned(entry)) &&
+      (policy.verify === 0 || this.readThrough.verifier.skips(policy))
+    );
   }
 
-  private readCached<T>(key: string, scope: string, call: CacheCall, id: unknown, deliver: Deliver<T>): T | Promise<T> {
-    const request = this.requests.of(key, scope, call, id);
-    if (request.cacheKey.cacheable) return this.readThrough.read(request, deliver);
-    this.requests.missedWithoutPartition(request);
-    return this.readThrough.readAlone(request).then(deliver);
+  /** Reads ids together, with one call of the loader for those that miss. */
+  private round(
+    ids: readonly unknown[],
+    keys: readonly string[],
+    scope: string,
+    call: CacheCall,
+    options: CallOptions | undefined,
+  ): unknown[] | Promise<unknown[]> {
+    const { policy } = call;
+    if (this.bypassOf(policy)) {
+      return this.bypass(keys, ids, call, async () => {
+        const loaded = await call.load(
+          new LoadContext(false),
+          ids.map((id) => ({ id })),
+        );
+        return ids.map((id) => (loaded as Map<unknown, unknown>).get(id));
+      });
+    }
+    const values = new Array<unknown>(ids.length);
+    const pending: Promise<void>[] = [];
+    keys.forEach((key, index) => {
+      const place = this.inMemory(key, scope, call.partition, policy, call.request);
+      if (place.hit) return void (values[index] = valueIfFound(place.hit, policy));
+      const deliver: Deliver<void> = (result) => void (values[index] = result.isNotFound ? undefined : result.take());
+      pending.push(this.read(key, place.scope, call, ids[index], options, deliver));
+    });
+    return pending.length === 0 ? values : Promise.all(pending).then(() => values);
+  }
+
+  private read<T>(
+    key: string,
+    scope: string,
+    call: CacheCall,
+    id: unknown,
+    options: CallOptions | undefined,
+    deliver: Deliver<T>,
+  ): Promise<T> {
+    if (this.bypassOf(call.policy)) {
+      const context = new LoadContext(false);
+      const loading = this.bypass([key], NO_ARGS, call, async () => [await call.loader!(context, call.args)]);
+      return loading.then(([value]) => deliver(CacheResult.own(value, context.notes)));
+    }
+    // A cached route begins its request, so it has written nothing.
+    const written = options?.isRead ? undefined : this.state.ownWrites.pending();
+    if (!written) return this.readThrough.read(this.requestOf(key, scope, call, id), deliver);
+    call.holdArguments();
+    return written.then(() => this.readThrough.read(this.requestOf(key, scope, call, id), deliver));
   }
 
   /** Reads past the cache. A loader that does so in a transaction of its own still depends on the keys and their tags. */
-  private bypass<T>(
+  private bypass(
     keys: readonly string[],
     ids: readonly unknown[],
     call: CacheCall,
-    load: () => Promise<T>,
-    valueOf: (loaded: T, index: number) => unknown,
-  ): Promise<T> {
-    const reason = this.requests.bypassOf(call.policy)!;
-    for (const key of keys) this.requests.bypassed(call.policy, reason, key, call.explain);
-    if (!this.scope.builder() || reason === 'disabled') return load();
+    load: () => Promise<unknown[]>,
+  ): Promise<unknown[]> {
+    const reason = this.bypassOf(call.policy)!;
+    for (const key of keys) this.state.bypassed(call.policy, reason, call.explain, key);
+    if (!this.state.scope.builder() || reason === 'disabled') return load();
     call.holdArguments();
     // An invalidation reaches every variant of a key, so the plain one stands for them.
-    const requests = keys.map((key, index) => this.requests.of(key, '', call, ids[index]));
-    return this.nested.reportDirect(requests, load, valueOf);
+    const requests = keys.map((key, index) => this.requestOf(key, '', call, ids[index]));
+    return this.singleflight.nested.reportDirect(requests, load);
+  }
+
+  private callOf(
+    policy: Policy,
+    loader: Loader | undefined,
+    batchLoader: BatchLoader | undefined,
+    args: readonly unknown[],
+    partition: string | undefined,
+    options: CallOptions | undefined,
+  ): CacheCall {
+    const explain = options?.explain ?? this.state.explainInLog(policy);
+    const mayWrite = policy.transactional && !policy.frozen && !options?.isRead && this.state.scope.unit()?.mayWrite;
+    return new CacheCall(policy, loader, batchLoader, args, partition, explain, options?.request, mayWrite);
+  }
+
+  /** The request for one of the call's entries. `id` is its id in a batch. */
+  private requestOf(key: string, scope: string, call: CacheCall, id?: unknown): ReadRequest {
+    const { keys, invalidations, clock } = this.state;
+    const { policy, partition } = call;
+    const parent = this.state.scope.builder();
+    // A read that must see even what has not been announced counts as later than every fill under way.
+    const askedAt = isStrict(policy, parent) || policy.bloom ? invalidations.advance() : invalidations.position;
+    const cacheKey = keys.of(key, keys.variantIn(partition, scope, policy.partition), partition);
+    return new ReadRequest(cacheKey, scope, call, id, parent, askedAt, clock.now());
   }
 }
 
-function count(hit: Entry | undefined, policy: Policy): Entry | undefined {
-  if (hit) policy.group.counters.memoryHits++;
+function count(hit: Entry, policy: Policy): Entry {
+  policy.group.counters.memoryHits++;
+  hit.hits++;
   return hit;
-}
-
-async function findNothing(): Promise<undefined> {}
-
-async function loadDirectly(call: CacheCall): Promise<CacheResult> {
-  const context = new LoaderContext(false);
-  return new OwnResult(await call.loader!(context, call.args), undefined, context.notes);
-}
-
-async function loadBatchDirectly(call: CacheCall, ids: readonly unknown[]): Promise<unknown[]> {
-  const wanted = ids.map((id) => ({ id }));
-  const loaded = (await callLoader(call, wanted, new LoaderContext(false))) as Map<unknown, unknown>;
-  return ids.map((id) => loaded.get(id));
 }
 
 function take(result: CacheResult): unknown {
   return result.take();
-}
-
-function takeIfFound(result: CacheResult): unknown {
-  return result instanceof EntryResult && result.isNotFound ? undefined : result.take();
 }
 
 function valueIfFound(entry: Entry, { frozen }: Policy): unknown {

@@ -1,28 +1,24 @@
 import { AsyncResource } from 'node:async_hooks';
-import type { Clock } from '../../support/clock.js';
-import { failed, type Outcome } from '../load/outcome.js';
+import type { Clock, Timer } from '../../support/clock.js';
+import { failed, type Outcome } from '../load/fill.js';
+import type { Singleflight } from '../load/singleflight.js';
 import type { Entry } from '../model/entry.js';
 import type { ReadRequest } from '../model/request.js';
-import type { LocalTier } from '../tiers/local-tier.js';
+import type { CacheState } from '../state.js';
 import { Backoffs } from './backoffs.js';
-import { Scheduler } from './scheduler.js';
-import type { Singleflight } from './singleflight.js';
 
 /** Reloads entries in the background, in the async context of the read that set it off. */
 export class Refresher {
   private readonly scheduler: Scheduler;
   private readonly backoffs: Backoffs;
   private readonly planned = new WeakSet<Entry>();
-  private closed = false;
 
   constructor(
+    private readonly state: CacheState,
     private readonly singleflight: Singleflight,
-    private readonly local: LocalTier,
-    private readonly clock: Clock,
-    mostKeys: number,
   ) {
-    this.scheduler = new Scheduler(clock, mostKeys);
-    this.backoffs = new Backoffs(clock, mostKeys, 0);
+    this.scheduler = new Scheduler(state.clock, state.mostKeys);
+    this.backoffs = new Backoffs(state);
   }
 
   /** Stale-while-revalidate: refreshes the entry now, unless that is under way or has just failed. */
@@ -40,7 +36,7 @@ export class Refresher {
     const { id } = request.cacheKey;
     const { freshMs, loadMs } = entry;
     this.planned.add(entry);
-    if (freshMs === Infinity || this.closed) return;
+    if (freshMs === Infinity || this.state.isClosed) return;
     const leadMs = Math.min(0.9 * freshMs, Math.max(0.25 * freshMs, 2 * loadMs + 50));
     const dueAt = Math.max(entry.freshUntil - leadMs, this.backoffs.until(id));
     // Each lookup of one Redis entry gives it a slightly different age.
@@ -58,13 +54,8 @@ export class Refresher {
     this.backoffs.clear();
   }
 
-  close(): void {
-    this.closed = true;
-    this.clear();
-  }
-
   private start(request: ReadRequest, entry: Entry): void {
-    const fill = this.closed ? undefined : this.singleflight.refresh(request, entry);
+    const fill = this.state.isClosed ? undefined : this.singleflight.refresh(request, entry);
     void fill?.outcome
       .catch((error: unknown) => failed(error))
       .then((outcome: Outcome) => {
@@ -77,15 +68,64 @@ export class Refresher {
   /** An entry that has since been invalidated, replaced or evicted must be read again to earn its refresh. */
   private isStillHeld({ cacheKey, policy }: ReadRequest, entry: Entry): boolean {
     if (!policy.memory) return true;
-    const held = this.local.peek(cacheKey.id);
+    const held = this.state.local.peek(cacheKey.id);
     return held?.snapshot === entry.snapshot || (entry.fillId !== '' && held?.fillId === entry.fillId);
   }
 
   private backOff(request: ReadRequest, entry: Entry, error: unknown): void {
-    if (this.closed) return;
+    if (this.state.isClosed) return;
     const { cacheKey, policy } = request;
     policy.group.logHidden('its old value was not refreshed', error);
     this.backoffs.failed(cacheKey.id);
     if (policy.strategy === 'refresh-ahead') this.refreshAhead(request, entry);
+  }
+}
+
+/** Runs at most one task for each id at its time, on a single timer. */
+export class Scheduler {
+  private readonly tasks = new Map<string, { dueAt: number; run: () => void }>();
+  private timer: Timer | undefined;
+  private wakeAt = Infinity;
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly mostTasks: number,
+  ) {}
+
+  /** When the id's task is due, if it has one. */
+  dueAt(id: string): number | undefined {
+    return this.tasks.get(id)?.dueAt;
+  }
+
+  /** Replaces the id's task. A new id is dropped while the scheduler is full. */
+  schedule(id: string, dueAt: number, run: () => void): void {
+    if (this.tasks.size >= this.mostTasks && !this.tasks.has(id)) return;
+    this.tasks.set(id, { dueAt, run });
+    if (dueAt < this.wakeAt) this.wakeUpAt(dueAt);
+  }
+
+  clear(): void {
+    this.tasks.clear();
+    this.timer?.cancel();
+    this.wakeAt = Infinity;
+  }
+
+  private wakeUpAt(time: number): void {
+    this.timer?.cancel();
+    this.wakeAt = time;
+    this.timer = this.clock.after(Math.max(0, time - this.clock.now()), () => this.runDue());
+  }
+
+  private runDue(): void {
+    // Each pass looks at every task. Taking those due a little later too keeps the passes' cost a second constant.
+    const horizon = this.clock.now() + Math.max(5, this.tasks.size / 500);
+    const due: (() => void)[] = [];
+    let next = (this.wakeAt = Infinity);
+    for (const [id, { dueAt, run }] of this.tasks) {
+      if (dueAt > horizon) next = Math.min(next, dueAt);
+      else if (this.tasks.delete(id)) due.push(run);
+    }
+    if (next < Infinity) this.wakeUpAt(next);
+    for (const run of due) run();
   }
 }

@@ -1,14 +1,13 @@
-import type { Clock } from '../../support/clock.js';
 import { isRefusal } from '../../support/errors.js';
-import type { Outcome } from '../load/outcome.js';
-import { EntryResult, StandInResult, type CacheResult } from '../model/cache-result.js';
+import type { Fill, Outcome } from '../load/fill.js';
+import type { Singleflight } from '../load/singleflight.js';
+import { CacheResult } from '../model/cache-result.js';
 import type { Entry } from '../model/entry.js';
 import type { ReadRequest } from '../model/request.js';
-import type { LocalTier } from '../tiers/local-tier.js';
+import type { CacheState } from '../state.js';
 import { Backoffs } from './backoffs.js';
-import type { Explainer } from './explainer.js';
-import type { Peeker } from './peeker.js';
-import { SUITS, type Variants } from './variants.js';
+import { describe } from './explain.js';
+import type { Variants } from './variants.js';
 
 /** A failure or two may be a hiccup, after which the next read should get the fresh value. */
 const TOLERATED_FAILURES = 2;
@@ -18,22 +17,17 @@ export class StaleFallback {
   private readonly backoffs: Backoffs;
 
   constructor(
-    private readonly local: LocalTier,
+    private readonly state: CacheState,
+    private readonly singleflight: Singleflight,
     private readonly variants: Variants,
-    private readonly peeker: Peeker,
-    private readonly explainer: Explainer,
-    private readonly clock: Clock,
-    mostKeys: number,
   ) {
-    this.backoffs = new Backoffs(clock, mostKeys, TOLERATED_FAILURES);
+    this.backoffs = new Backoffs(state, TOLERATED_FAILURES);
   }
 
-  /** Takes in how the fill that a request started has ended. Of the refusals, only a timeout counts. */
-  note({ policy, cacheKey }: ReadRequest, outcome: Outcome): void {
-    if (policy.staleIfErrorMs === 0) return;
-    if (outcome.kind !== 'failed') return this.backoffs.succeeded(cacheKey.id);
-    const { error, abort } = outcome;
-    if (abort !== 'caller' && (!isRefusal(error) || error.code === 'TIMEOUT')) this.backoffs.failed(cacheKey.id);
+  /** The fill's outcome, or the stale value if there is one and the fill outlasts `softTimeout`. */
+  wait(fill: Fill, request: ReadRequest): Promise<Outcome | CacheResult> {
+    const waiting = this.singleflight.wait(fill, request);
+    return request.policy.staleIfErrorMs === 0 ? waiting : this.within(waiting, fill, request);
   }
 
   /** Whether the entry's loads keep failing, so that its stale value should answer without another. */
@@ -42,15 +36,11 @@ export class StaleFallback {
   }
 
   /** The stale value, if there is one, in place of a load. */
-  async stale(request: ReadRequest): Promise<CacheResult | undefined> {
+  async inPlaceOfLoad(request: ReadRequest): Promise<CacheResult | undefined> {
     const stale = await this.staleValue(request);
-    if (!stale || this.clock.now() < stale.freshUntil) return undefined;
+    if (!stale || this.state.clock.now() < stale.freshUntil) return undefined;
     request.policy.group.counters.misses++;
     return this.serve(request, stale);
-  }
-
-  clear(): void {
-    this.backoffs.clear();
   }
 
   /** The result of a failed or refused load. Rejects with its error if the policy offers none. */
@@ -65,41 +55,59 @@ export class StaleFallback {
     group.logHidden('its fallback answers', error);
     group.counters.fallbacks++;
     request.parent?.markStale();
-    return new StandInResult(await fallback(error, ...request.args));
+    return CacheResult.standIn(await fallback(error, ...request.args));
   }
 
-  /** What `pending` gives, or the stale value if there is one and `pending` outlasts `softTimeoutMs`. */
-  within(softTimeoutMs: number, request: ReadRequest, pending: Promise<CacheResult>): Promise<CacheResult> {
+  clear(): void {
+    this.backoffs.clear();
+  }
+
+  private within(waiting: Promise<Outcome>, fill: Fill, request: ReadRequest): Promise<Outcome | CacheResult> {
+    const { clock } = this.state;
+    const { softTimeoutMs, group } = request.policy;
     return new Promise((resolve, reject) => {
-      let answered = false;
-      const timer = this.clock.after(softTimeoutMs, () => {
-        void this.staleValue(request).then((stale) => stale && !answered && resolve(this.serve(request, stale)));
-      });
-      void pending.then(resolve, reject).then(() => {
-        answered = true;
-        timer.cancel();
-      });
+      let isSettled = false;
+      const standIn = async (): Promise<void> => {
+        const stale = await this.staleValue(request);
+        if (!stale || isSettled) return;
+        isSettled = true;
+        resolve(this.serve(request, stale));
+      };
+      const leftMs = request.startedAt + (softTimeoutMs ?? Infinity) - clock.now();
+      const timer = leftMs < Infinity ? clock.after(Math.max(0, leftMs), () => void standIn()) : undefined;
+      const end = (outcome: Outcome): void => {
+        if (isSettled && outcome.kind === 'failed') group.logHidden('an old value stands in', outcome.error);
+        if (fill.request === request && !fill.isAlone) this.note(fill.cacheKey.id, outcome);
+        isSettled = true;
+        resolve(outcome);
+      };
+      void waiting.then(end, reject).then(() => timer?.cancel());
     });
+  }
+
+  /** Of the refusals, only a timeout counts as a failure. */
+  private note(id: string, outcome: Outcome): void {
+    if (outcome.kind !== 'failed') return this.backoffs.succeeded(id);
+    const { error, abort } = outcome;
+    if (abort !== 'caller' && (!isRefusal(error) || error.code === 'TIMEOUT')) this.backoffs.failed(id);
   }
 
   // It is looked up when it is needed, not kept from before the load, so that an invalidation in between removes it.
   private async staleValue(request: ReadRequest): Promise<Entry | undefined> {
+    const { local, clock } = this.state;
     const { cacheKey, policy } = request;
     if (policy.staleIfErrorMs === 0 || !cacheKey.cacheable) return undefined;
-    const entry = (policy.memory ? this.local.peek(cacheKey.id) : undefined) ?? (await this.peeker.inRedis(request));
-    if (!entry || this.clock.now() >= entry.expiresAt + policy.staleIfErrorMs || request.mustLoad(entry))
-      return undefined;
-    return this.variants.judge(entry.notesFor(policy.group), request.scope, request.call.request) === SUITS
-      ? entry
-      : undefined;
+    const entry = (policy.memory ? local.peek(cacheKey.id) : undefined) ?? (await this.singleflight.peek(request));
+    if (!entry || clock.now() >= entry.expiresAt + policy.staleIfErrorMs || request.mustLoad(entry)) return undefined;
+    return this.variants.select(request, entry.notesFor(policy.group)) === request ? entry : undefined;
   }
 
-  private serve(request: ReadRequest, entry: Entry): CacheResult {
-    const { policy, parent, call } = request;
-    this.explainer.standIn(request, entry);
-    call.markAnswered();
+  private serve({ policy, parent, call, cacheKey }: ReadRequest, entry: Entry): CacheResult {
+    const now = this.state.clock.now();
+    call.explain?.({ fwd: 'stale', detail: 'stale-if-error', ...describe(entry, now), key: cacheKey.key });
+    call.isAnswered = true;
     policy.group.counters.standIns++;
     parent?.markStale();
-    return new EntryResult('STALE', request.cacheKey.id, entry, policy.frozen, this.clock);
+    return CacheResult.of(entry, 'STALE', cacheKey.id, policy, now);
   }
 }

@@ -1,24 +1,13 @@
 import { isContextInput } from '../../inputs/context-values.js';
-import { fingerprintOf, inputsIn, type Inputs, type InputSource } from '../../inputs/inputs.js';
-import type { Clock } from '../../support/clock.js';
+import { fingerprintOf, inputsIn, type Inputs } from '../../inputs/inputs.js';
 import { isSameList } from '../../support/collections.js';
 import { digest } from '../../values/digest.js';
-import type { RequestSource } from '../model/request.js';
-import type { CacheKeys } from '../model/cache-key.js';
+import type { ReadRequest, RequestSource } from '../model/request.js';
 import type { Policy } from '../policy/policy.js';
-import type { LocalTier } from '../tiers/local-tier.js';
+import type { CacheState } from '../state.js';
 
 const MOST_REMEMBERED = 10_000;
 const NO_INPUTS: Inputs = { names: [], fingerprint: undefined };
-
-/** The entry was built from what this caller has too. */
-export const SUITS = Symbol('suits');
-
-/** The caller has a value that cannot be compared, so no entry is for it. */
-const NO_VARIANT = Symbol('no variant');
-
-/** One of those two, or the scope under which the caller should look next. */
-export type Verdict = typeof SUITS | typeof NO_VARIANT | string;
 
 /** Where an entry is: its scope, and its id in L1. */
 export interface Place {
@@ -38,20 +27,23 @@ export class Variants {
   private readonly places = new Map<string, Map<string, Place>>();
   private placeCount = 0;
 
-  constructor(
-    private readonly keys: CacheKeys,
-    private readonly local: LocalTier,
-    private readonly context: InputSource,
-    private readonly clock: Clock,
-  ) {}
+  constructor(private readonly state: CacheState) {}
 
-  /** Whether an entry with these notes, found under `scope`, is for this caller. */
-  judge(notes: unknown, scope: string, request: RequestSource | undefined): Verdict {
-    const inputs = toCheck(notes, request);
-    if (!inputs) return SUITS;
-    const fingerprint = this.fingerprint(inputs.names, request);
-    if (fingerprint === undefined) return NO_VARIANT;
-    return fingerprint === inputs.fingerprint ? SUITS : scopeBelow(scope, fingerprint);
+  /**
+   * The request itself if an entry with these notes is for its caller, or else the request for the variant where the
+   * caller should look next. `undefined` if the caller has a value that cannot be compared, so that no entry is for them.
+   */
+  select(request: ReadRequest, notes: unknown): ReadRequest | undefined {
+    const { cacheKey, call, policy } = request;
+    const inputs = toCheck(notes, call.request);
+    if (!inputs) return request;
+    const fingerprint = this.fingerprint(inputs.names, call.request);
+    if (fingerprint === undefined) return undefined;
+    if (fingerprint === inputs.fingerprint) return request;
+    const { keys } = this.state;
+    const scope = scopeBelow(request.scope, fingerprint);
+    const variant = keys.variantIn(call.partition, scope, policy.partition);
+    return request.moved(keys.of(cacheKey.key, variant, call.partition), scope);
   }
 
   /** Follows the entries in L1 from `root` to the caller's own place; `undefined` if there is nothing to follow, or no such place. */
@@ -63,7 +55,7 @@ export class Variants {
     request: RequestSource | undefined,
   ): Place | undefined {
     let place = root;
-    let entry = this.local.held(root.id);
+    let entry = this.state.local.held(root.id);
     if (entry?.notes === undefined) return undefined;
     let names: readonly string[] | undefined;
     let fingerprint: string | undefined;
@@ -73,10 +65,10 @@ export class Variants {
       if (fingerprint === undefined) return undefined;
       if (fingerprint === inputs.fingerprint) break;
       const lower = this.placeBelow(place, fingerprint, key, partition);
-      const below = this.local.held(lower.id);
+      const below = this.state.local.held(lower.id);
       // An entry that can no longer be served leads only to a variant that has inputs too.
       // Otherwise the next load takes its place, and may find that the key needs no variants any more.
-      if (!inputsIn(below?.notes) && this.clock.now() >= entry.expiresAt + staleIfErrorMs) break;
+      if (!inputsIn(below?.notes) && this.state.clock.now() >= entry.expiresAt + staleIfErrorMs) break;
       place = lower;
       entry = below;
     }
@@ -87,14 +79,14 @@ export class Variants {
     let place = this.places.get(fingerprint)?.get(above.id);
     if (place) return place;
     const scope = scopeBelow(above.scope, fingerprint);
-    place = { scope, id: this.keys.id(key, this.keys.variantIn(partition, scope, false)!) };
+    place = { scope, id: this.state.keys.id(key, this.state.keys.variantIn(partition, scope, false)!) };
     if (++this.placeCount % MOST_REMEMBERED === 0) this.places.clear();
     this.places.set(fingerprint, (this.places.get(fingerprint) ?? new Map<string, Place>()).set(above.id, place));
     return place;
   }
 
   private fingerprint(names: readonly string[], request: RequestSource | undefined): string | undefined {
-    const { context } = this;
+    const { context } = this.state;
     if (!request) return fingerprintOf(names, context);
     return fingerprintOf(names, { textOf: (name) => (isContextInput(name) ? context : request).textOf(name) });
   }

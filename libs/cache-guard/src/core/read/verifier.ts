@@ -1,25 +1,21 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { isContextInput } from '../../inputs/context-values.js';
-import { fingerprintOf, inputsIn, type InputSource } from '../../inputs/inputs.js';
+import { fingerprintOf, inputsIn } from '../../inputs/inputs.js';
 import { burstOf } from '../../protection/token-bucket.js';
-import type { Clock, Timer } from '../../support/clock.js';
-import { isRefusal } from '../../support/errors.js';
-import type { Log } from '../../support/log.js';
+import type { Timer } from '../../support/clock.js';
+import { BoundedMap } from '../../support/collections.js';
 import { Semaphore } from '../../support/concurrency.js';
-import type { ValueCodec } from '../../values/codec.js';
+import { isRefusal } from '../../support/errors.js';
 import { differingPaths } from '../../values/differences.js';
 import { boundKey } from '../../values/keys.js';
-import type { CacheCall, ReadRequest } from '../model/request.js';
+import { isStillValid } from '../load/nested-reads.js';
+import type { Singleflight } from '../load/singleflight.js';
 import type { Draft, Entry } from '../model/entry.js';
+import type { CacheCall, ReadRequest } from '../model/request.js';
 import type { Group } from '../policy/group.js';
 import type { Policy } from '../policy/policy.js';
-import type { LocalTier } from '../tiers/local-tier.js';
-import type { Lookups } from '../tiers/lookups.js';
-import type { ReplicaLag } from '../tiers/replica-lag.js';
-import type { SharedTier } from '../tiers/shared-tier.js';
+import type { CacheState } from '../state.js';
 import type { Invalidator } from '../write/invalidator.js';
-import { isStillValid } from './nested-reads.js';
-import type { Singleflight } from './singleflight.js';
 
 /** How long an invalidation may take to explain a difference. */
 const GRACE_MS = 1000;
@@ -49,21 +45,6 @@ interface Suspect extends Sample {
   readonly paths: readonly string[];
 }
 
-/** What the verifier needs. */
-export interface VerifierParts {
-  readonly singleflight: Singleflight;
-  readonly local: LocalTier;
-  readonly lookups: Lookups;
-  readonly shared: SharedTier | undefined;
-  readonly invalidator: Invalidator;
-  readonly lag: ReplicaLag;
-  readonly context: InputSource;
-  readonly codec: ValueCodec;
-  readonly clock: Clock;
-  readonly random: () => number;
-  readonly log: Log;
-}
-
 /**
  * The `verify` option: finds entries that have outlived a change, which means a missing tag or eviction.
  *
@@ -79,11 +60,14 @@ export class Verifier {
   /** The ids of the entries that are being verified. */
   private readonly underWay = new Set<string>();
   /** Until when each field is overlooked, by its name's and its own path. */
-  private readonly volatile = new Map<string, number>();
+  private readonly volatile = new BoundedMap<string, number>(MOST_VOLATILE_FIELDS);
   private readonly timers = new Set<Timer>();
-  private isClosed = false;
 
-  constructor(private readonly parts: VerifierParts) {}
+  constructor(
+    private readonly state: CacheState,
+    private readonly singleflight: Singleflight,
+    private readonly invalidator: Invalidator,
+  ) {}
 
   /** Counts a hit of a policy that verifies. Once it returns `false`, it does so until a hit is given to `sample`. */
   skips({ group }: Policy): boolean {
@@ -95,11 +79,11 @@ export class Verifier {
     const { policy, call, cacheKey } = request;
     if (this.skips(policy)) return;
     // The gaps between random events of this chance, so that a hit in between needs no random number.
-    policy.group.hitsUntilSample = Math.floor(Math.log1p(-this.parts.random()) / Math.log1p(-policy.verify));
+    policy.group.hitsUntilSample = Math.floor(Math.log1p(-this.state.random()) / Math.log1p(-policy.verify));
     if (this.underWay.has(cacheKey.id) || this.underWay.size >= MOST_SAMPLES) return;
     if (call.request?.mayLoadLater?.(entry.notes) === false) {
       const message = `${JSON.stringify(policy.name)} is not verified, since it sets a status or header on its response.`;
-      return this.parts.log.warnOnce(`unverified ${policy.name}`, message);
+      return this.state.log.warnOnce(`unverified ${policy.name}`, message);
     }
     this.underWay.add(cacheKey.id);
     call.holdArguments();
@@ -110,7 +94,6 @@ export class Verifier {
   }
 
   close(): void {
-    this.isClosed = true;
     for (const timer of this.timers) timer.cancel();
   }
 
@@ -119,7 +102,7 @@ export class Verifier {
     await nextTurn();
     const samples = this.drawn.get(call)!;
     this.drawn.delete(call);
-    call.markAnswered();
+    call.isAnswered = true;
     try {
       await this.verify(samples, call.policy);
     } catch (error) {
@@ -138,7 +121,7 @@ export class Verifier {
     if (suspects.length === 0) return;
 
     // A replica that lags gives a value that is older than the entry.
-    await this.wait(GRACE_MS + this.parts.lag.ms);
+    await this.wait(GRACE_MS + this.state.lag.ms);
     const unexplained = await this.stillServed(suspects);
 
     for (const [suspect, again] of await this.load(unexplained)) {
@@ -150,10 +133,10 @@ export class Verifier {
 
   /** What the loader gives now, for those samples where that can be compared with the entry. */
   private load<S extends Sample>(samples: readonly S[]): Promise<[S, unknown][]> {
-    const { singleflight, clock } = this.parts;
+    const { clock } = this.state;
     return this.slots.run(async () => {
-      if (this.isClosed || samples.length === 0 || !this.mayLoad(samples[0]!.request)) return [];
-      const fills = samples.map(({ request }) => singleflight.alone(request.forRefresh(clock.now()), 'verify'));
+      if (this.state.isClosed || samples.length === 0 || !this.mayLoad(samples[0]!.request)) return [];
+      const fills = samples.map(({ request }) => this.singleflight.start(request.forRefresh(clock.now()), 'verify'));
       const outcomes = await Promise.all(fills.map(({ outcome }) => outcome));
       return samples.flatMap((sample, index): [S, unknown][] => {
         const outcome = outcomes[index]!;
@@ -170,16 +153,16 @@ export class Verifier {
     if (!group.bulkheads.hasRoomToSpare(call.partition && boundKey(call.partition), concurrency)) return false;
     if (!rateLimit) return true;
     const share = { perSecond: rateLimit.perSecond * SHARE_OF_RATE, burst: burstOf(rateLimit) * SHARE_OF_RATE };
-    return group.verifyBucket.take(share, this.parts.shared?.instances ?? 1, this.parts.clock.now()) === 0;
+    return group.verifyBucket.take(share, this.state.shared?.instances ?? 1, this.state.clock.now()) === 0;
   }
 
   private contextOf({ notes }: Entry): string | undefined {
-    return fingerprintOf(inputsIn(notes)?.names.filter(isContextInput) ?? [], this.parts.context);
+    return fingerprintOf(inputsIn(notes)?.names.filter(isContextInput) ?? [], this.state.context);
   }
 
   /** Those whose entries no invalidation has reached. None, while invalidations may be going unheard. */
   private async stillServed(suspects: readonly Suspect[]): Promise<Suspect[]> {
-    const { shared, local, lookups, clock } = this.parts;
+    const { shared, local, lookups, clock } = this.state;
     await shared?.sync();
     if (shared && (shared.state !== 'up' || shared.shardsAway > 0)) return [];
     const isServed = async ({ request: { cacheKey, policy }, entry }: Suspect): Promise<boolean> => {
@@ -195,10 +178,10 @@ export class Verifier {
   }
 
   private drop({ cacheKey, policy: { group, name } }: ReadRequest, path: string): void {
-    if (this.isClosed) return;
+    if (this.state.isClosed) return;
     group.counters.staleFound++;
-    void this.parts.invalidator.invalidateCommitted([{ kind: 'delete', name: cacheKey.key }]);
-    this.parts.log.warnOnce(
+    void this.invalidator.invalidateCommitted([{ kind: 'delete', name: cacheKey.key }]);
+    this.state.log.warnOnce(
       `stale ${name}`,
       `A cached result of ${JSON.stringify(name)} was stale in ${fieldAt(path)}, and has been dropped. ` +
         'Whatever changes that must evict its key or one of its tags.',
@@ -206,9 +189,8 @@ export class Verifier {
   }
 
   private noteVolatile({ name }: Group, path: string): void {
-    if (this.volatile.size >= MOST_VOLATILE_FIELDS) this.volatile.clear();
-    this.volatile.set(volatileKey(name, path), this.parts.clock.now() + VOLATILE_MS);
-    this.parts.log.warnOnce(
+    this.volatile.set(volatileKey(name, path), this.state.clock.now() + VOLATILE_MS);
+    this.state.log.warnOnce(
       `volatile ${name}`,
       `The result of ${JSON.stringify(name)} differs on every load in ${fieldAt(path)}, as a timestamp does. ` +
         'A hit repeats its first value, and "verify" overlooks it.',
@@ -216,18 +198,18 @@ export class Verifier {
   }
 
   private isVolatile({ name }: Group, path: string): boolean {
-    return this.parts.clock.now() < (this.volatile.get(volatileKey(name, path)) ?? -Infinity);
+    return this.state.clock.now() < (this.volatile.get(volatileKey(name, path)) ?? -Infinity);
   }
 
   private differences(one: unknown, other: unknown): string[] {
-    return [...differingPaths(one, other, this.parts.codec)];
+    return [...differingPaths(one, other, this.state.codec)];
   }
 
   /** It never resolves once the app has closed. */
   private wait(ms: number): Promise<void> {
     return new Promise((resolve) => {
-      if (this.isClosed) return;
-      const timer = this.parts.clock.after(ms, () => {
+      if (this.state.isClosed) return;
+      const timer = this.state.clock.after(ms, () => {
         this.timers.delete(timer);
         resolve();
       });

@@ -36,12 +36,16 @@ export type LoadWrapper = <T>(
 /** Hands events and loads to whoever watches the cache. */
 export class EventStream {
   private readonly subject = new Subject<CacheGuardEvent>();
-  readonly events: Observable<CacheGuardEvent> = this.subject.asObservable();
+  readonly observable: Observable<CacheGuardEvent> = this.subject.asObservable();
   private wrappers: readonly LoadWrapper[] = [];
 
-  /** Events are made only if somebody listens. */
-  emit(make: () => CacheGuardEvent): void {
-    if (this.subject.observed) this.subject.next(make());
+  /** Whether anybody listens, so that an event is worth making. */
+  get isObserved(): boolean {
+    return this.subject.observed;
+  }
+
+  emit(event: CacheGuardEvent): void {
+    this.subject.next(event);
   }
 
   /** Adds a wrapper around every loader, and returns the function that removes it. */
@@ -50,14 +54,14 @@ export class EventStream {
     return () => (this.wrappers = this.wrappers.filter((other) => other !== wrapper));
   }
 
-  /** Runs a loader inside the wrappers. */
-  around(
+  /** A loader inside the wrappers. */
+  wrapped(
     policy: { readonly name: string; classify(error: unknown): ErrorClass },
     keyCount: number,
     context: { background: boolean; watchSignal(): AbortSignal },
     run: () => unknown,
-  ): unknown {
-    if (this.wrappers.length === 0) return run();
+  ): () => unknown {
+    if (this.wrappers.length === 0) return run;
     const isFailure = (error: unknown): boolean => policy.classify(error) === 'failure';
     const load = {
       name: policy.name,
@@ -66,7 +70,7 @@ export class EventStream {
       signal: context.watchSignal(),
       isFailure,
     };
-    return this.wrappers.reduce<() => unknown>((inner, wrapper) => () => wrapper(load, async () => inner()), run)();
+    return this.wrappers.reduce<() => unknown>((inner, wrapper) => () => wrapper(load, async () => inner()), run);
   }
 
   close(): void {

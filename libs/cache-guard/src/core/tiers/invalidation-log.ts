@@ -1,4 +1,4 @@
-import { Chain, type Chained } from '../../support/collections.js';
+import { Chain, GenerationMap, type Chained } from '../../support/collections.js';
 import type { Change } from '../model/change.js';
 import { EVERYTHING, type Dependencies } from '../model/dependencies.js';
 
@@ -54,25 +54,17 @@ export class InvalidationLog {
   /** The position of the last tag invalidation. An entry checked since then needs no new check. */
   lastTagAt = 0;
   /** Called before the tags up to a position are forgotten, so that whatever was last checked earlier can be now. */
-  private beforeForgetting: ((upTo: number) => void) | undefined;
+  onForgetting: ((upTo: number) => void) | undefined;
   private allTouchedAt = 0;
   private readonly keys = new Map<string, number>();
   private pruneKeysAt = FEWEST_KEYS_TO_PRUNE;
-  private tags = new Map<string, number>();
-  private olderTags = new Map<string, number>();
-  private olderTagsUpTo = 0;
-  /** Tags invalidated up to here are forgotten, so whatever was last checked before counts as invalidated. */
-  private tagsForgottenUpTo = 0;
+  /** A tag that has been forgotten counts as invalidated as late as it can have been. */
+  private readonly tags = new GenerationMap(TAGS_PER_GENERATION, (upTo) => this.onForgetting?.(upTo));
   private readonly fences = new Chain<Fence>();
 
   /** Whether any fence is open. */
   get hasFences(): boolean {
     return this.fences.size > 0;
-  }
-
-  /** Sets who is told that tags are about to be forgotten. */
-  onForgetting(listener: (upTo: number) => void): void {
-    this.beforeForgetting = listener;
   }
 
   /** A position later than everything that has begun so far. */
@@ -106,14 +98,8 @@ export class InvalidationLog {
   }
 
   touchTag(tag: string): void {
-    if (this.tags.size >= TAGS_PER_GENERATION) {
-      this.beforeForgetting?.(this.olderTagsUpTo);
-      this.tagsForgottenUpTo = this.olderTagsUpTo;
-      this.olderTagsUpTo = this.lastTagAt;
-      this.olderTags = this.tags;
-      this.tags = new Map();
-    }
-    this.tags.set(tag, (this.lastTagAt = this.lastChangeAt = this.advance()));
+    this.tags.set(tag, this.position + 1);
+    this.lastTagAt = this.lastChangeAt = this.advance();
   }
 
   /** Breaks every open fence: after a `clear`, or when invalidations may have gone unheard. */
@@ -124,9 +110,7 @@ export class InvalidationLog {
 
   /** Whether one of the tags was invalidated after `since`. */
   touchesTags(tags: readonly string[], since: number): boolean {
-    if (this.lastTagAt <= since || tags.length === 0) return false;
-    if (this.tagsForgottenUpTo > since) return true;
-    return tags.some((tag) => (this.tags.get(tag) ?? this.olderTags.get(tag) ?? 0) > since);
+    return this.lastTagAt > since && tags.some((tag) => this.tags.get(tag) > since);
   }
 
   /** `since` must be that of an open fence, since keys are remembered only for those. */

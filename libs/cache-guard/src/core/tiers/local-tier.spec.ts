@@ -26,7 +26,7 @@ function setUp(options: MemoryOptions = {}) {
     return cacheKey.id;
   };
   const held = (ids: string[]) => ids.filter((id) => local.peek(id));
-  const hits = (ids: string[]) => ids.filter((id) => local.hit(id, () => true, undefined as never, true));
+  const hits = (ids: string[]) => ids.filter((id) => local.fresh(id));
   return { clock, log, local, put, held, hits };
 }
 

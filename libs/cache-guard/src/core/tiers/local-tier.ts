@@ -1,11 +1,11 @@
 import { MemoryCache } from '../../memory/memory-cache.js';
-import { type Clock, toMs } from '../../support/clock.js';
+import { toMs, type Clock } from '../../support/clock.js';
 import { SetMap } from '../../support/collections.js';
 import { keyOfId, type CacheKey } from '../model/cache-key.js';
 import { EVERYTHING } from '../model/dependencies.js';
 import type { Entry } from '../model/entry.js';
 import type { MemoryOptions } from '../policy/cache-options.js';
-import { lifetimeMs, type Policy } from '../policy/policy.js';
+import { lifetimeMs } from '../policy/policy.js';
 import type { HotKey } from '../telemetry/stats.js';
 import type { InvalidationLog } from './invalidation-log.js';
 import { Trust } from './shared-tier.js';
@@ -15,19 +15,10 @@ const ENTRY_BYTES = 380;
 const TAG_BYTES = 32;
 /** A key that an entry was built from also has a place in the index. */
 const DEPENDENCY_BYTES = 100;
+/** The `heldUntil` of an entry once one of its tags is known to be invalidated. */
 const VOID = -Infinity;
 /** A new entry with old parts is trusted for this share of `ttlWithoutRedis`, or each read would load it again. */
 const LEAST_SHARE = 1 / 5;
-
-/** An entry's place in L1. */
-interface Resident {
-  entry: Entry;
-  /** Until when it may be read from here; `VOID` once one of its tags is known to be invalidated. */
-  heldUntil: number | undefined;
-  /** The log's position when its tags were last found untouched. */
-  checkedAt: number;
-  hits: number;
-}
 
 /** Something made from an entry, which counts in `maxBytes` and leaves L1 with it. */
 export interface Attachment {
@@ -38,7 +29,7 @@ export interface Attachment {
 
 /** L1: entries by id. A key's entries are dropped when it is invalidated, a tag's when they are next read. */
 export class LocalTier {
-  private readonly residents: MemoryCache<Resident>;
+  private readonly entries: MemoryCache<Entry>;
   /** The ids of each key's variants. */
   private readonly variants = new SetMap<string>();
   /** The ids of the entries that were built from each key. */
@@ -55,38 +46,27 @@ export class LocalTier {
     private readonly clock: Clock,
     private readonly trust = new Trust(),
   ) {
-    this.residents = new MemoryCache({ maxEntries, maxBytes }, (id, resident) => this.unindex(id, resident));
+    this.entries = new MemoryCache({ maxEntries, maxBytes }, (id, entry) => this.unindex(id, entry));
     // Under many invalidations, an entry would otherwise be lost just for not having been read for some seconds.
-    invalidations.onForgetting((upTo) => {
-      for (const [, resident] of this.residents.entries()) if (resident.checkedAt < upTo) this.isValid(resident, 0);
-    });
+    invalidations.onForgetting = (upTo) => {
+      for (const [, entry] of this.entries.entries()) if (entry.checkedAt < upTo) this.isValid(entry, 0);
+    };
     this.maxBytes = maxBytes;
     this.ttlMs = ttl === undefined ? Infinity : toMs(ttl);
     this.ttlWithoutRedisMs = lifetimeMs(ttlWithoutRedis);
   }
 
   get size(): { entries: number; bytes: number } {
-    return { entries: this.residents.size, bytes: this.residents.bytes };
+    return { entries: this.entries.size, bytes: this.entries.bytes };
   }
 
-  /**
-   * The entry, if it is fresh, trusted and `isWanted`; that counts as a hit. Eviction counts it as a use either way.
-   * One with notes may be another caller's, so it is given only if it `isChecked`.
-   */
-  hit(
-    id: string,
-    isWanted: (entry: Entry, policy: Policy) => boolean,
-    policy: Policy,
-    isChecked = false,
-  ): Entry | undefined {
-    const resident = this.residents.get(id);
-    if (resident === undefined || !(isChecked || resident.entry.notes === undefined)) return undefined;
+  /** The entry, if it is fresh and can be trusted. Eviction counts it as a use either way. */
+  fresh(id: string): Entry | undefined {
+    const entry = this.entries.get(id);
+    if (entry === undefined) return undefined;
     const now = this.clock.now();
-    if (now >= resident.entry.freshUntil || !(this.trust.holds(now) || this.isTrustedAlone(resident.entry, now)))
-      return undefined;
-    if (!this.isValid(resident, now) || !isWanted(resident.entry, policy)) return undefined;
-    resident.hits++;
-    return resident.entry;
+    const isTrusted = now < entry.freshUntil && (this.trust.holds(now) || this.isTrustedAlone(entry, now));
+    return isTrusted && this.isValid(entry, now) ? entry : undefined;
   }
 
   /** Whether Redis is away, and the entry so old that it should be loaded again. */
@@ -96,75 +76,70 @@ export class LocalTier {
 
   /** The entry, fresh or stale, unless it was invalidated. */
   peek(id: string): Entry | undefined {
-    const resident = this.residents.peek(id);
-    return resident && this.isValid(resident, this.clock.now()) ? resident.entry : undefined;
+    const entry = this.entries.peek(id);
+    return entry && this.isValid(entry, this.clock.now()) ? entry : undefined;
   }
 
   /** The entry, even if it was invalidated by tag. It may tell where to look, but must not be served. */
   held(id: string): Entry | undefined {
-    return this.residents.peek(id)?.entry;
-  }
-
-  /** Counts, for `hotKeys`, a read that was answered with the entry by another way than {@link hit}. */
-  countHit(id: string): void {
-    const resident = this.residents.peek(id);
-    if (resident) resident.hits++;
+    return this.entries.peek(id);
   }
 
   /** An entry that is still here, but has expired or was invalidated by tag. Redis probably holds the same one. */
   outdated(id: string): { fillId: string; why: 'expired' | 'invalidated' } | undefined {
-    const resident = this.residents.peek(id);
-    if (!resident) return undefined;
-    const { fillId, freshUntil } = resident.entry;
-    if (resident.heldUntil === VOID) return { fillId, why: 'invalidated' };
+    const entry = this.entries.peek(id);
+    if (!entry) return undefined;
+    const { fillId, freshUntil } = entry;
+    if (entry.heldUntil === VOID) return { fillId, why: 'invalidated' };
     return this.clock.now() >= freshUntil ? { fillId, why: 'expired' } : undefined;
   }
 
   /** Keeps an entry whose fence has just held, until `dropAt` at the latest. */
   put({ id }: CacheKey, entry: Entry, dropAt?: number): void {
-    const old = this.residents.peek(id);
+    const old = this.entries.peek(id);
     if (old) this.unindex(id, old);
-    const heldUntil = this.ttlMs < Infinity ? Math.min(dropAt ?? Infinity, this.clock.now() + this.ttlMs) : dropAt;
-    const resident = { entry, heldUntil, checkedAt: this.invalidations.position, hits: old?.hits ?? 0 };
-    if (this.residents.set(id, resident, bytesOf(id, entry))) this.index(id, resident);
+    entry.heldUntil = this.ttlMs < Infinity ? Math.min(dropAt ?? Infinity, this.clock.now() + this.ttlMs) : dropAt;
+    entry.checkedAt = this.invalidations.position;
+    entry.hits = old?.hits ?? 0;
+    if (this.entries.set(id, entry, bytesOf(id, entry))) this.index(id, entry);
   }
 
   /** Adds an attachment to an entry that is held, in place of `old`. False, and no change, if it could never fit. */
   attach(id: string, attachment: Attachment, old?: Attachment): boolean {
     const before = this.attachments.get(id) ?? [];
     const freed = old && before.includes(old) ? old.bytes : 0;
-    const bytes = this.residents.weightOf(id) - freed + attachment.bytes;
+    const bytes = this.entries.weightOf(id) - freed + attachment.bytes;
     if (bytes > this.maxBytes) return false;
     this.attachments.set(id, [...before.filter((other) => other !== old), attachment]);
-    return this.residents.set(id, this.residents.peek(id)!, bytes);
+    return this.entries.set(id, this.entries.peek(id)!, bytes);
   }
 
   /** Drops one variant; with `fillId`, only if it is still that fill. */
   remove(id: string, fillId?: string): void {
-    if (fillId === undefined || this.residents.peek(id)?.entry.fillId === fillId) this.residents.delete(id);
+    if (fillId === undefined || this.entries.peek(id)?.fillId === fillId) this.entries.delete(id);
   }
 
   /** Drops every variant of the key. */
   delete(key: string): void {
-    for (const id of [key, ...this.variants.get(key)]) this.residents.delete(id);
+    for (const id of [key, ...this.variants.get(key)]) this.entries.delete(id);
   }
 
   /** Ends the freshness of every variant of the key. */
   expire(key: string): void {
     for (const id of [key, ...this.variants.get(key)]) {
-      const resident = this.residents.peek(id);
-      if (resident) resident.entry = resident.entry.expired(this.clock.now());
+      const entry = this.entries.peek(id);
+      if (entry) this.entries.replace(id, entry.expired(this.clock.now()));
     }
   }
 
   /** Drops the entries that were built from the key; without one, only those that any invalidation reaches. */
   deleteDependents(key?: string): void {
-    if (key !== undefined) for (const id of this.dependents.get(key)) this.residents.delete(id);
-    for (const id of this.dependentsOfEverything) this.residents.delete(id);
+    if (key !== undefined) for (const id of this.dependents.get(key)) this.entries.delete(id);
+    for (const id of this.dependentsOfEverything) this.entries.delete(id);
   }
 
   clear(): void {
-    this.residents.clear();
+    this.entries.clear();
     this.variants.clear();
     this.dependents.clear();
     this.dependentsOfEverything.clear();
@@ -173,7 +148,7 @@ export class LocalTier {
 
   /** The keys that have an entry here, valid or not. */
   keys(): Set<string> {
-    return new Set(Array.from(this.residents.entries(), ([id]) => keyOfId(id)));
+    return new Set(Array.from(this.entries.entries(), ([id]) => keyOfId(id)));
   }
 
   /** The ids that the key's entries may have. */
@@ -183,7 +158,7 @@ export class LocalTier {
 
   hotKeys(count: number): HotKey[] {
     const totals = new Map<string, number>();
-    for (const [id, { hits }] of this.residents.entries()) {
+    for (const [id, { hits }] of this.entries.entries()) {
       const key = keyOfId(id);
       if (hits > 0) totals.set(key, hits + (totals.get(key) ?? 0));
     }
@@ -198,22 +173,22 @@ export class LocalTier {
     return this.trust.isAway && now < until;
   }
 
-  private isValid(resident: Resident, now: number): boolean {
-    if (resident.checkedAt < this.invalidations.lastTagAt) {
-      if (this.invalidations.touchesTags(resident.entry.tags, resident.checkedAt)) resident.heldUntil = VOID;
-      resident.checkedAt = this.invalidations.position;
+  private isValid(entry: Entry, now: number): boolean {
+    if (entry.checkedAt < this.invalidations.lastTagAt) {
+      if (this.invalidations.touchesTags(entry.tags, entry.checkedAt)) entry.heldUntil = VOID;
+      entry.checkedAt = this.invalidations.position;
     }
-    return resident.heldUntil === undefined || now < resident.heldUntil;
+    return entry.heldUntil === undefined || now < entry.heldUntil;
   }
 
-  private index(id: string, { entry: { builtFrom } }: Resident): void {
+  private index(id: string, { builtFrom }: Entry): void {
     const key = keyOfId(id);
     if (id !== key) this.variants.add(key, id);
     if (builtFrom === EVERYTHING) this.dependentsOfEverything.add(id);
     else for (const source of builtFrom) this.dependents.add(source, id);
   }
 
-  private unindex(id: string, { entry: { builtFrom } }: Resident): void {
+  private unindex(id: string, { builtFrom }: Entry): void {
     const key = keyOfId(id);
     if (id !== key) this.variants.delete(key, id);
     if (builtFrom === EVERYTHING) this.dependentsOfEverything.delete(id);

@@ -64,11 +64,6 @@ export class Lookups {
     return this.shared.confirm();
   }
 
-  /** Whether to ask for the lease beside the entry, after this many hits in a row. */
-  isWorthClaiming(hitStreak: number): boolean {
-    return hitStreak < this.shared!.claimStreak;
-  }
-
   /** Only while it {@link isAvailable}. Never rejects. */
   find(requests: readonly LookupRequest[]): Promise<Lookup[]> {
     return this.batcher!.addAll(requests);
@@ -99,16 +94,10 @@ export class Lookups {
     const { since } = fence;
     const stored = reply?.stored;
     const snapshot = stored && use !== 'reply' && this.codec.restore(stored.text);
-    if (!snapshot)
-      return {
-        kind: 'lookup',
-        reply,
-        entry: undefined,
-        at: now,
-        since,
-        current: fence.holds(cacheKey.key, INDEPENDENT),
-      };
-
+    if (!snapshot) {
+      const current = fence.holds(cacheKey.key, INDEPENDENT);
+      return { kind: 'lookup', reply, entry: undefined, at: now, since, current };
+    }
     const readAt = now - (realNow - reply.at);
     const expiredAt = stored.expiredMsAgo === undefined ? Infinity : readAt - stored.expiredMsAgo;
     const entry = new Entry(reply.entryId, snapshot, stored, readAt - stored.ageMs, expiredAt);

@@ -1,4 +1,5 @@
 import type { Clock } from '../../support/clock.js';
+import { GenerationMap } from '../../support/collections.js';
 import type { Change } from '../model/change.js';
 import { EVERYTHING, type Dependencies } from '../model/dependencies.js';
 import type { Draft } from '../model/entry.js';
@@ -22,11 +23,7 @@ const ANY = '?';
  */
 export class ReplicaLag {
   /** When the lag of each name's last change ends. */
-  private ends = new Map<string, number>();
-  private olderEnds = new Map<string, number>();
-  /** The latest end in `olderEnds`, and the latest that has been forgotten. */
-  private olderUpTo = -Infinity;
-  private forgottenUpTo = -Infinity;
+  private readonly ends = new GenerationMap(NAMES_PER_GENERATION);
 
   constructor(
     /** `undefined` if the app has not set it. */
@@ -62,28 +59,19 @@ export class ReplicaLag {
   heard(changes: readonly Change[]): void {
     if (!this.lagMs) return;
     const end = this.clock.now() + this.lagMs;
-    for (const name of lagNamesOf(changes)) {
-      if (this.ends.size >= NAMES_PER_GENERATION) {
-        this.forgottenUpTo = this.olderUpTo;
-        this.olderUpTo = end;
-        this.olderEnds = this.ends;
-        this.ends = new Map();
-      }
-      this.ends.set(name, end);
-    }
+    for (const name of lagNamesOf(changes)) this.ends.set(name, end);
   }
 
   /** When each result of a load that began at `startedAt` must be dropped; `Infinity` if it need not be. */
   async deadlines(results: readonly (readonly [string, Dependencies])[], startedAt: number): Promise<number[]> {
-    if (!this.lagMs) return results.map(() => Infinity);
     const namesByResult = results.map(([key, dependencies]) => namesThatReach(key, dependencies));
     const names = [...new Set(namesByResult.flat())];
     const askedAt = this.clock.now();
-    const replies = await this.shared?.lagLeft(names, this.lagMs);
+    const replies = await this.shared?.lagLeft(names, this.ms);
     const repliedAt = this.clock.now();
     const leftMs = new Map(names.map((name, index) => [name, replies?.[index] ?? -Infinity]));
     return namesByResult.map((own) => {
-      const here = latest(own, (name) => this.ends.get(name) ?? this.olderEnds.get(name) ?? this.forgottenUpTo);
+      const here = latest(own, (name) => this.ends.get(name));
       const left = latest(own, (name) => leftMs.get(name)!);
       // In doubt it goes early. The next load is judged in the same way.
       return Math.min(startedAt < here ? here : Infinity, startedAt < repliedAt + left ? askedAt + left : Infinity);

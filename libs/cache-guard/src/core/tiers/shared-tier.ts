@@ -3,7 +3,7 @@ import type { RateLimit } from '../../protection/token-bucket.js';
 import type { Tick } from '../../support/batcher.js';
 import type { CacheKey } from '../model/cache-key.js';
 import type { Change } from '../model/change.js';
-import type { NamespaceVersion, Proof, Code } from '../model/dependencies.js';
+import type { Code, NamespaceVersion, Proof } from '../model/dependencies.js';
 import type { Draft, EntryMetadata } from '../model/entry.js';
 import type { VariantInfo } from '../model/variant-info.js';
 

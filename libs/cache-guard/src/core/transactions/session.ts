@@ -1,10 +1,15 @@
 import type { Clock, Timer } from '../../support/clock.js';
-import type { LoadScope, UnitOfWork } from '../load/load-scope.js';
 import type { Change } from '../model/change.js';
 import type { ParentLoad } from '../model/parent-load.js';
+import type { LoadScope, UnitOfWork } from '../scope/load-scope.js';
+import {
+  JointTransaction,
+  Transaction,
+  type Member,
+  type TransactionHolder,
+  type UnitTransactions,
+} from '../scope/transaction.js';
 import type { Invalidator } from '../write/invalidator.js';
-import { Transaction, type TransactionHolder } from '../write/transaction.js';
-import { JointTransaction, type Member, type UnitTransactions } from '../write/unit-transactions.js';
 import type { UncommittedRows } from './uncommitted-rows.js';
 
 /** A session that makes no query from one check to the next has probably been forgotten. */

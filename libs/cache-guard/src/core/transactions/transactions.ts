@@ -1,8 +1,9 @@
 import type { Clock } from '../../support/clock.js';
-import type { LoadScope } from '../load/load-scope.js';
+import type { LoadScope } from '../scope/load-scope.js';
+import { Transaction } from '../scope/transaction.js';
+import type { CacheState } from '../state.js';
 import type { ReplicaLag } from '../tiers/replica-lag.js';
 import type { Invalidator } from '../write/invalidator.js';
-import { Transaction } from '../write/transaction.js';
 import { Session, type SessionParts } from './session.js';
 import { UncommittedRows } from './uncommitted-rows.js';
 
@@ -11,8 +12,9 @@ export class Transactions implements SessionParts {
   readonly awaited = new Set<Session>();
   readonly begun = new Set<Session>();
   readonly endings = new Set<Promise<void>>();
-  /** `false` once a hook into a driver or a library has failed. Nothing is cached from then on. */
-  areVisible = true;
+  readonly scope: LoadScope;
+  readonly clock: Clock;
+  readonly lag: ReplicaLag;
   readonly rows: UncommittedRows;
   /** Those of the calls of {@link run} that are under way. */
   private readonly declared = new Set<Transaction>();
@@ -20,12 +22,11 @@ export class Transactions implements SessionParts {
   private ending = 0;
 
   constructor(
-    readonly scope: LoadScope,
+    private readonly state: CacheState,
     readonly invalidator: Invalidator,
-    readonly clock: Clock,
-    readonly lag: ReplicaLag,
   ) {
-    this.rows = new UncommittedRows(scope);
+    ({ scope: this.scope, clock: this.clock, lag: this.lag } = state);
+    this.rows = new UncommittedRows(state.scope);
   }
 
   /** Whether any transaction is known to be open on this instance. */
@@ -91,7 +92,7 @@ export class Transactions implements SessionParts {
 
   /** Stops caching, since a transaction could go unseen. */
   loseSight(): void {
-    this.areVisible = false;
+    this.state.isCaching = false;
     this.invalidator.dropAll();
   }
 

@@ -1,7 +1,7 @@
 import { promiseHooks } from 'node:v8';
 import { afterTurn } from '../../support/concurrency.js';
-import type { LoadScope } from '../load/load-scope.js';
 import type { ParentLoad } from '../model/parent-load.js';
+import type { LoadScope } from '../scope/load-scope.js';
 
 /** An open transaction that has written. */
 interface Source {

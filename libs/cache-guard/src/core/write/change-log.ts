@@ -1,4 +1,4 @@
-import { CLEAR, type Change, ChangeSet } from '../model/change.js';
+import { ChangeSet, CLEAR, type Change } from '../model/change.js';
 
 /** A transaction that is open for more invalidations than this is told to clear everything. */
 const MOST_CHANGES = 100_000;

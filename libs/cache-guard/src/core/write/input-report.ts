@@ -1,77 +1,60 @@
-import { isContextInput, type ContextValues } from '../../inputs/context-values.js';
+import { isContextInput } from '../../inputs/context-values.js';
 import type { InputRecorder } from '../../inputs/inputs.js';
-import type { Log } from '../../support/log.js';
 import type { Group } from '../policy/group.js';
-import type { Uncacheable } from '../telemetry/uncacheable.js';
+import type { CacheState } from '../state.js';
 
 /** After this many loads in a row for a new value, with no hit between them, a field is probably new in every call. */
 const LONGEST_RUN = 16;
-
 /** These are expected to differ between callers, so any number of new values is no fault. */
 const IDENTITY = /auth|token|user|sess|tenant|account|role/i;
 
-/** One name's loads since its last hit. */
-interface Runs {
-  readonly hits: number;
-  readonly byInput: Map<string, Set<string | undefined>>;
-}
+/** For each name, the values of each input in its loads since its last hit. */
+const runsByGroup = new WeakMap<Group, { hits: number; byInput: Map<string, Set<string | undefined>> }>();
 
-/** Tells the user what in the async context keeps a name's results from being shared, and which option would cure it. */
-export class InputReport {
-  private readonly runs = new WeakMap<Group, Runs>();
-
-  constructor(
-    private readonly values: ContextValues,
-    private readonly uncacheable: Uncacheable,
-    private readonly log: Log,
-  ) {}
-
-  /** Whether a result with these inputs can be stored. With `onlyLog` it never throws. */
-  admits(group: Group, recorder: InputRecorder, onlyLog: boolean): boolean {
-    const { inputs, uncomparable, changed } = recorder;
-    if (!inputs) return true;
-    if (inputs.fingerprint !== undefined) return (this.noteRuns(group, recorder), true);
-    if (changed) return (this.noteChange(group, changed), false);
-    const { what, cure } =
-      uncomparable && isContextInput(uncomparable) ? this.values.describe(uncomparable) : { what: '', cure: '' };
-    const message =
-      `A result of "${group.name}" is not cached: ` +
-      (what
-        ? `it reads ${what}, which cannot be compared with another caller's. Keep an id there instead. ${advice(cure)}`
-        : 'it reads too many parts of its request and async context. Pass what it needs as arguments.');
-    if (onlyLog) this.log.warnOnce(`inputs of ${group.name}`, message);
-    else this.uncacheable.report(`inputs of ${group.name}`, message);
+/**
+ * Whether a result with these inputs can be stored. If not, it tells the user what in the async context keeps the
+ * results from being shared, and which option would cure it. With `onlyLog` it never throws.
+ */
+export function admitsInputs(state: CacheState, group: Group, recorder: InputRecorder, onlyLog: boolean): boolean {
+  const { inputs, uncomparable, changed } = recorder;
+  if (!inputs) return true;
+  if (inputs.fingerprint !== undefined) {
+    warnOfRuns(state, group, recorder);
+    return true;
+  }
+  const notCached = `A result of "${group.name}" is not cached:`;
+  if (changed) {
+    // It is a race, so `onUncacheable` does not make an error of it.
+    const { what } = state.context.values.describe(changed);
+    const cure = 'Give each piece of work a store of its own, with "run"';
+    state.log.warnOnce(`change of ${group.name}`, `${notCached} ${what} changed during its load. ${cure}.`);
     return false;
   }
+  const read = uncomparable && isContextInput(uncomparable) ? state.context.values.describe(uncomparable) : undefined;
+  const cause = read
+    ? `it reads ${read.what}, which cannot be compared with another caller's. Keep an id there instead. ${advice(read.cure)}`
+    : 'it reads too many parts of its request and async context. Pass what it needs as arguments.';
+  state.uncacheable(`inputs of ${group.name}`, `${notCached} ${cause}`, !onlyLog);
+  return false;
+}
 
-  /** It is a race, so `onUncacheable` does not make an error of it. */
-  private noteChange({ name }: Group, input: string): void {
-    const { what } = this.values.describe(input);
-    const cure = 'Give each piece of work a store of its own, with "run"';
-    this.log.warnOnce(
-      `change of ${name}`,
-      `A result of "${name}" is not cached: ${what} changed during its load. ${cure}.`,
+function warnOfRuns({ context, log }: CacheState, group: Group, { texts }: InputRecorder): void {
+  const { memoryHits, redisHits, staleHits } = group.counters;
+  const hits = memoryHits + redisHits + staleHits;
+  let runs = runsByGroup.get(group);
+  if (runs?.hits !== hits) runsByGroup.set(group, (runs = { hits, byInput: new Map() }));
+  for (const name of runs.byInput.keys()) if (!texts.has(name)) runs.byInput.delete(name);
+  for (const [name, text] of texts) {
+    const seen = runs.byInput.get(name) ?? new Set();
+    if (!isContextInput(name) || IDENTITY.test(name) || seen.size >= LONGEST_RUN) continue;
+    if (seen.has(text)) seen.clear();
+    runs.byInput.set(name, seen.add(text));
+    if (seen.size < LONGEST_RUN) continue;
+    const { what, cure } = context.values.describe(name);
+    log.warnOnce(
+      `run of ${group.name}`,
+      `"${group.name}" has loaded ${LONGEST_RUN} times in a row for a new value of ${what}. ${advice(cure)}`,
     );
-  }
-
-  private noteRuns(group: Group, { texts }: InputRecorder): void {
-    const { memoryHits, redisHits, staleHits } = group.counters;
-    const hits = memoryHits + redisHits + staleHits;
-    let runs = this.runs.get(group);
-    if (runs?.hits !== hits) this.runs.set(group, (runs = { hits, byInput: new Map() }));
-    for (const name of runs.byInput.keys()) if (!texts.has(name)) runs.byInput.delete(name);
-    for (const [name, text] of texts) {
-      const seen = runs.byInput.get(name) ?? new Set();
-      if (!isContextInput(name) || IDENTITY.test(name) || seen.size >= LONGEST_RUN) continue;
-      if (seen.has(text)) seen.clear();
-      runs.byInput.set(name, seen.add(text));
-      if (seen.size < LONGEST_RUN) continue;
-      const { what, cure } = this.values.describe(name);
-      this.log.warnOnce(
-        `run of ${group.name}`,
-        `"${group.name}" has loaded ${LONGEST_RUN} times in a row for a new value of ${what}. ${advice(cure)}`,
-      );
-    }
   }
 }
 

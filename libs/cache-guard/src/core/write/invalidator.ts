@@ -1,14 +1,10 @@
 import { CLEAR, type Change } from '../model/change.js';
 import { withFoldedTags, writtenTags } from '../model/tags.js';
 import { isTrackedTag } from '../model/tracked-tags.js';
-import type { EventStream } from '../telemetry/events.js';
+import type { CacheState } from '../state.js';
 import { InvalidationLog } from '../tiers/invalidation-log.js';
-import type { LeaseNews } from '../tiers/lease-news.js';
-import type { LocalTier } from '../tiers/local-tier.js';
-import type { ReplicaLag } from '../tiers/replica-lag.js';
-import { isReachable, type SharedTier, type SharedTierListener } from '../tiers/shared-tier.js';
+import { isReachable, type SharedTierListener } from '../tiers/shared-tier.js';
 import { ChangeLog } from './change-log.js';
-import type { TransactionScope } from './transaction.js';
 
 /** The result of a write or an invalidation. */
 export interface Propagation {
@@ -24,34 +20,24 @@ export class Invalidator implements SharedTierListener {
   readonly log = new ChangeLog();
   /** Like `invalidations`, but an own change counts only when it is made, and not again when Redis confirms it. */
   readonly originals = new InvalidationLog();
-  /** Is told of the same changes as `originals`. */
-  onOriginal: ((changes: readonly Change[]) => void) | undefined;
   private hasGap = false;
   private lastRepeat: Promise<unknown> = Promise.resolve();
   /** The readers of the log that wait for the next repeat. */
   private readonly repeaters: object[] = [];
 
-  constructor(
-    private readonly local: LocalTier,
-    private readonly shared: SharedTier | undefined,
-    private readonly invalidations: InvalidationLog,
-    private readonly news: LeaseNews,
-    private readonly scope: TransactionScope,
-    private readonly events: EventStream,
-    private readonly lag: ReplicaLag,
-  ) {}
+  constructor(private readonly state: CacheState) {}
 
   /** The log's position at the last invalidation, made or heard. */
   get lastChangeAt(): number {
-    return this.invalidations.lastChangeAt;
+    return this.state.invalidations.lastChangeAt;
   }
 
   /** Invalidates now, or when the caller's transaction ends. */
-  async invalidate(changes: readonly Change[]): Promise<Propagation> {
-    const transaction = this.scope.transaction();
+  invalidate(changes: readonly Change[]): Promise<Propagation> {
+    const transaction = this.state.scope.transaction();
     if (!transaction) return this.invalidateNow(changes);
     transaction.deferInvalidation(changes, () => this.invalidateNow(changes));
-    return transaction.isCertain ? { propagated: true } : this.invalidateNow(changes);
+    return transaction.isCertain ? Promise.resolve({ propagated: true }) : this.invalidateNow(changes);
   }
 
   invalidateNow(changes: readonly Change[]): Promise<Propagation> {
@@ -90,9 +76,9 @@ export class Invalidator implements SharedTierListener {
 
   /** The remote half of this instance's own invalidation. */
   async propagate(changes: readonly Change[]): Promise<Propagation> {
-    if (!this.shared) return { propagated: true };
-    const wasReachable = isReachable(this.shared);
-    const propagated = await this.shared.publish(changes);
+    if (!this.state.shared) return { propagated: true };
+    const wasReachable = isReachable(this.state.shared);
+    const propagated = await this.state.shared.publish(changes);
     // Until Redis had applied them, a read could still bring the old value back into L1.
     if (wasReachable || propagated) this.apply(changes);
     return { propagated };
@@ -100,13 +86,13 @@ export class Invalidator implements SharedTierListener {
 
   /** Applies changes to L1 and to all that is under way. */
   apply(changes: readonly Change[]): void {
-    const { local, invalidations, news } = this;
+    const { local, invalidations, leaseWaiters } = this.state;
     for (const change of changes) {
       const { kind, name } = change;
       invalidations.touch(change);
       if (kind === 'clear') {
         local.clear();
-        news.tellAll();
+        leaseWaiters.wakeAll();
       } else if (kind === 'tag') {
         local.deleteDependents();
       } else if (kind === 'forget') {
@@ -114,7 +100,7 @@ export class Invalidator implements SharedTierListener {
       } else {
         local[kind](name);
         local.deleteDependents(name);
-        news.tell(name, 'freed');
+        leaseWaiters.wake(name, 'freed');
       }
     }
   }
@@ -128,7 +114,7 @@ export class Invalidator implements SharedTierListener {
     const changes = withFoldedChanges(heard);
     this.applyOriginal(changes);
     if (changes.every(({ kind }) => kind === 'forget')) return;
-    this.lag.heard(changes);
+    this.state.lag.heard(changes);
     this.announce(changes, 'remote');
   }
 
@@ -136,7 +122,7 @@ export class Invalidator implements SharedTierListener {
     // L1's readers go to Redis next, which still has every entry that was not invalidated. While it cannot be read
     // yet they would go to the database, so until then L1 goes on serving as in the outage.
     this.hasGap = true;
-    if (this.shared?.state === 'up') this.closeGap();
+    if (this.state.shared?.state === 'up') this.closeGap();
   }
 
   distrust(): void {
@@ -144,18 +130,18 @@ export class Invalidator implements SharedTierListener {
   }
 
   leaseEnded(key: string, variant: string, released: boolean): void {
-    this.news.tell(key, released ? 'freed' : 'ended', variant);
+    this.state.leaseWaiters.wake(key, released ? 'freed' : 'ended', variant);
   }
 
   connection(state: 'up' | 'away'): void {
     if (state === 'up' && this.hasGap) this.closeGap();
-    this.news.tellAll();
-    this.events.emit(() => ({ type: 'connection', state }));
+    this.state.leaseWaiters.wakeAll();
+    this.state.events.emit({ type: 'connection', state });
   }
 
   private make(changes: readonly Change[]): void {
     this.count++;
-    this.lag.made(changes);
+    this.state.lag.made(changes);
     this.applyOriginal(changes);
     this.announce(changes, 'local');
   }
@@ -166,26 +152,25 @@ export class Invalidator implements SharedTierListener {
   }
 
   private applyOriginal(changes: readonly Change[]): void {
-    this.onOriginal?.(changes);
+    this.state.cacheAside.invalidated(changes);
     if (this.originals.hasFences) for (const change of changes) this.originals.touch(change);
     this.apply(changes);
   }
 
   private announce(changes: readonly Change[], origin: 'local' | 'remote'): void {
+    if (!this.state.events.isObserved) return;
     const names = (wanted: Change['kind']): string[] =>
       changes.filter(({ kind }) => kind === wanted).map(({ name }) => name);
-    this.events.emit(() => {
-      const tags = writtenTags(names('tag'));
-      const tracked = tags.filter(isTrackedTag);
-      return {
-        type: 'invalidation',
-        origin,
-        keys: names('delete'),
-        expired: names('expire'),
-        tags,
-        ...(tracked.length > 0 && { tags: tags.filter((tag) => !isTrackedTag(tag)), tracked }),
-        all: names('clear').length > 0,
-      };
+    const tags = writtenTags(names('tag'));
+    const tracked = tags.filter(isTrackedTag);
+    this.state.events.emit({
+      type: 'invalidation',
+      origin,
+      keys: names('delete'),
+      expired: names('expire'),
+      tags,
+      ...(tracked.length > 0 && { tags: tags.filter((tag) => !isTrackedTag(tag)), tracked }),
+      all: names('clear').length > 0,
     });
   }
 }

@@ -1,43 +1,39 @@
 import { describe, expect, it } from '@jest/globals';
 import { ManualClock } from '../../integrations/testing/manual-clock.js';
 import { Log } from '../../support/log.js';
+import { Cache } from '../cache.js';
 import { INDEPENDENT } from '../model/dependencies.js';
 import type { AnyPolicy } from '../policy/policy-options.js';
-import { wire } from '../cache.js';
-import type { StoreRequest } from './store.js';
+import { runPut } from './put.js';
 
 const METADATA = { ...INDEPENDENT, thrown: false, notes: 0, freshMs: 9, lifeMs: 9, keepMs: 9, loadMs: 0, memory: true };
 
-/** Memory-only parts, whose key "a" holds 'old'. */
+/** A memory-only cache, whose key "a" holds 'old'. */
 async function setUp(options: AnyPolicy = {}) {
   const environment = { log: new Log({ log() {}, warn() {} }), clock: new ManualClock(), random: () => 0 };
-  const parts = wire({}, environment, () => true);
-  const target = { cacheKey: parts.keys.of('a', ''), policy: parts.policies.forCall(options, 'set', 'a'), args: [] };
-  await parts.writer.set(target, 'old');
-  const valueOf = (variant = '') => parts.local.peek(parts.keys.id('a', variant))?.snapshot.copy();
-  return { ...parts, target, valueOf };
+  const cache = new Cache({}, environment);
+  cache.context.close();
+  const target = { cacheKey: cache.keys.of('a', ''), policy: cache.policies.forCall(options, 'set', 'a'), args: [] };
+  await cache.writer.set(target, 'old');
+  const valueOf = (variant = '') => cache.local.peek(cache.keys.id('a', variant))?.snapshot.copy();
+  return { ...cache, cache, target, valueOf };
 }
 
 describe('the store, with no Redis', () => {
   it.each([
-    ['keeps a current result', 'save', true, {}, 'new'],
-    ['keeps no result that an invalidation overtook', 'save', false, {}, 'old'],
-    ['drops the old value for a result that must not be stored', 'save', true, { keepMs: 0 }, undefined],
-    ['drops the old value for a result that L1 may not hold', 'save', true, { memory: false }, undefined],
-    ['changes nothing for a skipped result', 'skip', true, {}, 'old'],
-  ] as const)('%s, and gives its callers an entry', async (_, method, current, metadata, held) => {
+    ['keeps a current result', false, true, {}, 'new'],
+    ['keeps no result that an invalidation overtook', false, false, {}, 'old'],
+    ['drops the old value for a result that must not be stored', false, true, { keepMs: 0 }, undefined],
+    ['drops the old value for a result that L1 may not hold', false, true, { memory: false }, undefined],
+    ['changes nothing for a result that was built from a stale value', true, true, {}, 'old'],
+  ] as const)('%s, and gives its callers an entry', async (_, stale, holds, metadata, held) => {
     const { store, codec, target, valueOf } = await setUp();
     const draft = { ...METADATA, bornAt: 0, madeAt: 0, localOnly: false, ...metadata, snapshot: codec.capture('new') };
-    const result: StoreRequest = {
-      ...target,
-      draft,
-      current,
-      missing: false,
-      lease: undefined,
-      old: undefined,
-      proof: undefined,
-    };
-    expect([store[method](result)?.take(false), valueOf()]).toEqual(['new', held]);
+    const fill: any = { cacheKey: target.cacheKey, request: target, lookup: {}, takeLease() {} };
+    expect([store.save(fill, { value: 'new', draft, stale } as any, holds)?.take(false), valueOf()]).toEqual([
+      'new',
+      held,
+    ]);
     await store.drain();
   });
 });
@@ -62,14 +58,18 @@ describe('the writer, with no Redis', () => {
     ['tag', 'own', undefined],
     ['delete', 'b', 'new'],
   ] as const)('after a put that overlapped a %s of "%s", holds %p', async (kind, name, held) => {
-    const { puts, invalidator, target, valueOf } = await setUp({ tags: ['own'] });
-    const result = await puts.run(target, () => invalidator.invalidate([{ kind, name }]).then(() => 'new'));
+    const { cache, invalidator, target, valueOf } = await setUp({ tags: ['own'] });
+    const result = await runPut(cache, 'a', target.policy, [], () =>
+      invalidator.invalidate([{ kind, name }]).then(() => 'new'),
+    );
     expect([result, valueOf()]).toEqual(['new', held]);
   });
 
   it('deletes when the work of a put throws', async () => {
-    const { puts, target, valueOf } = await setUp();
-    await expect(puts.run(target, () => Promise.reject(new Error('failed')))).rejects.toThrow('failed');
+    const { cache, target, valueOf } = await setUp();
+    await expect(runPut(cache, 'a', target.policy, [], () => Promise.reject(new Error('failed')))).rejects.toThrow(
+      'failed',
+    );
     expect(valueOf()).toBeUndefined();
   });
 

@@ -75,7 +75,7 @@ export class CacheGuardOpenTelemetryModule
     this.untilShutdown.add(label.release);
     this.untilShutdown.add(observeStats(meter, label.value, this.cache));
     this.untilShutdown.add(recordLoadDurations(meter, label.value, this.cache));
-    this.untilShutdown.add(this.cache.wrapLoads(loadSpans(tracerProvider.getTracer(SCOPE), label.value)));
+    this.untilShutdown.add(this.cache.events.wrapLoads(loadSpans(tracerProvider.getTracer(SCOPE), label.value)));
   }
 
   onApplicationShutdown(): void {
@@ -109,7 +109,7 @@ export function recordLoadDurations(meter: Meter, label: string, cache: Cache): 
     description: LOAD_DURATION.help,
     advice: { explicitBucketBoundaries: cache.stats().loadLatency.buckets.map(({ upToMs }) => upToMs / 1000) },
   });
-  return cache.events.subscribe((event) => {
+  return cache.events.observable.subscribe((event) => {
     if (event.type !== 'load' && event.type !== 'failure') return;
     histogram.record(event.durationMs / 1000, attributesOf({ cache: label, name: event.name }));
   });

@@ -37,7 +37,7 @@ function prepare({ app, provider, decoration, where }: DecoratedMethod, name: st
         throw misuse(where, `there is another source for the filter "${name}". ${cure}`);
       }
       const source = (): Ids => startup.ready.then(() => decoration.original.call(instance) as Ids);
-      const built = cache.createBloomFilter(name, { ...options, source }).catch((error: unknown) => {
+      const built = cache.filters.create(name, { ...options, source }).catch((error: unknown) => {
         cache.log.warn(`${where} failed, so every id passes until a later build succeeds: ${messageOf(error)}`);
       });
       startup.filters.set(name, built);

@@ -122,7 +122,7 @@ function evictionOf(method: DecoratedMethod, { key, tags, all, addTo }: CacheEvi
     return Promise.all([
       addTo && outcome && addToFilter(method, addTo, outcome.result),
       key && attempt(method, 'key', () => evictNamed(method, 'delete', keys)),
-      tags && attempt(method, 'tags', () => evictNamed(method, 'invalidateTags', tagsNow())),
+      tags && attempt(method, 'tags', () => evictNamed(method, 'tag', tagsNow())),
       all && attempt(method, 'all', () => method.app.cache.clear()),
     ]);
   };
@@ -131,10 +131,10 @@ function evictionOf(method: DecoratedMethod, { key, tags, all, addTo }: CacheEvi
 /** The write has happened, so a list that is too long cannot be refused. Clearing the cache covers it. */
 function evictNamed(
   { app: { cache }, where }: DecoratedMethod,
-  way: 'delete' | 'invalidateTags',
+  kind: 'delete' | 'tag',
   names: string | readonly string[],
 ): Promise<unknown> {
-  if (!Array.isArray(names) || names.length <= MOST_ITEMS) return cache[way](names);
+  if (!Array.isArray(names) || names.length <= MOST_ITEMS) return cache.invalidate(kind, names);
   const problem = `${where} named ${names.length} keys or tags, and the limit is ${MOST_ITEMS}`;
   cache.log.warnOnce(`size of ${where}`, `${problem}, so the whole cache is cleared. Use a wider tag.`);
   return cache.clear();
@@ -143,7 +143,7 @@ function evictNamed(
 /** Applies the `addTo` option of `@CacheEvict` and `@CachePut`. Never rejects. */
 export function addToFilter(method: DecoratedMethod, { bloom, id }: AddTo, result: unknown): Promise<void> {
   return attempt(method, 'addTo', async () => {
-    const [filter, ids] = [method.app.cache.bloomFilter(bloom), [id(result)].flat()];
+    const [filter, ids] = [method.app.cache.filters.get(bloom), [id(result)].flat()];
     // The rows exist by now, so no list is too long.
     for (let from = 0; from < ids.length; from += MOST_ITEMS) await filter.add(ids.slice(from, from + MOST_ITEMS));
   });

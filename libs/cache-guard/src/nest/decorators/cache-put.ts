@@ -1,4 +1,5 @@
 import { POLICY_RULES, type CachePolicy, type ParsedPolicy } from '../../core/policy/policy-options.js';
+import { runPut } from '../../core/write/put.js';
 import { invalidOption, is, parseOptions, rules } from '../../support/rules.js';
 import { sendsOwnResponse } from '../internals/extra-params.js';
 import { misuse } from '../misuse.js';
@@ -55,8 +56,8 @@ function prepare(method: DecoratedMethod): MethodHandler {
 
   function put(instance: object, args: unknown[]): Promise<unknown> {
     const target = method.keyFrom(key, args);
-    const end = app.evictions.add(where, () => attempt(method, 'key', () => app.cache.delete(target)));
-    return app.cache.put(target, policy, args, () => work(instance, args)).finally(end);
+    const end = app.evictions.add(where, () => attempt(method, 'key', () => app.cache.invalidate('delete', target)));
+    return runPut(app.cache, target, policy, args, () => work(instance, args)).finally(end);
   }
 
   return { bind: (instance) => method.withReturnType(async (args) => app.units.write(() => put(instance, args))) };

@@ -1,9 +1,10 @@
 import type { BatchLoader } from '../../core/model/request.js';
+import type { PerIdPolicy } from '../../core/policy/policy-options.js';
+import type { Value } from '../../postgres/track/model.js';
 import { checkListSize, is, rules } from '../../support/rules.js';
 import { requestIn } from '../http/scope.js';
 import { requestSource } from '../internals/request-inputs.js';
 import { misuse } from '../misuse.js';
-import type { PerIdPolicy } from '../per-id-policy.js';
 import type { CacheableOptions } from './cacheable.js';
 import { CachedMethod, hasCaller, READ_RULES } from './cached-method.js';
 import type { DecoratedMethod } from './decorated-method.js';
@@ -77,7 +78,7 @@ function readerOf(method: CachedMethod, instance: object): Call {
     const loader: BatchLoader = (missing, context, held) =>
       method.scope.load(request, context, () => decorated.load(instance, [missing, ...held], context).then(lastOf));
     const options = request && { request: requestSource(request, cache.codec) };
-    const slots = await cache.values(distinct, (id) => keys.get(id)!, variant, policy, loader, rest, options);
+    const slots = await cache.reader.values(distinct, (id) => keys.get(id)!, variant, policy, loader, rest, options);
     const found = new Map<unknown, unknown>();
     slots.forEach((value, index) => value !== undefined && found.set(distinct[index], value));
     return found;

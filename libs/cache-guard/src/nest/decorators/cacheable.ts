@@ -128,10 +128,10 @@ function readerOf(method: CachedMethod, instance: object): Read {
       cache.bypassed(policy, bypass ?? 'key');
       return decorated.call(instance, args);
     }
-    if (method.scope.isPublic) return cache.value(key, variant, policy, loader, args);
+    if (method.scope.isPublic) return cache.reader.value(key, variant, policy, loader, args);
     const request = requestIn(source)!;
     const scoped: Loader = (context, held) => method.scope.load(request, context, () => loader(context, held));
-    return cache.value(key, variant, policy, scoped, args, { request: requestSource(request, cache.codec) });
+    return cache.reader.value(key, variant, policy, scoped, args, { request: requestSource(request, cache.codec) });
   };
 }
 

@@ -133,7 +133,7 @@ export class CachedMethod {
   private noKey(reason: string): undefined {
     const { where } = this.decorated;
     const message = `${where} is not cached, since ${reason} Or give the method a "key".`;
-    this.cache.uncacheable.report(`key of ${where}`, message);
+    this.cache.uncacheable(`key of ${where}`, message);
     return undefined;
   }
 }

@@ -1,5 +1,5 @@
 import { from, isObservable } from 'rxjs';
-import type { LoadContext } from '../../core/model/request.js';
+import type { LoadContext } from '../../core/model/parent-load.js';
 import type { ParsedPolicy } from '../../core/policy/policy-options.js';
 import type { Policy } from '../../core/policy/policy.js';
 import type { Rules } from '../../support/rules.js';

@@ -155,7 +155,7 @@ export class EdgeRoute implements Origin {
     };
     const hash = watch ? watch.aside(hashIfAnonymous) : hashIfAnonymous();
     if (hash === undefined || !firstPasses.admits(hash)) return;
-    const owner = cache.idOf(key, this.policy);
+    const owner = cache.reader.idOf(key, this.policy);
     if (id === undefined || owner === undefined) return;
     captureResponse(response, (wire) =>
       this.compare(request, new SentResponse(wire, ageMs), { id, owner, snapshot: snapshot!, notes }, watch),
@@ -168,7 +168,7 @@ export class EdgeRoute implements Origin {
     const { cache, firstPasses, store } = this.edge;
     const objection = sent.objection ?? this.guardProblem;
     if (objection) return this.turnOff(objection);
-    if (!this.isOn || cache.memory.peek(id)?.snapshot !== snapshot || !sent.isWhole) return;
+    if (!this.isOn || cache.local.peek(id)?.snapshot !== snapshot || !sent.isWhole) return;
 
     this.varyByNamed(sent.varied);
     const isRefusal = sent.wire.status >= HttpStatus.BAD_REQUEST;

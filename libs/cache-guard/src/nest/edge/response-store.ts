@@ -141,7 +141,7 @@ export class ResponseStore {
     let bytes = responses.reduce((sum, response) => sum + response.bytes, 0);
     for (const body of new Set(responses.map(({ body }) => body))) bytes += body.length;
     const attachment = { responses, bytes, release: this.release.bind(this, entryId) };
-    if (!this.cache.memory.attach(entryId, attachment, old)) return;
+    if (!this.cache.local.attach(entryId, attachment, old)) return;
     for (const other of before) if (!others.includes(other)) this.unindex(other);
     this.byEntry.set(entryId, attachment);
     this.byUrl.set(resource.url, resource);
@@ -222,7 +222,7 @@ class KeptResponse {
     // Each platform has its own way to judge a request that is conditional on a date.
     if (this.hasLastModified && headers['if-modified-since'] !== undefined && headers['if-none-match'] === undefined)
       return undefined;
-    const entry = cache.hit(this.entryId, this.origin.policy);
+    const entry = cache.reader.hit(this.entryId, this.origin.policy);
     if (!entry) return undefined;
     const now = cache.clock.now();
     const added: string[] = [];

@@ -77,7 +77,7 @@ export function prepareRoute(method: CachedMethod): MethodHandler {
     const key = bypass ? undefined : method.keyOf(args);
     if (key === undefined) method.cache.bypassed(policy, bypass ?? 'key');
     const loader: Loader = (context, held) => lastResult(run([...held]), context);
-    return key === undefined ? run(args) : method.cache.value(key, SHARED, policy, loader, args);
+    return key === undefined ? run(args) : method.cache.reader.value(key, SHARED, policy, loader, args);
   }
 
   // A class's decorator is about requests: a write that ends with `return this.findOne(id)` must see its own change.

@@ -1,7 +1,8 @@
 import { HttpStatus } from '@nestjs/common';
 import { isObservable, lastValueFrom } from 'rxjs';
 import type { CacheResult } from '../../core/model/cache-result.js';
-import type { LoadContext, Loader, RequestSource } from '../../core/model/request.js';
+import type { LoadContext } from '../../core/model/parent-load.js';
+import type { Loader, RequestSource } from '../../core/model/request.js';
 import type { Policy } from '../../core/policy/policy.js';
 import { cacheStatusOf, type Explain, type Explanation } from '../../core/telemetry/explanation.js';
 import type { BypassReason } from '../../core/telemetry/stats.js';
@@ -43,7 +44,7 @@ interface RouteRead {
 /** What the headers say of a result. */
 type Answer = Pick<CacheResult, 'status' | 'ageMs' | 'isStandIn' | 'snapshot'>;
 
-const THROWN: Answer = { status: 'MISS', ageMs: 0, snapshot: undefined };
+const THROWN: Answer = { status: 'MISS', ageMs: 0, isStandIn: false, snapshot: undefined };
 
 /** Serves one route from the cache, for `@Cacheable` and the interceptor alike. */
 export class CachedRoute {
@@ -71,7 +72,7 @@ export class CachedRoute {
     const recorder = new ResponseRecorder(this, request, response);
     const explain: Explain | undefined = cache.explains ? (explanation) => recorder.note(explanation) : undefined;
     const options = { request: recorder, explain, isRead: true };
-    const result = cache.result(key, this.variantOf(read), this.policy, recorder.loaderOf(run), args, options);
+    const result = cache.reader.result(key, this.variantOf(read), this.policy, recorder.loaderOf(run), args, options);
     if (!('then' in result)) {
       recorder.end();
       return this.finish(result, read, recorder);

@@ -58,7 +58,7 @@ export class PathInvalidation {
   /** Never rejects: the write has happened, and its response must say so. */
   private async invalidate(tags: string[]): Promise<void> {
     try {
-      await this.cache.invalidateTags(tags);
+      await this.cache.invalidate('tag', tags);
     } catch (error) {
       this.cache.log.warnOnce('path invalidation', `A write could not invalidate its path: ${messageOf(error)}`);
     }

@@ -1,5 +1,5 @@
 import type { Cache } from '../../core/cache.js';
-import type { LoadContext } from '../../core/model/request.js';
+import type { LoadContext } from '../../core/model/parent-load.js';
 import { BoundedMap, byKeys } from '../../support/collections.js';
 import { messageOf } from '../../support/errors.js';
 import type { Log } from '../../support/log.js';
@@ -166,7 +166,7 @@ export class PrivateScope {
   }
 
   private uncached(reason: string): undefined {
-    this.cache.uncacheable.report(`scope ${this.where}`, `${this.where} is not cached: ${reason}. ${CURE}.`);
+    this.cache.uncacheable(`scope ${this.where}`, `${this.where} is not cached: ${reason}. ${CURE}.`);
     return undefined;
   }
 }

@@ -117,7 +117,7 @@ export class ResponseSender {
 
   /** Keeps a body if L1 has room. The body of an entry that is not in L1 serves only the callers who share it now. */
   private keep(bodies: KeptBodies, snapshot: Snapshot, entryId: string | undefined, body: Body): void {
-    const { memory } = this.cache;
+    const { local: memory } = this.cache;
     // A string may take two bytes for each character.
     const bytes = RECORD_BYTES + body.payload.length * (typeof body.payload === 'string' ? 2 : 1);
     const kept = { body, bytes, release: () => void bodies.delete(snapshot) };

@@ -1,6 +1,6 @@
 import { inspect } from 'node:util';
 import type { Cache } from '../../core/cache.js';
-import type { LoadContext } from '../../core/model/request.js';
+import type { LoadContext } from '../../core/model/parent-load.js';
 import { isObject } from '../../support/objects.js';
 import { ownerText, type OwnerId } from '../../support/owner.js';
 import { is, type Rule } from '../../support/rules.js';

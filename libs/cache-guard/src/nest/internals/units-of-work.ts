@@ -7,7 +7,7 @@ import { InterceptorsConsumer } from '@nestjs/core/interceptors/interceptors-con
 import { RouterExecutionContext } from '@nestjs/core/router/router-execution-context.js';
 import { RouterProxy } from '@nestjs/core/router/router-proxy.js';
 import { isObservable, Observable } from 'rxjs';
-import { UnitOfWork, WritingRequest, type LoadScope } from '../../core/load/load-scope.js';
+import { UnitOfWork, WritingRequest, type LoadScope } from '../../core/scope/load-scope.js';
 import { intercept, type Interceptor } from '../../support/intercept.js';
 import { decorationsOn } from '../decorators/decoration.js';
 import { isUnsafe } from '../http/messages.js';

@@ -46,14 +46,14 @@ export class Invalidation {
   async send(cache: Cache): Promise<boolean> {
     // Filters first, or an entry that is built from a refusal could be stored anew in between.
     const filtersSent = await this.updateFilters(cache);
-    const sending = this.changes().map((changes) => cache.transactions.invalidator.invalidateCommitted(changes));
+    const sending = this.changes().map((changes) => cache.invalidator.invalidateCommitted(changes));
     return (await Promise.all(sending)).every(({ propagated }) => propagated) && filtersSent;
   }
 
   /** Applies what another instance has sent. Without Redis, this instance has filters of its own. */
   async applyHere(cache: Cache): Promise<void> {
     await this.updateFilters(cache);
-    cache.invalidateHere(this.changes().flat());
+    cache.invalidator.changed(this.changes().flat());
   }
 
   /** Its changes, by their kind. */
@@ -66,16 +66,19 @@ export class Invalidation {
   }
 
   private async updateFilters(cache: Cache): Promise<boolean> {
+    const drop = async (name: string): Promise<{ propagated: boolean }> => ({
+      propagated: await cache.filters.drop(name),
+    });
     const add = async ([name, ids]: [string, Set<string>]): Promise<{ propagated: boolean }> => {
       try {
-        return await cache.bloomFilter(name).add([...ids]);
+        return await cache.filters.get(name).add([...ids]);
       } catch (error) {
         // Other instances may have the filter, and must not go on refusing these ids.
         cache.log.warnOnce(`postgres filter ${name}`, `"addTo" of CacheGuardPostgresModule: ${messageOf(error)}`);
-        return cache.dropBloomFilter(name);
+        return drop(name);
       }
     };
-    const drops = Array.from(this.incompleteFilters, (name) => cache.dropBloomFilter(name));
+    const drops = Array.from(this.incompleteFilters, drop);
     return (await Promise.all([...drops, ...Array.from(this.additions, add)])).every(({ propagated }) => propagated);
   }
 }

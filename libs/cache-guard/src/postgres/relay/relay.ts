@@ -1,4 +1,5 @@
 import type { Cache } from '../../core/cache.js';
+import { liveKeys } from '../../core/read/inspector.js';
 import type { Installation } from '../schema/installation.js';
 import { ANY_TABLE } from '../track/tags.js';
 import { BEGINNING, type Feed, type LogPosition, type PollResult, ChangeLog } from './change-log.js';
@@ -104,7 +105,7 @@ export class Relay {
   private async skipFirstInstallation(polled: PollResult): Promise<PollResult> {
     const records = polled.records.filter(([, , operation]) => operation !== 'FIRST');
     if (records.length === polled.records.length || (this.hasRedis && !this.cache.isInStep)) return polled;
-    const keys = this.cache.inspector.keys();
+    const keys = liveKeys(this.cache);
     const first = await keys.next().catch(() => undefined);
     await keys.return(undefined);
     return first?.done ? { ...polled, records } : polled;

@@ -1,6 +1,6 @@
 import type { Cache } from '../../core/cache.js';
 import { CLEAR } from '../../core/model/change.js';
-import type { RowsRead } from '../../core/model/parent-load.js';
+import type { RowsRead } from '../../core/model/dependency-collector.js';
 import { DEFAULT_LAG_MS } from '../../core/tiers/replica-lag.js';
 import type { Answer } from '../../databases/hooks.js';
 import type { PostgresConnection } from '../connection.js';

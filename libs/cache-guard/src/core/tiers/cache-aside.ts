@@ -1,20 +1,12 @@
 import type { Clock } from '../../support/clock.js';
-import { WorkCounter } from '../../support/concurrency.js';
 import { isOfKey, type Change } from '../model/change.js';
-import type { Draft } from '../model/entry.js';
-import type { Fence, InvalidationLog } from '../tiers/invalidation-log.js';
-import { isReachable, type SharedTier } from '../tiers/shared-tier.js';
-import type { Propagation } from './invalidator.js';
-import type { Subject } from '../model/tags.js';
-import type { Writer } from './writer.js';
+import type { InvalidationLog } from './invalidation-log.js';
 
 /** How long a miss waits for its `set`. */
 const WINDOW_MS = 60_000;
 const KEYS_PER_GENERATION = 50_000;
 /** A slow caller may come after a quicker one who missed later, so a count of the late ones is not enough. */
 const STRAGGLER_MS = 1000;
-/** How many writes of a `setMany` begin at once. One under way takes far more memory than most values. */
-const MOST_WRITES = 5000;
 
 /** The callers who have missed one key with `get`, and may be about to `set` it. */
 interface Misses {
@@ -44,11 +36,8 @@ export class CacheAside {
   private recent = new Map<string, Misses>();
   private older = new Map<string, Misses>();
   private rotatesAt = -Infinity;
-  private readonly underWay = new WorkCounter();
 
   constructor(
-    private readonly writer: Writer,
-    private readonly shared: SharedTier | undefined,
     private readonly invalidations: InvalidationLog,
     private readonly clock: Clock,
   ) {}
@@ -90,59 +79,22 @@ export class CacheAside {
     }
   }
 
-  /** Stores the value, unless it may have been read before an invalidation. */
-  async set(target: Subject, value: unknown, began?: Fence): Promise<Propagation> {
-    const misses = this.missesOf(target.cacheKey.key);
-    if (!misses) return this.writer.set(target, value, began);
-    this.underWay.begin();
+  /** For a `set` that follows a miss: a function to call once, which says whether a value with these tags is late. */
+  beginSet(key: string): ((tags: readonly string[]) => boolean) | undefined {
+    const misses = this.missesOf(key);
+    if (!misses) return undefined;
     misses.judging++;
-    try {
-      return await this.writer.withDraft(target, value, (draft) => this.fill(target, draft, misses), began);
-    } finally {
-      misses.judging--;
-      this.underWay.end();
-    }
-  }
-
-  /** Does `set` for each value, in rounds. One that is invalidated before its round is only deleted. */
-  async setMany(writes: readonly { target: Subject; value: unknown }[]): Promise<Propagation> {
-    const began = this.writer.fence();
-    let propagated = true;
-    let failure: PromiseRejectedResult | undefined;
-    this.underWay.begin();
-    for (let from = 0; from < writes.length; from += MOST_WRITES) {
-      const round = writes.slice(from, from + MOST_WRITES);
-      // An error must not leave the old values of the later rounds in place.
-      for (const result of await Promise.allSettled(round.map(({ target, value }) => this.set(target, value, began)))) {
-        if (result.status === 'rejected') failure ??= result;
-        else propagated &&= result.value.propagated;
+    return (tags) => {
+      if (this.invalidations.touchesTags(tags, misses.since)) {
+        this.outdate(misses);
+        misses.since = this.invalidations.position;
       }
-    }
-    began.end();
-    this.underWay.end();
-    if (failure) throw failure.reason;
-    return { propagated };
-  }
-
-  /** Resolves when no `set` is waiting to be judged, or for its round. */
-  drain(): Promise<void> {
-    return this.underWay.drain();
-  }
-
-  private async fill(target: Subject, draft: Draft | undefined, misses: Misses): Promise<Propagation> {
-    // Another instance's invalidation may be on its way here.
-    if (isReachable(this.shared)) await this.shared.sync();
-    if (draft && this.invalidations.touchesTags(draft.tags, misses.since)) {
-      this.outdate(misses);
-      misses.since = this.invalidations.position;
-    }
-    const lateForMs = misses.late > 0 ? WINDOW_MS : STRAGGLER_MS;
-    const isLate = draft !== undefined && this.clock.now() < misses.outdatedAt + lateForMs;
-    misses.late = Math.max(0, misses.late - 1);
-    misses.count = Math.max(0, misses.count - 1);
-    if (misses.count === 0 && misses.judging === 1) this.forget(target.cacheKey.key, misses);
-    if (isLate) target.policy.group.uncached.unstorable.invalidated++;
-    return this.writer.store({ ...target, isFill: true }, isLate ? undefined : draft);
+      const isLate = this.clock.now() < misses.outdatedAt + (misses.late > 0 ? WINDOW_MS : STRAGGLER_MS);
+      misses.late = Math.max(0, misses.late - 1);
+      misses.count = Math.max(0, misses.count - 1);
+      if (--misses.judging === 0 && misses.count === 0) this.forget(key, misses);
+      return isLate;
+    };
   }
 
   private outdate(misses: Misses | undefined): void {

@@ -2,26 +2,24 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { describe, expect, it } from '@jest/globals';
 import { ManualClock } from '../../integrations/testing/manual-clock.js';
 import { Log } from '../../support/log.js';
+import { Cache } from '../cache.js';
 import { CacheCall, ReadRequest } from '../model/request.js';
 import type { Entry } from '../model/entry.js';
 import type { AnyPolicy } from '../policy/policy-options.js';
-import type { Lookups } from '../tiers/lookups.js';
-import { wire } from '../cache.js';
-import { Singleflight } from './singleflight.js';
 
 function setUp() {
   const clock = new ManualClock();
-  const parts = wire({}, { log: new Log({ log() {}, warn() {} }), clock, random: () => 0 }, () => true);
-  const flights = new Singleflight(parts.filler, { isAvailable: false } as Lookups, clock);
+  const cache = new Cache({ enabled: false }, { log: new Log({ log() {}, warn() {} }), clock, random: () => 0 });
+  const flights = cache['singleflight'];
   /** Ends each load that has begun. */
   const loads: ((value: unknown) => void)[] = [];
   const pending = (): Promise<unknown> => new Promise((resolve) => loads.push(resolve));
-  const policyOf = (options: AnyPolicy = {}) => parts.policies.forCall(options, 'a test', '');
+  const policyOf = (options: AnyPolicy = {}) => cache.policies.forCall(options, 'a test', '');
   const requestOf = (key: string, call: CacheCall) =>
-    new ReadRequest(parts.keys.of(key, ''), '', call, key, parts.transactions.scope.parent(), 0, clock.now());
+    new ReadRequest(cache.keys.of(key, ''), '', call, key, cache.scope.parent(), 0, clock.now());
   const request = (key: string, options?: AnyPolicy, loader = pending) =>
     requestOf(key, new CacheCall(policyOf(options), loader, undefined, []));
-  const invalidate = () => parts.invalidator.invalidate([{ kind: 'delete', name: 'a' }]);
+  const invalidate = () => cache.invalidator.invalidate([{ kind: 'delete', name: 'a' }]);
   return { clock, flights, loads, policyOf, requestOf, request, invalidate };
 }
 
@@ -30,7 +28,7 @@ describe('singleflight', () => {
     const { flights, loads, request } = setUp();
     const fill = flights.join(request('a'), 'read');
     const others = [
-      flights.alone(request('a'), 'private'),
+      flights.start(request('a'), 'private'),
       flights.join(request('b'), 'read'),
       flights.join(request('a'), 'read'),
     ];

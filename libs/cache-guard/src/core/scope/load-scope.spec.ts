@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { describe, expect, it } from '@jest/globals';
 import type { ParentLoad } from '../model/parent-load.js';
-import { Transaction } from '../write/transaction.js';
+import { Transaction } from './transaction.js';
 import { LoadScope } from './load-scope.js';
 
 describe('the load scope', () => {

@@ -1,6 +1,6 @@
 import { describe, expect, it } from '@jest/globals';
 import { ManualClock } from '../../integrations/testing/manual-clock.js';
-import { Scheduler } from './scheduler.js';
+import { Scheduler } from './refresher.js';
 
 function setUp(mostTasks: number, tasks: [id: string, dueAt: number][]) {
   const clock = new ManualClock();

@@ -1,5 +1,5 @@
 import { describe, expect, it, jest } from '@jest/globals';
-import { EVERYTHING, INDEPENDENT } from '../model/dependencies.js';
+import { EVERYTHING, INDEPENDENT } from './dependencies.js';
 import { DependencyCollector } from './dependency-collector.js';
 
 const version = { epoch: 'e', stamp: 1 };
@@ -32,6 +32,15 @@ describe('a dependency collector', () => {
     expect(collector.dependencies[list]).toHaveLength(limit);
     collector.add('0', { ...INDEPENDENT, [list]: ['one more'] }, prove);
     expect([collector.dependencies.builtFrom, await collector.proof]).toEqual([EVERYTHING, undefined]);
+  });
+
+  it.each([
+    [99, ['a']],
+    [100, EVERYTHING],
+  ])('inside %i other loads is built from %p', (depth, builtFrom) => {
+    const collector = new DependencyCollector(1, depth);
+    collector.add('a', INDEPENDENT, prove);
+    expect(collector.dependencies.builtFrom).toEqual(builtFrom);
   });
 
   it('depends on everything for good once it has read an entry that does', () => {

@@ -1,5 +1,6 @@
 import { afterTurn } from '../../support/concurrency.js';
-import type { ParentLoad, RowsRead } from '../model/parent-load.js';
+import type { RowsRead } from '../model/dependency-collector.js';
+import type { ParentLoad } from '../model/parent-load.js';
 import type { LoadScope } from './load-scope.js';
 
 /** Why a load is untracked if its result came from a statement that it did not send. */

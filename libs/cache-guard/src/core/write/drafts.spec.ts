@@ -1,32 +1,22 @@
 import { describe, expect, it } from '@jest/globals';
 import { SystemClock } from '../../support/clock.js';
 import { Log } from '../../support/log.js';
-import { ValueCodec } from '../../values/codec.js';
 import { INDEPENDENT } from '../model/dependencies.js';
 import type { Group } from '../policy/group.js';
 import type { AnyPolicy } from '../policy/policy-options.js';
 import { Policy } from '../policy/policy.js';
-import { Uncacheable } from '../telemetry/uncacheable.js';
-import { EntryFactory } from './entry-factory.js';
+import { CacheState } from '../state.js';
+import { draftOf as makeDraft } from './drafts.js';
 
 /** Values may have 100 bytes, and jitter takes half of its range. */
-function draftOf(options: AnyPolicy, value: unknown, more = {}) {
+function draftOf(options: AnyPolicy, value: unknown, { inherited = INDEPENDENT, isShared = false }: any = {}) {
   const warnings: string[] = [];
   const log = new Log({ log() {}, warn: (text) => warnings.push(text) });
   const policy = new Policy(options, { jitter: 0 }, { name: 'user' } as Group, 'a test');
-  const product = {
-    value,
-    thrown: false,
-    notes: undefined,
-    loadMs: 0,
-    inherited: INDEPENDENT,
-    isShared: false,
-    ...more,
-  };
-  const uncacheable = new Uncacheable('log', log);
-  const factory = new EntryFactory(new ValueCodec([]), 100, () => 0.5, new SystemClock(), log, uncacheable);
+  const state = new CacheState({ maxValueBytes: 100 }, { log, clock: new SystemClock(), random: () => 0.5 });
+  const source: any = { inherited, context: {}, loadMs: 0 };
   const cacheKey = { key: 'user:7', variant: '', id: 'user:7', cacheable: true };
-  const draft = factory.draft({ cacheKey, policy, args: [7] }, product);
+  const draft = makeDraft(state, { cacheKey, policy, args: [7] }, value, false, source, isShared);
   return { ...(typeof draft === 'object' ? draft : undefined), warnings };
 }
 

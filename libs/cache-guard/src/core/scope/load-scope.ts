@@ -1,8 +1,7 @@
 import { OwnStorage } from '../../inputs/storages.js';
 import { Continuations } from '../../support/continuations.js';
 import type { ParentLoad } from '../model/parent-load.js';
-import type { Transaction, TransactionHolder, TransactionScope } from '../write/transaction.js';
-import { UnitTransactions } from '../write/unit-transactions.js';
+import { UnitTransactions, type Transaction, type TransactionHolder } from './transaction.js';
 
 interface Frame {
   readonly parent: ParentLoad | undefined;
@@ -41,7 +40,7 @@ export class UnitOfWork {
  * Before Node 24 an enabled AsyncLocalStorage slows every promise in the process, so it is switched off whenever no
  * loader and no transaction is running.
  */
-export class LoadScope implements TransactionScope {
+export class LoadScope {
   /** Open transactions whose library can tell whether the caller is inside them. Each must be a user meanwhile. */
   readonly claims = new Map<TransactionHolder, () => boolean>();
   /** Open transactions that have written, and whose code is not known. */
@@ -79,6 +78,7 @@ export class LoadScope implements TransactionScope {
     return (this.claims.size > 0 ? this.claimed() : undefined) ?? frame?.unit?.transactions.of(this.parent()) ?? held;
   }
 
+  /** Whether the caller could be inside a transaction that has written, though nothing shows it. */
   mayBeUncommitted(): boolean {
     return this.unfollowed.size > 0 && !this.unit() && !this.transaction();
   }

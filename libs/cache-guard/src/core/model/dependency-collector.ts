@@ -1,18 +1,33 @@
-import { EVERYTHING, mergeProofs, NONE, type Dependencies, type Proof } from '../model/dependencies.js';
-import type { RowsRead } from '../model/parent-load.js';
-import { foldedTag } from '../model/tags.js';
-import { untrackedTag, widenedTag } from '../model/tracked-tags.js';
+import { EVERYTHING, mergeProofs, NONE, type Dependencies, type Proof } from './dependencies.js';
+import { foldedTag } from './tags.js';
+import { untrackedTag, widenedTag } from './tracked-tags.js';
 
 /** The most keys, and the most tags, that an entry can list as its dependencies. */
 const MOST_PER_ENTRY = 10_000;
 /** Each entry of a batch lists all that its loader read, so the product of the two is limited as well. */
 const MOST_PER_LOAD = 250_000;
+/** An entry lists what it was built from at every depth, so the cost of a chain grows with the square of its length. */
+const MOST_DEPTH = 100;
 /** The most places that an entry names where it was widened. */
 const MOST_WIDENED = 10;
 
 const UNPROVEN = Promise.resolve(undefined);
 
-/** Collects the keys, tags and code of the entries that one loader reads, and the tags that it adds. Past the limit, it depends on everything. */
+/** What a statement has read. */
+export interface RowsRead {
+  readonly tags: readonly string[];
+  /** Tags that cover every row of its tables, for a load that has no room for the others. */
+  readonly wideTags?: () => readonly string[];
+  /** Where the tags cover more rows than it read, and why. */
+  readonly widened?: readonly string[];
+  /** Why it cannot be tracked, as a clause about the load. */
+  readonly untracked?: string | undefined;
+}
+
+/**
+ * Collects the keys, tags and code of the entries that one loader reads, and the tags that it adds. Past the limits,
+ * the result depends on everything.
+ */
 export class DependencyCollector {
   /** Why one of the loader's statements could not be tracked. */
   private untracked: string | undefined;
@@ -31,8 +46,14 @@ export class DependencyCollector {
   private overflowed = false;
   private asOf: number | undefined;
 
-  /** `entryCount` is how many entries the load makes. */
-  constructor(entryCount: number) {
+  /** Kept until something is added, so that the entries of a batch share one list. */
+  private listed: Dependencies | undefined;
+
+  /** `entryCount` is how many entries the load makes, and `depth` how many loads are around it. */
+  constructor(
+    entryCount: number,
+    private readonly depth = 0,
+  ) {
     this.limit = Math.min(MOST_PER_ENTRY, MOST_PER_LOAD / entryCount);
   }
 
@@ -44,12 +65,12 @@ export class DependencyCollector {
   get dependencies(): Dependencies {
     const { asOf } = this;
     if (this.overflowed) return { tags: [], builtFrom: EVERYTHING, asOf };
-    return {
+    return (this.listed ??= {
       tags: [...this.tags, ...this.notes()],
       builtFrom: [...this.keys],
       code: this.code.size > 0 ? [...this.code] : undefined,
       asOf,
-    };
+    });
   }
 
   /** Resolves to `undefined` if Redis cannot vouch for all the entries that were read. Tags alone need none. */
@@ -59,6 +80,7 @@ export class DependencyCollector {
   }
 
   add(key: string, dependencies: Dependencies, prove: () => Promise<Proof | undefined>): void {
+    this.listed = undefined;
     if (dependencies.asOf !== undefined) this.asOf = Math.min(this.asOf ?? Infinity, dependencies.asOf);
     // An entry that is read again adds nothing, and needs no second proof.
     if (this.overflowed || (this.keys.has(key) && this.seen.has(dependencies))) return;
@@ -67,7 +89,7 @@ export class DependencyCollector {
     this.keys.add(key);
     for (const digest of code) this.code.add(digest);
     if (builtFrom !== EVERYTHING) for (const source of builtFrom) this.keys.add(source);
-    this.overflowed = builtFrom === EVERYTHING || this.keys.size > this.limit;
+    this.overflowed = builtFrom === EVERYTHING || this.keys.size > this.limit || this.depth >= MOST_DEPTH;
     this.include(tags);
     if (!this.overflowed) this.proofs.push(prove());
   }
@@ -94,6 +116,7 @@ export class DependencyCollector {
   }
 
   private include(tags: readonly string[]): void {
+    this.listed = undefined;
     if (this.overflowed) return;
     for (const tag of tags) {
       if (!this.tags.has(tag) && foldedTag(tag) !== tag) this.respelled++;
