@@ -2,7 +2,7 @@ import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { types } from 'node:util';
-import { ownValue } from '../support/objects.js';
+import { loadedModules, ownValue } from '../support/objects.js';
 
 // Ways to find the app's database clients and drivers, without importing their packages or running a getter.
 
@@ -43,11 +43,9 @@ export function unlessRefused<T>(ask: () => T): T | undefined {
   }
 }
 
-/** The files of the loaded CommonJS modules, which are also what an `import` of such a package gives. */
+/** The files of the loaded CommonJS modules. */
 export function loadedFiles(): string[] {
-  // A bundler may have removed `createRequire`. Its bundle has no modules to find.
-  const load: NodeRequire | undefined = createRequire(process.execPath);
-  return Object.keys(load?.cache ?? {});
+  return Object.keys(loadedModules());
 }
 
 /** The files that this name stands for in the app's own code. Node does not list the ES modules that it has loaded. */

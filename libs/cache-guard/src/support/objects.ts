@@ -1,3 +1,4 @@
+import { createRequire } from 'node:module';
 import { types } from 'node:util';
 import { descriptorOf } from './watch.js';
 
@@ -67,4 +68,10 @@ export function sourceOf(type: Class): string {
 /** Whether the engine itself provides the class. Unlike a comparison, this holds for the classes of every realm. */
 export function isNative(type: Class): boolean {
   return NATIVE.test(sourceOf(type));
+}
+
+/** The loaded CommonJS modules by file, which are also what an `import` of such a package gives. */
+export function loadedModules(): NodeJS.Dict<NodeJS.Module> {
+  // A bundler may have turned the call into `undefined`. Its bundle has no modules to find.
+  return (createRequire(process.execPath) as NodeJS.Require | undefined)?.cache ?? {};
 }

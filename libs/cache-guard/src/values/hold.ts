@@ -1,5 +1,7 @@
 import { types } from 'node:util';
+import { isObject } from '../support/objects.js';
 import { Classes } from './classes/classes.js';
+import { define } from './clone/plan.js';
 
 /** How many fields and items of one call's arguments are remembered. What lies beyond is passed as it is. */
 const MOST_PARTS = 10_000;
@@ -42,12 +44,9 @@ const CONTAINERS: Record<string, Container | undefined> = {
       const copy = Object.create(Object.getPrototypeOf(like));
       for (const [key, value] of pairs(parts) as [PropertyKey, unknown][]) {
         const property = Reflect.getOwnPropertyDescriptor(like, key) ?? { enumerable: true };
-        const { enumerable } = property;
-        Reflect.defineProperty(
-          copy,
-          key,
-          value === ACCESSOR ? property : { value, enumerable, writable: true, configurable: true },
-        );
+
+        if (value === ACCESSOR) Reflect.defineProperty(copy, key, property);
+        else define(copy, key, value, property.enumerable);
       }
       return copy;
     },
@@ -74,7 +73,7 @@ export class Held {
    * or a connection, could not be copied, and is left alone.
    */
   static of(value: unknown, budget = { parts: MOST_PARTS }, path: unknown[] = []): Held | undefined {
-    if (typeof value !== 'object' || value === null || types.isProxy(value)) return undefined;
+    if (!isObject(value) || types.isProxy(value)) return undefined;
     if (path.length >= MOST_LEVELS || path.includes(value)) return undefined;
     const { base, id, problem } = classes.of(value);
     const isInstance = typeof id === 'string';

@@ -15,15 +15,19 @@ const HASHED_LENGTH = HASHED.length + digest('').length;
 const OBJECTS_WRITTEN_IN_FULL = 1000;
 const SHORT_STRING = 64;
 
+/** Twice the entries that L1 holds by default. */
+const MOST_REMEMBERED_KEYS = 20_000;
+const MOST_REMEMBERED_HASHES = 5000;
 const LONGEST_REMEMBERED = 400;
 const MOST_REMEMBERED_PARTS = 100;
+const FLAGS: unknown[] = [true, false, null];
 const FNV_PRIME = 0x01000193;
 /** A Map is fastest with integers of 30 bits. */
 const HASH_MASK = 0x3fffffff;
 
 // Encoding, joining and hashing each cost more than the rest of a hit, and hits repeat their arguments.
-const recentKeys = new BoundedMap<number, { readonly parts: unknown[]; readonly key: string }>(10_000);
-const recentHashes = new BoundedMap<string, string>(5000);
+const recentKeys = new BoundedMap<number, { readonly parts: unknown[]; readonly key: string }>(MOST_REMEMBERED_KEYS);
+const recentHashes = new BoundedMap<string, string>(MOST_REMEMBERED_HASHES);
 
 const defaultClasses = new Classes([]);
 
@@ -171,10 +175,11 @@ class ArgumentParts {
     if (typeof value === 'string') {
       if (value.length > LONGEST_REMEMBERED) return false;
       for (let at = 0; at < value.length; at++) this.mix(value.charCodeAt(at));
+      this.mix(value.length);
     } else if (typeof value === 'number') {
       this.mix(value);
       if (!Number.isInteger(value)) this.mix((value % 1) * HASH_MASK);
-    } else this.mix(typeof value === 'bigint' ? Number(value) : value ? 1 : 2);
+    } else this.mix(typeof value === 'bigint' ? Number(value) : FLAGS.indexOf(value));
     this.list.push(value);
     return true;
   }

@@ -1,3 +1,4 @@
+import { isObject } from '../support/objects.js';
 import type { Classes } from './classes/classes.js';
 import { freeze } from './clone/freeze.js';
 import { Planner, type Root } from './clone/planner.js';
@@ -32,12 +33,13 @@ export interface Knowledge {
 }
 
 /** Whether a text gives a value here. A `misfit` does, but its stamps or fields are those of another version of a class. */
-export type Verdict = 'readable' | 'misfit' | 'unreadable';
+type Verdict = 'readable' | 'misfit' | 'unreadable';
 
 /** A value at one moment. Everything that it gives out is made from its text, so L1 and Redis cannot differ. */
 export class Snapshot {
   /** The copy that proved the text readable, kept for the first caller. */
   private spare: unknown = NOT_YET_COPIED;
+  /** The frozen value that all callers share. */
   private shared: unknown = NONE;
   private weight = 0;
 
@@ -150,7 +152,7 @@ export class HeldError extends Snapshot {
   private readonly prototype: object | null;
   private readonly fields: PropertyDescriptorMap;
 
-  private constructor(error: Error, knowledge: Knowledge) {
+  private constructor(error: Record<string, unknown>, knowledge: Knowledge) {
     super('', knowledge);
     this.prototype = Object.getPrototypeOf(error);
     this.fields = { ...Object.getOwnPropertyDescriptors(error), stack: { value: error.stack, writable: true } };
@@ -158,8 +160,8 @@ export class HeldError extends Snapshot {
 
   /** `undefined` where its fields are not all of its state. */
   static of(error: unknown, knowledge: Knowledge): HeldError | undefined {
-    const isCopyable = typeof error === 'object' && error !== null && !knowledge.classes.of(error).problem;
-    return isCopyable ? new HeldError(error as Error, knowledge) : undefined;
+    const isCopyable = isObject(error) && !knowledge.classes.of(error).problem;
+    return isCopyable ? new HeldError(error, knowledge) : undefined;
   }
 
   override get bytes(): number {

@@ -84,7 +84,7 @@ export class CacheGuardOpenTelemetryModule
 }
 
 /** Reports the counters and gauges whenever the meter is collected. Returns a function that stops this. */
-export function observeStats(meter: Meter, label: string, cache: Cache): () => void {
+function observeStats(meter: Meter, label: string, cache: Cache): () => void {
   const observed = METRICS.map(({ name, type, unit, help, samples }) => {
     const create = type === 'counter' ? 'createObservableCounter' : 'createObservableGauge';
     return { samples, instrument: meter[create](name, { unit, description: help }) };
@@ -103,7 +103,7 @@ export function observeStats(meter: Meter, label: string, cache: Cache): () => v
 }
 
 /** Records each load's duration as it ends, in the buckets that `stats()` has. */
-export function recordLoadDurations(meter: Meter, label: string, cache: Cache): Subscription {
+function recordLoadDurations(meter: Meter, label: string, cache: Cache): Subscription {
   const histogram = meter.createHistogram(LOAD_DURATION.name, {
     unit: LOAD_DURATION.unit,
     description: LOAD_DURATION.help,
@@ -116,7 +116,7 @@ export function recordLoadDurations(meter: Meter, label: string, cache: Cache): 
 }
 
 /** Runs each loader inside a span of its own, so that the spans of its queries become that span's children. */
-export function loadSpans(tracer: Tracer, label: string): LoadWrapper {
+function loadSpans(tracer: Tracer, label: string): LoadWrapper {
   return ({ name, keyCount, background, signal, isFailure }, run) => {
     const attributes = attributesOf({ cache: label, name, key_count: keyCount, background });
     return tracer.startActiveSpan(`load ${name}`, { attributes }, (span) => {
@@ -153,6 +153,6 @@ function typeOf(error: unknown): string {
 }
 
 /** Puts labels into this library's attribute namespace, as OpenTelemetry's naming rules ask. */
-export function attributesOf(labels: Attributes): Attributes {
+function attributesOf(labels: Attributes): Attributes {
   return Object.fromEntries(Object.entries(labels).map(([label, value]) => [`cache_guard.${label}`, value]));
 }

@@ -26,6 +26,8 @@ import {
   type Sample,
 } from '../metrics.js';
 
+const UNIT_SUFFIXES: Record<string, string> = { s: '_seconds', By: '_bytes' };
+
 /** Where the metrics go. */
 export interface CacheGuardPrometheusOptions {
   /** By default prom-client's global `register`. */
@@ -62,15 +64,15 @@ export class CacheGuardPrometheusModule extends ConfigurableModuleClass implemen
     const registry = (this.options.registry ?? globalRegistry) as Registry;
     const label = claimCacheLabel(registry, this.options.label);
     this.untilShutdown.add(label.release);
-    this.untilShutdown.add(collectStats(registry, label.value, () => statsOf(this.cache)));
+    for (const family of FAMILIES) {
+      this.untilShutdown.add(joinCollector(registry, family, label.value, () => statsOf(this.cache)));
+    }
   }
 
   onApplicationShutdown(): void {
     this.untilShutdown.unsubscribe();
   }
 }
-
-const UNIT_SUFFIXES: Record<string, string> = { s: '_seconds', By: '_bytes' };
 
 interface Line extends Sample {
   readonly metricName?: string;
@@ -124,6 +126,7 @@ class Collector {
   reset(): void {}
 }
 
+/** Adds one cache's series of a metric to the registry, under `cache="<label>"`. Returns a function that removes them. */
 function joinCollector(registry: Registry, family: Family, label: string, stats: () => ReportedStats): () => void {
   const name = prometheusName(family);
   const registered = (): unknown => registry.getSingleMetric(name);
@@ -135,10 +138,4 @@ function joinCollector(registry: Registry, family: Family, label: string, stats:
     collector.sources.delete(label);
     if (collector.sources.size === 0 && registered() === collector) registry.removeSingleMetric(name);
   };
-}
-
-/** Adds one cache's metrics to the registry, under `cache="<label>"`. Returns a function that removes them. */
-export function collectStats(registry: Registry, label: string, stats: () => ReportedStats): () => void {
-  const leaves = FAMILIES.map((family) => joinCollector(registry, family, label, stats));
-  return () => leaves.forEach((leave) => leave());
 }

@@ -25,7 +25,7 @@ import { MetadataScanner } from '@nestjs/core';
 export type Method = (this: unknown, ...args: unknown[]) => unknown;
 
 /** What a method is to Nest, which decides who calls it and with what. `'unknown'` is a handler of a kind that is not recognised. */
-export type MethodRole =
+type MethodRole =
   'provider' | 'route' | 'resolver' | 'mutation' | 'subscription' | 'message' | 'socket' | 'event' | 'unknown';
 
 /** What a method is declared to return; `'unknown'` where the compiler kept no type. */

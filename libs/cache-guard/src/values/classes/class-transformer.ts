@@ -1,11 +1,10 @@
 import { readFileSync } from 'node:fs';
-import { createRequire } from 'node:module';
-import type { Class } from '../../support/objects.js';
+import { loadedModules, type Class } from '../../support/objects.js';
 import { digest } from '../digest.js';
 import type { Problem } from './adapters.js';
 
 /** What one decorator of class-transformer recorded. One on the class itself has no `propertyName`. */
-export interface TransformerRule {
+interface TransformerRule {
   readonly table: string;
   readonly propertyName?: string;
   readonly options?: unknown;
@@ -37,7 +36,9 @@ let bundleRules: TransformerRule[] | undefined;
 
 /** The `@Exclude`, `@Expose`, `@Transform` and `@Type` rules of these classes. */
 export function transformerRulesOf(types: readonly Class[]): TransformerRule[] {
-  const storages = new Set(loadedFiles().flatMap(({ defaultMetadataStorage: storage }) => (storage ? [storage] : [])));
+  const storages = new Set(
+    packageExports().flatMap(({ defaultMetadataStorage: storage }) => (storage ? [storage] : [])),
+  );
   const rulesIn = (storage: Storage, table: string): TransformerRule[] =>
     types
       .flatMap((type) => [...(storage[table]?.get(type)?.values() ?? [])].flat())
@@ -50,7 +51,7 @@ export function transformerRulesOf(types: readonly Class[]): TransformerRule[] {
 
 /** Set if the app has loaded a class-transformer whose rules cannot be read, so that a changed one would go unseen. */
 export function transformerProblem(): Problem | undefined {
-  const indexes = loadedFiles().filter((file) => file.Exclude && file.Expose) as Required<Exports>[];
+  const indexes = packageExports().filter((file) => file.Exclude && file.Expose) as Required<Exports>[];
   for (const index of indexes) if (!probed.has(index.Exclude)) probed.set(index.Exclude, isReadable(index));
   return indexes.every((index) => probed.get(index.Exclude)) ? undefined : UNREADABLE;
 }
@@ -82,10 +83,9 @@ function rulesOfBundle(): TransformerRule[] {
 }
 
 /** Looks among the loaded modules: an import would need the package, and might find another copy than the app's. */
-function loadedFiles(): Exports[] {
-  // In a full bundle, webpack turns the call into `undefined`.
-  const cache = (createRequire(process.execPath) as NodeJS.Require | undefined)?.cache ?? {};
-  return Object.keys(cache)
+function packageExports(): Exports[] {
+  const modules = loadedModules();
+  return Object.keys(modules)
     .filter((file) => PACKAGE_FILE.test(file))
-    .flatMap((file) => cache[file]?.exports ?? []);
+    .flatMap((file) => modules[file]?.exports ?? []);
 }

@@ -47,6 +47,6 @@ export function isOf(value: object, prototype: object | null): boolean {
 }
 
 /** Adds a property as it was stored, past any setter of that name, such as `__proto__`. */
-export function define(owner: object, key: string, value: unknown, enumerable = true): void {
+export function define(owner: object, key: PropertyKey, value: unknown, enumerable = true): void {
   Object.defineProperty(owner, key, { value, enumerable, writable: true, configurable: true });
 }
