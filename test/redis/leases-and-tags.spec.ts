@@ -1,6 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { describe, expect } from '@jest/globals';
-import { ClientFactory, Connector } from '../../libs/cache-guard/src/redis/connection/connector.js';
+import type { Environment } from '../../libs/cache-guard/src/core/state.js';
+import { Connector } from '../../libs/cache-guard/src/redis/connection/connector.js';
 import { TagMirror } from '../../libs/cache-guard/src/redis/entries/tag-ledger.js';
 import {
   CLAIM,
@@ -12,7 +13,6 @@ import {
 } from '../../libs/cache-guard/src/redis/entries/lease-scripts.js';
 import { Keyspace } from '../../libs/cache-guard/src/redis/keyspace.js';
 import { parseHead } from '../../libs/cache-guard/src/redis/namespace.js';
-import { Tick } from '../../libs/cache-guard/src/support/batcher.js';
 import { withSharedRedis, type Fleet } from '../support/fleet.js';
 import { command } from '../support/redis-address.js';
 import { startSingle } from '../support/topologies.js';
@@ -23,9 +23,9 @@ const [A, B, C] = ['a', 'b', 'c'].map((letter) => letter.repeat(16)) as [string,
 /** An instance that makes the invalidations, and beside it a bare connection. */
 async function connect(fleet: Fleet) {
   const { cache } = await fleet.start();
-  const clients = new ClientFactory(fleet.topology.address as string, 5000, 'a test');
-  const keys = new Keyspace(clients.keyPrefix, fleet.namespace, clients.database);
-  const connector = new Connector(clients, undefined, new Tick(), { silenceMs: 5000, connectMs: 5000 }, Math.random);
+  const options = { redis: fleet.topology.address as string, redisTimeout: 5000 };
+  const connector = new Connector(options, { random: Math.random } as Environment, 'a test');
+  const keys = new Keyspace(connector.keyPrefix, fleet.namespace, connector.database);
   fleet.atEnd(() => connector.close());
   const connection = await connector.connect(undefined);
   return { cache, keys, connection, redis: connection.client };

@@ -1,6 +1,6 @@
 import { parseArgs } from 'node:util';
 import { Cluster, Redis, type RedisOptions } from 'ioredis';
-import type { RedisTarget } from '../redis/namespace.js';
+import type { RedisTarget } from '../redis/connection/connector.js';
 import { REDIS_RULES } from '../redis/options.js';
 import { messageOf } from '../support/errors.js';
 import { is } from '../support/rules.js';

@@ -5,7 +5,7 @@ import type { Address, Connector } from '../redis/connection/connector.js';
 import { causeOf } from '../redis/connection/errors.js';
 import { sampleKeys } from '../redis/connection/probe.js';
 import { nameOf, Router } from '../redis/connection/router.js';
-import { HeadReader } from '../redis/entries/entry-validator.js';
+import { EntryValidator } from '../redis/entries/entry-validator.js';
 import { Browser, scan } from '../redis/inspection.js';
 import { type Keyspace, ANY_HEAD_PATTERN, ownerOfHead } from '../redis/keyspace.js';
 import { setUp, type Namespace } from '../redis/namespace.js';
@@ -48,8 +48,8 @@ export class NamespaceClient {
       replaced: async () => undefined,
       changed: () => this.onChange?.(),
     });
-    const head = new HeadReader(namespace, this.router, { beatAnew: async () => false });
-    this.browser = new Browser(namespace, this.router, head, { unsent: [] });
+    const validator = new EntryValidator(namespace, this.router, { beatAnew: async () => false });
+    this.browser = new Browser(namespace, this.router, validator, { unsent: [] });
   }
 
   /** Redis's time. */
@@ -62,7 +62,7 @@ export class NamespaceClient {
     const { router, keys, connector, namespace } = this;
     await this.connect();
     // One node of a Cluster would answer for its own keys, and the rest would seem not to exist.
-    if (router.isSharded && !connector.clients.isCluster) {
+    if (router.isSharded && !connector.isCluster) {
       await Promise.all(sampleKeys(keys).map((key) => this.ask((connection) => connection.send('exists', [key]))));
     }
     const [head] = await this.ask((connection) => connection.send<unknown[]>('mget', [keys.head]));
@@ -137,7 +137,7 @@ const MOST_SUGGESTED = 5;
 
 /** The failure for a namespace that Redis lacks, with the ones that a short scan finds. */
 async function noSuchNamespace({ router, connector, target: { namespace } }: NamespaceClient): Promise<Failure> {
-  const { keyPrefix, database } = connector.clients;
+  const { keyPrefix, database } = connector;
   const prefixed = keyPrefix === '' ? '' : ` under the key prefix ${json(keyPrefix)}`;
   const likeness = (name: string): number => sharedPairs(name, keyPrefix + namespace);
   const closest = (await namespacesIn(router)).sort((a, b) => likeness(b) - likeness(a)).slice(0, MOST_SUGGESTED);

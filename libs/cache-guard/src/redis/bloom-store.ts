@@ -231,7 +231,7 @@ export class RedisBloomStore implements QueuingFilter {
 
   private async send(prints: readonly Fingerprint[]): Promise<boolean> {
     const add = (connection: Connection): Promise<unknown> =>
-      Promise.all(chunks(prints).map(({ items }) => this.run(connection, ADD, items.flat())));
+      Promise.all(chunks(prints).map((items) => this.run(connection, ADD, items.flat())));
     const { connection, ready } = this.link.router.shardOf(this.keys[0]!) ?? {};
     // A paused Redis then has them before any instance asks it again.
     if (connection && !ready) add(connection).catch(() => undefined);

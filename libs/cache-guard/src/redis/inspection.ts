@@ -13,7 +13,7 @@ import {
   inPartition,
   type DecodedEntry,
 } from './entries/entry-format.js';
-import { EntryValidator, type HeadReader } from './entries/entry-validator.js';
+import type { EntryValidator } from './entries/entry-validator.js';
 import { needsGeneration, type KeyRole } from './keyspace.js';
 import type { Namespace } from './namespace.js';
 
@@ -80,17 +80,12 @@ export class Incomplete extends Error {}
  * a read makes, but takes no lease and writes nothing. Each scan throws {@link Incomplete} at its end if it skipped some.
  */
 export class Browser {
-  /** Its own, since an inspection counts nothing. */
-  private readonly validator: EntryValidator;
-
   constructor(
     private readonly namespace: Namespace,
     private readonly router: Router,
-    private readonly head: HeadReader,
+    private readonly validator: EntryValidator,
     private readonly outbox: Pick<Outbox, 'unsent'>,
-  ) {
-    this.validator = new EntryValidator(namespace.keys, router, head);
-  }
+  ) {}
 
   /** Entries, leases and filters. */
   all(): AsyncGenerator<Page> {
@@ -126,7 +121,7 @@ export class Browser {
     const keys = entry.builtFrom.map((name, at): Trial => {
       return { name, stored: { ...bare, builtFrom: [name], generations: [entry.generations[at]!] } };
     });
-    const version = await this.head.fetch(true);
+    const version = await this.validator.fetchVersion(true);
     if (version) await this.validator.dropInvalidated([...tags, ...keys], version, this.outbox.unsent);
     const failed = (trials: Trial[]): string[] => trials.flatMap(({ name, stored }) => (stored ? [] : name));
     return { tags: failed(tags), keys: failed(keys) };
@@ -189,7 +184,7 @@ export class Browser {
   private async judge(headers: readonly Header[]): Promise<Finding[]> {
     const { unsent } = this.outbox;
     // After the entries, so that none is newer than the head.
-    const version = await this.head.fetch(true);
+    const version = await this.validator.fetchVersion(true);
     const now = this.namespace.clock.now();
     const rows = headers.map((header) => {
       const { name, key, variant, text, record } = header;

@@ -1,13 +1,9 @@
 import type { Environment } from '../core/state.js';
 import type { NamespaceVersion } from '../core/model/dependencies.js';
 import { KnownCode } from '../core/tiers/shared-tier.js';
-import { Tick } from '../support/batcher.js';
-import { toMs } from '../support/clock.js';
 import { invalidOption } from '../support/rules.js';
-import { ClientFactory, Connector } from './connection/connector.js';
-import { CredentialSource } from './connection/credentials.js';
+import { Connector, type RedisTarget } from './connection/connector.js';
 import { Keyspace, newToken, TOKEN_LENGTH } from './keyspace.js';
-import type { RedisCacheOptions } from './options.js';
 
 /** Stands for 'never' where Lua needs a number: about three hundred years. */
 const LONGEST_TAGGED_MS = 1e13;
@@ -104,22 +100,16 @@ class RedisClock {
   }
 }
 
-/** Options that name a Redis. */
-export type RedisTarget = RedisCacheOptions & Required<Pick<RedisCacheOptions, 'redis'>>;
-
 /** The namespace that the options name, and the way to connect to it. It opens nothing yet. */
 export function setUp(
-  { redis, namespace, redisTimeout = 250, credentials }: RedisTarget,
-  { clock, log, random }: Environment,
+  options: RedisTarget,
+  environment: Environment,
   where: string,
 ): { namespace: Namespace; connector: Connector } {
+  const { namespace } = options;
   if (namespace === undefined) {
     throw invalidOption(where, 'namespace', namespace, 'it is required with "redis", to keep apps apart');
   }
-  const silenceMs = toMs(redisTimeout);
-  const timeouts = { silenceMs, connectMs: Math.max(1000, 2 * silenceMs) };
-  const clients = new ClientFactory(redis, timeouts.connectMs, where);
-  const logins = credentials && new CredentialSource(credentials, clock, log);
-  const connector = new Connector(clients, logins, new Tick(), timeouts, random);
-  return { namespace: new Namespace(new Keyspace(clients.keyPrefix, namespace, clients.database)), connector };
+  const connector = new Connector(options, environment, where);
+  return { namespace: new Namespace(new Keyspace(connector.keyPrefix, namespace, connector.database)), connector };
 }

@@ -23,7 +23,6 @@ import type { Connector } from './connection/connector.js';
 import type { Script } from './connection/script.js';
 import { expiryOf } from './entries/entry-format.js';
 import { EntryReader } from './entries/entry-reader.js';
-import { EntryValidator } from './entries/entry-validator.js';
 import { GENERATION_MS, OBSERVE } from './entries/lease-scripts.js';
 import { Browser, isLive, timesLeft, type Finding, type Page } from './inspection.js';
 import { newToken } from './keyspace.js';
@@ -53,7 +52,6 @@ class RedisTier implements SharedTier {
   readonly code: KnownCode;
   readonly tick: Tick;
   private readonly link: Supervisor;
-  private readonly validator: EntryValidator;
   private readonly reader: EntryReader;
   private readonly browser: Browser;
   private readonly lag: LagLedger;
@@ -64,13 +62,16 @@ class RedisTier implements SharedTier {
     connector: Connector,
     environment: Environment,
   ) {
-    const { router, head, leases, outbox, trust } = (this.link = new Supervisor(namespace, connector, environment));
+    const { router, validator, leases, outbox, trust } = (this.link = new Supervisor(
+      namespace,
+      connector,
+      environment,
+    ));
     this.trust = trust;
     this.code = namespace.code;
     this.tick = connector.tick;
-    this.validator = new EntryValidator(namespace.keys, router, head);
-    this.reader = new EntryReader(namespace, router, head, this.validator, leases, outbox);
-    this.browser = new Browser(namespace, router, head, outbox);
+    this.reader = new EntryReader(namespace, router, validator, leases, outbox);
+    this.browser = new Browser(namespace, router, validator, outbox);
     this.lag = new LagLedger(namespace.keys.lag, router);
     this.log = environment.log;
   }
@@ -84,7 +85,7 @@ class RedisTier implements SharedTier {
   }
 
   get tagOverflows(): number {
-    return this.validator.overflows;
+    return this.reader.tagOverflows;
   }
 
   get outboxSize(): number {
@@ -149,7 +150,7 @@ class RedisTier implements SharedTier {
   observe(key: string, workMs = 0): Promise<Observation | undefined> {
     return this.use(async () => {
       const [version, generation] = await Promise.all([
-        this.link.head.fetch(false),
+        this.link.validator.fetchVersion(false),
         this.enqueue(OBSERVE, this.namespace.keys.generation(key), `${newToken()} ${expiryOf(GENERATION_MS + workMs)}`),
       ]);
       return version && typeof generation === 'string' ? { version, generation } : undefined;

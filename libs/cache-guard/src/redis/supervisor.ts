@@ -16,7 +16,7 @@ import type { Connector } from './connection/connector.js';
 import { causeOf, isSetupError } from './connection/errors.js';
 import { checkHistory } from './connection/probe.js';
 import { nameOf, Router, type RouterListener, type Shard } from './connection/router.js';
-import { HeadReader } from './entries/entry-validator.js';
+import { EntryValidator } from './entries/entry-validator.js';
 import { Leases } from './entries/leases.js';
 import { Sweeper } from './entries/sweeper.js';
 import type { Namespace } from './namespace.js';
@@ -65,7 +65,7 @@ export class Supervisor implements RouterListener {
   readonly filters = new Map<string, QueuingFilter>();
   readonly router: Router;
   readonly bus: Bus;
-  readonly head: HeadReader;
+  readonly validator: EntryValidator;
   readonly leases: Leases;
   readonly outbox: Outbox;
   readonly publisher: Publisher;
@@ -92,7 +92,7 @@ export class Supervisor implements RouterListener {
     const outbox = (this.outbox = new Outbox(router, environment.random));
     const sweeper = new Sweeper(namespace, router);
     this.bus = new Bus(namespace, connector, router, journal, outbox, sweeper, () => this.update());
-    this.head = new HeadReader(namespace, router, this.bus);
+    this.validator = new EntryValidator(namespace, router, this.bus);
     this.leases = new Leases(namespace, router);
     this.publisher = new Publisher(this, namespace, connector, journal, sweeper);
     this.checkpoints = new Checkpoints(namespace.keys, router, this.bus, journal, outbox);

@@ -27,7 +27,7 @@ export class Batcher<Request, Reply> {
 
   /** `run` answers with one reply for each request, in their order. */
   constructor(
-    private readonly tick: Tick,
+    private readonly tick: Pick<Tick, 'schedule'>,
     private readonly phase: Phase,
     private readonly run: (requests: Request[]) => Promise<readonly Reply[]>,
   ) {}

@@ -1,8 +1,7 @@
 import type { SharedTierListener } from '../../core/tiers/shared-tier.js';
-import { ConnectionManager } from '../connection/connection-manager.js';
+import { Backoff, ConnectionManager } from '../connection/connection-manager.js';
 import type { Connection } from '../connection/connection.js';
-import type { Backoff, Connector } from '../connection/connector.js';
-import { authenticate } from '../connection/credentials.js';
+import { type Connector, authenticate } from '../connection/connector.js';
 import { unsupported } from '../connection/errors.js';
 import { busChannelOf } from '../connection/probe.js';
 import type { Router } from '../connection/router.js';
@@ -47,7 +46,7 @@ export class Bus {
     /** Called when `isProven` or `trouble` may have changed. It must call {@link followHead}. */
     private readonly onChange: () => void,
   ) {
-    this.backoff = connector.backoff();
+    this.backoff = new Backoff(connector.random);
     connector.keepLoggedIn((credentials) =>
       Promise.all([
         this.betweenBeats(() => this.authenticateSubscriber(credentials)),

@@ -13,7 +13,7 @@ import { isReplyError } from '../connection/errors.js';
 import type { Router } from '../connection/router.js';
 import type { Argument } from '../connection/script.js';
 import { formatTime } from '../entries/entry-format.js';
-import type { HeadReader } from '../entries/entry-validator.js';
+import type { EntryValidator } from '../entries/entry-validator.js';
 import type { Grant, Leases } from '../entries/leases.js';
 import type { Sweeper } from '../entries/sweeper.js';
 import { newToken } from '../keyspace.js';
@@ -45,7 +45,7 @@ interface SetChange extends Change {
 /** What the publisher uses of the supervisor, which owns it. */
 interface Link extends Pick<SharedTier, 'state' | 'start'> {
   readonly router: Router;
-  readonly head: HeadReader;
+  readonly validator: EntryValidator;
   readonly leases: Leases;
   readonly outbox: Outbox;
 }
@@ -185,18 +185,18 @@ export class Publisher {
 
   /** Two round trips: a key's entries must be gone before its message goes out, or its hearers could fetch them again. */
   private async sendToShards(changes: readonly Change[], sets: SetChange[], isNew: boolean): Promise<Delivery[]> {
-    const { router, head } = this.link;
+    const { router, validator } = this.link;
     const announce = (announced: Change[], isPending = false): Promise<NamespaceVersion | undefined> =>
       router.useHead((connection) => this.runScript(connection, [], announced, isPending));
     const missed = new Set<Change>();
-    const applyToKey = async ({ items }: { items: Change[] }): Promise<void> => {
+    const applyToKey = async (items: readonly Change[]): Promise<void> => {
       const apply = (connection: Connection): Promise<true> => this.runScript(connection, items, []).then(() => true);
       if (await router.use(this.namespace.keys.generation(items[0]!.name), apply)) return;
       for (const change of items) missed.add(change);
     };
     const ofHead = changes.filter(isOfHead);
     const [version] = await Promise.all([
-      ofHead.length > 0 ? announce(ofHead) : sets.length > 0 ? head.fetch(false) : undefined,
+      ofHead.length > 0 ? announce(ofHead) : sets.length > 0 ? validator.fetchVersion(false) : undefined,
       ...chunks(changes.filter(isOfKey), ({ name }) => name).map(applyToKey),
     ]);
     const applied = changes.filter((change) => !isOfHead(change) && !missed.has(change));

@@ -3,34 +3,10 @@ const MOST_ITEMS = 1000;
 const MOST_BYTES = 1 << 20;
 const MOST_IN_FLIGHT = 5000;
 
-/** The items that go into one command, with their places among all. */
-export interface Chunk<T> {
-  readonly items: T[];
-  readonly indexes: number[];
-  bytes: number;
-}
-
 /** Splits items into commands, keeping their order. With `groupOf`, a command holds the items of one group. */
-export function chunks<T>(
-  items: readonly T[],
-  groupOf?: (item: T) => string,
-  bytesOf?: (item: T) => number,
-): Chunk<T>[] {
-  const all: Chunk<T>[] = [];
-  const open = new Map<string | undefined, Chunk<T>>();
-  items.forEach((item, index) => {
-    const group = groupOf?.(item);
-    let chunk = open.get(group);
-    if (!chunk || chunk.items.length >= MOST_ITEMS || chunk.bytes >= MOST_BYTES) {
-      chunk = { items: [], indexes: [], bytes: 0 };
-      open.set(group, chunk);
-      all.push(chunk);
-    }
-    chunk.items.push(item);
-    chunk.indexes.push(index);
-    chunk.bytes += bytesOf?.(item) ?? 0;
-  });
-  return all;
+export function chunks<T>(items: readonly T[], groupOf?: (item: T) => string): (readonly T[])[] {
+  if (fitsOne(items, groupOf)) return [items];
+  return indexChunks(items, groupOf).map((indexes) => indexes.map((index) => items[index]!));
 }
 
 /** Sends the items as {@link chunks}, all at once, and puts the replies back in the items' order. */
@@ -40,8 +16,13 @@ export function sendInChunks<T, Reply>(
   groupOf?: (item: T) => string,
   bytesOf?: (item: T) => number,
 ): Promise<Reply[]> {
-  const fitsOne = items.length === 1 || (items.length > 1 && items.length <= MOST_ITEMS && !groupOf && !bytesOf);
-  return fitsOne ? send(items) : gather(chunks(items, groupOf, bytesOf), send);
+  if (fitsOne(items, groupOf, bytesOf)) return send(items);
+  const replies = new Array<Reply>(items.length);
+  const sendPart = async (indexes: number[]): Promise<void> => {
+    const own = await send(indexes.map((index) => items[index]!));
+    indexes.forEach((index, at) => (replies[index] = own[at]!));
+  };
+  return Promise.all(indexChunks(items, groupOf, bytesOf).map(sendPart)).then(() => replies);
 }
 
 /** Sends a large batch a slice at a time. All at once, its commands would take more memory than its items. */
@@ -63,9 +44,23 @@ async function oneAfterAnother<T, Reply>(
   return replies;
 }
 
-async function gather<T, Reply>(parts: Chunk<T>[], send: (items: T[]) => Promise<Reply[]>): Promise<Reply[]> {
-  const replies: Reply[] = [];
-  const answered = await Promise.all(parts.map(({ items }) => send(items)));
-  parts.forEach(({ indexes }, part) => indexes.forEach((index, at) => (replies[index] = answered[part]![at]!)));
-  return replies;
+function fitsOne<T>(items: readonly T[], groupOf?: (item: T) => string, bytesOf?: (item: T) => number): boolean {
+  if (items.length <= 1 || items.length > MOST_ITEMS || groupOf) return items.length === 1;
+  return !bytesOf || items.reduce((bytes, item) => bytes + bytesOf(item), 0) <= MOST_BYTES;
+}
+
+function indexChunks<T>(items: readonly T[], groupOf?: (item: T) => string, bytesOf?: (item: T) => number): number[][] {
+  const all: number[][] = [];
+  const open = new Map<string | undefined, { indexes: number[]; bytes: number }>();
+  items.forEach((item, index) => {
+    const group = groupOf?.(item);
+    let chunk = open.get(group);
+    if (!chunk || chunk.indexes.length >= MOST_ITEMS || chunk.bytes >= MOST_BYTES) {
+      open.set(group, (chunk = { indexes: [], bytes: 0 }));
+      all.push(chunk.indexes);
+    }
+    chunk.indexes.push(index);
+    chunk.bytes += bytesOf?.(item) ?? 0;
+  });
+  return all;
 }

@@ -1,5 +1,6 @@
-import type { Backoff, Address, Connector } from './connector.js';
 import type { Connection } from './connection.js';
+import type { Address, Connector } from './connector.js';
+import { isSetupError } from './errors.js';
 
 /** How long a connection is silent before a second one is tried beside it, and the pause between such trials. */
 const TRIAL_MS = 1000;
@@ -9,7 +10,7 @@ const GRACE_MS = 200;
 const MOST_TRIALS = 30;
 
 /** What is done with one server's connections. */
-export interface ConnectionHooks {
+interface ConnectionHooks {
   readonly isSubscriber?: boolean;
   /** Makes a new connection fit to serve. */
   prepare(connection: Connection): Promise<void>;
@@ -40,7 +41,7 @@ export class ConnectionManager {
     readonly address: Address | undefined,
     private readonly hooks: ConnectionHooks,
   ) {
-    this.backoff = connector.backoff();
+    this.backoff = new Backoff(connector.random);
   }
 
   /** The connection, while it answers. */
@@ -116,5 +117,39 @@ export class ConnectionManager {
       else this.tryAnother(connection, silence, trials - 1, Math.max(0, startedAt + TRIAL_MS - performance.now()));
     };
     this.timer = setTimeout(() => void trial(), delayMs);
+  }
+}
+
+const SHORTEST_MS = 60;
+/** With one attempt to connect and a replay, this keeps recovery within the promised 3 s. */
+const LONGEST_MS = 1500;
+/** A wait prolongs an outage, so it is at most this share of the outage so far. */
+const SHARE_OF_OUTAGE = 0.4;
+
+/** Spaces out attempts to reach a server, with jitter so that instances do not come in step. */
+export class Backoff {
+  private troubleSince = -Infinity;
+  private lastAttemptAt = -Infinity;
+
+  constructor(private readonly random: () => number) {}
+
+  /** Notes that an attempt begins. */
+  attempt(): void {
+    this.lastAttemptAt = performance.now();
+  }
+
+  /** Notes that the trouble is over, unless the last attempt was so recent that this could be flapping. */
+  resetIfStable(): void {
+    if (performance.now() - this.lastAttemptAt > LONGEST_MS) this.troubleSince = -Infinity;
+  }
+
+  /** How long to wait before the next attempt. */
+  delayMs(cause?: unknown): number {
+    const now = performance.now();
+    if (this.troubleSince === -Infinity) this.troubleSince = now;
+    const grown = Math.max(SHORTEST_MS, SHARE_OF_OUTAGE * (now - this.troubleSince));
+    const spacing = (isSetupError(cause) ? LONGEST_MS : Math.min(LONGEST_MS, grown)) * (1 - this.random() / 2);
+    // An attempt that hung has done part of the waiting.
+    return Math.max(spacing - (now - Math.max(this.lastAttemptAt, this.troubleSince)), 0);
   }
 }

@@ -1,5 +1,5 @@
 import { type Redis, Command } from 'ioredis';
-import type { Tick } from '../../support/batcher.js';
+import { Batcher, type Tick } from '../../support/batcher.js';
 import { Chain, type Chained } from '../../support/collections.js';
 import { messageOf } from '../../support/errors.js';
 import { sendInChunks, sendInSlices } from './chunks.js';
@@ -39,13 +39,6 @@ const LINGER_MS = 4;
 /** Over how many writes it is judged whether they come often enough for that. */
 const WRITES_PER_SAMPLE = 64;
 
-/** The items that wait to be sent together. */
-interface Batch {
-  readonly items: unknown[];
-  readonly replies: Promise<unknown[]>;
-  send(): void;
-}
-
 /**
  * One socket to one server. An error ends it, and all that waits on it. Silence only ends the waiting: what was sent
  * stays on its way, in order, and the connection serves again once the server answers.
@@ -58,7 +51,9 @@ export class Connection {
   private reason: unknown;
   private readonly watchdog: Watchdog;
   private readonly openingWatchdog: Watchdog;
-  private readonly batches = new Map<Script, Batch>();
+  private readonly batchers = new Map<Script, unknown>();
+  /** Each sends a batch that has been gathered. */
+  private readonly due: (() => void)[] = [];
   private linger: NodeJS.Timeout | undefined;
   private isFlushDue = false;
   private isBusy = false;
@@ -97,7 +92,7 @@ export class Connection {
     return this.supervise(reply, this.openingWatchdog, 0, false);
   }
 
-  /** Waits for a message on the bus. */
+  /** Waits for a message on the bus, as it would for a reply. */
   watch<T>(message: Promise<T>): Promise<T> {
     return this.supervise(message, this.watchdog, 0, false);
   }
@@ -115,7 +110,8 @@ export class Connection {
   /** Runs a script now. */
   run(script: Script, { keys, args }: ScriptCall): Promise<unknown> {
     const send = (): Promise<unknown> => {
-      if (this.batches.size > 0) this.flush();
+      // A batch that goes ahead may be the one that loads the script.
+      this.flush();
       const isLoaded = this.loaded.has(script);
       this.loaded.add(script);
       const start: Argument[] = [isLoaded ? script.sha : script.lua, keys.length];
@@ -153,15 +149,19 @@ export class Connection {
     item: T,
     mayLinger: boolean,
   ): Promise<Reply> {
-    const { items, replies } = this.batches.get(script) ?? this.openBatch(script, send);
-    const index = items.push(item) - 1;
+    let batcher = this.batchers.get(script) as Batcher<T, Reply> | undefined;
+    if (!batcher) {
+      const scheduler = { schedule: (_: unknown, sendBatch: () => void): void => void this.due.push(sendBatch) };
+      batcher = new Batcher(scheduler, 'writes', (items) => sendInSlices(items, send));
+      this.batchers.set(script, batcher);
+    }
     if (mayLinger && this.isBusy) {
       this.linger ??= setTimeout(this.flushLate, LINGER_MS);
     } else if (!this.isFlushDue) {
       this.isFlushDue = true;
       this.tick.schedule('writes', this.flush);
     }
-    return replies.then((all) => all[index] as Reply);
+    return batcher.add(item);
   }
 
   end(reason: unknown): void {
@@ -176,20 +176,9 @@ export class Connection {
     this.listener.changed(this);
   }
 
-  private openBatch<T>(script: Script, send: (items: readonly T[]) => Promise<unknown[]>): Batch {
-    const items: T[] = [];
-    let resolve: (replies: Promise<unknown[]>) => void;
-    const replies = new Promise<unknown[]>((given) => (resolve = given));
-    const batch = { items, replies, send: () => resolve(sendInSlices(items, send)) };
-    this.batches.set(script, batch);
-    return batch;
-  }
-
   private readonly flush = (): void => {
-    const batches = [...this.batches.values()];
-    this.batches.clear();
     this.isFlushDue = false;
-    for (const batch of batches) batch.send();
+    if (this.due.length > 0) for (const sendBatch of this.due.splice(0)) sendBatch();
   };
 
   private readonly flushLate = (): void => {
@@ -200,7 +189,7 @@ export class Connection {
   /** The commands of one tick become one write to the socket. */
   private write(name: string, args: Argument[]): Promise<unknown> {
     if (this.ended) return Promise.reject(this.reason);
-    if (this.batches.size > 0) this.flush();
+    this.flush();
     if (!this.isCorked) {
       this.isCorked = true;
       this.client.stream.cork();
@@ -222,7 +211,7 @@ export class Connection {
 
   private supervise<T>(reply: Promise<T>, watchdog: Watchdog, bytes: number, isRead: boolean): Promise<T> {
     return new Promise((resolve, reject) => {
-      const operation: Pending = { bytes, isRead, addedAt: 0, reject, previous: undefined, next: undefined };
+      const operation: Operation = { bytes, isRead, addedAt: 0, reject, previous: undefined, next: undefined };
       if (this.ended) reject(this.reason);
       else watchdog.add(operation);
       reply.then(
@@ -250,7 +239,7 @@ const TICKS = 10;
 const BYTES_PER_TIMEOUT = 1 << 20;
 
 /** An operation that waits for Redis. It is watched until its reply comes, also after its caller has given up. */
-export interface Pending extends Chained<Pending> {
+interface Operation extends Chained<Operation> {
   /** The size of its request. */
   readonly bytes: number;
   /** A read gives up behind a long upload. Anything else waits for it. */
@@ -265,12 +254,12 @@ export interface Pending extends Chained<Pending> {
  * It counts ticks in which the oldest operation made no progress, not elapsed time. A stalled event loop is therefore
  * one tick however long it lasts, and a long reply or backlog that keeps arriving is no silence at all.
  */
-export class Watchdog {
+class Watchdog {
   /** Set from the moment that the oldest operation is overdue until it is answered. */
   silence: Silence | undefined;
-  private pending = new Chain<Pending>();
+  private pending = new Chain<Operation>();
   private timer: NodeJS.Timeout | undefined;
-  private oldest: Pending | undefined;
+  private oldest: Operation | undefined;
   private lastProgress = 0;
   private ticks = 0;
   private silentTicks = 0;
@@ -288,14 +277,14 @@ export class Watchdog {
     return 1 + (this.pending.first?.bytes ?? 0) / BYTES_PER_TIMEOUT;
   }
 
-  add(operation: Pending): void {
+  add(operation: Operation): void {
     operation.addedAt = this.ticks;
     this.pending.push(operation);
     this.timer ??= setInterval(() => this.tick(), this.limitMs / TICKS);
     if (this.silence) operation.reject(this.silence);
   }
 
-  remove(operation: Pending): void {
+  remove(operation: Operation): void {
     this.pending.remove(operation);
     if (!this.silence || operation !== this.oldest) return;
     this.silence = undefined;

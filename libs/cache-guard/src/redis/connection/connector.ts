@@ -1,72 +1,17 @@
-import { type RedisOptions, Redis, type Cluster } from 'ioredis';
-import type { Tick } from '../../support/batcher.js';
-import { CacheGuardError } from '../../support/errors.js';
+import { setMaxListeners } from 'node:events';
+import { Redis, type Cluster, type RedisOptions } from 'ioredis';
+import type { Environment } from '../../core/state.js';
+import { Tick } from '../../support/batcher.js';
+import { toMs, type Clock, type Timer } from '../../support/clock.js';
+import { CacheGuardError, messageOf } from '../../support/errors.js';
+import type { Log } from '../../support/log.js';
 import { invalidOption } from '../../support/rules.js';
-import type { RedisCredentials, RedisCacheOptions } from '../options.js';
-import { Connection, type ConnectionListener, type Timeouts, DiscreetCommand } from './connection.js';
-import type { CredentialSource } from './credentials.js';
-import { isSetupError } from './errors.js';
+import type { RedisCacheOptions, RedisCredentials } from '../options.js';
+import { Connection, DiscreetCommand, type ConnectionListener, type Timeouts } from './connection.js';
+import { causeOf, SetupError } from './errors.js';
 
-/** Only a subscriber gains from RESP3, which lets it log in again while it listens. */
-const FOR_COMMANDS = { protocol: 2 } as RedisOptions;
-
-/** Opens connections, and ends all that are still open when the cache closes. */
-export class Connector {
-  private readonly open = new Set<Connection>();
-  private isClosed = false;
-
-  constructor(
-    readonly clients: ClientFactory,
-    private readonly credentials: CredentialSource | undefined,
-    readonly tick: Tick,
-    readonly timeouts: Timeouts,
-    private readonly random: () => number,
-  ) {}
-
-  /** Connects and logs in. */
-  async connect(
-    address: Address | undefined,
-    listener?: ConnectionListener,
-    isSubscriber = false,
-  ): Promise<Connection> {
-    const login = await this.credentials?.ask();
-    if (this.isClosed) throw new Error('the cache was closed');
-    const client = this.clients.create(address, { ...(!isSubscriber && FOR_COMMANDS), ...login });
-    const connection = new Connection(client, this.tick, this.timeouts, {
-      ...listener,
-      changed: () => {
-        if (connection.ended) this.open.delete(connection);
-        listener?.changed(connection);
-      },
-    });
-    this.open.add(connection);
-    // The client reports the real cause as an event, before `connect` rejects with "Connection is closed".
-    await connection.opening(client.connect()).catch((error: unknown) => connection.end(error));
-    if (connection.ended) throw connection.trouble;
-    return connection;
-  }
-
-  /** Runs `work` on a connection of its own. */
-  async once<T>(address: Address | undefined, work: (connection: Connection) => Promise<T>): Promise<T> {
-    const connection = await this.connect(address);
-    return connection.opening(work(connection)).finally(() => connection.end(new Error('its work is done')));
-  }
-
-  /** Has `logInAgain` called every few minutes, if the app gives `credentials`. */
-  keepLoggedIn(logInAgain: (credentials: RedisCredentials) => Promise<unknown>): void {
-    if (this.credentials) this.credentials.logInAgain = logInAgain;
-  }
-
-  backoff(): Backoff {
-    return new Backoff(this.random);
-  }
-
-  close(): void {
-    this.isClosed = true;
-    this.credentials?.close();
-    for (const connection of this.open) connection.end(new Error('the cache was closed'));
-  }
-}
+/** Options that name a Redis. */
+export type RedisTarget = RedisCacheOptions & Required<Pick<RedisCacheOptions, 'redis'>>;
 
 /** Where a Cluster node is. A start-up node may bring options of its own, such as a password from its URL. */
 export type Address = RedisOptions & { host: string; port: number };
@@ -103,63 +48,106 @@ const OVERRIDES = {
   failoverDetector: true,
 } as RedisOptions;
 
-/** Makes the cache's own clients from the `redis` option, each for one server. A client that the app owns is only read. */
-export class ClientFactory {
+/** Only a subscriber gains from RESP3, which lets it log in again while it listens. */
+const FOR_COMMANDS = { protocol: 2 } as RedisOptions;
+
+/**
+ * Opens the cache's own connections from the `redis` option, each to one server, and ends all that are still open when
+ * the cache closes. A client that the app owns is only read.
+ */
+export class Connector {
+  readonly tick = new Tick();
+  readonly timeouts: Timeouts;
+  readonly random: () => number;
   readonly keyPrefix: string;
   readonly database: number;
   readonly isCluster: boolean;
-  private readonly template: Redis | Cluster;
+  private readonly template: Redis & Partial<ClusterInternals>;
   private readonly options: RedisOptions;
+  private readonly credentials: CredentialSource | undefined;
+  private readonly open = new Set<Connection>();
   private attempts = 0;
+  private isClosed = false;
 
   constructor(
-    redis: NonNullable<RedisCacheOptions['redis']>,
-    private readonly connectMs: number,
+    { redis, redisTimeout = 250, credentials }: RedisTarget,
+    { clock, log, random }: Environment,
     where: string,
   ) {
     if (typeof redis === 'string') this.template = new Redis(redis, { lazyConnect: true });
     else if (!('duplicate' in redis)) this.template = new Redis({ ...redis, lazyConnect: true });
-    else if (typeof redis.isCluster === 'boolean' && 'status' in redis) this.template = redis;
+    else if (typeof redis.isCluster === 'boolean' && 'status' in redis) this.template = redis as Redis;
     else throw invalidOption(where, 'redis', '(hidden)', 'it is a client, but not one of ioredis');
     // The client may come from another copy of ioredis, so `instanceof` would not do.
-    this.isCluster = this.template.isCluster;
-    const { resolveStartupNodeHostnames, natMapper } = this.template as Partial<ClusterInternals>;
-    if (this.isCluster && !(resolveStartupNodeHostnames && natMapper))
-      throw unsupported(where, "find a Cluster's nodes");
+    const { isCluster, options, resolveStartupNodeHostnames, natMapper } = this.template;
+    if (isCluster && !(resolveStartupNodeHostnames && natMapper)) throw unsupported(where, "find a Cluster's nodes");
     if (!DiscreetCommand.sendsAllArguments()) throw unsupported(where, 'send its commands');
-    this.options = this.isCluster ? { ...(this.template as Cluster).options.redisOptions } : this.template.options;
-    this.keyPrefix = String(this.template.options.keyPrefix ?? '');
-    this.database = this.isCluster ? 0 : Number(this.options.db ?? 0);
+
+    const silenceMs = toMs(redisTimeout);
+    this.timeouts = { silenceMs, connectMs: Math.max(1000, 2 * silenceMs) };
+    this.random = random;
+    this.isCluster = isCluster;
+    this.options = isCluster ? { ...(options as Cluster['options']).redisOptions } : options;
+    this.keyPrefix = String(options.keyPrefix ?? '');
+    this.database = isCluster ? 0 : Number(this.options.db ?? 0);
+    this.credentials = credentials && new CredentialSource(credentials, clock, log);
   }
 
-  /** A new client, not yet connected: for the one server, or for a node of the Cluster. */
-  create(address?: Address, more?: RedisOptions): Redis {
-    const { sentinels } = this.options;
-    return new Redis({
-      ...this.options,
-      ...address,
-      ...OVERRIDES,
-      db: this.database,
-      connectTimeout: this.connectMs,
-      ...(sentinels && { sentinels: this.rotated(sentinels), sentinelCommandTimeout: this.connectMs / 2 }),
-      ...more,
+  /** Connects and logs in: to the one server, or to a node of the Cluster. */
+  async connect(address?: Address, listener?: ConnectionListener, isSubscriber = false): Promise<Connection> {
+    const login = await this.credentials?.ask();
+    if (this.isClosed) throw new Error('the cache was closed');
+    const client = new Redis({ ...this.optionsFor(address), ...(!isSubscriber && FOR_COMMANDS), ...login });
+    const connection = new Connection(client, this.tick, this.timeouts, {
+      ...listener,
+      changed: () => {
+        if (connection.ended) this.open.delete(connection);
+        listener?.changed(connection);
+      },
     });
+    this.open.add(connection);
+    // The client reports the real cause as an event, before `connect` rejects with "Connection is closed".
+    await connection.opening(client.connect()).catch((error: unknown) => connection.end(error));
+    if (connection.ended) throw connection.trouble;
+    return connection;
+  }
+
+  /** Runs `work` on a connection of its own. */
+  async once<T>(address: Address | undefined, work: (connection: Connection) => Promise<T>): Promise<T> {
+    const connection = await this.connect(address);
+    return connection.opening(work(connection)).finally(() => connection.end(new Error('its work is done')));
+  }
+
+  /** Has `logInAgain` called every few minutes, if the app gives `credentials`. */
+  keepLoggedIn(logInAgain: (credentials: RedisCredentials) => Promise<unknown>): void {
+    if (this.credentials) this.credentials.logInAgain = logInAgain;
   }
 
   /** The Cluster's start-up nodes. */
   seeds(): Promise<Address[]> {
-    return (this.template as unknown as ClusterInternals).resolveStartupNodeHostnames();
+    return this.template.resolveStartupNodeHostnames!();
   }
 
   /** Where to reach a node that the Cluster knows under this address. */
   mapped(address: Address): Address {
-    return (this.template as unknown as ClusterInternals).natMapper(address);
+    return this.template.natMapper!(address);
   }
 
-  /** Each attempt begins with another Sentinel, so that a silent one cannot use up them all. */
-  private rotated<T>(servers: readonly T[]): T[] {
-    const first = this.attempts++ % servers.length;
-    return [...servers.slice(first), ...servers.slice(0, first)];
+  close(): void {
+    this.isClosed = true;
+    this.credentials?.close();
+    for (const connection of this.open) connection.end(new Error('the cache was closed'));
+  }
+
+  private optionsFor(address: Address | undefined): RedisOptions {
+    const { connectMs } = this.timeouts;
+    const { sentinels } = this.options;
+    const options = { ...this.options, ...address, ...OVERRIDES, db: this.database, connectTimeout: connectMs };
+    if (!sentinels) return options;
+    // Each attempt begins with another Sentinel, so that a silent one cannot use up them all.
+    const first = this.attempts++ % sentinels.length;
+    const rotated = [...sentinels.slice(first), ...sentinels.slice(0, first)];
+    return { ...options, sentinels: rotated, sentinelCommandTimeout: connectMs / 2 };
   }
 }
 
@@ -171,36 +159,80 @@ function unsupported(where: string, task: string): CacheGuardError {
   );
 }
 
-const SHORTEST_MS = 60;
-/** With one attempt to connect and a replay, this keeps recovery within the promised 3 s. */
-const LONGEST_MS = 1500;
-/** A wait prolongs an outage, so it is at most this share of the outage so far. */
-const SHARE_OF_OUTAGE = 0.4;
+/** Token providers hand out the same token until about five minutes before it expires. */
+const RENEW_MS = 120_000;
+const ANSWER_MS = 10_000;
+/** Connecting opens several connections one after another, so an answer that took this long is used for all. */
+const SLOW_MS = 200;
+const REUSE_MS = 1000;
 
-/** Spaces out attempts to reach a server, with jitter so that instances do not come in step. */
-export class Backoff {
-  private troubleSince = -Infinity;
-  private lastAttemptAt = -Infinity;
+/** Asks the app's `credentials` function: for each connection, and again every few minutes for those that are open. */
+class CredentialSource {
+  /** Gives the open connections new credentials. */
+  logInAgain: ((credentials: RedisCredentials) => Promise<unknown>) | undefined;
+  private readonly closing = new AbortController();
+  private timer: Timer | undefined;
+  private slowAnswer: { given: RedisCredentials | undefined; until: number } | undefined;
 
-  constructor(private readonly random: () => number) {}
-
-  /** Notes that an attempt begins. */
-  attempt(): void {
-    this.lastAttemptAt = performance.now();
+  constructor(
+    private readonly provide: () => RedisCredentials | Promise<RedisCredentials>,
+    private readonly clock: Clock,
+    private readonly log: Log,
+  ) {
+    // Each shard of a Cluster may be asking at once.
+    setMaxListeners(0, this.closing.signal);
   }
 
-  /** Notes that the trouble is over, unless the last attempt was so recent that this could be flapping. */
-  resetIfStable(): void {
-    if (performance.now() - this.lastAttemptAt > LONGEST_MS) this.troubleSince = -Infinity;
+  /** Without a `username`, the one in the `redis` option stands. */
+  async ask(): Promise<RedisCredentials> {
+    if (!this.closing.signal.aborted) this.timer ??= this.clock.after(RENEW_MS, () => void this.renew());
+    const given = await this.answer().catch((error: unknown) => {
+      throw new SetupError(`"credentials" failed: ${messageOf(error)}`);
+    });
+    const { username, password } = (given ?? {}) as Partial<RedisCredentials>;
+    if (typeof password === 'string' && username === undefined) return { password };
+    if (typeof password === 'string' && typeof username === 'string') return { username, password };
+    throw new SetupError('"credentials" must resolve to { username?, password }, both strings');
   }
 
-  /** How long to wait before the next attempt. */
-  delayMs(cause?: unknown): number {
-    const now = performance.now();
-    if (this.troubleSince === -Infinity) this.troubleSince = now;
-    const grown = Math.max(SHORTEST_MS, SHARE_OF_OUTAGE * (now - this.troubleSince));
-    const spacing = (isSetupError(cause) ? LONGEST_MS : Math.min(LONGEST_MS, grown)) * (1 - this.random() / 2);
-    // An attempt that hung has done part of the waiting.
-    return Math.max(spacing - (now - Math.max(this.lastAttemptAt, this.troubleSince)), 0);
+  close(): void {
+    this.closing.abort();
+    this.timer?.cancel();
   }
+
+  /** A failure leaves the connections as they are. */
+  private async renew(): Promise<void> {
+    this.timer = undefined;
+    try {
+      await this.logInAgain?.(await this.ask());
+    } catch (error) {
+      if (!this.closing.signal.aborted) this.log.warn(`The login to Redis was not renewed: ${causeOf(error)}`);
+    }
+  }
+
+  private async answer(): Promise<RedisCredentials | undefined> {
+    const askedAt = performance.now();
+    if (this.slowAnswer && askedAt < this.slowAnswer.until) return this.slowAnswer.given;
+    const { signal } = this.closing;
+    let giveUp!: () => void;
+    const late = new Promise<never>((_, reject) => (giveUp = () => reject(new Error(`no answer in ${ANSWER_MS} ms`))));
+    const timer = setTimeout(giveUp, ANSWER_MS);
+    signal.addEventListener('abort', giveUp);
+    try {
+      const given = await Promise.race([this.provide(), late]);
+      const now = performance.now();
+      this.slowAnswer = now - askedAt > SLOW_MS ? { given, until: now + REUSE_MS } : undefined;
+      return given;
+    } finally {
+      clearTimeout(timer);
+      signal.removeEventListener('abort', giveUp);
+    }
+  }
+}
+
+/** Logs in again on an open connection. */
+export function authenticate(connection: Connection, credentials: RedisCredentials): Promise<unknown> {
+  const { client } = connection;
+  const { username = client.options.username, password } = credentials;
+  return connection.opening(username ? client.auth(username, password) : client.auth(password));
 }

@@ -2,15 +2,16 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import slotOf from 'cluster-key-slot';
 import { isOfKey, type Change } from '../../core/model/change.js';
 import type { Keyspace } from '../keyspace.js';
-import { ConnectionManager } from './connection-manager.js';
+import { Backoff, ConnectionManager } from './connection-manager.js';
 import type { Connection, History } from './connection.js';
-import type { Address, Connector, Backoff } from './connector.js';
-import { hasMoved, isClusterDown, isMigrating, SetupError, isSetupError } from './errors.js';
+import type { Address, Connector } from './connector.js';
+import { hasMoved, isClusterDown, isMigrating, isSetupError, SetupError } from './errors.js';
 import { continues, historyOf, refusesManySlots, spansSlots } from './probe.js';
 
 const SLOTS = 16384;
 const MOST_REDIRECTS = 2;
 const MIGRATION_POLL_MS = 10;
+const NO_OWNER = new Error("no node serves the namespace's slot");
 
 /** One primary, with the slots that it serves. A server that is no Cluster is the only shard. */
 export type Shard = ConnectionManager;
@@ -39,23 +40,15 @@ export class Router {
   /** The shard of each slot, on a Cluster. */
   private owners: (Shard | undefined)[] = [];
   private only: Shard | undefined;
-  private discoveryError: unknown;
 
   constructor(
     private readonly connector: Connector,
     private readonly keys: Keyspace,
     private readonly listener: RouterListener,
   ) {
-    if (!connector.clients.isCluster) return;
+    if (!connector.isCluster) return;
     this.isSharded = spansSlots(keys);
-    this.discovery = new Discovery(connector, {
-      connections: () => this.shards.flatMap(({ ready }) => ready ?? []),
-      found: (ranges) => this.assign(ranges),
-      failed: (error) => {
-        this.discoveryError = error;
-        this.changed();
-      },
-    });
+    this.discovery = new Discovery(connector, this, (ranges) => (ranges ? this.assign(ranges) : this.changed()));
   }
 
   get shards(): Shard[] {
@@ -64,8 +57,7 @@ export class Router {
 
   /** Every server, a Cluster's replicas too. The only server has no address. */
   get nodes(): (Address | undefined)[] {
-    const known = this.discovery?.known;
-    return known ? [...new Map(known.map((address) => [nameOf(address), address])).values()] : [undefined];
+    return this.discovery?.known ?? [undefined];
   }
 
   /** The shard of the namespace's head, and so of its tags and its bus. */
@@ -75,7 +67,8 @@ export class Router {
 
   /** Why the head's shard is not ready; `undefined` also during the first attempt. */
   get trouble(): unknown {
-    return this.head ? this.head.trouble : this.discoveryError;
+    if (this.head) return this.head.trouble;
+    return this.discovery?.error ?? (this.owners.length > 0 ? NO_OWNER : undefined);
   }
 
   /** Whether every shard is ready. */
@@ -143,9 +136,9 @@ export class Router {
 
   private assign(ranges: readonly SlotRange[]): void {
     const headSlot = slotOf(this.keys.head);
-    const used = ranges.filter(({ first, last }) => this.isSharded || (first <= headSlot && headSlot <= last));
+    const used = ranges.filter(([first, last]) => this.isSharded || (first <= headSlot && headSlot <= last));
     this.owners = new Array<Shard | undefined>(SLOTS).fill(undefined);
-    for (const { first, last, address } of used) {
+    for (const [first, last, address] of used) {
       const name = nameOf(address);
       this.owners.fill(this.byName.get(name) ?? this.add(name, address), first, last + 1);
     }
@@ -155,7 +148,6 @@ export class Router {
       this.byName.delete(name);
       shard.close(new Error('it is no longer a primary'));
     }
-    this.discoveryError = new Error("no node serves the namespace's slot");
     this.changed();
   }
 
@@ -191,38 +183,29 @@ type Node = [host: string | null, port: number];
 type SlotsReply = [first: number, last: number, primary: Node, ...replicas: Node[]][];
 
 /** Slots that one primary serves. */
-export interface SlotRange {
-  readonly first: number;
-  readonly last: number;
-  readonly address: Address;
-}
-
-/** Who wants to know a Cluster's layout. */
-export interface DiscoveryListener {
-  /** The connections that can be asked. */
-  connections(): Connection[];
-  found(ranges: readonly SlotRange[]): void;
-  failed(error: unknown): void;
-}
+type SlotRange = readonly [first: number, last: number, primary: Address];
 
 /** Finds out which primary serves which slots of a Cluster. */
-export class Discovery {
+class Discovery {
   /** Every node that serves slots, replicas too. */
   known: Address[] = [];
+  /** Why the last question failed. */
+  error: unknown;
   /** What the start-up nodes' URLs say besides an address, such as a password. */
   private seedOptions: Partial<Address> = {};
   private round = 0;
   private running: Promise<void> | undefined;
   private timer: NodeJS.Timeout | undefined;
   private backoff: Backoff;
-  private cause: unknown;
   private isClosed = false;
 
   constructor(
     private readonly connector: Connector,
-    private readonly listener: DiscoveryListener,
+    private readonly router: Pick<Router, 'shards'>,
+    /** Called after each question, with no ranges if it failed. */
+    private readonly onAnswer: (ranges: readonly SlotRange[] | undefined) => void,
   ) {
-    this.backoff = connector.backoff();
+    this.backoff = new Backoff(connector.random);
   }
 
   /** Asks now, or joins the question under way. The node that redirected a command is the one that knows best. */
@@ -231,20 +214,20 @@ export class Discovery {
     this.timer = undefined;
     this.backoff.attempt();
     return (this.running ??= this.ask(via).then(
-      (ranges) => this.conclude(undefined, () => this.listener.found(ranges)),
-      (error: unknown) => this.conclude(error, () => this.listener.failed(error)),
+      (ranges) => this.conclude(ranges, undefined),
+      (error: unknown) => this.conclude(undefined, error),
     ));
   }
 
   /** Asks in a while, since some node is in trouble and may be replaced. */
   refreshSoon(): void {
     if (this.running || this.isClosed) return;
-    this.timer ??= setTimeout(() => void this.refresh(), this.backoff.delayMs(this.cause));
+    this.timer ??= setTimeout(() => void this.refresh(), this.backoff.delayMs(this.error));
   }
 
   /** Notes that all is well, so that the next trouble is looked into quickly. */
   rest(): void {
-    this.backoff = this.connector.backoff();
+    this.backoff = new Backoff(this.connector.random);
   }
 
   close(): void {
@@ -252,15 +235,15 @@ export class Discovery {
     clearTimeout(this.timer);
   }
 
-  private conclude(cause: unknown, tell: () => void): void {
+  private conclude(ranges: SlotRange[] | undefined, error: unknown): void {
     this.running = undefined;
-    this.cause = cause;
-    if (!this.isClosed) tell();
+    this.error = error;
+    if (!this.isClosed) this.onAnswer(ranges);
   }
 
   private async ask(via: Connection | undefined): Promise<SlotRange[]> {
     const round = this.round++;
-    const connections = this.listener.connections();
+    const connections = this.router.shards.flatMap(({ ready }) => ready ?? []);
     const connection = via ?? connections[round % connections.length];
     if (connection) return this.rangesOf(await connection.read('cluster', ['SLOTS']), connection);
 
@@ -274,12 +257,12 @@ export class Discovery {
   }
 
   private async candidates(): Promise<Address[]> {
-    const seeds = await this.connector.clients.seeds().catch((error: unknown) => {
+    const seeds = await this.connector.seeds().catch((error: unknown) => {
       if (this.known.length === 0) throw error;
       return [];
     });
     this.seedOptions = seeds[0] ?? this.seedOptions;
-    return [...new Map([...seeds, ...this.known].map((address) => [nameOf(address), address])).values()];
+    return distinct([...seeds, ...this.known]);
   }
 
   private rangesOf(reply: SlotsReply, { client }: Connection): SlotRange[] {
@@ -287,11 +270,15 @@ export class Discovery {
     // A node that does not know its own address leaves it empty.
     const addressOf = ([host, port]: Node): Address => ({
       ...this.seedOptions,
-      ...this.connector.clients.mapped({ host: host || client.options.host!, port }),
+      ...this.connector.mapped({ host: host || client.options.host!, port }),
     });
-    this.known = reply.flatMap(([, , ...nodes]) => nodes.map(addressOf));
-    return reply.map(([first, last, primary]) => ({ first, last, address: addressOf(primary) }));
+    this.known = distinct(reply.flatMap(([, , ...nodes]) => nodes.map(addressOf)));
+    return reply.map(([first, last, primary]) => [first, last, addressOf(primary)]);
   }
+}
+
+function distinct(addresses: readonly Address[]): Address[] {
+  return [...new Map(addresses.map((address) => [nameOf(address), address])).values()];
 }
 
 /** The text that tells one node from another. */

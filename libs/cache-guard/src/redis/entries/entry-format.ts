@@ -60,7 +60,7 @@ type Extras = [
 ];
 
 /** What an entry is stored with, so that a reader can tell whether it has been invalidated. */
-export interface Seal {
+interface Seal {
   readonly entryId: string;
   readonly version: NamespaceVersion;
   /** Its key's generation record when its load began; `''` for an entry that is no variant. */
@@ -244,14 +244,14 @@ const SHORTEST = 1024;
 const FAST = { params: { [constants.BROTLI_PARAM_QUALITY]: 2 } };
 
 /** The text as Brotli in base64, where it is long enough for that to save room. */
-export function compressed(text: string): string {
+function compressed(text: string): string {
   if (text.length < SHORTEST) return text;
   const packed = MARK + brotliCompressSync(text, FAST).toString('base64');
   return packed.length < Buffer.byteLength(text) ? packed : text;
 }
 
 /** The text of a stored value, compressed or not; `undefined` if it is damaged. */
-export function expanded(stored: string): string | undefined {
+function expanded(stored: string): string | undefined {
   if (stored[0] !== MARK) return stored;
   try {
     const packed = Buffer.from(stored.slice(1), 'base64');

@@ -9,7 +9,7 @@ import type { Item, ScriptCall } from '../connection/script.js';
 import { needsGeneration, secondSlotOf, newToken } from '../keyspace.js';
 import type { Namespace } from '../namespace.js';
 import { decodeEntry, entryIdOf, inPartition, isKeptFromL1, type DecodedEntry } from './entry-format.js';
-import type { EntryValidator, HeadReader } from './entry-validator.js';
+import type { EntryValidator } from './entry-validator.js';
 import { GENERATION_MS, OBSERVE } from './lease-scripts.js';
 import type { Claimant, Leases } from './leases.js';
 
@@ -45,13 +45,14 @@ class Row implements Claimant {
  * the two releases of a rolling deploy had to share one, each would keep replacing the other's entry.
  */
 export class EntryReader {
+  /** How many entries it has dropped only because the tag ledger no longer reaches back to them. */
+  tagOverflows = 0;
   /** The callers who have been sent on to a second slot. */
   private readonly diverted = new WeakSet<Query['asker']>();
 
   constructor(
     private readonly namespace: Namespace,
     private readonly router: Router,
-    private readonly head: HeadReader,
     private readonly validator: EntryValidator,
     private readonly leases: Leases,
     private readonly outbox: Outbox,
@@ -79,13 +80,13 @@ export class EntryReader {
     } else {
       const values = await router.useHead((connection) => this.fetch(connection, asked, withTags));
       if (values) fillIn(asked, values);
-      version = values && (namespace.readHead(values.at(-1)) ?? (await this.head.restore()));
+      version = values && (namespace.readHead(values.at(-1)) ?? (await this.validator.restoreHead()));
     }
 
     // Drop those that the head, their tags or the keys that they were built from have made invalid.
     const at = performance.now();
     if (version) this.decode(asked, version, at);
-    const checking = version && this.validator.dropInvalidated(asked, version, unsent);
+    const checking = version && this.validator.dropInvalidated(asked, version, unsent, this);
     if (checking) for (const row of await checking) row.raw = undefined;
 
     const replies = rows.map((row) => this.replyOf(row, version, at));
@@ -96,14 +97,14 @@ export class EntryReader {
 
   /** The head is read only if it may have changed, or for a strict read, which cannot wait for the bus to say so. */
   private async fetchFromShards(rows: Row[], withTags: boolean): Promise<NamespaceVersion | undefined> {
-    const known = rows.some(({ query }) => query.asker.isStrict) ? undefined : this.head.known(withTags);
+    const known = rows.some(({ query }) => query.asker.isStrict) ? undefined : this.validator.knownVersion(withTags);
     const fetchOne = async (row: Row): Promise<void> => {
       const values = await this.router.use(row.key, (connection) => this.fetch(connection, [row], false));
       if (values) fillIn([row], values);
     };
-    const [version] = await Promise.all([known ?? this.head.fetch(withTags), ...rows.map(fetchOne)]);
+    const [version] = await Promise.all([known ?? this.validator.fetchVersion(withTags), ...rows.map(fetchOne)]);
     const isStrictByWriter = known && rows.some(({ raw }) => raw && isKeptFromL1(raw));
-    return isStrictByWriter ? this.head.fetch(withTags) : version;
+    return isStrictByWriter ? this.validator.fetchVersion(withTags) : version;
   }
 
   /** Sends the rows' pins, reads and claims. Resolves to the values read; on one server, the head comes last. */
@@ -133,7 +134,7 @@ export class EntryReader {
     // The values do not pass through Lua, which would cost Redis several times as much.
     const getting = sendInChunks(wanted, (some) => connection.read<(string | null)[]>('mget', some as string[]));
     const claim = claimants.length > 0 ? this.claim.bind(this, connection, claimants) : undefined;
-    const beside = withTags ? this.head.mirrorOf(connection).update(claim) : claim?.();
+    const beside = withTags ? this.validator.mirrorOf(connection).update(claim) : claim?.();
     if (!beside) return getting;
     // Even a read that fails must know its leases, to give them back.
     getting.catch(() => undefined);
@@ -141,7 +142,7 @@ export class EntryReader {
   }
 
   private claim(connection: Connection, claimants: readonly Row[], tagUpdate?: ScriptCall): Promise<unknown> {
-    const [first, ...others] = chunks(claimants).map(({ items }, index) =>
+    const [first, ...others] = chunks(claimants).map((items, index) =>
       this.leases.claim(connection, items, index === 0 ? tagUpdate : undefined),
     );
     return others.length === 0 ? first! : Promise.all(others).then(() => first);
