@@ -1,6 +1,5 @@
 import type { BatchLoader } from '../../core/model/request.js';
 import type { PerIdPolicy } from '../../core/policy/policy-options.js';
-import type { Value } from '../../postgres/track/model.js';
 import { checkListSize, is, rules } from '../../support/rules.js';
 import { requestIn } from '../http/scope.js';
 import { requestSource } from '../internals/request-inputs.js';
