@@ -4,7 +4,7 @@ import { ownValue, type Class } from '../support/objects.js';
 import { ending, type DatabaseHooks, type DatabaseLibrary } from './hooks.js';
 import { findHolder, holds } from './discovery.js';
 
-interface Connection {
+interface MongooseConnection {
   getClient?(): { readonly readPreference?: { readonly mode: string } } | undefined;
   readonly models: Record<string, Class>;
   readonly base: { readonly Connection: Class<object>; readonly mongo: Record<string, Class<object>> };
@@ -24,7 +24,7 @@ const BSON = [
 ];
 
 /** Mongoose: a connection, with its models and the BSON classes. A model, or Mongoose itself, stands for its own. */
-export const mongoose: DatabaseLibrary<Connection> = {
+export const mongoose: DatabaseLibrary<MongooseConnection> = {
   name: 'Mongoose',
   clientOf(candidate) {
     const isMongoose = holds(candidate, 'connections', 'models', 'Schema');
@@ -38,7 +38,7 @@ export const mongoose: DatabaseLibrary<Connection> = {
 };
 
 /** The transactions of MongoDB's sessions, which `connection.transaction` uses too. */
-function watchMongoose({ base: { Connection, mongo } }: Connection, hooks: DatabaseHooks): void {
+function watchMongoose({ base: { Connection, mongo } }: MongooseConnection, hooks: DatabaseHooks): void {
   const { sessions } = hooks;
   /** How many attempts each session's `withTransaction` has started. */
   const attempts = new WeakMap<object, number>();

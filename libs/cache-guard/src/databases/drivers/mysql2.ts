@@ -31,7 +31,7 @@ interface Command extends EventEmitter {
 export const mysql2: Driver = {
   name: 'mysql2',
   watch({ Connection, Pool }, hooks) {
-    const clients = new WeakMap<Client, WatchedClient>();
+    const clients = new WeakMap<Client, MysqlClientHooks>();
     bindCheckout(definerOf(Pool, 'getConnection'), 'getConnection', hooks);
     hooks.intercept(definerOf(Connection, 'addCommand'), 'addCommand', (add, args, self: Client) => {
       const command: Command = args[0];
@@ -46,7 +46,7 @@ export const mysql2: Driver = {
       }
       hooks.attempt('mysql2', () => {
         let client = clients.get(self);
-        if (!client) clients.set(self, (client = new WatchedClient(self, hooks)));
+        if (!client) clients.set(self, (client = new MysqlClientHooks(self, hooks)));
         client.send(command, text);
       });
       return add();
@@ -67,7 +67,7 @@ export const mysql2: Driver = {
 };
 
 /** Turns one connection's results into answers. */
-class WatchedClient {
+class MysqlClientHooks {
   private readonly connection: DatabaseConnection;
   /** With `autocommit` off, every statement is in a transaction. */
   private autocommits = true;

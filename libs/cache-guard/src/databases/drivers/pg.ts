@@ -35,14 +35,14 @@ export const AS_TEXT = { getTypeParser: () => String };
 export const pg: Driver = {
   name: 'pg',
   watch({ Client, Pool }, hooks) {
-    const clients = new WeakMap<Client, WatchedClient>();
+    const clients = new WeakMap<Client, PgClientHooks>();
     bindCheckout(definerOf(Pool, 'connect'), 'connect', hooks);
     bindCheckout(definerOf(Client, 'connect'), 'connect', hooks);
     hooks.intercept(definerOf(Client, 'query'), 'query', (query, args, self: Client) => {
       const [config] = args;
       if (config === undefined || config === null) return query();
       let client = clients.get(self);
-      if (!client) clients.set(self, (client = new WatchedClient(self, hooks)));
+      if (!client) clients.set(self, (client = new PgClientHooks(self, hooks)));
       const text: unknown = config.text ?? config.cursor?.text ?? config;
       const values = Array.isArray(args[1]) ? args[1] : config.values;
       const statement = client.send(typeof text === 'string' ? text : '', values, query);
@@ -73,7 +73,7 @@ export const pg: Driver = {
 };
 
 /** Turns one client's results into answers. */
-class WatchedClient {
+class PgClientHooks {
   private readonly connection: DatabaseConnection;
   /** As the server last reported it. An error comes before its report, and leaves it unknown until then. */
   private inTransaction: boolean | undefined;

@@ -55,7 +55,7 @@ const changingCopies = new WeakSet<object>();
 export const postgresJs: Driver = {
   name: 'postgres',
   watch({ Query }, hooks) {
-    const connections = new Connections(hooks);
+    const connections = new BackendConnections(hooks);
     hooks.intercept(definerOf(Query, 'handle'), 'handle', (handle, _args, query: Query) => {
       if (!query.executed && !ownQueries.has(query))
         hooks.attempt('postgres', () => watchQuery(query, connections, hooks));
@@ -74,7 +74,7 @@ export const postgresJs: Driver = {
   },
 };
 
-function watchQuery(query: Query, connections: Connections, hooks: DatabaseHooks): void {
+function watchQuery(query: Query, connections: BackendConnections, hooks: DatabaseHooks): void {
   const { resolve, reject, options } = query;
   if (!resolve || !reject || !('state' in query)) throw new TypeError('its queries have changed');
   // A cursor gives rows before it is answered, so its connection is not known in time.
@@ -135,7 +135,7 @@ function changesValues({ row, value }: Partial<Transforms> = {}): boolean {
 }
 
 /** The connections that queries have run on. */
-class Connections {
+class BackendConnections {
   private readonly byBackend = new WeakMap<Backend, { pid: number; connection: DatabaseConnection }>();
   /** Those of each pool of version 4, by their ids. */
   private readonly byPool = new WeakMap<Closable, Map<unknown, DatabaseConnection>>();
