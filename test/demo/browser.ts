@@ -3,6 +3,9 @@ import { existsSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { chromium, type Browser } from 'playwright-core';
 
+/** A context as a laptop has. */
+export const DESKTOP = { viewport: { width: 1280, height: 900 } };
+
 /** A context as a phone has: only with `isMobile` does a page without a viewport tag shrink. */
 export const PHONE = { viewport: { width: 390, height: 664 }, isMobile: true, hasTouch: true };
 

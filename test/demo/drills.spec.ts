@@ -2,7 +2,9 @@ import { readFileSync } from 'node:fs';
 import { describe, expect, it, jest } from '@jest/globals';
 import { conclude } from '../../apps/lab/src/cli/output.js';
 import { DRILLS } from '../../apps/lab/src/drills/catalogue.js';
-import { atMost, compare, exactly } from '../../apps/lab/src/drills/drill.js';
+import { atMost, compare, exactly, unlessSlow } from '../../apps/lab/src/drills/drill.js';
+import { explainMisses } from '../../apps/lab/src/drills/misses.js';
+import { staleForMs } from '../../apps/lab/src/drills/sql-edits.js';
 import { peakPerSecond, percentile } from '../../apps/lab/src/rig/statistics.js';
 import { run } from './demo-process.js';
 
@@ -32,15 +34,37 @@ describe('npm run drills', () => {
   it('runs the drills that are named, guarded beside unguarded', async () => {
     const drills = run('cli/drills', ['--quick', 'cold-start', 'memory']);
     const code = await drills.closed;
-    expect(drills.output.match(/^### .*/gm)).toEqual(['### Cold start', '### Distinct keys']);
+    expect(drills.output.match(/^### .*/gm)).toEqual(['### Cold start', '### Distinct keys', '### Summary']);
+    expect(cells(drills.output, 'Cold start')).toEqual(['Cold start', 'Queries for products', '80', '20', '20']);
     expect(cells(drills.output, 'Queries for products')).toEqual(['Queries for products', '80', '20', '20']);
     expect(code).toBe(0);
   }, 180_000);
 
-  it('describes each drill as docs/demo.md does', () => {
-    const page = readFileSync('docs/demo.md', 'utf8');
-    const openings = DRILLS.map(({ title, describe }) => `### ${title}\n\n${describe('full')}\n`);
-    expect(openings.filter((opening) => !page.includes(opening))).toEqual([]);
+  it('describes and sums up each drill as docs/demo.md does', () => {
+    const page = readFileSync('docs/demo.md', 'utf8').replace(/\s+/g, ' ');
+    const parts = DRILLS.flatMap(({ title, describe, headline }) => [
+      `**${title}.** ${describe('full')}`,
+      ...headline.map((figure) => `| ${title} | ${figure} |`),
+    ]);
+    expect(parts.filter((part) => !page.includes(part))).toEqual([]);
+  });
+
+  it('calls an answer stale from the first commit that it missed, if that had ended before the read began', () => {
+    const commits = [
+      { id: 1, price: 11, at: 100 },
+      { id: 2, price: 99, at: 150 },
+      { id: 1, price: 12, at: 200 },
+    ];
+    const read = (price: number, at: number) => staleForMs({ id: 1, price, at }, commits);
+    expect([read(10, 99), read(11, 99), read(11, 199), read(12, 500)]).toEqual(Array(4).fill(undefined));
+    expect([read(10, 101), read(10, 500), read(11, 500)]).toEqual([1, 400, 300]);
+  });
+
+  it('blames the machine only if it was busy, and that accounts for every miss', () => {
+    const targets = { late: unlessSlow(exactly(0), 'it is late'), wrong: exactly(0) };
+    const busy = (late: number, wrong: number, share: number) =>
+      explainMisses(compare({}, { late, wrong }, targets), share)?.busy;
+    expect([busy(0, 0, 1), busy(1, 0, 1), busy(1, 0, 0.3), busy(1, 1, 1)]).toEqual([undefined, true, false, false]);
   });
 
   it('lists the drills when given an unknown one', async () => {

@@ -1,5 +1,6 @@
 import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
 import pg from 'pg';
+import { editWhileReading } from '../../apps/lab/src/drills/sql-edits.js';
 import { PostgresServer } from '../../tools/postgres/postgres-server.js';
 import { RedisProcess } from '../../tools/redis/redis-process.js';
 import { until } from '../support/until.js';
@@ -43,6 +44,31 @@ afterAll(async () => {
 });
 
 describe('the demo on a DATABASE_URL and a REDIS_URL of your own', () => {
+  it(
+    'follows edits in SQL while it is read, and shows none before its commit',
+    async () => {
+      const edited = await editWhileReading({ urls: [demo.url], databaseUrl: postgres.url, reads: 400 });
+      expect(edited).toMatchObject({ answers: 400, errors: 0, edits: 2 });
+      // Sooner than `logicalTtl` would do it.
+      for (const { id, price_cents } of await sql('SELECT id, price_cents FROM products WHERE id <= 20'))
+        await until(async () => (await priceOf(id)) === price_cents, 10_000);
+
+      // PGlite has one session, so there an open transaction would hold up the read.
+      const editor = new pg.Client(postgres.url);
+      await editor.connect();
+      try {
+        await editor.query('BEGIN; UPDATE products SET price_cents = 1 WHERE id = 730');
+        await cached('/products/730');
+        expect(await priceOf(730)).toBeGreaterThan(1);
+        await editor.query('COMMIT');
+        await until(async () => (await priceOf(730)) === 1, 10_000);
+      } finally {
+        await editor.end();
+      }
+    },
+    TIMEOUT_MS,
+  );
+
   it(
     'keeps its rows and its cache across a restart, and does not seed again',
     async () => {

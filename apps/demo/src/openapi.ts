@@ -15,8 +15,12 @@ const ERRORS = {
 const ADD_VIEWPORT = `document.head.insertAdjacentHTML('beforeend',
   '<meta name="viewport" content="width=device-width, initial-scale=1">')`;
 const STYLES = `
-  .swagger-ui .topbar { display: none }
+  .swagger-ui .topbar, .swagger-ui .response-controls { display: none }
+  .swagger-ui .info { margin: 24px 0 }
+  .swagger-ui :focus-visible { outline: 2px solid #1b1b1b !important; outline-offset: -2px }
   @media (width < 640px) {
+    .swagger-ui :is(button, select, input) { min-width: 44px; min-height: 44px !important }
+    .swagger-ui :is(.copy-to-clipboard, .download-contents) { display: none !important }
     .swagger-ui .wrapper { padding: 0 8px }
     .swagger-ui .opblock .opblock-summary-path-description-wrapper { flex-direction: column; align-items: start; gap: 0 }
     .swagger-ui .opblock .opblock-summary-method { min-width: 64px }
@@ -50,16 +54,20 @@ export function ApiErrors(...statuses: (keyof typeof ERRORS)[]): MethodDecorator
 /** Documents how a body can be refused before it is validated. */
 export const ApiBodyErrors = (): MethodDecorator => ApiErrors(413, 415);
 
-/** Serves the OpenAPI page at `/docs`, and its document at `/docs-json`. */
-export function serveOpenApi(app: INestApplication): void {
+/** Serves the OpenAPI page at `/docs`, and its document at `/docs-json`. The page runs `script`. */
+export function serveOpenApi(app: INestApplication, script = ''): void {
   const about = new DocumentBuilder()
     .setTitle('Shop')
-    .setDescription('A product API behind nestjs-cache-guard. Read a product twice, and watch the X-Cache header.')
+    .setDescription(
+      'A product API behind nestjs-cache-guard. Read a product twice, and watch the X-Cache header. ' +
+        'Open a route to see which part of the library it shows.',
+    )
     .addGlobalResponse(errorResponse(403))
     .build();
   SwaggerModule.setup('docs', app, () => SwaggerModule.createDocument(app, about), {
     customSiteTitle: 'Shop API',
-    customJsStr: ADD_VIEWPORT,
+    customJsStr: [ADD_VIEWPORT, script],
+    swaggerOptions: { defaultModelsExpandDepth: 0 },
     customCss: STYLES,
   });
 }

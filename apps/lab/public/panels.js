@@ -31,7 +31,9 @@ export function showStanding(card, { redis, breaker, hotKeys = [] } = {}) {
     const count = `${hits.toLocaleString('en-US')} ${hits === 1 ? 'hit' : 'hits'}`;
     return element('li', '', element('code', '', key), bar, element('span', 'hits', count));
   });
-  card.querySelector('.hot-keys').replaceChildren(...rows);
+  const list = card.querySelector('.hot-keys');
+  // New rows would end a selection, and nobody could copy a key.
+  if (list.textContent !== rows.map((row) => row.textContent).join('')) list.replaceChildren(...rows);
 }
 
 /** Shows a drill's figures under each side's chart. */

@@ -1,6 +1,7 @@
 import { readConfig, readPort } from '../../demo/src/config.js';
 import { provideDatabase, provideRedis } from './backends.js';
 import { DashboardModule } from './dashboard/dashboard.module.js';
+import { DOCS_SCRIPT } from './dashboard/docs-script.js';
 import { runProgram } from './program.js';
 import { createShop } from './shop/create-shop.js';
 import { exportQueryCount } from './shop/query-counter.js';
@@ -15,7 +16,10 @@ runProgram(async (onExit) => {
 
   const config = readConfig({ DATABASE_URL: database.url, REDIS_URL: redis.url });
   const cache = { ...config.cache, namespace: database.namespace ?? config.cache.namespace };
-  const app = await createShop({ ...config, cache }, { logLevel: 'log', imports: [DashboardModule] });
+  const app = await createShop(
+    { ...config, cache },
+    { logLevel: 'log', imports: [DashboardModule], docsScript: DOCS_SCRIPT },
+  );
   onExit(() => app.close());
   exportQueryCount(app.get(QueryMeter));
 

@@ -1,4 +1,5 @@
 import { Controller, Get } from '@nestjs/common';
+import { ApiOperation } from '@nestjs/swagger';
 import { HealthCheck, HealthCheckService, HealthIndicatorService } from '@nestjs/terminus';
 import type { HealthCheckResult, HealthIndicatorResult } from '@nestjs/terminus';
 import { CacheGuardHealthIndicator } from 'nestjs-cache-guard/terminus';
@@ -16,6 +17,7 @@ export class HealthController {
 
   @Get()
   @HealthCheck()
+  @ApiOperation({ summary: 'How the cache and the database stand' })
   check(): Promise<HealthCheckResult> {
     return this.health.check([() => this.cache.isHealthy('cache'), () => this.pingDatabase()]);
   }
@@ -23,6 +25,7 @@ export class HealthController {
   /** Leaves the database out: while it is down, instances that can answer from the cache should keep their traffic. */
   @Get('ready')
   @HealthCheck()
+  @ApiOperation({ summary: 'Whether this instance has warmed its cache' })
   ready(): Promise<HealthCheckResult> {
     return this.health.check([() => this.cache.isReady('cache')]);
   }

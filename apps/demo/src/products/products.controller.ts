@@ -28,7 +28,10 @@ export class ProductsController {
     queue: 200,
     rateLimit: { perSecond: 100, burst: 200 },
   })
-  @ApiOperation({ summary: 'List or search products' })
+  @ApiOperation({
+    summary: 'List or search products',
+    description: 'Limits on a costly query: `concurrency`, `queue` and `rateLimit`. `unless` skips empty results.',
+  })
   @ApiOkResponse({ type: ProductPage })
   @ApiErrors(400)
   list(@Query() query: ListProductsDto): Promise<ProductPage> {
@@ -45,14 +48,20 @@ export class ProductsController {
     softTimeout: '200ms',
     fallback: () => [],
   })
-  @ApiOperation({ summary: 'The ten best-selling products' })
+  @ApiOperation({
+    summary: 'The ten best-selling products',
+    description: 'A key that is always in demand: `refresh-ahead`, `softTimeout` and `fallback`.',
+  })
   @ApiOkResponse({ type: [Product] })
   bestsellers(): Promise<Product[]> {
     return this.repository.bestsellers(10);
   }
 
   @Get('summaries')
-  @ApiOperation({ summary: 'Names and prices of several products; missing ones are left out' })
+  @ApiOperation({
+    summary: 'Names and prices of several products; missing ones are left out',
+    description: '`@CacheableMany`: one query for the ids that are not cached.',
+  })
   @ApiOkResponse({ type: [ProductSummary] })
   @ApiErrors(400)
   async summaries(@Query() { ids }: ProductIdsDto): Promise<ProductSummary[]> {
@@ -67,7 +76,10 @@ export class ProductsController {
     bloom: { name: PRODUCT_IDS, absent: noSuchProduct },
     warm: async (self: ProductsController) => (await self.products.idsToWarm()).map((id): [number] => [id]),
   })
-  @ApiOperation({ summary: 'One product' })
+  @ApiOperation({
+    summary: 'One product',
+    description: 'Stale-while-revalidate, `staleIfError`, a Bloom filter, and `warm` for the best sellers.',
+  })
   @ApiOkResponse({ type: Product })
   @ApiProductId()
   async findOne(@ProductId() id: number): Promise<Product> {
@@ -75,7 +87,10 @@ export class ProductsController {
   }
 
   @Post()
-  @ApiOperation({ summary: 'Create a product' })
+  @ApiOperation({
+    summary: 'Create a product',
+    description: 'No cache code: triggers invalidate what it changes, and add the id to the Bloom filter.',
+  })
   @ApiCreatedResponse({ type: Product })
   @ApiErrors(400)
   @ApiBodyErrors()
@@ -84,7 +99,7 @@ export class ProductsController {
   }
 
   @Patch(':id')
-  @ApiOperation({ summary: 'Change a product' })
+  @ApiOperation({ summary: 'Change a product', description: 'No cache code. The response waits for the invalidation.' })
   @ApiOkResponse({ type: Product })
   @ApiProductId()
   @ApiBodyErrors()
@@ -94,7 +109,7 @@ export class ProductsController {
 
   @Delete(':id')
   @HttpCode(204)
-  @ApiOperation({ summary: 'Delete a product' })
+  @ApiOperation({ summary: 'Delete a product', description: 'No cache code. The response waits for the invalidation.' })
   @ApiNoContentResponse()
   // Not the other routes' example, which would be gone once this one had been tried.
   @ApiProductId(9999)

@@ -12,7 +12,10 @@ export class StockController {
   constructor(private readonly stock: StockService) {}
 
   @Get('stock')
-  @ApiOperation({ summary: 'How many are available' })
+  @ApiOperation({
+    summary: 'How many are available',
+    description: 'A value that must not be stale: `memory: false`. Also `ttl` as a function, and `notFoundTtl`.',
+  })
   @ApiOkResponse({ type: Stock })
   @ApiProductId()
   level(@ProductId() id: number): Promise<Stock> {
@@ -20,7 +23,10 @@ export class StockController {
   }
 
   @Put('stock')
-  @ApiOperation({ summary: 'Record a stock count' })
+  @ApiOperation({
+    summary: 'Record a stock count',
+    description: 'A handler that reads its own write through the cache.',
+  })
   @ApiOkResponse({ type: Stock })
   @ApiProductId()
   @ApiBodyErrors()
@@ -29,7 +35,10 @@ export class StockController {
   }
 
   @Post('orders')
-  @ApiOperation({ summary: 'Order a product' })
+  @ApiOperation({
+    summary: 'Order a product',
+    description: 'A transaction, whose changes are invalidated only if it commits.',
+  })
   @ApiCreatedResponse({ type: Order })
   @ApiProductId()
   @ApiBodyErrors()

@@ -1,12 +1,20 @@
 import { parseArgs } from 'node:util';
 import { DRILLS } from '../drills/catalogue.js';
-import { compare, type Row } from '../drills/drill.js';
+import { compare, type Drill, type Row } from '../drills/drill.js';
 import { MEASUREMENTS } from '../drills/measurements.js';
+import { explainMisses, watchCores } from '../drills/misses.js';
 import { runProgram } from '../program.js';
 import { Lab } from '../rig/lab.js';
 import { conclude, markdownTable, status } from './output.js';
 
 const INSTANCES = 4;
+const COLUMNS = ['Figure', 'Unguarded', 'Guarded', 'Target'];
+
+type Described = Pick<Drill, 'title' | 'describe'>;
+
+function cellsOf({ figure, unguarded, guarded, target }: Row): string[] {
+  return [figure, unguarded, guarded, target ? `${target.text}${target.met ? '' : ' (missed)'}` : ''];
+}
 
 runProgram(async (onExit) => {
   const { values, positionals } = parseArgs({ options: { quick: { type: 'boolean' } }, allowPositionals: true });
@@ -17,16 +25,13 @@ runProgram(async (onExit) => {
   const chosen = ({ name }: { name: string }): boolean => positionals.length === 0 || positionals.includes(name);
 
   const missed: string[] = [];
-  const print = (title: string, description: string, rows: Row[]): void => {
-    const twoSided = rows.some(({ unguarded }) => unguarded !== '');
-    const lines = rows.map(({ figure, unguarded, guarded, target }) => {
-      if (target && !target.met) missed.push(`${title}: ${figure} was ${guarded}; the target is ${target.text}`);
-      const verdict = target ? `${target.text}${target.met ? '' : ' (missed)'}` : '';
-      return [figure, ...(twoSided ? [unguarded] : []), guarded, verdict];
-    });
-    const header = ['Figure', ...(twoSided ? ['Unguarded', 'Guarded'] : ['Measured']), 'Target'];
+  const summary: string[][] = [];
+  const print = ({ title, describe }: Described, headline: readonly string[], rows: Row[], busyShare: number): void => {
+    const miss = explainMisses(rows, busyShare);
+    if (miss) missed.push(`${title}. ${miss.text}`);
+    summary.push(...rows.filter(({ figure }) => headline.includes(figure)).map((row) => [title, ...cellsOf(row)]));
     status('');
-    console.log(`### ${title}\n\n${description}\n\n${markdownTable(header, lines)}\n`);
+    console.log(`### ${title}\n\n${describe(size)}\n\n${markdownTable(COLUMNS, rows.map(cellsOf))}\n`);
   };
 
   if (DRILLS.some(chosen)) {
@@ -39,15 +44,19 @@ runProgram(async (onExit) => {
       status(`${drill.title}: unguarded`);
       const unguarded = await drill.run(rig, false, size);
       status(`${drill.title}: guarded`);
+      const busyShare = watchCores();
       const guarded = await drill.run(rig, true, size);
-      print(drill.title, drill.describe(size), compare(unguarded, guarded, drill.targets(size)));
+      print(drill, drill.headline, compare(unguarded, guarded, drill.targets(size)), busyShare());
     }
     await lab.stop();
   }
 
   for (const measurement of MEASUREMENTS.filter(chosen)) {
     status(measurement.title);
-    print(measurement.title, measurement.describe(size), await measurement.run(size, onExit));
+    const busyShare = watchCores();
+    const rows = await measurement.run(size, onExit);
+    print(measurement, measurement.headline(size), rows, busyShare());
   }
+  console.log(`### Summary\n\n${markdownTable(['Drill', ...COLUMNS], summary)}\n`);
   return conclude(missed);
 });

@@ -1,22 +1,23 @@
 import { parseArgs } from 'node:util';
-import { shown } from '../drills/drill.js';
-import { runStampede, STAMPEDE_SIZES, type Scenario, type StampedeFigures } from '../drills/stampede.js';
+import { compare, exactly, REDIS_IS_LATE, shown, unlessSlow, type Target } from '../drills/drill.js';
+import { explainMisses, watchCores } from '../drills/misses.js';
+import { ONE_QUERY, runStampede, STAMPEDE_SIZES, type Scenario } from '../drills/stampede.js';
 import { runProgram } from '../program.js';
 import { Lab } from '../rig/lab.js';
 import { conclude, markdownTable, progress, status } from './output.js';
 
 const INSTANCES = 4;
-const ONE_QUERY = { 'Database queries': 1, Errors: 0 };
+const NO_WAIT = { ...ONE_QUERY, 'Requests that waited': unlessSlow(exactly(0), REDIS_IS_LATE) };
 const mutex = { defaults: { strategy: 'mutex' } } as const;
 const logical = { defaults: { logicalTtl: '5m' } };
 
-const SCENARIOS: Record<string, Scenario & { wanted: Partial<StampedeFigures> }> = {
+const SCENARIOS: Record<string, Scenario & { wanted: Record<string, Target> }> = {
   uncached: { cache: { enabled: false }, wanted: {} },
   'mutex, cold': { cache: mutex, wanted: ONE_QUERY },
   'logical, cold': { cache: logical, wanted: ONE_QUERY },
   'refresh-ahead, cold': { cache: { defaults: { strategy: 'refresh-ahead' } }, wanted: ONE_QUERY },
   'mutex, expiry in mid-run': { cache: mutex, expiry: true, wanted: ONE_QUERY },
-  'logical, expiry in mid-run': { cache: logical, expiry: true, wanted: { ...ONE_QUERY, 'Requests that waited': 0 } },
+  'logical, expiry in mid-run': { cache: logical, expiry: true, wanted: NO_WAIT },
 };
 
 runProgram(async (onExit) => {
@@ -32,13 +33,12 @@ runProgram(async (onExit) => {
   const rows: string[][] = [];
   const missed: string[] = [];
   for (const [name, scenario] of Object.entries(SCENARIOS)) {
+    const busyShare = watchCores();
     const figures = await runStampede(rig, scenario, size, progress(name, requests));
     header = ['Strategy', ...Object.keys(figures)];
     rows.push([name, ...Object.values(figures).map(shown)]);
-    for (const [figure, wanted] of Object.entries(scenario.wanted)) {
-      const found = figures[figure as keyof StampedeFigures];
-      if (found !== wanted) missed.push(`${name}: ${figure} was ${shown(found)}, not ${wanted}`);
-    }
+    const miss = explainMisses(compare({}, figures, scenario.wanted), busyShare());
+    if (miss) missed.push(`${name}. ${miss.text}`);
   }
 
   status('');

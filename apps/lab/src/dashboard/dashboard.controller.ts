@@ -1,8 +1,11 @@
+import { createHash } from 'node:crypto';
+import { readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { Controller, Get, Header, HttpCode, NotFoundException, Param, Post, Res } from '@nestjs/common';
 import { ApiExcludeController } from '@nestjs/swagger';
 import type { Response } from 'express';
 import { DASHBOARD_DRILLS } from '../drills/catalogue.js';
+import type { Drill } from '../drills/drill.js';
 import { DrillRunner, type DrillState } from './drill-runner.js';
 import { Feed, type Readings } from './feed.js';
 
@@ -14,8 +17,13 @@ const ASSETS = new Map<string, URL | string>([
   ['uplot.css', import.meta.resolve('uplot/dist/uPlot.min.css')],
 ]);
 
+const PAGE = new URL('index.html', PUBLIC);
+// A browser reads a Windows checkout's line ends as \n before it hashes.
+const INLINE_SCRIPT = /<script>(.*?)<\/script>/s.exec(readFileSync(PAGE, 'utf8'))?.[1]?.replaceAll('\r', '') ?? '';
+const SCRIPTS = `'self' 'sha256-${createHash('sha256').update(INLINE_SCRIPT).digest('base64')}'`;
+
 // Nothing from outside, and no other site may frame the page to steer a click onto a button.
-const HEADERS = { 'Content-Security-Policy': "default-src 'self'; frame-ancestors 'none'" };
+const HEADERS = { 'Content-Security-Policy': `default-src 'self'; script-src ${SCRIPTS}; frame-ancestors 'none'` };
 
 function send(response: Response, file: URL | string): void {
   // The checkout may lie under a folder whose name starts with a dot.
@@ -33,7 +41,7 @@ export class DashboardController {
 
   @Get()
   page(@Res() response: Response): void {
-    send(response, new URL('index.html', PUBLIC));
+    send(response, PAGE);
   }
 
   @Get('assets/:name')
@@ -46,16 +54,17 @@ export class DashboardController {
   /** The page polls this. A stream for each tab would use up the six connections that a browser allows a site. */
   @Get('dashboard/state')
   @Header('Cache-Control', 'no-store')
-  state(): Readings & { drill?: DrillState } {
-    return { ...this.feed.readings, drill: this.runner.state };
+  state(): { api: Readings; drill?: DrillState } {
+    return { api: this.feed.readings, drill: this.runner.state };
   }
 
   @Get('dashboard/drills')
-  drills(): Record<'name' | 'title' | 'summary' | 'description', string>[] {
-    return DASHBOARD_DRILLS.map(({ name, title, summary, describe }) => ({
+  drills(): (Pick<Drill, 'name' | 'title' | 'summary' | 'headline'> & { description: string })[] {
+    return DASHBOARD_DRILLS.map(({ name, title, summary, headline, describe }) => ({
       name,
       title,
       summary,
+      headline,
       description: describe('quick'),
     }));
   }

@@ -2,17 +2,18 @@ import { ConflictException, Injectable, NotFoundException, type OnApplicationShu
 import { findRedisBinary } from '../../../../tools/redis/redis-binary.js';
 import { DASHBOARD_DRILLS } from '../drills/catalogue.js';
 import { compare, type Drill, type Row } from '../drills/drill.js';
+import { explainMisses, watchCores, type Miss } from '../drills/misses.js';
 import { Lab } from '../rig/lab.js';
 import type { Rig } from '../rig/rig.js';
-
-/** The two sides of a drill. */
-export type Sides<T> = Record<'unguarded' | 'guarded', T>;
+import { Recording, type Sides } from './recording.js';
 
 /** The drill that is running, or else the last one. */
 export interface DrillState {
   name: string;
   phase: 'preparing' | 'running' | 'done' | 'failed';
+  recording: Recording;
   rows?: Row[];
+  miss?: Miss;
   error?: string;
 }
 
@@ -20,7 +21,6 @@ export interface DrillState {
 @Injectable()
 export class DrillRunner implements OnApplicationShutdown {
   state: DrillState | undefined;
-  rigs: Sides<Rig> | undefined;
   private lab: Lab | undefined;
   private preparing: Promise<Sides<Rig>> | undefined;
 
@@ -40,10 +40,10 @@ export class DrillRunner implements OnApplicationShutdown {
       if (this.state.name === name) return;
       throw new ConflictException('Another drill is running.');
     }
-    this.state = { name, phase: 'preparing' };
-    this.run(drill).then(
-      (rows) => (this.state = { name, phase: 'done', rows }),
-      (error: Error) => (this.state = { name, phase: 'failed', error: error.message }),
+    const state: DrillState = (this.state = { name, phase: 'preparing', recording: new Recording() });
+    this.run(drill, state).then(
+      (outcome) => (this.state = { ...state, phase: 'done', ...outcome }),
+      (error: Error) => (this.state = { ...state, phase: 'failed', error: error.message }),
     );
   }
 
@@ -51,20 +51,20 @@ export class DrillRunner implements OnApplicationShutdown {
     return this.discardLab();
   }
 
-  private async run(drill: Drill): Promise<Row[]> {
+  private async run(drill: Drill, state: DrillState): Promise<Pick<DrillState, 'rows' | 'miss'>> {
     const rigs = await this.prepare();
     if (drill.needsRedis && !rigs.guarded.redis) throw new Error('This drill needs Redis, and none is installed.');
-    this.state = { name: drill.name, phase: 'running' };
+    state.phase = 'running';
     try {
-      const [unguarded, guarded] = await Promise.all([
-        drill.run(rigs.unguarded, false, 'quick'),
-        drill.run(rigs.guarded, true, 'quick'),
-      ]);
-      return compare(unguarded, guarded, drill.targets('quick'));
-    } catch (error) {
+      const busyShare = watchCores();
+      const sides = Promise.all([drill.run(rigs.unguarded, false, 'quick'), drill.run(rigs.guarded, true, 'quick')]);
+      await state.recording.record(rigs, sides);
+      const rows = compare(...(await sides), drill.targets('quick'));
+      return { rows, miss: explainMisses(rows, busyShare()) };
+    } catch (cause) {
       // A process may have died; the next drill gets new ones.
       await this.discardLab();
-      throw error;
+      throw new Error(`${(cause as Error).message} Try again: the two copies will start afresh.`, { cause });
     }
   }
 
@@ -74,12 +74,12 @@ export class DrillRunner implements OnApplicationShutdown {
     // Instances with no Redis between them would each load for themselves.
     const addRig = (): Promise<Rig> => lab.addRig(withRedis ? 2 : 1, { withRedis });
     const [unguarded, guarded] = await Promise.all([addRig(), addRig()]);
-    return (this.rigs = { unguarded, guarded });
+    return { unguarded, guarded };
   }
 
   private async discardLab(): Promise<void> {
     const lab = this.lab;
-    this.lab = this.rigs = this.preparing = undefined;
+    this.lab = this.preparing = undefined;
     await lab?.stop();
   }
 }

@@ -4,6 +4,9 @@ import { countEach, type Counts, type Sample } from '../shop/probe.js';
 
 const HOT_KEYS_SHOWN = 5;
 
+/** The pause after each sample. A fixed beat would put a short frame, with a false spike, behind a slow one. */
+export const FRAME_MS = 500;
+
 /** Counts per second over some instances, with their latency in milliseconds if they answered anything. */
 export type Rates = Counts & { p50: number | null; p99: number | null };
 

@@ -1,7 +1,7 @@
 import { FIND_PRODUCT } from '../../../demo/src/products/products.repository.js';
 import { cycle, sendTraffic } from '../rig/traffic.js';
 import { holdsWithin } from '../rig/wait.js';
-import { defineDrill, exactly } from './drill.js';
+import { defineDrill, exactly, REDIS_IS_LATE, unlessSlow } from './drill.js';
 
 const KEYS = { full: 200, quick: 20 };
 
@@ -12,7 +12,7 @@ export const coldStart = defineDrill({
   summary: 'After a deploy, every instance starts with an empty cache.',
   needsRedis: true,
   describe: (size) =>
-    `The instances start together, and once ready each is asked for the ${KEYS[size]} best sellers. ` +
+    `The instances start together, and each is then asked for the ${KEYS[size]} best sellers. ` +
     'Guarded warms them through Redis; unguarded has only its own memory.',
 
   async run(rig, guarded, size) {
@@ -36,11 +36,12 @@ export const coldStart = defineDrill({
     };
   },
 
+  headline: ['Queries for products'],
   targets: (size) => ({
     'Products loaded': exactly(KEYS[size]),
-    'Queries for products': exactly(KEYS[size]),
+    'Queries for products': unlessSlow(exactly(KEYS[size]), REDIS_IS_LATE),
     'Instances ready too early': exactly(0),
-    'Requests that waited': exactly(0),
+    'Requests that waited': unlessSlow(exactly(0), REDIS_IS_LATE),
   }),
 });
 

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { cycle, sendTraffic } from '../rig/traffic.js';
 import { holdsWithin } from '../rig/wait.js';
-import { defineDrill, exactly } from './drill.js';
+import { defineDrill, exactly, NO_ERRORS, unlessSlow } from './drill.js';
 
 const KEYS = 41;
 const TTL_MS = 1000;
@@ -17,7 +17,7 @@ export const databaseDown = defineDrill({
   summary: 'The database stops answering while entries expire.',
   describe: (size) =>
     `The database drops every connection for ${SIZES[size].outageMs / 1000} s, while ${KEYS} products with a ttl of ` +
-    `${TTL_MS / 1000} s are read. Guarded serves stale values (staleIfError) and has a circuit breaker; unguarded has neither.`,
+    `${TTL_MS / 1000} s are read. Guarded serves expired values (staleIfError) and has a circuit breaker; unguarded has neither.`,
 
   async run(rig, guarded, size) {
     const { outageMs, breaker } = SIZES[size];
@@ -54,5 +54,9 @@ export const databaseDown = defineDrill({
     };
   },
 
-  targets: () => ({ 'Failed requests': exactly(0), Breaker: exactly('open → half-open → closed') }),
+  headline: ['Failed requests'],
+  targets: () => ({
+    'Failed requests': NO_ERRORS,
+    Breaker: unlessSlow(exactly('open → half-open → closed'), 'too few loads fail in time to open the breaker'),
+  }),
 });

@@ -10,6 +10,8 @@ export type Figures = Record<string, number | string>;
 export interface Target {
   text: string;
   met(figure: number | string): boolean;
+  /** How a busy machine can make a sound cache miss it, if it can. */
+  whenSlow?: string;
 }
 
 /** One hardship, run twice: with the guard against it, and without. */
@@ -21,8 +23,9 @@ export interface Drill<Measured extends Figures = Figures> {
   /** What happens, and what differs between the two sides. */
   describe(size: Size): string;
   needsRedis?: true;
-  /** The first figure is the one that the guard is there to change. */
   run(rig: Rig, guarded: boolean, size: Size): Promise<Measured>;
+  /** The figures that sum it up. The first is the one that the guard is there to change. */
+  headline: readonly (keyof Measured & string)[];
   targets(size: Size): { [Figure in keyof Measured]?: Target };
 }
 
@@ -31,7 +34,7 @@ export interface Row {
   figure: string;
   unguarded: string;
   guarded: string;
-  target?: { text: string; met: boolean };
+  target?: { text: string; met: boolean; whenSlow?: string };
 }
 
 /** A figure as it is shown. */
@@ -50,6 +53,15 @@ export const atMost = (limit: number): Target => ({
   met: (figure) => Number(figure) <= limit,
 });
 
+/** Marks a target that a busy machine can miss. `whenSlow` ends the sentence "On a busy machine, …". */
+export const unlessSlow = (target: Target, whenSlow: string): Target => ({ ...target, whenSlow });
+
+/** The target for a count of requests that went wrong. */
+export const NO_ERRORS = unlessSlow(exactly(0), 'a request or its load times out');
+
+/** Ends that sentence for a target that needs the instances to agree through Redis. */
+export const REDIS_IS_LATE = 'Redis answers too late, and each instance loads for itself';
+
 /** Sets the two sides' figures beside each other, and judges the guarded ones. */
 export function compare(unguarded: Figures, guarded: Figures, targets: Record<string, Target | undefined>): Row[] {
   return Object.entries(guarded).map(([figure, value]) => {
@@ -58,12 +70,12 @@ export function compare(unguarded: Figures, guarded: Figures, targets: Record<st
       figure,
       unguarded: shown(unguarded[figure]),
       guarded: shown(value),
-      target: target && { text: target.text, met: target.met(value) },
+      target: target && { ...target, met: target.met(value) },
     };
   });
 }
 
 /** Gives a drill its type from what its `run` measures. */
 export function defineDrill<Measured extends Figures>(drill: Drill<Measured>): Drill {
-  return drill as Drill;
+  return drill as unknown as Drill;
 }

@@ -1,6 +1,6 @@
 import { percentile } from '../rig/statistics.js';
 import { cycle, lasting, sendTraffic } from '../rig/traffic.js';
-import { defineDrill, exactly } from './drill.js';
+import { defineDrill, exactly, NO_ERRORS, unlessSlow } from './drill.js';
 
 const QUERY_DELAY_MS = 200;
 const SIZES = { full: { ttlMs: 3000, lifetimes: 10 }, quick: { ttlMs: 2000, lifetimes: 3 } };
@@ -12,7 +12,7 @@ export const hotKey = defineDrill({
   summary: 'A product that is always in demand expires again and again.',
   describe: (size) =>
     `One product with a ttl of ${SIZES[size].ttlMs / 1000} s and a ${QUERY_DELAY_MS} ms query is read for ` +
-    `${SIZES[size].lifetimes} lifetimes. Guarded refreshes it ahead; unguarded reloads it once it has expired.`,
+    `${SIZES[size].lifetimes} lifetimes. Guarded refreshes it ahead; unguarded lets it expire.`,
 
   async run(rig, guarded, size) {
     const { ttlMs, lifetimes } = SIZES[size];
@@ -33,5 +33,9 @@ export const hotKey = defineDrill({
     };
   },
 
-  targets: () => ({ 'Requests that waited': exactly(0), Errors: exactly(0) }),
+  headline: ['Requests that waited'],
+  targets: () => ({
+    'Requests that waited': unlessSlow(exactly(0), 'a refresh ends after the entry has expired'),
+    Errors: NO_ERRORS,
+  }),
 });

@@ -5,7 +5,7 @@ import { NAMESPACE, type Rig } from '../rig/rig.js';
 import { peakPerSecond } from '../rig/statistics.js';
 import { cycle, sendTraffic } from '../rig/traffic.js';
 import { holdsWithin } from '../rig/wait.js';
-import { atMost, defineDrill, exactly, shown } from './drill.js';
+import { atMost, defineDrill, NO_ERRORS, shown } from './drill.js';
 
 // Each product is read once a second, over this last part of its life.
 const READ_SECONDS = 20;
@@ -46,12 +46,13 @@ export const massExpiry = defineDrill({
     };
   },
 
+  headline: ['Most entries expiring in one second'],
   targets(size) {
     const { keys, ttlSeconds, jitter } = SIZES[size];
     return {
       // Twice an even share, which chance all but never reaches.
       'Most entries expiring in one second': atMost(Math.floor((2 * keys) / (ttlSeconds * jitter))),
-      Errors: exactly(0),
+      Errors: NO_ERRORS,
     };
   },
 });

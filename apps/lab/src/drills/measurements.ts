@@ -1,7 +1,17 @@
 import { Child } from '../../../../tools/child.js';
 import { RedisProcess } from '../../../../tools/redis/redis-process.js';
 import type { OnExit } from '../program.js';
-import { atMost, compare, exactly, shown, type Figures, type Row, type Size, type Target } from './drill.js';
+import {
+  atMost,
+  compare,
+  exactly,
+  shown,
+  unlessSlow,
+  type Figures,
+  type Row,
+  type Size,
+  type Target,
+} from './drill.js';
 import type { MemoryApi } from './memory-main.js';
 
 const HEAP_CAP_MB = 128;
@@ -16,6 +26,8 @@ interface Measurement {
   title: string;
   describe(size: Size): string;
   run(size: Size, onExit: OnExit): Promise<Row[]>;
+  /** The figures that sum it up. */
+  headline(size: Size): string[];
 }
 
 function cappedProcess(onExit: OnExit): Child<MemoryApi> {
@@ -45,14 +57,16 @@ const memory: Measurement = {
       ...row('Most entries in L1', Math.max(...readings.map(({ entries }) => entries)), atMost(L1_ENTRIES)),
     ];
   },
+
+  headline: (size) => [READINGS_AFTER[size][0], COUNTS[size]].map((total) => `MiB after ${shown(total)} keys`),
 };
 
 const filter: Measurement = {
   name: 'filter',
   title: 'Large Bloom filter',
   describe: (size) =>
-    `A filter of ${shown(COUNTS[size])} ids is built under the same cap, in memory and in Redis, and then asked ` +
-    'for 10,000 ids that it holds and 10,000 that it does not.',
+    `A filter of ${shown(COUNTS[size])} ids is built under the same cap, in memory and in Redis. It is then asked ` +
+    'for 10,000 ids that it holds, and 10,000 others.',
 
   async run(size, onExit) {
     const redis = await RedisProcess.start();
@@ -61,7 +75,11 @@ const filter: Measurement = {
     for (const [where, url] of [['In memory'], ['In Redis', redis.url]]) {
       const built = await cappedProcess(onExit).call('buildFilter', COUNTS[size], url);
       rows.push(
-        ...row(`${where}: longest event-loop stall, ms`, built.stallMs, atMost(50)),
+        ...row(
+          `${where}: longest event-loop stall, ms`,
+          built.stallMs,
+          unlessSlow(atMost(50), 'the process waits for a core'),
+        ),
         ...row(`${where}: build, ms`, built.buildMs),
         ...row(`${where}: existing ids refused`, built.refused, exactly(0)),
         ...row(`${where}: missing ids let through`, built.falsePositives, atMost(30)),
@@ -69,6 +87,8 @@ const filter: Measurement = {
     }
     return rows;
   },
+
+  headline: () => ['In memory', 'In Redis'].map((where) => `${where}: longest event-loop stall, ms`),
 };
 
 /** Every measurement. */

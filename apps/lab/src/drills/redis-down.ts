@@ -6,7 +6,7 @@ import { FIND_PRODUCT } from '../../../demo/src/products/products.repository.js'
 import { percentile } from '../rig/statistics.js';
 import { cycle, openLoop, sendTraffic } from '../rig/traffic.js';
 import { holdsWithin } from '../rig/wait.js';
-import { atMost, defineDrill, exactly, shown } from './drill.js';
+import { atMost, defineDrill, exactly, shown, unlessSlow } from './drill.js';
 
 const QUERY_MS = 400;
 const PATIENCE_MS = 3000;
@@ -78,9 +78,10 @@ export const redisDown = defineDrill({
     };
   },
 
+  headline: ['Failed orders', 'Reads refused or timed out'],
   targets: () => ({
-    'Failed orders': exactly(0),
+    'Failed orders': unlessSlow(exactly(0), `an order outlasts the ${PATIENCE_MS / 1000} s that its client waits`),
     'Most loads at once on an instance': atMost(LIMITS.concurrency),
-    Reconnected: exactly('yes'),
+    Reconnected: unlessSlow(exactly('yes'), 'Redis takes too long to start'),
   }),
 });

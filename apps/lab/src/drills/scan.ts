@@ -1,6 +1,6 @@
 import { SEEDED_PRODUCTS } from '../../../demo/src/database/migrate.js';
 import { cycle, sendTraffic } from '../rig/traffic.js';
-import { atMost, defineDrill, exactly, shown } from './drill.js';
+import { atMost, defineDrill, NO_ERRORS, shown, unlessSlow } from './drill.js';
 
 const FIRST_MISSING_ID = 1_000_000;
 const SIZES = {
@@ -33,9 +33,13 @@ export const scan = defineDrill({
     };
   },
 
+  headline: ['Queries for missing ids'],
   targets: (size) => ({
-    'Queries for missing ids': atMost(SIZES[size].missing / 500),
-    'Missing ids not given a 404': exactly(0),
-    'Existing ids refused': exactly(0),
+    'Queries for missing ids': unlessSlow(
+      atMost(SIZES[size].missing / 500),
+      'Redis answers too late, and the filter lets ids through',
+    ),
+    'Missing ids not given a 404': NO_ERRORS,
+    'Existing ids refused': NO_ERRORS,
   }),
 });

@@ -2,7 +2,7 @@ import type { CacheGuardModuleOptions } from 'nestjs-cache-guard';
 import type { Rig } from '../rig/rig.js';
 import { percentile } from '../rig/statistics.js';
 import { sendTraffic } from '../rig/traffic.js';
-import { defineDrill, exactly, shown, type Size } from './drill.js';
+import { defineDrill, exactly, NO_ERRORS, REDIS_IS_LATE, shown, unlessSlow, type Size } from './drill.js';
 
 const PRODUCT = 1;
 const QUERY_DELAY_MS = 200;
@@ -13,6 +13,9 @@ export const STAMPEDE_SIZES = {
   full: { requests: 50_000, connections: 1000 },
   quick: { requests: 3000, connections: 200 },
 };
+
+/** The targets of a stampede that a cache meets. */
+export const ONE_QUERY = { 'Database queries': unlessSlow(exactly(1), REDIS_IS_LATE), Errors: NO_ERRORS };
 
 /** One way of meeting a stampede. */
 export interface Scenario {
@@ -90,5 +93,6 @@ export const stampede = defineDrill({
     };
   },
 
-  targets: () => ({ 'Database queries': exactly(1), Errors: exactly(0) }),
+  headline: ['Database queries'],
+  targets: () => ONE_QUERY,
 });

@@ -29,6 +29,7 @@ interface Setup {
 /** Shop processes with a Redis and a database that are theirs alone, for a drill to load and break. */
 export class Rig {
   urls: string[] = [];
+  private staleAnswers = 0;
 
   constructor(
     readonly instances: [Instance, ...Instance[]],
@@ -67,6 +68,18 @@ export class Rig {
   /** The queries that have ended on any instance since the last call. */
   async takeQueries(): Promise<QueryRecord[]> {
     return (await this.onEach((instance) => instance.call('takeQueries'))).flat();
+  }
+
+  /** For the charts. A shop cannot tell that its answer was stale, so the drill's client says so. */
+  countStaleAnswer(): void {
+    this.staleAnswers++;
+  }
+
+  /** How many were counted since the last call. */
+  takeStaleAnswers(): number {
+    const count = this.staleAnswers;
+    this.staleAnswers = 0;
+    return count;
   }
 
   onEach<T>(ask: (instance: Instance) => Promise<T>): Promise<T[]> {

@@ -19,6 +19,8 @@ interface TrafficPlan {
   timeoutMs?: number;
   /** By default 200. */
   expectedStatus?: number;
+  /** Gets each answer that has the expected status, with the `performance.now()` at which its request began. */
+  onAnswer?: (body: string, startedAt: number) => void;
 }
 
 /** What came of some traffic. */
@@ -56,7 +58,8 @@ export async function sendTraffic(urls: string[], plan: TrafficPlan): Promise<Ta
         ? request(connection, `/products/${id}/orders`, plan.timeoutMs, '{"quantity":1}')
         : request(connection, `/products/${id}`, plan.timeoutMs));
       tally.latenciesMs.push(performance.now() - startedAt);
-      if (response?.statusCode !== (plan.expectedStatus ?? 200)) tally.errors++;
+      if (response?.statusCode === (plan.expectedStatus ?? 200)) plan.onAnswer?.(response.body, startedAt);
+      else tally.errors++;
       if (!['HIT', 'STALE'].includes(String(response?.headers['x-cache']))) tally.waited++;
     }
   };
@@ -107,11 +110,13 @@ function request(
   path: string,
   timeout = REQUEST_TIMEOUT_MS,
   json?: string,
-): Promise<IncomingMessage | undefined> {
+): Promise<(IncomingMessage & { body: string }) | undefined> {
   const post = json && { method: 'POST', headers: { 'content-type': 'application/json' } };
   return new Promise((resolve) => {
     const sent = httpRequest({ host: url.hostname, port: url.port, path, agent, timeout, ...post }, (response) => {
-      response.resume().once('close', () => resolve(response.complete ? response : undefined));
+      let body = '';
+      response.setEncoding('utf8').on('data', (chunk: string) => (body += chunk));
+      response.once('close', () => resolve(response.complete ? Object.assign(response, { body }) : undefined));
     });
     sent.on('timeout', () => sent.destroy()).on('error', () => resolve(undefined));
     sent.end(json);

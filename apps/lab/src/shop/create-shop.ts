@@ -14,12 +14,14 @@ interface ShopOptions {
   logLevel: LogLevel;
   slowQueries?: SlowQueries;
   imports?: Type[];
+  /** Runs on the OpenAPI page. */
+  docsScript?: string;
 }
 
 /** Builds the demo's app with the given settings and the lab's instruments, ready to listen. */
 export async function createShop(
   config: ShopConfig,
-  { logLevel, slowQueries = { ms: 0 }, imports = [] }: ShopOptions,
+  { logLevel, slowQueries = { ms: 0 }, imports = [], docsScript }: ShopOptions,
 ): Promise<NestExpressApplication> {
   // NestFactory cannot override a provider; the testing module can.
   const module = await Test.createTestingModule({
@@ -33,7 +35,7 @@ export async function createShop(
     .compile();
 
   const app = module.createNestApplication<NestExpressApplication>({ forceCloseConnections: true });
-  configureApp(app);
+  configureApp(app, docsScript);
   app.use('/products', app.get(Probe).middleware);
   return app;
 }
