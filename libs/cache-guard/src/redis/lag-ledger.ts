@@ -1,7 +1,6 @@
 import { sendInChunks } from './connection/chunks.js';
-import type { Connection } from './connection/connection.js';
 import type { Router } from './connection/router.js';
-import { forReads, script } from './connection/script.js';
+import { forReads, script, type Script } from './connection/script.js';
 
 const MOST_RECORDS = 100_000;
 /** A load that began within the lag asks when it has ended, which may be long after. */
@@ -11,9 +10,9 @@ const KEPT_MS = 600_000;
 const NOTE = script(
   'NoteLag',
   `
-local key, lag, now = KEYS[1], tonumber(ARGV[1]), math.ceil(micros() / 1000)
+local key, lag, now, noted = KEYS[1], tonumber(ARGV[1]), math.ceil(micros() / 1000), {}
 try('ZREMRANGEBYSCORE', key, '-inf', whole(now - lag - ${KEPT_MS}))
-for i = 2, #ARGV do try('ZADD', key, 'GT', whole(now), ARGV[i]) end
+for i = 2, #ARGV do noted[i - 1] = try('ZADD', key, 'GT', whole(now), ARGV[i]) or 0 end
 local excess = (try('ZCARD', key) or 0) - ${MOST_RECORDS}
 if excess > 0 then
   local last = redis.call('ZRANGE', key, excess, excess, 'WITHSCORES')
@@ -21,7 +20,7 @@ if excess > 0 then
   try('ZADD', key, 'GT', last[2], '*')
 end
 redis.call('PEXPIRE', key, whole(lag + ${KEPT_MS}))
-return 1`,
+return noted`,
 );
 
 const READ = forReads(
@@ -46,26 +45,20 @@ export class LagLedger {
 
   /** Records a change now, for readers whose lag is at most `lagMs`. `false` if Redis has not confirmed it. */
   async note(names: readonly string[], lagMs: number): Promise<boolean> {
-    const replies = await this.forChunks(names, async (connection, some) => {
-      await connection.run(NOTE, { keys: [this.key], args: [Math.ceil(lagMs), ...some] });
-      return some.map(() => 1);
-    });
+    const replies = await this.run(NOTE, names, lagMs);
     return names.every((_, at) => replies[at] !== undefined);
   }
 
   /** The milliseconds of `lagMs` that are left for each name, which are negative once the time has passed. */
   read(names: readonly string[], lagMs: number): Promise<(number | undefined)[]> {
-    return this.forChunks(
-      names,
-      (connection, some) =>
-        connection.run(READ, { keys: [this.key], args: [Math.ceil(lagMs), ...some] }) as Promise<number[]>,
-    );
+    return this.run(READ, names, lagMs);
   }
 
-  private forChunks(
-    names: readonly string[],
-    send: (connection: Connection, some: readonly string[]) => Promise<number[]>,
-  ): Promise<(number | undefined)[]> {
-    return sendInChunks(names, async (some) => (await this.router.useHead((head) => send(head, some))) ?? []);
+  /** Each script replies with a number for each name. */
+  private run(lua: Script, names: readonly string[], lagMs: number): Promise<(number | undefined)[]> {
+    return sendInChunks(names, async (some) => {
+      const call = { keys: [this.key], args: [Math.ceil(lagMs), ...some] };
+      return (await this.router.useHead((head) => head.run(lua, call) as Promise<number[]>)) ?? [];
+    });
   }
 }

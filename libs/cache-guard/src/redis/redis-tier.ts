@@ -20,20 +20,36 @@ import { messageOf } from '../support/errors.js';
 import type { Log } from '../support/log.js';
 import { RedisBloomStore } from './bloom-store.js';
 import type { Connector } from './connection/connector.js';
-import type { Script } from './connection/script.js';
+import { batchScript, forReads, type Script } from './connection/script.js';
 import { expiryOf } from './entries/entry-format.js';
 import { EntryReader } from './entries/entry-reader.js';
 import { GENERATION_MS, OBSERVE } from './entries/lease-scripts.js';
 import { Browser, isLive, timesLeft, type Finding, type Page } from './inspection.js';
 import { newToken } from './keyspace.js';
 import { LagLedger } from './lag-ledger.js';
-import { TAKE_TOKEN } from './namespace-scripts.js';
 import { setUp, type Namespace } from './namespace.js';
 import type { RedisCacheOptions } from './options.js';
 import { Supervisor } from './supervisor.js';
 
 /** A claim is a few more arguments on a single server, and one more command on a sharded one. */
 const CLAIM_STREAK = { whole: 1000, sharded: 20 };
+
+/** The common token bucket. Takes a token and replies 0; or the milliseconds until there is one; or -1 if Redis is full. */
+const TAKE_TOKEN = forReads(
+  batchScript(
+    'TakeToken',
+    ['key'],
+    ['perSecond', 'burst'],
+    `
+  local perMicro, size = tonumber(perSecond) / 1000000, tonumber(burst)
+  local left, at = string.match(try('GET', key) or '', '^1 (%d+%.%d+) (%d+)$')
+  local tokens = left and math.min(size, tonumber(left) + math.max(0, now - tonumber(at)) * perMicro) or size
+  if tokens < 1 then return math.ceil((1 - tokens) / perMicro / 1000) end
+  local state = string.format('1 %.9f %.0f', tokens - 1, now)
+  return try('SET', key, state, 'PX', whole(math.ceil(size / perMicro / 1000) + 1000)) and 0 or -1`,
+    'local now = micros()',
+  ),
+);
 
 /** The shared tier for the `redis` option, or `undefined` without one. It opens nothing yet. */
 export function createRedisTier(

@@ -7,7 +7,7 @@ import { busChannelOf } from '../connection/probe.js';
 import type { Router } from '../connection/router.js';
 import type { Sweeper } from '../entries/sweeper.js';
 import { newToken } from '../keyspace.js';
-import { BEAT } from '../namespace-scripts.js';
+import { BEAT } from './scripts.js';
 import type { Namespace } from '../namespace.js';
 import type { RedisCredentials } from '../options.js';
 import type { Journal } from './journal.js';

@@ -40,9 +40,12 @@ type Message =
 
 /** The end of a `changes` message. The position and the sender stand before it. */
 export function encodeChanges(changes: readonly Change[], remarks?: Remarks): string {
-  const encoded: Encoded = changes.map(({ kind, name }) => [kind, name]);
-  if (remarks) encoded[0]?.push(remarks.serial, ...(remarks.isPending ? [1] : []));
-  changes.forEach(({ isFill }, index) => isFill && (encoded[index]![4] = 1));
+  const encoded: Encoded = changes.map(({ kind, name, isFill }) =>
+    isFill ? [kind, name, undefined, undefined, 1] : [kind, name],
+  );
+  const [first] = encoded;
+  if (first && remarks) first[2] = remarks.serial;
+  if (first && remarks?.isPending) first[3] = 1;
   return JSON.stringify(encoded);
 }
 

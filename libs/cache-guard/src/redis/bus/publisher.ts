@@ -4,7 +4,7 @@ import { isOfKey, type Change, type ChangeSet } from '../../core/model/change.js
 import type { NamespaceVersion } from '../../core/model/dependencies.js';
 import type { Draft } from '../../core/model/entry.js';
 import type { Observation, SharedTier, Written } from '../../core/tiers/shared-tier.js';
-import { Batcher } from '../../support/batcher.js';
+import type { Tick } from '../../support/batcher.js';
 import { WorkCounter } from '../../support/concurrency.js';
 import { chunks, sendInChunks } from '../connection/chunks.js';
 import type { Connection } from '../connection/connection.js';
@@ -17,7 +17,7 @@ import type { EntryValidator } from '../entries/entry-validator.js';
 import type { Grant, Leases } from '../entries/leases.js';
 import type { Sweeper } from '../entries/sweeper.js';
 import { newToken } from '../keyspace.js';
-import { CHANGE } from '../namespace-scripts.js';
+import { CHANGE } from './scripts.js';
 import type { Namespace } from '../namespace.js';
 import type { Journal } from './journal.js';
 import { encodeChanges } from './messages.js';
@@ -42,6 +42,13 @@ interface SetChange extends Change {
   stored: boolean;
 }
 
+/** A call of `publish` that waits for its batch. Its changes end at `end`, where the next call's begin. */
+interface Call {
+  readonly end: number;
+  readonly resolve: (isApplied: boolean) => void;
+  readonly reject: (error: unknown) => void;
+}
+
 /** What the publisher uses of the supervisor, which owns it. */
 interface Link extends Pick<SharedTier, 'state' | 'start'> {
   readonly router: Router;
@@ -58,7 +65,9 @@ export class Publisher {
   /** The serial of this instance's last announcement that Redis acknowledged. */
   acknowledgedSerial = 0;
   private lastSerial = 0;
-  private readonly batcher: Batcher<readonly Change[], boolean>;
+  private readonly tick: Tick;
+  /** This tick's changes, and the calls that brought them. */
+  private batch: { changes: Change[]; calls: Call[] } | undefined;
   private readonly underWay = new WorkCounter();
   private unanswered = 0;
   /** For how long Redis takes a value that was sent with its delete. */
@@ -75,12 +84,7 @@ export class Publisher {
     private readonly sweeper: Sweeper,
   ) {
     this.windowMs = Math.min(LONGEST_WINDOW_MS, timeouts.silenceMs / 2);
-    this.batcher = new Batcher(tick, 'writes', async (requests) => {
-      const deliveries = await this.deliver(requests.length === 1 ? requests[0]! : requests.flat(), 'unsent');
-      this.unanswered -= requests.length;
-      let end = 0;
-      return requests.map(({ length }) => deliveries.slice(end, (end += length)).every(isApplied));
-    });
+    this.tick = tick;
   }
 
   get isPublishing(): boolean {
@@ -90,8 +94,11 @@ export class Publisher {
   /** `false` if some of the changes had to be queued. */
   publish(changes: readonly Change[]): Promise<boolean> {
     if (this.link.state === 'away') return this.publishNow(changes);
+    if (!this.batch) this.tick.schedule('writes', this.sendBatch);
+    const batch = (this.batch ??= { changes: [], calls: [] });
+    for (const change of changes) batch.changes.push(change);
     this.unanswered++;
-    return this.batcher.add(changes);
+    return new Promise((resolve, reject) => batch.calls.push({ end: batch.changes.length, resolve, reject }));
   }
 
   /** The same without waiting for the end of the tick. */
@@ -130,6 +137,17 @@ export class Publisher {
     return this.underWay.drain();
   }
 
+  private readonly sendBatch = (): void => {
+    const { changes, calls } = this.batch!;
+    this.batch = undefined;
+    const answer = (deliveries: Delivery[]): void => {
+      this.unanswered -= calls.length;
+      let start = 0;
+      for (const { end, resolve } of calls) resolve(deliveries.slice(start, (start = end)).every(isApplied));
+    };
+    this.deliver(changes, 'unsent').then(answer, (error: unknown) => calls.forEach(({ reject }) => reject(error)));
+  };
+
   private async deliverBacklog(backlog: ChangeSet, from: Queue): Promise<void> {
     this.underWay.begin();
     let round: Change[] = [];
@@ -166,8 +184,9 @@ export class Publisher {
     // A value that is held up on an earlier connection must not land behind these.
     const windows = this.openWindows();
     if (windows) return windows.then(() => this.send(given, isNew));
-    const changes = given.some(isSet) ? withoutOvertakenSets(given) : given;
-    const sets = changes.filter(isSet);
+    const hasSets = given.some(isSet);
+    const changes = hasSets ? withoutOvertakenSets(given) : given;
+    const sets = hasSets ? changes.filter(isSet) : [];
     return this.link.router.isSharded ? this.sendToShards(changes, sets, isNew) : this.sendToOne(changes, sets);
   }
 
@@ -212,7 +231,7 @@ export class Publisher {
   }
 
   /** Applies `ofKeys` and announces `announced`. If there is an announcement, it resolves to the version after it. */
-  private async runScript(
+  private runScript(
     connection: Connection,
     ofKeys: readonly Change[],
     announced: readonly Change[],
@@ -223,34 +242,34 @@ export class Publisher {
     const sender = namespace.instance;
     const serial = announced.length > 0 ? ++this.lastSerial : undefined;
     const json = serial ? encodeChanges(announced, { serial, isPending }) : '';
-    const clears = announced.some(({ kind }) => kind === 'clear');
+    const ofHead = announced.filter(isOfHead);
+    const clears = ofHead.some(({ kind }) => kind === 'clear');
     if (serial) {
       const { head, tags, sweep, overflow } = namespace.keys;
       call.keys.push(head, tags, sweep, overflow);
       call.args.push(namespace.channel, `${sender} ${json}`, newToken(), clears ? 1 : 0, namespace.highestStamp);
-      for (const { kind, name } of announced) if (kind === 'tag') call.args.push(name);
-      if (announced.some(isOfHead)) namespace.forgetVersion();
+      for (const { kind, name } of ofHead) if (kind === 'tag') call.args.push(name);
+      if (ofHead.length > 0) namespace.forgetVersion();
     }
 
-    let replies: unknown[];
-    try {
-      replies = (await connection.run(CHANGE, call)) as unknown[];
-    } catch (error) {
+    const onReplies = (replies: unknown[]): NamespaceVersion | undefined => {
+      let at = 0;
+      for (const change of ofKeys) {
+        at++;
+        if (isSet(change) && replies[at++] === 1) change.grantedBy = connection;
+      }
+      if (!serial) return undefined;
+      this.acknowledgedSerial = Math.max(this.acknowledgedSerial, serial);
+      this.journal.add({ sender, serial, json, count: announced.length }, isPending);
+      const version = namespace.readHead(replies[at]);
+      if (clears) void this.sweeper.sweep();
+      return version;
+    };
+    return (connection.run(CHANGE, call) as Promise<unknown[]>).then(onReplies, (error: unknown) => {
+      // With no reply, Redis may have granted the leases.
       if (!isReplyError(error)) for (const { grant } of ofKeys.filter(isSet)) this.link.leases.orphan(grant);
       throw error;
-    }
-
-    let at = 0;
-    for (const change of ofKeys) {
-      at++;
-      if (isSet(change) && replies[at++] === 1) change.grantedBy = connection;
-    }
-    if (!serial) return undefined;
-    this.acknowledgedSerial = Math.max(this.acknowledgedSerial, serial);
-    this.journal.add({ sender, serial, json, count: announced.length }, isPending);
-    const version = namespace.readHead(replies[at]);
-    if (clears) void this.sweeper.sweep();
-    return version;
+    });
   }
 
   /** The script's steps for changes to keys: one for each, and a second for the lease of a `set`. */

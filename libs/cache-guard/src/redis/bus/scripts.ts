@@ -1,7 +1,7 @@
-import { LONGEST_EXPIRY_MS, NOT_EXPIRED, OFFSETS } from './entries/entry-format.js';
-import { FLOOR_MEMBER, LEDGER_LUA } from './entries/tag-ledger.js';
-import { GENERATION_MS, LEASE_MS } from './entries/lease-scripts.js';
-import { batchScript, forReads, LUA_TOKEN, script, type Script } from './connection/script.js';
+import { LUA_TOKEN, script, type Script } from '../connection/script.js';
+import { LONGEST_EXPIRY_MS, NOT_EXPIRED, OFFSETS } from '../entries/entry-format.js';
+import { GENERATION_MS, LEASE_MS } from '../entries/lease-scripts.js';
+import { FLOOR_MEMBER, LEDGER_LUA } from '../entries/tag-ledger.js';
 
 const INSTANCE_TTL_MS = 3000;
 
@@ -21,9 +21,9 @@ end
 `;
 
 /**
- * The heartbeat. Keys: head, ledger, instances, sweep, overflow. Creates the head if need be, tidies the ledger, counts the caller as
- * an instance, and sends the bus's position down the caller's own channel. Replies with the head, the number of
- * instances, the time in microseconds, and 1 if a sweep is due.
+ * The heartbeat. Keys: head, ledger, instances, sweep, overflow. Creates the head if need be, tidies the ledger, counts
+ * the caller as an instance, and sends the bus's position down the caller's own channel. Replies with the head, the
+ * number of instances, the time in microseconds, and 1 if a sweep is due.
  */
 export const BEAT: Script = script(
   'Beat',
@@ -51,8 +51,8 @@ return { headText(head), redis.call('ZCARD', KEYS[3]), whole(now), redis.call('E
  * - `grant`, a token, "g" or nothing: follows a `delete` or `check`, and gives a writer the lease, and with "g" a generation;
  * - `check`, a generation: a delete, after which `grant` refuses unless that generation still stood.
  *
- * If four more keys follow, the head, the ledger, the sweep and the overflow, it also stamps tags, starts an epoch for a `clear`, and numbers and
- * publishes the message. Replies with 1 or 0 for each change to a key, and then with the head.
+ * If four more keys follow (head, ledger, sweep, overflow), it also stamps tags, starts an epoch for a `clear`, and
+ * numbers and publishes the message. Replies with 1 or 0 for each change to a key, and then with the head.
  */
 export const CHANGE: Script = script(
   'Change',
@@ -101,21 +101,4 @@ redis.call('SET', headKey, headText(head))
 redis.call('PUBLISH', channel, '1 changes ' .. head.epoch .. ' ' .. whole(head.sequence) .. ' ' .. message)
 replies[count + 1] = headText(head)
 return replies`,
-);
-
-/** The common token bucket. Takes a token and replies 0; or the milliseconds until there is one; or -1 if Redis is full. */
-export const TAKE_TOKEN: Script = forReads(
-  batchScript(
-    'TakeToken',
-    ['key'],
-    ['perSecond', 'burst'],
-    `
-  local perMicro, size = tonumber(perSecond) / 1000000, tonumber(burst)
-  local left, at = string.match(try('GET', key) or '', '^1 (%d+%.%d+) (%d+)$')
-  local tokens = left and math.min(size, tonumber(left) + math.max(0, now - tonumber(at)) * perMicro) or size
-  if tokens < 1 then return math.ceil((1 - tokens) / perMicro / 1000) end
-  local state = string.format('1 %.9f %.0f', tokens - 1, now)
-  return try('SET', key, state, 'PX', whole(math.ceil(size / perMicro / 1000) + 1000)) and 0 or -1`,
-    'local now = micros()',
-  ),
 );
