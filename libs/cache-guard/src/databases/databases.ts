@@ -81,7 +81,7 @@ export class Databases {
 
   /** Tells `listener` of every answer from PostgreSQL. `pool` is one of `pg`, whose copy may be a bundled one. */
   listen(listener: AnswerListener, pool: object): void {
-    this.hooks.listener = listener;
+    this.hooks.listen(listener);
     this.ownPool = pool;
   }
 

@@ -110,6 +110,10 @@ export class DatabaseHooks {
     this.log.warnOnce(fault, `${fault} (${cause}). ${cure}`);
   }
 
+  listen(listener: AnswerListener): void {
+    this.listener = listener;
+  }
+
   /** Says that the caller reads something that tracking cannot follow. `reason` is a clause about its load. */
   untracked(reason: string): void {
     this.tracking.reader()?.addRows({ tags: [], untracked: reason });
