@@ -24,8 +24,6 @@ export interface FieldListener {
 }
 
 const watches = new WeakMap<object, FieldWatch>();
-/** The getters that {@link watchProperty} has put in place. */
-const watchers = new WeakSet<object>();
 let watchCount = 0;
 let paused = false;
 
@@ -60,7 +58,7 @@ export function watchProperty(holder: object, name: PropertyKey, watcher: Proper
   const own = Object.getOwnPropertyDescriptor(holder, name);
   const original: object = Object.create(Object.getPrototypeOf(holder), own ? { [name]: own } : {});
   const get = (): unknown => watcher.get(() => Reflect.get(original, name, holder));
-  watchers.add(get);
+  get.isWatcher = true;
   function set(this: object, value: unknown): void {
     // An object that inherits from the holder gets a property of its own.
     if (Object.prototype.isPrototypeOf.call(holder, this)) return void Reflect.set(original, name, value, this);
@@ -143,7 +141,7 @@ class FieldWatch {
     const { configurable, get, writable } = Object.getOwnPropertyDescriptor(this.target, key)!;
     if (!configurable || writable === false) return void this.fixedKeys.push(key);
     // A getter's value is the input, whatever it is made from. But an earlier watch must hear of the read too.
-    const isComputed = get !== undefined && !watchers.has(get);
+    const isComputed = get !== undefined && !('isWatcher' in get);
     const watcher: PropertyWatcher = {
       get: (read) => (this.tell('read', key), isComputed ? unwatched(read) : read()),
       beforeSet: () => this.tell('write', key),

@@ -89,8 +89,8 @@ export class Fill implements ChildRead {
   ended = false;
   /** Another load waits for it. */
   nested: boolean;
-  /** Callers other than its own have joined. */
-  isShared = false;
+  /** How many callers have joined, besides its own. */
+  joined = 0;
   /** One of its callers is a strict read. */
   isStrict: boolean;
   /** Set while it must not load yet; resolves when it may. It may still find its entry in Redis. */
@@ -99,7 +99,7 @@ export class Fill implements ChildRead {
   lateLease: Lease | undefined = undefined;
   /** Set if it loads although the Bloom filter has refused its id. The refusal stands unless the loader finds a row. */
   refusal: Filtered | undefined = undefined;
-  private resolve!: (outcome: Outcome | Promise<never>) => void;
+  private resolve!: (outcome: Outcome | Promise<Outcome>) => void;
   private lease: Lease | undefined = undefined;
   /** Those who joined before it was known whether they count as hits or as misses. */
   private uncounted: ReadRequest[] | undefined = undefined;
@@ -133,7 +133,7 @@ export class Fill implements ChildRead {
   }
 
   join(request: ReadRequest): void {
-    this.isShared = true;
+    this.joined++;
     this.isStrict ||= request.isStrict;
     if (this.missed) countJoinedMiss(request);
     else (this.uncounted ??= []).push(request);
@@ -215,7 +215,7 @@ export class Fill implements ChildRead {
   }
 
   /** Answers its callers. Only the first call counts. */
-  end(outcome: Outcome | Promise<never>): void {
+  end(outcome: Outcome | Promise<Outcome>): void {
     if (this.ended) return;
     this.ended = true;
     this.takeLease()?.release();

@@ -14,6 +14,9 @@ import { failed, type Fill, type Filtered, type Loaded } from './fill.js';
 import { Load } from './load.js';
 import type { Store } from './store.js';
 
+/** With more callers, answering them takes several milliseconds. */
+const CROWD = 1000;
+
 /**
  * The second half of a read, from Redis to the loader and back. It runs once for all the callers of an entry.
  *
@@ -165,7 +168,8 @@ export class Flight implements Chained<Flight> {
       fills.forEach((fill, index) => {
         const outcome = this.conclude(fill, load, proof, deadlines?.[index] ?? Infinity);
         if (outcome.kind === 'loaded') keepMs = Math.max(keepMs, outcome.draft?.keepMs ?? 0);
-        fill.end(outcome);
+        // Answering a crowd blocks the event loop, so the instances that wait for the lease get the entry first.
+        fill.end(shared && fill.joined > CROWD ? this.store.drainBriefly().then(() => outcome) : outcome);
       });
       retain(shared, proof, keepMs);
     } catch (error) {
@@ -195,7 +199,7 @@ export class Flight implements Chained<Flight> {
     if (refusal && !fill.ended && isKept && (thrown || saysAbsent(request, value))) return refusal;
 
     let made =
-      isKept && kind !== 'private' ? draftOf(this.state, request, value, thrown, load, fill.isShared) : undefined;
+      isKept && kind !== 'private' ? draftOf(this.state, request, value, thrown, load, fill.joined > 0) : undefined;
     // Only after the draft, which logs what is wrong with the value that made a rerun necessary.
     if (load.wasRerun && typeof made === 'object') made = 'private';
     const draft = typeof made === 'object' ? lag.shorten(made, deadline, request.policy) : undefined;

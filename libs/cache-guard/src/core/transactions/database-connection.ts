@@ -16,7 +16,7 @@ export interface Statement {
  * How a statement ended. `rolled-back` is PostgreSQL's answer to a rollback, and to the `COMMIT` of a transaction
  * that has failed. `refused` is an error from the server, and `unanswered` any other, such as a timeout.
  */
-export type Outcome = 'done' | 'rolled-back' | 'refused' | 'unanswered';
+export type StatementEnd = 'done' | 'rolled-back' | 'refused' | 'unanswered';
 
 /**
  * One connection of a database driver. Its adapter reports each statement when it is sent and when it is answered, both
@@ -57,7 +57,7 @@ export class DatabaseConnection {
    */
   answer(
     statement: Statement,
-    outcome: Outcome,
+    outcome: StatementEnd,
     inTransaction: boolean | undefined,
     error?: unknown,
   ): Promise<void> | undefined {

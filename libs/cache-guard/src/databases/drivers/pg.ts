@@ -1,5 +1,5 @@
 import type { EventEmitter } from 'node:events';
-import { DatabaseConnection, type Outcome, type Statement } from '../../core/transactions/database-connection.js';
+import { DatabaseConnection, type StatementEnd, type Statement } from '../../core/transactions/database-connection.js';
 import { isScript } from '../../core/transactions/statements.js';
 import { intercept } from '../../support/intercept.js';
 import { ownValue, type Class } from '../../support/objects.js';
@@ -170,7 +170,7 @@ class PgClientHooks {
   }
 }
 
-function outcomeOf(result: Result): Outcome {
+function outcomeOf(result: Result): StatementEnd {
   const isRollback = ({ command }: OneResult): boolean => command === 'ROLLBACK';
   return (Array.isArray(result) ? result.some(isRollback) : isRollback(result as object)) ? 'rolled-back' : 'done';
 }

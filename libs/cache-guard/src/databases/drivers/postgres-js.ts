@@ -1,4 +1,4 @@
-import { DatabaseConnection, type Outcome } from '../../core/transactions/database-connection.js';
+import { DatabaseConnection, type StatementEnd } from '../../core/transactions/database-connection.js';
 import { controlOf } from '../../core/transactions/statements.js';
 import { holds } from '../discovery.js';
 import type { Answer, DatabaseHooks } from '../hooks.js';
@@ -89,7 +89,13 @@ function watchQuery(query: Query, connections: BackendConnections, hooks: Databa
   if (onexecute) options.onexecute = (connection) => onexecute((reserved = connection));
 
   const settle = bound(
-    (outcome: Outcome, inTransaction: boolean | undefined, deliver: () => void, error?: unknown, result?: Result) => {
+    (
+      outcome: StatementEnd,
+      inTransaction: boolean | undefined,
+      deliver: () => void,
+      error?: unknown,
+      result?: Result,
+    ) => {
       endWait?.();
       const connection = connections.of(query);
       const text = query.built?.text ?? query.string ?? '';
