@@ -231,7 +231,9 @@ export class Connection {
 }
 
 function sizeOf(args: readonly Argument[]): number {
-  return args.reduce<number>((bytes, argument) => bytes + (typeof argument === 'number' ? 0 : argument.length), 0);
+  let bytes = 0;
+  for (const argument of args) if (typeof argument !== 'number') bytes += argument.length;
+  return bytes;
 }
 
 const TICKS = 10;
@@ -333,27 +335,24 @@ const NO_ARGUMENTS: Argument[] = [];
 const AS_TEXT = { replyEncoding: 'utf8' } as const;
 
 /** A command that shows only its first arguments. Tracing libraries record `args`, and the rest may be cached values. */
-export class DiscreetCommand extends Command {
-  private readonly sent: Command['args'];
-
-  constructor(name: string, args: Argument[]) {
-    // ioredis takes its time over each argument, and needs to see them only to learn of a Buffer.
-    super(name, args.some(Buffer.isBuffer) ? args : NO_ARGUMENTS, AS_TEXT);
-    this.sent = args.map((argument) => (typeof argument === 'number' ? String(argument) : argument));
-    this.args = this.sent.slice(0, SHOWN);
-  }
-
-  /** Whether ioredis still turns a command into bytes in the way that this class relies on. */
-  static sendsAllArguments(): boolean {
-    if (typeof Command.prototype.toWritable !== 'function') return false;
-    return `${new DiscreetCommand('mget', ['first', 'second', 'hidden']).toWritable({})}`.includes('hidden');
+class DiscreetCommand extends Command {
+  constructor(
+    name: string,
+    private readonly sent: Argument[],
+  ) {
+    // Given the arguments, ioredis would go over them several times.
+    super(name, NO_ARGUMENTS, AS_TEXT);
+    this.args = sent.slice(0, SHOWN) as Command['args'];
   }
 
   override toWritable(socket: object): string | Buffer {
-    const shown = this.args;
-    this.args = this.sent;
-    const bytes = super.toWritable(socket);
-    this.args = shown;
+    const { name, sent } = this;
+    let bytes = `*${sent.length + 1}\r\n$${name.length}\r\n${name}\r\n`;
+    for (const argument of sent) {
+      if (typeof argument === 'object') return new Command(name, sent).toWritable(socket);
+      const text = `${argument}`;
+      bytes += `$${Buffer.byteLength(text)}\r\n${text}\r\n`;
+    }
     return bytes;
   }
 }

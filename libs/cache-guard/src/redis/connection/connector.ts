@@ -1,5 +1,5 @@
 import { setMaxListeners } from 'node:events';
-import { Redis, type Cluster, type RedisOptions } from 'ioredis';
+import { Command, Redis, type Cluster, type RedisOptions } from 'ioredis';
 import type { Environment } from '../../core/state.js';
 import { Tick } from '../../support/batcher.js';
 import { toMs, type Clock, type Timer } from '../../support/clock.js';
@@ -7,7 +7,7 @@ import { CacheGuardError, messageOf } from '../../support/errors.js';
 import type { Log } from '../../support/log.js';
 import { invalidOption } from '../../support/rules.js';
 import type { RedisCacheOptions, RedisCredentials } from '../options.js';
-import { Connection, DiscreetCommand, type ConnectionListener, type Timeouts } from './connection.js';
+import { Connection, type ConnectionListener, type Timeouts } from './connection.js';
 import { causeOf, SetupError } from './errors.js';
 
 /** Options that name a Redis. */
@@ -81,7 +81,8 @@ export class Connector {
     // The client may come from another copy of ioredis, so `instanceof` would not do.
     const { isCluster, options, resolveStartupNodeHostnames, natMapper } = this.template;
     if (isCluster && !(resolveStartupNodeHostnames && natMapper)) throw unsupported(where, "find a Cluster's nodes");
-    if (!DiscreetCommand.sendsAllArguments()) throw unsupported(where, 'send its commands');
+    // Connections override it, to keep cached values out of traces.
+    if (typeof Command.prototype.toWritable !== 'function') throw unsupported(where, 'send its commands');
 
     const silenceMs = toMs(redisTimeout);
     this.timeouts = { silenceMs, connectMs: Math.max(1000, 2 * silenceMs) };
