@@ -92,3 +92,13 @@ describe('a value is refused, with the reason, if its library has changed:', () 
     expectRefusal(id, () => remove(Object.getPrototypeOf(id), 'getTimestamp'), /^value/);
   });
 });
+
+describe('a Sequelize model', () => {
+  it.each(['Object', 'Model'])('is copied although it is named %s, like a class that it extends', (name) => {
+    const model = new Sequelize({ dialect: 'postgres' }).define(name, { title: DataTypes.TEXT });
+    for (const type of [model, model.unscoped()]) {
+      const copy: any = new ValueCodec([]).capture(type.build({ title: 'a' })).copy();
+      expect([copy instanceof model, copy.title]).toEqual([true, 'a']);
+    }
+  });
+});

@@ -88,7 +88,9 @@ export function sequelizeModel(type: Class): Adapter<Instance> | Problem | undef
 
 /** The model that was defined, for one that may be derived from it. */
 function definedModelOf(type: ModelClass): ModelClass {
-  return lineageOf(type.prototype as object).findLast(({ name }) => name === type.name) as ModelClass;
+  const lineage = lineageOf(type.prototype as object) as ModelClass[];
+  // A model may be named `Model` or `Object`, like its base classes, which have no connection.
+  return lineage.findLast(({ name, sequelize }) => name === type.name && sequelize !== undefined)!;
 }
 
 /** Whether `scope` or `schema` made this model. */
