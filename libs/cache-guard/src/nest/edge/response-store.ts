@@ -252,9 +252,13 @@ class KeptResponse {
     if (response.headersSent) return;
     const held = request.headers['if-none-match'];
     if (held !== undefined && this.etag !== undefined && matchesEtag(held, this.etag)) {
-      response.writeHead(HttpStatus.NOT_MODIFIED, [...this.headersOf304, ...added]).end();
+      response.writeHead(HttpStatus.NOT_MODIFIED, this.headersOf304.concat(added)).end();
     } else {
-      response.writeHead(this.status, this.statusMessage, [...this.headers, ...added]);
+      response.writeHead(
+        this.status,
+        this.statusMessage,
+        added.length === 0 ? this.headers : this.headers.concat(added),
+      );
       response.end(request.method === 'HEAD' ? undefined : this.body, 'latin1');
     }
   }
