@@ -1,8 +1,10 @@
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
 import { describe, expect, it } from '@jest/globals';
 import fc from 'fast-check';
 import { ValueCodec } from './codec.js';
 import { digest } from './digest.js';
-import { argumentsKey, boundKey } from './keys.js';
+import { argumentsKey, boundKey, hiddenText } from './keys.js';
 
 class Filter {
   a = 1;
@@ -82,6 +84,14 @@ describe('argumentsKey', () => {
     expect(() => argumentsKey([argument])).toThrow(fault);
   });
 
+  it('does not repeat the error of an argument that cannot be read', () => {
+    const getOwnPropertyDescriptor = () => {
+      throw new Error('a secret');
+    };
+    const argument = Object.create(new Proxy({}, { getOwnPropertyDescriptor }));
+    expect(() => argumentsKey([argument])).toThrow('arguments[0] threw an error when it was read');
+  });
+
   it('sees a change to an argument that it remembers', () => {
     const query = { filter: { ids: [1] } };
     argumentsKey([query]);
@@ -124,6 +134,22 @@ describe('argumentsKey', () => {
     expect(() => argumentsKey([1, { where: () => 1 }])).toThrow('arguments[1].where is a function');
     expect(() => argumentsKey([new type('a=1')])).toThrow('arguments[0] is an instance of URLSearchParams');
     expect(argumentsKey([new type('a=1')], codec)).not.toBe(argumentsKey([new type('a=2')], codec));
+  });
+});
+
+describe('a remembered key', () => {
+  setFlagsFromString('--expose-gc');
+  const gc = runInNewContext('gc');
+  const heap = () => (gc(), process.memoryUsage().heapUsed);
+
+  it.each<[string, (text: string) => unknown]>([
+    ['a field', (title) => argumentsKey([{ title }])],
+    ['an argument beside an object', (title) => argumentsKey([title, {}])],
+    ['a hidden text', hiddenText],
+  ])('does not keep the long string that %s was cut from', (_, remember) => {
+    const before = heap();
+    for (let at = 0; at < 200; at++) remember(Buffer.alloc(200_000, `${at} `).toString().slice(0, 30));
+    expect(heap() - before).toBeLessThan(10_000_000);
   });
 });
 

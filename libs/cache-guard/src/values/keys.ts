@@ -14,6 +14,8 @@ const HASHED = '#';
 const HASHED_LENGTH = HASHED.length + digest('').length;
 const OBJECTS_WRITTEN_IN_FULL = 1000;
 const SHORT_STRING = 64;
+/** V8 copies any shorter part of a string. */
+const SHORTEST_SLICE = 13;
 
 /** Twice the entries that L1 holds by default. */
 const MOST_REMEMBERED_KEYS = 20_000;
@@ -42,8 +44,10 @@ export function argumentsKey(args: readonly unknown[], codec?: ValueCodec, prefi
   if (recent && parts.equals(recent.parts)) return recent.key;
 
   const key = prefix + encodeArguments(args, classes);
-  if (parts && key.length <= LONGEST_REMEMBERED) recentKeys.set(parts.hash, { parts: parts.list.slice(), key });
-  return key;
+  if (!parts || key.length > LONGEST_REMEMBERED) return key;
+  const remembered = { parts: parts.list.map(unsliced), key: unsliced(key) };
+  recentKeys.set(parts.hash, remembered);
+  return remembered.key;
 }
 
 /** The text of the commonest arguments, which need no encoder. */
@@ -67,9 +71,15 @@ export function hiddenText(text: string): string {
   let hidden = recentHashes.get(text);
   if (hidden === undefined) {
     hidden = HASHED + digest(text);
-    if (text.length <= LONGEST_REMEMBERED) recentHashes.set(text, hidden);
+    if (text.length <= LONGEST_REMEMBERED) recentHashes.set(unsliced(text), hidden);
   }
   return hidden;
+}
+
+/** Copies a string that is to be remembered. In V8, a part of a string keeps the whole of it in memory. */
+export function unsliced<T>(value: T): T {
+  if (typeof value !== 'string' || value.length < SHORTEST_SLICE) return value;
+  return [value[0], value.slice(1)].join('') as T;
 }
 
 /** For a short string, this loop is faster than a regular expression or `JSON.stringify`. */
@@ -125,15 +135,20 @@ class ArgumentEncoder extends Encoder {
 /** All that the encoder would see of some arguments, as a flat list. Equal lists mean equal texts. */
 class ArgumentParts {
   readonly list: unknown[] = [];
-  /** Of the strings, numbers and flags. Lists with the same hash only take each other's place in `recentKeys`. */
+  /** The list's place in `recentKeys`. A collision costs only an encoding, since `equals` decides. */
   hash = 0;
 
   /** Undefined for large arguments, and for any but primitives, arrays, Dates and objects that are only their fields. */
   static of(prefix: string, args: readonly unknown[], classes: Classes): ArgumentParts | undefined {
     const parts = new ArgumentParts();
     if (!parts.addPrimitive(prefix)) return undefined;
-    for (const argument of args) if (!parts.add(argument, classes)) return undefined;
-    return parts;
+    try {
+      for (const argument of args) if (!parts.add(argument, classes)) return undefined;
+      return parts;
+    } catch {
+      // The encoder will refuse the argument, without the error's own message, which may quote a value.
+      return undefined;
+    }
   }
 
   equals(other: readonly unknown[]): boolean {

@@ -5,7 +5,7 @@ import type { Policy } from '../../core/policy/policy.js';
 import { BoundedMap } from '../../support/collections.js';
 import { messageOf } from '../../support/errors.js';
 import { is, parseOptions, rules, type Rules } from '../../support/rules.js';
-import { argumentsKey, hiddenText } from '../../values/keys.js';
+import { argumentsKey, hiddenText, unsliced } from '../../values/keys.js';
 import { credentialInPath, namesCredential } from '../http/credentials.js';
 import { isPrivate, Scope, SCOPE_RULE, SCOPED_PARAMS, type CacheScope } from '../http/scope.js';
 import { sendsOwnResponse, takesContext } from '../internals/extra-params.js';
@@ -93,8 +93,9 @@ export class CachedMethod {
     if (identifying.length !== 1 || !isSmallId(id)) return this.defaultKey(identifying);
     let key = this.keysById.get(id);
     if (key === undefined) {
-      key = this.defaultKey(identifying);
-      if (key !== undefined) this.keysById.set(id, key);
+      const remembered = unsliced(id);
+      key = this.defaultKey([remembered]);
+      if (key !== undefined) this.keysById.set(remembered, key);
     }
     return key;
   }
@@ -148,7 +149,7 @@ function isSmallId(id: unknown): boolean {
   return typeof id === 'string' ? id.length <= LONGEST_REMEMBERED : typeof id === 'number' && id !== 0;
 }
 
-/** Headers, queries, sessions, users and a field's parent row may hold one, and so may what is named like one. */
+/** Headers, queries, sessions, users and a field's parent row may hold a secret, as may a parameter named like one. */
 function mayTakeSecrets(info: MethodInfo): boolean {
   const { role, params } = info;
   const shown: number[] = [PARAM.payload, PARAM.path, PARAM.host];
