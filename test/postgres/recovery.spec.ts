@@ -103,6 +103,12 @@ async function loseInCrash(work: () => Promise<unknown>, andThen: () => Promise<
 const forgetCheckpoints = async () =>
   shop.sql(`DELETE FROM ${(await shop.changes()).replace(/changes$/, 'state')} WHERE name ~ '^reader'`);
 
+async function removeRecords(log: ChangeLog) {
+  await forgetCheckpoints();
+  await until(() => log.now().then(async (now) => !(await log.prune(now))));
+  expect(await shop.records()).toEqual([]);
+}
+
 describe.each([
   ['one of its processes', async () => {}],
   ['the whole server', () => shop.postgres.restart()],
@@ -142,6 +148,67 @@ describe.each([
   });
 });
 
+describe('a crash undoes an asynchronous commit', () => {
+  it.each([
+    ['that has a lower id than one that lasts', 0, () => {}],
+    ['that has a lower id than a record that is removed', 0, removeRecords],
+    ['that has too many rows to read', 100_000, () => {}],
+  ])('%s', async (_, rows, andThen) => {
+    const since = jest.spyOn(ChangeLog.prototype, 'since');
+    const a = await startWithHistory();
+    const slow = await shop.connect();
+    await slow.query(`BEGIN; SET LOCAL synchronous_commit = off; UPDATE products SET price = 101 WHERE id = 1;
+      INSERT INTO products SELECT 3000 + generate_series(1, ${rows})`);
+    await shop.sql('UPDATE products SET price = 201 WHERE id = 2');
+    await a.caughtUp();
+    await andThen(since.mock.contexts[0] as ChangeLog);
+    await loseInCrash(
+      async () => {
+        await slow.query('COMMIT');
+        await useIds(20).then(a.caughtUp);
+        expect(await a.price(1)).toBe(101);
+      },
+      async () => {},
+    );
+    await a.caughtUp();
+    expect(await a.price(1)).toBe(100);
+  });
+});
+
+it('a crash that undoes nothing leaves the cache alone, though the last records are removed', async () => {
+  const since = jest.spyOn(ChangeLog.prototype, 'since');
+  const a = await startWithHistory();
+  await removeRecords(since.mock.contexts[0] as ChangeLog);
+  await shop.postgres.restart();
+  await a.caughtUp();
+  expect(await a.cache.get('price:2')).toBe(200);
+});
+
+it('a poll on another backend that was there all along looks for no lost commit, as behind PgBouncer', async () => {
+  const a = await startWithHistory();
+  const since = jest.spyOn(ChangeLog.prototype, 'since');
+  await a.caughtUp();
+  const { position } = (await since.mock.results[0].value) as any;
+  const json = jest.spyOn(a.watcher.connection, 'json');
+  await (since.mock.contexts[0] as ChangeLog).since({ ...position, backend: 1 });
+  expect(json.mock.calls.filter(([sql]) => sql.includes('AS commits'))).toEqual([]);
+});
+
+it('a change whose id was given out again is invalidated, though the clock has been set back', async () => {
+  const a = await startWithHistory();
+  const since = jest.spyOn(ChangeLog.prototype, 'since');
+  await loseInCrash(
+    () => useIds(20).then(a.caughtUp),
+    async () => {},
+  );
+  // The last poll now seems to have been an hour ahead.
+  ((await since.mock.results.at(-1)!.value) as any).position.at += 3_600_000;
+  await reprice(101);
+  await useIds(40);
+  await a.caughtUp();
+  expect(await a.cache.get('price:1')).toBeUndefined();
+});
+
 it('an instance notices that it has missed a record whose id was given out again', async () => {
   const a = await startWithHistory();
   const since = jest.spyOn(ChangeLog.prototype, 'since');
@@ -150,10 +217,7 @@ it('an instance notices that it has missed a record whose id was given out again
     () => shop.postgres.restart(),
   );
   await reprice(101);
-  await forgetCheckpoints();
-  const log = since.mock.contexts[0] as ChangeLog;
-  await until(() => log.now().then(async (now) => !(await log.prune(now))));
-  expect(await shop.records()).toEqual([]);
+  await removeRecords(since.mock.contexts[0] as ChangeLog);
   await a.caughtUp();
   expect(await a.cache.get('price:1')).toBeUndefined();
 });

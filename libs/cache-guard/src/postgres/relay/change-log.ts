@@ -4,6 +4,7 @@ import type { PostgresConnection } from '../connection.js';
 import { inMs, IS_LIVE_INSTANCE, recordedBy, recordsSince, SERVER_START } from '../schema/catalog.js';
 import type { Layout } from '../schema/layout.js';
 import { literal } from '../schema/names.js';
+import { MOST_CHECKED } from '../schema/routines.js';
 import type { RawRecord } from './record.js';
 
 /** Records wait this long for a release that has stopped, or for the instances that have Redis. */
@@ -12,6 +13,8 @@ export const WAIT_FOR_READERS = `interval '10 minutes'`;
 export const MOST_REMOVED = 20_000;
 /** The pauses in which a new release waits for the running one to get past its installation. */
 const HANDOVER_PAUSES_MS = [50, 100, 200, 400, 800];
+/** A crash undoes the last commits first, and commits become visible in nearly that order. This covers the difference. */
+const RECENT_MS = 5000;
 // The table swells and shrinks faster than its statistics follow, and the planner would then read all of it.
 const BY_INDEX = 'SET LOCAL enable_seqscan = off; SET LOCAL jit = off;';
 
@@ -24,16 +27,22 @@ export interface LogPosition {
   readonly server: number;
   /** The id of the server's process that took the snapshot. */
   readonly backend: number;
-  /** The highest transaction id among the changes that were read up to here. */
-  readonly newest: string;
+  /** What the last polls that found any change have read, the oldest first. */
+  readonly recent: readonly Commits[];
+}
+
+/** The ids of the transactions whose changes one poll has read, and the time of that poll. */
+interface Commits {
+  readonly at: number;
+  readonly xids: readonly string[];
 }
 
 /** The position before every record that is still there. */
-export const BEGINNING: LogPosition = { snapshot: '1:1:', at: 0, server: 0, backend: 0, newest: '0' };
+export const BEGINNING: LogPosition = { snapshot: '1:1:', at: 0, server: 0, backend: 0, recent: [] };
 
 /** An expression for the position of the statement that it is in. */
 export const POSITION_NOW = `json_build_object('snapshot', pg_current_snapshot()::text,
-  'at', ${inMs('statement_timestamp()')}, 'server', ${SERVER_START}, 'backend', pg_backend_pid(), 'newest', '0')`;
+  'at', ${inMs('statement_timestamp()')}, 'server', ${SERVER_START}, 'backend', pg_backend_pid(), 'recent', '[]'::json)`;
 
 /**
  * Whether the times of a server cannot be compared with a position's, given when that server started. Then a replica
@@ -79,6 +88,18 @@ interface Horizon {
   readonly latest: number;
 }
 
+/** What the function `since` returns before the records. */
+type PollHead = [
+  snapshot: string,
+  at: number,
+  server: number,
+  backend: number,
+  horizon: Horizon | null,
+  tooMany: string[] | null,
+  xidsOfTooMany: string[] | null,
+  mayHaveCrashed: boolean,
+];
+
 /**
  * The table of records. Rows are only added and removed, and are found by their transaction id. So a poll never meets
  * the rows behind it, even while an open snapshot keeps vacuum away. Nothing is claimed or locked while an instance
@@ -107,18 +128,14 @@ export class ChangeLog implements Feed {
   }
 
   async since(from: LogPosition): Promise<PollResult> {
-    type Head = [string, number, number, number, Horizon | null, tooMany: string[] | null, hasLostCommit: boolean];
-    const [[snapshot, at, server, backend, horizon, tooMany, hasLostCommit], records] = await this.connection.json<
-      [Head, RawRecord[]]
-    >(
-      `SELECT ${this.layout.names.own('since')}(
-         ${literal(from.snapshot)}, ${from.at}, ${from.server}, ${from.backend}, ${literal(from.newest)})`,
-    );
+    const [[snapshot, at, server, backend, horizon, tooMany, xidsOfTooMany, mayHaveCrashed], records] =
+      await this.connection.json<[PollHead, RawRecord[]]>(
+        `SELECT ${this.layout.names.own('since')}(${literal(from.snapshot)}, ${from.at}, ${from.server}, ${from.backend})`,
+      );
     // Entries may hold values that the database no longer has, and no record says which.
-    const wentBack = hasLostCommit || isOnOtherClock(from, server);
-    const known = wentBack ? '0' : from.newest;
-    const [last = known] = records.findLast(([, source]) => source !== null) ?? [];
-    const position = { snapshot, at, server, backend, newest: BigInt(last) > BigInt(known) ? last : known };
+    const wentBack = isOnOtherClock(from, server) || (mayHaveCrashed && (await this.hasLostCommit(from)));
+    const xids = xidsOfTooMany ?? records.filter(([, source]) => source !== null).map(([xid]) => xid);
+    const position = { snapshot, at, server, backend, recent: withCommits(wentBack ? [] : from.recent, at, xids) };
     // Not `lost`, which another instance's checkpoint would excuse. That instance may not have noticed.
     if (wentBack) records.push([`before ${from.at}`, '*', 'ALTER', null, null, null]);
     // A restore may have brought old records back.
@@ -134,8 +151,10 @@ export class ChangeLog implements Feed {
   }
 
   async checkpoint(position: LogPosition): Promise<void> {
+    // No crash keeps a checkpoint and undoes an earlier commit. One id is enough to notice a restore later on.
+    const recent = position.recent.slice(-1).map(({ at, xids }) => ({ at, xids: xids.slice(-1) }));
     const rows = [...this.readers, this.self].map(
-      ({ subject, digest }) => `('reader ${digest}', ${literal(JSON.stringify({ subject, ...position }))})`,
+      ({ subject, digest }) => `('reader ${digest}', ${literal(JSON.stringify({ subject, ...position, recent }))})`,
     );
     // Sorted, so that two instances lock the rows in the same order. A time in the future is from a clock since set back.
     await this.connection.write(
@@ -203,6 +222,20 @@ export class ChangeLog implements Feed {
     await this.connection.write(`DELETE FROM ${this.state} WHERE name = 'reader ${this.self.digest}'`);
   }
 
+  /** Whether a commit that was read shortly before the position is gone: its records are neither there nor pruned. */
+  private async hasLostCommit({ recent, at }: LogPosition): Promise<boolean> {
+    const xids = recent.flatMap(({ xids }) => xids).slice(-MOST_CHECKED);
+    if (xids.length === 0) return false;
+    return this.connection.json(
+      `${BY_INDEX} SELECT to_json(EXISTS (
+         SELECT FROM unnest(${literal(`{${xids.join()}}`)}::xid8[]) AS commits (id)
+         WHERE id >= pg_snapshot_xmax(pg_current_snapshot())
+           OR (SELECT xid FROM ${this.changes} WHERE xid = id AND ${recordedBy(at)} LIMIT 1) IS NULL AND NOT EXISTS (
+             SELECT FROM ${this.state} WHERE name = 'horizon' AND id <= (value ->> 'newest')::xid8
+               AND pg_visible_in_snapshot(id, (value ->> 'snapshot')::pg_snapshot))))`,
+    );
+  }
+
   /** Whether an instance runs, and the position is before a change of the schema. */
   private async isHandingOver({ snapshot }: LogPosition): Promise<boolean> {
     const records = recordsSince(this.changes, `${literal(snapshot)}::pg_snapshot`);
@@ -216,10 +249,16 @@ export class ChangeLog implements Feed {
   private checkpoints(condition: string): Promise<(LogPosition & { name: string; subject: string })[]> {
     return this.connection.rows(
       `SELECT name, position.* FROM (SELECT * FROM ${this.state} WHERE starts_with(name, 'reader ') AND ${condition}) AS r,
-         jsonb_to_record(value) AS position (subject text, snapshot text, at bigint, server bigint, backend integer, newest text)
+         jsonb_to_record(value) AS position (subject text, snapshot text, at bigint, server bigint, backend integer, recent jsonb)
        ORDER BY position.at`,
     );
   }
+}
+
+/** Adds a poll's commits, and forgets those from well before them. */
+function withCommits(recent: readonly Commits[], at: number, xids: readonly string[]): readonly Commits[] {
+  if (xids.length === 0) return recent;
+  return [...recent.filter((commits) => Math.abs(at - commits.at) < RECENT_MS), { at, xids: [...new Set(xids)] }];
 }
 
 function parseSnapshot(snapshot: string): { next: bigint; running: string[] } {

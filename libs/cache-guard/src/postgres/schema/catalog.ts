@@ -132,11 +132,13 @@ export function recordsSince(table: string, snapshot: string, next = `pg_snapsho
 /**
  * An expression for the `next` of {@link recordsSince}, if the server may have crashed since the snapshot was taken at
  * `ms`. It then gives out again the ids that had not reached its disk, which the snapshot takes for seen. Those are all
- * above the id of any record from before the crash, and above `removed`, the id of such a record that is gone.
+ * above the id of any record from before the crash, and above `removed`, the id of such a record that is gone. If the
+ * clock has been set back, no record can be dated, so all are read again.
  */
 export function firstReusableId(table: string, snapshot: string, ms: string | number, removed = `'0'::xid8`): string {
   return `least(pg_snapshot_xmax(${snapshot}), (coalesce((
       SELECT xid FROM ${table} WHERE xid > ${removed} AND xid < pg_snapshot_xmax(${snapshot})
-        AND xid < pg_snapshot_xmax(pg_current_snapshot()) AND ${recordedBy(ms)} ORDER BY xid DESC LIMIT 1
+        AND xid < pg_snapshot_xmax(pg_current_snapshot()) AND ${recordedBy(ms)}
+        AND (SELECT ${inMs('clock_timestamp()')} >= ${ms}) ORDER BY xid DESC LIMIT 1
     ), ${removed})::text::numeric + 1)::text::xid8)`;
 }

@@ -9,7 +9,6 @@ import {
   functionNamed,
   inMs,
   IS_TRACKABLE,
-  recordedBy,
   recordsSince,
   RELATIONS,
   schemaOf,
@@ -25,6 +24,8 @@ import { EXPRESSIONS, MOST_ROWS, TRIGGER_TRAITS, triggerCode, type Routine } fro
 const MOST_BYTES = 64 * 1024 * 1024;
 /** A backlog of this many records is not searched for its tables. */
 const MOST_COUNTED = 1_000_000;
+/** The most transactions that are looked for again after a crash. */
+export const MOST_CHECKED = 20_000;
 
 /** All of them. They run as their caller, and find the module's tables on a search path of their own. */
 export function routinesOf(names: ObjectNames): Routine[] {
@@ -134,7 +135,7 @@ END `,
 }
 
 /**
- * One poll: the records since a snapshot, or if they are too many, the tables that they are of. A function keeps its
+ * One poll: the records since a snapshot, or if they are too many, their tables and transactions. A function keeps its
  * plans, also behind PgBouncer. The table swells and shrinks faster than its statistics follow, so the plan is fixed.
  */
 function since({ prefix }: ObjectNames): Routine {
@@ -142,7 +143,7 @@ function since({ prefix }: ObjectNames): Routine {
   const records = recordsSince(changes, 'seen', 'unseen');
   return {
     name: 'since',
-    parameters: 'seen pg_snapshot, seen_at bigint, seen_server bigint, seen_backend integer, newest xid8',
+    parameters: 'seen pg_snapshot, seen_at bigint, seen_server bigint, seen_backend integer',
     traits: `RETURNS text STABLE
       SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan`,
     code: `
@@ -151,27 +152,30 @@ DECLARE
   at bigint := ${inMs('clock_timestamp()')};
   server bigint := ${SERVER_START};
   -- Records stay for five seconds, so only a reader that is late can have missed any.
-  may_have_missed boolean := at > seen_at + 4000 OR server <> seen_server;
+  may_have_missed boolean := at NOT BETWEEN seen_at AND seen_at + 4000 OR server <> seen_server;
   -- When one process crashes, the server recovers without a new start time. But no backend outlives that.
   may_have_crashed boolean := server <> seen_server OR pg_backend_pid() <> seen_backend;
   unseen xid8 := pg_snapshot_xmax(seen);
   removed xid8;
-  has_lost_commit boolean := false;
   lines text[] := '{}';
   changes integer := 0;
   bytes bigint := 0;
   item record;
   horizon jsonb;
   sources json;
+  xids json;
 BEGIN
+  -- Behind PgBouncer the backend changes all the time. One that was there at the last poll shows that nothing crashed.
+  IF may_have_crashed AND NOT may_have_missed THEN
+    may_have_crashed := NOT EXISTS (
+      SELECT FROM pg_stat_get_activity(pg_backend_pid()) WHERE ${inMs('backend_start')} < seen_at);
+  END IF;
   IF may_have_missed OR may_have_crashed THEN
     SELECT value INTO horizon FROM ${prefix}_state WHERE name = 'horizon';
   END IF;
   IF may_have_crashed THEN
     removed := coalesce(horizon ->> 'newest', '0');
     unseen := ${firstReusableId(changes, 'seen', 'seen_at', 'removed')};
-    has_lost_commit := newest >= pg_snapshot_xmax(pg_current_snapshot())
-      OR newest > removed AND NOT EXISTS (SELECT FROM ${changes} WHERE xid = newest AND ${recordedBy('seen_at')});
   END IF;
   FOR item IN SELECT source,
     json_build_array(xid::text, source, operation, changed, old_row, new_row, partition_id::bigint)::text AS line
@@ -182,14 +186,15 @@ BEGIN
     bytes := bytes + octet_length(item.line);
     IF changes > ${MOST_ROWS} OR bytes > ${MOST_BYTES} THEN
       lines := '{}';
-      SELECT CASE count(*) WHEN ${MOST_COUNTED} THEN '["*"]' ELSE json_agg(DISTINCT source) END INTO sources FROM (
-        SELECT source FROM (${records}) AS records WHERE operation NOT IN ('SENT', 'SCHEMA') LIMIT ${MOST_COUNTED}
+      SELECT CASE count(*) WHEN ${MOST_COUNTED} THEN '["*"]' ELSE json_agg(DISTINCT source) END,
+        array_to_json((array_agg(DISTINCT xid ORDER BY xid DESC))[:${MOST_CHECKED}]) INTO sources, xids FROM (
+        SELECT source, xid FROM (${records}) AS records WHERE operation NOT IN ('SENT', 'SCHEMA') LIMIT ${MOST_COUNTED}
       ) AS counted;
       EXIT;
     END IF;
   END LOOP;
   RETURN concat('[', json_build_array(pg_current_snapshot()::text, at, server, pg_backend_pid(),
-      CASE WHEN may_have_missed THEN horizon END, sources, has_lost_commit),
+      CASE WHEN may_have_missed THEN horizon END, sources, xids, may_have_crashed),
     ',[', array_to_string(lines, ','), ']]');
 END `,
   };

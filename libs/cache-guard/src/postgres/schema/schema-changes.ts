@@ -188,7 +188,7 @@ BEGIN
     DELETE FROM ${prefix}_state WHERE name = 'horizon' OR starts_with(name, 'reader instance ');
     UPDATE ${prefix}_state SET value = value || jsonb_build_object(
       'snapshot', format('%1$s:%1$s:', pg_snapshot_xmin(pg_current_snapshot())),
-      'at', ${inMs('clock_timestamp()')}, 'server', ${SERVER_START}, 'newest', '0'
+      'at', ${inMs('clock_timestamp()')}, 'server', ${SERVER_START}, 'recent', '[]'::jsonb
     ) WHERE starts_with(name, 'reader ');
     SET LOCAL enable_seqscan = off;
     DELETE FROM ${prefix}_changes WHERE xid >= pg_snapshot_xmax(pg_current_snapshot()) AND xid <> pg_current_xact_id();
