@@ -22,6 +22,7 @@ describe('a statement', () => {
     ['SELECT reprice(7)', true],
     ['SELECT "recount" (7)', true],
     ['SELECT recount(7)', true],
+    ['SELECT -- the count to go with\n recount(7)', true],
     ['SELECT `count`(7)', true],
     ['SELECT recount/* all */(7)', true],
     ['SELECT DISTINCT ON (id) recount(id) FROM a', true],

@@ -25,10 +25,10 @@ const HARMLESS_NAMES = new Set(
   json_build_object jsonb_build_object`.split(/\s+/),
 );
 /**
- * Matches at a parenthesis, and gives the name before it. A name after `AS` or `WITH` is an alias. A backtick or the end
- * of a comment stands for an unknown name.
+ * Matches at a parenthesis, and gives the name before it. A name after `AS` or `WITH` is an alias, but only on the same
+ * line, since a comment may end in those words. A backtick or the end of a comment stands for an unknown name.
  */
-const NAME_BEFORE = /(?<=(\b(?:as|with|recursive)\s+)?(?:"([^"]*)"|([\w$\x80-\uffff]+|`|\*\/))\s*)\(/iy;
+const NAME_BEFORE = /(?<=(\b(?:as|with|recursive) +)?(?:"([^"]*)"|([\w$\x80-\uffff]+|`|\*\/))\s*)\(/iy;
 
 /** What the first statement of an SQL text does to the transaction, if anything. */
 export function controlOf(text: string): Control | undefined {
