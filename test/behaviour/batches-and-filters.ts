@@ -36,6 +36,29 @@ export function batchesAndFilters(scenario: Scenario): void {
     expect(await table.read(a, [])).toEqual([]);
   });
 
+  scenario("leaves no error unhandled where one id's hit cannot be copied and another's load fails", async (fleet) => {
+    class Money {
+      readonly #cents = 1;
+      get cents() {
+        return this.#cents;
+      }
+    }
+    let decode = () => new Money();
+    const { cache } = await fleet.start({
+      types: [{ type: Money, encode: (money: Money) => money.cents, decode: () => decode() }],
+    });
+    await cache.set('money:2', new Money());
+    expect(await cache.get('money:2')).toBeInstanceOf(Money);
+    decode = () => {
+      throw new Error('cannot decode');
+    };
+    const load = () => Promise.reject(new Error('cannot load'));
+    await expect(cache.getOrLoadMany([1, 2], load, { key: (id) => `money:${id}` })).rejects.toThrow('cannot decode');
+    // An unhandled rejection fails the test.
+    await until(() => cache.stats().failures === 1);
+    await new Promise(setImmediate);
+  });
+
   scenario('keeps a batch that a tag overtook out of every tier', async (fleet) => {
     const [a, b] = await fleet.pair();
     const table = new Table();

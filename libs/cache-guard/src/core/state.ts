@@ -53,6 +53,7 @@ export class CacheState {
   readonly lag: ReplicaLag;
   readonly cacheAside: CacheAside;
 
+  /** Which load or transaction the caller is inside. It has nothing to do with the `scope` of an entry. */
   readonly scope = new LoadScope();
   readonly tracking = new Tracking(this.scope);
   readonly ownWrites: OwnWrites;

@@ -142,7 +142,7 @@ export function numberIn(text: string): number {
 }
 
 /** What `'true'`, `'false'`, `'1'` or `'0'` says, in any case; `undefined` for any other text. */
-export function flagIn(text: string): boolean | undefined {
+function flagIn(text: string): boolean | undefined {
   return FLAGS.get(text.toLowerCase());
 }
 

@@ -52,13 +52,15 @@ export class Flight implements Chained<Flight> {
       for (let asking = this.fills; asking.length > 0;) {
         // 1. Read Redis, claim the leases and ask the filter, all in one round trip. A hit ends its fill.
         const [position, wakeCount] = [invalidations.position, leaseWaiters.count];
-        const filtering = this.deadline ? undefined : askFilter(filters, asking);
+        const isFirstRound = !this.deadline;
+        const filtering = isFirstRound ? askFilter(filters, asking) : undefined;
         const finding = this.askRedis(asking);
         const lookups = finding && (await finding);
         for (let index = 0; index < asking.length; index++) asking[index]!.receive(lookups?.[index] ?? NO_LOOKUP);
         if (filtering) this.fills = asking = this.screen(await filtering, lookups?.[0]!.since ?? position, extraProbes);
 
-        // 2. The rest have missed. Those that got their lease will load; the others wait for its holder.
+        // 2. The rest have missed. Those that got their lease, or need none, will load. A number in place of the lease
+        //    says how long another instance holds it, or with 0 that the fill must claim it again.
         const again: Fill[] = [];
         for (const fill of asking) {
           if (this.state.isClosed) fill.end(failed(closed()));
@@ -75,7 +77,7 @@ export class Flight implements Chained<Flight> {
         // 3. A batch loads its share in one go, so not while some must ask again. It loads before it waits, or two
         //    batches could wait for each other.
         if (again.length === 0 && granted.length > 0) {
-          void this.load(granted.filter(({ ended }) => !ended));
+          void this.runLoad(granted.filter(({ ended }) => !ended));
           granted = [];
         }
         asking = again.length > 0 || !this.wait ? again : await this.wait.next();
@@ -142,7 +144,7 @@ export class Flight implements Chained<Flight> {
   }
 
   /** One call of the loader for these fills, which it then ends. Never rejects. */
-  private async load(fills: readonly Fill[]): Promise<void> {
+  private async runLoad(fills: readonly Fill[]): Promise<void> {
     if (fills.length === 0) return;
     const { lag, shared } = this.state;
     const { kind, endsAt } = fills[0]!;
@@ -158,15 +160,15 @@ export class Flight implements Chained<Flight> {
     );
     this.tasks++;
     for (const fill of fills) fill.load = load;
-    await load.run();
     try {
+      await load.run();
       if (load.ending === 'failure') return this.fail(fills, load);
       const deadlines = lag.isOn && kind !== 'private' ? await this.lagDeadlines(requests, load) : undefined;
       if (load.ended || load.context.wasInterrupted) return;
       const proof = load.collector?.proof;
       let keepMs = 0;
       fills.forEach((fill, index) => {
-        const outcome = this.conclude(fill, load, proof, deadlines?.[index] ?? Infinity);
+        const outcome = this.storeResult(fill, load, proof, deadlines?.[index] ?? Infinity);
         if (outcome.kind === 'loaded') keepMs = Math.max(keepMs, outcome.draft?.keepMs ?? 0);
         // Answering a crowd blocks the event loop, so the instances that wait for the lease get the entry first.
         fill.end(shared && fill.joined > CROWD ? this.store.drainBriefly().then(() => outcome) : outcome);
@@ -186,8 +188,8 @@ export class Flight implements Chained<Flight> {
     }
   }
 
-  /** Makes one fill's outcome from the loader's result, and hands that to the store. */
-  private conclude(fill: Fill, load: Load, proof: Loaded['proof'], deadline: number): Loaded | Filtered {
+  /** Makes one fill's outcome from the loader's result, and stores it. `deadline` is that of {@link lagDeadlines}. */
+  private storeResult(fill: Fill, load: Load, proof: Loaded['proof'], deadline: number): Loaded | Filtered {
     const { lag, clock } = this.state;
     const { request, kind, refusal } = fill;
     const { ending, fence, isStale: stale } = load;
@@ -198,6 +200,7 @@ export class Flight implements Chained<Flight> {
     // A probe that found nothing ends as if it had been refused. A stored 404 would hide the row once it is added.
     if (refusal && !fill.ended && isKept && (thrown || saysAbsent(request, value))) return refusal;
 
+    // A draft, or the reason why there is none.
     let made =
       isKept && kind !== 'private' ? draftOf(this.state, request, value, thrown, load, fill.joined > 0) : undefined;
     // Only after the draft, which logs what is wrong with the value that made a rerun necessary.

@@ -1,3 +1,4 @@
+import { types } from 'node:util';
 import type { Admission, Breaker, Verdict } from '../../protection/breaker.js';
 import {
   abortOf,
@@ -22,6 +23,8 @@ import type { Fence } from '../tiers/invalidation-log.js';
 
 /** A load that had less of its timeout than this to itself spent the rest waiting, which is not its source's fault. */
 const FAIR_SHARE_OF_TIMEOUT = 0.9;
+/** Loaders that read at once call each other on one stack. A new stack is begun after this many, or it could overflow. */
+const LOADS_PER_STACK = 50;
 
 /** One call of a loader, behind the limits and the breaker of its name. */
 export class Load extends ParentLoad {
@@ -76,10 +79,12 @@ export class Load extends ParentLoad {
     this.breaker = policy.breaker && bulkheads.breaker(partition, policy.breaker);
   }
 
-  /** Waits for its turn, calls the loader and notes the result. Never rejects. Call `end` once the fence has been asked. */
+  /** Waits for its turn, calls the loader and notes the result. Call `end` once the fence has been asked. */
   async run(): Promise<void> {
     const { group, rateLimit, queue } = this.policy;
     const { breaker, context } = this;
+
+    if ((this.depth + 1) % LOADS_PER_STACK === 0) await Promise.resolve();
 
     // 1. The breaker, a slot, a token of the rate limit, and the breaker again after those waits.
     let refused = breaker?.refuses(this.first.cacheKey.id, this.isProven) ? this.breakerRefusal() : undefined;
@@ -163,21 +168,26 @@ export class Load extends ParentLoad {
   }
 
   override isProbing(breaker: Breaker): boolean {
-    const isProbe = this.breaker === breaker && this.admission !== undefined && this.admission !== 'ordinary';
-    return isProbe || super.isProbing(breaker);
+    for (const load of loadsAround(this)) {
+      if (load.breaker === breaker && load.admission !== undefined && load.admission !== 'ordinary') return true;
+    }
+    return false;
   }
 
   override markUncommitted(owner: ParentLoad | undefined): void {
-    if (owner === this) return;
-    this.context.keepPrivate();
-    super.markUncommitted(owner);
+    for (const load of loadsAround(this)) {
+      if (load === owner) return;
+      load.context.keepPrivate();
+    }
   }
 
   override heardFromDatabase(error?: unknown): void {
     const diagnosis = error ? diagnose(error) : undefined;
-    if (diagnosis === 'trouble') this.database = 'trouble';
-    else if (diagnosis !== 'failure' && diagnosis !== 'bug') this.database ??= 'answered';
-    super.heardFromDatabase(error);
+    if (diagnosis === 'failure' || diagnosis === 'bug') return;
+    for (const load of loadsAround(this)) {
+      if (diagnosis === 'trouble') load.database = 'trouble';
+      else load.database ??= 'answered';
+    }
   }
 
   override onLoaded(listener: LoadListener): void {
@@ -255,7 +265,7 @@ export class Load extends ParentLoad {
 
   private get hasFound(): boolean {
     const { value } = this;
-    return !isMissing(value, this.ending !== 'value') && !(value instanceof Map && value.size === 0);
+    return !isMissing(value, this.ending !== 'value') && !(types.isMap(value) && value.size === 0);
   }
 
   private async notify(listeners: readonly LoadListener[]): Promise<void> {
@@ -304,4 +314,9 @@ export class Load extends ParentLoad {
   private keys(): string[] {
     return this.requests.map(({ cacheKey }) => cacheKey.key);
   }
+}
+
+/** The load, and those that wait for it, from the inside out. A recursion could overflow the stack. */
+function* loadsAround(inner: Load): Generator<Load> {
+  for (let load: ParentLoad | undefined = inner; load; load = load.outer) if (load instanceof Load) yield load;
 }

@@ -13,7 +13,12 @@ const TIMEOUT_SLACK = 0.1;
 /** How many loads of one entry may run at once, where invalidations keep outdating them. */
 const MOST_LOADS_OF_ONE_ENTRY = 4;
 
-/** Coalesces reads: for each entry there is at most one fill of each kind that new callers can join. */
+/**
+ * Coalesces reads: for each entry there is at most one fill of each kind that new callers can join.
+ *
+ * A {@link Fill} is what the callers of one entry wait for. A {@link Flight} takes one call's fills to Redis, and runs
+ * a `Load`, which is one call of the loader, for those that miss.
+ */
 export class Singleflight {
   readonly nested: NestedReads;
   private readonly joinable: Partial<Record<FillKind, TransientMap<string, Fill>>> = {
@@ -164,15 +169,19 @@ export class Singleflight {
 function refuseRecursion({ cacheKey, policy, parent }: ReadRequest, joined: Fill | undefined): void {
   let outer = parent;
   while (outer && !outer.isLoading(cacheKey.id)) outer = outer.outer;
-  if (!outer && !(joined && leadsTo(joined, parent!, new Set()))) return;
+  if (!outer && !(joined && leadsTo(joined, parent!))) return;
   const message = `A loader of "${policy.name}" asks, directly or through others, for the key that it is loading.`;
   throw new CacheGuardError('RECURSIVE_LOAD', message);
 }
 
-function leadsTo({ load }: ChildRead, target: ParentLoad, seen: Set<ParentLoad>): boolean {
-  if (!load || load.ended || seen.has(load)) return false;
-  if (load === target) return true;
-  seen.add(load);
-  for (const child of load.children ?? []) if (leadsTo(child, target, seen)) return true;
+/** Whether the read waits for `target`, directly or through other loads. */
+function leadsTo(read: ChildRead, target: ParentLoad): boolean {
+  // The loop also visits what is added to the set meanwhile.
+  const loads = new Set([read.load]);
+  for (const load of loads) {
+    if (!load || load.ended) continue;
+    if (load === target) return true;
+    for (const child of load.children ?? []) loads.add(child.load);
+  }
   return false;
 }

@@ -36,6 +36,7 @@ export class Store {
     }
 
     const entry = draft && Entry.of(draft, lease?.entryId ?? '');
+    // A result that leaves no new value must also take the old one from the other instances.
     const withdraws = holds && (!draft?.keepMs || isMissing(loaded.value, loaded.thrown)) && this.hasStaleValue(fill);
     if (holds && draft?.keepMs && draft.memory) local.put(cacheKey, entry!, draft.dropAt);
     else if (holds) local.remove(cacheKey.id);

@@ -16,9 +16,9 @@ export function describe(entry: Entry, now: number): Explanation {
  * Under the `explain` option, tells the call how the fill ends, unless that is a hit. Call it before the fill can have
  * changed L1.
  */
-export function explained({ local, shared, clock }: CacheState, request: ReadRequest, fill: Fill): Fill {
+export function explainMiss({ local, shared, clock }: CacheState, request: ReadRequest, fill: Fill): void {
   const { call, cacheKey } = request;
-  if (!call.explain) return fill;
+  if (!call.explain) return;
   const held = local.outdated(cacheKey.id)?.why;
   const explain = (outcome: Outcome): void => {
     if (outcome.kind === 'lookup' && !fill.missed) return;
@@ -29,7 +29,6 @@ export function explained({ local, shared, clock }: CacheState, request: ReadReq
   };
   // The caller is told of a misuse by its own read.
   fill.outcome.then(explain, () => undefined);
-  return fill;
 }
 
 function causeIn({ reply, entry }: Lookup, now: number): string | undefined {

@@ -7,7 +7,7 @@ import type { CacheCall, ReadRequest } from '../model/request.js';
 import type { Group } from '../policy/group.js';
 import type { CacheState } from '../state.js';
 import { Backoffs } from './backoffs.js';
-import { explained } from './explain.js';
+import { explainMiss } from './explain.js';
 
 /** The share of `concurrency` that reloads may take. */
 const SHARE = 1 / 4;
@@ -97,7 +97,8 @@ export class OutageReloads {
     try {
       if (turn.granted !== true) isGranted = await turn.granted;
       if (!isGranted) return undefined;
-      const fill = explained(this.state, request, this.singleflight.join(request, 'read'));
+      const fill = this.singleflight.join(request, 'read');
+      explainMiss(this.state, request, fill);
       const outcome = await this.singleflight.wait(fill, request);
       if (outcome.kind === 'failed' || (outcome.kind === 'loaded' && outcome.stale)) this.backoffs.failed(id);
       else this.backoffs.succeeded(id);

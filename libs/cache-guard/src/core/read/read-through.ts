@@ -7,7 +7,7 @@ import type { Entry } from '../model/entry.js';
 import type { ReadRequest } from '../model/request.js';
 import type { CacheState } from '../state.js';
 import type { Invalidator } from '../write/invalidator.js';
-import { describe, explained } from './explain.js';
+import { describe, explainMiss } from './explain.js';
 import { OutageReloads } from './outage-reloads.js';
 import { Refresher } from './refresher.js';
 import { StaleFallback } from './stale-fallback.js';
@@ -40,8 +40,8 @@ export class ReadThrough {
   /** One caller's read, from L1 to its answer. It goes round again if what it finds is not for this caller. */
   async read<T>(request: ReadRequest, deliver: Deliver<T>): Promise<T> {
     const { state, singleflight, fallback } = this;
-    if (request.isAlone) countMissWithoutPartition(state, request);
-    for (let next: ReadRequest | undefined; ; request = next ?? request, next = undefined) {
+    if (!request.cacheKey.cacheable) countMissWithoutPartition(state, request);
+    for (;;) {
       let fill: Fill | undefined;
       if (!request.isAlone) {
         // 1. After a freeze or an idle time, invalidations may have gone unheard.
@@ -50,7 +50,11 @@ export class ReadThrough {
         // 2. The entry in L1, or else the load under way, may have read something in which this caller differs.
         const now = state.clock.now();
         const entry = this.inMemory(request, now);
-        if ((next = this.redirect(request, entry, singleflight.underWay(request.cacheKey.id)))) continue;
+        const redirected = this.redirect(request, entry, singleflight.underWay(request.cacheKey.id));
+        if (redirected) {
+          request = redirected;
+          continue;
+        }
 
         // 3. L1 answers. But while Redis is away, an old entry is loaded again if its source has room.
         const reloading = entry && request.isFirstTry ? this.reloads.start(request, entry) : undefined;
@@ -70,20 +74,28 @@ export class ReadThrough {
       }
 
       // 5. Join the entry's fill, or start one. It asks Redis, and loads if it must.
-      fill ??= request.isAlone
-        ? singleflight.start(request, 'private')
-        : explained(state, request, singleflight.join(request, 'read'));
-      const outcome = await fallback.wait(fill, request);
+      if (request.isAlone) {
+        fill = singleflight.start(request, 'private');
+      } else if (!fill) {
+        fill = singleflight.join(request, 'read');
+        explainMiss(state, request, fill);
+      }
+      const outcome = await fallback.orStale(singleflight.wait(fill, request), fill, request);
       if (outcome instanceof CacheResult) return deliver(outcome);
 
       // 6. The outcome may be another caller's alone, or too old for this one.
-      if (!request.isAlone && (next = this.recheck(request, fill, outcome))) continue;
+      const again = request.isAlone ? undefined : this.recheck(request, fill, outcome);
+      if (again) {
+        request = again;
+        continue;
+      }
 
       // 7. Answer.
       if (request.parent) singleflight.nested.report(request, fill, outcome);
       if (outcome.kind === 'failed') return deliver(await fallback.afterFailure(request, outcome.error));
       if (outcome.kind === 'filtered') return deliver(await absent(request));
       if (outcome.kind === 'loaded') return deliver(this.fromLoad(request, fill, outcome));
+      // Redis had the entry: at once, or after a wait for another instance's load.
       if (!fill.missed) return deliver(this.serve(request, outcome.entry!, outcome.at, 'redis'));
       return deliver(CacheResult.of(outcome.entry!, 'MISS', request.cacheKey.id, request.policy, outcome.at));
     }

@@ -32,7 +32,7 @@ export class Reader {
     private readonly singleflight: Singleflight,
   ) {}
 
-  /** The cached value, or else the loader's. */
+  /** The cached value, or else the loader's. `scope` names who shares the entry, as a route's user does; `''` is everybody. */
   value(
     name: string,
     scope: string,
@@ -44,7 +44,7 @@ export class Reader {
     try {
       const key = checkedName(name, policy.name);
       const partition = this.state.keys.partitionOf(policy.partition);
-      const place = this.inMemory(key, scope, partition, policy, options?.request);
+      const place = this.tryPlainHit(key, scope, partition, policy, options?.request);
       if (place.hit) return Promise.resolve(place.hit.take(policy.frozen));
       const call = this.callOf(policy, loader, undefined, args, partition, options);
       return this.read(key, place.scope, call, undefined, options, take);
@@ -64,7 +64,7 @@ export class Reader {
   ): CacheResult | Promise<CacheResult> {
     const key = checkedName(name, policy.name);
     const partition = this.state.keys.partitionOf(policy.partition);
-    const place = this.inMemory(key, scope, partition, policy, options.request);
+    const place = this.tryPlainHit(key, scope, partition, policy, options.request);
     if (place.hit) return CacheResult.of(place.hit, 'HIT', place.id, policy, this.state.clock.now());
     const call = this.callOf(policy, loader, undefined, args, partition, options);
     return this.read(key, place.scope, call, undefined, options, (result) => result);
@@ -94,7 +94,7 @@ export class Reader {
 
   /** The value if there is one, without loading. */
   async get(key: string, policy: Policy, partition: string | undefined): Promise<unknown> {
-    const place = this.inMemory(key, '', partition, policy, undefined);
+    const place = this.tryPlainHit(key, '', partition, policy, undefined);
     let entry = place.hit;
     if (!entry) {
       const call = this.callOf(policy, undefined, undefined, NO_ARGS, partition, undefined);
@@ -148,8 +148,8 @@ export class Reader {
     return this.requestOf(key, '', this.callOf(policy, loader, undefined, NO_ARGS, partition, undefined));
   }
 
-  /** The caller's place in L1, with the entry there if that is a plain hit. Making a request would double its cost. */
-  private inMemory(
+  /** The caller's place in L1. A plain hit there is counted and returned with no request, which would double its cost. */
+  private tryPlainHit(
     key: string,
     scope: string,
     partition: string | undefined,
@@ -162,7 +162,7 @@ export class Reader {
     let id = keys.id(key, variant);
     let entry = local.fresh(id);
     if (entry === undefined || entry.notes !== undefined) {
-      // The first caller's entry, fresh or not, lists what sets callers apart.
+      // The key may have variants. The notes of its first entry, fresh or not, list what sets callers apart.
       const place = this.readThrough.variants.locate(key, { scope, id }, partition, policy, request);
       if (!place) return { scope, id, hit: undefined };
       if (place.id !== id) entry = local.fresh(place.id);
@@ -175,7 +175,9 @@ export class Reader {
   /** Whether a fresh entry needs no more than to be handed over. */
   private isPlain(entry: Entry, policy: Policy): boolean {
     return (
+      // A loader must note what it reads, and a transaction bypasses the cache.
       this.state.scope.isTopLevel &&
+      // A value that was written, not loaded, has skipped the checks that its loader makes of the caller.
       (entry.loadMs > 0 || entry.notesFor(policy.group) === entry.notes) &&
       (policy.strategy !== 'refresh-ahead' || this.readThrough.refresher.hasPlanned(entry)) &&
       (policy.verify === 0 || this.readThrough.verifier.skips(policy))
@@ -202,12 +204,17 @@ export class Reader {
     }
     const values = new Array<unknown>(ids.length);
     const pending: Promise<void>[] = [];
-    keys.forEach((key, index) => {
-      const place = this.inMemory(key, scope, call.partition, policy, call.request);
-      if (place.hit) return void (values[index] = valueIfFound(place.hit, policy));
-      const deliver: Deliver<void> = (result) => void (values[index] = result.isNotFound ? undefined : result.take());
-      pending.push(this.read(key, place.scope, call, ids[index], options, deliver));
-    });
+    try {
+      keys.forEach((key, index) => {
+        const place = this.tryPlainHit(key, scope, call.partition, policy, call.request);
+        if (place.hit) return void (values[index] = valueIfFound(place.hit, policy));
+        const deliver: Deliver<void> = (result) => void (values[index] = result.isNotFound ? undefined : result.take());
+        pending.push(this.read(key, place.scope, call, ids[index], options, deliver));
+      });
+    } catch (error) {
+      // Thrown from here, it would leave the errors of the reads that have begun unhandled.
+      pending.push(Promise.reject(error));
+    }
     return pending.length === 0 ? values : Promise.all(pending).then(() => values);
   }
 

@@ -24,9 +24,8 @@ export class StaleFallback {
     this.backoffs = new Backoffs(state, TOLERATED_FAILURES);
   }
 
-  /** The fill's outcome, or the stale value if there is one and the fill outlasts `softTimeout`. */
-  wait(fill: Fill, request: ReadRequest): Promise<Outcome | CacheResult> {
-    const waiting = this.singleflight.wait(fill, request);
+  /** What `waiting` gives, or the stale value if there is one and the fill outlasts `softTimeout`. */
+  orStale(waiting: Promise<Outcome>, fill: Fill, request: ReadRequest): Promise<Outcome | CacheResult> {
     return request.policy.staleIfErrorMs === 0 ? waiting : this.within(waiting, fill, request);
   }
 

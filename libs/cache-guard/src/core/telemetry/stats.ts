@@ -1,7 +1,7 @@
 import type { BreakerState } from '../../protection/breaker.js';
 
 /** Why a call went to its loader without a look at the cache. */
-export const BYPASS_REASONS = [
+const BYPASS_REASONS = [
   'disabled',
   'transaction',
   'partition',
@@ -14,7 +14,7 @@ export const BYPASS_REASONS = [
 ] as const;
 
 /** Why a result was returned but not stored. */
-export const UNSTORABLE_REASONS = [
+const UNSTORABLE_REASONS = [
   'value',
   'size',
   'tags',
@@ -35,7 +35,7 @@ export type BypassReason = (typeof BYPASS_REASONS)[number];
 export type UnstorableReason = (typeof UNSTORABLE_REASONS)[number];
 
 /** A count of zero for each reason. */
-export function noneOf<Reason extends string>(reasons: readonly Reason[]): Record<Reason, number> {
+function noneOf<Reason extends string>(reasons: readonly Reason[]): Record<Reason, number> {
   return Object.fromEntries(reasons.map((reason) => [reason, 0])) as Record<Reason, number>;
 }
 

@@ -3,7 +3,7 @@ import { SetMap } from '../../support/collections.js';
 import type { CacheKey } from '../model/cache-key.js';
 
 /** Why a waiter should look at Redis again: the holder's load has `ended`, or the lease was `freed` before that. */
-export type WakeCause = 'ended' | 'freed' | 'unknown';
+type WakeCause = 'ended' | 'freed' | 'unknown';
 
 /** After this many tries in vain, a waiter loads beside the holder. */
 const MOST_TRIES = 2;

@@ -12,13 +12,19 @@ export interface Propagation {
   propagated: boolean;
 }
 
-/** Applies invalidations to this instance, its own and those it hears, and sends its own to the others. */
+/**
+ * Applies invalidations to this instance, its own and those it hears, and sends its own to the others.
+ *
+ * 1. {@link invalidateHere} drops the entries from L1.
+ * 2. {@link propagate} has the shared tier apply the changes in Redis and publish them, and then drops the entries again.
+ * 3. Every other instance's shared tier hears the message, and calls {@link changed} there.
+ */
 export class Invalidator implements SharedTierListener {
   /** How many writes and invalidations this instance has made. */
   count = 0;
   /** This instance's own invalidations, for the open transactions. */
   readonly log = new ChangeLog();
-  /** Like `invalidations`, but an own change counts only when it is made, and not again when Redis confirms it. */
+  /** Like the state's `invalidations`, but an own change counts only when it is made, and not again when Redis confirms it. */
   readonly originals = new InvalidationLog();
   private hasGap = false;
   private lastRepeat: Promise<unknown> = Promise.resolve();
@@ -41,14 +47,14 @@ export class Invalidator implements SharedTierListener {
   }
 
   invalidateNow(changes: readonly Change[]): Promise<Propagation> {
-    this.begin(changes);
+    this.invalidateHere(changes);
     return this.propagate(changes);
   }
 
   /** For changes that the database has committed. No open transaction holds them back, or repeats them. */
   async invalidateCommitted(changes: readonly Change[]): Promise<Propagation> {
     if (changes.length === 0) return { propagated: true };
-    this.make(changes);
+    this.applyOwn(changes);
     return this.propagate(changes);
   }
 
@@ -69,9 +75,9 @@ export class Invalidator implements SharedTierListener {
   }
 
   /** The local half of this instance's own invalidation. */
-  begin(changes: readonly Change[]): void {
+  invalidateHere(changes: readonly Change[]): void {
     this.log.add(changes);
-    this.make(changes);
+    this.applyOwn(changes);
   }
 
   /** The remote half of this instance's own invalidation. */
@@ -98,7 +104,8 @@ export class Invalidator implements SharedTierListener {
       } else if (kind === 'forget') {
         local.delete(name);
       } else {
-        local[kind](name);
+        if (kind === 'delete') local.delete(name);
+        else local.expire(name);
         local.deleteDependents(name);
         leaseWaiters.wake(name, 'freed');
       }
@@ -110,12 +117,13 @@ export class Invalidator implements SharedTierListener {
     this.applyOriginal([CLEAR]);
   }
 
+  /** Takes in changes that Redis has already, such as another instance's. */
   changed(heard: readonly Change[]): void {
     const changes = withFoldedChanges(heard);
     this.applyOriginal(changes);
     if (changes.every(({ kind }) => kind === 'forget')) return;
     this.state.lag.heard(changes);
-    this.announce(changes, 'remote');
+    this.emitEvent(changes, 'remote');
   }
 
   missed(): void {
@@ -139,11 +147,11 @@ export class Invalidator implements SharedTierListener {
     this.state.events.emit({ type: 'connection', state });
   }
 
-  private make(changes: readonly Change[]): void {
+  private applyOwn(changes: readonly Change[]): void {
     this.count++;
     this.state.lag.made(changes);
     this.applyOriginal(changes);
-    this.announce(changes, 'local');
+    this.emitEvent(changes, 'local');
   }
 
   private closeGap(): void {
@@ -151,13 +159,14 @@ export class Invalidator implements SharedTierListener {
     this.dropAll();
   }
 
+  /** Applies changes that are new to this instance, as opposed to its own when Redis confirms them. */
   private applyOriginal(changes: readonly Change[]): void {
     this.state.cacheAside.invalidated(changes);
     if (this.originals.hasFences) for (const change of changes) this.originals.touch(change);
     this.apply(changes);
   }
 
-  private announce(changes: readonly Change[], origin: 'local' | 'remote'): void {
+  private emitEvent(changes: readonly Change[], origin: 'local' | 'remote'): void {
     if (!this.state.events.isObserved) return;
     const names = (wanted: Change['kind']): string[] =>
       changes.filter(({ kind }) => kind === wanted).map(({ name }) => name);

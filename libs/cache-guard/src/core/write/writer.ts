@@ -173,7 +173,7 @@ export class Writer {
   ): Promise<Propagation> {
     const changes: Change[] = [{ kind: 'delete', name: target.cacheKey.key, isFill: target.isFill }];
     if (!draft) return this.invalidator.invalidateNow(changes);
-    this.invalidator.begin(changes);
+    this.invalidator.invalidateHere(changes);
     const fence = ended.renew();
     try {
       return await this.sending.run(() => this.send(target, changes, draft, fence, observation));
