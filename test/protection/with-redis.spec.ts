@@ -194,7 +194,8 @@ describe('over several instances', () => {
       const stats = String(await command(fleet.server, 'INFO', 'commandstats'));
       const calls = (name: string) => Number(new RegExp(`cmdstat_${name}:calls=(\\d+)`).exec(stats)?.[1] ?? 0);
       // A heartbeat is one script that asks the time; a renewal comes with it and may add one more.
-      return calls('mget') + calls('eval') + calls('evalsha') - 2 * calls('time');
+      // The script that stores has one MGET of its own, and one DEL.
+      return calls('mget') - calls('del') + calls('eval') + calls('evalsha') - 2 * calls('time');
     };
     expect(await commandsFor(9)).toBeLessThanOrEqual(3);
     expect(await commandsFor(900)).toBeLessThanOrEqual(3);
