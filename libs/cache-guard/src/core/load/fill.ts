@@ -62,11 +62,13 @@ export interface Failed {
   readonly error: unknown;
   /** The caller whose loader ran may have ended it, which is no reason for the others to fail. */
   readonly abort: Abort | undefined;
+  /** The loader said that its outcome is its own caller's alone. */
+  readonly isPrivate: boolean;
 }
 
 /** The outcome that gives every caller an error. */
-export function failed(error: unknown, abort?: Abort): Failed {
-  return { kind: 'failed', error, abort };
+export function failed(error: unknown, abort?: Abort, isPrivate = false): Failed {
+  return { kind: 'failed', error, abort, isPrivate };
 }
 
 /** Whether a load's result was sent to Redis, so that a later read may find it there. */

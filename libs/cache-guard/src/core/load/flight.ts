@@ -181,10 +181,10 @@ export class Flight implements Chained<Flight> {
     }
   }
 
-  private fail(fills: readonly Fill[], { value, abort }: Load): void {
+  private fail(fills: readonly Fill[], { value, abort, context }: Load): void {
     for (const fill of fills) {
       if (!abort) fill.takeLease()?.giveUp();
-      fill.end(failed(value, abort));
+      fill.end(failed(value, abort, context.isPrivate));
     }
   }
 

@@ -165,8 +165,7 @@ export class ReadThrough {
       request.retries++;
       return request;
     }
-    const isPrivate = fill.load?.context.isPrivate;
-    if (outcome.kind === 'failed') return isPrivate && !isRefusal(outcome.error) ? alone(request) : undefined;
+    if (outcome.kind === 'failed') return outcome.isPrivate ? alone(request) : undefined;
     if (othersFault === 'batch') return alone(request);
 
     // Whatever it finds or loads now is read after it asked, so it comes too late only once.
@@ -174,7 +173,8 @@ export class ReadThrough {
     const isUnprovable = this.singleflight.nested.isUnprovable(request, fill, outcome);
     switch (outcome.kind) {
       case 'loaded':
-        return isPrivate || isUnprovable || !(outcome.thrown || outcome.entry) ? alone(request) : undefined;
+        if (fill.load!.context.isPrivate || isUnprovable) return alone(request);
+        return outcome.thrown || outcome.entry ? undefined : alone(request);
       case 'filtered':
         // Two callers of one key who name one filter mean the same id.
         return isUnprovable || request.policy.bloom?.name !== fill.request.policy.bloom!.name ? request : undefined;
