@@ -1,10 +1,8 @@
 // Run by `npm run test:browser`, since it needs Chromium: the one on PATH, or the one that CHROMIUM names.
 import assert from 'node:assert/strict';
-import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
-import { cpus, loadavg } from 'node:os';
 import { after, before, describe, it } from 'node:test';
 import type { Browser, Page, Route } from 'playwright-core';
 import { compare } from '../../apps/lab/src/drills/drill.js';
@@ -278,24 +276,19 @@ describe('the dashboard', () => {
     }
   });
 
-  it("shows the drill's Redis go away and come back beside a busy core, and leaves the API's alone", async (test) => {
-    // It ends by itself too, should this process be killed.
-    const busy = spawn(process.execPath, ['-e', 'while (process.uptime() < 120);'], { stdio: 'ignore' });
-    test.after(() => busy.kill());
+  it("shows the drill's Redis go away and come back, and leaves the API's alone", async () => {
     await press('Redis down');
     await page.locator('#lab').getByText('Redis away').waitFor();
     await until(async () => (await demo.get('/health')).body.status === 'ok', 2000);
     const [unguarded = 0, guarded = Infinity] = await figuresWhenDone('Failed orders');
-    // Not 0, since a machine that stalls can make any order late. One that other work swamps makes most of them late.
-    const swamped = loadavg()[0]! > 5 * cpus().length;
-    assert.ok(swamped || guarded < unguarded / 2, `${unguarded} and ${guarded}`);
+    // Not 0, since a machine that stalls can make any order late.
+    assert.ok(guarded < unguarded / 2, `${unguarded} and ${guarded}`);
     assert.equal((await figuresWhenDone('Most loads at once on an instance'))[1], 8);
     assert.deepEqual(await figuresWhenDone('Orders sent'), [40, 40]);
     assert.deepEqual(await figuresWhenDone('Reads sent'), [1600, 1600]);
     assert.match(await page.locator('#caption').innerText(), /Failed orders:\s+\d+ unguarded\s+\d+ guarded/);
     const verdict = guarded === 0 ? /Every target met/ : /On a busy machine, an order outlasts.*try again/is;
     assert.match(await page.locator('#caption').innerText(), verdict);
-    test.diagnostic(`Failed orders: ${unguarded} unguarded, ${guarded} guarded. Swamped: ${swamped}`);
     await page.locator('#lab').getByText('Redis up').waitFor();
   });
 

@@ -3,10 +3,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { POOL_SIZE } from '../../../demo/src/database/database.js';
 import { SEEDED_PRODUCTS } from '../../../demo/src/database/migrate.js';
 import { FIND_PRODUCT } from '../../../demo/src/products/products.repository.js';
+import type { Rig } from '../rig/rig.js';
 import { percentile } from '../rig/statistics.js';
 import { cycle, openLoop, sendTraffic } from '../rig/traffic.js';
 import { holdsWithin } from '../rig/wait.js';
-import { atMost, defineDrill, exactly, shown, unlessSlow } from './drill.js';
+import { atMost, defineDrill, exactly, shown, unlessSlow, type Figures } from './drill.js';
 
 const QUERY_MS = 400;
 const PATIENCE_MS = 3000;
@@ -20,6 +21,53 @@ const SIZES = {
   full: { keys: 1001, seconds: 35, killAt: 3, outage: 15 },
   quick: { keys: 301, seconds: 20, killAt: 2, outage: 10 },
 };
+
+/** Reads `keys` products and orders others for `seconds`. Redis dies at second `killAt`, for `outage` seconds. */
+export async function runRedisOutage(
+  rig: Rig,
+  guarded: boolean,
+  { keys, seconds, killAt, outage }: typeof SIZES.full,
+): Promise<Figures> {
+  await rig.start({
+    slowQueries: { ms: QUERY_MS, holdConnection: true },
+    // As with a catalogue far larger than memory, nearly every hit comes from Redis.
+    cache: { memory: { maxEntries: 10 }, defaults: { ttl: '10m', ...(guarded ? LIMITS : NO_LIMITS) } },
+    prepare: () => rig.fill(keys, {}),
+  });
+
+  const reading = openLoop(READS_A_SECOND * rig.urls.length, PATIENCE_MS);
+  const ordering = openLoop(ORDERS_A_SECOND * rig.urls.length, PATIENCE_MS);
+  let restarted: Promise<unknown> | undefined;
+  const restartRedis = async (): Promise<void> => {
+    await rig.redis?.kill();
+    await sleep(outage * 1000);
+    await rig.redis?.restart({ empty: true });
+  };
+  const toRead = cycle(keys, (n) => {
+    // A Redis that fails to start shows below, as not reconnected.
+    if (n === killAt * reading.perSecond) restarted = restartRedis().catch(() => undefined);
+    return n < seconds * reading.perSecond;
+  });
+  // Products that nobody reads, so that orders invalidate nothing, and so many that none sells out.
+  const toOrder = (n: number): number | undefined =>
+    n < seconds * ordering.perSecond ? randomInt(keys + 1, SEEDED_PRODUCTS) : undefined;
+  const [reads, orders] = await Promise.all([
+    sendTraffic(rig.urls, { ...reading, product: toRead }),
+    sendTraffic(rig.urls, { ...ordering, product: toOrder, order: true, expectedStatus: 201 }),
+  ]);
+  await restarted;
+  const reconnected = await holdsWithin(10_000, () => rig.allSay((instance) => instance.call('redisIsUp')));
+
+  const running = (await rig.takeQueries()).flatMap((query) => (query.text === FIND_PRODUCT ? query.running : []));
+  return {
+    'Failed orders': orders.errors,
+    'Orders sent': orders.requests,
+    'Reads refused or timed out': reads.errors,
+    'Reads sent': reads.requests,
+    'Most loads at once on an instance': percentile(running, 1),
+    Reconnected: reconnected ? 'yes' : 'no',
+  };
+}
 
 /** A dead cache: every read that Redis used to answer turns to a database that cannot take them all. */
 export const redisDown = defineDrill({
@@ -35,48 +83,7 @@ export const redisDown = defineDrill({
     `${PATIENCE_MS / 1000} s. Guarded runs ${LIMITS.concurrency} loads at once, queues ${LIMITS.queue} and refuses ` +
     'the rest; unguarded has no cap.',
 
-  async run(rig, guarded, size) {
-    const { keys, seconds, killAt, outage } = SIZES[size];
-    await rig.start({
-      slowQueries: { ms: QUERY_MS, holdConnection: true },
-      // As with a catalogue far larger than memory, nearly every hit comes from Redis.
-      cache: { memory: { maxEntries: 10 }, defaults: { ttl: '10m', ...(guarded ? LIMITS : NO_LIMITS) } },
-      prepare: () => rig.fill(keys, {}),
-    });
-
-    const reading = openLoop(READS_A_SECOND * rig.urls.length, PATIENCE_MS);
-    const ordering = openLoop(ORDERS_A_SECOND * rig.urls.length, PATIENCE_MS);
-    let restarted: Promise<unknown> | undefined;
-    const restartRedis = async (): Promise<void> => {
-      await rig.redis?.kill();
-      await sleep(outage * 1000);
-      await rig.redis?.restart({ empty: true });
-    };
-    const toRead = cycle(keys, (n) => {
-      // A Redis that fails to start shows below, as not reconnected.
-      if (n === killAt * reading.perSecond) restarted = restartRedis().catch(() => undefined);
-      return n < seconds * reading.perSecond;
-    });
-    // Products that nobody reads, so that orders invalidate nothing, and so many that none sells out.
-    const toOrder = (n: number): number | undefined =>
-      n < seconds * ordering.perSecond ? randomInt(keys + 1, SEEDED_PRODUCTS) : undefined;
-    const [reads, orders] = await Promise.all([
-      sendTraffic(rig.urls, { ...reading, product: toRead }),
-      sendTraffic(rig.urls, { ...ordering, product: toOrder, order: true, expectedStatus: 201 }),
-    ]);
-    await restarted;
-    const reconnected = await holdsWithin(10_000, () => rig.allSay((instance) => instance.call('redisIsUp')));
-
-    const running = (await rig.takeQueries()).flatMap((query) => (query.text === FIND_PRODUCT ? query.running : []));
-    return {
-      'Failed orders': orders.errors,
-      'Orders sent': orders.requests,
-      'Reads refused or timed out': reads.errors,
-      'Reads sent': reads.requests,
-      'Most loads at once on an instance': percentile(running, 1),
-      Reconnected: reconnected ? 'yes' : 'no',
-    };
-  },
+  run: (rig, guarded, size) => runRedisOutage(rig, guarded, SIZES[size]),
 
   headline: ['Failed orders', 'Reads refused or timed out'],
   targets: () => ({
