@@ -27,6 +27,12 @@ export class NestedReads {
     request.parent!.dependOn(request.cacheKey.key, entry, () => this.prove(request, entry));
   }
 
+  /** Reports a stale entry. The result will not be stored, but must not reach a caller who comes after its invalidation. */
+  reportStale({ parent, cacheKey }: ReadRequest, entry: Entry): void {
+    parent?.markStale();
+    parent?.dependOn(cacheKey.key, entry, async () => undefined);
+  }
+
   /** Reports a read that a fill answered. */
   report(request: ReadRequest, { lookup: { reply }, load }: Fill, outcome: Outcome): void {
     const [parent, { key }, { entry }] = [request.parent!, request.cacheKey, outcome];

@@ -123,7 +123,7 @@ export class ReadThrough {
     }
     const counter = isFreshInMemory ? 'memoryHits' : now < entry.freshUntil ? 'redisHits' : 'staleHits';
     policy.group.counters[counter]++;
-    if (counter === 'staleHits') parent?.markStale();
+    if (counter === 'staleHits') this.singleflight.nested.reportStale(request, entry);
     if (isFreshInMemory) entry.hits++;
     if (isFreshInMemory && parent) this.singleflight.nested.reportHit(request, entry);
     call.explain?.({ tier: entry === held ? 'memory' : 'redis', ...describe(entry, now), key: cacheKey.key });

@@ -101,12 +101,13 @@ export class StaleFallback {
     return this.variants.select(request, entry.notesFor(policy.group)) === request ? entry : undefined;
   }
 
-  private serve({ policy, parent, call, cacheKey }: ReadRequest, entry: Entry): CacheResult {
+  private serve(request: ReadRequest, entry: Entry): CacheResult {
+    const { policy, call, cacheKey } = request;
     const now = this.state.clock.now();
     call.explain?.({ fwd: 'stale', detail: 'stale-if-error', ...describe(entry, now), key: cacheKey.key });
     call.isAnswered = true;
     policy.group.counters.standIns++;
-    parent?.markStale();
+    this.singleflight.nested.reportStale(request, entry);
     return CacheResult.of(entry, 'STALE', cacheKey.id, policy, now);
   }
 }
