@@ -103,6 +103,8 @@ export function missingData(scenario: Scenario): void {
     const source = () => [];
     await expect(cache.createBloomFilter('rows', { capacity: 0, source })).rejects.toThrow(/"capacity".*"rows" is 0/);
     await expect(cache.createBloomFilter('rows', { capacity: 1e12, source })).rejects.toThrow(/256 MiB/);
+    // This many would fit if each id were asked for in one spelling only.
+    await expect(cache.createBloomFilter('rows', { capacity: 129e6, source })).rejects.toThrow(/256 MiB/);
     await expect(cache.getOrLoad('k', () => 1, { bloom: { name: 'rows', id: 1 } })).rejects.toThrow(/no Bloom filter/);
     await cache.createBloomFilter('rows', { capacity: 10, source });
     await expect(cache.createBloomFilter('rows', { capacity: 10, source })).rejects.toThrow(/already/);

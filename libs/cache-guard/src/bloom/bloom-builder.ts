@@ -3,7 +3,7 @@ import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promi
 import type { Clock, Timer } from '../support/clock.js';
 import { messageOf, refusal } from '../support/errors.js';
 import type { Log } from '../support/log.js';
-import { MOST_SPELLINGS, printsToAdd, type BloomSettings, printsToAsk } from './bloom-filter.js';
+import { printsToAdd, printsToAsk, type BloomSettings } from './bloom-filter.js';
 import { BloomBitmap, type BloomBuild, type BloomStore } from './bloom-store.js';
 
 /** How often to look whether the filter is due or has gone missing. */
@@ -160,7 +160,7 @@ export class BloomBuilder {
 
   private async fill(capacity: number): Promise<BloomBitmap | undefined> {
     if (this.closed) return undefined;
-    const bitmap = new BloomBitmap(capacity, this.settings.errorRate / MOST_SPELLINGS);
+    const bitmap = new BloomBitmap(capacity, this.settings.errorRatePerSpelling);
     try {
       return await Promise.race([this.readSource(bitmap), this.stalled(bitmap)]);
     } finally {

@@ -37,11 +37,15 @@ export interface BloomFilter {
 export interface BloomSettings {
   readonly name: string;
   readonly capacity: number;
-  readonly errorRate: number;
+  /** The bitmap's error rate. It is a share of `errorRate`, since an id gets through if any of its spellings does. */
+  readonly errorRatePerSpelling: number;
   readonly source: BloomFilterOptions['source'];
   readonly rebuildEveryMs: number;
   readonly probeRate: number | undefined;
 }
+
+/** How many spellings of one id a filter is asked for. */
+const MOST_SPELLINGS = 3;
 
 const BLOOM_RULES: Rules = rules({
   capacity: is.integerFrom(1),
@@ -60,19 +64,17 @@ export function bloomSettings(name: string, options: BloomFilterOptions): BloomS
   for (const required of ['capacity', 'source'] as const) {
     if (parsed[required] === undefined) throw invalidOption(where, required, undefined, 'it is required');
   }
-  if (!fitsInBitmap(capacity, errorRate)) {
+  const errorRatePerSpelling = errorRate / MOST_SPELLINGS;
+  if (!fitsInBitmap(capacity, errorRatePerSpelling)) {
     throw invalidOption(where, 'capacity', capacity, 'at this errorRate the filter would be larger than 256 MiB');
   }
-  return { name, capacity, errorRate, source, rebuildEveryMs: toMs(rebuildEvery), probeRate };
+  return { name, capacity, errorRatePerSpelling, source, rebuildEveryMs: toMs(rebuildEvery), probeRate };
 }
 
 /** Whether the value can be an id. */
 export function isBloomId(id: unknown): id is BloomId {
   return typeof id === 'string' || typeof id === 'number' || typeof id === 'bigint';
 }
-
-/** How many spellings of one id a filter is asked for. Each may get through by chance. */
-export const MOST_SPELLINGS = 3;
 
 /** What a filter holds of an id: its lower case, and its own spelling, which is all that releases up to 0.2.0 ask for. */
 export function printsToAdd(id: unknown, filter: string): Fingerprint[] {
