@@ -30,9 +30,10 @@ export class Fleet {
 
   async start(options: InstanceOptions = {}): Promise<Instance> {
     const address = 'redis' in options ? undefined : this.redis?.address;
-    const instance = await startInstance({ namespace: this.namespace, address, ...options });
-    this.atEnd(() => instance.close());
-    return instance;
+    const starting = startInstance({ namespace: this.namespace, address, ...options });
+    // The test may fail and end while this instance is still starting.
+    this.atEnd(async () => (await starting.catch(() => undefined))?.close());
+    return starting;
   }
 
   /** Two instances. Without Redis they are the same one, so that one test fits every topology. */

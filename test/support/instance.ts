@@ -52,7 +52,12 @@ export async function startInstance(options: InstanceOptions = {}): Promise<Inst
   const events: CacheGuardEvent[] = [];
   cache.events.subscribe((event) => events.push(event));
   await app.init();
-  if (redis && connected) await untilConnected(cache);
+  try {
+    if (redis && connected) await untilConnected(cache);
+  } catch (cause) {
+    await app.close();
+    throw new Error(`The instance did not connect. Its log:\n${logs.join('\n')}`, { cause });
+  }
   return { app, cache, logs, events, close: () => app.close() };
 }
 
