@@ -7,12 +7,12 @@ import { busChannelOf } from '../connection/probe.js';
 import type { Router } from '../connection/router.js';
 import type { Sweeper } from '../entries/sweeper.js';
 import { newToken } from '../keyspace.js';
-import { BEAT } from './scripts.js';
 import type { Namespace } from '../namespace.js';
 import type { RedisCredentials } from '../options.js';
 import type { Journal } from './journal.js';
 import { decodeMessage, type Position } from './messages.js';
 import type { Outbox } from './outbox.js';
+import { BEAT } from './scripts.js';
 
 /**
  * Hears the other instances, on a subscriber connection to the head's primary.

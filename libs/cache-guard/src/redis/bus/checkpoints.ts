@@ -98,7 +98,7 @@ export class Checkpoints {
     const known = this.known.get(key);
     const hasChanges = known?.lastChange !== bus.lastChange;
     if (known?.run !== runOf(connection) ? this.outbox.isClearFor(shard) : hasChanges && raisesMarks) {
-      // In trouble the next pulse tries again.
+      // If this fails, the next update tries again.
       const written = this.write(key, connection, known).catch(() => undefined);
       writing.set(key, written);
       await written;

@@ -17,11 +17,11 @@ import type { EntryValidator } from '../entries/entry-validator.js';
 import type { Grant, Leases } from '../entries/leases.js';
 import type { Sweeper } from '../entries/sweeper.js';
 import { newToken } from '../keyspace.js';
-import { CHANGE } from './scripts.js';
 import type { Namespace } from '../namespace.js';
 import type { Journal } from './journal.js';
 import { encodeChanges } from './messages.js';
 import { QUEUES, type Outbox, type Queue } from './outbox.js';
+import { CHANGE } from './scripts.js';
 
 /** A backlog goes out in rounds of this many changes, so that reads get their turn in between. */
 export const ROUND_SIZE = 5000;
