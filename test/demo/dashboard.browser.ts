@@ -134,6 +134,21 @@ describe('the dashboard', () => {
       }
     }));
 
+  it('does not load again and again for a picture that never arrives', () =>
+    atBothWidths(
+      async (visitor) => {
+        const paths: string[] = [];
+        const count = (path: string) => paths.filter((each) => each === path).length;
+        visitor.on('request', (request) => paths.push(new URL(request.url()).pathname));
+        await visitor.route('**/icon.svg', (route) => route.abort());
+        await visitor.goto(demo.url);
+        // Five polls outlast the pause before a reload.
+        await until(() => count('/dashboard/state') >= 5, 60_000);
+        assert.equal(count('/'), 1);
+      },
+      [DESKTOP],
+    ));
+
   it('leads to the OpenAPI page and back by keyboard, even if a script of that page fails once', () =>
     atBothWidths(async (visitor) => {
       const followFirstLink = async () => {
