@@ -47,10 +47,17 @@ describe('the demo on a DATABASE_URL and a REDIS_URL of your own', () => {
   it(
     'follows edits in SQL while it is read, and shows none before its commit',
     async () => {
-      const edited = await editWhileReading({ urls: [demo.url], databaseUrl: postgres.url, reads: 400 });
-      expect(edited).toMatchObject({ answers: 400, errors: 0, edits: 2 });
+      const prices = () => sql('SELECT id, price_cents FROM products WHERE id <= 20 ORDER BY id');
+      const raises = async () => {
+        const before = await prices();
+        const edited = await editWhileReading({ urls: [demo.url], databaseUrl: postgres.url, reads: 400 });
+        expect(edited).toMatchObject({ answers: 400, errors: 0, edits: 2 });
+        return (await prices()).map(({ price_cents }, index) => price_cents - before[index].price_cents);
+      };
+      // The two sides of the drill get the same edits.
+      expect(await raises()).toEqual(await raises());
       // Sooner than `logicalTtl` would do it.
-      for (const { id, price_cents } of await sql('SELECT id, price_cents FROM products WHERE id <= 20'))
+      for (const { id, price_cents } of await prices())
         await until(async () => (await priceOf(id)) === price_cents, 10_000);
 
       // PGlite has one session, so there an open transaction would hold up the read.

@@ -1,4 +1,4 @@
-import { randomInt } from 'node:crypto';
+import { createHash } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
 import type { Product } from '../../../demo/src/products/product.js';
@@ -12,6 +12,8 @@ const READS_A_SECOND = 400;
 const EDITS_A_SECOND = 2;
 const READS_AN_EDIT = READS_A_SECOND / EDITS_A_SECOND;
 const READS = { full: 24_000, quick: 4800 };
+// What the docs promise of tracking.
+const LONGEST_STALE_MS = 200;
 // A price only rises, so the lower of two is the older.
 const RAISE_PRICE = 'UPDATE products SET price_cents = price_cents + 1 WHERE id = $1 RETURNING price_cents AS price';
 
@@ -21,6 +23,13 @@ interface Priced {
   price: number;
   at: number;
 }
+
+/**
+ * A number below `limit` that looks random, so that edits cannot fall in step with the reads or the polls. A label
+ * always draws the same one, so both sides get the same reads and edits.
+ */
+const draw = (label: string, limit: number): number =>
+  createHash('sha256').update(label).digest().readUInt32BE() % limit;
 
 /** For how long the answer had been out of date when its read began, or `undefined` if it was not stale. */
 export function staleForMs(read: Priced, commits: readonly Priced[]): number | undefined {
@@ -41,19 +50,17 @@ export async function editWhileReading(
   let answers = 0;
   let editing = Promise.resolve();
 
-  // Products and moments are random, so that edits cannot fall in step with the reads or the polls.
-  const anyProduct = (): number => randomInt(1, KEYS + 1);
-  const edit = async (): Promise<void> => {
-    await sleep(randomInt(100));
-    const id = anyProduct();
+  const edit = async (n: number): Promise<void> => {
+    await sleep(draw(`pause ${n}`, 100));
+    const id = 1 + draw(`edit ${n}`, KEYS);
     const { rows } = await editor.query<{ price: number }>(RAISE_PRICE, [id]);
     for (const { price } of rows) commits.push({ id, price, at: performance.now() });
   };
   const product = (n: number): number | undefined => {
     if (n >= reads) return undefined;
     // A failure is thrown below, once the reads have ended.
-    if (n % READS_AN_EDIT === 0) (editing = editing.then(edit)).catch(() => undefined);
-    return anyProduct();
+    if (n % READS_AN_EDIT === 0) (editing = editing.then(() => edit(n))).catch(() => undefined);
+    return 1 + draw(`read ${n}`, KEYS);
   };
   const onAnswer = (body: string, at: number): void => {
     const { id, priceCents } = JSON.parse(body) as Product;
@@ -82,7 +89,7 @@ export const sqlEdits = defineDrill({
     `${KEYS} products get ${shown(READS[size])} reads, while plain SQL changes ${READS[size] / READS_AN_EDIT} prices. ` +
     `Unguarded has a ttl of ${TTL_SECONDS} s; guarded has tracking, and a ttl of 10 minutes. An answer is stale if it ` +
     'is older than a commit that had ended before the read began, and is timed from that commit. Tracking has a ' +
-    'short delay too: each instance polls for changes every 50 ms, and those queries are not counted.',
+    'short delay too, and a cost that is not counted here: each instance polls the database for changes 20 times a second.',
 
   async run(rig, guarded, size) {
     await rig.start({
@@ -105,7 +112,7 @@ export const sqlEdits = defineDrill({
 
   headline: ['Stale answers', 'Longest stale, ms', 'Queries for products'],
   targets: () => ({
-    'Longest stale, ms': unlessSlow(atMost(500), 'the poll for changes runs late'),
+    'Longest stale, ms': unlessSlow(atMost(LONGEST_STALE_MS), 'the poll for changes runs late'),
     Errors: NO_ERRORS,
   }),
 });
