@@ -18,7 +18,7 @@ export interface CatalogColumn {
 }
 
 /** A foreign key that holds for every row. */
-export interface ForeignKey {
+interface ForeignKey {
   readonly columns: readonly string[];
   /** The parent's oid. */
   readonly parent: number;
@@ -59,7 +59,7 @@ export interface CatalogFunction {
 }
 
 /** An operator or a cast of the app's own, which calls a function without naming it. */
-export interface CatalogOperator {
+interface CatalogOperator {
   /** Empty for a cast. */
   readonly symbol: string;
   readonly function: string;
@@ -68,7 +68,7 @@ export interface CatalogOperator {
 }
 
 /** All that one name may stand for, in any schema. */
-export interface Meanings {
+interface Meanings {
   readonly relations: readonly CatalogRelation[];
   readonly functions: readonly CatalogFunction[];
 }

@@ -103,7 +103,7 @@ export interface Value {
 }
 
 /** What a value can be computed from. */
-export type Input = Value | Column | Part;
+type Input = Value | Column | Part;
 
 /** A column of a query's result. Without a name, it may have any. */
 export interface Output {

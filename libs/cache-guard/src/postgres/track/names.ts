@@ -44,7 +44,7 @@ export interface Call {
 }
 
 /** The relations whose columns a result shows, as PostgreSQL described it, less those named with their schema. */
-export type Evidence = ReadonlySet<number>;
+type Evidence = ReadonlySet<number>;
 
 const qualifiedName = (parts: readonly string[]): string => parts.map(identifier).join('.');
 

@@ -37,7 +37,7 @@ export interface SentStatement {
 }
 
 /** Where a statement depends on more than some rows of a table. */
-export interface Widening {
+interface Widening {
   readonly table: string;
   readonly reason: string;
 }

@@ -20,7 +20,7 @@ const MOST_CHANGED_COLUMNS = 4;
 const HASH_LENGTH = 10;
 
 /** What the triggers recorded of a row's key columns, by the column's name. */
-export type KeyValues = Readonly<Record<string, string | null>>;
+type KeyValues = Readonly<Record<string, string | null>>;
 
 /** The change of one row, or of unknown ones. */
 export interface RowChange {
