@@ -38,9 +38,11 @@ async function runSection(section, jobs, options) {
     }
   }
   const tables = tablesOf(section, runs);
-  if (options.write && sound === jobs.length) await writeSection(section, tables, options.commandFor(section), runs);
+  const [command, isWhole] = [options.commandFor(section), sound === jobs.length];
+  if (options.write && isWhole) await writeSection(section, tables, command, runs);
+  const unwritten = options.write && !isWhole ? [`NOT WRITTEN, since a row failed. Run: ${command} --write`] : [];
   const verdicts = section === HIT_RATIO ? [] : [targetTable(runs), limitTable(runs)].filter(Boolean);
-  return [`## ${section}`, ...tables, ...verdicts].join('\n\n');
+  return [`## ${section}`, ...unwritten, ...tables, ...verdicts].join('\n\n');
 }
 
 async function main(options) {

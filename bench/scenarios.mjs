@@ -137,6 +137,7 @@ const SECTIONS = {
     ['redis-fill', 'Redis hit that fills a full L1', { ...TWO_TIERS, maxEntries: 100, keys: 10_000, subjects: [...WITH_BUS, 'cacheable'] }],
     ['redis-tagged', 'Redis hit, two tags', { ...REDIS, ...TAGS, detail: true }],
     ['cold-decorator', 'Cold load, decorator', { ...COLD, subjects: ['ours (decorator)', ...FEW.slice(1)], targets: COLD_TARGETS }],
+    ...routes('cold-route', 'Cold load, route', { cold: true, memory: true, subjects: [...ROUTE.subjects, 'no cache (route)'] }),
     ['cold-alone', 'Cold load, one caller', { ...COLD, callers: 1, detail: true }],
     ['batch-l1', 'Batch of 100 from L1', { ...L1, work: 'batch', subjects: BATCHING }],
     ['batch-cold', 'Batch of 100, cold, 4 callers', { ...COLD, ...SLOW, work: 'coldBatch', callers: 4, subjects: ['ours', 'layered-loader'] }],

@@ -41,24 +41,28 @@ class Connection {
 }
 
 /**
- * Connects the scenario's callers, each with one product and signed in unless the scenario has `edge`, until the
- * server ends. Resolves to a function that requests a route for `ms`, and compares every body.
+ * Connects the scenario's callers until the server ends. Each is signed in unless the scenario has `edge`, and asks for
+ * one product, or with `cold` for a new one each time. Resolves to a function that requests a route for `ms`, and
+ * compares every body.
  */
-export async function connectCallers(port, { value, callers, edge }) {
+export async function connectCallers(port, { value, callers, edge, cold }) {
   const users = Array.from({ length: callers }, (_, user) => ({
     connection: new Connection(port),
-    body: Buffer.from(JSON.stringify(VALUES[value](keyOf(user)))),
     credentials: edge ? '' : `Authorization: Bearer ${String(user).padStart(160, 'x')}\r\n`,
   }));
   await Promise.all(users.map(({ connection }) => once(connection.socket, 'connect')));
+  let newest = callers;
   return (path, ms) => {
-    const requests = users.map(
-      ({ credentials }, user) => `GET /${path}/${keyOf(user)} HTTP/1.1\r\n${HEADERS}${credentials}\r\n`,
-    );
+    const exchange = (user, product) => ({
+      request: `GET /${path}/${keyOf(product)} HTTP/1.1\r\n${HEADERS}${users[user].credentials}\r\n`,
+      body: Buffer.from(JSON.stringify(VALUES[value](keyOf(product)))),
+      user,
+    });
+    const usual = users.map((_, user) => exchange(user, user));
     const work = {
-      next: (user) => user,
-      call: (user) => users[user].connection.send(requests[user]),
-      isRight: (body, user) => body.equals(users[user].body),
+      next: (user) => (cold ? exchange(user, newest++) : usual[user]),
+      call: ({ user, request }) => users[user].connection.send(request),
+      isRight: (answer, { body }) => answer.equals(body),
     };
     return crowd(work, ms, callers);
   };

@@ -16,7 +16,7 @@ async function startContender(subject, scenario, start) {
   const [first] = instances;
   const contender = { subject, instances, rounds: [] };
   if (scenario.work === 'route') {
-    const loadsPerCall = scenario.path === 'plain' || subject === 'no cache (route)' ? 1 : 0;
+    const loadsPerCall = scenario.cold || scenario.path === 'plain' || subject === 'no cache (route)' ? 1 : 0;
     const request = await connectCallers(first.port, scenario);
     await request('products', 20);
     return { ...contender, loadsPerCall, drive: (ms) => request(scenario.path, ms) };

@@ -5,6 +5,7 @@ const COSTS = {
   'Wait, ms': 'waitMs',
   'CPU, ms': 'cpuMs',
   'Peak heap, MiB': 'heapMiB',
+  'Held after, MiB': 'heldMiB',
   "Redis's CPU, ms": 'redisCpuMs',
   Commands: 'commands',
 };

@@ -70,6 +70,7 @@ serve({
     assert.ok(!lostRedis(), 'Redis was lost: is the machine busy?');
     globalThis.gc();
     const heaps = collections.stop().statistics.map(({ afterGC }) => afterGC.heapStatistics.usedHeapSize);
-    return { cpuMs: (user + system) / 1000, heapMiB: (Math.max(...heaps) - heapBefore) / 2 ** 20 };
+    const addedMiB = (heap) => (heap - heapBefore) / 2 ** 20;
+    return { cpuMs: (user + system) / 1000, heapMiB: addedMiB(Math.max(...heaps)), heldMiB: addedMiB(heaps.at(-1)) };
   },
 });

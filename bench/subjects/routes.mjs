@@ -12,9 +12,9 @@ const CACHES = {
 
   async Cacheable(settings) {
     const { Cacheable } = await import('../../dist/esm/index.js');
-    const { guardModule, connectedCache } = await import('./ours.mjs');
+    const { guardModule, connectedCache, watchConnection } = await import('./ours.mjs');
     const decorators = [Cacheable({ scope: settings.scope, edge: settings.edge })];
-    return { imports: [guardModule(settings)], decorators, ready: connectedCache };
+    return { imports: [guardModule(settings)], decorators, ready: connectedCache, watchConnection };
   },
 
   async CacheGuardInterceptor(settings) {
@@ -22,15 +22,17 @@ const CACHES = {
     return { ...(await CACHES.Cacheable(settings)), decorators: [UseInterceptors(CacheGuardInterceptor)] };
   },
 
-  async CacheInterceptor({ scope }) {
+  async CacheInterceptor(settings) {
     const { CacheInterceptor, CacheModule } = await import('@nestjs/cache-manager');
     class PerUserInterceptor extends CacheInterceptor {
       trackBy(context) {
         return `${super.trackBy(context)} ${context.switchToHttp().getRequest().headers.authorization}`;
       }
     }
-    const interceptor = scope === 'private' ? PerUserInterceptor : CacheInterceptor;
-    return { imports: [CacheModule.register({ ttl: TTL_MS })], decorators: [UseInterceptors(interceptor)] };
+    const interceptor = settings.scope === 'private' ? PerUserInterceptor : CacheInterceptor;
+    // Its hits are fastest with no Redis. A cold load is stored in both tiers, as ours is.
+    const stores = settings.cold ? (await import('./cache-manager.mjs')).storesOf(settings) : undefined;
+    return { imports: [CacheModule.register({ ttl: TTL_MS, stores })], decorators: [UseInterceptors(interceptor)] };
   },
 };
 
@@ -41,7 +43,7 @@ const ADAPTERS = {
 
 /** Serves /products/:key through the cache, and /plain/:key without it. */
 export async function open(settings, source) {
-  const { imports, decorators, ready } = await CACHES[settings.cachedBy](settings);
+  const { imports, decorators, ready, watchConnection } = await CACHES[settings.cachedBy](settings);
   class Shop {
     products(key) {
       return source.load(key);
@@ -69,6 +71,7 @@ export async function open(settings, source) {
     port,
     read: (key) => request(port, `/products/${key}`),
     readUncached: (key) => request(port, `/plain/${key}`),
+    lostRedis: watchConnection?.(cache),
     entriesInL1: () => cache.stats().memory.entries,
   };
 }

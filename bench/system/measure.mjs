@@ -16,20 +16,28 @@ const REFERENCE = 'blog: uncached';
 /** Vacuum would change the query plans of one subject sooner than another's. */
 const POSTGRES_SETTINGS = ['shared_buffers=128MB', 'autovacuum=off'];
 
-/** The subject's own sessions, and the server's background processes. */
-async function postgresUs(admin, database) {
+/** The subject's own sessions, and the server's background processes. One that has ended keeps its last figure. */
+async function postgresUs(admin, { database, cpuByPid }) {
   const { rows } = await admin.query('SELECT pid FROM pg_stat_activity WHERE datname = $1 OR datname IS NULL', [
     database,
   ]);
-  return rows.reduce((sum, { pid }) => sum + cpuOfProcess(pid), 0);
+  for (const { pid } of rows) {
+    try {
+      cpuByPid.set(pid, cpuOfProcess(pid));
+    } catch (error) {
+      if (!cpuByPid.has(pid)) throw error;
+    }
+  }
+  return [...cpuByPid.values()].reduce((sum, us) => sum + us, 0);
 }
 
 /** Resolves to the answers, and to what each operation cost. */
-async function runRound({ child, database }, operations, admin, redis) {
+async function runRound(contender, operations, admin, redis) {
+  const { child } = contender;
   const totals = async () => ({
     ...(await child.ask('usage')),
     ...(await redisUsage(redis)),
-    postgresUs: await postgresUs(admin, database),
+    postgresUs: await postgresUs(admin, contender),
   });
   await child.ask('receive', operations);
   const before = await totals();
@@ -109,7 +117,7 @@ export function measureSystem(scenario, timing) {
           const database = `blog${index}`;
           await admin.query(`CREATE DATABASE ${database} TEMPLATE postgres`);
           const child = await start(subject, { database: new URL(database, url).href, namespace: database });
-          contenders.push({ subject, database, child });
+          contenders.push({ subject, database, child, cpuByPid: new Map() });
         }
         return runRounds(contenders, timing, (contender, operations) => runRound(contender, operations, admin, redis));
       }),
