@@ -16,7 +16,7 @@ const CHECKPOINT_RECORDS = 1000;
 /**
  * Carries recorded changes to the cache. Every instance reads every record and works out its own invalidations, since
  * releases differ in their tags. Whoever has sent some to Redis leaves a receipt, and the others skip those that are
- * the same as theirs. At worst two instances send the same.
+ * the same as theirs. Those who poll before the receipt is there send the same again.
  */
 export class Relay {
   /** The changes that Redis lacks, and when the first of them was found. */
