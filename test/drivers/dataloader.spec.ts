@@ -26,3 +26,12 @@ it('goes by the age of the row, and not of the DataLoader', async () => {
   await cache.getOrLoad('new', () => early.loadMany([2, 2]));
   expect(await cache.getMany(['old', 'new'])).toEqual([undefined, [2, 2]]);
 });
+
+it('takes a row that other code has primed for old, since nothing says when it was read', async () => {
+  const { cache } = await start({});
+  const loader = new DataLoader(async (ids: readonly number[]) => ids.map(() => 'new'));
+  await cache.delete('row:1');
+  loader.prime(1, 'read before the delete');
+  await cache.getOrLoad('row:1', () => loader.load(1));
+  expect(await cache.get('row:1')).toBeUndefined();
+});

@@ -102,7 +102,8 @@ function watchDataLoaders(prototype: object, hooks: DatabaseHooks): void {
       const remembered = (): object | undefined => loader._cacheMap?.get(loader._cacheKeyFn(key));
       const [old, result] = [remembered(), proceed()];
       const row = old ?? remembered();
-      if (row && !old) origins.set(row, { load, at });
+      // Nothing says when a primed row was read.
+      if (row && !old) origins.set(row, { load, at: name === 'prime' ? 0 : at });
       const origin = old && name === 'load' ? (origins.get(old) ?? UNKNOWN_ORIGIN) : undefined;
       if (load && origin && origin.load !== load && origin.at < at) {
         load.markUncommitted(undefined);
