@@ -1,4 +1,4 @@
-import { setImmediate as nextTurn } from 'node:timers/promises';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect } from '@jest/globals';
 import type { Environment } from '../../libs/cache-guard/src/core/state.js';
 import { Connector } from '../../libs/cache-guard/src/redis/connection/connector.js';
@@ -11,6 +11,7 @@ import {
   OBSERVE,
   RENEW,
 } from '../../libs/cache-guard/src/redis/entries/lease-scripts.js';
+import { Leases } from '../../libs/cache-guard/src/redis/entries/leases.js';
 import { Keyspace } from '../../libs/cache-guard/src/redis/keyspace.js';
 import { parseHead } from '../../libs/cache-guard/src/redis/namespace.js';
 import { withSharedRedis, type Fleet } from '../support/fleet.js';
@@ -28,7 +29,7 @@ async function connect(fleet: Fleet) {
   const keys = new Keyspace(connector.keyPrefix, fleet.namespace, connector.database);
   fleet.atEnd(() => connector.close());
   const connection = await connector.connect(undefined);
-  return { cache, keys, connection, redis: connection.client };
+  return { cache, keys, connection, tick: connector.tick, redis: connection.client };
 }
 
 describe('the lease scripts', () => {
@@ -125,36 +126,69 @@ describe('the lease scripts', () => {
 });
 
 describe('a command that may linger', () => {
-  async function setUp(fleet: Fleet, isBusy: boolean) {
+  const BUSY = { busyUntil: Infinity };
+
+  async function setUp(fleet: Fleet, state: 'quiet' | 'busy' | 'quiet again') {
     const { keys, connection } = await connect(fleet);
     const key = keys.generation('k');
+    if (state === 'quiet again') {
+      for (let writes = 0; writes < 128; writes++) {
+        void connection.send('ping', []);
+        await new Promise((resolve) => process.nextTick(resolve));
+      }
+      await sleep(300);
+    }
     // From a reply, the next turn comes before any timer.
     await connection.send('ping', []);
-    Object.assign(connection, { isBusy });
+    if (state === 'busy') Object.assign(connection, BUSY);
     const before = connection.client.stream.bytesWritten;
     const reply = connection.enqueue(OBSERVE, { keys: [key], fields: `${A} 60000` }, true);
     await nextTurn();
     return { connection, key, reply, isSent: connection.client.stream.bytesWritten > before };
   }
 
-  scenario('goes out in its own tick on a quiet connection', async (fleet) => {
-    const { reply, isSent } = await setUp(fleet, false);
-    expect([isSent, await reply]).toEqual([true, A]);
-  });
+  for (const state of ['quiet', 'quiet again'] as const) {
+    scenario(`goes out in its own tick on a connection that is ${state}`, async (fleet) => {
+      const { reply, isSent } = await setUp(fleet, state);
+      expect([isSent, await reply]).toEqual([true, A]);
+    });
+  }
 
   scenario('waits on a busy one, and goes ahead of the next command', async (fleet) => {
-    const { connection, key, isSent } = await setUp(fleet, true);
+    const { connection, key, isSent } = await setUp(fleet, 'busy');
     expect([isSent, await connection.read('mget', [key])]).toEqual([false, [A]]);
   });
 
   scenario('goes out by itself if no command follows', async (fleet) => {
-    expect(await (await setUp(fleet, true)).reply).toBe(A);
+    expect(await (await setUp(fleet, 'busy')).reply).toBe(A);
   });
 
   scenario('gets no reply if the connection ends first', async (fleet) => {
-    const { connection, reply } = await setUp(fleet, true);
+    const { connection, reply } = await setUp(fleet, 'busy');
     connection.end(new Error('ended'));
     expect(await reply).toBeUndefined();
+  });
+
+  scenario('takes no other command ahead of an earlier delete', async (fleet) => {
+    const { connection, keys, tick, redis } = await connect(fleet);
+    const key = keys.generation('k');
+    Object.assign(connection, BUSY);
+    tick.schedule('writes', () => void connection.send('del', [key]));
+    void connection.enqueue(OBSERVE, { keys: [keys.generation('other')], fields: `${B} 60000` }, true);
+    await connection.enqueue(OBSERVE, { keys: [key], fields: `${A} 60000` });
+    expect(await redis.get(key)).toBe(A);
+  });
+
+  scenario('is waited for before the cache closes, if it retains a generation', async (fleet) => {
+    const { connection, keys } = await connect(fleet);
+    await connection.send('set', [keys.generation('k'), A, 'PX', 60_000]);
+    Object.assign(connection, BUSY);
+    const leases = new Leases({ keys } as never, { shardOf: () => ({ ready: connection }) } as never);
+    leases.retain(['k'], 900_000_000);
+    await nextTurn();
+    await leases.drain();
+    connection.end(new Error('closed'));
+    expect(await command(fleet.server, 'PTTL', keys.generation('k'))).toBeGreaterThan(800_000_000);
   });
 });
 

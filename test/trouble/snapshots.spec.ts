@@ -14,9 +14,9 @@ import { Catalog } from './catalog.js';
 /** Runs the maintenance of 20 s at once, so that the instances forget the changes so far. */
 async function forget(...instances: Instance[]): Promise<void> {
   for (const { app } of instances) {
-    const { link } = app.get(Cache).shared as unknown as { link: Supervisor };
-    for (let interval = 0; interval < 40; interval++) await link['maintain'](true);
-    await until(async () => (await link['maintain'](true), link['journal'].isEmpty));
+    const { supervisor } = app.get(Cache).shared as unknown as { supervisor: Supervisor };
+    for (let interval = 0; interval < 40; interval++) await supervisor['maintain'](true);
+    await until(async () => (await supervisor['maintain'](true), supervisor['journal'].isEmpty));
   }
 }
 

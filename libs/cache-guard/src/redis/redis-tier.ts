@@ -67,7 +67,7 @@ class RedisTier implements SharedTier {
   readonly trust: Trust;
   readonly code: KnownCode;
   readonly tick: Tick;
-  private readonly link: Supervisor;
+  private readonly supervisor: Supervisor;
   private readonly reader: EntryReader;
   private readonly browser: Browser;
   private readonly lag: LagLedger;
@@ -78,11 +78,8 @@ class RedisTier implements SharedTier {
     connector: Connector,
     environment: Environment,
   ) {
-    const { router, validator, leases, outbox, trust } = (this.link = new Supervisor(
-      namespace,
-      connector,
-      environment,
-    ));
+    this.supervisor = new Supervisor(namespace, connector, environment);
+    const { router, validator, leases, outbox, trust } = this.supervisor;
     this.trust = trust;
     this.code = namespace.code;
     this.tick = connector.tick;
@@ -93,11 +90,11 @@ class RedisTier implements SharedTier {
   }
 
   get state(): SharedTier['state'] {
-    return this.link.state;
+    return this.supervisor.state;
   }
 
   get shardsAway(): number {
-    return this.state === 'up' ? this.link.router.shards.filter(({ ready }) => !ready).length : 0;
+    return this.state === 'up' ? this.supervisor.router.shards.filter(({ ready }) => !ready).length : 0;
   }
 
   get tagOverflows(): number {
@@ -105,11 +102,11 @@ class RedisTier implements SharedTier {
   }
 
   get outboxSize(): number {
-    return this.link.outboxSize;
+    return this.supervisor.outboxSize;
   }
 
   get isPublishing(): boolean {
-    return this.link.publisher.isPublishing;
+    return this.supervisor.publisher.isPublishing;
   }
 
   get instances(): number {
@@ -117,24 +114,24 @@ class RedisTier implements SharedTier {
   }
 
   get claimStreak(): number {
-    return this.link.router.isSharded ? CLAIM_STREAK.sharded : CLAIM_STREAK.whole;
+    return this.supervisor.router.isSharded ? CLAIM_STREAK.sharded : CLAIM_STREAK.whole;
   }
 
   listen(listener: SharedTierListener): void {
-    this.link.bus.listener = listener;
+    this.supervisor.bus.listener = listener;
   }
 
   start(): Promise<void> {
     this.code.start();
-    return this.link.start();
+    return this.supervisor.start();
   }
 
   close(): Promise<void> {
-    return this.link.close();
+    return this.supervisor.close();
   }
 
   confirm(): Promise<void> {
-    return this.link.confirm();
+    return this.supervisor.confirm();
   }
 
   read(queries: readonly Query[]): Promise<readonly (Reply | undefined)[] | undefined> {
@@ -150,23 +147,23 @@ class RedisTier implements SharedTier {
   }
 
   retain(keys: Iterable<string>, ms: number): void {
-    this.link.leases.retain(keys, ms);
+    this.supervisor.leases.retain(keys, ms);
   }
 
   publish(changes: readonly Change[]): Promise<boolean> {
     this.trust.isUsed = true;
-    return this.link.publisher.publish(changes);
+    return this.supervisor.publisher.publish(changes);
   }
 
   write(cacheKey: CacheKey, draft: Draft, observation: Observation | undefined, isFill?: true): Promise<Written> {
     this.trust.isUsed = true;
-    return this.link.publisher.set(cacheKey, draft, observation, isFill);
+    return this.supervisor.publisher.set(cacheKey, draft, observation, isFill);
   }
 
   observe(key: string, workMs = 0): Promise<Observation | undefined> {
     return this.use(async () => {
       const [version, generation] = await Promise.all([
-        this.link.validator.fetchVersion(false),
+        this.supervisor.validator.fetchVersion(false),
         this.enqueue(OBSERVE, this.namespace.keys.generation(key), `${newToken()} ${expiryOf(GENERATION_MS + workMs)}`),
       ]);
       return version && typeof generation === 'string' ? { version, generation } : undefined;
@@ -174,7 +171,7 @@ class RedisTier implements SharedTier {
   }
 
   async sync(): Promise<void> {
-    await this.use(() => this.link.bus.beatAnew());
+    await this.use(() => this.supervisor.bus.beatAnew());
   }
 
   noteLag(names: readonly string[], lagMs: number): void {
@@ -192,10 +189,10 @@ class RedisTier implements SharedTier {
   }
 
   bloomStore(name: string): BloomStore {
-    let store = this.link.filters.get(name);
+    let store = this.supervisor.filters.get(name);
     if (!store) {
-      store = new RedisBloomStore(this.link, this.namespace.keys.filterKeys(name), this.tick);
-      this.link.filters.set(name, store);
+      store = new RedisBloomStore(this.supervisor, this.namespace.keys.filterKeys(name), this.tick);
+      this.supervisor.filters.set(name, store);
       if (this.state !== 'starting') void store.catchUp();
     }
     return store;
@@ -203,11 +200,11 @@ class RedisTier implements SharedTier {
 
   private use<T>(work: () => Promise<T>): Promise<T | undefined> {
     this.trust.isUsed = true;
-    return this.link.ifUp(work);
+    return this.supervisor.ifUp(work);
   }
 
   private async enqueue(script: Script, key: string, fields: string): Promise<unknown> {
-    return this.link.router.shardOf(key)?.ready?.enqueue(script, { keys: [key], fields });
+    return this.supervisor.router.shardOf(key)?.ready?.enqueue(script, { keys: [key], fields });
   }
 
   /** The entries that a read would serve. Trouble cuts the list short, and is logged. */

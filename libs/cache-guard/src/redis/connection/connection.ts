@@ -1,5 +1,5 @@
 import { type Redis, Command } from 'ioredis';
-import { Batcher, type Tick } from '../../support/batcher.js';
+import { Batcher, type Phase, type Tick } from '../../support/batcher.js';
 import { Chain, type Chained } from '../../support/collections.js';
 import { messageOf } from '../../support/errors.js';
 import { sendInChunks, sendInSlices } from './chunks.js';
@@ -36,8 +36,10 @@ export interface ConnectionListener {
 
 /** The longest that a command which nobody waits for is held back, in the hope of sharing a write with another. */
 const LINGER_MS = 4;
-/** Over how many writes it is judged whether they come often enough for that. */
+/** How many writes to the socket are timed together, to tell whether the next is likely to come that soon. */
 const WRITES_PER_SAMPLE = 64;
+/** A connection is busy if a sample's writes take less than this, and stays so for as long again. */
+const BUSY_MS = WRITES_PER_SAMPLE * LINGER_MS;
 
 /**
  * One socket to one server. An error ends it, and all that waits on it. Silence only ends the waiting: what was sent
@@ -52,11 +54,11 @@ export class Connection {
   private readonly watchdog: Watchdog;
   private readonly openingWatchdog: Watchdog;
   private readonly batchers = new Map<Script, unknown>();
-  /** Each sends a batch that has been gathered. */
-  private readonly due: (() => void)[] = [];
-  private linger: NodeJS.Timeout | undefined;
-  private isFlushDue = false;
-  private isBusy = false;
+  private readonly lingeringBatchers = new Map<Script, unknown>();
+  /** Each sends a batch that waits for the next command. */
+  private readonly lingering: (() => void)[] = [];
+  private lingerTimer: NodeJS.Timeout | undefined;
+  private busyUntil = 0;
   private writes = 0;
   private sampledAt = performance.now();
   private readonly loaded = new Set<Script>();
@@ -111,7 +113,7 @@ export class Connection {
   run(script: Script, { keys, args }: ScriptCall): Promise<unknown> {
     const send = (): Promise<unknown> => {
       // A batch that goes ahead may be the one that loads the script.
-      this.flush();
+      this.sendLingering();
       const isLoaded = this.loaded.has(script);
       this.loaded.add(script);
       const start: Argument[] = [isLoaded ? script.sha : script.lua, keys.length];
@@ -139,9 +141,8 @@ export class Connection {
   }
 
   /**
-   * Adds an item to the script's next batch, which `send` sends in this tick, ahead of any later command. A write to
-   * the socket costs more than several items, so on a busy connection a batch whose items all `mayLinger` waits
-   * for the next command.
+   * Adds an item to the script's next batch, which `send` sends with this tick's writes. A write to the socket costs
+   * more than several items, so on a busy connection those that `mayLinger` wait, and go ahead of the next command.
    */
   gather<T, Reply>(
     script: Script,
@@ -149,17 +150,12 @@ export class Connection {
     item: T,
     mayLinger: boolean,
   ): Promise<Reply> {
-    let batcher = this.batchers.get(script) as Batcher<T, Reply> | undefined;
+    const lingers = mayLinger && !this.ended && performance.now() < this.busyUntil;
+    const batchers = lingers ? this.lingeringBatchers : this.batchers;
+    let batcher = batchers.get(script) as Batcher<T, Reply> | undefined;
     if (!batcher) {
-      const scheduler = { schedule: (_: unknown, sendBatch: () => void): void => void this.due.push(sendBatch) };
-      batcher = new Batcher(scheduler, 'writes', (items) => sendInSlices(items, send));
-      this.batchers.set(script, batcher);
-    }
-    if (mayLinger && this.isBusy) {
-      this.linger ??= setTimeout(this.flushLate, LINGER_MS);
-    } else if (!this.isFlushDue) {
-      this.isFlushDue = true;
-      this.tick.schedule('writes', this.flush);
+      const scheduler = lingers ? { schedule: this.linger } : this.tick;
+      batchers.set(script, (batcher = new Batcher(scheduler, 'writes', (items) => sendInSlices(items, send))));
     }
     return batcher.add(item);
   }
@@ -170,26 +166,28 @@ export class Connection {
     this.reason = reason;
     this.watchdog.abort(reason);
     this.openingWatchdog.abort(reason);
-    clearTimeout(this.linger);
-    this.flushLate();
+    clearTimeout(this.lingerTimer);
+    this.sendLingering();
     this.client.disconnect();
     this.listener.changed(this);
   }
 
-  private readonly flush = (): void => {
-    this.isFlushDue = false;
-    if (this.due.length > 0) for (const sendBatch of this.due.splice(0)) sendBatch();
+  private readonly linger = (_: Phase, sendBatch: () => void): void => {
+    this.lingering.push(sendBatch);
+    this.lingerTimer ??= setTimeout(() => {
+      this.lingerTimer = undefined;
+      this.sendLingering();
+    }, LINGER_MS);
   };
 
-  private readonly flushLate = (): void => {
-    this.linger = undefined;
-    this.flush();
-  };
+  private sendLingering(): void {
+    if (this.lingering.length > 0) for (const sendBatch of this.lingering.splice(0)) sendBatch();
+  }
 
   /** The commands of one tick become one write to the socket. */
   private write(name: string, args: Argument[]): Promise<unknown> {
     if (this.ended) return Promise.reject(this.reason);
-    this.flush();
+    this.sendLingering();
     if (!this.isCorked) {
       this.isCorked = true;
       this.client.stream.cork();
@@ -205,7 +203,7 @@ export class Connection {
     this.client.stream.uncork();
     if (++this.writes % WRITES_PER_SAMPLE !== 0) return;
     const now = performance.now();
-    this.isBusy = now - this.sampledAt < WRITES_PER_SAMPLE * LINGER_MS;
+    if (now - this.sampledAt < BUSY_MS) this.busyUntil = now + BUSY_MS;
     this.sampledAt = now;
   };
 

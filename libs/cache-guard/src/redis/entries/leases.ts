@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { CacheKey } from '../../core/model/cache-key.js';
 import { mergeProofs, type NamespaceVersion, type Proof } from '../../core/model/dependencies.js';
 import type { Draft } from '../../core/model/entry.js';
@@ -55,7 +56,7 @@ interface Ending {
 /** For an entry with no `ttl`. Nothing would ever remove the records of keys that it is no longer built from. */
 const LONGEST_RETENTION_MS = 30 * 24 * 3600 * 1000;
 
-/** After a longer load, other instances may well be waiting for the store, and a write to the socket is little beside it. */
+/** The store of a slower load never lingers: other instances may well be waiting for it. */
 const SLOW_LOAD_MS = 20;
 
 /** Claims leases, renews those that this instance holds, and ends them. */
@@ -63,7 +64,7 @@ export class Leases {
   readonly held = new Chain<HeldLease>();
   /** Leases that Redis may hold though nobody will use them. Waiting them out would take seconds. */
   private orphans: Ending[] = [];
-  private readonly endings = new WorkCounter();
+  private readonly underWay = new WorkCounter();
   /** For how long each key's generation record is to be kept, as asked in this tick. */
   private readonly retained = new Map<string, number>();
 
@@ -128,7 +129,7 @@ export class Leases {
     // Without an answer nothing is known against the value, as in any outage.
     const send = async (endings: readonly Ending[]): Promise<boolean[]> =>
       (await this.finish(connection, endings)).map((stood) => stood ?? true);
-    this.endings.begin();
+    this.underWay.begin();
     return connection.gather(FINISH, send, ending, mayLinger);
   }
 
@@ -147,7 +148,7 @@ export class Leases {
     deadline: number,
   ): Promise<(boolean | undefined)[]> {
     const endings = writes.map(({ grant, draft, observation }): Ending => {
-      this.endings.begin();
+      this.underWay.begin();
       const proof = { version: observation?.version, generations: observation?.builtFrom };
       return { grant, action: draft, proof, isLate: false };
     });
@@ -158,13 +159,14 @@ export class Leases {
   retain(keys: Iterable<string>, ms: number): void {
     const { retained } = this;
     const keepMs = expiryOf(ms === Infinity ? LONGEST_RETENTION_MS : ms);
-    if (retained.size === 0) setImmediate(() => this.sendRetained());
+    const isFirst = retained.size === 0;
     for (const key of keys) retained.set(key, Math.max(keepMs, retained.get(key) ?? 0));
+    if (isFirst && retained.size > 0) void this.sendRetained();
   }
 
-  /** Resolves when Redis has taken the leases that were ended, and their waiters have been told. */
+  /** Resolves when Redis has taken all that was ended or retained, and the leases' waiters have been told. */
   drain(): Promise<void> {
-    return this.endings.drain();
+    return this.underWay.drain();
   }
 
   /** Has a lease given back once its shard is ready. */
@@ -249,23 +251,27 @@ export class Leases {
   private finished({ grant, action }: Ending, flags: number | undefined): boolean | undefined {
     if (flags === undefined) this.orphans.push({ ...releaseOf(grant), action: 'unconfirmed' });
     else if (flags & FINISHED.awaited || action === 'unconfirmed') void this.wakeWaiters(grant.cacheKey, action);
-    this.endings.end();
+    this.underWay.end();
     return flags === undefined ? undefined : (flags & FINISHED.stood) !== 0;
   }
 
   private async wakeWaiters(cacheKey: CacheKey, action: Ending['action']): Promise<void> {
     const message = encodeLeaseEnded(cacheKey, action === 'release' || action === 'unconfirmed');
-    this.endings.begin();
+    this.underWay.begin();
     await this.router.useHead((connection) => connection.send('publish', [this.namespace.channel, message]));
-    this.endings.end();
+    this.underWay.end();
   }
 
-  private sendRetained(): void {
-    for (const [key, ms] of this.retained) {
+  private async sendRetained(): Promise<void> {
+    this.underWay.begin();
+    await nextTurn();
+    const sending = [...this.retained].map(([key, ms]) => {
       const record = this.namespace.keys.generation(key);
-      void this.router.shardOf(record)?.ready?.enqueue(RETAIN, { keys: [record], fields: `${ms}` }, true);
-    }
+      return this.router.shardOf(record)?.ready?.enqueue(RETAIN, { keys: [record], fields: `${ms}` }, true);
+    });
     this.retained.clear();
+    await Promise.all(sending);
+    this.underWay.end();
   }
 }
 
