@@ -313,9 +313,15 @@ function changesSince(before: ResponseState, response: HttpResponse): ResponseMe
   const now = response.getHeaders();
   const headers = [...new Set([...before.headers.keys(), ...Object.keys(now)])]
     .filter((name) => `${now[name]}` !== `${before.headers.get(name)}`)
-    .map((name): ResponseMeta['headers'][number] => [name, now[name] ?? null]);
+    .map((name): ResponseMeta['headers'][number] => [name, textOfHeader(now[name])]);
   if (response.statusCode !== before.status) return { status: response.statusCode, headers };
   return headers.length > 0 ? { headers } : undefined;
+}
+
+/** A copy of the header as it is sent. Node also takes values that JSON cannot carry, such as a BigInt or a Date. */
+function textOfHeader(value: unknown): string | string[] | null {
+  if (value === undefined || value === null) return null;
+  return Array.isArray(value) ? value.map(String) : `${value as string}`;
 }
 
 /** The cookies that a response will set; undefined if they cannot be seen. */

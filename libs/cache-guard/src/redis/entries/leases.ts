@@ -208,8 +208,12 @@ export class Leases {
   /** Sends the endings now. Resolves to whether the fence of each stood; to `undefined` where no reply came. */
   private finish(connection: Connection, all: readonly Ending[], deadline?: number): Promise<(boolean | undefined)[]> {
     const send = async (endings: readonly Ending[]): Promise<(boolean | undefined)[]> => {
-      const running = connection.run(FINISH, this.finishCall(endings, deadline)) as Promise<number[]>;
-      const replies = await running.catch(() => undefined);
+      let replies: number[] | undefined;
+      try {
+        replies = (await connection.run(FINISH, this.finishCall(endings, deadline))) as number[];
+      } catch {
+        // No reply, or a draft that could not be encoded. Either way the leases are given back later.
+      }
       return endings.map((ending, index) => this.finished(ending, replies && (replies[index] ?? 0)));
     };
     const groupOf = connection.isSharded ? ({ grant }: Ending): string => grant.cacheKey.key : undefined;
