@@ -16,27 +16,36 @@ export class CacheResult {
     readonly snapshot: Snapshot | undefined,
     /** What the loader passed to `annotate`, and its inputs. */
     readonly notes: unknown,
-    /** The value for this caller. Call it once. It throws if the result is a cached 404. */
-    readonly take: () => unknown,
-    /** Whether `take` throws. */
-    readonly isNotFound = false,
+    /** Without an entry to copy, `value` is handed over. */
+    private readonly entry: Entry | undefined,
+    private readonly frozen: boolean,
+    private readonly value?: unknown,
   ) {}
 
   /** A result that copies an entry's value. */
   static of(entry: Entry, status: CacheResult['status'], id: string, { frozen }: Policy, now: number): CacheResult {
-    const { bornAt, snapshot, notes, thrown } = entry;
-    const take = (): unknown => entry.take(frozen);
-    return new CacheResult(status, now - bornAt, id, thrown ? undefined : snapshot, notes, take, thrown);
+    const snapshot = entry.thrown ? undefined : entry.snapshot;
+    return new CacheResult(status, now - entry.bornAt, id, snapshot, entry.notes, entry, frozen);
   }
 
   /** A result that hands over the very value that the caller's own function returned. */
   static own(value: unknown, notes?: unknown, snapshot?: Snapshot, id?: string): CacheResult {
-    return new CacheResult('MISS', 0, id, snapshot, notes, () => value);
+    return new CacheResult('MISS', 0, id, snapshot, notes, undefined, false, value);
   }
 
   /** A result that is only the best to be had while the source is in trouble. */
   static standIn(value: unknown, notes?: unknown): CacheResult {
     return Object.assign(CacheResult.own(value, notes), { isStandIn: true });
+  }
+
+  /** Whether it is a cached 404, which `take` throws. */
+  get isNotFound(): boolean {
+    return this.entry?.thrown ?? false;
+  }
+
+  /** The value for this caller. Call it once. */
+  take(): unknown {
+    return this.entry ? this.entry.take(this.frozen) : this.value;
   }
 }
 

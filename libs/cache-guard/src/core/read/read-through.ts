@@ -48,8 +48,9 @@ export class ReadThrough {
         for (let confirming; (confirming = state.lookups.confirming(request));) await confirming;
 
         // 2. The entry in L1, or else the load under way, may have read something in which this caller differs.
-        const now = state.clock.now();
-        const entry = this.inMemory(request, now);
+        const held = this.inMemory(request);
+        const now = held ? state.clock.now() : 0;
+        const entry = held && request.takes(held, now) ? held : undefined;
         const redirected = this.redirect(request, entry, singleflight.underWay(request.cacheKey.id));
         if (redirected) {
           request = redirected;
@@ -130,12 +131,11 @@ export class ReadThrough {
     return entry;
   }
 
-  /** The entry in L1, if the request's policy would take it as a hit. */
-  private inMemory(request: ReadRequest, now: number): Entry | undefined {
+  /** The entry in L1, fresh or not, if the request may read L1. */
+  private inMemory(request: ReadRequest): Entry | undefined {
     const { local, lookups } = this.state;
     if (!request.policy.memory || (request.isStrict && lookups.isAvailable)) return undefined;
-    const entry = local.peek(request.cacheKey.id);
-    return entry && request.takes(entry, now) ? entry : undefined;
+    return local.peek(request.cacheKey.id);
   }
 
   /**
