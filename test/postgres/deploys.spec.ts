@@ -233,6 +233,49 @@ describe('release 0.2.0', () => {
     await until(async () => (await oldRecords()).length === 0, 25_000);
   }, 60_000);
 
+  it('shares entries and invalidations with 0.1.0 and this release, all running at once', async () => {
+    // 0.1.0 has no Postgres module, so it hears of rows through Redis.
+    const { CacheGuardModule, CacheGuardService } = await importRelease(RELEASES[0]!);
+    const module = await Test.createTestingModule({
+      imports: [CacheGuardModule.forRoot({ namespace: shop.namespace, redis: shop.redis.url, redisTimeout: '5s' })],
+    }).compile();
+    shop.onEnd(() => module.close());
+    await module.init();
+    const first = module.get(CacheGuardService);
+    await untilConnected(first);
+    const second = await startOld(true);
+    const caches = [first, second.cache];
+    const value = { name: 'é', added: new Date(1e12), sizes: new Map([[1n, new Set(['S'])]]) };
+    const everywhere = (key: string, expected: unknown) =>
+      until(async () => {
+        for (const cache of caches) expect(await cache.get(key)).toEqual(expected);
+        return true;
+      });
+
+    // Stored before this release first starts and installs its triggers.
+    for (const [i, cache] of caches.entries()) await cache.set(`kept:${i}`, value, { tags: ['product:2'] });
+    const third = await shop.start({ ...NO_POLLING, track: true });
+    caches.push(third.cache);
+
+    const invalidations = [
+      ...caches.flatMap((cache) => [(key: string) => cache.delete(key), () => cache.invalidateTags(['product:1'])]),
+      ...[second.sync, () => third.service.sync()].map((sync) => async () => {
+        await shop.sql('UPDATE products SET price = price + 1 WHERE id = 1');
+        await sync();
+      }),
+    ];
+    for (const [i, invalidate] of invalidations.entries()) {
+      for (const [j, writer] of caches.entries()) {
+        const key = `price:${i}:${j}`;
+        await writer.set(key, value, { tags: ['product:1'] });
+        await everywhere(key, value);
+        await invalidate(key);
+        await everywhere(key, undefined);
+      }
+    }
+    for (const key of ['kept:0', 'kept:1']) await everywhere(key, value);
+  }, 120_000);
+
   it('is left by a role that may not install, once the migration has run, and is there again after its down', async () => {
     await shop.sql(old.migrationSql({ namespace: shop.namespace, ...FIRST }).up);
     await shop.sql('GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA public TO other');
