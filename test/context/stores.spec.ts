@@ -203,6 +203,22 @@ describe('a load that reads the async context', () => {
     expect(loads()).toBe(1);
   });
 
+  it('is split by the attributes in a store of @nestjs/observe, but not by its spans', async () => {
+    const job = Symbol('nestjs.observe.activeJob');
+    const storeOf = (id: number, tenant: string) =>
+      new Map<unknown, unknown>([
+        ['traceId', id],
+        ['#registryKey', id],
+        ['#caller', id],
+        [job, { id }],
+        ['tenant', tenant],
+      ]);
+    // It copies the store around each call of a provider.
+    const { answers, loads } = await reading((store) => new Map(store.entries()).get('tenant'));
+    expect(await answers(storeOf(1, 'a'), storeOf(2, 'b'), storeOf(3, 'a'))).toEqual(['a', 'b', 'a']);
+    expect(loads()).toBe(2);
+  });
+
   it("is not split by dd-trace's kind of storage", async () => {
     class DatadogStorage extends AsyncLocalStorage<{ span: number }> {}
     const spans = new DatadogStorage();

@@ -30,6 +30,8 @@ const HANDLES = [['info', 'warn', 'error'], ['log', 'warn', 'error'], ['spanCont
 
 const ID = /^(x[-_]?)?((req|request|correlation|trace|span)[-_]?id|trace(parent|state))$/i;
 const SERVICE = /^(logger|tracer|(nestjs-cls:)?CLS_ID|TRANSACTION_(CLS_KEY|TOKEN)(_.*)?)$/;
+/** Where @nestjs/observe keeps its place in a trace. The app's attributes are in the same store, and do count. */
+const OBSERVE = /^(#caller|#registryKey|nestjs\.observe\.activeJob)$/;
 const TRANSACTION = /^(tx|trx|txn|transaction)$/;
 
 /** Tells whose a storage is, from its first store. */
@@ -47,7 +49,7 @@ export function kindOf(storage: object, store: unknown): StoreKind {
 
 /** Whether a field with this name is an id or a service that splits nothing, whatever it holds. */
 export function isNeutralName(name: string): boolean {
-  return ID.test(name) || SERVICE.test(name);
+  return ID.test(name) || SERVICE.test(name) || OBSERVE.test(name);
 }
 
 /** Whether a value is a logger, a span or a MongoDB session. It counts as absent. */
