@@ -98,9 +98,9 @@ export class NestedReads {
   }
 
   /** Asks Redis about the key, and has its generation kept while the outer load runs. */
-  private pin(asker: ReadRequest, hasTags: boolean): Promise<Reply | undefined> | undefined {
+  private pin(asker: ReadRequest, hasTags: boolean): Promise<Reply | undefined> {
     const { lookups } = this.state;
-    if (!lookups.isAvailable) return undefined;
+    if (!lookups.isAvailable) return Promise.resolve(undefined);
     const { cacheKey, parent, isTagged } = asker;
     return lookups.inspect({
       cacheKey,

@@ -269,9 +269,9 @@ export class Leases {
   private async sendRetained(): Promise<void> {
     this.underWay.begin();
     await nextTurn();
-    const sending = [...this.retained].map(([key, ms]) => {
+    const sending = [...this.retained].flatMap(([key, ms]) => {
       const record = this.namespace.keys.generation(key);
-      return this.router.shardOf(record)?.ready?.enqueue(RETAIN, { keys: [record], fields: `${ms}` }, true);
+      return this.router.shardOf(record)?.ready?.enqueue(RETAIN, { keys: [record], fields: `${ms}` }, true) ?? [];
     });
     this.retained.clear();
     await Promise.all(sending);

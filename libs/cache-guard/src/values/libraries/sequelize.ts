@@ -90,7 +90,7 @@ export function sequelizeModel(type: Class): Adapter<Instance> | Problem | undef
 function definedModelOf(type: ModelClass): ModelClass {
   const lineage = lineageOf(type.prototype as object) as ModelClass[];
   // A model may be named `Model` or `Object`, like its base classes, which have no connection.
-  return lineage.findLast(({ name, sequelize }) => name === type.name && sequelize !== undefined)!;
+  return lineage.findLast((each) => each.name === type.name && each.sequelize !== undefined)!;
 }
 
 /** Whether `scope` or `schema` made this model. */
