@@ -25,10 +25,12 @@ const HARMLESS_NAMES = new Set(
   json_build_object jsonb_build_object`.split(/\s+/),
 );
 /**
- * Matches at a parenthesis, and gives the name before it. A name after `AS` or `WITH` is an alias, but only on the same
- * line, since a comment may end in those words. A backtick or the end of a comment stands for an unknown name.
+ * Matches at a parenthesis, and gives the name before it. A name after `AS`, `WITH` or a subquery is an alias, but only
+ * on the same line, since a comment may end so. A backtick or the end of a comment stands for an unknown name.
  */
-const NAME_BEFORE = /(?<=(\b(?:as|with|recursive) +)?(?:"([^"]*)"|([\w$\x80-\uffff]+|`|\*\/))\s*)\(/iy;
+const NAME_BEFORE = /(?<=(\b(?:as|with|recursive) +|\) *)?(?:"([^"]*)"|([\w$\x80-\uffff]+|`|\*\/))\s*)\(/iy;
+/** With one of these words, a call too may follow a closing parenthesis. */
+const CALL_AFTER_PARENTHESIS = /\b(?:distinct|operator)\b/i;
 
 /** What the first statement of an SQL text does to the transaction, if anything. */
 export function controlOf(text: string): Control | undefined {
@@ -63,7 +65,8 @@ export function hasUnknownCall(text: string, known: ReadonlySet<string>): boolea
     NAME_BEFORE.lastIndex = at;
     const [, alias, quoted, bare] = NAME_BEFORE.exec(text) ?? [];
     const name = quoted ?? bare?.toLowerCase();
-    if (name !== undefined && !alias && !known.has(name)) return true;
+    if (name === undefined || known.has(name)) continue;
+    if (!alias || (alias[0] === ')' && CALL_AFTER_PARENTHESIS.test(text))) return true;
   }
   return false;
 }
