@@ -86,8 +86,7 @@ export class Reader {
     if (ids.length > ROUND_SIZE) call.holdArguments();
     const [wanted, rounds] = [[...ids], [] as unknown[][]];
     for (let from = 0, to = ROUND_SIZE; from < wanted.length; from = to, to += ROUND_SIZE) {
-      const round = this.round(wanted.slice(from, to), keys.slice(from, to), scope, call, options);
-      rounds.push(Array.isArray(round) ? round : await round);
+      rounds.push(await this.round(wanted.slice(from, to), keys.slice(from, to), scope, call, options));
     }
     return rounds.length === 1 ? rounds[0]! : rounds.flat();
   }
