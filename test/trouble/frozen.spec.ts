@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect } from '@jest/globals';
+import { ManualClock } from '../../libs/cache-guard/src/integrations/testing/manual-clock.js';
 import { withOwnRedis, type Fleet } from '../support/fleet.js';
 import { command } from '../support/redis-address.js';
 import { times } from '../support/row.js';
@@ -27,6 +28,26 @@ async function readAfterThaw(fleet: Fleet, meanwhile: () => Promise<unknown>): P
 
 describe('a process that was frozen for 4 s', () => {
   const scenario = withOwnRedis(startSingle, { concurrent: false });
+
+  scenario(
+    'gives a later read no result of a load that was running, whose tag was invalidated meanwhile',
+    async (fleet) => {
+      const clock = new ManualClock();
+      const [frozen, other] = [await fleet.startProxied({ clock }), await fleet.start()];
+      const policy = { tags: (value) => (value ? ['row'] : []) };
+      let finish;
+      const early = frozen.cache.getOrLoad('key', () => new Promise((resolve) => (finish = resolve)), policy);
+      await until(() => finish);
+      frozen.proxy.silence('subscribers');
+      await other.cache.invalidateTags('row');
+      await clock.advance(FROZEN_MS);
+      const late = frozen.cache.getOrLoad('key', () => 'v2', policy);
+      frozen.proxy.heal();
+      await until(() => frozen.cache.stats().coalesced === 1);
+      finish('v1');
+      expect([await early, await late]).toEqual(['v1', 'v2']);
+    },
+  );
 
   scenario('does not serve a key that was deleted after its subscriber was dropped', async (fleet) => {
     const answers = await readAfterThaw(fleet, async () => {

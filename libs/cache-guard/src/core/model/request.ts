@@ -115,7 +115,7 @@ export class ReadRequest {
     /** The load whose loader made it. */
     readonly parent: ParentLoad | undefined,
     /** The invalidation log's position when it began. It must not get a value that was invalidated before. */
-    readonly askedAt: number,
+    public askedAt: number,
     /** The clock's time when it began. */
     readonly startedAt: number,
   ) {

@@ -44,8 +44,11 @@ export class ReadThrough {
     for (;;) {
       let fill: Fill | undefined;
       if (!request.isAlone) {
-        // 1. After a freeze or an idle time, invalidations may have gone unheard.
-        for (let confirming; (confirming = state.lookups.confirming(request));) await confirming;
+        // 1. After a freeze or an idle time, invalidations may have gone unheard. They came before this request.
+        for (let confirming; (confirming = state.lookups.confirming(request));) {
+          await confirming;
+          request.askedAt = state.invalidations.position;
+        }
 
         // 2. The entry in L1, or else the load under way, may have read something in which this caller differs.
         const held = this.inMemory(request);
