@@ -42,12 +42,14 @@ export class NestedReads {
       // An error that the outer loader catches is part of its result too.
       parent.addRows({ tags: load.inherited.tags, untracked: parent.tracks ? load.collector.unexcused : undefined });
     }
-    const dependencies = loaded?.dependencies ?? entry ?? dependenciesOf(request, undefined, INDEPENDENT);
+    const dependencies =
+      loaded?.dependencies ?? entry ?? dependenciesOf(request, undefined, load?.inherited ?? INDEPENDENT);
+    const inner = loaded ? loaded.proof : load?.collector?.proof;
     parent.dependOn(key, dependencies, async () => {
       // The fill was started from outside a loader, so it did not ask for the key's generation.
       if (!reply?.generation) return entry && this.prove(request, entry);
       const own = proofOf(key, reply, outcome.kind === 'lookup');
-      return loaded?.proof ? mergeProofs([own, await loaded.proof]) : own;
+      return inner ? mergeProofs([own, await inner]) : own;
     });
   }
 

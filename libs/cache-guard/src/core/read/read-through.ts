@@ -51,7 +51,7 @@ export class ReadThrough {
         }
 
         // 2. The entry in L1, or else the load under way, may have read something in which this caller differs.
-        const held = this.inMemory(request);
+        const held = state.lookups.inMemory(request);
         const now = held ? state.clock.now() : 0;
         const entry = held && request.takes(held, now) ? held : undefined;
         const redirected = this.redirect(request, entry, singleflight.underWay(request.cacheKey.id));
@@ -107,11 +107,10 @@ export class ReadThrough {
 
   /** The read of `get`: the entry, unless it has expired. It never loads. */
   async peek(request: ReadRequest): Promise<Entry | undefined> {
-    const { local, lookups, clock } = this.state;
+    const { lookups, clock } = this.state;
     const { cacheKey, policy, parent, call } = request;
-    const confirming = lookups.confirming(request);
-    if (confirming) await confirming;
-    const held = request.isStrict && lookups.isAvailable ? undefined : local.peek(cacheKey.id);
+    for (let confirming; (confirming = lookups.confirming(request));) await confirming;
+    const held = lookups.inMemory(request);
     const isFreshInMemory = held !== undefined && clock.now() < held.freshUntil;
     let entry = isFreshInMemory ? held : ((await this.singleflight.peek(request)) ?? held);
 
@@ -132,13 +131,6 @@ export class ReadThrough {
     if (isFreshInMemory && parent) this.singleflight.nested.reportHit(request, entry);
     call.explain?.({ tier: entry === held ? 'memory' : 'redis', ...describe(entry, now), key: cacheKey.key });
     return entry;
-  }
-
-  /** The entry in L1, fresh or not, if the request may read L1. */
-  private inMemory(request: ReadRequest): Entry | undefined {
-    const { local, lookups } = this.state;
-    if (!request.policy.memory || (request.isStrict && lookups.isAvailable)) return undefined;
-    return local.peek(request.cacheKey.id);
   }
 
   /**

@@ -93,10 +93,10 @@ export class StaleFallback {
 
   // It is looked up when it is needed, not kept from before the load, so that an invalidation in between removes it.
   private async staleValue(request: ReadRequest): Promise<Entry | undefined> {
-    const { local, clock } = this.state;
+    const { lookups, clock } = this.state;
     const { cacheKey, policy } = request;
     if (policy.staleIfErrorMs === 0 || !cacheKey.cacheable) return undefined;
-    const entry = (policy.memory ? local.peek(cacheKey.id) : undefined) ?? (await this.singleflight.peek(request));
+    const entry = lookups.inMemory(request) ?? (await this.singleflight.peek(request));
     if (!entry || clock.now() >= entry.expiresAt + policy.staleIfErrorMs || request.mustLoad(entry)) return undefined;
     return this.variants.select(request, entry.notesFor(policy.group)) === request ? entry : undefined;
   }

@@ -57,6 +57,11 @@ export class Lookups {
     return isReachable(this.shared);
   }
 
+  /** The entry in L1, fresh or not. A strict read must ask Redis instead, as long as it can. */
+  inMemory({ policy, isStrict, cacheKey }: ReadRequest): Entry | undefined {
+    return !policy.memory || (isStrict && this.isAvailable) ? undefined : this.local.peek(cacheKey.id);
+  }
+
   /** Set after a freeze or an idle time, in which invalidations may have gone unheard. A read must wait for it. */
   confirming({ call, startedAt }: ReadRequest): Promise<void> | undefined {
     if (!this.shared || this.shared.trust.holds(startedAt) || this.shared.trust.isAway) return undefined;
