@@ -1,4 +1,5 @@
 import type { Clock } from '../support/clock.js';
+import { listOf } from '../support/collections.js';
 import { Breaker, type BreakerOptions, type BreakerState } from './breaker.js';
 import { Limiter, Permit } from './limiter.js';
 
@@ -53,9 +54,9 @@ export class Bulkheads {
   /** The permits that a load must get, in order: its partition's, if it has one, and the name's. */
   permits(partition: string | undefined, concurrency: number, endsAt: number, nested: boolean): Permit[] {
     const permit = new Permit(this.limiter, concurrency, endsAt, nested);
-    if (partition === undefined) return [permit];
+    if (partition === undefined) return listOf(permit);
     const share = concurrency - Math.floor(concurrency * RESERVED_SHARE);
-    return [new Permit(this.of(partition).limiter, share, endsAt, nested), permit];
+    return listOf(new Permit(this.of(partition).limiter, share, endsAt, nested), permit);
   }
 
   /** Whether one more load would leave half of the slots free, if so many of those that are taken do not count. */

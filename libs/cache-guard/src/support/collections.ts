@@ -157,3 +157,13 @@ export class GenerationMap {
     this.recent.set(name, (this.recentUpTo = number));
   }
 }
+
+/**
+ * An array, for what each read keeps while it waits. Such things are made by this or by a class, and not as literals.
+ *
+ * In a burst they all outlive a young collection, and V8 then puts whatever that literal makes in the old generation
+ * for good. Each would keep its whole read alive until a full collection, which nearly doubled the cost of a Redis hit.
+ */
+export function listOf<T>(...items: T[]): T[] {
+  return items;
+}

@@ -30,29 +30,32 @@ export interface Filtered {
 }
 
 /** The loader returned a value, or threw a client error, such as a 4xx. */
-export interface Loaded {
-  readonly kind: 'loaded';
-  readonly value: unknown;
-  readonly thrown: boolean;
-  /** What it threw says that there is no such thing. */
-  readonly notFound: boolean;
-  /** The value as it is stored, written or compared; `undefined` if it cannot be kept. */
-  readonly draft: Draft | undefined;
+export class Loaded {
+  readonly kind = 'loaded';
   /** The value in a form that the fill's callers can copy, stored or not. */
-  entry: Entry | undefined;
-  /** What the loader passed to `annotate`. */
-  readonly notes: unknown;
-  readonly dependencies: Dependencies;
-  /** Set if the loader read other entries. Without a proof, only L1 can tell when the result is invalidated. */
-  readonly proof: Promise<Proof | undefined> | undefined;
-  /** Why it was not stored, unless it was never meant to be. */
-  readonly unstorable: UnstorableReason | undefined;
-  /** It was built from a stale value or a fallback. */
-  readonly stale: boolean;
-  /** The invalidation log's position when the loader began. Whoever had asked by then may have the value. */
-  readonly since: number;
-  /** No invalidation of it is known, so later callers may have it too. */
-  readonly current: boolean;
+  entry: Entry | undefined = undefined;
+
+  constructor(
+    readonly value: unknown,
+    readonly thrown: boolean,
+    /** What it threw says that there is no such thing. */
+    readonly notFound: boolean,
+    /** The value as it is stored, written or compared; `undefined` if it cannot be kept. */
+    readonly draft: Draft | undefined,
+    /** What the loader passed to `annotate`. */
+    readonly notes: unknown,
+    readonly dependencies: Dependencies,
+    /** Set if the loader read other entries. Without a proof, only L1 can tell when the result is invalidated. */
+    readonly proof: Promise<Proof | undefined> | undefined,
+    /** Why it was not stored, unless it was never meant to be. */
+    readonly unstorable: UnstorableReason | undefined,
+    /** It was built from a stale value or a fallback. */
+    readonly stale: boolean,
+    /** The invalidation log's position when the loader began. Whoever had asked by then may have the value. */
+    readonly since: number,
+    /** No invalidation of it is known, so later callers may have it too. */
+    readonly current: boolean,
+  ) {}
 }
 
 /** The load failed, or was refused. */

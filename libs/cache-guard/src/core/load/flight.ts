@@ -1,16 +1,16 @@
 import type { Timer } from '../../support/clock.js';
-import type { Chain, Chained } from '../../support/collections.js';
+import { listOf, type Chain, type Chained } from '../../support/collections.js';
 import { refusal, type Refusal } from '../../support/errors.js';
 import type { ReadRequest } from '../model/request.js';
 import { dependenciesOf } from '../model/tags.js';
 import type { Policy } from '../policy/policy.js';
 import type { CacheState } from '../state.js';
 import { LeaseWait } from '../tiers/lease-wait.js';
-import { NO_LOOKUP, type Lookup, type LookupRequest } from '../tiers/lookups.js';
+import { LookupRequest, NO_LOOKUP, type Lookup } from '../tiers/lookups.js';
 import type { Claim } from '../tiers/shared-tier.js';
 import { draftOf, retain } from '../write/drafts.js';
 import { askFilter, saysAbsent, screen, type FilterAnswers } from './bloom-check.js';
-import { failed, type Fill, type Filtered, type Loaded } from './fill.js';
+import { failed, Loaded, type Fill, type Filtered } from './fill.js';
 import { Load } from './load.js';
 import type { Store } from './store.js';
 
@@ -47,11 +47,12 @@ export class Flight implements Chained<Flight> {
    */
   async run(extraProbes = 0): Promise<void> {
     const { invalidations, leaseWaiters, filters } = this.state;
-    let granted: Fill[] = [];
+    let granted = listOf<Fill>();
     try {
       for (let asking = this.fills; asking.length > 0;) {
         // 1. Read Redis, claim the leases and ask the filter, all in one round trip. A hit ends its fill.
-        const [position, wakeCount] = [invalidations.position, leaseWaiters.count];
+        const { position } = invalidations;
+        const wakeCount = leaseWaiters.count;
         const isFirstRound = !this.deadline;
         const filtering = isFirstRound ? askFilter(filters, asking) : undefined;
         const finding = this.askRedis(asking);
@@ -78,7 +79,7 @@ export class Flight implements Chained<Flight> {
         //    batches could wait for each other.
         if (again.length === 0 && granted.length > 0) {
           void this.runLoad(granted.filter(({ ended }) => !ended));
-          granted = [];
+          granted = listOf();
         }
         asking = again.length > 0 || !this.wait ? again : await this.wait.next();
       }
@@ -124,7 +125,7 @@ export class Flight implements Chained<Flight> {
       claim = { replaces, force: policy.maxWaitMs === 0 || (this.wait?.hasWaitedEnough(fill) ?? false) };
     }
     const use = fill.isAlone ? 'reply' : policy.memory ? 'memory' : 'entry';
-    return { cacheKey, claim, pinMs: parent?.longestMs ?? 0, tagged: isTagged, asker: fill, use };
+    return new LookupRequest(cacheKey, claim, parent?.longestMs ?? 0, isTagged, fill, use);
   }
 
   /** The fills that the filter lets through. The others are refused, unless the probes under way find rows. */
@@ -215,21 +216,21 @@ export class Flight implements Chained<Flight> {
 
     // Whoever joined may have asked after the replica had caught up, so they all count as too late.
     const isOverdue = deadline < Infinity && deadline <= clock.now();
-    const loaded: Loaded = {
-      kind: 'loaded',
+    const since = isOverdue ? -1 : fence!.since;
+    const notes = draft?.notes ?? load.context.notes;
+    const loaded = new Loaded(
       value,
       thrown,
-      notFound: ending === 'not-found',
+      ending === 'not-found',
       draft,
-      entry: undefined,
-      notes: draft?.notes ?? load.context.notes,
+      notes,
       dependencies,
       proof,
       unstorable,
       stale,
-      since: isOverdue ? -1 : fence!.since,
-      current: holds && !isOverdue,
-    };
+      since,
+      holds && !isOverdue,
+    );
     if (!fill.isAlone) loaded.entry = this.store.save(fill, loaded, holds);
     return loaded;
   }

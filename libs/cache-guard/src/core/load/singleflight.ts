@@ -1,4 +1,4 @@
-import { Chain, SetMap, TransientMap } from '../../support/collections.js';
+import { Chain, listOf, SetMap, TransientMap } from '../../support/collections.js';
 import { CacheGuardError } from '../../support/errors.js';
 import type { Entry } from '../model/entry.js';
 import type { ChildRead, ParentLoad } from '../model/parent-load.js';
@@ -29,7 +29,7 @@ export class Singleflight {
   /** Fills that an invalidation overtook. They run on for the callers who asked before it. */
   private readonly outdated = new SetMap<Fill>();
   /** The fills of each batch that have not set off yet. */
-  private readonly gathering = new Map<CacheCall, Map<FillKind, Fill[]>>();
+  private readonly gathering = new WeakMap<CacheCall, Map<FillKind, Fill[]>>();
   private readonly flights = new Chain<Flight>();
 
   constructor(
@@ -79,7 +79,7 @@ export class Singleflight {
       fill.turn = Promise.race(Array.from(older, ({ outcome }) => outcome)).then(release, release);
     }
     if (call.batchLoader) this.gather(fill);
-    else this.setOff([fill]);
+    else this.setOff(listOf(fill));
     return fill;
   }
 
@@ -139,7 +139,7 @@ export class Singleflight {
         for (const fills of byKind!.values()) this.setOff(fills);
       });
     }
-    if (!byKind.get(fill.kind)?.push(fill)) byKind.set(fill.kind, [fill]);
+    if (!byKind.get(fill.kind)?.push(fill)) byKind.set(fill.kind, listOf(fill));
   }
 
   private setOff(fills: readonly Fill[]): void {

@@ -3,17 +3,19 @@ import { boundKey } from '../../values/keys.js';
 import { Partitions } from './partitions.js';
 
 /** Names one entry. */
-export interface CacheKey {
-  /** What `delete` finds it by. */
-  readonly key: string;
-  /** Its scope, partition and version; `''` if it has none. */
-  readonly variant: string;
-  /** Key and variant as one string, unique on this instance. */
-  readonly id: string;
-  /** `false` where the caller has no partition, and so may neither read nor store an entry. */
-  readonly cacheable: boolean;
-  /** The partition that the variant belongs to. */
-  readonly partition?: string | undefined;
+export class CacheKey {
+  constructor(
+    /** What `delete` finds it by. */
+    readonly key: string,
+    /** Its scope, partition and version; `''` if it has none. */
+    readonly variant: string,
+    /** Key and variant as one string, unique on this instance. */
+    readonly id: string,
+    /** `false` where the caller has no partition, and so may neither read nor store an entry. */
+    readonly cacheable: boolean,
+    /** The partition that the variant belongs to. */
+    readonly partition?: string | undefined,
+  ) {}
 }
 
 /** A key from the user, checked and cut to size. */
@@ -72,7 +74,7 @@ export class CacheKeys {
 
   of(key: string, variant: string | undefined, partition?: string): CacheKey {
     const own = variant ?? '';
-    return { key, variant: this.versionPart + own, id: this.id(key, own), cacheable: variant !== undefined, partition };
+    return new CacheKey(key, this.versionPart + own, this.id(key, own), variant !== undefined, partition);
   }
 }
 

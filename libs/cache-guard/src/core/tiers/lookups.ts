@@ -1,42 +1,46 @@
 import { Batcher } from '../../support/batcher.js';
 import type { Clock } from '../../support/clock.js';
 import type { ValueCodec } from '../../values/codec.js';
+import type { CacheKey } from '../model/cache-key.js';
 import { INDEPENDENT } from '../model/dependencies.js';
 import { Entry } from '../model/entry.js';
 import type { ReadRequest } from '../model/request.js';
 import type { Fence, InvalidationLog } from './invalidation-log.js';
 import type { LocalTier } from './local-tier.js';
-import { isReachable, type Query, type Reply, type SharedTier } from './shared-tier.js';
+import { isReachable, type Claim, type Query, type Reply, type SharedTier } from './shared-tier.js';
 
 /** A query, and how much is wanted of it: the reply alone, the decoded entry too, or that in L1 as well. */
-export interface LookupRequest extends Query {
-  readonly use: 'reply' | 'entry' | 'memory';
+export class LookupRequest implements Query {
+  constructor(
+    readonly cacheKey: CacheKey,
+    readonly claim: Claim | undefined,
+    readonly pinMs: number,
+    readonly tagged: boolean,
+    readonly asker: Query['asker'],
+    readonly use: 'reply' | 'entry' | 'memory',
+  ) {}
 }
 
 /** The result of looking an entry up in Redis. */
-export interface Lookup {
-  readonly kind: 'lookup';
-  /** `undefined` if Redis did not answer. */
-  readonly reply: Reply | undefined;
-  /** The entry, fresh or stale, if it is valid and this instance can decode it. */
-  readonly entry: Entry | undefined;
-  /** The clock's time when the reply came. */
-  readonly at: number;
-  /** The invalidation log's position when Redis was asked. */
-  readonly since: number;
-  /** No invalidation of the entry was heard while the reply was on its way. */
-  readonly current: boolean;
+export class Lookup {
+  readonly kind = 'lookup';
+
+  constructor(
+    /** `undefined` if Redis did not answer. */
+    readonly reply: Reply | undefined,
+    /** The entry, fresh or stale, if it is valid and this instance can decode it. */
+    readonly entry: Entry | undefined,
+    /** The clock's time when the reply came. */
+    readonly at: number,
+    /** The invalidation log's position when Redis was asked. */
+    readonly since: number,
+    /** No invalidation of the entry was heard while the reply was on its way. */
+    readonly current: boolean,
+  ) {}
 }
 
 /** Stands for a lookup that was not made. */
-export const NO_LOOKUP: Lookup = {
-  kind: 'lookup',
-  reply: undefined,
-  entry: undefined,
-  at: 0,
-  since: Infinity,
-  current: true,
-};
+export const NO_LOOKUP = new Lookup(undefined, undefined, 0, Infinity, true);
 
 /** Reads entries from Redis, those of one tick together, and passes them on to L1. */
 export class Lookups {
@@ -99,10 +103,7 @@ export class Lookups {
     const { since } = fence;
     const stored = reply?.stored;
     const snapshot = stored && use !== 'reply' && this.codec.restore(stored.text);
-    if (!snapshot) {
-      const current = fence.holds(cacheKey.key, INDEPENDENT);
-      return { kind: 'lookup', reply, entry: undefined, at: now, since, current };
-    }
+    if (!snapshot) return new Lookup(reply, undefined, now, since, fence.holds(cacheKey.key, INDEPENDENT));
     const readAt = now - (realNow - reply.at);
     const expiredAt = stored.expiredMsAgo === undefined ? Infinity : readAt - stored.expiredMsAgo;
     const entry = new Entry(reply.entryId, snapshot, stored, readAt - stored.ageMs, expiredAt);
@@ -110,6 +111,6 @@ export class Lookups {
     // have the value, but L1 would serve it to later ones.
     const current = fence.holds(cacheKey.key, stored);
     if (current && use === 'memory' && stored.memory) this.local.put(cacheKey, entry);
-    return { kind: 'lookup', reply, entry, at: now, since, current };
+    return new Lookup(reply, entry, now, since, current);
   }
 }

@@ -39,20 +39,22 @@ export interface StoredEntry extends EntryMetadata {
 }
 
 /** The shared tier's reply to a {@link Query}. */
-export interface Reply {
-  readonly version: NamespaceVersion;
-  /** The id of what is there, valid or not; `''` for nothing readable. */
-  readonly entryId: string;
-  readonly stored: StoredEntry | undefined;
-  /** The key's generation record, where it was pinned. */
-  readonly generation: string | undefined;
-  /**
-   * The lease, if it was granted. A number says to ask again, at the latest after that many milliseconds: another
-   * holds the lease, or (0) it was not asked for the entry that is there. `undefined`: Redis could grant none, so load without.
-   */
-  readonly lease: Lease | number | undefined;
-  /** The `performance.now()` that the entry's age is counted up to. A large read ends a good while later. */
-  readonly at: number;
+export class Reply {
+  constructor(
+    readonly version: NamespaceVersion,
+    /** The id of what is there, valid or not; `''` for nothing readable. */
+    readonly entryId: string,
+    readonly stored: StoredEntry | undefined,
+    /** The key's generation record, where it was pinned. */
+    readonly generation: string | undefined,
+    /**
+     * The lease, if it was granted. A number says to ask again, at the latest after that many milliseconds: another
+     * holds the lease, or (0) it was not asked for the entry that is there. `undefined`: Redis could grant none, so load without.
+     */
+    readonly lease: Lease | number | undefined,
+    /** The `performance.now()` that the entry's age is counted up to. A large read ends a good while later. */
+    readonly at: number,
+  ) {}
 }
 
 /** The right to fill one entry: a distributed lock that is renewed until it ends, in one of four ways. */

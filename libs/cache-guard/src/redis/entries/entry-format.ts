@@ -1,6 +1,6 @@
 import { constants as limits } from 'node:buffer';
 import { brotliCompressSync, brotliDecompressSync, constants } from 'node:zlib';
-import { NONE, type NamespaceVersion, type Proof } from '../../core/model/dependencies.js';
+import { NONE, type Code, type NamespaceVersion, type Proof } from '../../core/model/dependencies.js';
 import type { Draft } from '../../core/model/entry.js';
 import { partitionTag } from '../../core/model/partitions.js';
 import { withFoldedTags } from '../../core/model/tags.js';
@@ -70,8 +70,35 @@ interface Seal {
 }
 
 /** An entry that has passed every check but those of its tags and of the keys that it was built from. */
-export interface DecodedEntry extends StoredEntry {
-  readonly stamp: number;
+export class DecodedEntry implements StoredEntry {
+  readonly thrown: boolean;
+  memory: boolean;
+  readonly tags: readonly string[];
+  readonly notes: unknown;
+  readonly builtFrom: readonly string[];
+  readonly generations: readonly string[];
+  code: Code | undefined;
+
+  constructor(
+    readonly text: string,
+    readonly ageMs: number,
+    readonly expiredMsAgo: number | undefined,
+    readonly freshMs: number,
+    readonly lifeMs: number,
+    readonly loadMs: number,
+    flags: number,
+    readonly stamp: number,
+    extras: Extras,
+  ) {
+    this.thrown = (flags & THROWN) !== 0;
+    this.memory = (flags & NO_MEMORY) === 0;
+    // Releases up to 0.2.0 store a tag only as it was written.
+    this.tags = withFoldedTags(extras[1]);
+    this.notes = extras[2] ?? undefined;
+    this.builtFrom = extras[3] ?? NONE;
+    this.generations = extras[4] ?? NONE;
+    this.code = extras[5];
+  }
 }
 
 /** A time on Redis's clock, at the width of the `expiredAt` field. */
@@ -142,23 +169,9 @@ export function decodeEntry(
   const expiredMsAgo = expiredAt === '' ? undefined : Math.max(0, now - Number(expiredAt));
   const text = expanded(raw.slice(lineEnd + 1));
   if (Number.isNaN(expiredMsAgo) || text === undefined) return undefined;
-  return {
-    text,
-    ageMs: Math.max(0, now - storedAt),
-    expiredMsAgo,
-    freshMs: freshMs === FOREVER ? Infinity : freshMs,
-    lifeMs: lifeMs === FOREVER ? Infinity : lifeMs,
-    loadMs,
-    thrown: (flags & THROWN) !== 0,
-    memory: (flags & NO_MEMORY) === 0,
-    stamp,
-    // Releases up to 0.2.0 store a tag only as it was written.
-    tags: withFoldedTags(extras[1]),
-    notes: extras[2] ?? undefined,
-    builtFrom: extras[3] ?? NONE,
-    generations: extras[4] ?? NONE,
-    code: extras[5],
-  };
+  const fresh = freshMs === FOREVER ? Infinity : freshMs;
+  const life = lifeMs === FOREVER ? Infinity : lifeMs;
+  return new DecodedEntry(text, Math.max(0, now - storedAt), expiredMsAgo, fresh, life, loadMs, flags, stamp, extras);
 }
 
 /** Whether its writer's policy has `memory: false`. */

@@ -1,12 +1,12 @@
 import type { CacheKey } from '../../core/model/cache-key.js';
 import type { NamespaceVersion } from '../../core/model/dependencies.js';
-import type { Query, Reply } from '../../core/tiers/shared-tier.js';
+import { Reply, type Query } from '../../core/tiers/shared-tier.js';
 import type { Outbox } from '../bus/outbox.js';
 import { chunks, sendInChunks, sendInSlices } from '../connection/chunks.js';
 import type { Connection } from '../connection/connection.js';
 import type { Router } from '../connection/router.js';
 import type { Item, ScriptCall } from '../connection/script.js';
-import { needsGeneration, secondSlotOf, newToken } from '../keyspace.js';
+import { needsGeneration, newToken, secondSlotOf } from '../keyspace.js';
 import type { Namespace } from '../namespace.js';
 import { decodeEntry, entryIdOf, inPartition, isKeptFromL1, type DecodedEntry } from './entry-format.js';
 import type { EntryValidator } from './entry-validator.js';
@@ -169,7 +169,7 @@ export class EntryReader {
       lease = answer;
     }
     const generation = (query.pinMs > 0 && row.record) || undefined;
-    return { version, entryId, stored: stored && this.usable(stored), generation, lease, at };
+    return new Reply(version, entryId, stored && this.usable(stored), generation, lease, at);
   }
 
   /** The entry, unless other code has made it. It is judged here once, so nothing above Redis need think of code. */
@@ -178,7 +178,9 @@ export class EntryReader {
     if (!stored.code) return stored;
     if (!known.accepts(stored.code)) return undefined;
     // What could not be judged stays out of L1, where a method of a lazy module would find it.
-    return { ...stored, code: known.intern(stored.code), memory: stored.memory && !known.isEmpty };
+    stored.code = known.intern(stored.code);
+    stored.memory &&= !known.isEmpty;
+    return stored;
   }
 
   /** Gives back what a claim was granted, where its read could not be completed. */

@@ -17,16 +17,18 @@ import { encodeEntry, expiryOf, PLACEHOLDER_VERSION, stampOffsetOf } from './ent
 import { CLAIM, CLAIMED, FINISH, FINISHED, RENEW, RETAIN } from './lease-scripts.js';
 
 /** What Redis granted, or may have. */
-export interface Grant {
-  readonly cacheKey: CacheKey;
-  /** The entry's key in Redis. */
-  readonly key: string;
-  /** The lease's token, which becomes the entry's id. */
-  readonly token: string;
-  /** The key's generation record; `''` for a small `set` of a plain entry. */
-  readonly generation: string;
-  /** The id of the entry that was there. */
-  readonly replaces: string;
+export class Grant {
+  constructor(
+    readonly cacheKey: CacheKey,
+    /** The entry's key in Redis. */
+    readonly key: string,
+    /** The lease's token, which becomes the entry's id. */
+    readonly token: string,
+    /** The key's generation record; `''` for a small `set` of a plain entry. */
+    readonly generation: string,
+    /** The id of the entry that was there. */
+    readonly replaces: string,
+  ) {}
 }
 
 /** A read that claims its entry's lease. */
@@ -40,17 +42,19 @@ export interface Claimant {
 }
 
 /** The end of a lease, on its way to Redis. */
-interface Ending {
-  readonly grant: Grant;
-  /**
-   * The draft to store, or else what is done. A release that is `unconfirmed` wakes the waiters whatever Redis says,
-   * since Redis may have ended the lease already, in a reply that came too late.
-   */
-  readonly action: Draft | 'remove' | 'give up' | 'release' | 'unconfirmed';
-  /** What the draft is valid under. Without a version, Redis writes the namespace's into the entry. */
-  readonly proof: Partial<Proof> | undefined;
-  /** The lease was released before, and may be another load's by now. */
-  readonly isLate: boolean;
+class Ending {
+  constructor(
+    readonly grant: Grant,
+    /**
+     * The draft to store, or else what is done. A release that is `unconfirmed` wakes the waiters whatever Redis says,
+     * since Redis may have ended the lease already, in a reply that came too late.
+     */
+    readonly action: Draft | 'remove' | 'give up' | 'release' | 'unconfirmed',
+    /** What the draft is valid under. Without a version, Redis writes the namespace's into the entry. */
+    readonly proof: Partial<Proof> | undefined,
+    /** The lease was released before, and may be another load's by now. */
+    readonly isLate: boolean,
+  ) {}
 }
 
 /** For an entry with no `ttl`. Nothing would ever remove the records of keys that it is no longer built from. */
@@ -85,7 +89,7 @@ export class Leases {
   async claim(connection: Connection, claimants: readonly Claimant[], tagUpdate?: ScriptCall): Promise<unknown> {
     const token = newToken();
     const grantOf = ({ cacheKey, key }: Claimant, generation = token): Grant => {
-      return { cacheKey, key, token, generation, replaces: '' };
+      return new Grant(cacheKey, key, token, generation, '');
     };
     const claims = claimants.map(({ query }) => query.claim!);
     const arePlain = claims.every(({ replaces, force }) => replaces === undefined && !force);
@@ -150,7 +154,7 @@ export class Leases {
     const endings = writes.map(({ grant, draft, observation }): Ending => {
       this.underWay.begin();
       const proof = { version: observation?.version, generations: observation?.builtFrom };
-      return { grant, action: draft, proof, isLate: false };
+      return new Ending(grant, draft, proof, false);
     });
     return this.finish(connection, endings, deadline);
   }
@@ -339,10 +343,10 @@ class HeldLease implements Lease, Chained<HeldLease> {
     const { leases, grant, isLocked } = this;
     if (isLocked) leases.held.remove(this);
     const mayLinger = this.mayLinger && typeof action === 'object' && action.loadMs < SLOW_LOAD_MS;
-    return leases.end(this.connection, { grant, action, proof, isLate: !isLocked }, mayLinger);
+    return leases.end(this.connection, new Ending(grant, action, proof, !isLocked), mayLinger);
   }
 }
 
 function releaseOf(grant: Grant): Ending {
-  return { grant, action: 'release', proof: undefined, isLate: false };
+  return new Ending(grant, 'release', undefined, false);
 }
