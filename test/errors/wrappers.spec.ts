@@ -88,3 +88,9 @@ const CASES: Record<Diagnosis, Record<string, unknown>> = {
 for (const [expected, errors] of Object.entries(CASES)) {
   it.each(Object.keys(errors))(`%s is a ${expected}`, (name) => expect(diagnose(errors[name])).toBe(expected));
 }
+
+it("takes pg's lost connection behind Knex's statement for trouble, unless a server has quoted those words", () => {
+  const lost = new Error('select 1 - Connection terminated unexpectedly');
+  expect(diagnose(lost)).toBe('trouble');
+  expect(diagnose(Object.assign(lost, { code: '22P02', severity: 'ERROR' }))).toBe('client-error');
+});

@@ -1,4 +1,5 @@
 import { types } from 'node:util';
+import { untraced } from '../support/untraced.js';
 import { isPaused, unwatched, watchFields, type Undo } from '../support/watch.js';
 import type { ValueCodec } from '../values/codec.js';
 import { ContextValues, hasFields, inputName, keyIn, keysOf, valueAt, type ContextInput } from './context-values.js';
@@ -49,6 +50,8 @@ export class AsyncContext implements InputSource, StorageObserver {
 
   start(): void {
     this.stop = observeStorages(this);
+    // A tracer's storage is known by its first store. Until then, a load that found it empty would vary on it.
+    untraced(() => undefined);
   }
 
   close(): void {

@@ -251,6 +251,8 @@ function ofNetwork({ name, code, message, details, cause }: Fields): Diagnosis |
   const isTrouble =
     matches(code, NETWORK_CODE) ||
     matches(message, NETWORK_MESSAGE) ||
+    // Knex puts the statement first. A server's error, which may end in a caller's text, has a code.
+    (code === undefined && matches(message, / - Connection terminated unexpectedly$/)) ||
     matches(name, /Timeout(Error|Exception)$|^MaxRetriesPerRequestError$/) ||
     (isFetch && field(cause, 'code') !== 'UND_ERR_INVALID_ARG') ||
     (typeof details === 'string' && GRPC_TROUBLE.includes(code));
