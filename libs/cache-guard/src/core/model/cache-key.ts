@@ -67,6 +67,11 @@ export class CacheKeys {
     return variant === '' && key.charCodeAt(0) !== 0 ? key : `\0${variant.length}.${variant}${key}`;
   }
 
+  /** The entry of this key that a caller with this scope and partition reads and writes. */
+  ofCaller(key: string, scope: string, partition: string | undefined, partitioned: boolean): CacheKey {
+    return this.of(key, this.variantIn(partition, scope, partitioned), partition);
+  }
+
   /** The entry of this key that has this id. */
   fromId(key: string, id: string): CacheKey {
     return this.of(key, id === key ? '' : id.slice(id.indexOf('.') + 1, id.length - key.length));

@@ -273,7 +273,7 @@ export class Reader {
     const parent = this.state.scope.builder();
     // A read that must see even what has not been announced counts as later than every fill under way.
     const askedAt = isStrict(policy, parent) || policy.bloom ? invalidations.advance() : invalidations.position;
-    const cacheKey = keys.of(key, keys.variantIn(partition, scope, policy.partition), partition);
+    const cacheKey = keys.ofCaller(key, scope, partition, policy.partition);
     return new ReadRequest(cacheKey, scope, call, id, parent, askedAt, clock.now());
   }
 }

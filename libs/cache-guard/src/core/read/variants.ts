@@ -40,10 +40,8 @@ export class Variants {
     const fingerprint = this.fingerprint(inputs.names, call.request);
     if (fingerprint === undefined) return undefined;
     if (fingerprint === inputs.fingerprint) return request;
-    const { keys } = this.state;
     const scope = scopeBelow(request.scope, fingerprint);
-    const variant = keys.variantIn(call.partition, scope, policy.partition);
-    return request.moved(keys.of(cacheKey.key, variant, call.partition), scope);
+    return request.moved(this.state.keys.ofCaller(cacheKey.key, scope, call.partition, policy.partition), scope);
   }
 
   /** Follows the entries in L1 from `root` to the caller's own place; `undefined` if there is nothing to follow, or no such place. */

@@ -39,10 +39,9 @@ export class Writer {
   targetOf(key: string, policy: Policy, args: readonly unknown[]): Subject {
     const { keys, isCaching } = this.state;
     if (!isCaching) return { cacheKey: keys.of(key, undefined), policy, args };
-    const partition = keys.partitionOf(policy.partition);
-    const variant = keys.variantIn(partition, '', policy.partition);
-    if (variant === undefined) this.state.bypassed(policy, 'partition', undefined, key);
-    return { cacheKey: keys.of(key, variant, partition), policy, args };
+    const cacheKey = keys.ofCaller(key, '', keys.partitionOf(policy.partition), policy.partition);
+    if (!cacheKey.cacheable) this.state.bypassed(policy, 'partition', undefined, key);
+    return { cacheKey, policy, args };
   }
 
   /** Stores the value, unless it was invalidated since `began`. If it cannot be stored, the key is deleted all the same. */

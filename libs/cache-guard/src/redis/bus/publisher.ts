@@ -14,7 +14,7 @@ import type { Router } from '../connection/router.js';
 import type { Argument } from '../connection/script.js';
 import { formatTime } from '../entries/entry-format.js';
 import type { EntryValidator } from '../entries/entry-validator.js';
-import type { Grant, Leases } from '../entries/leases.js';
+import { Grant, type Leases } from '../entries/leases.js';
 import type { Sweeper } from '../entries/sweeper.js';
 import { newToken } from '../keyspace.js';
 import type { Namespace } from '../namespace.js';
@@ -110,7 +110,7 @@ export class Publisher {
   async set(cacheKey: CacheKey, draft: Draft, observation: Observation | undefined, isFill?: true): Promise<Written> {
     const token = newToken();
     const generation = cacheKey.variant === '' && draft.text.length <= LARGE_CHARS ? '' : token;
-    const grant = { cacheKey, key: this.namespace.keys.entry(cacheKey), token, generation, replaces: '' };
+    const grant = new Grant(cacheKey, this.namespace.keys.entry(cacheKey), token, generation, '');
     const name = cacheKey.key;
     const set: SetChange = {
       kind: 'delete',
