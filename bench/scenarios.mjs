@@ -6,6 +6,8 @@ const ALL = ['ours', ...PEERS];
 /** Ours, the peer that copies, the best known and the fastest. */
 const FEW = ['ours', 'cache-manager', 'bentocache', 'layered-loader'];
 const BATCHING = ['ours', 'cache-manager', 'cacheable', 'layered-loader'];
+const FLOORED = ['ours', 'cache-manager', 'layered-loader', 'prototype'];
+const WEIGHED = [...ALL.slice(0, -1), 'prototype'];
 const TAGGING = ['ours', 'bentocache', 'cacheable', 'async-cache-dedupe'];
 const WITH_BUS = ['ours', 'bentocache', 'layered-loader'];
 const ON_CLUSTER = [...WITH_BUS, 'async-cache-dedupe'];
@@ -34,6 +36,7 @@ const ROUTE = {
   maxWarmUpRounds: 20,
   subjects: ['ours (route)', 'CacheInterceptor'],
 };
+const ALONE = { callers: 1, keys: 200, warmUpCalls: 30_000 };
 const LARGE = { value: 'large', keys: 200 };
 const HUGE = { value: 'huge', keys: 12 };
 const OVERFILL = { work: 'overfill', memory: true, maxBytes: 2 ** 24, maxEntries: 100_000, atMost: { heapShare: 1.3 } };
@@ -90,7 +93,7 @@ const SECTIONS = {
     ['l1-arguments', 'L1 hit, an object as the argument', { ...L1, work: 'search', subjects: ['ours', 'cache-manager', 'async-cache-dedupe'], targets: LEVEL }],
     ['redis', 'Redis hit, small', { ...REDIS, subjects: ALL, targets: [against(2, ...PEERS)], detail: true }],
     ['redis-fresh', "Redis hit, a process's first 100,000", { ...REDIS, firstCalls: 100_000, subjects: ALL, targets: [against(2, ...PEERS)] }],
-    ['redis-alone', 'Redis hit, one caller', { ...REDIS, callers: 1, keys: 200, warmUpCalls: 30_000, subjects: ALL, targets: LEVEL }],
+    ['redis-alone', 'Redis hit, one caller', { ...REDIS, ...ALONE, subjects: ALL, targets: LEVEL }],
     ['redis-entities', 'Redis hit, 50 entities', { ...REDIS, ...LARGE, ...SLOW, value: 'entities', subjects: ALL, targets: LEVEL }],
     ['batch-redis', 'Batch of 100 from Redis, 4 callers', { ...REDIS, ...SLOW, work: 'batch', callers: 4, subjects: BATCHING, targets: [against(1.5, ...PEERS)] }],
     ['cold', 'Cold load, small', { ...COLD, subjects: ALL.slice(0, -1), targets: COLD_TARGETS, atMost: { redisCpuUs: 8 }, detail: true }],
@@ -102,6 +105,12 @@ const SECTIONS = {
     ...routes('route-edge-serialized', 'Route hit, large, edge, ClassSerializerInterceptor', { ...LARGE, edge: true, serialized: true }, [30, 30]),
   ],
   system: [['blog', 'A blog on PostgreSQL and Redis', BLOG]],
+  floors: [
+    ['floor-frozen', 'L1 hit, frozen', { ...L1, subjects: ['ours (frozen)', 'layered-loader', 'prototype (frozen)'] }],
+    ['floor-alone', 'Redis hit, one caller', { ...REDIS, ...ALONE, subjects: FLOORED }],
+    ['floor-batch', 'Batch of 100 from Redis, 4 callers', { ...REDIS, ...SLOW, work: 'batch', callers: 4, subjects: FLOORED }],
+    ['floor-cold', 'Cold load, small', { ...COLD, subjects: FLOORED, detail: true }],
+  ],
   latency: [
     ['link-l1-tagged', 'L1 hit, two tags', { ...TWO_TIERS, ...LINK, ...TAGS, subjects: TAGGING.slice(0, -1) }],
     ['link-redis', 'Redis hit', { ...REDIS, ...LINK, subjects: ALL }],
@@ -115,7 +124,7 @@ const SECTIONS = {
     ['link-tag', 'Invalidate a tag and load again', { ...TWO_TIERS, ...LINK, ...TAGS, work: 'tag' }],
   ],
   mixed: [
-    ['link-mixed', 'A shop on four instances', { ...TWO_TIERS, linkMs: 1, work: 'mixed', instances: 4, subjects: ALL.toSpliced(2, 0, 'cache-manager (Redis only)'), targets: [against(1, 'layered-loader')] }],
+    ['link-mixed', 'A shop on four instances', { ...TWO_TIERS, linkMs: 1, work: 'mixed', instances: 4, subjects: [...ALL.toSpliced(2, 0, 'cache-manager (Redis only)'), 'prototype'], targets: [against(1, 'layered-loader')] }],
   ],
   stampede: [
     ['processes', 'A stampede over four processes', { ...OURS, work: 'stampede', atMost: { loads: 1, firstWait: 1.5, secondWait: 1.5 } }],
@@ -185,9 +194,9 @@ const SECTIONS = {
     ...largeCalls('depth', 'Loads nested # deep', 100),
   ],
   bytes: [
-    ['bytes-tiny', '100 B', { ...L1, work: 'weigh', value: 'tiny', keys: 4000, atMost: { heapBytes: 600 }, subjects: ALL.slice(0, -1) }],
-    ['bytes-small', 'Small', { ...L1, work: 'weigh', keys: 4000, atMost: { heapBytes: 1700 }, subjects: ALL.slice(0, -1) }],
-    ['bytes-large', 'Large', { ...L1, work: 'weigh', ...LARGE, subjects: ALL.slice(0, -1) }],
+    ['bytes-tiny', '100 B', { ...L1, work: 'weigh', value: 'tiny', keys: 4000, atMost: { heapBytes: 600 }, subjects: WEIGHED }],
+    ['bytes-small', 'Small', { ...L1, work: 'weigh', keys: 4000, atMost: { heapBytes: 1700 }, subjects: WEIGHED }],
+    ['bytes-large', 'Large', { ...L1, work: 'weigh', ...LARGE, subjects: WEIGHED }],
   ],
   bound: [
     ...Object.entries(SHAPES).map(([value, { title }]) => [`bound-${value}`, title, { ...BASE, ...OVERFILL, value, subjects: ['ours'] }]),

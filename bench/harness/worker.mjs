@@ -35,10 +35,10 @@ async function heapBytes() {
 
 const commands = {
   async open(subject, scenario) {
-    const { file, options, ours } = SUBJECTS[subject];
+    const { file, options, ours, staysConnected } = SUBJECTS[subject];
     settings = { ...scenario, ...options };
     // A peer's hit from memory is fastest when it has no other tier. Ours stays connected, as it is in use.
-    if (!ours && !settings.callers && settings.work !== 'weigh') settings.address = undefined;
+    if (!ours && !staysConnected && !settings.callers && settings.work !== 'weigh') settings.address = undefined;
     ({ open } = await import(`../subjects/${file}`));
     // The mixed workload opens its own instances.
     if (settings.work === 'mixed') return;

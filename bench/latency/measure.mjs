@@ -1,6 +1,8 @@
 import { timeSubjects } from '../harness/measure.mjs';
+import { saveProfile } from '../harness/profile.mjs';
 import { withRedis } from '../harness/redis.mjs';
 import { withSubjects } from '../harness/subject-process.mjs';
+import { SUBJECTS } from '../subjects/index.mjs';
 import { withLink } from './link.mjs';
 
 /** The mixed workload has no rounds, but the options that shorten other scenarios shorten it too. */
@@ -24,12 +26,19 @@ export function measureLatency(scenario, timing) {
 }
 
 /** Runs the mixed workload over a slow link, for one subject after the other, each on an empty Redis. */
-export async function measureTraffic(scenario, { rounds, ms }) {
+export async function measureTraffic(scenario, { rounds, ms, profile }) {
   const requests = rounds * ms * REQUESTS_A_ROUND_MS;
   const [results, roundTrips] = [{}, []];
   for (const subject of scenario.subjects) {
-    const run = (address) =>
-      withSubjects({ ...scenario, address, requests }, async (start) => (await start(subject)).ask('traffic'));
+    const isProfiled = profile && SUBJECTS[subject].ours;
+    async function send(start) {
+      const child = await start(subject);
+      if (isProfiled) await child.ask('startProfile');
+      const figures = await child.ask('traffic');
+      if (isProfiled) saveProfile(scenario.name, await child.ask('stopProfile'));
+      return figures;
+    }
+    const run = (address) => withSubjects({ ...scenario, address, requests }, send);
     const { result, roundTripMs } = await withRedis(scenario, (redis) => withLink(redis, scenario.linkMs, run));
     results[subject] = [result];
     roundTrips.push(roundTripMs);

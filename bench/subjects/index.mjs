@@ -45,6 +45,15 @@ export const SUBJECTS = {
   CacheInterceptor: { file: 'routes.mjs', column: 'CacheInterceptor', options: { cachedBy: 'CacheInterceptor' } },
   'CacheInterceptor (Redis)': { file: 'cache-interceptor.mjs', column: 'CacheInterceptor' },
 
+  prototype: { file: 'prototype.mjs', column: 'Prototype', floor: true, staysConnected: true, dropsPagesBy: TAGS },
+  'prototype (frozen)': {
+    file: 'prototype.mjs',
+    column: 'Prototype',
+    floor: true,
+    staysConnected: true,
+    shares: true,
+    options: { frozen: true },
+  },
   'bare Map': { file: 'map.mjs', column: 'Bare Map', floor: true, shares: true },
   'no cache (route)': { file: 'routes.mjs', column: 'No cache', floor: true, options: { cachedBy: 'nothing' } },
 
@@ -69,6 +78,7 @@ export const SUBJECTS = {
     ours: true,
     options: { app: 'ours', tags: 'rows', frozen: true },
   },
+  'blog: prototype': { title: 'A stripped prototype, the same tags', options: { app: 'prototype', tags: 'rows' } },
   'blog: floor': {
     title: 'Only the writes, and the queries whose answer changed',
     floor: true,

@@ -47,10 +47,23 @@ async function bentocache(settings, load) {
   return { read, invalidate: (tags) => cache.deleteByTag({ tags }) };
 }
 
+async function prototype(settings, load) {
+  const { createPrototype } = await import('../subjects/prototype.mjs');
+  const cache = await createPrototype({ ...settings, memory: true });
+  const read = ({ page, input }) =>
+    cache.read(
+      `${page}:${input}`,
+      () => load(page, input),
+      (result) => PAGES[page].tags(result, input),
+    );
+  return { read, invalidate: (tags) => cache.invalidate(tags) };
+}
+
 /** Each opens an app, given its settings and the function that loads a page from the database. */
 export const APPS = {
   ours,
   bentocache,
+  prototype,
   uncached: (_, load) => ({ read: ({ page, input }) => load(page, input) }),
   // It is told which answers have changed, and gives no other.
   floor: (_, load) => ({ read: ({ page, input, hasChanged }) => (hasChanged ? load(page, input) : undefined) }),
