@@ -127,7 +127,7 @@ const SECTIONS = {
     ['link-mixed', 'A shop on four instances', { ...TWO_TIERS, linkMs: 1, work: 'mixed', instances: 4, subjects: [...ALL.toSpliced(2, 0, 'cache-manager (Redis only)'), 'prototype'], targets: [against(1, 'layered-loader')] }],
   ],
   stampede: [
-    ['processes', 'A stampede over four processes', { ...OURS, work: 'stampede', atMost: { loads: 1, firstWait: 1.5, secondWait: 1.5 } }],
+    ['processes', 'A stampede over four processes', { ...OURS, work: 'stampede', subjects: ['ours', 'prototype'], atMost: { loads: 1, firstWait: 1.5, secondWait: 1.5 } }],
   ],
   values: [
     ['l1-tiny', 'L1 hit, 100 B', { ...L1, value: 'tiny' }],

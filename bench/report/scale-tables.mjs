@@ -20,14 +20,15 @@ export function scaleTable(runs) {
 }
 
 /** The median and the worst of a stampede's rounds. */
-export function stampedeTable({ results: { ours } }) {
+export function stampedeTable({ results: { ours, prototype } }) {
   const row = (title, field) => [
     title,
     figure(medianOf(ours, field)),
     figure(Math.max(...ours.map((round) => round[field]))),
+    prototype ? figure(medianOf(prototype, field)) : '',
   ];
   return table(
-    ['50,000 callers', 'Median', 'Worst'],
+    ['50,000 callers', 'Median', 'Worst', "Prototype's median"],
     [
       row('Loads', 'loads'),
       row("Last answer / the loader's time, in new processes", 'firstWait'),

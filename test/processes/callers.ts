@@ -10,9 +10,9 @@ export class Callers {
   readonly children: Child<Caller>[];
   private loadTimes: number[] = [];
 
-  constructor(count: number) {
+  constructor(count: number, program = resolve('build/test/processes/caller.js')) {
     const observer = { loadBegan: (at: number) => void this.loadTimes.push(at) };
-    this.children = Array.from({ length: count }, () => new Child(resolve('build/test/processes/caller.js'), observer));
+    this.children = Array.from({ length: count }, () => new Child(program, observer));
   }
 
   async boot(address: RedisAddress, options: CacheGuardModuleOptions): Promise<void> {

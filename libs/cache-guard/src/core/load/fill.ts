@@ -94,8 +94,8 @@ export class Fill implements ChildRead {
   ended = false;
   /** Another load waits for it. */
   nested: boolean;
-  /** How many callers have joined, besides its own. */
-  joined = 0;
+  /** Another caller has joined its own. */
+  isShared = false;
   /** One of its callers is a strict read. */
   isStrict: boolean;
   /** Set while it must not load yet; resolves when it may. It may still find its entry in Redis. */
@@ -138,7 +138,7 @@ export class Fill implements ChildRead {
   }
 
   join(request: ReadRequest): void {
-    this.joined++;
+    this.isShared = true;
     this.isStrict ||= request.isStrict;
     if (this.missed) countJoinedMiss(request);
     else (this.uncounted ??= []).push(request);

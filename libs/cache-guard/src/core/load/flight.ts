@@ -14,9 +14,6 @@ import { failed, Loaded, type Fill, type Filtered } from './fill.js';
 import { Load } from './load.js';
 import type { Store } from './store.js';
 
-/** With more callers, answering them takes several milliseconds. */
-const CROWD = 1000;
-
 /**
  * The second half of a read, from Redis to the loader and back. It runs once for all the callers of an entry.
  *
@@ -171,8 +168,7 @@ export class Flight implements Chained<Flight> {
       fills.forEach((fill, index) => {
         const outcome = this.storeResult(fill, load, proof, deadlines?.[index] ?? Infinity);
         if (outcome.kind === 'loaded') keepMs = Math.max(keepMs, outcome.draft?.keepMs ?? 0);
-        // Answering a crowd blocks the event loop, so the instances that wait for the lease get the entry first.
-        fill.end(shared && fill.joined > CROWD ? this.store.drainBriefly().then(() => outcome) : outcome);
+        fill.end(outcome);
       });
       retain(shared, proof, keepMs);
     } catch (error) {
@@ -203,7 +199,7 @@ export class Flight implements Chained<Flight> {
 
     // A draft, or the reason why there is none.
     let made =
-      isKept && kind !== 'private' ? draftOf(this.state, request, value, thrown, load, fill.joined > 0) : undefined;
+      isKept && kind !== 'private' ? draftOf(this.state, request, value, thrown, load, fill.isShared) : undefined;
     // Only after the draft, which logs what is wrong with the value that made a rerun necessary.
     if (load.wasRerun && typeof made === 'object') made = 'private';
     const draft = typeof made === 'object' ? lag.shorten(made, deadline, request.policy) : undefined;

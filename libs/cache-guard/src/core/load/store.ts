@@ -1,4 +1,3 @@
-import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { WorkCounter } from '../../support/concurrency.js';
 import type { CacheKey } from '../model/cache-key.js';
 import type { Proof } from '../model/dependencies.js';
@@ -6,8 +5,6 @@ import { Entry, isMissing, type Draft } from '../model/entry.js';
 import type { CacheState } from '../state.js';
 import { isReachable, type Lease } from '../tiers/shared-tier.js';
 import { wasStored, type Fill, type Loaded } from './fill.js';
-
-const BRIEFLY_MS = 5;
 
 /**
  * Stores what loaders return, behind two fences. The instance's own decides what L1 keeps. The lease decides what Redis
@@ -61,12 +58,6 @@ export class Store {
   /** Resolves when the stores under way have ended. */
   drain(): Promise<void> {
     return this.underWay.drain();
-  }
-
-  /** Gives the stores under way a moment to end, and the message that follows each a turn to go out. */
-  async drainBriefly(): Promise<void> {
-    await Promise.race([this.drain(), sleep(BRIEFLY_MS)]);
-    await nextTurn();
   }
 
   /** A result whose callers have timed out is stored, unless a later load has got there first. */
