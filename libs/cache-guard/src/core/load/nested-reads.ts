@@ -38,9 +38,9 @@ export class NestedReads {
     const [parent, { key }, { entry }] = [request.parent!, request.cacheKey, outcome];
     const loaded = outcome.kind === 'loaded' ? outcome : undefined;
     if (loaded?.stale) parent.markStale();
-    if (load?.collector && !wasStored(outcome)) {
-      // An error that the outer loader catches is part of its result too.
-      parent.addRows({ tags: load.inherited.tags, untracked: parent.tracks ? load.collector.unexcused : undefined });
+    // An error that the outer loader catches is part of its result too.
+    if (parent.tracks && load?.collector && !wasStored(outcome)) {
+      parent.addRows({ tags: [], untracked: load.collector.unexcused });
     }
     const dependencies =
       loaded?.dependencies ?? entry ?? dependenciesOf(request, undefined, load?.inherited ?? INDEPENDENT);

@@ -37,72 +37,73 @@ export class ReadThrough {
     this.reloads = new OutageReloads(state, singleflight);
   }
 
-  /** One caller's read, from L1 to its answer. It goes round again if what it finds is not for this caller. */
-  async read<T>(request: ReadRequest, deliver: Deliver<T>): Promise<T> {
+  /**
+   * One caller's read, from L1 to its answer. It begins again if what it finds is not for this caller. It may throw.
+   *
+   * It is not async: that would add half to the memory of each caller that waits, and a stampede has thousands.
+   */
+  read<T>(request: ReadRequest, deliver: Deliver<T>): Promise<T> {
     const { state, singleflight, fallback } = this;
     if (!request.cacheKey.cacheable) countMissWithoutPartition(state, request);
-    for (;;) {
-      let fill: Fill | undefined;
-      if (!request.isAlone) {
-        // 1. After a freeze or an idle time, invalidations may have gone unheard. They came before this request.
-        for (let confirming; (confirming = state.lookups.confirming(request));) {
-          await confirming;
-          request.askedAt = state.invalidations.position;
-        }
+    if (request.isAlone) return this.waitFor(singleflight.start(request, 'private'), request, deliver);
 
-        // 2. The entry in L1, or else the load under way, may have read something in which this caller differs.
-        const held = state.lookups.inMemory(request);
-        const now = held ? state.clock.now() : 0;
-        const entry = held && request.takes(held, now) ? held : undefined;
-        const redirected = this.redirect(request, entry, singleflight.underWay(request.cacheKey.id));
-        if (redirected) {
-          request = redirected;
-          continue;
-        }
+    // 1. After a freeze or an idle time, invalidations may have gone unheard. They came before this request.
+    const confirming = state.lookups.confirming(request);
+    if (confirming) {
+      return confirming.then(() => {
+        request.askedAt = state.invalidations.position;
+        return this.read(request, deliver);
+      });
+    }
 
-        // 3. L1 answers. But while Redis is away, an old entry is loaded again if its source has room.
-        const reloading = entry && request.isFirstTry ? this.reloads.start(request, entry) : undefined;
-        if (reloading) {
-          request.isFirstTry = false;
-          if (!(fill = await reloading)) continue;
-        } else if (entry) {
-          if (request.parent) singleflight.nested.reportHit(request, entry);
-          return deliver(this.serve(request, entry, now, 'memory'));
-        } else if (request.isFirstTry && fallback.isBackingOff(request)) {
-          // 4. While the entry's loads keep failing, its stale value answers without another.
-          request.isFirstTry = false;
-          const stale = await fallback.inPlaceOfLoad(request);
-          if (stale) return deliver(stale);
-          continue;
-        }
-      }
+    // 2. The entry in L1, or else the load under way, may have read something in which this caller differs.
+    const held = state.lookups.inMemory(request);
+    const now = held ? state.clock.now() : 0;
+    const entry = held && request.takes(held, now) ? held : undefined;
+    const redirected = this.redirect(request, entry, singleflight.underWay(request.cacheKey.id));
+    if (redirected) return this.read(redirected, deliver);
 
-      // 5. Join the entry's fill, or start one. It asks Redis, and loads if it must.
-      if (request.isAlone) {
-        fill = singleflight.start(request, 'private');
-      } else if (!fill) {
-        fill = singleflight.join(request, 'read');
-        explainMiss(state, request, fill);
-      }
-      const outcome = await fallback.orStale(singleflight.wait(fill, request), fill, request);
+    // 3. L1 answers. But while Redis is away, an old entry is loaded again if its source has room.
+    const reloading = entry && request.isFirstTry ? this.reloads.start(request, entry) : undefined;
+    if (reloading) {
+      request.isFirstTry = false;
+      return reloading.then((fill) => (fill ? this.waitFor(fill, request, deliver) : this.read(request, deliver)));
+    }
+    if (entry) {
+      if (request.parent) singleflight.nested.reportHit(request, entry);
+      return Promise.resolve(deliver(this.serve(request, entry, now, 'memory')));
+    }
+
+    // 4. While the entry's loads keep failing, its stale value answers without another.
+    if (request.isFirstTry && fallback.isBackingOff(request)) {
+      request.isFirstTry = false;
+      return fallback.inPlaceOfLoad(request).then((stale) => (stale ? deliver(stale) : this.read(request, deliver)));
+    }
+
+    // 5. Join the entry's fill, or start one. It asks Redis, and loads if it must.
+    const fill = singleflight.join(request, 'read');
+    explainMiss(state, request, fill);
+    return this.waitFor(fill, request, deliver);
+  }
+
+  /** The rest of the read, once the fill has ended or a stale value has taken its place. */
+  private waitFor<T>(fill: Fill, request: ReadRequest, deliver: Deliver<T>): Promise<T> {
+    return this.fallback.orStale(this.singleflight.wait(fill, request), fill, request).then((outcome) => {
       if (outcome instanceof CacheResult) return deliver(outcome);
 
       // 6. The outcome may be another caller's alone, or too old for this one.
       const again = request.isAlone ? undefined : this.recheck(request, fill, outcome);
-      if (again) {
-        request = again;
-        continue;
-      }
+      if (again) return this.read(again, deliver);
 
       // 7. Answer.
-      if (request.parent) singleflight.nested.report(request, fill, outcome);
-      if (outcome.kind === 'failed') return deliver(await fallback.afterFailure(request, outcome.error));
-      if (outcome.kind === 'filtered') return deliver(await absent(request));
+      if (request.parent) this.singleflight.nested.report(request, fill, outcome);
+      if (outcome.kind === 'failed') return this.fallback.afterFailure(request, outcome.error).then(deliver);
+      if (outcome.kind === 'filtered') return absent(request).then(deliver);
       if (outcome.kind === 'loaded') return deliver(this.fromLoad(request, fill, outcome));
       // Redis had the entry: at once, or after a wait for another instance's load.
       if (!fill.missed) return deliver(this.serve(request, outcome.entry!, outcome.at, 'redis'));
       return deliver(CacheResult.of(outcome.entry!, 'MISS', request.cacheKey.id, request.policy, outcome.at));
-    }
+    });
   }
 
   /** The read of `get`: the entry, unless it has expired. It never loads. */
