@@ -1,6 +1,7 @@
 // A batcher sends one statement for many callers, in the async context of the first. Tracking would take it for that
 // caller's alone. A DataLoader also remembers rows, where no invalidation reaches them.
 import type { ParentLoad } from '../core/model/parent-load.js';
+import { Batch, BatchScope, type OnlyFor, type Taker } from '../core/scope/batch-scope.js';
 import { importableFiles, loadedFiles, loadModule, requireModule } from './discovery.js';
 import type { DatabaseHooks } from './hooks.js';
 
@@ -30,10 +31,23 @@ interface PrismaRuntime {
 
 interface DataLoader {
   readonly _cacheMap?: { readonly size?: number; get(key: unknown): object | undefined } | null;
+  /** The batch that the last `load` went into. */
+  readonly _batch?: { readonly keys: object } | null;
   _cacheKeyFn(key: unknown): unknown;
 }
 
-const UNKNOWN_ORIGIN = { load: undefined, at: 0 };
+/** Where a remembered row came from. */
+interface Origin {
+  /** The load and the batch function that asked for it. */
+  readonly load?: ParentLoad | undefined;
+  readonly asker?: Batch | undefined;
+  /** The last invalidation before they asked. */
+  readonly at: number;
+  /** The batch that read it. */
+  readonly batch?: Batch | undefined;
+}
+
+const UNKNOWN_ORIGIN: Origin = { at: 0 };
 const OLD_ROW =
   'A result is not cached, since it holds a row that a DataLoader remembers from before an invalidation. Call a @CacheableMany method there instead.';
 
@@ -91,25 +105,58 @@ function checkOwner(
 /** With or without tracking, a row that a DataLoader remembers from before an invalidation is for its caller alone. */
 function watchDataLoaders(prototype: object, hooks: DatabaseHooks): void {
   const users = new WeakMap<DataLoader, ParentLoad | 'several'>();
-  /** Who asked for each remembered row, and after which invalidation. */
-  const origins = new WeakMap<object, { load: ParentLoad | undefined; at: number }>();
+  const origins = new WeakMap<object, Origin>();
+  const scope = new BatchScope();
+  /** By the list of keys that the batch function is given. */
+  const batches = new WeakMap<object, Batch>();
+  const lastBatchOf = (loader: DataLoader): Batch | undefined => {
+    const keys = loader._batch?.keys;
+    if (keys && !batches.has(keys)) {
+      batches.set(keys, new Batch());
+      hooks.interceptBriefly(loader, '_batchLoadFn', (proceed, [sent]) => {
+        const batch = batches.get(sent as object);
+        return batch ? scope.run(batch, proceed) : proceed();
+      });
+    }
+    return keys && batches.get(keys);
+  };
   for (const name of ['load', 'prime']) {
     hooks.intercept(prototype, name, (proceed, [key], loader: DataLoader) => {
       if (hooks.tracking.isOn) checkOwner(loader, users, hooks);
       // DataLoader refuses such a key with an error of its own.
       if (key === undefined || key === null) return proceed();
-      const [load, at] = [hooks.load, hooks.transactions.invalidator.lastChangeAt];
+      const [load, asker, at] = [hooks.load, scope.current, hooks.transactions.invalidator.lastChangeAt];
       const remembered = (): object | undefined => loader._cacheMap?.get(loader._cacheKeyFn(key));
       const [old, result] = [remembered(), proceed()];
-      const row = old ?? remembered();
-      // Nothing says when a primed row was read.
-      if (row && !old) origins.set(row, { load, at: name === 'prime' ? 0 : at });
-      const origin = old && name === 'load' ? (origins.get(old) ?? UNKNOWN_ORIGIN) : undefined;
-      if (load && origin && origin.load !== load && origin.at < at) {
-        load.markUncommitted(undefined);
-        hooks.log.warnOnce('old row of a DataLoader', OLD_ROW);
+      const row = !old && remembered();
+      if (name === 'prime') {
+        // Nothing says when a primed row was read.
+        if (row) origins.set(row, { load, asker, at: 0 });
+        return result;
+      }
+      const origin = old ? (origins.get(old) ?? UNKNOWN_ORIGIN) : { load, asker, at, batch: lastBatchOf(loader) };
+      if (row) origins.set(row, origin);
+      for (const taker of [load, asker]) {
+        if (!taker) continue;
+        if (origin.at < at && taker !== origin.asker) giveOldRow(taker, origin.load ?? 'nobody', hooks);
+        if (origin.batch?.onlyFor) giveOldRow(taker, origin.batch.onlyFor, hooks);
+        origin.batch?.takers?.add(taker);
       }
       return result;
     });
+  }
+}
+
+/** Passes an old row on through any number of batches. Of the loads that get it, only `onlyFor` is stored. */
+function giveOldRow(first: Taker, onlyFor: OnlyFor, hooks: DatabaseHooks): void {
+  // The loop also visits what is added to the set meanwhile.
+  const takers = new Set([first]);
+  for (const taker of takers) {
+    if (taker instanceof Batch) {
+      for (const next of taker.takeOldRow(onlyFor)) takers.add(next);
+    } else if (taker !== onlyFor) {
+      taker.markUncommitted(undefined);
+      hooks.log.warnOnce('old row of a DataLoader', OLD_ROW);
+    }
   }
 }
