@@ -1,7 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { describe, expect } from '@jest/globals';
+import { describe, expect, jest } from '@jest/globals';
+import { Cache } from '../../libs/cache-guard/src/core/cache.js';
 import { ManualClock } from '../../libs/cache-guard/src/integrations/testing/manual-clock.js';
 import { withOwnRedis, type Fleet } from '../support/fleet.js';
+import { gate } from '../support/gate.js';
+import { untilStored } from '../support/instance.js';
 import { command } from '../support/redis-address.js';
 import { times } from '../support/row.js';
 import { startSingle } from '../support/topologies.js';
@@ -48,6 +51,33 @@ describe('a process that was frozen for 4 s', () => {
       expect([await early, await late]).toEqual(['v1', 'v2']);
     },
   );
+
+  for (const [method, expected] of Object.entries({ get: undefined, getOrLoad: 'v2' })) {
+    scenario(`asks Redis again for a ${method}, if the heartbeat that it waited for is from before`, async (fleet) => {
+      const clock = new ManualClock();
+      const [frozen, other] = [await fleet.startProxied({ clock, redisTimeout: '10s' }), await fleet.start()];
+      const read = () => (method === 'get' ? frozen.cache.get('key') : frozen.cache.getOrLoad('key', () => 'v2'));
+      await frozen.cache.getOrLoad('key', () => 'v1');
+      await untilStored(frozen);
+
+      // The second freeze comes when the heartbeat after the first is back, but not yet noted.
+      const { bus } = (frozen.app.get(Cache).shared as any).supervisor;
+      const [beatAnew, back, thawed] = [bus.beatAnew.bind(bus), gate(), gate()];
+      jest.spyOn(bus, 'beatAnew').mockImplementationOnce(() => beatAnew().finally(() => (back.open(), thawed.opened)));
+      await clock.advance(FROZEN_MS);
+      const early = read();
+      await back.opened;
+      frozen.proxy.silence('subscribers');
+      await other.cache.delete('key');
+      await clock.advance(FROZEN_MS);
+
+      const late = read();
+      thawed.open();
+      expect(await early).toBe('v1');
+      frozen.proxy.heal();
+      expect(await late).toBe(expected);
+    });
+  }
 
   scenario('does not serve a key that was deleted after its subscriber was dropped', async (fleet) => {
     const answers = await readAfterThaw(fleet, async () => {
