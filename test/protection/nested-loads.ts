@@ -13,6 +13,14 @@ export function nestedLoads(scenario: Scenario): void {
     expect(outcomes).toEqual(times(3, () => 'RECURSIVE_LOAD'));
   });
 
+  scenario('notices recursion that begins below the outermost load, with or without a cache', async (fleet) => {
+    for (const options of [{}, { partition: () => undefined }]) {
+      const { cache } = await fleet.start(options);
+      const step = (id: number): Promise<unknown> => cache.getOrLoad(`step:${id}`, () => step(id === 4 ? 2 : id + 1));
+      expect([await outcome(step(0)), cache.stats().loads]).toEqual(['RECURSIVE_LOAD', 5]);
+    }
+  });
+
   scenario('does not queue a nested load behind its parent', async (fleet) => {
     const { cache } = await fleet.start({ defaults: { concurrency: 1 } });
     const depth = (level: number): Promise<number> =>

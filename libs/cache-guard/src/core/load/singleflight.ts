@@ -68,7 +68,10 @@ export class Singleflight {
   /** A new fill. Others can join it only if it is a `read`, a `peek` or a `refresh`. */
   start(request: ReadRequest, kind: FillKind, replaces?: Entry): Fill {
     const { cacheKey, call, policy, parent } = request;
-    if (parent && kind !== 'peek') refuseRecursion(request, undefined);
+    if (parent && kind !== 'peek') {
+      refuseRecursion(request, undefined);
+      (parent.root.nestedIds ??= new Set()).add(cacheKey.id);
+    }
     call.holdArguments();
     const fill = new Fill(request, kind, replaces, this.state.clock.now() + policy.timeoutMs, this.forget);
     this.joinable[kind]?.set(cacheKey.id, fill);
@@ -167,7 +170,9 @@ export class Singleflight {
 
 /** Throws if a loader would wait for itself. `joined` is the fill that its request is about to join. */
 function refuseRecursion({ cacheKey, policy, parent }: ReadRequest, joined: Fill | undefined): void {
-  let outer = parent;
+  const { root } = parent!;
+  // A walk for each new id would take quadratic time in a deep chain.
+  let outer = root.isLoading(cacheKey.id) || root.nestedIds?.has(cacheKey.id) ? parent : undefined;
   while (outer && !outer.isLoading(cacheKey.id)) outer = outer.outer;
   if (!outer && !(joined && leadsTo(joined, parent!))) return;
   const message = `A loader of "${policy.name}" asks, directly or through others, for the key that it is loading.`;

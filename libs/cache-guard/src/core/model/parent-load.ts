@@ -82,6 +82,10 @@ export abstract class ParentLoad implements Reading {
   children: Set<ChildRead> | undefined = undefined;
   /** How many loads are around it. */
   readonly depth: number;
+  /** The outermost load around it when it began, or else itself. */
+  readonly root: ParentLoad;
+  /** On a root: the id of each entry that the loads inside it have set out to load. */
+  nestedIds: Set<string> | undefined = undefined;
   /** The longest that it, or a load that it was called from, may take. */
   readonly longestMs: number;
   abstract readonly isStrict: boolean;
@@ -98,6 +102,7 @@ export abstract class ParentLoad implements Reading {
     readonly size: number,
   ) {
     this.depth = parent?.ended === false ? parent.depth + 1 : 0;
+    this.root = parent?.ended === false ? parent.root : this;
     this.longestMs = Math.max(policy.timeoutMs, parent?.ended === false ? parent.longestMs : 0);
   }
 
