@@ -15,8 +15,8 @@ const CHECKPOINT_RECORDS = 1000;
 
 /**
  * Carries recorded changes to the cache. Every instance reads every record and works out its own invalidations, since
- * releases differ in their tags. Whoever has sent some to Redis leaves a receipt, unless it runs alone, and the others
- * skip those that are the same as theirs. Those who poll before the receipt is there send the same again.
+ * releases differ in their tags. Whoever has sent some to Redis leaves a receipt, and the others skip those that are
+ * the same as theirs. Those who poll before the receipt is there send the same again.
  */
 export class Relay {
   /** The changes that Redis lacks, and when the first of them was found. */
@@ -120,7 +120,7 @@ export class Relay {
     const send = async (): Promise<void> => {
       const { invalidation, fingerprints, size } = batch.take();
       if (!(await invalidation.send(this.cache))) unsent += size;
-      else if ((this.cache.shared?.instances ?? 1) > 1) await this.feed.confirm(fingerprints);
+      else if (this.hasRedis) await this.feed.confirm(fingerprints);
     };
     if (polled.lost.length > 0) batch.add(this.groupOfLost(polled.lost));
     for (const group of this.mapper.groupsOf(polled.records)) {
