@@ -157,6 +157,15 @@ describe('two releases', () => {
   }, 90_000);
 });
 
+it('a new instance does not repeat the clear of one that ran alone', async () => {
+  const a = await shop.start(NO_POLLING);
+  await shop.sql('TRUNCATE products');
+  expect(await a.invalidated()).toBe('everything');
+  await a.cache.set('loaded since', 1);
+  const b = await shop.start(NO_POLLING);
+  expect(await b.cache.get('loaded since')).toBe(1);
+});
+
 it('an instance without Redis leaves a change for those that have it', async () => {
   const [a, lone] = [await shop.start(NO_POLLING), await shop.start(NO_POLLING, { options: { redis: undefined } })];
   await reprice(101);
