@@ -303,3 +303,15 @@ describe.each(['in memory', 'on Redis'])('a value that is written for a method t
     expect(await as('guest', () => get(Notices).read())).toBe('for all');
   });
 });
+
+it('makes few variants of a key whose callers each change their context before the loader reads it', async () => {
+  const { cache } = await start({});
+  const read = (user: string) =>
+    as(user, () => {
+      const reading = cache.getOrLoad('key', () => Promise.resolve().then(me));
+      storage.getStore()!.user = 'changed';
+      return reading;
+    });
+  for (let call = 0; call < 60; call++) expect(await read('ann')).toBe('changed');
+  expect((await cache.inspect('key')).length).toBeLessThan(40);
+});

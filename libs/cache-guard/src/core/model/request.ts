@@ -104,6 +104,8 @@ export class ReadRequest {
   isFirstTry = true;
   /** How many loads that it joined have failed for another caller's sake. */
   retries = 0;
+  /** How often it has been sent on to another variant of its key. */
+  moves = 0;
 
   constructor(
     readonly cacheKey: CacheKey,
@@ -148,6 +150,7 @@ export class ReadRequest {
   moved(cacheKey: CacheKey, scope: string): ReadRequest {
     const request = new ReadRequest(cacheKey, scope, this.call, this.id, this.parent, this.askedAt, this.startedAt);
     request.retries = this.retries;
+    request.moves = this.moves + 1;
     return request;
   }
 

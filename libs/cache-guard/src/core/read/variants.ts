@@ -7,6 +7,11 @@ import type { Policy } from '../policy/policy.js';
 import type { CacheState } from '../state.js';
 
 const MOST_REMEMBERED = 10_000;
+/**
+ * The longest way from a key to a variant. Callers who change their context while their load waits never match the
+ * entry that they made, and would each add a level.
+ */
+const MOST_LEVELS = 16;
 const NO_INPUTS: Inputs = { names: [], fingerprint: undefined };
 
 /** Where an entry is: its scope, and its id in L1. */
@@ -31,7 +36,8 @@ export class Variants {
 
   /**
    * The request itself if an entry with these notes is for its caller, or else the request for the variant where the
-   * caller should look next. `undefined` if the caller has a value that cannot be compared, so that no entry is for them.
+   * caller should look next. `undefined` if no entry is for them: they have a value that cannot be compared, or the
+   * way is too long.
    */
   select(request: ReadRequest, notes: unknown): ReadRequest | undefined {
     const { cacheKey, call, policy } = request;
@@ -40,6 +46,7 @@ export class Variants {
     const fingerprint = this.fingerprint(inputs.names, call.request);
     if (fingerprint === undefined) return undefined;
     if (fingerprint === inputs.fingerprint) return request;
+    if (request.moves >= MOST_LEVELS) return undefined;
     const scope = scopeBelow(request.scope, fingerprint);
     return request.moved(this.state.keys.ofCaller(cacheKey.key, scope, call.partition, policy.partition), scope);
   }
@@ -57,11 +64,12 @@ export class Variants {
     if (entry?.notes === undefined) return undefined;
     let names: readonly string[] | undefined;
     let fingerprint: string | undefined;
-    for (let inputs; entry && (inputs = toCheck(entry.notes, request));) {
+    for (let inputs, level = 0; entry && (inputs = toCheck(entry.notes, request)); level++) {
       // The entries of one key mostly list the same inputs.
       if (!names || !isSameList(names, inputs.names)) fingerprint = this.fingerprint((names = inputs.names), request);
       if (fingerprint === undefined) return undefined;
       if (fingerprint === inputs.fingerprint) break;
+      if (level >= MOST_LEVELS) return undefined;
       const lower = this.placeBelow(place, fingerprint, key, partition);
       const below = this.state.local.held(lower.id);
       // An entry that can no longer be served leads only to a variant that has inputs too.
