@@ -50,7 +50,8 @@ export class AsyncContext implements InputSource, StorageObserver {
 
   start(): void {
     this.stop = observeStorages(this);
-    // A tracer's storage is known by its first store. Until then, a load that found it empty would vary on it.
+    // Has the tracers put a store in their storages, by which we recognize and ignore those. Otherwise an early load
+    // would take a tracer's empty storage for an input.
     untraced(() => undefined);
   }
 

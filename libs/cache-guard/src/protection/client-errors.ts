@@ -251,7 +251,7 @@ function ofNetwork({ name, code, message, details, cause }: Fields): Diagnosis |
   const isTrouble =
     matches(code, NETWORK_CODE) ||
     matches(message, NETWORK_MESSAGE) ||
-    // Knex puts the statement first. A server's error, which may end in a caller's text, has a code.
+    // Knex puts the SQL before pg's message. A server's error could quote the same words, but it has a code.
     (code === undefined && matches(message, / - Connection terminated unexpectedly$/)) ||
     matches(name, /Timeout(Error|Exception)$|^MaxRetriesPerRequestError$/) ||
     (isFetch && field(cause, 'code') !== 'UND_ERR_INVALID_ARG') ||

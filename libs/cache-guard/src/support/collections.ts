@@ -159,10 +159,11 @@ export class GenerationMap {
 }
 
 /**
- * An array, for what each read keeps while it waits. Such things are made by this or by a class, and not as literals.
+ * Makes an array without a literal. Use it, or a class in place of an object literal, for what a waiting read holds.
  *
- * In a burst they all outlive a young collection, and V8 then puts whatever that literal makes in the old generation
- * for good. Each would keep its whole read alive until a full collection, which nearly doubled the cost of a Redis hit.
+ * Once many objects from one literal survive a minor collection, as in a burst, V8 allocates all its later ones in the
+ * old generation (pretenuring). Each then keeps its read alive until a full collection, which nearly doubles the cost
+ * of a Redis hit.
  */
 export function listOf<T>(...items: T[]): T[] {
   return items;

@@ -94,7 +94,7 @@ export class Fill implements ChildRead {
   ended = false;
   /** Another load waits for it. */
   nested: boolean;
-  /** Another caller has joined its own. */
+  /** It has more than one caller. */
   isShared = false;
   /** One of its callers is a strict read. */
   isStrict: boolean;

@@ -38,10 +38,11 @@ export class NestedReads {
     const [parent, { key }, { entry }] = [request.parent!, request.cacheKey, outcome];
     const loaded = outcome.kind === 'loaded' ? outcome : undefined;
     if (loaded?.stale) parent.markStale();
-    // An error that the outer loader catches is part of its result too.
+    // If the inner load could not be tracked, neither can the outer one.
     if (parent.tracks && load?.collector && !wasStored(outcome)) {
       parent.addRows({ tags: [], untracked: load.collector.unexcused });
     }
+    // The outer loader may catch an error, so its result also depends on what a failed load had read.
     const dependencies =
       loaded?.dependencies ?? entry ?? dependenciesOf(request, undefined, load?.inherited ?? INDEPENDENT);
     const inner = loaded ? loaded.proof : load?.collector?.proof;

@@ -38,16 +38,19 @@ export class ReadThrough {
   }
 
   /**
-   * One caller's read, from L1 to its answer. It begins again if what it finds is not for this caller. It may throw.
+   * One caller's read, from L1 to its answer. It begins again if what it finds is not for this caller.
    *
-   * It is not async: that would add half to the memory of each caller that waits, and a stampede has thousands.
+   * It is not async, so it may throw as well as reject. An async function would add half to the memory of each caller
+   * that waits, and a stampede has thousands.
    */
   read<T>(request: ReadRequest, deliver: Deliver<T>): Promise<T> {
     const { state, singleflight, fallback } = this;
     if (!request.cacheKey.cacheable) countMissWithoutPartition(state, request);
+    // A caller that can share nothing runs its own loader. Steps 2 and 6 send such callers back here.
     if (request.isAlone) return this.waitFor(singleflight.start(request, 'private'), request, deliver);
 
-    // 1. After a freeze or an idle time, invalidations may have gone unheard. They came before this request.
+    // 1. After a freeze or an idle time, wait for the invalidations that went unheard. They count as older than
+    //    this request, so that it gets no value which they have outdated.
     const confirming = state.lookups.confirming(request);
     if (confirming) {
       return confirming.then(() => {
