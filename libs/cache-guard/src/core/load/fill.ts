@@ -85,7 +85,7 @@ export class Fill implements ChildRead {
   readonly outcome: Promise<Outcome>;
   readonly cacheKey: CacheKey;
   /** Whether it loads whatever is cached, with no lease, and nobody can join it. */
-  readonly isAlone: boolean;
+  readonly alwaysLoads: boolean;
   /** The last that Redis said. */
   lookup: Lookup = NO_LOOKUP;
   load: Load | undefined = undefined;
@@ -122,7 +122,7 @@ export class Fill implements ChildRead {
   ) {
     this.outcome = new Promise((resolve) => (this.resolve = resolve));
     this.cacheKey = request.cacheKey;
-    this.isAlone = kind === 'private' || kind === 'reload' || kind === 'verify';
+    this.alwaysLoads = kind === 'private' || kind === 'reload' || kind === 'verify';
     this.nested = request.parent !== undefined;
     this.isStrict = request.isStrict;
   }
@@ -165,7 +165,7 @@ export class Fill implements ChildRead {
   /** Whether the entry that Redis gave ends it. Under `'logical'` a stale one does, if nobody has waited yet. */
   isAnsweredBy(entry: Entry | undefined, now: number): boolean {
     if (this.kind === 'peek') return true;
-    if (!entry || this.isAlone) return false;
+    if (!entry || this.alwaysLoads) return false;
     if (now < entry.freshUntil) return entry.fillId !== this.replaces?.fillId;
     return this.kind === 'read' && !this.missed && this.request.takes(entry, now);
   }

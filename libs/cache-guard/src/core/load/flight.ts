@@ -67,7 +67,7 @@ export class Flight implements Chained<Flight> {
           this.deadline ??= this.startDeadline();
           const lease = fill.lookup.reply?.lease;
           if (fill.turn) this.waiting().forTurn(fill, fill.turn);
-          else if (typeof lease !== 'number' || fill.isAlone) granted.push(fill);
+          else if (typeof lease !== 'number' || fill.alwaysLoads) granted.push(fill);
           else if (lease > 0) this.waiting().forLease(fill, lease, wakeCount);
           else again.push(fill);
         }
@@ -105,9 +105,9 @@ export class Flight implements Chained<Flight> {
 
   private askRedis(fills: readonly Fill[]): Promise<Lookup[]> | undefined {
     const { lookups } = this.state;
-    const { isAlone, request } = fills[0]!;
+    const { alwaysLoads, request } = fills[0]!;
     // One that loads in any case asks only for the proof that an outer load needs.
-    if (!lookups.isAvailable || (isAlone && !request.parent)) return undefined;
+    if (!lookups.isAvailable || (alwaysLoads && !request.parent)) return undefined;
     return lookups.find(fills.map((fill) => this.queryOf(fill)));
   }
 
@@ -121,7 +121,7 @@ export class Flight implements Chained<Flight> {
       const replaces = fill.lookup.reply?.entryId ?? fill.replaces?.fillId ?? local.outdated(cacheKey.id)?.fillId;
       claim = { replaces, force: policy.maxWaitMs === 0 || (this.wait?.hasWaitedEnough(fill) ?? false) };
     }
-    const use = fill.isAlone ? 'reply' : policy.memory ? 'memory' : 'entry';
+    const use = fill.alwaysLoads ? 'reply' : policy.memory ? 'memory' : 'entry';
     return new LookupRequest(cacheKey, claim, parent?.longestMs ?? 0, isTagged, fill, use);
   }
 
@@ -227,7 +227,7 @@ export class Flight implements Chained<Flight> {
       since,
       holds && !isOverdue,
     );
-    if (!fill.isAlone) loaded.entry = this.store.save(fill, loaded, holds);
+    if (!fill.alwaysLoads) loaded.entry = this.store.save(fill, loaded, holds);
     return loaded;
   }
 

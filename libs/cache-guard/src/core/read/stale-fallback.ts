@@ -76,7 +76,7 @@ export class StaleFallback {
       const timer = leftMs < Infinity ? clock.after(Math.max(0, leftMs), () => void standIn()) : undefined;
       const end = (outcome: Outcome): void => {
         if (isSettled && outcome.kind === 'failed') group.logHidden('an old value stands in', outcome.error);
-        if (fill.request === request && !fill.isAlone) this.note(fill.cacheKey.id, outcome);
+        if (fill.request === request && !fill.alwaysLoads) this.note(fill.cacheKey.id, outcome);
         isSettled = true;
         resolve(outcome);
       };

@@ -114,13 +114,13 @@ export class Invalidator implements SharedTierListener {
 
   /** Empties L1, and breaks every fence. */
   dropAll(): void {
-    this.applyOriginal([CLEAR]);
+    this.applyFirstTime([CLEAR]);
   }
 
   /** Takes in changes that Redis has already, such as another instance's. */
   changed(heard: readonly Change[]): void {
     const changes = withFoldedChanges(heard);
-    this.applyOriginal(changes);
+    this.applyFirstTime(changes);
     if (changes.every(({ kind }) => kind === 'forget')) return;
     this.state.lag.heard(changes);
     this.emitEvent(changes, 'remote');
@@ -147,10 +147,11 @@ export class Invalidator implements SharedTierListener {
     this.state.events.emit({ type: 'connection', state });
   }
 
+  /** Counts and applies a change that this instance has just made. */
   private applyOwn(changes: readonly Change[]): void {
     this.count++;
     this.state.lag.made(changes);
-    this.applyOriginal(changes);
+    this.applyFirstTime(changes);
     this.emitEvent(changes, 'local');
   }
 
@@ -159,8 +160,8 @@ export class Invalidator implements SharedTierListener {
     this.dropAll();
   }
 
-  /** Applies changes that are new to this instance, as opposed to its own when Redis confirms them. */
-  private applyOriginal(changes: readonly Change[]): void {
+  /** A change of its own is applied twice: first here, and by `apply` alone once Redis has confirmed it. */
+  private applyFirstTime(changes: readonly Change[]): void {
     this.state.cacheAside.invalidated(changes);
     if (this.originals.hasFences) for (const change of changes) this.originals.touch(change);
     this.apply(changes);
