@@ -1,11 +1,32 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it, jest } from '@jest/globals';
 import DataLoader from 'dataloader';
 import { start } from '../nest/harness.js';
 import { gate } from '../support/gate.js';
 
-it('does not store a row that a DataLoader remembers from before an invalidation', async () => {
+const echo = async (ids: readonly number[]) => ids;
+
+/** An app that watches DataLoaders, since one of its loads has used one. */
+async function startWatching() {
+  const app = await start({});
+  await app.cache.getOrLoad('first', () => new DataLoader(echo).load(1));
+  return app;
+}
+
+it('leaves DataLoaders alone until a load uses one, and takes their rows from then for old', async () => {
   const { cache } = await start({});
+  const cacheKeyFn = jest.fn((id) => id);
+  const loader = new DataLoader(echo, { cacheKeyFn });
+  await loader.load(1);
+  expect(cacheKeyFn).toHaveBeenCalledTimes(1);
+  expect(loader).toHaveProperty('_batchLoadFn', echo);
+  await cache.delete('row:1');
+  await cache.getOrLoad('row:1', () => loader.load(1));
+  expect(await cache.get('row:1')).toBeUndefined();
+});
+
+it('does not store a row that a DataLoader remembers from before an invalidation', async () => {
+  const { cache } = await startWatching();
   let price = 1;
   const loader = new DataLoader(async (ids: readonly number[]) => ids.map(() => price));
   const read = (id: number) => cache.getOrLoad(`price:${id}`, () => loader.load(id));
@@ -18,7 +39,7 @@ it('does not store a row that a DataLoader remembers from before an invalidation
 });
 
 it('goes by the age of the row, and not of the DataLoader', async () => {
-  const { cache } = await start({});
+  const { cache } = await startWatching();
   const cacheMap = new Map();
   const newLoader = () => new DataLoader(async (ids: readonly number[]) => ids, { cacheMap });
   const early = newLoader();
@@ -30,7 +51,7 @@ it('goes by the age of the row, and not of the DataLoader', async () => {
 });
 
 it('takes a row that other code has primed for old, since nothing says when it was read', async () => {
-  const { cache } = await start({});
+  const { cache } = await startWatching();
   const loader = new DataLoader(async (ids: readonly number[]) => ids.map(() => 'new'));
   await cache.delete('row:1');
   loader.prime(1, 'read before the delete');
@@ -44,7 +65,7 @@ const over = (inner, options = {}) =>
 
 /** `prices` remembers 1 for row 1, which has become 2 since. */
 async function startWithOldRow() {
-  const { cache } = await start({});
+  const { cache } = await startWatching();
   let price = 1;
   const prices = new DataLoader(async (ids: readonly number[]) => ids.map(() => price));
   await prices.load(1);
@@ -63,6 +84,17 @@ describe.each([1, 3])('a chain of %i DataLoaders over one that remembers an old 
     expect(await Promise.all(reads)).toEqual([2, [1, 2]]);
     expect(await cache.get('b')).toBeUndefined();
   });
+
+  it.each([{ batch: false }, { maxBatchSize: 2 }])(
+    'stores the loads of the other batches, with %j',
+    async (options) => {
+      const { cache, prices } = await startWithOldRow();
+      const outer = chain(prices, options);
+      const read = (key, ids) => cache.getOrLoad(key, () => outer.loadMany(ids));
+      await Promise.all([read('a', [1, 2]), read('b', [3, 4])]);
+      expect(await cache.getMany(['a', 'b'])).toEqual([undefined, [2, 2]]);
+    },
+  );
 
   it('has no load stored that joins a batch which was begun outside', async () => {
     const { cache, prices } = await startWithOldRow();
@@ -124,11 +156,49 @@ it('stores a load whose row comes from a batch that reads what it has primed', a
 });
 
 it('leaves what a batch function returns or throws to DataLoader', async () => {
-  await start({});
+  await startWatching();
   const load = (batch) => new DataLoader(batch).load(1);
   let runs = 0;
   expect([await load(() => ({ then: (resolve) => Promise.resolve([++runs]).then(resolve) })), runs]).toEqual([1, 1]);
   await expect(load(() => [1])).rejects.toThrow('did not return a Promise');
   await expect(load(() => JSON.parse('{'))).rejects.toThrow('errored synchronously');
   await expect(load(() => Promise.reject(new Error('down')))).rejects.toThrow('down');
+});
+
+it('calls the batch function of a sealed subclass on its loader, and goes on caching', async () => {
+  const { cache, logs } = await startWatching();
+  class Prices extends DataLoader<number, number> {
+    price = 7;
+  }
+  const loader = new Prices(async function (this: Prices, ids) {
+    return ids.map(() => this.price);
+  });
+  await cache.getOrLoad('a', () => Object.seal(loader).load(1));
+  expect([await cache.get('a'), logs]).toEqual([7, []]);
+});
+
+it('wraps a batch function once for all batches and apps', async () => {
+  const loader: any = new DataLoader(echo);
+  const wrappers = new Set();
+  for (const id of [1, 2, 3]) {
+    const { module } = await startWatching();
+    await loader.load(id);
+    wrappers.add(loader._batchLoadFn);
+    await module.close();
+  }
+  expect(wrappers.size).toBe(1);
+});
+
+it('follows a batch for one app while another closes, and answers the callers of both', async () => {
+  const closing = await startWatching();
+  const { cache, prices } = await startWithOldRow();
+  const [begun, closed] = [gate(), gate()];
+  const outer = new DataLoader(
+    async (ids: readonly number[]) => (begun.open(), await closed.opened, prices.loadMany(ids)),
+  );
+  const reads = [outer.load(2), cache.getOrLoad('a', () => outer.load(1))];
+  await begun.opened;
+  await closing.module.close();
+  closed.open();
+  expect([await Promise.all(reads), await cache.get('a')]).toEqual([[2, 1], undefined]);
 });

@@ -2,6 +2,7 @@
 // caller's alone. A DataLoader also remembers rows, where no invalidation reaches them.
 import type { ParentLoad } from '../core/model/parent-load.js';
 import { Batch, BatchScope, type OnlyFor, type Taker } from '../core/scope/batch-scope.js';
+import { intercept, type Interceptor } from '../support/intercept.js';
 import { importableFiles, loadedFiles, loadModule, requireModule } from './discovery.js';
 import type { DatabaseHooks } from './hooks.js';
 
@@ -38,10 +39,11 @@ interface DataLoader {
 
 /** Where a remembered row came from. */
 interface Origin {
-  /** The load and the batch function that asked for it. */
+  /** The load that asked for it. */
   readonly load?: ParentLoad | undefined;
+  /** The batch of another DataLoader that asked for it. */
   readonly asker?: Batch | undefined;
-  /** The last invalidation before they asked. */
+  /** The last invalidation before it was asked for. */
   readonly at: number;
   /** The batch that read it. */
   readonly batch?: Batch | undefined;
@@ -49,10 +51,16 @@ interface Origin {
 
 const UNKNOWN_ORIGIN: Origin = { at: 0 };
 const OLD_ROW =
-  'A result is not cached, since it holds a row that a DataLoader remembers from before an invalidation. Call a @CacheableMany method there instead.';
+  'A result is not cached, since it holds a row that a DataLoader may have read before an invalidation. Call a @CacheableMany method there instead.';
 
 /** The batchers that belong to one load. */
 const separateBatchers = new WeakSet<PrismaBatcher>();
+
+// All apps in the process share these three, so that a DataLoader which outlives an app is not wrapped again.
+const batchScope = new BatchScope();
+const wrappedLoaders = new WeakSet<DataLoader>();
+/** Each batch, by the array of keys that its batch function is given. */
+const batches = new WeakMap<object, Batch>();
 
 /** Hooks into the batchers that the app has loaded or could load, since no provider may show them. */
 export async function findBatchers(hooks: DatabaseHooks): Promise<void> {
@@ -106,39 +114,31 @@ function checkOwner(
 function watchDataLoaders(prototype: object, hooks: DatabaseHooks): void {
   const users = new WeakMap<DataLoader, ParentLoad | 'several'>();
   const origins = new WeakMap<object, Origin>();
-  const scope = new BatchScope();
-  /** By the list of keys that the batch function is given. */
-  const batches = new WeakMap<object, Batch>();
-  const lastBatchOf = (loader: DataLoader): Batch | undefined => {
-    const keys = loader._batch?.keys;
-    if (keys && !batches.has(keys)) {
-      batches.set(keys, new Batch());
-      hooks.interceptBriefly(loader, '_batchLoadFn', (proceed, [sent]) => {
-        const batch = batches.get(sent as object);
-        return batch ? scope.run(batch, proceed) : proceed();
-      });
-    }
-    return keys && batches.get(keys);
-  };
+  let isUsedInLoads = false;
   for (const name of ['load', 'prime']) {
     hooks.intercept(prototype, name, (proceed, [key], loader: DataLoader) => {
       if (hooks.tracking.isOn) checkOwner(loader, users, hooks);
-      // DataLoader refuses such a key with an error of its own.
-      if (key === undefined || key === null) return proceed();
-      const [load, asker, at] = [hooks.load, scope.current, hooks.transactions.invalidator.lastChangeAt];
-      const remembered = (): object | undefined => loader._cacheMap?.get(loader._cacheKeyFn(key));
-      const [old, result] = [remembered(), proceed()];
-      const row = !old && remembered();
+      const { load } = hooks;
+      // Following rows is costly, so it begins when a load first uses a DataLoader. Earlier rows count as old.
+      isUsedInLoads ||= load !== undefined;
+      // DataLoader refuses a missing key with an error of its own.
+      if (!isUsedInLoads || key === undefined || key === null) return proceed();
+      const [asker, at] = [batchScope.current, hooks.transactions.invalidator.lastChangeAt];
+      const cacheKey = loader._cacheMap && loader._cacheKeyFn(key);
+      const known = loader._cacheMap?.get(cacheKey);
+      const result = proceed();
+      const added = !known && loader._cacheMap?.get(cacheKey);
       if (name === 'prime') {
         // Nothing says when a primed row was read.
-        if (row) origins.set(row, { load, asker, at: 0 });
+        if (added) origins.set(added, { load, asker, at: 0 });
         return result;
       }
-      const origin = old ? (origins.get(old) ?? UNKNOWN_ORIGIN) : { load, asker, at, batch: lastBatchOf(loader) };
-      if (row) origins.set(row, origin);
+      const origin = known ? (origins.get(known) ?? UNKNOWN_ORIGIN) : { load, asker, at, batch: lastBatchOf(loader) };
+      if (added) origins.set(added, origin);
       for (const taker of [load, asker]) {
         if (!taker) continue;
         if (origin.at < at && taker !== origin.asker) giveOldRow(taker, origin.load ?? 'nobody', hooks);
+        // The row may be made from an old one, which its batch has taken already or is yet to take.
         if (origin.batch?.onlyFor) giveOldRow(taker, origin.batch.onlyFor, hooks);
         origin.batch?.takers?.add(taker);
       }
@@ -147,7 +147,24 @@ function watchDataLoaders(prototype: object, hooks: DatabaseHooks): void {
   }
 }
 
-/** Passes an old row on through any number of batches. Of the loads that get it, only `onlyFor` is stored. */
+/** The batch that the loader's last key went into. Its batch function will run in `batchScope`. */
+function lastBatchOf(loader: DataLoader): Batch | undefined {
+  const keys = loader._batch?.keys;
+  if (!keys) return undefined;
+  if (!batches.has(keys)) batches.set(keys, new Batch());
+  if (!wrappedLoaders.has(loader)) {
+    wrappedLoaders.add(loader);
+    intercept(loader, '_batchLoadFn', runBatch);
+  }
+  return batches.get(keys);
+}
+
+function runBatch(proceed: Parameters<Interceptor>[0], [keys]: object[]): unknown {
+  const batch = batches.get(keys!);
+  return batch ? batchScope.run(batch, proceed) : proceed();
+}
+
+/** Keeps each load that gets an old row, directly or through batches, from being stored. `onlyFor` is spared. */
 function giveOldRow(first: Taker, onlyFor: OnlyFor, hooks: DatabaseHooks): void {
   // The loop also visits what is added to the set meanwhile.
   const takers = new Set([first]);

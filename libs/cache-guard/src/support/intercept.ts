@@ -17,8 +17,9 @@ export function intercept(target: object, name: string, interceptor: Interceptor
     const proceed = (given = args): unknown => method!.apply(this, given);
     return isActive ? interceptor(proceed, args, this) : proceed();
   }
-  const enumerable = own?.enumerable ?? false;
-  Object.defineProperty(target, name, { value: wrapper, enumerable, writable: true, configurable: true });
+  // A sealed object refuses a change to either.
+  const { enumerable = false, configurable = true } = own ?? {};
+  Object.defineProperty(target, name, { value: wrapper, enumerable, writable: true, configurable });
   return () => {
     isActive = false;
     undone.set(wrapper, own);

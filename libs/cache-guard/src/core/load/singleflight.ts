@@ -171,7 +171,7 @@ export class Singleflight {
 /** Throws if a loader would wait for itself. `joined` is the fill that its request is about to join. */
 function refuseRecursion({ cacheKey, policy, parent }: ReadRequest, joined: Fill | undefined): void {
   const { root } = parent!;
-  // A walk for each new id would take quadratic time in a deep chain.
+  // Only an id that was loaded before under this root can recur. Walking up for every id would take quadratic time.
   let outer = root.isLoading(cacheKey.id) || root.nestedIds?.has(cacheKey.id) ? parent : undefined;
   while (outer && !outer.isLoading(cacheKey.id)) outer = outer.outer;
   if (!outer && !(joined && leadsTo(joined, parent!))) return;

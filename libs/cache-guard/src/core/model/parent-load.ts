@@ -84,7 +84,7 @@ export abstract class ParentLoad implements Reading {
   readonly depth: number;
   /** The outermost load around it when it began, or else itself. */
   readonly root: ParentLoad;
-  /** On a root: the id of each entry that the loads inside it have set out to load. */
+  /** Kept on the root only: the ids of all entries whose loads began inside it. */
   nestedIds: Set<string> | undefined = undefined;
   /** The longest that it, or a load that it was called from, may take. */
   readonly longestMs: number;

@@ -5,19 +5,20 @@ import type { ParentLoad } from '../model/parent-load.js';
 /** Whoever asks a DataLoader for a row. */
 export type Taker = ParentLoad | Batch;
 
-/** Who may store a result with an old row: the load that had read the row itself, if any. */
+/** A row is old if it was read before an invalidation. Only the load that read it, if any, may still be stored. */
 export type OnlyFor = ParentLoad | 'nobody';
 
 /** One call of a DataLoader's batch function. If that takes an old row, any of its own rows may be made from it. */
 export class Batch {
-  /** Set once it has taken an old row. */
+  /** Set once it has taken an old row: the load that may use its rows and still be stored. */
   onlyFor: OnlyFor | undefined = undefined;
   /** Those who wait for its rows, until it has ended. */
   takers: Set<Taker> | undefined = new Set();
 
-  /** Notes that it has taken an old row, and returns those who must be told. */
+  /** Notes that it has taken an old row, and returns the takers that have yet to hear of it. */
   takeOldRow(onlyFor: OnlyFor): Iterable<Taker> {
     if (!this.takers || this.onlyFor === onlyFor || this.onlyFor === 'nobody') return [];
+    // Where two loads read its old rows, each would get a row that the other read.
     this.onlyFor = this.onlyFor ? 'nobody' : onlyFor;
     return this.takers;
   }
