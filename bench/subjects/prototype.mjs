@@ -1,6 +1,6 @@
-// A stripped prototype: the floor for a cache that makes our main promises. It copies values with the library's codec,
+// A stripped prototype, to estimate how fast a cache of our design can be. It copies values with the library's codec,
 // shares loads, takes a lease and a fence in Redis, and hears invalidations on a bus. It has no options, contexts,
-// nesting, limits, breaker or statistics, and it assumes that Redis never fails.
+// nesting, limits, breaker or statistics, and it is not a correct cache: see results.md.
 import { randomUUID } from 'node:crypto';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { ValueCodec } from '../../dist/esm/values/codec.js';
@@ -54,7 +54,7 @@ class Prototype {
   #lastInvalidatedAt = 0;
   #asking = [];
   #ending = [];
-  #lingering;
+  #isLingering = false;
   #hasMissed = false;
   #id = randomUUID().slice(0, 8);
   #claims = 0;
@@ -155,7 +155,12 @@ class Prototype {
     if (!fill.token) return;
     fill.text = text;
     this.#ending.push(fill);
-    this.#lingering ??= setTimeout(() => ((this.#lingering = undefined), this.#finish()), LINGER_MS);
+    if (this.#isLingering) return;
+    this.#isLingering = true;
+    setTimeout(() => {
+      this.#isLingering = false;
+      this.#finish();
+    }, LINGER_MS);
   }
 
   #finish() {
