@@ -95,6 +95,11 @@ describe('bytes', () => {
     expect(capture(`${text}€`).bytes).toBeGreaterThan(2 * text.length);
   });
 
+  it.each([5, 500])('counts the memory behind each of %i small Buffers', (length) => {
+    const each = (item: () => unknown) => capture(Array.from({ length }, item)).bytes / length;
+    expect(each(() => Buffer.alloc(8))).toBeGreaterThan(each(() => new Date(1e12)) + 60);
+  });
+
   it('lets go of the text once there is a plan', () => {
     const snapshot = capture({ id: 1 });
     for (let copies = 0; copies < 3; copies++) expect(snapshot.copy()).toEqual({ id: 1 });

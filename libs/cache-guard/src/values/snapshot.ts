@@ -3,7 +3,7 @@ import type { Classes } from './classes/classes.js';
 import { freeze } from './clone/freeze.js';
 import { Planner, type Root } from './clone/planner.js';
 import type { Shapes } from './clone/shapes.js';
-import { MARK } from './format.js';
+import { LEAVES, MARK } from './format.js';
 
 const NONE = Symbol('none');
 const NOT_YET_COPIED = Symbol('not yet copied');
@@ -16,6 +16,9 @@ const BYTES_PER_ARRAY = 85;
 const BYTES_PER_OBJECT = 185;
 /** A place in that list, and the header of a string or the box of a fraction. */
 const BYTES_PER_PART = 24;
+/** A Buffer, a URL and the like are kept as objects, beside their plans. */
+const BYTES_PER_LEAF = 100;
+const LEAF_TAG = new RegExp(`${MARK}(?:${[...LEAVES.keys()].join('|')})"`, 'g');
 /** A guess, on the high side for a driver's error: an HTTP client's also holds its request and response. */
 const HELD_BYTES = 16_384;
 
@@ -176,8 +179,9 @@ export class HeldError extends Snapshot {
 /** Estimates the heap that a snapshot of this text holds: the text at first, and then the plan, which is larger. */
 function estimateBytes(text: string): number {
   const { length } = text;
+  const hasTags = text[0] === MARK;
   const bytes = FIXED_BYTES + length * (WIDE_CHARACTER.test(text) ? 2 : 1);
-  if (length <= WINDOW * FEWEST_WINDOWS) return bytes + structureBytes(text);
+  if (length <= WINDOW * FEWEST_WINDOWS) return bytes + structureBytes(text, hasTags);
 
   // Reading all of a long text would cost a good part of parsing it, so windows are sampled from end to end.
   const windows = Math.max(FEWEST_WINDOWS, Math.ceil(length / STRIDE));
@@ -186,14 +190,16 @@ function estimateBytes(text: string): number {
   for (let window = 0; window < windows; window++) {
     // Uneven, or the windows could all fall on the same field of a list's rows.
     const from = Math.floor(window * step + ((window * GOLDEN_RATIO) % 1) * (step - WINDOW));
-    sampled += structureBytes(text.slice(from, from + WINDOW));
+    sampled += structureBytes(text.slice(from, from + WINDOW), hasTags);
   }
   return bytes + Math.ceil((sampled * step) / WINDOW);
 }
 
-function structureBytes(text: string): number {
+function structureBytes(text: string, hasTags: boolean): number {
   const [objects, arrays] = [count(text, '{'), count(text, '[')];
-  return objects * BYTES_PER_OBJECT + arrays * BYTES_PER_ARRAY + (objects + arrays + count(text, ',')) * BYTES_PER_PART;
+  const parts = objects + arrays + count(text, ',');
+  const leaves = hasTags ? (text.match(LEAF_TAG)?.length ?? 0) : 0;
+  return objects * BYTES_PER_OBJECT + arrays * BYTES_PER_ARRAY + parts * BYTES_PER_PART + leaves * BYTES_PER_LEAF;
 }
 
 /** JSON's own punctuation is never followed by a space, and that of prose mostly is. */
