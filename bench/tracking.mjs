@@ -95,7 +95,9 @@ try {
       await measureAll(server.url, client, { track: true, redis }, tracked);
     }
     for (const name in SUBJECTS) {
-      const figures = [without[name], tracked[name], tracked[name] - without[name]].map((figure) => figure.toFixed(2));
+      const figures = [without[name], tracked[name], tracked[name] - without[name]].map((figure) =>
+        figure.toFixed(2).replace('-0.00', '0.00'),
+      );
       rows.push([redis ? `${name}, with Redis` : name, ...figures]);
     }
   }
