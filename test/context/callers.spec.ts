@@ -313,5 +313,5 @@ it('makes few variants of a key whose callers each change their context before t
       return reading;
     });
   for (let call = 0; call < 60; call++) expect(await read('ann')).toBe('changed');
-  expect((await cache.inspect('key')).length).toBeLessThan(40);
+  expect((await cache.inspect('key')).length).toBe(17);
 });
